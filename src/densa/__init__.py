@@ -1,0 +1,1 @@
+"""Neural networks for tables, with backpropagation written from scratch."""
