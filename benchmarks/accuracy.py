@@ -1,0 +1,243 @@
+"""Accuracy and fit time of densa and its peers on a folder of real tables.
+
+    python benchmarks/accuracy.py DATA/suite results.jsonl --models catboost,densa --threads 1
+
+The folder holds Parquet files and `suite.json`, a list of {name, file, target, task}. Each fit
+adds one line to the results file, and a fit that is there already is not run again.
+"""
+
+import argparse
+import json
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
+
+YARDSTICK = "catboost"
+
+
+def categories(X):
+    return list(X.select_dtypes(exclude="number").columns)
+
+
+def name_missing_levels(X):
+    return X.fillna(dict.fromkeys(categories(X), "missing"))
+
+
+def as_dense_numbers(X):
+    """Median filling, standardising and one-hot, for the models that take only numbers."""
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    return make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), categories(X)),
+        remainder=numbers,
+    )
+
+
+def catboost(X, classify, seed, threads):
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    booster = (CatBoostClassifier if classify else CatBoostRegressor)(
+        cat_features=categories(X),
+        random_seed=seed,
+        thread_count=threads,
+        verbose=False,
+        allow_writing_files=False,
+    )
+    return make_pipeline(FunctionTransformer(name_missing_levels), booster)
+
+
+def lightgbm(X, classify, seed, threads):
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    def native(X):
+        # LightGBM refuses punctuation in column names.
+        typed = X.astype(dict.fromkeys(categories(X), "category"))
+        return typed.set_axis([f"x{i}" for i in range(X.shape[1])], axis=1)
+
+    booster = (LGBMClassifier if classify else LGBMRegressor)(
+        random_state=seed, n_jobs=threads, verbose=-1
+    )
+    return make_pipeline(FunctionTransformer(native), booster)
+
+
+def sklearn_mlp(X, classify, seed, threads):
+    if classify:
+        return make_pipeline(as_dense_numbers(X), MLPClassifier(random_state=seed))
+    scaled = TransformedTargetRegressor(
+        MLPRegressor(random_state=seed), transformer=StandardScaler()
+    )
+    return make_pipeline(as_dense_numbers(X), scaled)
+
+
+def linear(X, classify, seed, threads):
+    model = LogisticRegression(max_iter=1000) if classify else Ridge()
+    return make_pipeline(as_dense_numbers(X), model)
+
+
+def realmlp(X, classify, seed, threads):
+    """Needs `pip install pytabkit`."""
+    from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
+
+    medians = X.median(numeric_only=True)
+
+    def filled(X):
+        named = name_missing_levels(X.fillna(medians))
+        return named.astype(dict.fromkeys(categories(X), "category"))
+
+    shared = {"random_state": seed, "n_threads": threads, "device": "cpu"}
+    if classify:
+        model = RealMLP_TD_Classifier(val_metric_name="cross_entropy", use_ls=False, **shared)
+    else:
+        model = RealMLP_TD_Regressor(**shared)
+    return make_pipeline(FunctionTransformer(filled), model)
+
+
+def densa(X, classify, seed, threads, recipe=None):
+    from densa import TabularClassifier, TabularRegressor
+
+    estimator = TabularClassifier if classify else TabularRegressor
+    return estimator(recipe=recipe, random_state=seed, n_jobs=threads)
+
+
+def densa_plain(X, classify, seed, threads):
+    return densa(X, classify, seed, threads, recipe="plain")
+
+
+MODELS = {
+    "catboost": catboost,
+    "lightgbm": lightgbm,
+    "sklearn-mlp": sklearn_mlp,
+    "linear": linear,
+    "realmlp": realmlp,
+    "densa": densa,
+    "densa-plain": densa_plain,
+}
+
+
+def compile_densa(name):
+    """Compiling happens once per installation, so it is kept out of the fit times."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+    MODELS[name](X, True, 0, 1).fit(X, X["a"] > 0)
+    MODELS[name](X, False, 0, 1).fit(X, X["a"] + X["b"])
+
+
+def measure(table, about, name, seed, threads):
+    classify = about["task"] == "classification"
+    X, y = table.drop(columns=about["target"]), table[about["target"]].to_numpy()
+    X_train, X_test, y_train, y_test = train_test_split(
+        X, y, test_size=0.25, random_state=seed, stratify=y if classify else None
+    )
+    model = MODELS[name](X_train, classify, seed, threads)
+    with threadpool_limits(threads):
+        wall, cpu = time.perf_counter(), time.process_time()
+        model.fit(X_train, y_train)
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    if classify:
+        probabilities, classes = model.predict_proba(X_test), np.asarray(model.classes_)
+        loss = log_loss(y_test, probabilities, labels=classes)
+        error = float(np.mean(classes[probabilities.argmax(axis=1)] != y_test))
+    else:
+        loss, error = root_mean_squared_error(y_test, model.predict(X_test)), None
+    return {"loss": float(loss), "error": error, "seconds": wall, "cpu_seconds": cpu}
+
+
+def read_results(path):
+    lines = path.read_text().splitlines() if path.exists() else []
+    return [json.loads(line) for line in lines]
+
+
+def run(folder, path, sets, models, splits, threads):
+    done = {(r["set"], r["model"], r["split"], r["threads"]) for r in read_results(path)}
+    for name in models:
+        if name.startswith("densa"):
+            compile_densa(name)
+        for seed in splits:
+            for about in sets:
+                if (about["name"], name, seed, threads) in done:
+                    continue
+                key = {"set": about["name"], "model": name, "split": seed, "threads": threads}
+                table = pd.read_parquet(folder / about["file"])
+                line = json.dumps(key | measure(table, about, name, seed, threads))
+                with path.open("a") as results:
+                    print(line, file=results)
+
+
+def ratios(results, model, figure):
+    """Per set: the model's mean over CatBoost's, on the splits that both have run."""
+    by_model = results.pivot(index=["set", "split"], columns="model", values=figure)
+    means = by_model[list({model, YARDSTICK})].dropna().astype(float).groupby("set").mean()
+    return (means[model] / means[YARDSTICK]).replace([0, np.inf], np.nan).dropna()
+
+
+def summary(results):
+    models = [name for name in MODELS if name != YARDSTICK and name in set(results["model"])]
+    loss = {model: ratios(results, model, "loss") for model in models}
+    yardstick = results[results["model"] == YARDSTICK].groupby("set")[["loss", "seconds"]].mean()
+    rows = [["set", "CatBoost loss", "its seconds", *models], ["---"] * (3 + len(models))]
+    for name, own in yardstick.iterrows():
+        cells = [f"{loss[model][name]:.2f}" if name in loss[model] else "" for model in models]
+        rows.append([name, f"{own['loss']:.4g}", f"{own['seconds']:.1f}", *cells])
+    for label, figure in [
+        ("**geometric mean of loss**", "loss"),
+        ("of error rate", "error"),
+        ("of fit time", "seconds"),
+        ("of CPU time", "cpu_seconds"),
+    ]:
+        means = [np.exp(np.log(ratios(results, model, figure)).mean()) for model in models]
+        rows.append([label, "", "", *(f"{mean:.3g}" for mean in means)])
+    rows.append(["worst loss", "", "", *(f"{each.max():.2f}" for each in loss.values())])
+    tallies = [f"{(each < 1).sum()} / {(each > 1).sum()}" for each in loss.values()]
+    rows.append(["wins / losses", "", "", *tallies])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("results", type=Path)
+    parser.add_argument(
+        "--models",
+        default="catboost,lightgbm,sklearn-mlp,linear,densa",
+        help=f"from {', '.join(MODELS)}; an empty list prints the summary alone",
+    )
+    parser.add_argument("--sets", help="names from suite.json; all by default")
+    parser.add_argument("--splits", default="0,1,2", help="seeds of the 75/25 splits")
+    parser.add_argument("--threads", type=int, default=1)
+    args = parser.parse_args()
+
+    sets = json.loads((args.folder / "suite.json").read_text())
+    if args.sets:
+        sets = [about for about in sets if about["name"] in args.sets.split(",")]
+    models = [name for name in args.models.split(",") if name]
+    splits = [int(seed) for seed in args.splits.split(",")]
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    run(args.folder, args.results, sets, models, splits, args.threads)
+
+    results = pd.DataFrame(read_results(args.results))
+    chosen = results[
+        (results["threads"] == args.threads)
+        & results["split"].isin(splits)
+        & results["set"].isin([about["name"] for about in sets])
+    ]
+    if YARDSTICK in set(chosen["model"]):
+        print(summary(chosen))
+    else:
+        print(chosen.groupby(["set", "model"])[["loss", "seconds"]].mean())
+
+
+if __name__ == "__main__":
+    main()
