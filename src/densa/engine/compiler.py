@@ -1,0 +1,77 @@
+"""How kernels are compiled, and how the result is kept on disk."""
+
+import hashlib
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+from numba.core import event
+from numba.extending import register_jitable
+
+from densa.engine.simd import Function
+from densa.errors import DensaWarning
+
+# Without the runtime, allocating in a kernel is a compile error.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compiled code that only other compiled code calls."""
+    return register_jitable(**_OPTIONS)(function)
+
+
+def small_kernel(function: Function) -> Function:
+    """A kernel that is always inlined."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+@cache
+def source_stamp() -> int:
+    """A hash of the whole engine. Numba notices a change only to an entry point's own file."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return int.from_bytes(hashlib.sha256(sources).digest()[:7])
+
+
+def entry_point(function: Callable[..., Any], signature: Any, variant: str) -> Any:
+    """Compile a function that Python calls, or load it from the cache.
+
+    It must close over `source_stamp()`, which thereby becomes part of its cache key.
+    """
+    # Numba's cache has no lock, so each variant gets files of its own.
+    function.__qualname__ = f"{function.__name__}_{variant}"
+    try:
+        compiled = njit(cache=True, nogil=True, **_OPTIONS)(function)
+    except RuntimeError:
+        warnings.warn(
+            "there is no folder to keep compiled code in, so every run compiles it again. "
+            "Set NUMBA_CACHE_DIR to a writable folder.",
+            DensaWarning,
+            stacklevel=2,
+        )
+        compiled = njit(nogil=True, **_OPTIONS)(function)
+    compiled.compile(signature)
+    compiled.disable_compile()
+    return compiled
+
+
+@contextmanager
+def compile_notice(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` once, if anything in this block has to be compiled rather than loaded."""
+
+    class Notice(event.Listener):
+        given = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.given:
+                self.given = True
+                notify()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notice()):
+        yield

@@ -1,0 +1,67 @@
+"""exp and log for whole vectors, good to the last digit or two, and what is made of them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from densa.engine.simd import Vector, formula
+from densa.engine.vectors import at_least, at_most
+
+# ln 2 in two parts, the first short enough to multiply exactly.
+_LN2_HIGH, _LN2_LOW = 0.693359375, -2.121944400546905827679e-4
+
+
+def float_facts(vector: Vector) -> np.finfo:
+    return np.finfo(f"f{vector.bits // 8}")
+
+
+def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+    result = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = result * x + coefficient
+    return result
+
+
+def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
+    """exp(x) = power * (1 + fraction), where the power is one of two."""
+    facts = float_facts(x)
+    x = at_most(at_least(x, facts.minexp * math.log(2)), (facts.maxexp - 1) * math.log(2))
+    # Adding this rounds to a whole number, and leaves the biased exponent in the low bits.
+    rounder = 1.5 * 2**facts.nmant + facts.maxexp - 1
+    rounded = x * (1 / math.log(2)) + rounder
+    whole = rounded - rounder
+    rest = x - whole * _LN2_HIGH - whole * _LN2_LOW
+    series = [1 / math.factorial(k) for k in range(1, 7 if x.bits == 32 else 13)]
+    power = (rounded.reinterpreted() << facts.nmant).reinterpreted()
+    return power, rest * _polynomial(rest, series)
+
+
+@formula
+def exp(x: Vector) -> Vector:
+    power, fraction = _exp_parts(x)
+    return power * fraction + power
+
+
+@formula
+def log(x: Vector) -> Vector:
+    """For positive x = 2^whole * rest, with the rest near 1, where atanh's series is quick."""
+    mantissa_bits = float_facts(x).nmant
+    whole = (x.reinterpreted() - x.like(math.sqrt(0.5)).reinterpreted()) >> mantissa_bits
+    rest = (x.reinterpreted() - (whole << mantissa_bits)).reinterpreted()
+    ratio = (rest - 1) / (rest + 1)
+    series = [2 / k for k in range(1, 10 if x.bits == 32 else 22, 2)]
+    result = x.like(whole.as_int32()) * math.log(2) + ratio * _polynomial(ratio * ratio, series)
+    return result + x * 0  # Taking the bits apart loses a NaN; this puts it back.
+
+
+@formula
+def sigmoid(x: Vector) -> Vector:
+    return 1 / (1 + exp(-x))
+
+
+@formula
+def tanh(x: Vector) -> Vector:
+    power, fraction = _exp_parts(x + x)
+    raised_less_one = power * fraction + (power - 1)
+    return raised_less_one / (raised_less_one + 2)

@@ -1,0 +1,54 @@
+"""Copy the next rows out of the table, into padded buffers."""
+
+from typing import Any
+
+from densa.engine.activations import Span
+from densa.engine.compiler import kernel
+from densa.engine.simd import Pointer, Record, floats_at
+from densa.engine.vectors import lanes_of, load, load_first, per_cache_line, prefetch, store
+
+# Shuffled rows miss the cache, so each is asked for this many rows early.
+_AHEAD = 12
+
+
+@kernel
+def gather_numbers(memory: Pointer, job: Record, order: Any, span: Span, known: int) -> None:
+    """`order` names the table's row for each buffer row, and is readable up to `known`."""
+    numbers, columns, lanes = floats_at(job.numbers, memory), job.columns, lanes_of(memory)
+    whole = columns // lanes * lanes
+    for row in range(span.first, span.stop):
+        coming = numbers + order[min(row + _AHEAD, known - 1)] * columns
+        for column in range(0, columns + per_cache_line(memory) - 1, per_cache_line(memory)):
+            prefetch(coming + column)
+        source = numbers + order[row] * columns
+        out = memory + job.gathered + row * job.gathered_stride
+        for column in range(0, whole, lanes):
+            store(out + column, load(source + column))
+        if whole < columns:
+            store(out + whole, load_first(source + whole, columns - whole))
+
+
+@kernel
+def gather_targets(
+    memory: Pointer, job: Record, output: Record, order: Any, span: Span, smoothing: float
+) -> None:
+    """Lay out the targets like the outputs, and the row weights beside them."""
+    targets, columns = floats_at(job.targets, memory), job.target_columns
+    weights, emphasis = floats_at(job.row_weights, memory), memory + job.emphasis
+    wanted, stride, units = memory + job.wanted, output.stride, output.fan_out
+    floor = smoothing / max(units, 2)
+    for row in range(span.first, span.stop):
+        emphasis[row] = weights[order[row]] if job.row_weights else 1.0
+    if units == 1:
+        for row in range(span.first, span.stop):
+            wanted[row * stride] = targets[order[row]] * (1 - smoothing) + floor
+        return
+    for row in range(span.first, span.stop):
+        source, out = targets + order[row] * columns, wanted + row * stride
+        for column in range(0, units, lanes_of(memory)):
+            if columns == units:
+                store(out + column, load_first(source + column, units - column))
+            else:
+                store(out + column, floor)
+        if columns < units:
+            out[int(source[0])] = 1 - smoothing + floor

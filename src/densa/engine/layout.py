@@ -1,0 +1,132 @@
+"""Where everything lies in a workspace's one block of memory.
+
+First the parameters, padded to whole vectors; for training, their gradients and two moments in
+the same shape; then the buffers for a run of rows.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from densa.engine.products import PANEL_DEPTH
+from densa.engine.records import ACTIVATION_CODES, GROUP, JOB, LAYER
+from densa.engine.vectors import CACHE_LINE_BYTES
+from densa.network.activations import Array
+
+
+class Shape(NamedTuple):
+    """All that a layout depends on."""
+
+    layers: tuple[tuple[int, int, str], ...]  # fan_in, fan_out, activation
+    columns: int
+    itemsize: int
+    lanes: int
+    capacity: int
+    threads: int
+    learns: bool = False
+    dropout: bool = False
+    one_by_one: bool = False
+
+
+class Layout(NamedTuple):
+    size: int
+    block: int
+    sparse_inputs: int
+    jobs: Array
+    layers: Array
+    groups: Array
+    # For each parameter array: its place, rows, columns and stride.
+    places: list[tuple[int, int, int, int]]
+
+
+class _Planner:
+    def __init__(self, shape: Shape) -> None:
+        self.shape, self.size = shape, 0
+        self.line = max(CACHE_LINE_BYTES // shape.itemsize, shape.lanes)
+        self.capacity = self.padded(shape.capacity)
+        self.places: list[tuple[int, int, int, int]] = []
+
+    def padded(self, count: int) -> int:
+        return -(-count // self.shape.lanes) * self.shape.lanes
+
+    def stride(self, count: int) -> int:
+        # Rows a multiple of four cache lines apart would crowd into a few of the cache's sets.
+        width = self.padded(count)
+        return width + self.line if width % (4 * self.line) == 0 else width
+
+    def take(self, count: int) -> int:
+        place = self.size
+        self.size += -(-count // self.line) * self.line
+        return place
+
+    def parameter(self, rows: int, columns: int, transposed: bool = False) -> int:
+        # A transposed panel is read in whole squares, so a matrix's rows are padded too.
+        stride = self.stride(columns)
+        place = self.take((self.padded(rows) if transposed else rows) * stride)
+        self.places.append((place, rows, columns, stride))
+        return place
+
+    def buffer(self, stride: int) -> int:
+        return self.take(self.capacity * stride)
+
+
+@lru_cache(maxsize=128)
+def lay_out(shape: Shape) -> Layout:
+    fan_ins, fan_outs, _ = zip(*shape.layers, strict=True)
+    if fan_ins[1:] != fan_outs[:-1] or shape.columns > fan_ins[0] or min(fan_outs) < 1:
+        raise ValueError(f"layers {shape.layers} do not join up, from {shape.columns} columns")
+    planner, layers = _Planner(shape), np.zeros(len(shape.layers), LAYER)
+    for index, layer in enumerate(layers):
+        _plan_dense(planner, layer, index)
+    block = planner.size
+    # An odd number of lines between a weight and its moments keeps them in different sets.
+    block += planner.line * (1 - block // planner.line % 2)
+    planner.size = block * (4 if shape.learns else 1)
+
+    jobs = np.zeros(shape.threads, JOB)
+    jobs["block"], jobs["capacity"] = block, shape.capacity
+    jobs["part"], jobs["parts"] = range(shape.threads), shape.threads
+    jobs["one_by_one"] = shape.one_by_one
+    jobs["one"], jobs["emphasis"] = planner.take(1), planner.buffer(1)
+    jobs["zeros"] = planner.take(layers["width"].max())
+    jobs["wanted"] = planner.buffer(layers[-1]["stride"])
+    jobs["panel"] = [planner.take(PANEL_DEPTH * 2 * shape.lanes) for _ in jobs]
+    stride = planner.stride(shape.columns)
+    inputs = planner.buffer(stride)
+    jobs["gathered"], jobs["gathered_stride"] = inputs, stride
+    for layer in layers:
+        layer["inputs"], layer["input_row"], layer["input_step"] = inputs, stride, 1
+        stride = layer["stride"]
+        layer["outputs"] = inputs = planner.buffer(stride)
+        layer["slopes"] = 0 if layer["fused"] else planner.buffer(stride)
+        layer["deltas"] = planner.buffer(stride)
+
+    groups = np.zeros(len(planner.places), GROUP)
+    groups[["place", "rows", "columns", "stride"]] = planner.places
+    groups["penalised"] = np.isin(groups["place"], layers["weights"])
+    groups["rate"] = 1
+    sparse_inputs = fan_ins[0] - shape.columns
+    return Layout(planner.size, block, sparse_inputs, jobs, layers, groups, planner.places)
+
+
+def _plan_dense(planner: _Planner, layer: np.void, index: int) -> None:
+    shape = planner.shape
+    fan_in, fan_out, activation = shape.layers[index]
+    hidden = index < len(shape.layers) - 1
+    lone = fan_out == 1 and index > 0 and not hidden and activation != "softmax"
+    dropped = hidden and shape.dropout
+    layer["fan_in"] = fan_in if index else shape.columns
+    layer["looked_up"] = fan_in - layer["fan_in"]
+    layer["fan_out"], layer["lone"] = fan_out, lone
+    layer["width"] = 1 if lone else planner.padded(fan_out)
+    layer["stride"] = 1 if lone else planner.stride(fan_out)
+    layer["activation"] = ACTIVATION_CODES[activation]
+    layer["dropped"] = index + 1 if dropped else 0
+    layer["fused"] = (
+        hidden and activation in ("identity", "relu") and not dropped and not shape.one_by_one
+    )
+    layer["weights"] = (
+        planner.parameter(1, fan_in) if lone else planner.parameter(fan_in, fan_out, index > 0)
+    )
+    layer["bias"] = planner.parameter(1, fan_out)

@@ -1,0 +1,172 @@
+"""A workspace that also learns: gradients, an optimiser and its moments."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from densa.engine.passes import answering_pass, learning_pass
+from densa.engine.records import JOB, LOSS_CODES, OPTIMISER_CODES
+from densa.engine.rows import Rows
+from densa.engine.workspace import WEIGHTS_PER_CALL, Workspace, shape_of
+from densa.network.activations import Array
+from densa.network.network import Network
+
+_MOMENTS = {"sgd": 0, "momentum": 1, "nesterov": 1, "adam": 2}
+_GRADIENT, _FIRST_MOMENT = 1, 2
+# An update costs about as much as taking this many rows through the network.
+_ROWS_PER_UPDATE = 8
+# Validation rows share the buffers, so these hold a fair run even when batches are tiny.
+_LEAST_CAPACITY = 32
+_FIRST_SETTING, _FIRST_PACE = (JOB.names.index(name) for name in ("momentum", "rate"))  # type: ignore[union-attr]
+
+
+class Optimiser(NamedTuple):
+    """How a batch becomes a step.
+
+    The gradient is that of (the weighted sum of row losses + l2 / 2 * the sum of squared dense
+    weights) / the batch's weight. Adam's first beta is `momentum`. `paces` may give each
+    parameter array a factor on the rate, and a decay: the share lost per step and unit of rate.
+    """
+
+    name: str
+    batch_size: int
+    momentum: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    l2: float = 0.0
+    label_smoothing: float = 0.0
+    paces: Sequence[tuple[float, float]] | None = None
+
+
+class Pace(NamedTuple):
+    """One epoch's settings. The rate moves by `rate_change` at each step, the first included."""
+
+    rate: float
+    rate_change: float = 0.0
+    dropout: float = 0.0
+
+
+class Tally(NamedTuple):
+    """An epoch so far, in whole batches. The sums are of batch means times batch rows."""
+
+    rows: int = 0
+    steps: int = 0
+    loss_sum: float = 0.0
+    penalty_sum: float = 0.0
+
+
+class Learner(Workspace):
+    """Learns from rows shaped `like` these. `seed` picks the units that dropout silences."""
+
+    def __init__(
+        self,
+        network: Network,
+        like: Rows,
+        optimiser: Optimiser,
+        *,
+        dropout: bool = False,
+        seed: int = 0,
+        threads: int | None = None,
+        lanes: int | None = None,
+    ) -> None:
+        layers, batch = network.layers, optimiser.batch_size
+        if batch < 1:
+            raise ValueError("a batch needs at least one row")
+        shape = shape_of(layers, like, max(batch, _LEAST_CAPACITY), threads, lanes)
+        one_by_one = batch == 1 and like.columns == layers[0].fan_in
+        if one_by_one:
+            shape = shape._replace(threads=1)
+        super().__init__(
+            layers, shape._replace(learns=True, dropout=dropout, one_by_one=one_by_one)
+        )
+        self._learn = learning_pass(8 * shape.itemsize, shape.lanes)
+        self._moments = _MOMENTS[optimiser.name]
+        self._groups = self._layout.groups
+        if optimiser.paces is not None:
+            self._groups = self._groups.copy()
+            self._groups[["rate", "decay"]] = list(optimiser.paces)
+        jobs = self._jobs
+        self._memory[jobs["one"][0]] = 1
+        jobs["loss"], jobs["seed"] = LOSS_CODES[network.loss_name], seed
+        jobs["optimiser"], jobs["batch"] = OPTIMISER_CODES[optimiser.name], batch
+        self._job_floats = self._job_numbers.view(np.float64)
+        self._job_floats[:, _FIRST_SETTING:_FIRST_PACE] = (
+            optimiser.momentum,
+            optimiser.beta_2,
+            max(optimiser.epsilon, 1e-37),  # Or padding would become 0 / 0.
+            optimiser.l2,
+            optimiser.label_smoothing,
+        )
+        work_per_row = self._weights_per_row * (1 + _ROWS_PER_UPDATE / batch)
+        # Whole batches, or whole runs of a long one: where calls are cut then changes no sum.
+        unit = min(batch, shape.capacity)
+        self._rows_per_call = max(1, int(WEIGHTS_PER_CALL / work_per_row / unit)) * unit
+
+    def prepare_answers(self) -> None:
+        """Compile now what validation will need, while Ctrl-C still answers at once."""
+        answering_pass(8 * self.shape.itemsize, self.shape.lanes)
+
+    def moments(self) -> list[list[Array]]:
+        """For each moment that the optimiser keeps, an array per parameter array."""
+        return [self._read(_FIRST_MOMENT + moment) for moment in range(self._moments)]
+
+    def set_moments(self, moments: Sequence[Sequence[Array]]) -> None:
+        for moment, arrays in enumerate(moments[: self._moments]):
+            self._write(_FIRST_MOMENT + moment, arrays)
+
+    def begin_epoch(self, pace: Pace, steps_before: int, tally: Tally) -> None:
+        """Start an epoch, or with a tally that is not empty, take it up again."""
+        if not 0 <= pace.dropout < 1 or (pace.dropout and not self.shape.dropout):
+            raise ValueError(f"this learner cannot drop {pace.dropout} of its units")
+        progress = steps_before + tally.steps, steps_before, tally.rows, 0
+        self._job_numbers[:, _FIRST_SETTING - len(progress) : _FIRST_SETTING] = progress
+        self._job_floats[:, _FIRST_PACE:] = (*pace, 0, 0, tally.loss_sum, tally.penalty_sum)
+        if self.shape.threads > 1:
+            self._job_floats[1:, -2:] = 0
+
+    def tally(self) -> Tally:
+        steps, first_step, rows = self._job_numbers[
+            0, _FIRST_SETTING - 4 : _FIRST_SETTING - 1
+        ].tolist()
+        losses, penalties = self._job_floats[:, -2:].T.tolist()
+        return Tally(rows, steps - first_step, sum(losses), sum(penalties))
+
+    def learn(self, rows: Rows, order: Array, ends_epoch: bool) -> Iterator[int]:
+        """Train on the rows in `order`, pausing about every 100 ms to say how many are done."""
+        rows.check_targets(self._units)
+        layers, count = self._layout.layers, len(order)
+        for start in range(0, count, self._rows_per_call):
+            stop = min(start + self._rows_per_call, count)
+            self._use(rows)
+            piece, ends = order[start:stop], ends_epoch and stop == count
+            if not self._run(self._learn, self._jobs, layers, self._groups, piece, ends)[0]:
+                raise IndexError("the order names a row outside the table")
+            yield stop
+
+    def loss(self, rows: Rows, order: Array) -> float:
+        """The weighted mean loss of the rows in `order`, with no penalty, dropout or smoothing."""
+        rows.check_targets(self._units)
+        weight = len(order) if rows.weights is None else rows.weights[order].sum(dtype=float)
+        loss = sum([self._answer(piece, 0) for _, piece in self._pieces(rows, order)])
+        return float(loss / weight)
+
+
+class Differentiator(Learner):
+    """The loss and its gradient over all rows, for a driver that takes its own steps."""
+
+    def __init__(
+        self, network: Network, like: Rows, *, threads: int | None = None, lanes: int | None = None
+    ) -> None:
+        super().__init__(network, like, Optimiser("sgd", sys.maxsize), threads=threads, lanes=lanes)
+
+    def loss_and_gradients(self, rows: Rows) -> tuple[float, list[Array]]:
+        """The weighted mean loss, with no penalty, and its gradient for each parameter array."""
+        self._memory[self._layout.block : 2 * self._layout.block] = 0
+        self.begin_epoch(Pace(0.0), 0, Tally())
+        for _ in self.learn(rows, np.arange(rows.count), ends_epoch=False):
+            pass
+        weight = float(self._jobs["batch_weight"][0])
+        gradients = [gradient / weight for gradient in self._read(_GRADIENT)]
+        return float(self._jobs["batch_loss"].sum()) / weight, gradients

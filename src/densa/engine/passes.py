@@ -1,0 +1,192 @@
+"""The two things Python asks of compiled code: learn from these rows, or answer for them.
+
+Rows go through the network `capacity` at a time. A longer batch adds up its gradient over
+several such runs, and over several calls, so memory and the time per call stay bounded.
+Both entry points return the source stamp, or 0 if `order` names a row outside the table.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import from_dtype, types
+
+from densa.engine.activations import Span, activate, drop_units
+from densa.engine.compiler import entry_point, kernel, small_kernel, source_stamp
+from densa.engine.control import FLUSH_DENORMALS, float_mode, set_float_mode
+from densa.engine.dense import (
+    backward_product,
+    forward_product,
+    gradient_product,
+    lone_forward,
+    row_gradients,
+)
+from densa.engine.gather import gather_numbers, gather_targets
+from densa.engine.lookups import lookups_forward, lookups_gradient
+from densa.engine.losses import judge
+from densa.engine.one_row import learn_from_row
+from densa.engine.optimisers import begin_step, descend
+from densa.engine.products import multiply
+from densa.engine.records import GROUP, JOB, LAYER
+from densa.engine.simd import Pointer, Record, first_pointer, floats_at, int64s_at
+from densa.engine.threads import meet, share_of
+
+_JOBS, _LAYERS, _GROUPS = (from_dtype(record)[::1] for record in (JOB, LAYER, GROUP))
+_ORDER = types.Array(types.int64, 1, "C", readonly=True)
+
+
+@cache
+def learning_pass(bits: int, lanes: int) -> Any:
+    stamp = source_stamp()
+
+    def learn(jobs: Any, layers: Any, groups: Any, order: Any, ends: bool, part: int) -> int:
+        """Train on the rows in `order`. If the epoch `ends` there, so does the last batch."""
+        job, memory = jobs[part], first_pointer(jobs[part].memory, bits, lanes)
+        if not _in_table(job, order):
+            return 0
+        mode, done = float_mode(), 0
+        set_float_mode(mode | FLUSH_DENORMALS)
+        while done < len(order):
+            left = len(order) - done
+            rows = min(job.capacity, job.batch - job.rows_in_batch, left)
+            coming, span = _from(order, done), share_of(job, rows, lanes)
+            job.batch_weight += _weight_of(memory, job, coming, rows)
+            if span.first < span.stop:
+                gather_numbers(memory, job, coming, span, left)
+                gather_targets(memory, job, layers[-1], coming, span, job.smoothing)
+                _forward(memory, job, layers, coming, span, job.dropout > 0)
+                job.batch_loss += judge(memory, job, layers[-1], span)
+            if not job.one_by_one:
+                _backward(memory, job, layers, span)
+                meet(job)
+                _add_gradients(memory, job, layers, coming, rows)
+            job.rows_in_batch += rows
+            done += rows
+            if job.rows_in_batch == job.batch or (ends and rows == left):
+                _end_batch(memory, job, layers, groups)
+            meet(job)
+        set_float_mode(mode)
+        return stamp
+
+    signature = _JOBS, _LAYERS, _GROUPS, _ORDER, types.boolean, types.int64
+    return entry_point(learn, signature, f"f{bits}x{lanes}")
+
+
+@cache
+def answering_pass(bits: int, lanes: int) -> Any:
+    stamp = source_stamp()
+
+    def answer(jobs: Any, layers: Any, order: Any, address: int, part: int) -> tuple[int, float]:
+        """Write the last layer's outputs at `address`, or if that is 0, add up their loss."""
+        job, memory, last = jobs[part], first_pointer(jobs[part].memory, bits, lanes), layers[-1]
+        if not _in_table(job, order):
+            return 0, 0.0
+        mode, loss = float_mode(), 0.0
+        set_float_mode(mode | FLUSH_DENORMALS)
+        mine = share_of(job, job.capacity, lanes)
+        for done in range(0, len(order), job.capacity):
+            coming, left = _from(order, done), len(order) - done
+            span = Span(mine.first, min(mine.stop, left))
+            if span.first >= span.stop:
+                break
+            gather_numbers(memory, job, coming, span, left)
+            _forward(memory, job, layers, coming, span, False)
+            if address:
+                _copy_out(memory, last, span, floats_at(address, memory) + done * last.fan_out)
+            else:
+                gather_targets(memory, job, last, coming, span, 0.0)
+                loss += judge(memory, job, last, span)
+        set_float_mode(mode)
+        return stamp, loss
+
+    signature = _JOBS, _LAYERS, _ORDER, types.int64, types.int64
+    return entry_point(answer, signature, f"f{bits}x{lanes}")
+
+
+@small_kernel
+def _forward(
+    memory: Pointer, job: Record, layers: Any, order: Any, span: Span, dropping: bool
+) -> None:
+    for index in range(len(layers)):
+        layer = layers[index]
+        if layer.looked_up:
+            lookups_forward(memory, job, layer, order, span)
+        if layer.lone:
+            lone_forward(memory, layer, span)
+        else:
+            multiply(forward_product(memory, layer, span), memory + job.panel)
+        if not layer.fused:
+            activate(memory, layer, span)
+        if dropping and layer.dropped:
+            drop_units(memory, job, layer, span)
+
+
+@small_kernel
+def _backward(memory: Pointer, job: Record, layers: Any, span: Span) -> None:
+    for index in range(len(layers) - 1, 0, -1):
+        product = backward_product(memory, job, layers[index], layers[index - 1], span)
+        multiply(product, memory + job.panel)
+
+
+@small_kernel
+def _add_gradients(memory: Pointer, job: Record, layers: Any, order: Any, rows: int) -> None:
+    for index in range(len(layers)):
+        layer = layers[index]
+        if job.part == 0:
+            row_gradients(memory, job, layer, rows)
+        if layer.lone:
+            continue
+        share = share_of(job, layer.fan_in + layer.looked_up, 1)
+        multiply(gradient_product(memory, job, layer, rows, share), memory + job.panel)
+        if layer.looked_up:
+            lookups_gradient(memory, job, layer, order, rows, share)
+
+
+@small_kernel
+def _end_batch(memory: Pointer, job: Record, layers: Any, groups: Any) -> None:
+    """Update the weights, unless the batch's rows weigh nothing."""
+    if job.batch_weight > 0:
+        penalty = 0.0
+        if job.one_by_one:
+            penalty = learn_from_row(memory, job, layers, groups)
+        else:
+            rates = begin_step(job)
+            for index in range(len(groups)):
+                # The same share as this thread's of the gradient, so it need not wait.
+                share = share_of(job, groups[index].rows, 1)
+                penalty += descend(memory, job, groups[index], rates, share)
+        job.loss_sum += job.batch_loss / job.batch_weight * job.rows_in_batch
+        job.penalty_sum += penalty * job.rows_in_batch
+    job.rows_done += job.rows_in_batch
+    job.rows_in_batch, job.batch_weight, job.batch_loss = 0, 0.0, 0.0
+
+
+@small_kernel
+def _weight_of(memory: Pointer, job: Record, order: Any, rows: int) -> float:
+    if not job.row_weights:
+        return float(rows)
+    weights, result = floats_at(job.row_weights, memory), 0.0
+    for row in range(rows):
+        result += weights[order[row]]
+    return result
+
+
+@small_kernel
+def _copy_out(memory: Pointer, layer: Record, span: Span, out: Pointer) -> None:
+    outputs, stride, units = memory + layer.outputs, layer.stride, layer.fan_out
+    for row in range(span.first, span.stop):
+        for unit in range(units):
+            out[row * units + unit] = outputs[row * stride + unit]
+
+
+@kernel
+def _in_table(job: Record, order: Any) -> bool:
+    strays, count = 0, job.row_count
+    for index in range(len(order)):
+        strays += (order[index] < 0) | (order[index] >= count)
+    return strays == 0
+
+
+@small_kernel
+def _from(order: Any, index: int) -> Any:
+    return int64s_at(np.int64(order.ctypes.data) + 8 * index)

@@ -1,0 +1,58 @@
+"""What Python tells the kernels: records of sizes, settings and places.
+
+A place is an offset, in floats, into the workspace's one block of memory. Rows and threads
+live outside it, and are named by address.
+"""
+
+import numpy as np
+
+IDENTITY, RELU, SIGMOID, TANH, SILU, EXP, SOFTMAX = range(7)
+ACTIVATION_CODES = {
+    "identity": IDENTITY,
+    "relu": RELU,
+    "sigmoid": SIGMOID,
+    "tanh": TANH,
+    "silu": SILU,
+    "exp": EXP,
+    "softmax": SOFTMAX,
+}
+LOG, SQUARED, POISSON = range(3)
+LOSS_CODES = {"log": LOG, "squared": SQUARED, "poisson": POISSON}
+SGD, MOMENTUM, NESTEROV, ADAM = range(4)
+OPTIMISER_CODES = {"sgd": SGD, "momentum": MOMENTUM, "nesterov": NESTEROV, "adam": ADAM}
+
+
+def _record(integers: str, floats: str = "") -> np.dtype:
+    return np.dtype(
+        [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()],
+        align=True,
+    )
+
+
+# One parameter array: `rows` rows of `columns` numbers, `stride` apart. Its gradient and its
+# two moments lie one, two and three times the job's `block` further on.
+GROUP = _record("place rows columns stride penalised", "rate decay")
+
+# One dense layer. `fan_in` inputs come from a buffer, and `looked_up` more from the rows' sparse
+# part. Its weights, outputs, slopes and deltas all have rows of `width` floats, `stride` apart.
+# A `lone` output unit has no padding: its weights are one row, and so are its outputs.
+# A `fused` layer's activation is done inside the product, and stores no slopes.
+LAYER = _record(
+    "fan_in looked_up fan_out width stride lone activation fused dropped weights bias "
+    "inputs input_row input_step outputs slopes deltas"
+)
+
+# Each thread has its own copy of the job.
+JOB = _record(
+    # Places, and the network as a whole.
+    "memory block zeros one panel gathered gathered_stride wanted emphasis capacity loss "
+    # The rows: addresses, 0 for none, and their sizes.
+    "row_count numbers columns entry_starts entries entry_values entries_per_row "
+    "targets target_columns row_weights "
+    # The threads.
+    "part parts barrier give_way "
+    # The optimiser, and how far the epoch has come.
+    "optimiser batch one_by_one seed steps first_step rows_done rows_in_batch",
+    "momentum beta_2 epsilon l2 smoothing rate rate_change dropout "
+    "batch_weight batch_loss loss_sum penalty_sum",
+)

@@ -1,0 +1,74 @@
+"""Several cores for one wide network.
+
+Each thread takes a share of the rows through the network; then each takes a share of the
+weights, and sums their gradient over all rows. No sum is ever split between threads, so the
+weights come out the same however many there are.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from densa.engine.activations import Span
+from densa.engine.compiler import kernel, small_kernel
+from densa.engine.control import call_address, count_up, read_shared
+from densa.engine.simd import Record
+
+# A thread earns its keep with this many multiplications a batch, and this many rows.
+_WORK_PER_THREAD, _ROWS_PER_THREAD = 2_000_000, 16
+_SPINS_BEFORE_GIVING_WAY = 2_000
+
+
+def cores_allowed() -> int:
+    """The cores that this process may use, within any limit set by threadpoolctl or joblib."""
+    cores, pools = _cores_and_pools()
+    return min([cores, *(pool.num_threads for pool in pools)])
+
+
+@cache
+def _cores_and_pools() -> tuple[int, list[Any]]:
+    from joblib import cpu_count
+    from threadpoolctl import ThreadpoolController
+
+    return cpu_count(), ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def threads_for(weights: int, rows: int) -> int:
+    """How many threads pay, for `rows` rows at a time through `weights` weights."""
+    useful = min(weights * rows // _WORK_PER_THREAD, rows // _ROWS_PER_THREAD)
+    return min(useful, cores_allowed()) if useful > 1 else 1
+
+
+def run_parts(work: Callable[[int], Any], parts: int, barrier: np.ndarray) -> list[Any]:
+    """Call `work(part)` for each part at once. No thread outlives the call, so forks are safe."""
+    barrier[:] = 0
+    with ThreadPoolExecutor(parts - 1) as pool:
+        try:
+            others = [pool.submit(work, part) for part in range(1, parts)]
+            return [work(0), *(other.result() for other in others)]
+        finally:
+            barrier[1] = 1  # Releases any thread that waits for one that never came.
+
+
+@small_kernel
+def share_of(job: Record, count: int, unit: int) -> Span:
+    """This thread's share of `count` things, which starts at a multiple of `unit`."""
+    if job.parts == 1:
+        return Span(0, count)
+    each = (count + job.parts * unit - 1) // (job.parts * unit) * unit
+    return Span(min(count, job.part * each), min(count, (job.part + 1) * each))
+
+
+@kernel
+def meet(job: Record) -> None:
+    """Wait until every thread has come this far."""
+    if job.parts == 1:
+        return
+    everyone, spins = (count_up(job.barrier) // job.parts + 1) * job.parts, 0
+    while read_shared(job.barrier) < everyone and not read_shared(job.barrier + 8):
+        spins += 1
+        if spins > _SPINS_BEFORE_GIVING_WAY:
+            call_address(job.give_way)

@@ -1,0 +1,109 @@
+"""The innermost loop of a matrix product: a tile of sums that never leaves the registers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from densa.engine.compiler import small_kernel
+from densa.engine.host import registers
+from densa.engine.simd import Pointer, Vector, formula
+from densa.engine.vectors import at_least, where_positive
+
+# What happens to a finished sum. The last two pass blame back through an activation.
+KEEP, RECTIFY, IF_GATE_POSITIVE, TIMES_GATE = range(4)
+
+
+class Matrix(NamedTuple):
+    """Element (i, j) is at `at + i * row + j * step`."""
+
+    at: Pointer
+    row: int
+    step: int
+
+
+class Product(NamedTuple):
+    """out = finish(start + left x right), for (rows, depth) x (depth, width).
+
+    The width is whole vectors. A `start` whose row stride is 0 is a bias. The gate is laid
+    out like `out`.
+    """
+
+    left: Matrix
+    right: Matrix
+    start: Matrix
+    out: Matrix
+    rows: int
+    depth: int
+    width: int
+    finish: int
+    gate: Pointer
+
+
+@formula
+def tallest(like: Pointer) -> int:
+    """The most rows of two vectors that leave registers for the factors."""
+    return 8 if registers(like.lanes * like.bits // 8) == 32 else 6
+
+
+def tile_kernel(height: int | None, vectors: int) -> Callable[[Product, int, int], int]:
+    """Make the kernel for tiles of `height` rows (None: the tallest) by `vectors` vectors."""
+
+    @formula
+    def height_of(like: Pointer) -> int:
+        return height or tallest(like)
+
+    def places(corner: Pointer, stride: Any) -> list[Pointer]:
+        rows = [corner + stride * row for row in range(height_of(corner))]
+        return [row + corner.lanes * vector for row in rows for vector in range(vectors)]
+
+    @formula
+    def load_tile(corner: Pointer, stride: Any) -> list[Vector]:
+        return [place.load() for place in places(corner, stride)]
+
+    @formula
+    def store_tile(corner: Pointer, stride: Any, sums: list[Vector]) -> None:
+        for place, vector in zip(places(corner, stride), sums, strict=True):
+            place.store(vector)
+
+    @formula
+    def add_outer(sums: list[Vector], left: Pointer, stride: Any, right: Pointer) -> list[Vector]:
+        column = [left.zeros().like(left[stride * row]) for row in range(height_of(left))]
+        row = [(right + right.lanes * vector).load() for vector in range(vectors)]
+        return [column[i // vectors] * row[i % vectors] + sums[i] for i in range(len(sums))]
+
+    @small_kernel
+    def multiply_tiles(product: Product, row: int, stop: int) -> int:
+        """Fill whole tiles from `row` towards `stop`, and return the first row left over."""
+        left, right, start, out = product.left, product.right, product.start, product.out
+        while row + height_of(out.at) <= stop:
+            sums = load_tile(start.at + row * start.row, start.row)
+            column, across = left.at + row * left.row, right.at
+            for _ in range(product.depth):
+                sums = add_outer(sums, column, left.row, across)
+                column += left.step
+                across += right.row
+            if product.finish == RECTIFY:
+                sums = _rectified(sums)
+            elif product.finish == IF_GATE_POSITIVE:
+                sums = _gated(sums, load_tile(product.gate + row * out.row, out.row))
+            elif product.finish == TIMES_GATE:
+                sums = _scaled(sums, load_tile(product.gate + row * out.row, out.row))
+            store_tile(out.at + row * out.row, out.row, sums)
+            row += height_of(out.at)
+        return row
+
+    return multiply_tiles
+
+
+@formula
+def _rectified(sums: list[Vector]) -> list[Vector]:
+    return [at_least(vector, 0) for vector in sums]
+
+
+@formula
+def _gated(sums: list[Vector], gates: list[Vector]) -> list[Vector]:
+    return [where_positive(gate, vector) for vector, gate in zip(sums, gates, strict=True)]
+
+
+@formula
+def _scaled(sums: list[Vector], gates: list[Vector]) -> list[Vector]:
+    return [gate * vector for vector, gate in zip(sums, gates, strict=True)]

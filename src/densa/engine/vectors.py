@@ -1,0 +1,101 @@
+"""The few things a kernel does with a vector, besides arithmetic."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from densa.engine.simd import Pointer, Vector, formula
+
+CACHE_LINE_BYTES = 64
+
+
+@formula
+def lanes_of(place: Pointer) -> int:
+    return place.lanes
+
+
+@formula
+def per_cache_line(place: Pointer) -> int:
+    return CACHE_LINE_BYTES * 8 // place.bits
+
+
+@formula
+def filled(like: Pointer, number: Any) -> Vector:
+    return like.zeros().like(number)
+
+
+@formula
+def load(place: Pointer) -> Vector:
+    return place.load()
+
+
+@formula
+def load_first(place: Pointer, count: Any) -> Vector:
+    return place.load_first(count)
+
+
+@formula
+def store(place: Pointer, vector: Vector) -> None:
+    place.store(vector)
+
+
+@formula
+def prefetch(place: Pointer) -> None:
+    place.prefetch()
+
+
+@formula
+def first_lanes(vector: Vector, count: Any, rest: Any) -> Vector:
+    """The first `count` lanes of a vector, and `rest` in the others."""
+    return (vector.lane_numbers() < count).choose(vector, rest)
+
+
+@formula
+def where_positive(test: Vector, vector: Vector) -> Vector:
+    return (test > 0).choose(vector, 0)
+
+
+@formula
+def at_least(vector: Vector, floor: Any) -> Vector:
+    """NaN stays NaN, here and in `at_most`, so that divergence is seen."""
+    return (vector < floor).choose(floor, vector)
+
+
+@formula
+def at_most(vector: Vector, ceiling: Any) -> Vector:
+    return (vector > ceiling).choose(ceiling, vector)
+
+
+def _fold(vector: Vector, combine: Callable[[Vector, Vector], Vector]) -> Any:
+    while vector.lanes > 1:
+        lanes = list(range(vector.lanes))
+        halves = lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :]
+        vector = combine(*(vector.shuffle(vector, half) for half in halves))
+    return vector.first()
+
+
+@formula
+def total(vector: Vector) -> Any:
+    return _fold(vector, operator.add)
+
+
+@formula
+def largest(vector: Vector) -> Any:
+    return _fold(vector, at_least)
+
+
+@formula
+def transpose_square(source: Pointer, stride: Any, out: Pointer, out_stride: Any) -> None:
+    """Transpose a lanes x lanes block, by swapping ever larger corners."""
+    lanes = source.lanes
+    rows = [(source + stride * row).load() for row in range(lanes)]
+    size = 1
+    while size < lanes:
+        upper = [lanes + lane - size if lane & size else lane for lane in range(lanes)]
+        lower = [lane + size for lane in upper]
+        for row in (row for row in range(lanes) if not row & size):
+            a, b = rows[row], rows[row + size]
+            rows[row], rows[row + size] = a.shuffle(b, upper), a.shuffle(b, lower)
+        size *= 2
+    for row, vector in enumerate(rows):
+        (out + out_stride * row).store(vector)

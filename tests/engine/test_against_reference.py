@@ -1,0 +1,181 @@
+"""The kernels, held to the NumPy reference at awkward sizes and at other vector widths."""
+
+import copy
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import example, given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from densa.engine.learner import Differentiator, Learner, Optimiser, Pace, Tally
+from densa.engine.rows import Rows
+from densa.network.activations import HIDDEN_ACTIVATIONS
+from densa.network.layers import Dense
+from densa.network.losses import LOSSES
+from densa.network.network import arrays_of, network_of
+
+slow = pytest.mark.slow
+# Each is a compilation. 64 bytes takes the tall tiles of AVX-512, and 16 is NEON's width.
+VARIANTS = [
+    (np.float32, None),
+    (np.float64, None),
+    (np.float32, 16),
+    (np.float64, 2),
+    pytest.param(np.float32, 4, marks=slow),
+    pytest.param(np.float32, 8, marks=slow),
+    pytest.param(np.float64, 4, marks=slow),
+    pytest.param(np.float64, 8, marks=slow),
+]
+variants = pytest.mark.parametrize(("dtype", "lanes"), VARIANTS)
+HEADS = [(output, loss) for output, losses in LOSSES.items() for loss in losses]
+
+
+class Case:
+    """A random network and table: `X` for the reference, and the same as `rows` for the engine."""
+
+    def __init__(self, sizes, count, activation, head, sparse=None, weighted=False, seed=0):
+        self.description = sizes, count, activation, head, sparse, weighted, seed
+        rng = np.random.default_rng(seed)
+        output, loss = head
+        self.numbers = self.X = rng.normal(size=(count, sizes[0]))
+        self.sparse_part = {}
+        if sparse == "codes":
+            codes = rng.integers(-1, 7, (count, 3))
+            self.sparse_part = {"codes": codes}
+            self.X = np.hstack([self.X, (codes[:, :, None] == np.arange(7)).sum(axis=1)])
+        elif sparse == "matrix":
+            self.X = self.X * (rng.random(self.X.shape) < 0.3)
+            self.numbers = self.X[:, :0]
+            self.sparse_part = {"sparse": scipy.sparse.csr_array(self.X)}
+        shapes = list(pairwise([self.X.shape[1], *sizes[1:]]))
+        names = [activation] * (len(shapes) - 1) + [output]
+        layers = [
+            Dense(rng.normal(size=(a, b)) / (2 * a**0.5), rng.normal(size=b) / 3, name)
+            for (a, b), name in zip(shapes, names, strict=True)
+        ]
+        self.network = network_of(layers, loss)
+        self.y = rng.integers(0, 2, (count, sizes[-1])) * rng.uniform(0.5, 1, (count, 1))
+        if output == "softmax":
+            self.y = rng.integers(0, sizes[-1], count) if sizes[-1] > 1 else np.ones(count)
+        self.weights = rng.uniform(0.1, 2, count) if weighted else None
+        self.order = rng.permutation(count)
+
+    def rows(self, dtype):
+        return Rows(self.numbers.astype(dtype), self.y, self.weights, **self.sparse_part)
+
+    def __repr__(self):
+        return f"Case{self.description}"
+
+
+cases = st.builds(
+    Case,
+    sizes=st.lists(st.sampled_from([1, 2, 3, 7, 8, 9, 17, 33, 64]), min_size=2, max_size=5),
+    count=st.sampled_from([1, 2, 5, 9, 14, 31, 70]),
+    activation=st.sampled_from(HIDDEN_ACTIVATIONS),
+    head=st.sampled_from(HEADS),
+    sparse=st.sampled_from([None, None, "codes", "matrix"]),
+    weighted=st.booleans(),
+    seed=st.integers(0, 1000),
+)
+DEEP_PANELS = Case([300, 270, 290, 3], 530, "tanh", ("softmax", "log"), "codes", True)
+
+
+def assert_close(actual, expected, dtype):
+    tolerance = 1e-4 if dtype == np.float32 else 1e-10
+    assert_allclose(actual, expected, rtol=tolerance, atol=tolerance / 10)
+
+
+def reference_epoch(case, network, optimiser, rate, memory):
+    """Each optimiser as the textbook has it. Returns the mean loss, penalty included."""
+    arrays, total = arrays_of(network), 0
+    for start in range(0, len(case.order), optimiser.batch_size):
+        batch = case.order[start : start + optimiser.batch_size]
+        weights = np.ones(len(batch)) if case.weights is None else case.weights[batch]
+        l2 = optimiser.l2 / weights.sum()
+        penalty = l2 / 2 * sum((layer.weights**2).sum() for layer in network.layers)
+        total += (network.loss(case.X[batch], case.y[batch], weights) + penalty) * len(batch)
+        slopes = network.gradients(case.X[batch], case.y[batch], weights)
+        t = memory["steps"] = memory.get("steps", 0) + 1
+        for i, slope in enumerate(slope for layer in slopes for slope in layer):
+            g = slope + l2 * arrays[i] * (arrays[i].ndim == 2)
+            m, v = memory.get(i, (0, 0))
+            b1, b2 = optimiser.momentum, optimiser.beta_2
+            if optimiser.name == "adam":
+                m, v = b1 * m + (1 - b1) * g, b2 * v + (1 - b2) * g * g
+                change = -rate * (1 - b2**t) ** 0.5 / (1 - b1**t) * m / (v**0.5 + optimiser.epsilon)
+            else:
+                m = b1 * m - rate * g
+                change = {"sgd": -rate * g, "momentum": m, "nesterov": b1 * m - rate * g}
+                change = change[optimiser.name]
+            arrays[i] += change
+            memory[i] = m, v
+    return total / len(case.order)
+
+
+def run_epoch(learner, rows, order, pace, steps=0):
+    learner.begin_epoch(pace, steps, Tally())
+    list(learner.learn(rows, order, ends_epoch=True))
+    return learner.tally()
+
+
+@variants
+@given(case=cases)
+@example(case=DEEP_PANELS)
+def test_outputs_loss_and_gradients_match(dtype, lanes, case):
+    rows, network = case.rows(dtype), case.network
+    engine = Differentiator(network, rows, lanes=lanes)
+    assert_close(engine.outputs(rows), network.forward(case.X), dtype)
+    expected_loss = network.loss(case.X, case.y, case.weights)
+    assert_close(engine.loss(rows, case.order), expected_loss, dtype)
+    loss, gradients = engine.loss_and_gradients(rows)
+    assert_close(loss, expected_loss, dtype)
+    expected = [g for layer in network.gradients(case.X, case.y, case.weights) for g in layer]
+    for gradient, truth in zip(gradients, expected, strict=True):
+        assert_close(gradient, truth, dtype)
+
+
+@variants
+@given(
+    case=cases,
+    name=st.sampled_from(["sgd", "momentum", "nesterov", "adam"]),
+    batch=st.sampled_from([1, 1, 2, 7, 32, 1000]),
+    l2=st.sampled_from([0, 0.05]),
+)
+@example(case=DEEP_PANELS, name="adam", batch=300, l2=0.05)
+def test_two_epochs_match(dtype, lanes, case, name, batch, l2):
+    # A large epsilon, or Adam would blow up rounding noise in gradients near zero.
+    optimiser = Optimiser(name, batch, momentum=0.7, beta_2=0.95, epsilon=1e-3, l2=l2)
+    rows, network, memory, steps = case.rows(dtype), copy.deepcopy(case.network), {}, 0
+    learner = Learner(network, rows, optimiser, lanes=lanes)
+    for _ in range(2):
+        tally = run_epoch(learner, rows, case.order, Pace(0.002), steps)
+        steps += tally.steps
+        expected = reference_epoch(case, network, optimiser, 0.002, memory)
+        assert_close((tally.loss_sum + tally.penalty_sum) / tally.rows, expected, dtype)
+    for array, truth in zip(learner.parameters(), arrays_of(network), strict=True):
+        assert_close(array, truth, dtype)
+
+
+@given(case=cases, batch=st.sampled_from([2, 20, 300]), dropout=st.sampled_from([0, 0.3]))
+@example(case=DEEP_PANELS, batch=300, dropout=0.3)
+def test_threads_change_no_weight_and_no_output(case, batch, dropout):
+    rows, results = case.rows(np.float32), []
+    for threads in (1, 3):
+        optimiser = Optimiser("adam", batch, l2=0.01)
+        learner = Learner(case.network, rows, optimiser, dropout=dropout > 0, threads=threads)
+        tally = run_epoch(learner, rows, case.order, Pace(0.01, dropout=dropout))
+        results.append((tally, [*learner.parameters(), learner.outputs(rows)]))
+    assert_allclose(results[0][0], results[1][0], rtol=1e-5)
+    for alone, together in zip(results[0][1], results[1][1], strict=True):
+        assert_array_equal(alone, together)
+
+
+@given(case=cases)
+def test_a_row_gets_the_same_bits_alone_as_among_others(case):
+    rows = case.rows(np.float32)
+    engine = Differentiator(case.network, rows)
+    alone = [engine.outputs(rows, np.array([row]))[0] for row in range(rows.count)]
+    assert_array_equal(alone, engine.outputs(rows))
