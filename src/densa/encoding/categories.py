@@ -1,0 +1,102 @@
+"""Which spellings are one category."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from densa.encoding.cells import MISSING_WORDS, code_numbers, factorize, strip
+
+_TRUTHS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
+_BESIDE_NORTH_AMERICA_OR_NAMIBIA = {"EU", "EMEA", "APAC", "LATAM", "AF", "OC", "ZA"}
+_NUMBER = re.compile(r"[-+]?\d{1,15}(?:[.,]\d+)?")
+
+
+class Levels(NamedTuple):
+    names: list[str]  # each in its commonest spelling, in order of appearance
+    rows: np.ndarray  # each row's index in `names`, or -1 if it is missing
+    merged: list[tuple[str, str]]  # a spelling, and the name that it was read as
+    real_words: tuple[str, ...]
+
+    def series(self, dtype: type[pl.DataType]) -> pl.Series:
+        at = np.where(self.rows < 0, len(self.names), self.rows)
+        return pl.Series([*self.names, None], dtype=dtype).gather(at)
+
+
+def level_key(cell: str) -> str:
+    """The same for cells that differ only in case, spacing or how a letter is stored."""
+    key = " ".join(unicodedata.normalize("NFKC", strip(cell)).casefold().split())
+    return key[:-2] if key.endswith((".0", ",0")) and _NUMBER.fullmatch(key) else key
+
+
+def loose_key(cell: str) -> str:
+    """Also the same for what another program makes of a cell: 007 as 7, and yes as TRUE."""
+    key = level_key(cell).removesuffix(".")
+    key = _TRUTHS.get(key, key)
+    return repr(float(key.replace(",", "."))) if _NUMBER.fullmatch(key) else key
+
+
+def find_levels(
+    cells: pl.Series,
+    missing_codes: Sequence[str],
+    real_words: Collection[str] | None = None,
+    is_declared: bool = False,
+) -> Levels:
+    """`real_words` are not missing here; None leaves that to the cells."""
+    spellings, rows = factorize(cells)
+    spellings = [strip(spelling) for spelling in spellings]
+    if real_words is None:
+        real_words = _real_words(set(spellings), is_declared)
+    missing = (MISSING_WORDS - set(real_words)) | set(missing_codes)
+    coded = set(map(repr, code_numbers(missing_codes)))
+    keys = [
+        None if cell in missing or (coded and loose_key(cell) in coded) else level_key(cell)
+        for cell in spellings
+    ]
+    if {"yes", "no", "true", "false"} & set(keys) and set(keys) <= {*_TRUTHS, "0", "1", None}:
+        keys = [key and _TRUTHS.get(key, key) for key in keys]
+    counts = np.bincount(rows + 1, minlength=len(spellings) + 1)[1:]
+    commonest: dict[str | None, str] = dict.fromkeys(keys, "")
+    for i in np.argsort(-counts, kind="stable")[::-1].tolist():
+        commonest[keys[i]] = spellings[i]
+    commonest.pop(None, None)
+    index = {key: i for i, key in enumerate(commonest)}
+    lookup = np.array([*(index.get(key, -1) for key in keys), -1], dtype=np.int32)
+    merged = [
+        (spelling, commonest[key])
+        for spelling, key in zip(spellings, keys, strict=True)
+        if key is not None and spelling != commonest[key]
+    ]
+    return Levels(list(commonest.values()), lookup[rows], merged, tuple(sorted(real_words)))
+
+
+def _real_words(spellings: set[str], is_declared: bool) -> set[str]:
+    """Words for missing that the rest of the column shows to be categories."""
+    if is_declared:
+        return (spellings & MISSING_WORDS) - {""}
+    real = set()
+    if "+" in spellings:
+        real |= {"-", "--"}
+    if spellings & _BESIDE_NORTH_AMERICA_OR_NAMIBIA:
+        real.add("NA")
+    return real & spellings
+
+
+class LevelMatcher:
+    """Finds a cell among known levels: as it is, then by `level_key`, then by `loose_key`."""
+
+    def __init__(self, levels: Sequence[str]) -> None:
+        self._levels = levels
+        self._exact = {level: i for i, level in enumerate(levels)}
+        self._by_key: list[dict[str, int]] = []
+
+    def find(self, cell: str) -> int | None:
+        if cell in self._exact:
+            return self._exact[cell]
+        if not self._by_key:
+            backwards = list(enumerate(self._levels))[::-1]
+            self._by_key = [{key(x): i for i, x in backwards} for key in (level_key, loose_key)]
+        return self._by_key[0].get(level_key(cell), self._by_key[1].get(loose_key(cell)))

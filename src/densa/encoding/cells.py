@@ -1,0 +1,66 @@
+"""Cells as text, and which of them mean that there is no value."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+# "Na" is sodium and "None" is an answer, so case counts, and more words count among numbers.
+MISSING_WORDS = frozenset(
+    {"", "?", "-", "--", "---", "\u2013", "\u2014", "\u2212", ".", "\\N"}
+    | {"NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT"}
+    | {"NULL", "null", "Null", "(null)", "#N/A", "#NA", "#NV", "#DIV/0!", "#VALUE!", "#REF!"}
+    | {"#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#WERT!"}
+)
+MISSING_VALUES = MISSING_WORDS | {"None", "none", "NONE", "Na", "-nan", "..", "...", "$-", "$ -"}
+_PADDING = " \t\r\n\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
+
+
+def is_text(cells: pl.Series) -> bool:
+    return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """As a person would type them: 7, not 7.0."""
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+        values = [None if value is None else str(value) for value in cells.to_list()]
+        return pl.Series(cells.name, values, dtype=pl.String)
+    return cells.cast(pl.String)
+
+
+def strip(text: str) -> str:
+    return text.strip(_PADDING)
+
+
+def without_missing(text: pl.Series, words: Iterable[str]) -> pl.Series:
+    """Stripped, with null for each of `words`."""
+    cell = pl.first().str.strip_chars(_PADDING)
+    return text.to_frame().select(pl.when(~cell.is_in(list(words))).then(cell)).to_series()
+
+
+def code_numbers(codes: Sequence[str]) -> list[float]:
+    """The user's missing codes that are numbers, so that -200 also covers -200.0."""
+    numbers = [code for code in codes if re.fullmatch(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?", code)]
+    return [float(code.replace(",", ".")) for code in numbers]
+
+
+def factorize(cells: pl.Series) -> tuple[list[str], np.ndarray]:
+    """The distinct cells in order of appearance, and each row's index there, or -1 for null."""
+    if not is_text(cells):
+        cells = as_text(cells)
+    if len(cells) <= 500:  # quicker than two calls into Polars
+        index: dict[str, int] = {}
+        rows = [-1 if c is None else index.setdefault(c, len(index)) for c in cells.to_list()]
+        return list(index), np.array(rows, dtype=np.int32)
+    distinct = cells.unique(maintain_order=True).drop_nulls().cast(pl.String)
+    positions = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
+    return distinct.to_list(), positions.fill_null(-1).to_numpy()
+
+
+def spread_sample(cells: pl.Series, count: int) -> list:
+    """Cells from all the way down the column."""
+    present = cells.drop_nulls() if cells.null_count() else cells
+    return present.gather_every(max(1, len(present) // count)).to_list()

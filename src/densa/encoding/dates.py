@@ -1,0 +1,141 @@
+"""Dates and times of day in their usual spellings. A time is taken as written, in its own zone."""
+
+import re
+
+import polars as pl
+
+_MONTHS = {
+    name: f"{number:02}"
+    for number, names in enumerate(
+        [
+            "jan january januar janvier enero ene",
+            "feb february februar février febrero",
+            "mar march märz mär mrz mars marzo",
+            "apr april avril abril abr",
+            "may mai mayo",
+            "jun june juni juin junio",
+            "jul july juli juillet julio",
+            "aug august août agosto ago",
+            "sep sept september septembre septiembre",
+            "oct october oktober okt octobre octubre",
+            "nov november novembre noviembre",
+            "dec december dezember dez décembre diciembre dic",
+        ],
+        1,
+    )
+    for name in names.split()
+}
+_QUARTERS = {"q1": "01", "q2": "04", "q3": "07", "q4": "10"}
+_NAME = "(?P<m>" + "|".join(sorted(_MONTHS, key=len, reverse=True)) + r")\.?"
+_DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
+_YEAR = r"(?P<y>\d{4}|\d\d)"
+_ZONE = r"(?: ?(?:z|utc|gmt|[a-z]{1,3}[sd]?t|[+-]\d\d(?::?\d\d)?)){0,2}"
+_CLOCK = (
+    r"(?P<h>\d\d?)[:.](?P<min>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)?"
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+
+# In the last form, a and b are the day and the month in an order that the column must show.
+_FORMS = [
+    rf"^{_WEEKDAY}{date}(?:(?:t|,? | at ){_CLOCK}{_ZONE})?$"
+    for date in (
+        r"(?P<y>\d{4})[-/.年] ?(?P<m>\d\d?)[-/.月] ?(?P<d>\d\d?)[日.]?",
+        r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)",
+        rf"{_DAY}[-/ ]?(?:of |de )?{_NAME},?[-/ ]?(?:de )?{_YEAR}",
+        rf"{_NAME}[-/ ]{_DAY}(?:, ?|[-/ ]){_YEAR}",
+        rf"(?P<y>\d{{4}})[-/ ]{_NAME}(?:[-/ ](?P<d>\d\d?))?",
+        rf"{_NAME},?[-/ ]{_YEAR}",
+        r"(?P<y>(?:19|20)\d\d)[-/ ]?(?P<m>q[1-4])",
+        r"(?P<m>q[1-4])[-/ ](?P<y>\d{4})",
+        r"(?P<y>(?:19|20)\d\d)[-/](?P<m>\d\d)",
+        r"(?P<m>\d\d?)[-/](?P<y>(?:19|20)\d\d)",
+        rf"(?P<a>\d\d?)[-/.] ?(?P<b>\d\d?)[-/.] ?{_YEAR}",
+    )
+]
+_EITHER_ORDER = _FORMS[-1]
+_TIME_OF_DAY = rf"^{_CLOCK}{_ZONE}$"
+_ANY_FORM = "|".join(re.sub(r"\?P<\w+>", "?:", form) for form in _FORMS)
+_VERSION = r"\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d"
+ORDERS = ("dmy", "mdy", "ymd")
+
+
+def may_be_date(cell: str) -> bool:
+    """A quick test that spares other columns the real one."""
+    if not 6 <= len(cell) <= 60 or not re.search(r"\d\d", cell) or re.fullmatch(_VERSION, cell):
+        return False
+    return re.match(_ANY_FORM, " ".join(cell.lower().split())) is not None
+
+
+def may_be_clock(cell: str) -> bool:
+    return bool(re.match(r"\d\d?(:\d\d|\.\d\d\.)", cell) and re.match(_TIME_OF_DAY, cell.lower()))
+
+
+def possible_orders(text: pl.Series) -> tuple[list[str], str | None]:
+    """The orders that read the most cells, and a cell on which they differ, if one does."""
+    cells = _tidy(text.unique(maintain_order=True))
+    cells = cells.filter(cells.str.contains(_EITHER_ORDER))
+    if cells.is_empty():
+        return [], None
+    readings = {order: _read_form(cells, _EITHER_ORDER, order) for order in ORDERS}
+    fewest = min(dates.null_count() for dates in readings.values())
+    orders = [order for order in ORDERS if readings[order].null_count() == fewest]
+    if orders[:2] != ["dmy", "mdy"]:
+        return orders[:1], None
+    if cells.str.contains(r"^\d+\.").all():  # where dates have dots, the day comes first
+        return ["dmy"], None
+    differing = cells.filter(readings["dmy"] != readings["mdy"])
+    return orders[:2], differing[0] if len(differing) else None
+
+
+def read_dates(text: pl.Series, order: str) -> pl.Series:
+    """Datetimes, with null for a cell that is no date. Cells may differ in their spelling."""
+    for iso in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
+        if (
+            text.head(20).str.to_datetime(iso, strict=False).null_count()
+            > text.head(20).null_count()
+        ):
+            continue
+        dates = text.str.to_datetime(iso, time_unit="us", strict=False)
+        if dates.null_count() == text.null_count() and (dates.dt.year() >= 1000).all():
+            return dates
+    distinct = text.unique().drop_nulls()
+    cells, dates = _tidy(distinct), pl.Series([None] * len(distinct), dtype=pl.Datetime("us"))
+    for form in _FORMS:
+        if dates.null_count() and cells.str.contains(form).any():
+            dates = dates.fill_null(_read_form(cells, form, order))
+    return text.replace_strict(distinct, dates, default=None, return_dtype=pl.Datetime("us"))
+
+
+def read_clocks(text: pl.Series) -> pl.Series:
+    parts = _tidy(text).str.extract_groups(_TIME_OF_DAY).struct.unnest()
+    moment = pl.datetime(2000, 1, 1) + _since_midnight()
+    return parts.select(pl.when(pl.col("h").is_not_null()).then(moment.dt.time())).to_series()
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().str.replace_all(r"\s+", " ")
+
+
+def _read_form(cells: pl.Series, form: str, order: str) -> pl.Series:
+    parts = cells.str.extract_groups(form).struct.unnest()
+    if form == _EITHER_ORDER:
+        parts = parts.rename(dict(zip("aby", order, strict=True)))
+    day = pl.col("d").fill_null("1") if "d" in parts.columns else pl.lit("1")
+    year = pl.col("y").cast(pl.Int32, strict=False)
+    year = year + pl.when(year < 50).then(2000).when(year < 100).then(1900).otherwise(0)
+    iso = pl.concat_str(year, pl.col("m").replace(_MONTHS | _QUARTERS), day, separator="-")
+    date = iso.str.to_date("%Y-%m-%d", strict=False).cast(pl.Datetime("us"))
+    return parts.select(date + _since_midnight()).to_series()
+
+
+def _since_midnight() -> pl.Expr:
+    """Zero where no time is written, and null where it is an impossible one."""
+    hour, minute, second = (
+        pl.col(part).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
+        for part in ("h", "min", "s")
+    )
+    is_possible = (hour * 60 + minute <= 24 * 60) & (minute < 60) & (second < 61)
+    afternoon = 12 * (pl.col("half") == "p")
+    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + afternoon)
+    microseconds = (((hour * 60 + minute) * 60 + second) * 1e6).round().cast(pl.Int64)
+    return pl.when(is_possible).then(microseconds).cast(pl.Duration("us"))

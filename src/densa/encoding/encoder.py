@@ -1,0 +1,230 @@
+"""Turn the columns of a table into the numbers and codes that a network takes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from densa.encoding import calendar
+from densa.encoding.columns import Column
+from densa.encoding.inputs import CodeInput, NumberInput, Scaling, learn_levels, learn_values
+from densa.encoding.kinds import read_as
+from densa.encoding.names import match_columns, positional_names
+from densa.encoding.tables import Choices, check_usable, decide_columns
+from densa.encoding.values import Context, infinite_value
+from densa.encoding.wording import counted, listed, warn
+from densa.errors import DensaError
+
+LARGEST_INPUT = 1e6
+_CELLS_AT_A_TIME = 1 << 19
+
+
+class Encoded(NamedTuple):
+    """A network's input is `numbers` followed by the one-hot form of `codes`."""
+
+    numbers: np.ndarray  # (rows, Encoder.numbers) float32
+    codes: np.ndarray  # (rows, groups) int32, each below Encoder.indicators, or -1 for none
+
+
+@dataclass(frozen=True)
+class Encoder:
+    columns: tuple[Column, ...]  # all of the training table's, features or not
+    number_inputs: tuple[NumberInput, ...]
+    code_inputs: tuple[CodeInput, ...]
+
+    @property
+    def numbers(self) -> int:
+        return len(self.number_inputs)
+
+    @property
+    def indicators(self) -> int:
+        return sum(group.size for group in self.code_inputs)
+
+    @property
+    def input_names(self) -> list[str]:
+        indicators = [name for group in self.code_inputs for name in group.names]
+        return [number.name for number in self.number_inputs] + indicators
+
+    @property
+    def input_columns(self) -> list[str]:
+        indicators = [group.column for group in self.code_inputs for _ in range(group.size)]
+        return [number.column for number in self.number_inputs] + indicators
+
+    @cached_property
+    def centers(self) -> np.ndarray:
+        return np.array([number.center for number in self.number_inputs], dtype=np.float64)
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        return np.array([number.spread for number in self.number_inputs], dtype=np.float64)
+
+    def encode(self, frame: pl.DataFrame) -> Encoded:
+        features = _features(frame, self.columns)
+        numbers = np.empty((frame.height, self.numbers), dtype=np.float32)
+        for start, values in self._unscaled(features, frame.height):
+            with np.errstate(over="ignore"):
+                values -= self.centers[:, None]
+                values /= self.spreads[:, None]
+            np.clip(values, -LARGEST_INPUT, LARGEST_INPUT, out=values)
+            values[np.isnan(values)] = 0
+            numbers[start : start + values.shape[1]] = values.T
+        codes = np.empty((frame.height, len(self.code_inputs)), dtype=np.int32)
+        offset = 0
+        for position, group in enumerate(self.code_inputs):
+            cells = features[group.column]
+            if group.part == "level":
+                lit = group.of_cells(cells, self._by_name[group.column])[0]
+            else:
+                lit = group.of_values(_as_array(cells))
+            codes[:, position] = np.where(lit < 0, -1, lit + offset)
+            offset += group.size
+        return Encoded(numbers, codes)
+
+    def warn_of_novelty(self, frame: pl.DataFrame) -> None:
+        """Say where the rows are unlike any that the model was trained on."""
+        features = _features(frame, self.columns, quietly=True)
+        unseen = []
+        for group in self.code_inputs:
+            if group.part == "level":
+                counts = group.of_cells(features[group.column], self._by_name[group.column])[1]
+                if counts:
+                    rows = counted(sum(counts.values()), "row")
+                    unseen.append(f'"{group.column}" in {rows} ({listed(list(counts), 3)})')
+        if unseen:
+            warn(f"unseen categories, which training never had: {_first_few(unseen)}.")
+        far = [
+            f'"{number.column}" in {counted(count, "row")}'
+            + (f" (trained on {number.low:g} to {number.high:g})" if number.part == "value" else "")
+            for number, count in zip(self.number_inputs, self._count_far(features), strict=True)
+            if count
+        ]
+        if far:
+            warn(f"values far outside the training range: {_first_few(far)}.")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "columns": [column.to_dict() for column in self.columns],
+            "numbers": [asdict(number) for number in self.number_inputs],
+            "codes": [
+                {"column": group.column, "part": group.part, "has_missing": group.has_missing}
+                | {"levels": list(group.levels), "rare": list(group.rare)}
+                for group in self.code_inputs
+            ],
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Encoder":
+        groups = [
+            CodeInput(
+                g["column"], g["part"], tuple(g["levels"]), tuple(g["rare"]), g["has_missing"]
+            )
+            for g in stored["codes"]
+        ]
+        return cls(
+            tuple(map(Column.from_dict, stored["columns"])),
+            tuple(NumberInput(**number) for number in stored["numbers"]),
+            tuple(groups),
+        )
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    def _unscaled(
+        self, features: dict[str, pl.Series], rows: int
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """The first row and the (inputs, rows) float64 values of one stretch after another."""
+        step = max(2048, _CELLS_AT_A_TIME // max(1, self.numbers))
+        for start in range(0, rows, step):
+            values = np.empty((self.numbers, min(step, rows - start)))
+            for position, number in enumerate(self.number_inputs):
+                cells = features[number.column]
+                values[position] = _as_array(cells if rows <= step else cells.slice(start, step))
+                if number.part != "value":
+                    values[position] = calendar.NUMBER_PARTS[number.part](values[position])
+            if np.isinf(values).any():
+                position, row = np.argwhere(np.isinf(values))[0]
+                raise infinite_value(self.number_inputs[position].column, f"row {start + row + 1}")
+            yield start, values
+
+    def _count_far(self, features: dict[str, pl.Series]) -> list[int]:
+        """Far is more than the width of the training range beyond either end of it."""
+        low = np.array([[number.low] for number in self.number_inputs]).reshape(-1, 1)
+        high = np.array([[number.high] for number in self.number_inputs]).reshape(-1, 1)
+        counts = np.zeros(self.numbers, dtype=int)
+        with np.errstate(over="ignore"):
+            width = np.where(high > low, high - low, 1)
+            for _, values in self._unscaled(features, len(next(iter(features.values())))):
+                counts += ((values < low - width) | (values > high + width)).sum(axis=1)
+        return counts.tolist()
+
+
+def learn_encoder(
+    frame: pl.DataFrame, *, scaling: Scaling, columns: Sequence[Column] | None = None
+) -> Encoder:
+    """Learn from these rows alone. Without `columns`, their kinds are decided here too."""
+    if frame.is_empty():
+        raise DensaError(f"there is nothing to learn from in a table of shape {frame.shape}.")
+    if columns is None:
+        frame, columns = describe_frame(frame)
+    check_usable(columns, "the table")
+    features = _features(frame, columns)
+    numbers: list[NumberInput] = []
+    codes: list[CodeInput] = []
+    for column in columns:
+        if column.is_feature and column.kind == "category":
+            codes.append(learn_levels(features[column.name], column))
+        elif column.is_feature:
+            values = _as_array(features[column.name])
+            for row in np.flatnonzero(np.isinf(values))[:1]:
+                raise infinite_value(column.name, f"row {row + 1}")
+            more_numbers, more_codes = learn_values(values, column, scaling)
+            numbers += more_numbers
+            codes += more_codes
+    return Encoder(tuple(columns), tuple(numbers), tuple(group for group in codes if group.size))
+
+
+def describe_frame(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Column]]:
+    """Decide the kinds of a Python user's columns, and type them."""
+    cells = frame.to_dict()
+    is_array = frame.columns == positional_names(frame.width)
+    choices = Choices(
+        # Whoever builds an array of numbers has chosen the features already.
+        keep={name for name in cells if is_array and cells[name].dtype.is_numeric()},
+        declared={name for name in cells if cells[name].dtype in (pl.Categorical, pl.Enum)},
+        unnamed=set(cells) if is_array else (),
+    )
+    return decide_columns(cells, choices, Context())
+
+
+def _features(
+    frame: pl.DataFrame, columns: Sequence[Column], quietly: bool = False
+) -> dict[str, pl.Series]:
+    """Each feature's cells, with numbers and dates read from text where they come as that."""
+    positions = match_columns(frame.columns, columns, "the table")
+    given = frame.get_columns()
+    context = Context(is_quiet=quietly)
+    features = {}
+    for column in columns:
+        if column.is_feature:
+            cells = given[positions[column.name]]
+            is_ready = column.kind == "category" or (
+                column.kind == "number" and cells.dtype.is_numeric() and not column.missing_codes
+            )
+            features[column.name] = cells if is_ready else read_as(cells, column, context)
+    return features
+
+
+def _as_array(cells: pl.Series) -> np.ndarray:
+    dtype = cells.dtype
+    if dtype.is_temporal():
+        return calendar.as_days(cells)
+    return (cells if dtype == pl.Float64 else cells.cast(pl.Float64)).to_numpy()
+
+
+def _first_few(items: list[str]) -> str:
+    more = f"; and {counted(len(items) - 5, 'more column')}" if len(items) > 5 else ""
+    return "; ".join(items[:5]) + more

@@ -1,0 +1,129 @@
+"""Whatever table a Python user passes, as a Polars frame."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime, time
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from densa.encoding.names import positional_names, unique_names
+from densa.errors import DensaError
+from densa.limits import MAX_COLUMNS
+
+
+def as_frame(table: Any) -> pl.DataFrame:
+    """A data frame, a 2-D array, a list of rows or a dict of columns.
+
+    Columns with no names are called column_1, column_2 and so on, and match by position.
+    """
+    if isinstance(table, pl.LazyFrame):
+        table = table.collect()
+    if isinstance(table, pl.DataFrame):
+        _check_width(table.width)
+        return table
+    if isinstance(table, Mapping):
+        return _from_columns(list(table), [_from_list(list(cells)) for cells in table.values()])
+    if isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
+        names = dict.fromkeys(name for row in table for name in row)
+        return as_frame({name: [row.get(name) for row in table] for name in names})
+    if hasattr(table, "iloc") and hasattr(table, "columns"):
+        _check_width(len(table.columns))
+        return _from_columns(list(table.columns), [_from_pandas(c) for _, c in table.items()])
+    if hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns"):
+        return as_frame(pl.DataFrame(table))
+    if hasattr(table, "toarray"):
+        raise DensaError("sparse input is not supported here. Pass X.toarray().")
+    return _from_rows(table)
+
+
+def _from_rows(table: Any) -> pl.DataFrame:
+    # As objects, or NumPy would turn the numbers of a mixed list into text.
+    array = np.array(table, dtype=object) if isinstance(table, list | tuple) else np.asarray(table)
+    if array.dtype.names and array.ndim == 1:
+        return _from_columns(array.dtype.names, [_from_array(array[n]) for n in array.dtype.names])
+    if array.ndim != 2:
+        raise DensaError(
+            f"expected a table of rows of equal length, but got {array.ndim}-D data. Reshape your "
+            "data with reshape(-1, 1) for one column, or reshape(1, -1) for one row."
+        )
+    _check_width(array.shape[1])
+    return _from_columns(range(array.shape[1]), [_from_array(cells) for cells in array.T])
+
+
+def _from_columns(labels: Sequence[Any], columns: list[pl.Series]) -> pl.DataFrame:
+    if len({len(cells) for cells in columns}) > 1:
+        raise DensaError("the columns differ in length.")
+    if list(labels) == list(range(len(labels))):
+        names = positional_names(len(labels))
+    else:
+        names = unique_names([str(label) for label in labels])
+    return pl.DataFrame(dict(zip(names, columns, strict=True)))
+
+
+def _from_pandas(cells: Any) -> pl.Series:
+    """Through NumPy, because Polars' own conversion needs pyarrow."""
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
+        return _from_array(cells.to_numpy())
+    if getattr(cells.dtype, "tz", None) is not None:
+        return _from_array(cells.dt.tz_localize(None).to_numpy())
+    values = cells.to_numpy(dtype=object, copy=True)
+    values[cells.isna().to_numpy()] = None
+    series = _from_list(values.tolist())
+    if cells.dtype.name == "category":
+        return pl.Series(list(map(_text, series)), dtype=pl.Categorical)
+    return series
+
+
+def _from_array(cells: np.ndarray) -> pl.Series:
+    kind = cells.dtype.kind
+    if kind == "c":
+        raise DensaError("Complex data not supported. Pass the real and imaginary parts apart.")
+    if kind in "mM":
+        return pl.Series(cells.astype(f"{kind}8[us]"))
+    if kind == "f" and cells.dtype != np.float32:
+        return pl.Series(np.ascontiguousarray(cells, dtype=np.float64))
+    if kind in "biuf":
+        return pl.Series(np.ascontiguousarray(cells, dtype=cells.dtype.newbyteorder("=")))
+    return _from_list(cells.tolist())
+
+
+def _from_list(values: list[Any]) -> pl.Series:
+    types = set(map(type, values)) - {type(None)}
+    if types <= {str}:
+        return pl.Series(values, dtype=pl.String)
+    values = [None if _is_missing(value) else value for value in values]
+    types = set(map(type, values)) - {type(None)}
+    if types and types <= {bool, np.bool_}:
+        return pl.Series([None if v is None else bool(v) for v in values], dtype=pl.Boolean)
+    if all(issubclass(found, numbers.Integral) for found in types):
+        if all(value is None or abs(value) < 2**63 for value in values):
+            return pl.Series([None if v is None else int(v) for v in values], dtype=pl.Int64)
+    elif all(issubclass(found, numbers.Real) for found in types):
+        return pl.Series([None if v is None else float(v) for v in values], dtype=pl.Float64)
+    if types in ({date}, {time}):
+        return pl.Series(values)
+    # A mixture is read as a file's cells would be.
+    return pl.Series(list(map(_text, values)), dtype=pl.String)
+
+
+def _is_missing(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _text(value: Any) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=None).isoformat(" ")
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise DensaError(f"the table has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")

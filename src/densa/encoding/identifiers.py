@@ -1,0 +1,84 @@
+"""Tell a column that names its rows, or codes a group, from one that measures something."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from densa.encoding.columns import Kind
+from densa.encoding.names import name_words
+
+_ID_WORDS = {"id", "ids", "uuid", "guid", "identifier", "pid", "uid", "rowid", "isbn", "ssn"}
+_ID_ENDING = re.compile(
+    r"(?:customer|cust|user|client|patient|order|product|item|passenger|employee|emp|student|loan"
+    r"|account|record|case|sample|subject|transaction|member|session|object|store)id"
+)
+_INDEX_NAME = re.compile(
+    r"unnamed: ?\d+|__index_level_\d+__|index|idx|row[ ._]?(?:names?|number|num|no)?|#|no\.?|nr\.?"
+    r"|(?:s|sl|sr|serial)[ ._]*no\.?|\.\.\.1"
+)
+_SERIAL_WORDS = {"no", "nr", "num", "number", "code", "key", "serial", "ref", "phone", "account"}
+_POSTAL_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "fips"}
+_MEASURE_WORDS = {"x", "t", "n", "time", "age", "size", "level", "dose", "count", "experience"} | {
+    unit + plural
+    for unit in ("second", "minute", "hour", "day", "week", "month", "year")
+    for plural in ("", "s")
+}
+
+
+class Place(NamedTuple):
+    """Where a column stands in its table."""
+
+    name: str  # "" if it has none
+    is_first: bool
+    has_header: bool
+
+
+def kind_of_whole_numbers(place: Place, values: np.ndarray, is_padded: bool) -> Kind:
+    """`values` has no gaps. `is_padded` says that some were written with leading zeros."""
+    words = name_words(place.name)
+    is_index = _is_index(place)
+    is_serial = bool(words) and words[-1] in _SERIAL_WORDS
+    is_long = values.min() >= 1e14
+    if _POSTAL_WORDS & set(words):
+        return "category"
+    if not (place.is_first or is_padded or is_index or is_serial or is_long or _says_id(words)):
+        return "number"
+    count, distinct = len(values), len(np.unique(values))
+    if _says_id(words) or is_padded:
+        is_many = distinct >= 0.9 * count or (_says_id(words) and distinct > max(50, count / 5))
+        return "identifier" if is_many else "category"
+    if is_index and distinct == count:
+        return "identifier"
+    if count < 10 or distinct < 0.9 * count or _MEASURE_WORDS & set(words):
+        return "number"
+    counts_rows = distinct == count and values.max() - values.min() < 1.1 * count
+    if counts_rows and (is_serial or values.min() in (0, 1)):
+        return "identifier"
+    is_large = np.median(values) >= (1e4 if is_serial else 1e5)
+    return "identifier" if is_long or (is_large and (is_serial or not place.name)) else "number"
+
+
+def kind_of_words(place: Place, sample: list[str], distinct: int, count: int) -> Kind:
+    words = name_words(place.name)
+    if _says_id(words) and (distinct >= 0.9 * count or distinct > max(50, count / 5)):
+        return "identifier"
+    if _is_index(place) and distinct == count:
+        return "identifier"
+    is_prose = sum(len(cell.split()) for cell in sample) > 3.5 * len(sample)
+    if is_prose and "name" not in words and distinct > max(10, count / 2):
+        return "text"
+    return "identifier" if count >= 10 and distinct >= 0.9 * count else "category"
+
+
+def _says_id(words: list[str]) -> bool:
+    if not words:
+        return False
+    return bool({words[0], words[-1]} & _ID_WORDS or _ID_ENDING.fullmatch(words[-1]))
+
+
+def _is_index(place: Place) -> bool:
+    """As pandas and R write one."""
+    if not place.name:
+        return place.is_first and place.has_header
+    return _INDEX_NAME.fullmatch(place.name.lower()) is not None

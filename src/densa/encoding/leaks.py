@@ -1,0 +1,74 @@
+"""Warn of columns that give the target away, as those filled in after the fact do."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from densa.encoding.cells import factorize
+from densa.encoding.columns import Column
+from densa.encoding.wording import listed, warn
+
+_ROWS = 4000
+_COLUMNS_IN_A_SUM = 200
+
+
+def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool) -> None:
+    target = next(column.name for column in columns if column.is_target)
+    if frame.height < 30:
+        return
+    # Shuffled, so that rows with equal values are not neighbours for some other reason.
+    sample = frame[np.random.default_rng(0).permutation(frame.height)[:_ROWS]]
+    labels = sample.get_column(target)
+    truth = factorize(labels)[1] if classify else labels.cast(pl.Float64).to_numpy()
+    features = [column for column in columns if column.is_feature]
+    names = [c.name for c in features if _foretells(sample.get_column(c.name), c, truth, classify)]
+    how = "alone gives" if len(names) == 1 else "each give"
+    if not names and not classify:
+        names = _terms_of_sum(sample, [c.name for c in features if c.kind == "number"], truth)
+        how = "gives" if len(names) == 1 else "together give"
+    if names:
+        warn(
+            f'{listed(names)} {how} away the target "{target}", so the scores may flatter. '
+            "Use --drop on any column that will not be known when you predict."
+        )
+
+
+def _foretells(cells: pl.Series, column: Column, truth: np.ndarray, classify: bool) -> bool:
+    """Whether rows that are neighbours in this column all but always agree on the target."""
+    is_category = column.kind == "category"
+    values = factorize(cells)[1] if is_category else cells.to_physical().to_numpy()
+    order = np.argsort(values, kind="stable")
+    before, after = truth[order[:-1]], truth[order[1:]]
+    if is_category:
+        same_level = np.diff(values[order]) == 0
+        if same_level.mean() < 0.5:
+            return False
+        before, after = before[same_level], after[same_level]
+    if not classify:
+        return bool(np.mean((after - before) ** 2) < 0.002 * np.var(truth))
+    shares = np.bincount(truth) / len(truth)
+    by_chance = len(before) * (1 - shares @ shares)
+    unavoidable = 0 if is_category else len(shares) - 1
+    disagreeing = np.count_nonzero(before != after) - unavoidable
+    return bool(by_chance >= max(10, 3 * unavoidable) and disagreeing <= 0.02 * by_chance)
+
+
+def _terms_of_sum(sample: pl.DataFrame, names: list[str], truth: np.ndarray) -> list[str]:
+    """The few columns of which the target is an exact weighted sum, if there are such."""
+    names = names[: min(_COLUMNS_IN_A_SUM, len(truth) // 3)]
+    if not names:
+        return []
+    table = np.column_stack([sample.get_column(name).cast(pl.Float64) for name in names] + [truth])
+    whole = np.isnan(table).mean(axis=0) < 0.1
+    table = table[:, whole]
+    table = table[~np.isnan(table).any(axis=1)]
+    if len(table) < 2 * table.shape[1] + 10:
+        return []
+    with np.errstate(all="ignore"):
+        table = np.nan_to_num((table - table.mean(axis=0)) / table.std(axis=0), posinf=0, neginf=0)
+    weights = np.linalg.lstsq(table[:, :-1], table[:, -1], rcond=1e-8)[0]
+    if np.mean((table[:, :-1] @ weights - table[:, -1]) ** 2) > 1e-6:
+        return []
+    terms = np.array(names)[whole[:-1]][np.abs(weights) > 1e-3].tolist()
+    return terms if len(terms) <= 8 else []

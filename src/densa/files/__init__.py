@@ -1,0 +1,1 @@
+"""Finding and reading the table in a file, and writing files safely."""

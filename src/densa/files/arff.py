@@ -1,0 +1,187 @@
+"""Weka's ARFF, dense and sparse. A nominal attribute becomes an Enum, in the declared order."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from densa.errors import DensaError
+from densa.files.raw import Block, RawTable, Remarks, check_width, text_schema
+from densa.files.source import Source, passages
+
+_CELLS_IN_A_BLOCK = 1 << 20
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_TOKEN = re.compile(rf"""{_QUOTED}|%.*|[{{}},]|[^\s,{{}}%]+""")
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_JAVA_DATE = {
+    "yyyy": "%Y",
+    "yy": "%y",
+    "MMMM": "%B",
+    "MMM": "%b",
+    "MM": "%m",
+    "M": "%m",
+    "dd": "%d",
+    "d": "%d",
+    "EEE": "%a",
+    "HH": "%H",
+    "H": "%H",
+    "hh": "%I",
+    "h": "%I",
+    "mm": "%M",
+    "ss": "%S",
+    "SSS": "%3f",
+    "a": "%p",
+}
+
+
+class Attribute(NamedTuple):
+    name: str
+    type: str  # numeric, nominal, string or date
+    levels: tuple[str, ...] = ()
+    date_format: str | None = None
+
+    @property
+    def zero(self) -> str | None:
+        """What a sparse row means by leaving this attribute out."""
+        return "0" if self.type == "numeric" else next(iter(self.levels), None)
+
+
+def open_arff(source: Source, encoding: str) -> RawTable:
+    attributes = _read_header(source.name, _statements(source, encoding))
+    remarks = Remarks()
+
+    def blocks(plain: Collection[int]) -> Iterator[Block]:
+        statements = _statements(source, encoding)
+        _read_header(source.name, statements)
+        zeros = [attribute.zero for attribute in attributes]
+        rows, lines = [], []
+        for line, tokens in statements:
+            if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
+                remarks.skipped["the weights of rows"].add(line)
+                tokens = tokens[:-3]
+            rows.append(_read_row(f"line {line} of {source.name}", tokens, zeros))
+            lines.append(line)
+            if len(rows) >= max(100, _CELLS_IN_A_BLOCK // len(attributes)):
+                yield _typed_block(source.name, rows, lines, attributes)
+                rows, lines = [], []
+        yield _typed_block(source.name, rows, lines, attributes)
+
+    return RawTable(source.name, [a.name for a in attributes], blocks, remarks, separator=",")
+
+
+def _statements(source: Source, encoding: str) -> Iterator[tuple[int, list[str]]]:
+    """The tokens of each line that holds more than a comment."""
+    line = 0
+    for passage in passages(source, encoding, 1 << 20):
+        for text in passage.text.split("\n")[:-1]:
+            line += 1
+            tokens = _TOKEN.findall(text)
+            if tokens and tokens[-1].startswith("%"):
+                tokens.pop()
+            if tokens:
+                yield line, tokens
+
+
+def _read_header(name: str, statements: Iterator[tuple[int, list[str]]]) -> list[Attribute]:
+    attributes: list[Attribute] = []
+    for line, (keyword, *rest) in statements:
+        if keyword.lower() == "@data" and attributes:
+            return attributes
+        if keyword.lower() == "@attribute":
+            attributes.append(_read_attribute(f"line {line} of {name}", rest))
+            check_width(name, len(attributes))
+    raise DensaError(f"{name} needs @attribute lines and then @data, as an ARFF file.")
+
+
+def _read_attribute(place: str, tokens: list[str]) -> Attribute:
+    name, declared, *rest = [*tokens, "", ""]
+    name, declared = _unquote(name), declared.lower()
+    if declared == "{" and "}" in rest:
+        levels = _values(rest[: rest.index("}")])
+        return Attribute(name, "nominal", tuple(dict.fromkeys(map(_unquote, filter(None, levels)))))
+    if declared.startswith(("numeric", "real", "integer")):
+        return Attribute(name, "numeric")
+    if declared == "string":
+        return Attribute(name, "string")
+    if declared == "date":
+        java = _unquote(" ".join(rest).strip()) or "yyyy-MM-dd'T'HH:mm:ss"
+        parts = re.finditer(r"'[^']*'|([A-Za-z])\1*|.", java)
+        pattern = "".join(_JAVA_DATE.get(part[0], part[0].strip("'")) for part in parts)
+        return Attribute(name, "date", date_format=pattern)
+    raise DensaError(f"{place}: an attribute must be numeric, string, date or a {{list}}.")
+
+
+def _values(tokens: list[str]) -> list[str]:
+    """Commas separate values, where there are any; otherwise spaces do."""
+    if "," not in tokens:
+        return tokens
+    values = [""]
+    for token in tokens:
+        if token == ",":
+            values.append("")
+        else:
+            values[-1] = f"{values[-1]} {token}" if values[-1] else token
+    return values if values[-1] else values[:-1]
+
+
+def _read_row(place: str, tokens: list[str], zeros: list[str | None]) -> list[str | None]:
+    if tokens[0] != "{":
+        values = _values(tokens)
+        if len(values) != len(zeros):
+            raise DensaError(f"{place} has {len(values)} values, not {len(zeros)}. Mend the line.")
+        return list(map(_cell, values))
+    row = zeros.copy()
+    pairs = [token for token in tokens if token not in ("{", ",", "}")]
+    indices = pairs[::2]
+    if len(pairs) % 2 or not all(i.isdecimal() and int(i) < len(row) for i in indices):
+        raise DensaError(f"{place} needs pairs of an index below {len(row)} and a value.")
+    for index, value in zip(indices, pairs[1::2], strict=True):
+        row[int(index)] = _cell(value)
+    return row
+
+
+def _cell(token: str) -> str | None:
+    return None if token in ("?", "") else _unquote(token)
+
+
+def _unquote(token: str) -> str:
+    if len(token) < 2 or token[0] not in "'\"" or token[-1] != token[0]:
+        return token
+    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), token[1:-1])
+
+
+def _typed_block(
+    name: str, rows: list[list[str | None]], lines: list[int], attributes: list[Attribute]
+) -> Block:
+    text = pl.DataFrame(rows, schema=text_schema(len(attributes)), orient="row")
+    columns = []
+    for cells, attribute in zip(text, attributes, strict=True):
+        typed = _typed(cells, attribute)
+        if typed.null_count() > cells.null_count():
+            at = (typed.is_null() & cells.is_not_null()).arg_true()[0]
+            raise DensaError(
+                f'line {lines[at]} of {name}: "{cells[at]}" is not what the header declares for '
+                f'the {attribute.type} attribute "{attribute.name}". Mend one or the other.'
+            )
+        columns.append(typed)
+    return Block(pl.DataFrame(columns), np.array(lines, dtype=np.int64))
+
+
+def _typed(cells: pl.Series, attribute: Attribute) -> pl.Series:
+    if attribute.type == "numeric":
+        return cells.cast(pl.Float64, strict=False)
+    if attribute.type == "nominal":
+        return cells.cast(pl.Enum(attribute.levels), strict=False)
+    if attribute.date_format is None:
+        return cells
+    # Polars wants a whole date, so what the pattern lacks is supplied.
+    pattern, suffix = attribute.date_format, ""
+    for fields, filler in ((("%Y", "%y"), "1970"), (("%m", "%b", "%B"), "01"), (("%d",), "01")):
+        if not any(field in pattern for field in fields):
+            pattern, suffix = f"{pattern} {fields[0]}", f"{suffix} {filler}"
+    try:
+        return (cells + suffix).str.to_datetime(pattern, time_unit="us", strict=False)
+    except pl.exceptions.PolarsError:
+        return cells  # the usual spellings of dates are still read from text

@@ -1,0 +1,136 @@
+"""How the lines of a text file split into cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from densa.errors import DensaError
+from densa.files.cells import is_value
+from densa.files.raw import FileOptions, check_width
+
+SEPARATORS = "\t;|,"  # of two that fit equally well, the one less likely inside a cell wins
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+
+
+class UnclosedQuote(Exception):
+    """The quote that opens in the record at `line` does not close where a cell ends."""
+
+    def __init__(self, line: int, ran_out: bool) -> None:
+        self.line = line
+        self.ran_out = ran_out
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str  # " " stands for any run of spaces and tabs
+    quote: str = '"'
+    escape: str | None = None
+
+    def records(self, text: str, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
+        """Each record with the line that it begins on."""
+        lines = [line + "\n" for line in self.squeeze(text).split("\n")[:-1]]
+        # A record that reaches the added blank line was still inside its quotes.
+        reader = self._reader([*lines, "\n"], strict=False)
+        start = 0
+        try:
+            for record in reader:
+                if start == len(lines):
+                    return
+                if reader.line_num > len(lines):
+                    raise UnclosedQuote(first_line + start, ran_out=True)
+                if reader.line_num > start + 1:
+                    list(self._reader(lines[start : reader.line_num], strict=True))
+                yield first_line + start, record
+                start = reader.line_num
+        except csv.Error:
+            raise UnclosedQuote(first_line + start, ran_out=False) from None
+
+    def squeeze(self, text: str) -> str:
+        """Make each run of spaces one space, where spaces separate."""
+        if self.separator != " ":
+            return text
+        if self.quote in text:
+            return "\n".join(line.strip().replace("\t", " ") for line in text.split("\n"))
+        return "\n".join(" ".join(line.split()) for line in text.split("\n"))
+
+    def _reader(self, lines: list[str], strict: bool) -> "csv.Reader":  # type: ignore[name-defined]
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+    def opening(self, text: str, most: int) -> list[tuple[int, list[str]]]:
+        """The first records of a text that may stop in the middle of one."""
+        records = []
+        try:
+            for record in islice(self.records(text), most):
+                records.append(record)
+        except UnclosedQuote:
+            pass
+        return records
+
+
+def find_dialect(name: str, text: str, options: FileOptions) -> Dialect:
+    lines = text.split("\n", 200)[:200]
+    check_width(name, 1 + max(line.count(mark) for line in lines for mark in SEPARATORS))
+    telling = [line for line in lines if line.strip() and not line.startswith(("#", "%", "```"))]
+    sample = "\n".join(telling or lines) + "\n"
+    dialect = Dialect(",", _find_quote(sample), _find_escape(sample))
+    if options.separator is not None:
+        return replace(dialect, separator=_given_separator(options.separator))
+    if declared := _SEP_LINE.match(text):
+        return replace(dialect, separator=declared[1])
+    if options.expected and lines[0].strip(' "') in options.expected:
+        return replace(dialect, separator="\x1f")  # a lone column, whatever its cells hold
+    return replace(dialect, separator=_find_separator(sample, dialect))
+
+
+def _given_separator(given: str) -> str:
+    separator = _NAMED.get(given.lower(), given)
+    if len(separator) != 1 or not separator.isascii() or separator in "\"'\\\r\n":
+        raise DensaError(f'--separator takes one character, "tab" or "space", not "{given}".')
+    return separator
+
+
+def _find_separator(sample: str, dialect: Dialect) -> str:
+    fits = {mark: _fit(sample, replace(dialect, separator=mark)) for mark in SEPARATORS + " "}
+    best = max(SEPARATORS, key=fits.__getitem__)
+    # Spaces are in many cells, so they separate only where nothing else does.
+    marks_are_decimal = all(is_value(word) for word in sample.split() if best in word)
+    if fits[" "] >= 0.7 and fits[" "] > fits[best] and (fits[best] < 0.5 or marks_are_decimal):
+        return " " if best != "\t" or fits[best] < 0.5 else best
+    if best == "\t" and "\t\t" in sample and fits[best] < 0.9 and fits[" "] == 1:
+        return " "  # columns lined up with tabs
+    return best
+
+
+def _fit(sample: str, dialect: Dialect) -> float:
+    """Near 1 if every line splits, and into the same number of cells; 0 if none splits."""
+    records = [cells for _, cells in dialect.opening(sample, 200)]
+    counts = Counter(len(cells) for cells in records if len(cells) > 1)
+    if not counts:
+        return 0.0
+    agreeing = max(counts.values()) / len(records)
+    if dialect.separator == " ":
+        return agreeing
+    # Rows that omit their empty cells disagree, but all of them still split.
+    return 0.5 * agreeing + 0.5 * counts.total() / len(records)
+
+
+def _find_quote(sample: str) -> str:
+    single = re.findall(r"(?:^|[,;\t|] ?)'[^'\n]*'(?=[,;\t|]|$)", sample, re.MULTILINE)
+    mostly_quotes = 2 * len(single) >= 0.9 * sample.count("'")
+    return "'" if len(single) >= 2 and mostly_quotes and '"' not in sample else '"'
+
+
+def _find_escape(sample: str) -> str | None:
+    """Database exports write a quote inside a cell as \\" rather than as two."""
+    return "\\" if re.search(r'\\"[^,;\t|\n"]', sample) else None

@@ -1,0 +1,94 @@
+"""Tell the totals and notes under a table from its last rows."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from densa.files.cells import Row, filled_rows, holds_values, is_value, is_word
+from densa.files.raw import Block
+
+_TAIL_ROWS = 100
+_TOTAL = re.compile(
+    r"(?:(?:grand|overall|sub)[ -]?)?(?:totals?|sum|summe|gesamt\w*|insgesamt|totaal|totale|somme"
+    r"|suma|razem|итого|合計|合计)(?: result| général| general| \(.*\))?\s?:?",
+    re.IGNORECASE,
+)
+_STATISTIC = re.compile(
+    r"(?:average|avg|mean|median|min|max|minimum|maximum|count|sd|std|stdev|all|mittelwert)\.?:?",
+    re.IGNORECASE,
+)
+_PROSE = re.compile(r"[*©†#(\[`=_-]|[^\W\d][\w ]*:(?:\s|$)|(?:\S+\s+){2}\S")
+
+
+def find_footer(block: Block, lengths: np.ndarray, is_whole: bool) -> dict[int, str]:
+    """What each row of the footer is, by line. `lengths` counts each row's cells as written."""
+    lines = block.lines[-_TAIL_ROWS:].tolist()
+    rows = filled_rows(zip(lines, block.cells.tail(_TAIL_ROWS).rows(), strict=True))
+    ragged = {
+        line
+        for line, length in zip(lines, lengths[-_TAIL_ROWS:], strict=True)
+        if length != block.cells.width
+    }
+    footer = {}
+    while len(rows) > 1:
+        row, above = rows[-1], rows[:-1]
+        if _is_total(row, above) or (is_whole and _is_sum(row, block)):
+            footer[row.line] = "a row of totals"
+        elif _is_note(row, above, ragged):
+            footer[row.line] = "notes under the table"
+        else:
+            break
+        rows.pop()
+    return footer
+
+
+def _is_total(row: Row, above: list[Row]) -> bool:
+    label = row.filled[0]
+    position = row.cells.index(label)
+    column = [other.at(position) for other in above]
+    if label in column or len(above) < 2:
+        return False
+    if _TOTAL.fullmatch(label):
+        return True
+    # "Average" and "All" are also ordinary categories.
+    stands_out = holds_values(above, position) or len(set(column)) == len(column) >= 10
+    lone_word = sum(map(is_word, row.cells)) == 1
+    return lone_word and stands_out and _STATISTIC.fullmatch(label) is not None
+
+
+def _is_sum(row: Row, block: Block) -> bool:
+    """A row with no label in which the numbers are the sums of their columns."""
+    count = int(np.searchsorted(block.lines, row.line))
+    if count < 5 or any(map(is_word, row.cells)):
+        return False
+    sums = []
+    for position in [i for i, cell in enumerate(row.cells) if is_value(cell)][:20]:
+        text = block.cells.to_series(position).head(count + 1).str.replace(",", ".", literal=True)
+        numbers = text.cast(pl.Float64, strict=False).fill_null(0).to_numpy()
+        if np.isfinite(numbers).all() and np.count_nonzero(numbers[:-1]) >= 5 and numbers[-1]:
+            sums.append(abs(numbers[:-1].sum() - numbers[-1]) <= 1e-4 * abs(numbers[-1]))
+    return sum(sums) > len(sums) / 2 and (sum(sums) > 1 or len(row.filled) == 1)
+
+
+def _is_note(row: Row, above: list[Row], ragged: set[int]) -> bool:
+    first = row.filled[0]
+    position = row.cells.index(first)
+    usual = sorted(len(other.filled) for other in above)[len(above) * 3 // 4]
+    data = [other for other in above if len(other.filled) >= usual]
+    is_sparse = len(row.filled) <= usual / 2
+    if not is_word(first) and not re.fullmatch(r"[-=_*`]{3,}", first):
+        return False
+    if any(other.at(position) == first for other in data):
+        return False
+    column_is_prose = sum(bool(_PROSE.match(other.at(position))) for other in data) > len(data) / 4
+    if _PROSE.match(first) and not column_is_prose:
+        is_label = first.endswith(":") or first.lower().startswith(("source:", "note:", "notes:"))
+        if is_sparse or is_label or (row.line in ragged and not any(map(is_value, row.cells[2:]))):
+            return True
+    if not is_sparse or sum(map(is_value, row.cells)) > 1:
+        return False
+    # Anything sparse is a note when a blank row parts it from the last full row.
+    set_apart = any(other.after_gap for other in [*above, row] if other.line > data[-1].line)
+    is_alone = len(row.filled) == 1
+    return set_apart or (is_alone and (row.line in ragged or holds_values(data, position)))

@@ -1,0 +1,78 @@
+"""Open the table in a file, whatever its format. The content decides, not the extension."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from densa.errors import DensaError
+from densa.files.arff import open_arff
+from densa.files.delimited import open_delimited
+from densa.files.raw import FileOptions, RawTable, check_width, whole_table
+from densa.files.samples import open_sample
+from densa.files.source import Source, find_source, name_encoding, not_text, passages
+from densa.files.workbook import open_workbook
+
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_ARFF = re.compile(r"(?:\s*+%.*+)*+\s*@(?:relation|attribute)\s", re.IGNORECASE)
+_OTHER_FORMAT = re.compile(r'\s*(?:<[?!]|<html|<table|%PDF|\[\s*\{|\{\s*")', re.IGNORECASE)
+
+
+def open_table(source: str | Path, options: FileOptions) -> RawTable:
+    """`source` is a path, "-" for standard input, or "sample:NAME"."""
+    if isinstance(source, str) and source.startswith("sample:"):
+        return open_sample(source)
+    found = find_source(source)
+    with found.open() as stream:
+        mark = stream.read(5)
+    if mark.startswith(_WORKBOOK_MARKS):
+        return open_workbook(found, options)
+    if options.sheet is not None:
+        raise DensaError(f"{found.name} is not a workbook, so it has no sheets. Leave out --sheet.")
+    if mark == b"PAR1\x15":
+        return _open_parquet(found)
+    return _open_text(found, options)
+
+
+@contextmanager
+def reading_errors(source: str | Path) -> Iterator[None]:
+    """Blocks are read on demand, so this goes around all the use of a table."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DensaError(f"cannot read {source}: {reason}.") from None
+
+
+def _open_text(source: Source, options: FileOptions) -> RawTable:
+    encoding = name_encoding(source, options.encoding)
+    head = next(passages(source, encoding, 1 << 18))
+    if not head.text.strip():
+        raise DensaError(f"{source.name} is empty.")
+    start = head.text[:4096]
+    if len(_CONTROL.findall(start)) > max(2, len(start) // 50):
+        raise not_text(source.name)
+    if _OTHER_FORMAT.match(start):
+        raise DensaError(
+            f"{source.name} looks like JSON, HTML, XML or PDF, not a table. Save it as CSV or xlsx."
+        )
+    if _ARFF.match(head.text):
+        return open_arff(source, encoding)
+    table = open_delimited(source, encoding, head, options)
+    if encoding == "cp1252" and options.encoding is None:
+        table.remarks.said.insert(0, "read as Windows-1252 text; --encoding names another")
+    return table
+
+
+def _open_parquet(source: Source) -> RawTable:
+    try:
+        with source.open() as stream:
+            stored = stream.read()
+        check_width(source.name, len(pl.read_parquet_schema(stored)))
+        return whole_table(source.name, pl.read_parquet(stored))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise DensaError(f"{source.name} is a damaged or unfinished Parquet file.") from None

@@ -1,0 +1,1 @@
+"""The fitted thing, and the recipes that fit it."""
