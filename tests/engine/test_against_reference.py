@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from densa.engine.learner import Differentiator, Learner, Optimiser, Pace, Tally
 from densa.engine.rows import Rows
 from densa.network.activations import HIDDEN_ACTIVATIONS
+from densa.network.embedding import CURVES, Embedding
 from densa.network.layers import Dense
 from densa.network.losses import LOSSES
 from densa.network.network import arrays_of, network_of
@@ -33,11 +34,20 @@ variants = pytest.mark.parametrize(("dtype", "lanes"), VARIANTS)
 HEADS = [(output, loss) for output, losses in LOSSES.items() for loss in losses]
 
 
+def random_embedding(rng, columns, inputs):
+    ramps, waves = rng.integers(1, 10, 2)
+    shapes = [(ramps,), (ramps,), (waves,), (waves,), (ramps + waves, CURVES), (1 + CURVES,)]
+    arrays = [rng.normal(size=(columns, *shape)) / 2 for shape in shapes]
+    return Embedding(*arrays, passed=inputs - columns)
+
+
 class Case:
     """A random network and table: `X` for the reference, and the same as `rows` for the engine."""
 
-    def __init__(self, sizes, count, activation, head, sparse=None, weighted=False, seed=0):
-        self.description = sizes, count, activation, head, sparse, weighted, seed
+    def __init__(
+        self, sizes, count, activation, head, sparse=None, weighted=False, embed=False, seed=0
+    ):
+        self.description = sizes, count, activation, head, sparse, weighted, embed, seed
         rng = np.random.default_rng(seed)
         output, loss = head
         self.numbers = self.X = rng.normal(size=(count, sizes[0]))
@@ -50,13 +60,15 @@ class Case:
             self.X = self.X * (rng.random(self.X.shape) < 0.3)
             self.numbers = self.X[:, :0]
             self.sparse_part = {"sparse": scipy.sparse.csr_array(self.X)}
-        shapes = list(pairwise([self.X.shape[1], *sizes[1:]]))
+        columns = self.numbers.shape[1]
+        front = [random_embedding(rng, columns, self.X.shape[1])] if embed and columns else []
+        shapes = list(pairwise([front[0].fan_out if front else self.X.shape[1], *sizes[1:]]))
         names = [activation] * (len(shapes) - 1) + [output]
         layers = [
             Dense(rng.normal(size=(a, b)) / (2 * a**0.5), rng.normal(size=b) / 3, name)
             for (a, b), name in zip(shapes, names, strict=True)
         ]
-        self.network = network_of(layers, loss)
+        self.network = network_of(front + layers, loss)
         self.y = rng.integers(0, 2, (count, sizes[-1])) * rng.uniform(0.5, 1, (count, 1))
         if output == "softmax":
             self.y = rng.integers(0, sizes[-1], count) if sizes[-1] > 1 else np.ones(count)
@@ -78,9 +90,10 @@ cases = st.builds(
     head=st.sampled_from(HEADS),
     sparse=st.sampled_from([None, None, "codes", "matrix"]),
     weighted=st.booleans(),
+    embed=st.booleans(),
     seed=st.integers(0, 1000),
 )
-DEEP_PANELS = Case([300, 270, 290, 3], 530, "tanh", ("softmax", "log"), "codes", True)
+DEEP_PANELS = Case([300, 270, 290, 3], 530, "tanh", ("softmax", "log"), "codes", True, True)
 
 
 def assert_close(actual, expected, dtype):
@@ -91,16 +104,17 @@ def assert_close(actual, expected, dtype):
 def reference_epoch(case, network, optimiser, rate, memory):
     """Each optimiser as the textbook has it. Returns the mean loss, penalty included."""
     arrays, total = arrays_of(network), 0
+    matrices = [layer.weights for layer in network.layers if isinstance(layer, Dense)]
     for start in range(0, len(case.order), optimiser.batch_size):
         batch = case.order[start : start + optimiser.batch_size]
         weights = np.ones(len(batch)) if case.weights is None else case.weights[batch]
         l2 = optimiser.l2 / weights.sum()
-        penalty = l2 / 2 * sum((layer.weights**2).sum() for layer in network.layers)
+        penalty = l2 / 2 * sum((matrix**2).sum() for matrix in matrices)
         total += (network.loss(case.X[batch], case.y[batch], weights) + penalty) * len(batch)
         slopes = network.gradients(case.X[batch], case.y[batch], weights)
         t = memory["steps"] = memory.get("steps", 0) + 1
         for i, slope in enumerate(slope for layer in slopes for slope in layer):
-            g = slope + l2 * arrays[i] * (arrays[i].ndim == 2)
+            g = slope + l2 * arrays[i] * any(arrays[i] is matrix for matrix in matrices)
             m, v = memory.get(i, (0, 0))
             b1, b2 = optimiser.momentum, optimiser.beta_2
             if optimiser.name == "adam":

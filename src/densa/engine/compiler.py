@@ -10,6 +10,8 @@ from typing import Any
 
 from numba import njit
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 from densa.engine.simd import Function
@@ -19,14 +21,39 @@ from densa.errors import DensaWarning
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """Numba would optimise a kernel and make machine code of it, and then again in each of its
+    callers. Only an entry point's is ever run, so the work is left to that."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),
+            (self._final_module, "available_externally"),
+        ):
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.linkage = linkage
+
+
+class _KernelCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        codegen = self.state.targetctx.codegen()
+        self.state.library = _LinkOnlyLibrary(codegen, self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+_KERNEL_OPTIONS = {**_OPTIONS, "pipeline_class": _KernelCompiler}
+
+
 def kernel(function: Function) -> Function:
     """Compiled code that only other compiled code calls."""
-    return register_jitable(**_OPTIONS)(function)
+    return register_jitable(**_KERNEL_OPTIONS)(function)
 
 
 def small_kernel(function: Function) -> Function:
     """A kernel that is always inlined."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_KERNEL_OPTIONS)(function)
 
 
 @cache

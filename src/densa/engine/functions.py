@@ -1,9 +1,10 @@
 """exp and log for whole vectors, good to the last digit or two, and what is made of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from densa.engine.simd import Vector, formula
 from densa.engine.vectors import at_least, at_most
@@ -53,6 +54,37 @@ def log(x: Vector) -> Vector:
     series = [2 / k for k in range(1, 10 if x.bits == 32 else 22, 2)]
     result = x.like(whole.as_int32()) * math.log(2) + ratio * _polynomial(ratio * ratio, series)
     return result + x * 0  # Taking the bits apart loses a NaN; this puts it back.
+
+
+@formula
+def sqrt(x: Vector) -> Vector:
+    return x.sqrt()
+
+
+def _within_half_turn(turns: Vector) -> Vector:
+    rounder = 1.5 * 2 ** float_facts(turns).nmant
+    return turns - ((turns + rounder) - rounder)
+
+
+def _fitted(even_function: Callable[[np.ndarray], np.ndarray], like: Vector) -> list[float]:
+    """A polynomial in the square of x that follows an even function for |x| up to a half."""
+    series = Chebyshev.interpolate(
+        lambda square: even_function(np.sqrt(square)), 5 if like.bits == 32 else 10, (0, 0.25)
+    )
+    return list(series.convert(kind=Polynomial).coef)
+
+
+@formula
+def cos_turns(turns: Vector) -> Vector:
+    """cos(2 pi turns). In float32, this and `sin_turns` are good to about 2e-6."""
+    rest = _within_half_turn(turns)
+    return _polynomial(rest * rest, _fitted(lambda x: np.cos(2 * np.pi * x), rest))
+
+
+@formula
+def sin_turns(turns: Vector) -> Vector:
+    rest = _within_half_turn(turns)
+    return rest * _polynomial(rest * rest, _fitted(lambda x: np.sin(2 * np.pi * x) / x, rest))
 
 
 @formula

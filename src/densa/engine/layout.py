@@ -13,6 +13,7 @@ from densa.engine.products import PANEL_DEPTH
 from densa.engine.records import ACTIVATION_CODES, GROUP, JOB, LAYER
 from densa.engine.vectors import CACHE_LINE_BYTES
 from densa.network.activations import Array
+from densa.network.embedding import CURVES
 
 
 class Shape(NamedTuple):
@@ -24,6 +25,7 @@ class Shape(NamedTuple):
     lanes: int
     capacity: int
     threads: int
+    embedding: tuple[int, int] | None = None  # The ramps and the waves for each column
     learns: bool = False
     dropout: bool = False
     one_by_one: bool = False
@@ -74,9 +76,12 @@ class _Planner:
 @lru_cache(maxsize=128)
 def lay_out(shape: Shape) -> Layout:
     fan_ins, fan_outs, _ = zip(*shape.layers, strict=True)
-    if fan_ins[1:] != fan_outs[:-1] or shape.columns > fan_ins[0] or min(fan_outs) < 1:
+    if fan_ins[1:] != fan_outs[:-1] or _dense_inputs(shape) > fan_ins[0] or min(fan_outs) < 1:
         raise ValueError(f"layers {shape.layers} do not join up, from {shape.columns} columns")
     planner, layers = _Planner(shape), np.zeros(len(shape.layers), LAYER)
+    jobs = np.zeros(shape.threads, JOB)
+    if shape.embedding:
+        _plan_embedding(planner, jobs, *shape.embedding)
     for index, layer in enumerate(layers):
         _plan_dense(planner, layer, index)
     block = planner.size
@@ -84,20 +89,22 @@ def lay_out(shape: Shape) -> Layout:
     block += planner.line * (1 - block // planner.line % 2)
     planner.size = block * (4 if shape.learns else 1)
 
-    jobs = np.zeros(shape.threads, JOB)
     jobs["block"], jobs["capacity"] = block, shape.capacity
     jobs["part"], jobs["parts"] = range(shape.threads), shape.threads
     jobs["one_by_one"] = shape.one_by_one
     jobs["one"], jobs["emphasis"] = planner.take(1), planner.buffer(1)
-    jobs["zeros"] = planner.take(layers["width"].max())
+    jobs["zeros"] = planner.take(max(layers["width"].max(), planner.capacity))
     jobs["wanted"] = planner.buffer(layers[-1]["stride"])
     jobs["panel"] = [planner.take(PANEL_DEPTH * 2 * shape.lanes) for _ in jobs]
     stride = planner.stride(shape.columns)
     inputs = planner.buffer(stride)
     jobs["gathered"], jobs["gathered_stride"] = inputs, stride
+    step = 1
+    if shape.embedding:
+        inputs, stride, step = _embedding_buffers(planner, jobs), 1, jobs["line"][0]
     for layer in layers:
-        layer["inputs"], layer["input_row"], layer["input_step"] = inputs, stride, 1
-        stride = layer["stride"]
+        layer["inputs"], layer["input_row"], layer["input_step"] = inputs, stride, step
+        stride, step = layer["stride"], 1
         layer["outputs"] = inputs = planner.buffer(stride)
         layer["slopes"] = 0 if layer["fused"] else planner.buffer(stride)
         layer["deltas"] = planner.buffer(stride)
@@ -106,8 +113,34 @@ def lay_out(shape: Shape) -> Layout:
     groups[["place", "rows", "columns", "stride"]] = planner.places
     groups["penalised"] = np.isin(groups["place"], layers["weights"])
     groups["rate"] = 1
-    sparse_inputs = fan_ins[0] - shape.columns
+    sparse_inputs = fan_ins[0] - _dense_inputs(shape)
     return Layout(planner.size, block, sparse_inputs, jobs, layers, groups, planner.places)
+
+
+def _dense_inputs(shape: Shape) -> int:
+    return shape.columns * (1 + CURVES if shape.embedding else 1)
+
+
+def _plan_embedding(planner: _Planner, jobs: Array, ramps: int, waves: int) -> None:
+    columns, mixed = planner.shape.columns, (ramps + waves) * CURVES
+    jobs["ramps"], jobs["waves"] = ramps, waves
+    jobs["frequencies"], jobs["phases"] = (planner.parameter(columns, waves) for _ in range(2))
+    jobs["mix"] = planner.parameter(columns, mixed)
+    jobs["scales"] = planner.parameter(columns, 1 + CURVES)
+    jobs["wave_stride"], jobs["mix_stride"] = planner.stride(waves), planner.stride(mixed)
+    jobs["scale_stride"] = planner.stride(1 + CURVES)
+
+
+def _embedding_buffers(planner: _Planner, jobs: Array) -> int:
+    """Make room for the embedding's fixed arrays and its lines. Return where its outputs lie."""
+    shape, line = planner.shape, planner.stride(planner.capacity)
+    jobs["knots"], jobs["steepness"] = (
+        planner.take(shape.columns * jobs["ramps"][0]) for _ in range(2)
+    )
+    jobs["line"], jobs["raw"] = line, planner.take(planner.padded(shape.columns) * line)
+    for name in ("unscaled", "embedded", "embedded_deltas"):
+        jobs[name] = planner.take(_dense_inputs(shape) * line)
+    return jobs["embedded"][0]
 
 
 def _plan_dense(planner: _Planner, layer: np.void, index: int) -> None:
@@ -116,7 +149,7 @@ def _plan_dense(planner: _Planner, layer: np.void, index: int) -> None:
     hidden = index < len(shape.layers) - 1
     lone = fan_out == 1 and index > 0 and not hidden and activation != "softmax"
     dropped = hidden and shape.dropout
-    layer["fan_in"] = fan_in if index else shape.columns
+    layer["fan_in"] = fan_in if index else _dense_inputs(shape)
     layer["looked_up"] = fan_in - layer["fan_in"]
     layer["fan_out"], layer["lone"] = fan_out, lone
     layer["width"] = 1 if lone else planner.padded(fan_out)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from densa.engine.host import VECTOR_BYTES
 from densa.engine.passes import answering_pass, learning_pass
 from densa.engine.records import JOB, LOSS_CODES, OPTIMISER_CODES
 from densa.engine.rows import Rows
@@ -57,6 +58,12 @@ class Tally(NamedTuple):
     penalty_sum: float = 0.0
 
 
+def compile_for(dtype: np.dtype) -> None:
+    """Compile now what training will need, while Ctrl-C still answers at once."""
+    for compiled_pass in (learning_pass, answering_pass):
+        compiled_pass(8 * dtype.itemsize, VECTOR_BYTES // dtype.itemsize)
+
+
 class Learner(Workspace):
     """Learns from rows shaped `like` these. `seed` picks the units that dropout silences."""
 
@@ -75,7 +82,7 @@ class Learner(Workspace):
         if batch < 1:
             raise ValueError("a batch needs at least one row")
         shape = shape_of(layers, like, max(batch, _LEAST_CAPACITY), threads, lanes)
-        one_by_one = batch == 1 and like.columns == layers[0].fan_in
+        one_by_one = batch == 1 and like.columns == layers[0].fan_in and not shape.embedding
         if one_by_one:
             shape = shape._replace(threads=1)
         super().__init__(
@@ -103,10 +110,6 @@ class Learner(Workspace):
         # Whole batches, or whole runs of a long one: where calls are cut then changes no sum.
         unit = min(batch, shape.capacity)
         self._rows_per_call = max(1, int(WEIGHTS_PER_CALL / work_per_row / unit)) * unit
-
-    def prepare_answers(self) -> None:
-        """Compile now what validation will need, while Ctrl-C still answers at once."""
-        answering_pass(8 * self.shape.itemsize, self.shape.lanes)
 
     def moments(self) -> list[list[Array]]:
         """For each moment that the optimiser keeps, an array per parameter array."""

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from densa.engine.activations import Span
 from densa.engine.compiler import kernel, small_kernel
+from densa.engine.functions import sqrt
 from densa.engine.records import ADAM, NESTEROV, SGD
-from densa.engine.simd import Pointer, Record, Vector, formula
+from densa.engine.simd import Pointer, Record, Vector
 from densa.engine.vectors import filled, lanes_of, load, store, total
 
 
@@ -64,7 +65,7 @@ def move(step: Step, place: Pointer, gradient: Vector) -> Vector:
         square += step.beta_2_gap * (gradient * gradient - square)
         store(first_moment, mean)
         store(second_moment, square)
-        change = (0 - step.rate) * mean / (_sqrt(square) + step.epsilon)
+        change = (0 - step.rate) * mean / (sqrt(square) + step.epsilon)
     else:
         change = step.momentum * load(first_moment) - step.rate * gradient
         store(first_moment, change)
@@ -72,11 +73,6 @@ def move(step: Step, place: Pointer, gradient: Vector) -> Vector:
             change = step.momentum * change - step.rate * gradient
     store(place, weights * step.shrink + change)
     return weights
-
-
-@formula
-def _sqrt(vector: Vector) -> Vector:
-    return vector.sqrt()
 
 
 @kernel

@@ -21,6 +21,7 @@ from densa.engine.dense import (
     lone_forward,
     row_gradients,
 )
+from densa.engine.embedding import embed, embedding_blame, embedding_gradient
 from densa.engine.gather import gather_numbers, gather_targets
 from densa.engine.lookups import lookups_forward, lookups_gradient
 from densa.engine.losses import judge
@@ -107,6 +108,8 @@ def answering_pass(bits: int, lanes: int) -> Any:
 def _forward(
     memory: Pointer, job: Record, layers: Any, order: Any, span: Span, dropping: bool
 ) -> None:
+    if job.line:
+        embed(memory, job, span)
     for index in range(len(layers)):
         layer = layers[index]
         if layer.looked_up:
@@ -126,10 +129,14 @@ def _backward(memory: Pointer, job: Record, layers: Any, span: Span) -> None:
     for index in range(len(layers) - 1, 0, -1):
         product = backward_product(memory, job, layers[index], layers[index - 1], span)
         multiply(product, memory + job.panel)
+    if job.line:
+        multiply(embedding_blame(memory, job, layers[0], span), memory + job.panel)
 
 
 @small_kernel
 def _add_gradients(memory: Pointer, job: Record, layers: Any, order: Any, rows: int) -> None:
+    if job.line:
+        embedding_gradient(memory, job, rows, share_of(job, job.columns, 1))
     for index in range(len(layers)):
         layer = layers[index]
         if job.part == 0:

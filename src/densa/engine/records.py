@@ -6,6 +6,9 @@ live outside it, and are named by address.
 
 import numpy as np
 
+# Rows that go through the network together: enough to fill the tiles, few enough to stay cached.
+CAPACITY = 256
+
 IDENTITY, RELU, SIGMOID, TANH, SILU, EXP, SOFTMAX = range(7)
 ACTIVATION_CODES = {
     "identity": IDENTITY,
@@ -46,6 +49,9 @@ LAYER = _record(
 JOB = _record(
     # Places, and the network as a whole.
     "memory block zeros one panel gathered gathered_stride wanted emphasis capacity loss "
+    # The embedding, if `line` is not 0: that is the stride of its buffers.
+    "line ramps waves knots steepness frequencies phases wave_stride mix mix_stride "
+    "scales scale_stride raw unscaled embedded embedded_deltas "
     # The rows: addresses, 0 for none, and their sizes.
     "row_count numbers columns entry_starts entries entry_values entries_per_row "
     "targets target_columns row_weights "

@@ -15,6 +15,7 @@ import numpy as np
 from densa.engine.activations import Span
 from densa.engine.compiler import kernel, small_kernel
 from densa.engine.control import call_address, count_up, read_shared
+from densa.engine.records import CAPACITY
 from densa.engine.simd import Record
 
 # A thread earns its keep with this many multiplications a batch, and this many rows.
@@ -38,6 +39,7 @@ def _cores_and_pools() -> tuple[int, list[Any]]:
 
 def threads_for(weights: int, rows: int) -> int:
     """How many threads pay, for `rows` rows at a time through `weights` weights."""
+    rows = min(rows, CAPACITY)
     useful = min(weights * rows // _WORK_PER_THREAD, rows // _ROWS_PER_THREAD)
     return min(useful, cores_allowed()) if useful > 1 else 1
 

@@ -12,15 +12,14 @@ from densa.engine.control import give_way_address
 from densa.engine.host import VECTOR_BYTES
 from densa.engine.layout import Shape, lay_out
 from densa.engine.passes import answering_pass
-from densa.engine.records import JOB
+from densa.engine.records import CAPACITY, JOB
 from densa.engine.rows import Rows, address_of
 from densa.engine.threads import run_parts, threads_for
 from densa.engine.vectors import CACHE_LINE_BYTES
 from densa.network.activations import Array
+from densa.network.embedding import Embedding
 from densa.network.layers import Layer
 
-# Rows that go through the network together: enough to fill the tiles, few enough to stay cached.
-CAPACITY = 256
 # About 100 ms of work, after which Python gets to see progress and Ctrl-C.
 WEIGHTS_PER_CALL = 1_000_000_000
 _WORK_PER_ROW = 2_000
@@ -31,10 +30,16 @@ def shape_of(
     layers: Sequence[Layer], like: Rows, rows: int, threads: int | None, lanes: int | None
 ) -> Shape:
     """The shape for `rows` rows at a time. None: as many threads as pay; the host's lanes."""
+    embedding = None
+    if isinstance(front := layers[0], Embedding):
+        if len(front.scales) != like.columns:
+            raise ValueError("an embedding must take every number, and no more")
+        embedding, layers = (front.knots.shape[1], front.phases.shape[1]), layers[1:]
     sizes = tuple([(layer.fan_in, layer.fan_out, layer.activation) for layer in layers])
     rows, itemsize = max(1, min(rows, CAPACITY)), like.dtype.itemsize
     threads = threads or threads_for(sum([a * b for a, b, _ in sizes]), rows)
-    return Shape(sizes, like.columns, itemsize, lanes or VECTOR_BYTES // itemsize, rows, threads)
+    lanes = lanes or VECTOR_BYTES // itemsize
+    return Shape(sizes, like.columns, itemsize, lanes, rows, threads, embedding)
 
 
 class Workspace:
@@ -62,6 +67,10 @@ class Workspace:
         self._shapes = [array.shape for array in arrays]
         self._weights_per_row = _WORK_PER_ROW + sum([array.size for array in arrays])
         self.set_parameters(arrays)
+        if isinstance(front := layers[0], Embedding):
+            for name, fixed in (("knots", front.knots), ("steepness", front.steepness)):
+                place = layout.jobs[name][0]
+                self._memory[place : place + shape.columns * front.knots.shape[1]] = fixed.ravel()
 
     def set_parameters(self, arrays: Sequence[Array]) -> None:
         self._write(0, arrays)
@@ -130,6 +139,8 @@ class Workspace:
         return [view.copy().reshape(shape) for view, shape in views]
 
 
-def outputs_of(layers: Sequence[Layer], rows: Rows, *, threads: int | None = None) -> Array:
+def outputs_of(
+    layers: Sequence[Layer], rows: Rows, order: Array | None = None, *, threads: int | None = None
+) -> Array:
     """Run rows through a network's layers, or through the first few of them."""
-    return Workspace(layers, shape_of(layers, rows, rows.count, threads, None)).outputs(rows)
+    return Workspace(layers, shape_of(layers, rows, rows.count, threads, None)).outputs(rows, order)
