@@ -7,6 +7,7 @@ from densa.errors import DensaError
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 10_000
 MAX_LAYERS = 1_000
+MAX_MEMBERS = 1_000
 
 _ALWAYS_FITS = 2**27
 

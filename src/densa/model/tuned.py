@@ -1,0 +1,111 @@
+"""The `tuned` recipe: an ensemble of networks that embed their numbers, on a schedule.
+
+docs/recipes.md says what each ingredient is worth.
+"""
+
+import math
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from densa.engine.learner import Optimiser
+from densa.model.lessons import Lesson, Start, TableShape
+from densa.model.recipe import Recipe
+from densa.network.embedding import CURVES, Embedding
+from densa.network.layers import Dense, Layer
+from densa.network.network import network_of
+from densa.training.schedules import RiseAndFall
+
+SCALING = "robust"
+MEMBERS = 6
+REFINED = True
+
+K: dict[str, Any] = dict(  # noqa: C408
+    width=128, depth=3, rate=0.15, rate_reg=0.25, drop=0.3, drop_reg=0.1, decay=0.02, work=60,
+    smooth=0.01, emb_rate=0.1, ramps=0, waves=16, sigma=1,
+    ramp_rate=0.1, ramp_decay=0, scale_rate=6,
+    batch=48, beta2=0.95, init=1.5, warm=0.1, act="silu",
+    power=0.3, max_batch=256, min_batch=32, mix_init=1, freq_rate=0.1,
+)  # fmt: skip
+
+
+def settle(recipe: Recipe, shape: TableShape) -> Any:
+    """Fill in the settings that the user left open."""
+    batch_size = int(
+        np.clip(2 ** round(math.log2(shape.rows / K["batch"])), K["min_batch"], K["max_batch"])
+    )
+    epochs = int(np.clip(K["work"] * (shape.rows / 1600) ** -K["power"], 8, 2 * K["work"]))
+    return recipe.with_defaults(
+        hidden=(K["width"],) * K["depth"],
+        activation=K["act"],
+        optimizer="adam",
+        learning_rate=K["rate"] if shape.classes else K["rate_reg"],
+        epochs=epochs,
+        batch_size=batch_size,
+        loss="log" if shape.classes else "squared",
+        members=MEMBERS,
+    )
+
+
+def sizes(recipe: Any, shape: TableShape) -> list[int]:
+    return [(1 + CURVES) * shape.numbers + shape.indicators, *recipe.hidden, shape.units]
+
+
+def start(
+    recipe: Any,
+    lesson: Lesson,
+    random: np.random.Generator,
+    time_used: Callable[[], float] | None,
+) -> Start:
+    shape = lesson.shape
+    layers: list[Layer] = []
+    paces = []
+    if shape.numbers:
+        layers.append(_embedding(lesson, random))
+        paces += [
+            (K["freq_rate"], 0.0),
+            (K["freq_rate"] / (2 * math.pi), 0),
+            (K["emb_rate"], K["ramp_decay"]),
+        ]
+        paces += [(K["scale_rate"], K["scale_rate"] * K["decay"])]
+    for fan_in, fan_out in pairwise(sizes(recipe, shape)):
+        weights = random.standard_normal((fan_in, fan_out), np.float32) * (
+            K["init"] / math.sqrt(fan_in)
+        )
+        output = Dense(weights, random.standard_normal(fan_out, np.float32) / 2, recipe.activation)
+        layers.append(output)
+        paces += [(1 / math.sqrt(fan_in), K["decay"]), (0.1, 0)]
+    output.activation, output.weights[:], output.bias[:] = shape.output, 0, lesson.constant_sums()
+
+    steps = math.ceil(len(lesson.kept) / recipe.batch_size)
+    batch_size = math.ceil(len(lesson.kept) / steps)
+    smoothing = K["smooth"] if shape.classes else 0
+    optimiser = Optimiser(
+        recipe.optimizer, batch_size, beta_2=K["beta2"], label_smoothing=smoothing, paces=paces
+    )
+    dropout = K["drop"] if shape.classes else K["drop_reg"]
+    steps = math.ceil(len(lesson.kept) / batch_size)
+    schedule = RiseAndFall(
+        recipe.learning_rate, dropout, recipe.epochs, steps, K["warm"], time_used
+    )
+    return Start(network_of(layers, recipe.loss), optimiser, schedule, dropout=True)
+
+
+def _embedding(lesson: Lesson, random: np.random.Generator) -> Embedding:
+    numbers, ramps, waves = lesson.shape.numbers, K["ramps"], K["waves"]
+    sample = lesson.rows.numbers[random.permutation(lesson.kept)[:4096]]
+    edges = np.quantile(sample, np.linspace(0, 1, ramps + 1), axis=0).T
+    gaps = np.diff(edges)
+    mix = random.uniform(-1, 1, (numbers, ramps + waves, CURVES)) / math.sqrt(ramps + waves)
+    arrays = (
+        edges[:, :-1] + gaps / 2,
+        np.where(gaps > 0, 1 / np.maximum(gaps, 1e-6), 0),
+        random.normal(0, K["sigma"], (numbers, waves)),
+        random.random((numbers, waves)),
+        mix * K["mix_init"],
+        np.ones((numbers, 1 + CURVES)),
+    )
+    typed: list[Any] = [np.ascontiguousarray(array, np.float32) for array in arrays]
+    return Embedding(*typed, passed=lesson.shape.indicators)  # type: ignore[misc]

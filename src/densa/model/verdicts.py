@@ -1,0 +1,47 @@
+"""Say so when training failed: it diverged, or learned nothing."""
+
+import warnings
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from densa.errors import DensaError, DensaWarning
+from densa.model.members import Member
+from densa.training.stopping import DIVERGED
+
+
+class Diverged(DensaError):
+    """Training blew up before it had learned anything."""
+
+
+def check_training(members: Sequence[Member], recipe: Any) -> None:
+    rate = recipe.learning_rate
+    constant = [member.lesson.constant_loss(recipe.loss, member.lesson.held) for member in members]
+    for member, constant_loss in zip(members, constant, strict=True):
+        if member.history.reason != DIVERGED and np.isfinite(member.loss):
+            continue
+        epoch = max(1, len(member.history.training_loss))
+        what = f"training diverged in epoch {epoch} at learning rate {rate:g}"
+        advice = f"Try a learning rate of {min(rate / 10, 0.01):g}."
+        if not member.loss < constant_loss:
+            raise Diverged(f"{what}. {advice}")
+        _warn(f"{what}; the weights of epoch {member.history.best_epoch} were kept. {advice}")
+        return
+    loss, constant_loss = fmean(member.loss for member in members), fmean(constant)
+    if loss >= constant_loss * (1 - _luck(sum(len(member.lesson.held) for member in members))):
+        _warn(
+            f"the model is no better than a constant guess (validation loss {loss:.4g} against "
+            f"{constant_loss:.4g}). The columns may say little about the target; or try more "
+            f"epochs, or another learning rate than {rate:g}."
+        )
+
+
+def _luck(rows: int) -> float:
+    """The share of the loss that picking the best epoch on these rows can gain by chance."""
+    return min(0.002 + 4 / rows, 0.1)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DensaWarning, stacklevel=5)
