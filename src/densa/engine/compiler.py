@@ -25,6 +25,17 @@ class _LinkOnlyLibrary(JITCodeLibrary):
     """Numba would optimise a kernel and make machine code of it, and then again in each of its
     callers. Only an entry point's is ever run, so the work is left to that."""
 
+    def add_ir_module(self, module: Any) -> None:
+        # Left to itself, LLVM inlines everything into one function, and runs out of registers.
+        for function in module.functions:
+            if (
+                function.blocks
+                and "densa" in function.name
+                and "alwaysinline" not in function.attributes
+            ):
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         self._shared_module = self._final_module.clone()
         for module, linkage in (
@@ -48,7 +59,7 @@ _KERNEL_OPTIONS = {**_OPTIONS, "pipeline_class": _KernelCompiler}
 
 def kernel(function: Function) -> Function:
     """Compiled code that only other compiled code calls."""
-    return register_jitable(**_KERNEL_OPTIONS)(function)
+    return register_jitable(forceinline=False, **_KERNEL_OPTIONS)(function)
 
 
 def small_kernel(function: Function) -> Function:

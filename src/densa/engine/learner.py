@@ -27,7 +27,8 @@ class Optimiser(NamedTuple):
     """How a batch becomes a step.
 
     The gradient is that of (the weighted sum of row losses + l2 / 2 * the sum of squared dense
-    weights) / the batch's weight. Adam's first beta is `momentum`. `paces` may give each
+    weights) / the batch's weight, or if `weights_scale_steps`, / its rows.
+    Adam's first beta is `momentum`. `paces` may give each
     parameter array a factor on the rate, and a decay: the share lost per step and unit of rate.
     """
 
@@ -38,6 +39,7 @@ class Optimiser(NamedTuple):
     epsilon: float = 1e-8
     l2: float = 0.0
     label_smoothing: float = 0.0
+    weights_scale_steps: bool = False
     paces: Sequence[tuple[float, float]] | None = None
 
 
@@ -98,6 +100,8 @@ class Learner(Workspace):
         self._memory[jobs["one"][0]] = 1
         jobs["loss"], jobs["seed"] = LOSS_CODES[network.loss_name], seed
         jobs["optimiser"], jobs["batch"] = OPTIMISER_CODES[optimiser.name], batch
+        if optimiser.weights_scale_steps:
+            jobs["weights_scale_steps"] = 1
         self._job_floats = self._job_numbers.view(np.float64)
         self._job_floats[:, _FIRST_SETTING:_FIRST_PACE] = (
             optimiser.momentum,

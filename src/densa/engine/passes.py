@@ -170,7 +170,7 @@ def _end_batch(memory: Pointer, job: Record, layers: Any, groups: Any) -> None:
 
 @small_kernel
 def _weight_of(memory: Pointer, job: Record, order: Any, rows: int) -> float:
-    if not job.row_weights:
+    if job.weights_scale_steps or not job.row_weights:
         return float(rows)
     weights, result = floats_at(job.row_weights, memory), 0.0
     for row in range(rows):

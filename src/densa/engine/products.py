@@ -41,10 +41,15 @@ def multiply(product: Product, panel: Pointer) -> None:
                 gate + column,
             )
             if wide > lanes:
-                _one_pair(piece, _four_pairs(piece, _tall_pairs(piece, 0, tall_rows), rows), rows)
+                row = _tall_pairs(piece, 0, tall_rows) if tall_rows else 0
+                row = _four_pairs(piece, row, rows) if row + 4 <= rows else row
+                if row < rows:
+                    _one_pair(piece, row, rows)
             else:
-                row = _four_singles(piece, _tall_singles(piece, 0, tall_rows), rows)
-                _one_single(piece, row, rows)
+                row = _tall_singles(piece, 0, tall_rows) if tall_rows else 0
+                row = _four_singles(piece, row, rows) if row + 4 <= rows else row
+                if row < rows:
+                    _one_single(piece, row, rows)
         start = out
 
 

@@ -58,7 +58,7 @@ JOB = _record(
     # The threads.
     "part parts barrier give_way "
     # The optimiser, and how far the epoch has come.
-    "optimiser batch one_by_one seed steps first_step rows_done rows_in_batch",
+    "optimiser batch one_by_one weights_scale_steps seed steps first_step rows_done rows_in_batch",
     "momentum beta_2 epsilon l2 smoothing rate rate_change dropout "
     "batch_weight batch_loss loss_sum penalty_sum",
 )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from densa.engine.compiler import small_kernel
+from densa.engine.compiler import kernel
 from densa.engine.host import registers
 from densa.engine.simd import Pointer, Vector, formula
 from densa.engine.vectors import at_least, where_positive
@@ -70,7 +70,7 @@ def tile_kernel(height: int | None, vectors: int) -> Callable[[Product, int, int
         row = [(right + right.lanes * vector).load() for vector in range(vectors)]
         return [column[i // vectors] * row[i % vectors] + sums[i] for i in range(len(sums))]
 
-    @small_kernel
+    @kernel
     def multiply_tiles(product: Product, row: int, stop: int) -> int:
         """Fill whole tiles from `row` towards `stop`, and return the first row left over."""
         left, right, start, out = product.left, product.right, product.start, product.out
