@@ -70,7 +70,7 @@ def find_levels(
         for spelling, key in zip(spellings, keys, strict=True)
         if key is not None and spelling != commonest[key]
     ]
-    return Levels(list(commonest.values()), lookup[rows], merged, tuple(sorted(real_words)))
+    return Levels(list(commonest.values()), lookup.take(rows), merged, tuple(sorted(real_words)))
 
 
 def _real_words(spellings: set[str], is_declared: bool) -> set[str]:

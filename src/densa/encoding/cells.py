@@ -55,9 +55,15 @@ def factorize(cells: pl.Series) -> tuple[list[str], np.ndarray]:
         index: dict[str, int] = {}
         rows = [-1 if c is None else index.setdefault(c, len(index)) for c in cells.to_list()]
         return list(index), np.array(rows, dtype=np.int32)
-    distinct = cells.unique(maintain_order=True).drop_nulls().cast(pl.String)
-    positions = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
-    return distinct.to_list(), positions.fill_null(-1).to_numpy()
+    if cells.dtype == pl.String:
+        cells = cells.cast(pl.Categorical(pl.Categories.random()))  # hashed once, and let go
+    distinct = cells.unique(maintain_order=True).drop_nulls()
+    ids = distinct.to_physical().to_numpy()
+    null_id = int(ids.max(initial=0)) + 1
+    lookup = np.full(null_id + 1, -1, dtype=np.int32)
+    lookup[ids] = np.arange(len(ids))
+    row_ids = cells.to_physical().cast(pl.UInt32).fill_null(null_id)
+    return distinct.to_list(), lookup.take(row_ids.to_numpy())
 
 
 def spread_sample(cells: pl.Series, count: int) -> list:

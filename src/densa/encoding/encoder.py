@@ -19,7 +19,7 @@ from densa.encoding.wording import counted, listed, warn
 from densa.errors import DensaError
 
 LARGEST_INPUT = 1e6
-_CELLS_AT_A_TIME = 1 << 19
+_CELLS_AT_A_TIME = 1 << 18
 
 
 class Encoded(NamedTuple):
@@ -68,8 +68,15 @@ class Encoder:
             with np.errstate(over="ignore"):
                 values -= self.centers[:, None]
                 values /= self.spreads[:, None]
-            np.clip(values, -LARGEST_INPUT, LARGEST_INPUT, out=values)
-            values[np.isnan(values)] = 0
+            # False for NaN too, so ordinary rows need no more passes.
+            if (
+                not -LARGEST_INPUT
+                <= values.min(initial=0)
+                <= values.max(initial=0)
+                <= LARGEST_INPUT
+            ):
+                np.clip(values, -LARGEST_INPUT, LARGEST_INPUT, out=values)
+                values[np.isnan(values)] = 0
             numbers[start : start + values.shape[1]] = values.T
         codes = np.empty((frame.height, len(self.code_inputs)), dtype=np.int32)
         offset = 0
@@ -136,10 +143,14 @@ class Encoder:
     def _unscaled(
         self, features: dict[str, pl.Series], rows: int
     ) -> Iterator[tuple[int, np.ndarray]]:
-        """The first row and the (inputs, rows) float64 values of one stretch after another."""
+        """The first row and the (inputs, rows) float64 values of one stretch after another.
+
+        Each stretch overwrites the last.
+        """
         step = max(2048, _CELLS_AT_A_TIME // max(1, self.numbers))
+        buffer = np.empty((self.numbers, min(step, rows)))
         for start in range(0, rows, step):
-            values = np.empty((self.numbers, min(step, rows - start)))
+            values = buffer[:, : rows - start]
             for position, number in enumerate(self.number_inputs):
                 cells = features[number.column]
                 values[position] = _as_array(cells if rows <= step else cells.slice(start, step))

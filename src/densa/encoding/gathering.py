@@ -69,7 +69,7 @@ class Gatherer:
                     del parts[i]
                 else:
                     parts[i].append(cells)
-        joined = {i: pl.concat(part, rechunk=False) for i, part in parts.items()}
+        joined = {i: pl.concat(parts.pop(i), rechunk=True) for i in list(parts)}
         return joined, np.concatenate(lines)
 
     def _is_plain(self, text: pl.Series) -> bool:

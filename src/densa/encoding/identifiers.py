@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from densa.encoding.columns import Kind
 from densa.encoding.names import name_words
@@ -34,17 +35,21 @@ class Place(NamedTuple):
     has_header: bool
 
 
+def may_be_code(place: Place, numbers: pl.Series) -> bool:
+    """A quick test that spares most columns of numbers the real one."""
+    words = name_words(place.name)
+    is_long = len(numbers) > 0 and (numbers[0] or 0) >= 1e14
+    is_named_so = _says_id(words) or _is_serial(words) or bool(_POSTAL_WORDS & set(words))
+    return place.is_first or is_long or is_named_so or _is_index(place)
+
+
 def kind_of_whole_numbers(place: Place, values: np.ndarray, is_padded: bool) -> Kind:
     """`values` has no gaps. `is_padded` says that some were written with leading zeros."""
     words = name_words(place.name)
-    is_index = _is_index(place)
-    is_serial = bool(words) and words[-1] in _SERIAL_WORDS
-    is_long = values.min() >= 1e14
     if _POSTAL_WORDS & set(words):
         return "category"
-    if not (place.is_first or is_padded or is_index or is_serial or is_long or _says_id(words)):
-        return "number"
-    count, distinct = len(values), len(np.unique(values))
+    is_index, is_serial, is_long = _is_index(place), _is_serial(words), values.min() >= 1e14
+    count, distinct = len(values), 1 + np.count_nonzero(np.diff(np.sort(values)))
     if _says_id(words) or is_padded:
         is_many = distinct >= 0.9 * count or (_says_id(words) and distinct > max(50, count / 5))
         return "identifier" if is_many else "category"
@@ -75,6 +80,10 @@ def _says_id(words: list[str]) -> bool:
     if not words:
         return False
     return bool({words[0], words[-1]} & _ID_WORDS or _ID_ENDING.fullmatch(words[-1]))
+
+
+def _is_serial(words: list[str]) -> bool:
+    return bool(words) and words[-1] in _SERIAL_WORDS
 
 
 def _is_index(place: Place) -> bool:

@@ -67,19 +67,21 @@ class CodeInput:
         spellings, rows = factorize(cells)
         missing = self.size - 1 if self.has_missing else -1
         other = len(self.levels) if self.rare else -1
-        codes, unseen = [], []
+        codes, unseen = [], {}
         for i, cell in enumerate(spellings):
             is_missing = strip(cell) in MISSING_WORDS and strip(cell) not in column.real_words
             if is_missing or strip(cell) in column.missing_codes:
                 codes.append(missing)
             elif (found := self._matcher.find(cell)) is None:
                 codes.append(other)
-                unseen.append(i)
+                unseen[cell] = i
             else:
                 codes.append(min(found, len(self.levels)))
-        counts = np.bincount(rows + 1)[1:]
+        if unseen:
+            counts = np.bincount(rows + 1)
+            unseen = {cell: int(counts[i + 1]) for cell, i in unseen.items()}
         lookup = np.array([*codes, missing], dtype=np.int32)
-        return lookup[rows], {spellings[i]: int(counts[i]) for i in unseen}
+        return lookup.take(rows), unseen
 
     @cached_property
     def _matcher(self) -> LevelMatcher:

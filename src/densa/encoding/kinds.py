@@ -11,7 +11,7 @@ from densa.encoding import dates, numbers
 from densa.encoding.categories import LevelMatcher, Levels, find_levels
 from densa.encoding.cells import as_text, is_text, spread_sample, strip
 from densa.encoding.columns import Column, Kind
-from densa.encoding.identifiers import Place, kind_of_whole_numbers, kind_of_words
+from densa.encoding.identifiers import Place, kind_of_whole_numbers, kind_of_words, may_be_code
 from densa.encoding.values import (
     Context,
     Values,
@@ -112,8 +112,8 @@ def _find_values(
 
 def _as_numbers(cells: pl.Series, column: Column, context: Context) -> tuple[Values, Column]:
     read = without_codes(number_values(cells, column, context), column.missing_codes)
-    low, high = read.values.min(), read.values.max()
-    if isinstance(low, float) and isinstance(high, float) and 19e6 < low < high < 21e6:
+    opening = read.values.drop_nulls().head(20).to_list()
+    if opening and all(19e6 < value < 21e6 for value in opening):
         as_dates = replace(column, kind="date")  # 20240131
         days = date_values(read.values, as_dates, context)
         if not len(days.strays) and not len(read.strays) and not column.is_target:
@@ -139,14 +139,14 @@ def _kind_of_values(read: Values, column: Column, place: Place | None) -> Kind:
     is_padded = _is_padded(read)
     if place is None:
         return "category" if is_padded else "number"
-    if not place.name and not place.is_first and not is_padded:
+    if not (is_padded or may_be_code(place, read.values)):
         return "number"
     values = read.values.drop_nulls().to_numpy()
-    if len(values) < 2 or (values[:100] % 1).any() or np.isinf(values).any():
+    if len(values) < 2 or not np.isfinite(values).all() or (values != np.floor(values)).any():
         return "number"
-    if (values != np.floor(values)).any() or values.min() == values.max():
-        return "number"
-    return kind_of_whole_numbers(place, values, is_padded)
+    if values.min() >= 1e14 and read.text is not None:  # too long for a float to tell apart
+        values = 1e14 + read.text.drop_nulls().rank("dense").to_numpy()
+    return kind_of_whole_numbers(place, values, is_padded) if np.ptp(values) else "number"
 
 
 def _is_padded(read: Values) -> bool:
@@ -213,7 +213,8 @@ def _described(cells: pl.Series, column: Column, kind: Kind, may_leave_out: bool
         kind = "empty"
     # One value and gaps is a tick box, which says something.
     elif kind in ("number", "date") and may_leave_out and not missing:
-        kind = "constant" if cells.min() == cells.max() else kind
+        is_same = cells[0] == cells[-1] and cells.min() == cells.max()
+        kind = "constant" if is_same else kind
     head = cells.head(30).to_list() if missing == 0 else spread_sample(cells, 30)
     examples = dict.fromkeys(shown(re.sub(r"\.0$", "", strip(str(cell)))) for cell in head)
     return Typed(

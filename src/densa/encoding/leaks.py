@@ -22,7 +22,9 @@ def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool
     labels = sample.get_column(target)
     truth = factorize(labels)[1] if classify else labels.cast(pl.Float64).to_numpy()
     features = [column for column in columns if column.is_feature]
-    names = [c.name for c in features if _foretells(sample.get_column(c.name), c, truth, classify)]
+    # Ranks, so that a few extreme values can neither hide a leak nor fake one.
+    order = truth if classify else labels.rank().to_numpy()
+    names = [c.name for c in features if _foretells(sample.get_column(c.name), c, order, classify)]
     how = "alone gives" if len(names) == 1 else "each give"
     if not names and not classify:
         names = _terms_of_sum(sample, [c.name for c in features if c.kind == "number"], truth)

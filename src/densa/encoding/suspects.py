@@ -31,11 +31,13 @@ def warn_of_missing_codes(frame: pl.DataFrame, columns: Sequence[Column]) -> Non
 
 def _stands_apart(cells: pl.Series, code: float) -> bool:
     values = cells.to_numpy()
-    others = values[values != code]
-    if len(values) - len(others) < 2 or len(np.unique(others[:1000])) < 3:
+    count = np.count_nonzero(values == code)
+    sample = values[:: max(1, len(values) // 20_000)]
+    others = sample[sample != code]
+    if count < 2 or len(np.unique(others)) < 3:
         return False
     low, high = others.min(), others.max()
     if code == -1:  # an ordinary value, unless the rest are counts or sizes well above it
-        return bool(low >= 0 and high > 10 and len(others) < 0.99 * len(values))
+        return bool(low >= 0 and high > 10 and count > len(values) / 100)
     gap = low - code if code < low else code - high
     return bool(gap > (high - low) / 2 or code < 0 <= low)

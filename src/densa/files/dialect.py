@@ -81,6 +81,8 @@ class Dialect:
 def find_dialect(name: str, text: str, options: FileOptions) -> Dialect:
     lines = text.split("\n", 200)[:200]
     check_width(name, 1 + max(line.count(mark) for line in lines for mark in SEPARATORS))
+    if not any(mark in lines[0] for mark in SEPARATORS):
+        check_width(name, len(lines[0].split()))
     telling = [line for line in lines if line.strip() and not line.startswith(("#", "%", "```"))]
     sample = "\n".join(telling or lines) + "\n"
     dialect = Dialect(",", _find_quote(sample), _find_escape(sample))
@@ -105,9 +107,10 @@ def _find_separator(sample: str, dialect: Dialect) -> str:
     best = max(SEPARATORS, key=fits.__getitem__)
     # Spaces are in many cells, so they separate only where nothing else does.
     marks_are_decimal = all(is_value(word) for word in sample.split() if best in word)
-    if fits[" "] >= 0.7 and fits[" "] > fits[best] and (fits[best] < 0.5 or marks_are_decimal):
-        return " " if best != "\t" or fits[best] < 0.5 else best
-    if best == "\t" and "\t\t" in sample and fits[best] < 0.9 and fits[" "] == 1:
+    others_fail = fits[best] < 0.5 or (best == "," and marks_are_decimal)
+    if fits[" "] >= 0.7 and fits[" "] > fits[best] and others_fail:
+        return " "
+    if best == "\t" and "\t\t" in sample and fits[best] < 1 and fits[" "] == 1:
         return " "  # columns lined up with tabs
     return best
 

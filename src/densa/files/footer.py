@@ -52,7 +52,9 @@ def _is_total(row: Row, above: list[Row]) -> bool:
     if _TOTAL.fullmatch(label):
         return True
     # "Average" and "All" are also ordinary categories.
-    stands_out = holds_values(above, position) or len(set(column)) == len(column) >= 10
+    is_unique = len(set(column)) == len(column) >= 10
+    among_totals = row.after_gap or any(_TOTAL.fullmatch(cell) for cell in column[-4:])
+    stands_out = holds_values(above, position) or is_unique or among_totals
     lone_word = sum(map(is_word, row.cells)) == 1
     return lone_word and stands_out and _STATISTIC.fullmatch(label) is not None
 

@@ -76,6 +76,13 @@ class _Body:
         """How many of the row's words come again in their own column."""
         return sum(is_word(row.at(i)) and self.counts[i][row.at(i)] > 1 for i in self.seen)
 
+    def is_out_of_place(self, row: Row) -> bool:
+        """Whether the row is the odd one out in each column of a few words, and there is one."""
+        few = [i for i in self.seen if i not in self.value_columns and len(self.counts[i]) <= 10]
+        few = [i for i in few if self.counts[i].total() >= 5 * len(self.counts[i])]
+        odd = [i for i in few if self.counts[i][row.at(i)] == 1 and not is_gap(row.at(i))]
+        return bool(few) and odd == few and (len(odd) > 1 or is_value(row.at(odd[0])))
+
     def is_wide(self, row: Row) -> bool:
         if _is_comment(row) and len(row.cells) != self.width:
             return False
@@ -160,6 +167,10 @@ def _has_numbers_for_names(rows: list[Row], body: _Body) -> bool:
     first, others = rows[0], rows[1:20]
     if not others or body.repeats(first):
         return False
+    if body.is_out_of_place(first) and all(
+        cell.isdigit() or is_word(cell) for cell in first.filled
+    ):
+        return True
     if _is_series(first, body):
         return not any(_is_series(row, body) for row in others)
     years = [i for i in body.value_columns if _is_year(first.at(i))]

@@ -1,0 +1,197 @@
+from datetime import date, datetime, time
+
+import polars as pl
+import pytest
+
+from densa.encoding.tables import Choices, decide_columns
+from densa.encoding.values import Context
+from densa.errors import DensaError, DensaWarning
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def decide(cells, name="v", beside=None, choices=None, **context):
+    """The values and the Column for a first column with these cells."""
+    beside = beside or ["a"] * len(cells)
+    table = {name: pl.Series(cells, dtype=pl.String), "beside": pl.Series(beside)}
+    frame, columns = decide_columns(table, choices or Choices(), Context(**context))
+    return frame[name].to_list(), columns[0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,234.5", "1,000,000", "12"], [1234.5, 1e6, 12]),
+        (["1.234,5", "1.000", "0,5"], [1234.5, 1000, 0.5]),
+        (["1 234,5", "1\u202f000", "7"], [1234.5, 1000, 7]),
+        (["1'234.5", "12,34,567"], [1234.5, 1234567]),
+        (["0,125", "1,250"], [0.125, 1.25]),
+        (["1.250", "2.125"], [1.25, 2.125]),
+        (["$1,200.50", "-$3", "$-4", "($5.00)", "$ -"], [1200.5, -3, -4, -5, None]),
+        (["12,5 €", "EUR 3", "R$ 4"], [12.5, 3, 4]),
+        (["12%", "7.5 %"], [12, 7.5]),
+        (["(30)", "40-", "\u221250", "+6"], [-30, -40, -50, 6]),
+        (["1,5E+03", "2e-1"], [1500, 0.2]),
+        (["\uff11\uff12", " 3 "], [12, 3]),
+        (["1", "?", "NA", "#DIV/0!", "-", " ", "None", "NaN", "2"], [1, *[None] * 7, 2]),
+        ([f"{i / 2} kg" for i in range(20)], [i / 2 for i in range(20)]),
+        (["01", "02", "12", "02"], [1, 2, 12, 2]),
+    ],
+)
+def test_numbers_are_read_as_people_write_them(cells, values):
+    read, column = decide(cells)
+    assert (read, column.kind) == (values, "number")
+
+
+def test_a_mark_in_doubt_follows_the_rest_of_the_table():
+    assert decide(["1,234", "2"], beside=["0,5", "1"], separator=";")[0] == [1.234, 2]
+    assert decide(["1,234", "2"], beside=["0.5", "1"], separator=";")[0] == [1234, 2]
+    assert decide(["1.234", "2"], beside=["0,5", "1"], separator=";")[0] == [1234, 2]
+
+
+@pytest.mark.parametrize(("cell", "separator"), [("1,234", ";"), ("1.234", ";"), ("1,234", "\t")])
+def test_a_mark_in_doubt_is_asked_about(cell, separator):
+    with pytest.raises(DensaError, match=rf'"v" .* {cell}.* thousands or decimals.*--decimal'):
+        decide([cell, "2"], separator=separator)
+    assert decide([cell, "2"], separator=separator, decimal=cell[1])[0] == [1.234, 2]
+
+
+def test_thousands_in_a_comma_file_are_read_but_not_in_silence():
+    with pytest.warns(DensaWarning, match="--decimal"):
+        assert decide(["1,234", "2"], separator=",")[0] == [1234, 2]
+
+
+def test_stray_words_leave_a_number_a_number():
+    with pytest.warns(DensaWarning, match=r'2 cells that are not numbers \(row 31: "n.d.", "<5"'):
+        values, column = decide([*(str(i / 2) for i in range(30)), "n.d.", "<5"])
+    assert (column.kind, column.missing, values[3]) == ("number", 2, 1.5)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2021-03-25",
+        "2021/3/25",
+        "25/03/2021",
+        "3/25/2021",
+        "3/25/21",
+        "25.03.2021",
+        "25-03-21",
+        "25 Mar 2021",
+        "25-MAR-21",
+        "25MAR2021",
+        "March 25, 2021",
+        "Mar 25th 2021",
+        "Thursday, 25 March 2021",
+        "25. März 2021",
+        "2021-03-25T00:00:00Z",
+        "2021年3月25日",
+        "20210325",
+    ],
+)
+def test_dates_are_read_in_their_usual_spellings(cell):
+    values, column = decide([cell, cell.replace("25", "26"), "NA"])
+    assert (values, column.kind) == ([date(2021, 3, 25), date(2021, 3, 26), None], "date")
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("2021-03-25 14:05:09.5", datetime(2021, 3, 25, 14, 5, 9, 500_000)),
+        ("2021-03-25T14:05:09+02:00", datetime(2021, 3, 25, 14, 5, 9)),
+        ("3/25/2021 2:05 PM", datetime(2021, 3, 25, 14, 5)),
+        ("25/03/2021 12:05 a.m.", datetime(2021, 3, 25, 0, 5)),
+        ("25/03/65", date(1965, 3, 25)),
+        ("Mar 2021", date(2021, 3, 1)),
+        ("2021-03", date(2021, 3, 1)),
+        ("2021Q2", date(2021, 4, 1)),
+        ("14:05", time(14, 5)),
+        ("2:05:09 pm", time(14, 5, 9)),
+        ("18.00.00", time(18)),
+    ],
+)
+def test_times_and_periods_are_read(cell, value):
+    assert decide([cell, None])[0] == [value, None]
+
+
+def test_day_or_month_first_is_shown_asked_or_told():
+    cells = ["03/04/2021", "05/06/2021"]
+    assert decide([*cells, "13/06/2021"])[0][0] == date(2021, 4, 3)
+    assert decide(cells, beside=["06/13/2021", "06/14/2021"])[0][0] == date(2021, 3, 4)
+    assert decide(cells, date_order="mdy")[0][0] == date(2021, 3, 4)
+    with pytest.raises(DensaError, match=r'"v" .* 03/04/2021.*--date-order'):
+        decide(cells)
+    assert decide(cells, choices=Choices(drop={"v"}))[1].left_out
+
+
+def test_a_column_of_both_orders_is_not_misread_in_silence():
+    cells = [f"{day}/03/2021" for day in range(1, 29)] + [f"03/{day}/2021" for day in (20, 21)]
+    with pytest.warns(DensaWarning, match="03/20/2021"):
+        decide(cells)
+
+
+def test_spellings_of_a_category_are_one_level():
+    assert decide(["Red", " red", "RED ", "Red", "blue"])[0] == ["Red"] * 4 + ["blue"]
+    assert decide(["yes", "Y", "TRUE", "no", "false", "yes"])[0] == "yes yes yes no no yes".split()
+    assert decide(["é", "e\u0301", "a"])[0] == ["é", "é", "a"]
+
+
+@pytest.mark.parametrize(
+    "cells", [["None", "Mild"], ["NA", "EU", "APAC"], ["+", "-"], ["Na", "K"], ["0", "1", "3+"]]
+)
+def test_a_word_that_could_mean_missing_can_be_a_category(cells):
+    assert decide(cells * 5)[0] == cells * 5
+
+
+COUNT = range(1, 61)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("customerID", [str(i * 37) for i in COUNT], "identifier"),
+        ("instant", [str(i) for i in COUNT], "identifier"),
+        ("Unnamed: 0", [str(i * 2) for i in COUNT], "identifier"),
+        ("ref", [f"{i * 37:06}" for i in COUNT], "identifier"),
+        ("mail", [f"user{i}@a.example" for i in COUNT], "identifier"),
+        ("card", [str(10**18 + i) for i in COUNT], "identifier"),
+        ("store_id", [str(i % 5) for i in COUNT], "category"),
+        ("area", [f"0{2130 + i % 9}" for i in COUNT], "category"),
+        ("zip", [str(98100 + i % 9) for i in COUNT], "category"),
+        ("release", [f"1.{i % 4}.10" for i in COUNT], "category"),
+        ("band", [f"{i % 4}0-{i % 4}9" for i in COUNT], "category"),
+        ("year", [str(1960 + i) for i in COUNT], "number"),
+        ("age", [str(i) for i in COUNT], "number"),
+        ("population", [str(100_000 + i**3) for i in COUNT], "number"),
+        ("paid", [str(i * 37) for i in COUNT], "number"),
+        ("id_ratio", [str(i / 7) for i in COUNT], "number"),
+        ("review", [f"it broke after {i} days of use" for i in COUNT], "text"),
+        ("same", ["7"] * 60, "constant"),
+        ("same", ["x"] * 60, "constant"),
+        ("ticked", ["x", ""] * 30, "category"),
+        ("blank", ["", "NA"] * 30, "empty"),
+    ],
+)
+def test_each_column_gets_its_kind(name, cells, kind):
+    values, column = decide(cells, name)
+    assert column.kind == kind
+    assert column.is_feature == (kind in ("number", "category"))
+    if kind == "identifier":
+        assert values == cells
+
+
+def test_the_user_overrules_a_kind():
+    counter = [str(i) for i in COUNT]
+    assert decide(counter, "id", choices=Choices(keep={"id"}))[1].kind == "number"
+    assert decide(counter, "id", choices=Choices(categorical={"id"}))[1].kind == "category"
+    assert decide(counter, "id", choices=Choices(target="id"))[0] == list(COUNT)
+    words = [f"w{i}" for i in COUNT]
+    assert decide(words, choices=Choices(keep={"v"}))[1].kind == "category"
+    assert decide(words, choices=Choices(target="v"))[1].kind == "category"
+
+
+def test_a_missing_code_is_missing_however_it_is_spelled():
+    choices = Choices(missing_codes=("-200", "refused", "inf"))
+    cells = ["1,5", "-200", "-200,0", "refused", "inf", "2"]
+    assert decide(cells, choices=choices)[0] == [1.5, None, None, None, None, 2]
+    assert decide(["a", "refused", "-200.0", "b"], choices=choices)[0] == ["a", None, None, "b"]

@@ -1,0 +1,124 @@
+import io
+import subprocess
+import sys
+from datetime import date, datetime, time
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pytest
+from xlsxwriter import Workbook
+
+from densa.errors import DensaError, DensaWarning
+from densa.model.tables import load_table
+
+
+def workbook(sheets):
+    stream = io.BytesIO()
+    with Workbook(stream, {"default_date_format": "yyyy-mm-dd"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows, 2):
+                sheet.write_row(number, 1, row)
+    return stream.getvalue()
+
+
+def test_a_sheet_is_read_like_a_csv_file(read):
+    rows = [[f"{i:04}", date(2024, 1, i), 1.125 + i, f"{i},5", i % 2 == 0] for i in range(1, 13)]
+    sheet = [["Orders"], [], ["code", "day", "size", "typed", "paid"], *rows, ["Total", "", 91.5]]
+    table = read(workbook({"Orders": sheet, "Other": [["a"], [1]]}))
+    assert table.frame.height == 12
+    assert table.frame.row(0) == ("0001", date(2024, 1, 1), 2.125, 1.5, "FALSE")
+    assert table.notes[0] == 'read the sheet "Orders"; --sheet chooses another: "Other"'
+    assert "left out a row of totals (row 18)" in table.notes
+
+
+def test_a_sheet_is_chosen_by_name_or_position(read):
+    book = workbook({"Empty": [], "Data": [["a", "b"], [1, 2], [3, 5]]})
+    assert read(book, sheet="data").frame.rows() == read(book, sheet="2").frame.rows() != []
+    with pytest.raises(DensaError, match=r'no sheet "x" .* "Empty", "Data"'):
+        read(book, sheet="x")
+    with pytest.raises(DensaError, match=r"is empty.*--sheet"):
+        read(book)
+
+
+def test_a_word_far_down_a_sheet_is_reported(read):
+    rows = [["a", "b"], *([i / 2, i % 3] for i in range(2500)), ["broken", 1]]
+    with pytest.warns(DensaWarning, match='row 2504: "broken"'):
+        read(workbook({"Data": rows}))
+
+
+ARFF = """% a comment
+@RELATION 'the weather'
+@attribute 'wind speed' REAL % knots
+@attribute outlook {sunny, 'light rain', "it's 50%", NA}
+@attribute grade{1,2,3}
+@attribute seen date "dd/MM/yyyy HH:mm"
+@DATA
+"""
+
+
+def test_arff_keeps_its_declared_types(read):
+    table = read(
+        ARFF + "1.5, 'light rain', 3, '03/04/2020 10:30'\n% between\n"
+        "?,'it\\'s 50%',1,?\n2 NA 2 \"04/04/2020 00:00\"\n"
+    )
+    assert table.frame.columns == ["wind speed", "outlook", "grade", "seen"]
+    assert [column.kind for column in table.columns] == ["number", "category", "category", "date"]
+    assert table.frame.rows() == [
+        (1.5, "light rain", "3", datetime(2020, 4, 3, 10, 30)),
+        (None, "it's 50%", "1", None),
+        (2, "NA", "2", datetime(2020, 4, 4)),
+    ]
+
+
+def test_a_sparse_arff_row_means_zero_or_the_first_level(read):
+    table = read(ARFF + "{1 'light rain', 2 3}\n{0 4},{2}\n{}\n")
+    assert table.frame[:, :3].rows() == [
+        (0, "light rain", "3"),
+        (4, "sunny", "1"),
+        (0, "sunny", "1"),
+    ]
+    assert table.notes == ("left out the weights of rows (line 9)",)
+
+
+@pytest.mark.parametrize("row", ["1,sunny,1", "1,foggy,1,?", "x,sunny,1,?", "{9 1}", "1,NA,1,x"])
+def test_a_bad_arff_row_is_refused_by_its_line(read, row):
+    with pytest.raises(DensaError, match="line 8 "):
+        read(ARFF + row)
+
+
+def test_parquet_types_become_kinds(read):
+    stream = io.BytesIO()
+    columns = {
+        "small": pl.Series([1, 5], dtype=pl.UInt8),
+        "money": [Decimal("1.50"), Decimal("2.25")],
+        "gap": [np.nan, 2.0],
+        "flag": [True, False],
+        "zoned": pl.Series([datetime(2020, 1, 1, 9), None]).dt.replace_time_zone("Asia/Tokyo"),
+        "clock": [time(9), time(17)],
+        "nothing": [None, None],
+        "nested": [[1], [2]],
+    }
+    pl.DataFrame(columns).write_parquet(stream)
+    table = read(stream.getvalue())
+    kinds = ["number", "number", "number", "category", "date", "date", "empty", "text"]
+    assert [column.kind for column in table.columns] == kinds
+    assert table.frame.row(0)[:6] == (1, 1.5, None, "true", datetime(2020, 1, 1, 9), time(9))
+
+
+def test_the_sample_is_scikit_learns_table():
+    from sklearn.datasets import load_breast_cancer
+
+    table, theirs = load_table("sample:wdbc", labelled=True), load_breast_cancer()
+    assert table.target == "diagnosis"
+    np.testing.assert_array_equal(table.frame.drop("diagnosis").to_numpy(), theirs.data)
+    assert table.frame["diagnosis"].to_list() == ["MB"[label] for label in theirs.target]
+
+
+def test_reading_loads_no_heavy_library():
+    script = (
+        "import sys; from densa.model.tables import load_table; load_table('sample:wdbc');"
+        "print(*{'sklearn', 'pandas', 'pyarrow', 'numba'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

@@ -1,0 +1,169 @@
+import json
+import subprocess
+import sys
+from datetime import date
+
+import pytest
+from numpy.testing import assert_array_equal
+
+from densa.encoding.encoder import learn_encoder
+from densa.errors import DensaError, DensaWarning
+from densa.model.tables import ReadOptions, load_table
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+HEADER = ["id", "Churn", "code", "spend", "joined"]
+ROWS = [
+    [f"{i:04}", ["Yes", "No"][i % 2], ["01", "02", "X"][i % 3], f"{i * 50}.5", f"{i}/03/2021"]
+    for i in range(1, 29)
+]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(rows, separator=",", options=None, **settings):
+        path = tmp_path / "table.csv"
+        path.write_text("".join(separator.join(row) + "\n" for row in rows))
+        return load_table(path, ReadOptions(**options or {}), **settings)
+
+    return load
+
+
+def assert_encodes_as(table, training, rows=slice(None)):
+    encoder = learn_encoder(training.frame, scaling="standard", columns=training.columns)
+    for got, expected in zip(
+        encoder.encode(table.frame), encoder.encode(training.frame), strict=True
+    ):
+        assert_array_equal(got, expected[rows])
+
+
+@pytest.mark.parametrize("target", ["Churn", "churn", "2"])
+def test_the_target_goes_by_name_or_position(load, target):
+    assert load([HEADER, *ROWS], target=target, labelled=True).target == "Churn"
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [("chrun", 'Did you mean "Churn"'), ("6", "from 1 to 5"), (None, "with --target")],
+)
+def test_a_target_that_is_not_there_is_explained(load, target, message):
+    with pytest.raises(DensaError, match=message):
+        load([HEADER, *ROWS], target=target, labelled=True)
+
+
+def test_rows_with_no_target_are_left_out_and_counted(load):
+    extra = [["0098", "?", "X", "1", "1/03/2021"], ["0099", " yes", "X", "1", "1/03/2021"]]
+    table = load([HEADER, *ROWS, *extra], target="Churn", labelled=True)
+    assert table.frame.height == 29
+    assert set(table.frame["Churn"]) == {"Yes", "No"}
+    assert 'left out 1 row with no "Churn"' in table.notes
+
+
+def test_a_table_with_no_usable_column_is_refused(load):
+    with pytest.raises(DensaError, match=r'no usable column: "id".*--keep'):
+        load([row[:2] for row in [HEADER, *ROWS]], target="Churn", labelled=True)
+
+
+def test_flags_name_several_columns(load):
+    table = load([HEADER, *ROWS], options={"drop": ("code,5",), "categorical": ("spend",)})
+    assert [(c.name, c.kind) for c in table.columns if c.is_feature] == [
+        ("Churn", "category"),
+        ("spend", "category"),
+    ]
+
+
+def test_a_likely_missing_code_is_suggested_and_then_remembered(load):
+    rows = [["x", "y"], *([str(-200 if i % 9 == 0 else i), str(i % 4)] for i in range(40))]
+    with pytest.warns(DensaWarning, match=r'"x".*--missing -200'):
+        load(rows)
+    table = load(rows, options={"missing": ("-200",)})
+    assert table.columns[0].missing == 5
+    assert load(rows[:2], like=table.columns).frame["x"].to_list() == [None]
+
+
+class TestReadingLikeAModel:
+    @pytest.fixture
+    def training(self, load):
+        return load([HEADER, *ROWS], target="Churn", labelled=True)
+
+    def test_one_row_reads_as_it_did_in_training(self, load, training):
+        table = load([HEADER, ROWS[3]], like=training.columns)
+        assert table.frame.row(0) == ("0004", "Yes", "02", 200.5, date(2021, 3, 4))
+        assert table.identifiers == ["id"]
+        assert_encodes_as(table, training, slice(3, 4))
+
+    def test_order_extras_and_dialect_make_no_difference(self, load, training):
+        rows = [["x", *row[:1:-1]] for row in [HEADER, *ROWS]]
+        rows = [[cell.replace(".", ",").replace("01", "1") for cell in row] for row in rows]
+        assert_encodes_as(load(rows, ";", like=training.columns), training)
+
+    def test_dates_that_rule_out_the_stored_order_are_read_their_own_way(self, load, training):
+        table = load([HEADER, [*ROWS[0][:4], "03/25/2021"]], like=training.columns)
+        assert table.frame["joined"][0] == date(2021, 3, 25)
+
+    def test_labels_take_the_models_spelling(self, load, training):
+        table = load([HEADER, ["1", "YES ", *ROWS[0][2:]]], like=training.columns, labelled=True)
+        assert table.frame["Churn"][0] == "Yes"
+
+    def test_a_missing_column_is_named(self, load, training):
+        with pytest.raises(DensaError, match='lacks the column "joined"'):
+            load([row[:4] for row in [HEADER, *ROWS]], like=training.columns)
+        with pytest.raises(DensaError, match='lacks the target column "Churn"'):
+            load([row[2:] for row in [HEADER, *ROWS]], like=training.columns, labelled=True)
+
+    @pytest.mark.parametrize("kept", [(0, 1, 2, 3, 4), (0, 2, 3, 4), (2, 3, 4)])
+    @pytest.mark.parametrize("header", [[], [HEADER]])
+    @pytest.mark.parametrize("rows", [slice(None), slice(2, 3)])
+    def test_a_file_with_no_header_goes_by_position(self, load, kept, header, rows):
+        training = load([*header, *ROWS], target="2", labelled=True)
+        table = load([[row[i] for i in kept] for row in ROWS[rows]], like=training.columns)
+        assert_encodes_as(table, training, rows)
+
+    def test_a_lone_feature_is_not_split(self, load):
+        training = load([["home town", "y"], ["New York", "1"], ["Los Angeles", "2"]], target="y")
+        table = load([["home town"], ["New York"], ["Los Angeles"]], like=training.columns)
+        assert_encodes_as(table, training)
+
+
+CAPPED = """
+import resource, sys
+from densa.encoding.encoder import learn_encoder
+from densa.errors import DensaError
+from densa.model.tables import load_table
+resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+try:
+    table = load_table(sys.argv[1], target="1", labelled=True)
+    encoder = learn_encoder(table.frame, scaling="standard", columns=table.columns)
+    print(*encoder.encode(table.frame).numbers.shape, encoder.indicators)
+except DensaError as error:
+    print(error)
+"""
+LARGE = {
+    "the limit is 100,000": lambda: ("1," * 3_000_000 + "1\n") * 3,
+    "5 99999 0": lambda: "".join(f"{i}.5," * 99_999 + "1\n" for i in range(5)),
+    "300000 0 1001": lambda: "y,shop\n" + "".join(f"{i % 2},s{i // 3}\n" for i in range(300_000)),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
+@pytest.mark.parametrize("outcome", LARGE)
+def test_limits_hold_under_a_cap_on_memory_and_time(tmp_path, monkeypatch, outcome):
+    monkeypatch.setenv("POLARS_MAX_THREADS", "2")
+    (tmp_path / "large.csv").write_text(LARGE[outcome]())
+    command = [sys.executable, "-c", CAPPED, tmp_path / "large.csv"]
+    assert outcome in subprocess.check_output(command, text=True)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::densa.errors.DensaWarning")
+def test_real_files_read_as_their_publishers_describe(data_folder):
+    for facts in json.loads((data_folder / "wild" / "wild.json").read_text()):
+        path = data_folder / "wild" / facts["file"]
+        table = load_table(path, target=str(facts["target"]), labelled=True)
+        assert table.frame.shape == (facts["rows"], facts["columns"]), path.name
+        if check := facts.get("check"):
+            mean = table.frame.to_series(check["position"] - 1).mean()
+            assert mean == pytest.approx(check["mean"]), path.name
+        assert_encodes_as(load_table(path, like=table.columns), table)
