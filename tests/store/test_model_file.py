@@ -1,0 +1,130 @@
+import json
+import pickle
+from dataclasses import replace
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from safetensors import safe_open
+from safetensors.numpy import save_file
+
+from densa import DensaError
+from densa.model.fitting import fit_model
+from densa.model.model import History, Threshold
+from densa.model.recipe import choose_recipe
+from densa.store.model_file import load_model, save_model
+
+RANDOM = np.random.default_rng(0)
+FRAME = pl.DataFrame(
+    {
+        "size": [None, *RANDOM.normal(size=119)],
+        "colour": RANDOM.choice(["red", "green", "bleu clair"], 120),
+        "day": [date(2020, 1, 1) + timedelta(int(days)) for days in RANDOM.integers(900, size=120)],
+    }
+)
+SIZE = FRAME["size"].fill_null(0).to_numpy()
+TARGETS = {"classification": np.digitize(SIZE, [-0.5, 0.5]), "regression": 100 * SIZE}
+
+
+def fitted(name, task):
+    recipe = choose_recipe(name, hidden=(5,), members=2, epochs=40, learning_rate=0.03)
+    return fit_model(FRAME, TARGETS[task], task, recipe, seed=0).model
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("store") / "m.densa"
+    save_model(replace(fitted("tuned", "classification"), threshold=Threshold(2, 0.1)), path)
+    return path
+
+
+def parts_of(path):
+    with safe_open(path, framework="numpy") as file:
+        names = file.keys()
+        return json.loads(file.metadata()["densa"]), {name: file.get_tensor(name) for name in names}
+
+
+def rewritten(beside, header, tensors):
+    path = beside.with_name("changed.densa")
+    save_file(tensors, path, metadata={"densa": json.dumps(header)})
+    return path
+
+
+@pytest.mark.parametrize("task", TARGETS)
+@pytest.mark.parametrize("name", ["plain", "tuned"])
+def test_a_loaded_model_is_the_saved_one(name, task, tmp_path):
+    model = fitted(name, task)
+    save_model(model, tmp_path / "m.densa")
+    loaded = load_model(tmp_path / "m.densa")
+    assert_array_equal(loaded.predict(FRAME), model.predict(FRAME))
+    for part in ["encoder", "recipe", "histories", "temperature", "parameters"]:
+        assert getattr(loaded, part) == getattr(model, part)
+
+
+def test_a_history_that_ended_in_divergence_is_kept(saved, tmp_path):
+    history = History((1.0, np.inf), (1.0, np.nan), 1, "diverged")
+    save_model(replace(load_model(saved), histories=(history, history)), tmp_path / "m.densa")
+    assert_array_equal(load_model(tmp_path / "m.densa").histories[0].validation_loss, [1, np.nan])
+
+
+@pytest.mark.parametrize("share", [0.01, 0.3, 0.999])
+def test_a_truncated_file_is_called_so(saved, tmp_path, share):
+    content = saved.read_bytes()
+    (tmp_path / "cut.densa").write_bytes(content[: int(share * len(content))])
+    with pytest.raises(DensaError, match="cut short"):
+        load_model(tmp_path / "cut.densa")
+
+
+def test_a_foreign_file_is_called_so(tmp_path):
+    save_file({"weights": np.ones(3)}, tmp_path / "other")
+    (tmp_path / "pickle").write_bytes(pickle.dumps({"densa": 1}))
+    (tmp_path / "empty").touch()
+    for path in tmp_path.iterdir():
+        with pytest.raises(DensaError, match="not a densa model"):
+            load_model(path)
+
+
+def test_a_newer_file_asks_for_an_upgrade(saved):
+    with pytest.raises(DensaError, match=r"version 2 .* Upgrade"):
+        load_model(rewritten(saved, {"version": 2}, {}))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda array: array[:-1],
+        lambda array: array[..., :-1],
+        lambda array: array[..., None],
+        lambda array: array.astype(np.float64),
+        lambda array: array * np.nan,
+    ],
+)
+def test_no_tensor_of_the_wrong_shape_or_type_reaches_the_engine(saved, change):
+    header, tensors = parts_of(saved)
+    for name, array in tensors.items():
+        if array.size:
+            changed = tensors | {name: np.ascontiguousarray(change(array))}
+            with pytest.raises(DensaError, match="damaged"):
+                load_model(rewritten(saved, header, changed))
+
+
+@given(st.randoms(), st.sampled_from([None, -1, 0, 10**6, "x", [], {}]))
+@pytest.mark.filterwarnings("ignore")
+def test_a_changed_header_is_refused_or_still_gives_probabilities(saved, random, value):
+    header, tensors = parts_of(saved)
+    place, key = header, random.choice(list(header))
+    while isinstance(inner := place[key], dict | list) and inner and random.random() < 0.9:
+        place, key = (
+            inner,
+            random.choice(list(inner if isinstance(inner, dict) else range(len(inner)))),
+        )
+    place[key] = value
+    try:
+        probabilities = load_model(rewritten(saved, header, tensors)).probabilities(FRAME)
+    except DensaError:
+        return
+    assert probabilities.sum(axis=1) == pytest.approx(1)
