@@ -1,0 +1,1 @@
+"""The jobs. Each returns a plain result and prints nothing."""

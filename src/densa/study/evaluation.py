@@ -1,0 +1,119 @@
+"""Score a model on labelled rows, beside always guessing the commonest class or the mean."""
+
+import math
+import warnings
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from densa.encoding.columns import Column
+from densa.errors import DensaError, DensaWarning
+from densa.model.model import Model
+from densa.scoring.metrics import (
+    ClassificationScores,
+    RegressionScores,
+    score_classes,
+    score_numbers,
+)
+from densa.study.labels import classes_of, number_labels, quoted
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`baseline` scores the constant `guess`. `classes` is empty in regression."""
+
+    scores: ClassificationScores | RegressionScores
+    baseline: ClassificationScores | RegressionScores
+    guess: Any
+    classes: tuple[Any, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = _plain(asdict(self.scores))
+        headline = [key for key in _HEADLINE if key in figures]
+        baseline = {key: _plain(getattr(self.baseline, key)) for key in headline}
+        if self.classes:
+            pairs = zip(self.classes, figures["per_class"], strict=True)
+            figures["per_class"] = [{"class": label, **own} for label, own in pairs]
+            figures["classes"] = list(self.classes)
+        return figures | {"baseline": {"guess": self.guess, **baseline}}
+
+
+_HEADLINE = ("accuracy", "log_loss", "kappa", "f1_weighted", "roc_auc", "rmse", "mae", "r2")
+
+
+def labelled_columns(model: Model) -> tuple[Column, ...]:
+    """The columns to read a labelled file by. In Python, the target came apart from the table."""
+    columns, name = model.encoder.columns, model.target.name
+    if any(column.is_target for column in columns):
+        return columns
+    labels = tuple(map(str, classes_of(model)))
+    return (
+        *columns,
+        Column(name, "category" if labels else "number", is_target=True, labels=labels),
+    )
+
+
+def evaluate_model(
+    model: Model, frame: pl.DataFrame, y: np.ndarray, seen: np.ndarray | None = None
+) -> Evaluation:
+    """The constant guess comes from the targets `seen` in training or, failing those, from `y`."""
+    classify = model.task == "classification"
+    outputs = model.probabilities(frame) if classify else model.predict(frame)
+    return evaluate_outputs(model, outputs, y, y if seen is None else seen)
+
+
+def evaluate_outputs(
+    model: Model, outputs: np.ndarray, y: np.ndarray, seen: np.ndarray
+) -> Evaluation:
+    """Score the probabilities, or the values, that the model has given already."""
+    if len(y) == 0:
+        raise DensaError("there are no rows to score. Give at least one with a target.")
+    if model.task == "classification":
+        return _evaluate_classes(model, outputs, y, seen)
+    y, mean = y.astype(np.float64), float(np.mean(seen.astype(np.float64)))
+    return Evaluation(score_numbers(y, outputs), score_numbers(y, np.full(len(y), mean)), mean)
+
+
+def _evaluate_classes(
+    model: Model, probabilities: np.ndarray, y: np.ndarray, seen: np.ndarray
+) -> Evaluation:
+    known = classes_of(model)
+    actual, classes = number_labels(y.tolist(), known)
+    _check_new_labels(actual, classes, known)
+    predicted = model.decide(probabilities)
+    probabilities = np.pad(probabilities, [(0, 0), (0, len(classes) - len(known))])
+
+    counts = np.bincount(number_labels(seen.tolist(), classes)[0], minlength=len(classes))
+    commonest = int(counts.argmax())
+    shares = np.broadcast_to(counts / counts.sum(), probabilities.shape)
+    return Evaluation(
+        scores=score_classes(actual, predicted, probabilities),
+        baseline=score_classes(actual, np.full(len(y), commonest), shares),
+        guess=classes[commonest],
+        classes=tuple(classes),
+    )
+
+
+def _check_new_labels(actual: np.ndarray, classes: list[Any], known: list[Any]) -> None:
+    new, rows = classes[len(known) :], int(np.sum(actual >= len(known)))
+    if rows == len(actual):
+        raise DensaError(
+            f"the rows to score are labelled {quoted(new)}, but the model's classes are "
+            f"{quoted(known)}. Spell the labels as in training."
+        )
+    if rows:
+        message = f"the model never saw {quoted(new)} ({rows:,} rows); those count as errors."
+        warnings.warn(message, DensaWarning, stacklevel=2)
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold: lists for arrays and tuples, and None for an undefined figure."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,171 @@
+"""From a labelled table to a problem: its task, the rows to learn from and the rows to test on."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from densa.encoding.columns import Column
+from densa.encoding.leaks import warn_of_leaks
+from densa.errors import DensaError, DensaWarning
+from densa.limits import MAX_CLASSES
+from densa.model.tables import Table
+from densa.scoring.splits import hold_out
+from densa.study.labels import quoted
+
+FEWEST_ROWS = 5
+MOST_CLASS_CODES = 20
+
+
+@dataclass(frozen=True)
+class Split:
+    """How to set test rows aside. `group` and `time` are names of the table's columns."""
+
+    test_size: float = 0.2
+    group: str | None = None
+    time: str | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The frames hold the target too. `test` is None when every row is trained on."""
+
+    columns: tuple[Column, ...]
+    target: str
+    task: str
+    task_reason: str
+    training: pl.DataFrame
+    test: pl.DataFrame | None
+    groups: np.ndarray | None
+    split: Split
+
+
+def pose(table: Table, split: Split, task: str | None = None, test: Table | None = None) -> Problem:
+    """Settle the task and split the rows. A `test` table takes the place of `split.test_size`."""
+    assert table.target is not None, "the table is loaded as labelled"
+    target = table.frame[table.target]
+    if split.time == table.target:
+        raise DensaError(f'"{split.time}" is the target, so --time cannot name it too.')
+    task, reason = (task, "as asked") if task else infer_task(target)
+    classify = task == "classification"
+    _check_target(target, classify, table.name)
+    warn_of_leaks(table.frame, table.columns, classify)
+
+    frame = table.frame if split.time is None else _in_time_order(table.frame, split.time)
+    groups = None if split.group is None else _group_numbers(frame[split.group])
+    kept, test_rows = np.arange(frame.height), None if test is None else test.frame
+    if test is None and split.test_size > 0:
+        if split.time is None:
+            y = frame[table.target].to_numpy()
+            kept, held = hold_out(y, split.test_size, split.seed, stratify=classify, groups=groups)
+        else:
+            kept, held = _hold_out_latest(frame[split.time], split.test_size)
+        _check_split(frame[table.target].gather(kept), len(held), classify)
+        frame, test_rows = frame[kept], frame[held]
+    groups = None if groups is None else groups[kept]
+    return Problem(table.columns, table.target, task, reason, frame, test_rows, groups, split)
+
+
+def without_group_feature(table: Table, group: str) -> Table:
+    """Every test row is of a new group, so the group's name could teach nothing."""
+    if group == table.target:
+        raise DensaError(f'"{group}" is the target, so --group cannot name it too.')
+    columns = tuple(
+        replace(column, left_out="it names the groups") if column.name == group else column
+        for column in table.columns
+    )
+    return replace(table, columns=columns)
+
+
+def infer_task(target: pl.Series) -> tuple[str, str]:
+    """The task, and the reason for taking it to be so."""
+    distinct = target.n_unique()
+    if not target.dtype.is_numeric():
+        return "classification", f"it holds {distinct:,} labels"
+    values = target.unique().to_numpy()
+    if distinct == 2:
+        return "classification", "it holds two values"
+    # Codes are few, repeat, and mostly count up from 0 or 1. A score from 3 to 9 is an amount.
+    counts_up = -1 <= values.min() <= 1 and values.max() <= MOST_CLASS_CODES
+    repeats = 3 * distinct <= len(target)
+    if np.all(values == np.round(values)) and repeats and (counts_up or distinct <= 4):
+        return "classification", f"its {distinct} whole numbers look like class codes"
+    return "regression", f"it holds {distinct:,} different numbers"
+
+
+def _check_target(target: pl.Series, classify: bool, source: str) -> None:
+    where, distinct = f'"{target.name}" in {source}', target.n_unique()
+    if len(target) < FEWEST_ROWS:
+        raise DensaError(
+            f"too few rows in {source}: {len(target)} with a target. Training needs {FEWEST_ROWS}."
+        )
+    if distinct == 1:
+        raise DensaError(
+            f'{where} has only one {"class" if classify else "value"}, "{target[0]}", '
+            "so there is nothing to learn. Check --target."
+        )
+    if not classify and not target.dtype.is_numeric():
+        labels = quoted(target.unique(maintain_order=True).head(3).to_list())
+        raise DensaError(f"{where} holds labels ({labels}), not numbers. Drop --task regression.")
+    if classify and distinct > MAX_CLASSES:
+        raise DensaError(
+            f"{where} has {distinct:,} classes, and the limit is {MAX_CLASSES:,}. Check --target."
+        )
+    if classify and distinct == len(target):
+        raise DensaError(
+            f"{where} has a class of its own for every row. Check --target and --task."
+        )
+    if classify and (lone := target.filter(target.is_unique()).to_list()):
+        message = f"{where} has only one row of {quoted(lone)}, too few to learn or to test."
+        warnings.warn(message, DensaWarning, stacklevel=2)
+
+
+def _check_split(training: pl.Series, test_rows: int, classify: bool) -> None:
+    if test_rows == 0:
+        raise DensaError("no rows can be set aside for testing. Use --test-size 0 or --test FILE.")
+    if len(training) < FEWEST_ROWS - 1 or (classify and training.n_unique() == 1):
+        held = "too few rows" if len(training) < FEWEST_ROWS - 1 else "only one class"
+        raise DensaError(
+            f"setting {test_rows:,} test rows aside leaves {held} to train on. Lower --test-size."
+        )
+
+
+def _group_numbers(groups: pl.Series) -> np.ndarray:
+    """Rows with no group have nothing in common, so each is a group of its own."""
+    numbers = groups.cast(pl.String).rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    if groups.n_unique() == 1:
+        raise DensaError(f'--group "{groups.name}" has the same value in every row. Name another.')
+    return np.where(numbers == 0, -np.arange(len(numbers)), numbers)
+
+
+def _in_time_order(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+    return frame[np.argsort(_moments(frame[name]), kind="stable")]
+
+
+def _moments(times: pl.Series) -> np.ndarray:
+    if times.null_count():
+        raise DensaError(
+            f'--time "{times.name}" is empty in {times.null_count():,} rows. Fill or remove them.'
+        )
+    moments = times if times.dtype.is_numeric() or times.dtype.is_temporal() else _as_numbers(times)
+    if moments.null_count():
+        example = times.filter(moments.is_null())[0]
+        raise DensaError(f'--time needs dates or numbers, but "{times.name}" holds "{example}".')
+    return moments.to_physical().to_numpy()
+
+
+def _as_numbers(words: pl.Series) -> pl.Series:
+    """A row counter is read as an identifier, which is text."""
+    return words.cast(pl.String).cast(pl.Float64, strict=False)
+
+
+def _hold_out_latest(times: pl.Series, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """Cut sorted rows between two moments, as near to `share` from the end as ties allow."""
+    moments = _moments(times)
+    cuts = np.flatnonzero(moments[1:] != moments[:-1]) + 1
+    if len(cuts) == 0:
+        raise DensaError(f'--time "{times.name}" has the same value in every row. Name another.')
+    cut = cuts[np.abs(cuts - (1 - share) * len(moments)).argmin()]
+    return np.arange(cut), np.arange(cut, len(moments))
