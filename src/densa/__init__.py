@@ -1,1 +1,43 @@
 """Neural networks for tables, with backpropagation written from scratch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from densa.api import evaluate, load, read_table, save
+    from densa.errors import DensaError, DensaWarning
+    from densa.estimators.tabular import TabularClassifier, TabularRegressor
+
+__all__ = [
+    "DensaError",
+    "DensaWarning",
+    "TabularClassifier",
+    "TabularRegressor",
+    "evaluate",
+    "load",
+    "read_table",
+    "save",
+]
+
+# Each name is imported on first use: scikit-learn and Numba take over a second to load.
+_HOMES = {
+    "DensaError": "densa.errors",
+    "DensaWarning": "densa.errors",
+    "TabularClassifier": "densa.estimators.tabular",
+    "TabularRegressor": "densa.estimators.tabular",
+    "evaluate": "densa.api",
+    "load": "densa.api",
+    "read_table": "densa.api",
+    "save": "densa.api",
+}
+
+if not TYPE_CHECKING:  # so that a type checker still catches a misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'densa' has no attribute '{name}'")
+        return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
