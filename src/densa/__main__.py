@@ -1,0 +1,3 @@
+from densa.cli.app import main
+
+main()

@@ -1,0 +1,60 @@
+"""The `densa` command: its subcommands, and how any failure becomes one line."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from densa.cli.evaluate import evaluate
+from densa.cli.groups import with_flag_groups
+from densa.cli.inspect import inspect
+from densa.cli.output import complain, show_warning
+from densa.cli.predict import predict
+from densa.cli.train import train
+from densa.errors import DensaError, DensaWarning
+
+BAD_INPUT = 2
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+for command in (inspect, train, predict, evaluate):
+    app.command()(with_flag_groups(command))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"densa {version('densa')}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Try it: densa train sample:wdbc")
+def densa(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train neural networks on tables, and predict with them."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    sys.exit(_run(list(sys.argv[1:] if arguments is None else arguments)))
+
+
+def _run(arguments: list[str]) -> int:
+    command = typer.main.get_command(app)
+    with warnings.catch_warnings(action="default", category=DensaWarning):
+        warnings.showwarning = show_warning
+        try:
+            return command.main(arguments or ["--help"], "densa", standalone_mode=False) or 0
+        except DensaError as error:
+            complain("error", str(error))
+        except typer.TyperException as error:
+            complain("error", " ".join(error.format_message().split()))
+        except OSError as error:
+            complain("error", f"{error.filename or 'output'}: {error.strerror or error}.")
+        except MemoryError:
+            complain("error", "out of memory. Use fewer rows or columns, or a smaller network.")
+    return BAD_INPUT

@@ -1,0 +1,30 @@
+"""A bar with the loss and the time left, on a terminal only."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
+
+@contextmanager
+def training_bar() -> Iterator[Callable[[float, int, float], None]]:
+    """Gives the function to call with the fraction done, the epoch and the loss."""
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    hidden = not console.is_terminal
+    with Progress(*columns, "left", console=console, transient=True, disable=hidden) as bar:
+        task = bar.add_task("training", total=1)
+
+        def advance(fraction: float, epoch: int, loss: float) -> None:
+            bar.update(task, completed=fraction)
+            if math.isfinite(loss):  # there is none until the first epoch ends
+                bar.update(task, description=f"epoch {epoch}, validation loss {loss:.4f}")
+
+        yield advance
+
+
+def announce_compiling() -> None:
+    notice = "First run: compiling the engine for this CPU. Later runs start at once."
+    Console(stderr=True).print(notice, soft_wrap=True)

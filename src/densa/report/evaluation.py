@@ -1,0 +1,70 @@
+"""Scores beside those of a constant guess, for the terminal."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from rich.cells import cell_len
+from rich.console import RenderableType
+
+from densa.encoding.wording import counted
+from densa.report.text import amount, fraction, grid, line
+from densa.scoring.metrics import ClassificationScores, RegressionScores
+from densa.study.evaluation import Evaluation
+
+MOST_CONFUSIONS = 10
+
+
+def describe_evaluation(
+    evaluation: Evaluation, rows_are: str, width: int
+) -> Iterator[RenderableType]:
+    """`rows_are` says which rows were scored, and `width` is the terminal's."""
+    scores, baseline = evaluation.scores, evaluation.baseline
+    yield line(f"On {counted(scores.rows, f'{rows_are} row')}", "bold")
+    if isinstance(scores, RegressionScores):
+        assert isinstance(baseline, RegressionScores)
+        header = ["", "model", f"always the mean, {amount(evaluation.guess)}"]
+        figures = [(amount(s.rmse), amount(s.mae), fraction(s.r2)) for s in (scores, baseline)]
+        yield grid(header, zip(["RMSE", "MAE", "R²"], *figures, strict=True), left=[0])
+        return
+    assert isinstance(baseline, ClassificationScores)
+    names = ["accuracy", "  95% interval", "kappa", "log-loss", "ROC AUC"]
+    headline = zip(names, _headline(scores), _headline(baseline), strict=True)
+    yield grid(["", "model", f'always "{evaluation.guess}"'], headline, left=[0])
+    yield ""
+    yield _per_class(scores, evaluation.classes)
+    yield ""
+    yield from _confusion(scores.confusion, evaluation.classes, width)
+
+
+def _headline(scores: ClassificationScores) -> list[str]:
+    low, high = scores.accuracy_interval
+    others = map(fraction, [scores.kappa, scores.log_loss, scores.roc_auc])
+    return [f"{scores.accuracy:.2%}", f"{low:.1%} to {high:.1%}", *others]
+
+
+def _per_class(scores: ClassificationScores, classes: Sequence[Any]) -> RenderableType:
+    rows = [
+        (label, *map(fraction, [own.precision, own.recall, own.f1]), f"{own.rows:,}")
+        if own.rows
+        else (label, "", "", "", 0)
+        for label, own in zip(classes, scores.per_class, strict=True)
+    ]
+    weighted = [scores.precision_weighted, scores.recall_weighted, scores.f1_weighted]
+    rows.append(("weighted", *map(fraction, weighted), f"{scores.rows:,}"))
+    return grid(["class", "precision", "recall", "F1", "rows"], rows, left=[0])
+
+
+def _confusion(counts: np.ndarray, classes: Sequence[Any], width: int) -> Iterator[RenderableType]:
+    corner = "actual \\ predicted"
+    labels = [cell_len(str(label)) for label in classes]
+    cells = np.maximum(labels, [len(str(most)) for most in counts.max(axis=0)])
+    if max(len(corner), *labels) + np.sum(cells + 2) <= width:
+        rows = [(label, *row) for label, row in zip(classes, counts, strict=True)]
+        yield grid([corner, *classes], rows, left=[0])
+        return
+    yield line("The commonest mistakes (the whole confusion matrix is in --json)")
+    mistakes = [(a, p) for a, p in zip(*np.nonzero(counts), strict=True) if a != p]
+    mistakes.sort(key=lambda cell: -counts[cell])
+    worst = [(classes[a], classes[p], counts[a, p]) for a, p in mistakes[:MOST_CONFUSIONS]]
+    yield grid(["actual", "predicted", "rows"], worst, left=[0, 1])

@@ -1,0 +1,73 @@
+"""What is about to be trained and how it went, for the terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from densa.encoding.wording import counted, listed
+from densa.model.recipe import Recipe
+from densa.report.evaluation import describe_evaluation
+from densa.report.text import grid, line
+from densa.study.costs import Tradeoff
+from densa.study.problem import Problem
+from densa.study.training import Training
+
+
+def describe_problem(problem: Problem) -> Iterator[RenderableType]:
+    other = "regression" if problem.task == "classification" else "classification"
+    could_differ = problem.training[problem.target].dtype.is_numeric()
+    hint = f" (or use --task {other})" if could_differ and problem.task_reason != "as asked" else ""
+    yield line(f'Task: {problem.task} of "{problem.target}", {problem.task_reason}{hint}.')
+    features = sum(column.is_feature for column in problem.columns)
+    yield line(f"Features: {counted(features, 'column')}.")
+    left_out = defaultdict(list)
+    for column in problem.columns:
+        if column.left_out and not column.is_target:
+            left_out[column.left_out].append(column.name)
+    for reason, names in left_out.items():
+        yield line(f"Left out {listed(names)}: {reason}.")
+    if problem.split.group:
+        yield line(f'Rows with the same "{problem.split.group}" stay on one side of every split.')
+    if problem.split.time:
+        yield line(f'The rows held out are the latest by "{problem.split.time}".')
+
+
+def describe_recipe(recipe: Recipe, was_named: bool) -> RenderableType:
+    chosen = recipe.name == "plain" and not was_named
+    why = ", as the flags describe a network (or add --recipe tuned)" if chosen else ""
+    return line(f"Recipe: {recipe.name}{why}.")
+
+
+def describe_training(training: Training, width: int) -> Iterator[RenderableType]:
+    model, recipe = training.model, training.model.recipe
+    sizes = ",".join(map(str, recipe.hidden or ()))
+    layers = f"{sizes} {recipe.activation} units" if sizes else "no hidden layer"
+    yield line(
+        f"Trained {counted(len(model.members), 'network')} of {layers} "
+        f"({counted(model.parameters, 'parameter')}) in {training.seconds:.2f} s."
+    )
+    reasons = "; ".join(dict.fromkeys(history.reason for history in model.histories))
+    steps = f"{recipe.optimizer} at rate {recipe.learning_rate:g}"
+    yield line(f"{counted(model.epochs, 'epoch')} of {steps}. Stopped: {reasons}.")
+    watched = training.rows - training.rows_trained
+    split = f": it learned from {training.rows_trained:,} and was validated on {watched:,}"
+    yield line(f"The model saw {counted(training.rows, 'row')}{split if watched else ''}.")
+    if training.tradeoff:
+        yield ""
+        yield from _tradeoff(training.tradeoff)
+    yield ""
+    yield from describe_evaluation(training.evaluation, training.scored_on, width)
+    if training.scored_on != "test":
+        yield ""
+        yield line(f"These are {training.scored_on} figures: expect a little less on new rows.")
+
+
+def _tradeoff(tradeoff: Tradeoff) -> Iterator[RenderableType]:
+    rule = f'Predicts "{tradeoff.positive}" from a probability of {tradeoff.cut:.3g}'
+    yield line(f"{rule}, a threshold chosen on validation rows", "bold")
+    rows = [
+        (name, f"{a.caught / (a.caught + a.missed):.1%}", f"{a.missed:,}", f"{a.false_alarms:,}")
+        for name, a in [("likeliest class", tradeoff.before), ("threshold", tradeoff.after)]
+    ]
+    yield grid(["rule", "recall", "missed", "false alarms"], rows, left=[0])

@@ -1,0 +1,93 @@
+import errno
+import os
+from pathlib import Path
+
+import pytest
+
+ROWS = "".join(f"{row * 7 % 11},{'ab'[row % 2]}\n" for row in range(30))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (bytes(range(256)) * 20, "t.csv"),
+        (b"x,y\n", "no rows"),
+        (b"x,y\n" + ROWS.replace("b", "a").encode(), "one class"),
+        (b"x,y\n1,a\n2,b\n", "too few rows"),
+        (b"x,y\n" + ROWS.encode() + b"inf,a\n", "infinit"),
+        (b"x,y\n" + b"1,a\n1,b\n" * 15, "no usable column"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_table_that_cannot_be_learned_from_is_refused(densa, content, cause):
+    Path("t.csv").write_bytes(content)
+    assert cause in densa("train t.csv --target y --out m.densa").error
+    assert not Path("m.densa").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--target chrun", 'Did you mean "Churn"?'),
+        ("--task regression", "not numbers"),
+        ("--hidden 2.5", "--hidden"),
+        ("--hidden 5,0", "hidden"),
+        ("--hidden -1", "hidden"),
+        ("--hidden 1000000,1000000", "memory"),
+        ("--hidden " + ",".join(["2"] * 1001), "1,000"),
+        ("--activation rleu", "relu"),
+        ("--recipe best", "tuned"),
+        ("--learning-rate 0", "rate"),
+        ("--learning-rate nan", "rate"),
+        ("--learning-rate 1e6 --optimizer sgd --target spend", "rate"),
+        ("--epochs 0", "epochs"),
+        ("--epochs many", "--epochs"),
+        ("--epoch 3", "--epochs"),
+        ("--members 0", "members"),
+        ("--jobs 0", "jobs"),
+        ("--time-limit -1", "time"),
+        ("--seed -1", "--seed"),
+        ("--test-size 20", "such as 0.2"),
+        ("--test-size 0.999", "--test-size"),
+        ("--test customers.csv --test-size 0.1", "one of them"),
+        ("--test nowhere.csv", "nowhere.csv"),
+        ("--time plan", "dates or numbers"),
+        ("--time agee", 'Did you mean "age"?'),
+        ("--group Churn", "target"),
+        ("--positive Maybe --miss-cost 5", '"No", "Yes"'),
+        ("--positive Yes", "--min-recall"),
+        ("--positive Yes --min-recall 98", "0.98"),
+        ("--miss-cost 5", "--positive"),
+        ("--class-weight heavy", "CLASS=WEIGHT"),
+        ("--class-weight Maybe=2", '"No", "Yes"'),
+        ("--class-weight balanced --target spend", "needs classes"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_a_bad_flag_is_named(densa, customers, flags, cause):
+    assert cause in densa(f"train customers.csv --target Churn {flags}").error
+
+
+def test_a_missing_target_flag_is_asked_for(densa, customers):
+    assert "--target" in densa("train customers.csv").error
+
+
+@pytest.mark.parametrize("out", ["customers.csv", "./customers.csv", "nowhere/m.densa", "."])
+def test_a_bad_destination_is_refused_before_training(densa, customers, out):
+    before = Path("customers.csv").read_bytes()
+    run = densa(f"train customers.csv --target Churn --out {out}")
+    assert run.error
+    assert run.out == ""
+    assert Path("customers.csv").read_bytes() == before
+
+
+def test_a_full_disk_leaves_the_old_model_whole(densa, churn_model, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    monkeypatch.setattr(os, "fsync", full)
+    run = densa(f"train customers.csv --target Churn --hidden 3 --out {churn_model}")
+    assert "space" in run.error
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before

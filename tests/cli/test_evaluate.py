@@ -1,0 +1,52 @@
+import polars as pl
+import pytest
+from sklearn import metrics
+
+import densa as library
+
+
+def test_the_figures_are_scikit_learns(densa, churn_model, customers):
+    result = densa(f"evaluate {churn_model} customers.csv --json").json
+    model, y = library.load(churn_model), customers["Churn"].to_numpy()
+    predicted = model.predict(customers)
+    assert result["confusion"] == metrics.confusion_matrix(y, predicted).tolist()
+    assert result["f1_weighted"] == pytest.approx(
+        metrics.f1_score(y, predicted, average="weighted")
+    )
+    assert result["log_loss"] == pytest.approx(metrics.log_loss(y, model.predict_proba(customers)))
+
+
+def test_labels_in_another_case_score_the_same(densa, churn_model, customers):
+    customers.with_columns(pl.col("Churn").str.to_uppercase()).write_csv("loud.csv")
+    expected = densa(f"evaluate {churn_model} customers.csv --json").json
+    assert densa(f"evaluate {churn_model} loud.csv --json").json == expected
+
+
+def test_a_label_never_seen_counts_as_an_error(densa, churn_model, customers):
+    customers.with_columns(customers["Churn"].scatter([0, 1], "Moved")).write_csv("new.csv")
+    run = densa(f"evaluate {churn_model} new.csv --json")
+    assert run.json["per_class"][2] == {
+        "class": "Moved",
+        "precision": 0,
+        "recall": 0,
+        "f1": 0,
+        "rows": 2,
+    }
+    assert "never saw" in run.err
+
+
+def test_labels_that_are_all_new_are_refused(densa, churn_model, customers):
+    customers.with_columns(pl.col("Churn").replace({"Yes": "left", "No": "stayed"})).write_csv(
+        "new.csv"
+    )
+    assert '"No", "Yes"' in densa(f"evaluate {churn_model} new.csv").error
+
+
+def test_an_undefined_figure_is_null(densa, churn_model, customers):
+    customers.head(1).write_csv("one.csv")
+    assert densa(f"evaluate {churn_model} one.csv --json").json["roc_auc"] is None
+
+
+def test_a_table_without_answers_is_refused(densa, churn_model, customers):
+    customers.drop("Churn").write_csv("new.csv")
+    assert '"Churn"' in densa(f"evaluate {churn_model} new.csv").error

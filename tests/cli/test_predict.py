@@ -1,0 +1,61 @@
+import io
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import densa as library
+
+
+def predicted(run):
+    assert run.status == 0, run.err
+    return pl.read_csv(io.StringIO(run.out), schema_overrides={"customer_id": pl.String})
+
+
+def test_each_row_gets_its_identifier_prediction_and_probabilities(densa, churn_model, customers):
+    rows = predicted(densa(f"predict {churn_model} customers.csv"))
+    assert rows.columns == ["customer_id", "prediction", "probability_No", "probability_Yes"]
+    assert rows["customer_id"].to_list() == customers["customer_id"].to_list()
+    expected = library.load(churn_model).predict_proba(customers)
+    assert rows[:, 2:].to_numpy() == pytest.approx(expected, abs=1e-6)
+
+
+def test_another_layout_of_the_same_row_predicts_the_same(densa, churn_model, customers):
+    other = customers.head(1).select(
+        "spend", pl.lit(1).alias("extra"), "plan", "customer_id", "age"
+    )
+    other.write_csv("one.csv", separator=";", decimal_comma=True)
+    expected = predicted(densa(f"predict {churn_model} customers.csv")).head(1)
+    assert_frame_equal(predicted(densa(f"predict {churn_model} one.csv")), expected)
+
+
+def test_gaps_and_novelties_are_predicted_with_a_warning(densa, churn_model):
+    Path("new.csv").write_text("age,plan,spend\n,gold,900\n4e9,basic,?\n")
+    run = densa(f"predict {churn_model} new.csv --json")
+    assert [0 <= row["probability_Yes"] <= 1 for row in run.json["predictions"]] == [True, True]
+    assert all(words in run.err for words in ["warning:", '"plan"', '"age"'])
+
+
+def test_a_missing_column_is_named(densa, churn_model, customers):
+    customers.drop("age").write_csv("new.csv")
+    assert '"age"' in densa(f"predict {churn_model} new.csv").error
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.xlsx", "p.parquet"])
+def test_predictions_go_to_a_file(densa, churn_model, customers, name):
+    assert (
+        f"400 predictions to {name}"
+        in densa(f"predict {churn_model} customers.csv --out {name}").out
+    )
+    assert library.read_table(name)["customer_id"].to_list() == customers["customer_id"].to_list()
+
+
+def test_the_input_is_never_overwritten(densa, churn_model):
+    assert (
+        "customers.csv" in densa(f"predict {churn_model} customers.csv --out customers.csv").error
+    )
+
+
+def test_swapped_arguments_are_noticed(densa, churn_model):
+    assert "not a densa model" in densa(f"predict customers.csv {churn_model}").error
