@@ -69,7 +69,11 @@ def test_gaps_are_filled_with_the_centre_and_flagged():
 
 def test_columns_match_by_name_in_any_order_and_spelling():
     encoder = learn(TRAIN)
-    other = {"extra": [0] * 4, "Colour": [" RED", "blue", "red", "NA"], "size": "1 3,0 ? 2".split()}
+    other = {
+        "extra": [0] * 4,
+        "Colour": [" RED", "blue", "red", "NA"],
+        "size": ["1", "3,0", "?", "2"],
+    }
     assert_same(encoder.encode(as_frame(other)), encoder.encode(TRAIN))
     assert_same(encoder.encode(as_frame(TRAIN.rows())), encoder.encode(TRAIN))
     with pytest.raises(DensaError, match=r'lacks the column "colour".*"color"'):

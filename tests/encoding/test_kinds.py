@@ -132,7 +132,14 @@ def test_a_column_of_both_orders_is_not_misread_in_silence():
 
 def test_spellings_of_a_category_are_one_level():
     assert decide(["Red", " red", "RED ", "Red", "blue"])[0] == ["Red"] * 4 + ["blue"]
-    assert decide(["yes", "Y", "TRUE", "no", "false", "yes"])[0] == "yes yes yes no no yes".split()
+    assert decide(["yes", "Y", "TRUE", "no", "false", "yes"])[0] == [
+        "yes",
+        "yes",
+        "yes",
+        "no",
+        "no",
+        "yes",
+    ]
     assert decide(["é", "e\u0301", "a"])[0] == ["é", "é", "a"]
 
 

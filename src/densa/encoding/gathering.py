@@ -19,7 +19,8 @@ Blocks = Callable[[Collection[int]], Iterator[tuple[pl.DataFrame, np.ndarray]]]
 
 
 class Gatherer:
-    def __init__(self, blocks: Blocks) -> None:
+    def __init__(self, blocks: Blocks, likely_rows: int) -> None:
+        self._likely_rows = likely_rows
         self._blocks = blocks
         self._opening = list(islice(blocks(()), 2))
         self.preview = self._opening[0][0]
@@ -54,22 +55,22 @@ class Gatherer:
         repetitive: Collection[int],
         wordless: Collection[int],
     ) -> tuple[dict[int, pl.Series], np.ndarray]:
-        parts: dict[int, list[pl.Series]] = {i: [] for i in positions}
+        floats = {i: _Floats(self._likely_rows) for i in plain}
+        parts: dict[int, list[pl.Series]] = {i: [] for i in positions if i not in plain}
         lines = []
         for block, block_lines in self._blocks(wordless):
             lines.append(block_lines)
             columns = block.get_columns()
-            for i in list(parts):
-                cells: pl.Series | None = columns[i]
-                if i in plain and columns[i].dtype == pl.String:
-                    cells = _as_floats_or_missing(columns[i])
-                elif i in repetitive:
-                    cells = columns[i].cast(pl.Categorical)
-                if cells is None:
-                    del parts[i]
+            for i, part in parts.items():
+                part.append(columns[i].cast(pl.Categorical) if i in repetitive else columns[i])
+            for i in list(floats):
+                values = _as_floats_or_missing(columns[i])
+                if values is None:
+                    del floats[i]
                 else:
-                    parts[i].append(cells)
-        joined = {i: pl.concat(parts.pop(i), rechunk=True) for i in list(parts)}
+                    floats[i].extend(values.to_numpy())
+        joined = {i: pl.concat(parts.pop(i), rechunk=i in repetitive) for i in list(parts)}
+        joined |= {i: column.series() for i, column in floats.items()}
         return joined, np.concatenate(lines)
 
     def _is_plain(self, text: pl.Series) -> bool:
@@ -81,6 +82,26 @@ class Gatherer:
             self.shows_decimal_point = True
             return True
         return not text.str.contains(r"^\s*0\d|\d{16}|\.\d{3}\s*$").any()
+
+
+class _Floats:
+    """A column that grows in place, so that a table is never held both in parts and whole."""
+
+    def __init__(self, likely_rows: int) -> None:
+        self._values = np.empty(likely_rows + likely_rows // 16)  # untouched pages cost nothing
+        self._count = 0
+
+    def extend(self, values: np.ndarray) -> None:
+        end = self._count + len(values)
+        if end > len(self._values):
+            larger = np.empty(2 * end)
+            larger[: self._count] = self._values[: self._count]
+            self._values = larger
+        self._values[self._count : end] = values
+        self._count = end
+
+    def series(self) -> pl.Series:
+        return pl.Series(self._values[: self._count], nan_to_null=True)
 
 
 def _as_floats(text: pl.Series) -> pl.Series | None:

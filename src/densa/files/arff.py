@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
-from densa.files.raw import Block, RawTable, Remarks, check_width, text_schema
+from densa.files.raw import Block, RawTable, check_width, text_schema
 from densa.files.source import Source, passages
 
-_CELLS_IN_A_BLOCK = 1 << 20
+_CELLS_IN_A_BLOCK = 1 << 18
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(rf"""{_QUOTED}|%.*|[{{}},]|[^\s,{{}}%]+""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
@@ -50,25 +51,17 @@ class Attribute(NamedTuple):
 
 def open_arff(source: Source, encoding: str) -> RawTable:
     attributes = _read_header(source.name, _statements(source, encoding))
-    remarks = Remarks()
 
     def blocks(plain: Collection[int]) -> Iterator[Block]:
         statements = _statements(source, encoding)
         _read_header(source.name, statements)
-        zeros = [attribute.zero for attribute in attributes]
-        rows, lines = [], []
-        for line, tokens in statements:
-            if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
-                remarks.skipped["the weights of rows"].add(line)
-                tokens = tokens[:-3]
-            rows.append(_read_row(f"line {line} of {source.name}", tokens, zeros))
-            lines.append(line)
-            if len(rows) >= max(100, _CELLS_IN_A_BLOCK // len(attributes)):
-                yield _typed_block(source.name, rows, lines, attributes)
-                rows, lines = [], []
-        yield _typed_block(source.name, rows, lines, attributes)
+        size = max(100, _CELLS_IN_A_BLOCK // len(attributes))
+        batch = list(islice(statements, size))
+        yield _read_block(source.name, batch, attributes)
+        while batch := list(islice(statements, size)):
+            yield _read_block(source.name, batch, attributes)
 
-    return RawTable(source.name, [a.name for a in attributes], blocks, remarks, separator=",")
+    return RawTable(source.name, [a.name for a in attributes], blocks, separator=",")
 
 
 def _statements(source: Source, encoding: str) -> Iterator[tuple[int, list[str]]]:
@@ -152,9 +145,25 @@ def _unquote(token: str) -> str:
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), token[1:-1])
 
 
-def _typed_block(
-    name: str, rows: list[list[str | None]], lines: list[int], attributes: list[Attribute]
+def _split_weight(place: str, tokens: list[str]) -> tuple[list[str], float]:
+    if len(tokens) <= 3 or tokens[-3] != "{" or tokens[-1] != "}":
+        return tokens, 1.0
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?", tokens[-2]):
+        raise DensaError(f'{place} has the weight "{tokens[-2]}". Make it a number, 0 or more.')
+    return tokens[:-3], float(tokens[-2])
+
+
+def _read_block(
+    name: str, statements: list[tuple[int, list[str]]], attributes: list[Attribute]
 ) -> Block:
+    zeros = [attribute.zero for attribute in attributes]
+    rows, lines, weights = [], [], []
+    for line, tokens in statements:
+        place = f"line {line} of {name}"
+        tokens, weight = _split_weight(place, tokens)
+        rows.append(_read_row(place, tokens, zeros))
+        lines.append(line)
+        weights.append(weight)
     text = pl.DataFrame(rows, schema=text_schema(len(attributes)), orient="row")
     columns = []
     for cells, attribute in zip(text, attributes, strict=True):
@@ -166,7 +175,7 @@ def _typed_block(
                 f'the {attribute.type} attribute "{attribute.name}". Mend one or the other.'
             )
         columns.append(typed)
-    return Block(pl.DataFrame(columns), np.array(lines, dtype=np.int64))
+    return Block(pl.DataFrame(columns), np.array(lines, dtype=np.int64), np.array(weights))
 
 
 def _typed(cells: pl.Series, attribute: Attribute) -> pl.Series:

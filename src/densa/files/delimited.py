@@ -49,7 +49,10 @@ def open_delimited(source: Source, encoding: str, head: Passage, options: FileOp
                 line += text.count("\n") - unfinished.count("\n")
             yield row_filter.data_rows(split, is_first, passage.is_last)
 
-    return RawTable(source.name, layout.header, blocks, remarks, dialect.separator)
+    rows = source.size * head.text.count("\n") // len(head.text)
+    return RawTable(
+        source.name, layout.header, blocks, remarks, dialect.separator, likely_rows=rows
+    )
 
 
 def _find_layout(

@@ -29,6 +29,7 @@ class Block(NamedTuple):
 
     cells: pl.DataFrame
     lines: np.ndarray
+    weights: np.ndarray | None = None  # of the rows; ARFF always has them, and nothing else does
 
 
 @dataclass
@@ -54,13 +55,15 @@ class RawTable:
     remarks: Remarks = field(default_factory=Remarks)
     separator: str | None = None
     target: str | None = None
+    likely_rows: int = 0  # a guess, by which to set memory aside
 
     @property
     def unit(self) -> str:
         return "line" if self.separator else "row"
 
     def notes(self) -> list[str]:
-        skipped = sorted(self.remarks.skipped.items(), key=lambda item: min(item[1]))
+        skipped = [(what, lines) for what, lines in self.remarks.skipped.items() if lines]
+        skipped.sort(key=lambda item: min(item[1]))
         return self.remarks.said + [
             f"left out {what} ({self._places(lines)})" for what, lines in skipped
         ]

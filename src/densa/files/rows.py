@@ -39,7 +39,7 @@ class RowFilter:
     remarks: Remarks
 
     def data_rows(self, split: Split, is_first: bool, is_last: bool) -> Block:
-        cells, lines = split.block
+        cells, lines, _ = split.block
         keep = ~_blank(cells) | split.overflows
         others = self._intruders(split, keep)
         if is_last:
@@ -52,7 +52,7 @@ class RowFilter:
 
     def _intruders(self, split: Split, filled: np.ndarray) -> dict[int, str]:
         """Comments, and the header again where files were joined."""
-        cells, lines = split.block
+        cells, lines, _ = split.block
         first = cells.to_series(0)
         if first.dtype != pl.String:
             return {}

@@ -26,6 +26,10 @@ class Source:
     name: str
     content: Path | bytes
 
+    @property
+    def size(self) -> int:
+        return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+
     def open(self) -> BinaryIO:
         with self._open_as_stored() as stream:
             zipped = stream.read(2) == b"\x1f\x8b"

@@ -19,7 +19,7 @@ def open_workbook(source: Source, options: FileOptions) -> RawTable:
     records = [(line, list(map(_as_text, row))) for line, row in enumerate(values, first_row)]
     layout = find_layout(source.name, filled_rows(records[:HEAD_ROWS]), options, remarks)
     split = fit_records(records[layout.first_line - first_row :], len(layout.header))
-    cells, lines = RowFilter(source.name, layout.header, remarks).data_rows(split, True, True)
+    cells, lines, _ = RowFilter(source.name, layout.header, remarks).data_rows(split, True, True)
     # A number that the sheet holds as one is in no doubt, however its text could be read.
     kept = [values[line - first_row] for line in lines.tolist()]
     numbers = [

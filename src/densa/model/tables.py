@@ -1,6 +1,6 @@
 """From a file to a typed table: `files` finds the cells, and `encoding` says what they are."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -63,6 +63,10 @@ class Table:
     def identifiers(self) -> list[str]:
         return [column.name for column in self.columns if column.kind == "identifier"]
 
+    def find(self, wanted: str) -> str:
+        """The name of the column with this name or 1-based position."""
+        return find_column(wanted, self.frame.columns, self.name)
+
 
 def load_table(
     source: str | Path,
@@ -81,7 +85,21 @@ def load_table(
         options.encoding, options.sheet, options.separator, options.header, expected
     )
     with reading_errors(source):
-        reading = _Reading(open_table(source, file_options), options)
+        raw = open_table(source, file_options)
+    return type_table(raw, options, target=target, like=like, labelled=labelled)
+
+
+def type_table(
+    raw: RawTable,
+    options: ReadOptions = ReadOptions(),
+    *,
+    target: str | None = None,
+    like: Sequence[Column] | None = None,
+    labelled: bool = False,
+) -> Table:
+    """As `load_table`, for a table that is already open."""
+    with reading_errors(raw.name):
+        reading = _Reading(raw, options)
         table = reading.afresh(target, labelled) if like is None else reading.like(like, labelled)
     return _labelled_rows(table) if labelled else table
 
@@ -89,7 +107,7 @@ def load_table(
 class _Reading:
     def __init__(self, raw: RawTable, options: ReadOptions) -> None:
         self.raw, self.options = raw, options
-        self.gatherer = Gatherer(raw.blocks)
+        self.gatherer = Gatherer(self._blocks, raw.likely_rows)
         self.names = unique_names(raw.header)
         self.codes = tuple(code.strip() for item in options.missing for code in item.split(","))
         self.context = Context(
@@ -127,6 +145,13 @@ class _Reading:
         frame = read_columns(cells, columns, self.context)
         counted_here = [replace(c, missing=frame.get_column(c.name).null_count()) for c in columns]
         return self._table(frame, counted_here)
+
+    def _blocks(self, plain: Collection[int]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
+        for block in self.raw.blocks(plain):
+            if block.weights is not None:
+                weighted = block.lines[block.weights != 1].tolist()
+                self.raw.remarks.skipped["the weights of rows"].update(weighted)
+            yield block.cells, block.lines
 
     def _choices(self, target: str | None, labelled: bool) -> Choices:
         names, source, options = self.names, self.raw.name, self.options
