@@ -95,9 +95,10 @@ def _fit(model: Any, call: Call, random: RandomState, pending: list[Warning]) ->
     targets = model._learn_targets(y, weights, call, fresh)
     sizes = [X.shape[1], *hidden, model.n_outputs_]
     start = _begin(model, random, sizes, X.dtype) if fresh else _resume(model, sizes, call, pending)
-    # SciPy's optimiser works in float64, whatever it is given.
-    dtype = start[0].dtype if start[0].dtype in FLOATS and model.solver != "lbfgs" else FLOATS[0]
-    network = network_with(model, [array.astype(dtype) for array in start], X.shape[1])
+    dtype = start[0].dtype if start[0].dtype in FLOATS else FLOATS[0]
+    # SciPy's optimiser takes its steps in float64, even along float32 gradients.
+    kept_as = FLOATS[0] if model.solver == "lbfgs" else dtype
+    network = network_with(model, [array.astype(kept_as) for array in start], X.shape[1])
     rows = _rows(X, dtype, targets.values, weights, targets)
     own_validation = None
     if call.X_val is not None:
