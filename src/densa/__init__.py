@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from densa.api import evaluate, load, read_table, save
     from densa.errors import DensaError, DensaWarning
+    from densa.estimators.mlp import MLPClassifier, MLPRegressor
     from densa.estimators.tabular import TabularClassifier, TabularRegressor
 
 __all__ = [
     "DensaError",
     "DensaWarning",
+    "MLPClassifier",
+    "MLPRegressor",
     "TabularClassifier",
     "TabularRegressor",
     "evaluate",
@@ -23,6 +26,8 @@ __all__ = [
 _HOMES = {
     "DensaError": "densa.errors",
     "DensaWarning": "densa.errors",
+    "MLPClassifier": "densa.estimators.mlp",
+    "MLPRegressor": "densa.estimators.mlp",
     "TabularClassifier": "densa.estimators.tabular",
     "TabularRegressor": "densa.estimators.tabular",
     "evaluate": "densa.api",

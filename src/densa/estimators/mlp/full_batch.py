@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from densa.engine.learner import compile_for
 from densa.estimators.mlp.job import (
     ASKED_TO_STOP,
     CONVERGED,
@@ -17,14 +18,13 @@ from densa.estimators.mlp.job import (
     Job,
     Outcome,
 )
-from densa.estimators.mlp.stochastic import compile_for
 from densa.estimators.mlp.weights import as_attributes
 from densa.network.network import arrays_of
 from densa.training.lbfgs import Search, descend
 
 
 def fit_in_full(model: Any, job: Job) -> Outcome:
-    compile_for(job, validates=False)
+    compile_for(job.rows.dtype)
     deadline = inf if model.time_limit is None else monotonic() + model.time_limit
     losses: list[float] = []
     reason = None

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from densa.engine.host import VECTOR_BYTES
-from densa.engine.learner import Pace
-from densa.engine.passes import answering_pass, learning_pass
+from densa.engine.learner import Pace, compile_for
 from densa.errors import DensaError, DensaWarning
 from densa.estimators.mlp.draws import reshuffled, split
 from densa.estimators.mlp.inputs import sum_of_squares
@@ -44,7 +42,7 @@ def fit_in_batches(model: Any, job: Job) -> Outcome:
         counter,
         dropout > 0,
     )
-    compile_for(job, validation is not None)
+    compile_for(job.rows.dtype)
     reason = _train(state, job, parts, counter.epochs, model.time_limit)
     if state.best is not None:
         state.set_parameters(state.best)
@@ -87,14 +85,6 @@ def _train(state: State, job: Job, parts: Parts, epochs: int, time_limit: float 
     if interrupts.seen:
         return INTERRUPTED
     return UNFINISHED if reason == OUT_OF_EPOCHS else reason
-
-
-def compile_for(job: Job, validates: bool) -> None:
-    """Now, while Ctrl-C still answers at once and the time limit has not begun."""
-    size = job.rows.dtype.itemsize
-    learning_pass(8 * size, VECTOR_BYTES // size)
-    if validates:
-        answering_pass(8 * size, VECTOR_BYTES // size)
 
 
 def _hold_out(model: Any, job: Job) -> tuple[Array, Validation | None]:
