@@ -1,0 +1,1 @@
+"""Results as HTML pages and drawings. Each module imports only the libraries that it needs."""
