@@ -159,6 +159,11 @@ def test_no_column_of_an_array_is_taken_for_an_identifier():
     assert learn(np.column_stack([np.arange(50), np.ones(50)])).numbers == 2
 
 
+def test_only_its_name_makes_a_frames_numbers_an_identifier():
+    encoder = learn({"a": np.arange(50), "user_id": np.arange(50)})
+    assert [column.kind for column in encoder.columns] == ["number", "identifier"]
+
+
 def test_a_pandas_frame_with_no_names_matches_by_position():
     table = np.random.default_rng(0).normal(size=(5, 3))
     encoder = learn(table)

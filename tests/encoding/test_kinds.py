@@ -61,6 +61,11 @@ def test_thousands_in_a_comma_file_are_read_but_not_in_silence():
         assert decide(["1,234", "2"], separator=",")[0] == [1234, 2]
 
 
+def test_many_readings_below_a_limit_leave_a_measure_a_number():
+    with pytest.warns(DensaWarning, match="15 cells"):
+        assert decide([f"{'<' * (i % 4 == 0)}{i}.5" for i in range(60)])[1].kind == "number"
+
+
 def test_stray_words_leave_a_number_a_number():
     with pytest.warns(DensaWarning, match=r'2 cells that are not numbers \(row 31: "n.d.", "<5"'):
         values, column = decide([*(str(i / 2) for i in range(30)), "n.d.", "<5"])
@@ -101,6 +106,7 @@ def test_dates_are_read_in_their_usual_spellings(cell):
         ("2021-03-25T14:05:09+02:00", datetime(2021, 3, 25, 14, 5, 9)),
         ("3/25/2021 2:05 PM", datetime(2021, 3, 25, 14, 5)),
         ("25/03/2021 12:05 a.m.", datetime(2021, 3, 25, 0, 5)),
+        ("Thu Mar 25 14:05:09 UTC 2021", datetime(2021, 3, 25, 14, 5, 9)),
         ("25/03/65", date(1965, 3, 25)),
         ("Mar 2021", date(2021, 3, 1)),
         ("2021-03", date(2021, 3, 1)),
@@ -167,6 +173,8 @@ COUNT = range(1, 61)
         ("zip", [str(98100 + i % 9) for i in COUNT], "category"),
         ("release", [f"1.{i % 4}.10" for i in COUNT], "category"),
         ("band", [f"{i % 4}0-{i % 4}9" for i in COUNT], "category"),
+        ("order", [str(1000 + i) for i in COUNT], "identifier"),
+        ("season", [str(2000 + i) for i in COUNT], "number"),
         ("year", [str(1960 + i) for i in COUNT], "number"),
         ("age", [str(i) for i in COUNT], "number"),
         ("population", [str(100_000 + i**3) for i in COUNT], "number"),

@@ -60,6 +60,15 @@ SAME = {
     "repeated group headings": "Place,Body,Body,Outcome\n" + CLEAN,
     "units": f"{HEADER}\n,m,kg,\n{BODY}",
     "bracketed units": f"{HEADER}\n[name],[m],[kg],[y/n]\n{BODY}",
+    "dashes for units": f"{HEADER}\n,-,-,\n{BODY}",
+    "Markdown": "|" + f"{HEADER}\n---,--:,--:,---\n{BODY}".replace(",", "|").replace("\n", "|\n|"),
+    "named totals": CLEAN + "Total of all towns,1,2,\n",
+    "totals named last": CLEAN + ",1,2,Total\n",
+    "totals in another language": CLEAN + f"Yhteensä,70.5,{sum(row[2] for row in ROWS)},\n",
+    "spaces and a tab": CLEAN.replace(",", "   ")
+    .replace("   sold", "\tsold")
+    .replace("   yes", "\tyes")
+    .replace("   no", "\tno"),
     "descriptions": f"{HEADER}\nWhere sold,How tall,How heavy,Was it sold\n{BODY}",
     "totals": CLEAN + "Total,70.5,1560,\n",
     "totals and mean": CLEAN + "\nGrand Total,70.5,1560,\nAverage,2.9,65,\n",
@@ -168,6 +177,15 @@ def test_quotes_and_line_breaks_stay_in_their_cell(read, written, cell):
     assert read(with_line(f"{written},1,2,no")).frame.row(5) == (cell, 1, 2, "no")
 
 
+def test_a_very_long_cell_is_read(read):
+    assert len(read(with_line("x" * 200_000 + ",1,2,no")).frame["town"][5]) == 200_000
+
+
+def test_a_short_row_does_not_make_decimal_commas_separate(read):
+    with pytest.warns(DensaWarning, match="line 6 "):
+        assert read("1,5;2,5;1\n" * 5 + "3,5;4,5\n").frame.row(5) == (3.5, 4.5, None)
+
+
 def test_a_long_row_is_refused_by_its_line(read):
     text = with_line("Rome,1,5,60,no").replace("Köln", '"Kö\nln"', 1)
     with pytest.raises(DensaError, match=r"line 8 of .* has 5 cells, not 4"):
@@ -255,6 +273,10 @@ class TestManyBlocks:
 
     def test_a_late_decimal_comma_is_read(self, read):
         assert read(self.text('9,1,"2,5",a1')).frame["n"][20_000] == 2.5
+
+    def test_late_thousands_points_are_not_taken_for_decimals(self, read):
+        text = "count;share\n" + "7;0,5\n" * self.ROWS + "1.234;0,5\n" + "7;0,5\n" * self.ROWS
+        assert read(text).frame["count"].max() == 1234
 
     def test_a_late_byte_names_the_encoding(self, read):
         assert read(self.text("9,1,2,é").encode("cp1252")).frame["kind"][20_000] == "é"

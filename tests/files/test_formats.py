@@ -39,7 +39,13 @@ def test_a_sheet_is_chosen_by_name_or_position(read):
     with pytest.raises(DensaError, match=r'no sheet "x" .* "Empty", "Data"'):
         read(book, sheet="x")
     with pytest.raises(DensaError, match=r"is empty.*--sheet"):
-        read(book)
+        read(book, sheet="Empty")
+
+
+def test_a_sheet_of_notes_before_the_table_is_passed_over(read):
+    table = read(workbook({"Read me": [["About"], ["us"]], "Data": [["a", "b"], [1, 2], [3, 5]]}))
+    assert table.frame.rows() == [(1, 2), (3, 5)]
+    assert table.notes[0].startswith('read the sheet "Data"')
 
 
 def test_a_word_far_down_a_sheet_is_reported(read):

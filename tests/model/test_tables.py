@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import warnings
 from datetime import date
 
 import pytest
@@ -101,6 +102,15 @@ class TestReadingLikeAModel:
         table = load([HEADER, [*ROWS[0][:4], "03/25/2021"]], like=training.columns)
         assert table.frame["joined"][0] == date(2021, 3, 25)
 
+    def test_a_date_that_a_spreadsheet_left_as_a_number_is_read(self, load, training):
+        table = load([HEADER, [*ROWS[0][:4], "44280"]], like=training.columns)
+        assert table.frame["joined"][0] == date(2021, 3, 25)
+
+    def test_a_bad_target_does_not_stop_a_prediction(self, load):
+        training = load([["x", "y"], ["1", "2.5"], ["3", "4"]], target="y")
+        table = load([["x", "y"], ["1", "inf"], ["3", "to come"]], like=training.columns)
+        assert_encodes_as(table, training)
+
     def test_labels_take_the_models_spelling(self, load, training):
         table = load([HEADER, ["1", "YES ", *ROWS[0][2:]]], like=training.columns, labelled=True)
         assert table.frame["Churn"][0] == "Yes"
@@ -157,8 +167,8 @@ def test_limits_hold_under_a_cap_on_memory_and_time(tmp_path, monkeypatch, outco
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::densa.errors.DensaWarning")
 def test_real_files_read_as_their_publishers_describe(data_folder):
+    warnings.simplefilter("ignore", DensaWarning)
     for facts in json.loads((data_folder / "wild" / "wild.json").read_text()):
         path = data_folder / "wild" / facts["file"]
         table = load_table(path, target=str(facts["target"]), labelled=True)

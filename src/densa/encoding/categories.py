@@ -27,14 +27,15 @@ class Levels(NamedTuple):
 
 
 def level_key(cell: str) -> str:
-    """The same for cells that differ only in case, spacing or how a letter is stored."""
+    """The same for cells that differ only in case, spacing, a full stop or Unicode form."""
     key = " ".join(unicodedata.normalize("NFKC", strip(cell)).casefold().split())
+    key = key.removesuffix(".") or key
     return key[:-2] if key.endswith((".0", ",0")) and _NUMBER.fullmatch(key) else key
 
 
 def loose_key(cell: str) -> str:
     """Also the same for what another program makes of a cell: 007 as 7, and yes as TRUE."""
-    key = level_key(cell).removesuffix(".")
+    key = level_key(cell)
     key = _TRUTHS.get(key, key)
     return repr(float(key.replace(",", "."))) if _NUMBER.fullmatch(key) else key
 

@@ -53,6 +53,7 @@ _FORMS = [
     )
 ]
 _EITHER_ORDER = _FORMS[-1]
+_FORMS.append(rf"^{_WEEKDAY}{_NAME} {_DAY} {_CLOCK}{_ZONE} (?P<y>\d{{4}})$")  # as C prints it
 _TIME_OF_DAY = rf"^{_CLOCK}{_ZONE}$"
 _ANY_FORM = "|".join(re.sub(r"\?P<\w+>", "?:", form) for form in _FORMS)
 _VERSION = r"\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d"
@@ -98,6 +99,9 @@ def read_dates(text: pl.Series, order: str) -> pl.Series:
         dates = text.str.to_datetime(iso, time_unit="us", strict=False)
         if dates.null_count() == text.null_count() and (dates.dt.year() >= 1000).all():
             return dates
+    if text.str.contains(r"^[1-7]\d{4}(\.\d+)?$").all():  # a spreadsheet's days since 1900
+        seconds = ((text.cast(pl.Float64) - 25_569) * 86_400).round().cast(pl.Int64)
+        return (seconds * 1_000_000).cast(pl.Datetime("us"))
     distinct = text.unique().drop_nulls()
     cells, dates = _tidy(distinct), pl.Series([None] * len(distinct), dtype=pl.Datetime("us"))
     for form in _FORMS:

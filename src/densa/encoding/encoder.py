@@ -202,9 +202,11 @@ def describe_frame(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Column]]:
     """Decide the kinds of a Python user's columns, and type them."""
     cells = frame.to_dict()
     is_array = frame.columns == positional_names(frame.width)
+    numeric = {name for name in cells if cells[name].dtype.is_numeric()}
     choices = Choices(
         # Whoever builds an array of numbers has chosen the features already.
-        keep={name for name in cells if is_array and cells[name].dtype.is_numeric()},
+        keep=numeric if is_array else (),
+        measured=numeric,
         declared={name for name in cells if cells[name].dtype in (pl.Categorical, pl.Enum)},
         unnamed=set(cells) if is_array else (),
     )

@@ -19,7 +19,9 @@ Blocks = Callable[[Collection[int]], Iterator[tuple[pl.DataFrame, np.ndarray]]]
 
 
 class Gatherer:
-    def __init__(self, blocks: Blocks, likely_rows: int) -> None:
+    def __init__(self, blocks: Blocks, likely_rows: int, points_may_group: bool) -> None:
+        """`points_may_group` says that 1.234 could be over a thousand in this kind of file."""
+        self._points_may_group = points_may_group
         self._likely_rows = likely_rows
         self._blocks = blocks
         self._opening = list(islice(blocks(()), 2))
@@ -39,11 +41,19 @@ class Gatherer:
             return {i: columns[i] for i in positions}, self._opening[0][1]
         self._opening.clear()
         text = [i for i in positions if columns[i].dtype == pl.String]
-        plain = {i for i in text if i not in as_typed and self._is_plain(columns[i])}
+        numeric = [i for i in text if i not in as_typed and _reads_as_floats(columns[i])]
+        pointed = {i for i in numeric if any(map(shows_point, columns[i].head(200).to_list()))}
+        self.shows_decimal_point = bool(pointed)
+        # Floats must hold all that the text does: no 007, no lost digit, no 1.234 in doubt.
+        lossy = r"^\s*0\d|^\s*\d{16}" + ("" if pointed else r"|\.\d{3}\s*$")
+        plain = {i for i in numeric if i in pointed or not columns[i].str.contains(lossy).any()}
         repetitive = {i for i in set(text) - plain if columns[i].n_unique() < len(columns[i]) / 10}
         # A word for missing makes the parser give up on floats for a whole block.
         wordless = [i for i in plain if _as_floats(columns[i]) is not None]
         gathered, lines = self._read(positions, plain, repetitive, wordless)
+        for i in plain if self._points_may_group and not pointed else ():
+            if i in gathered and (gathered[i] != gathered[i].floor()).any():
+                del gathered[i]
         if surprising := [i for i in positions if i not in gathered]:
             gathered |= self._read(surprising, (), (), ())[0]
         return {i: gathered[i] for i in positions}, lines
@@ -73,16 +83,6 @@ class Gatherer:
         joined |= {i: column.series() for i, column in floats.items()}
         return joined, np.concatenate(lines)
 
-    def _is_plain(self, text: pl.Series) -> bool:
-        """Whether floats hold all that the text does: no 007, no 1.234 in doubt, no lost digit."""
-        values = _as_floats_or_missing(text)
-        if values is None or not values.count():
-            return False
-        if any(map(shows_point, text.head(200).to_list())):
-            self.shows_decimal_point = True
-            return True
-        return not text.str.contains(r"^\s*0\d|\d{16}|\.\d{3}\s*$").any()
-
 
 class _Floats:
     """A column that grows in place, so that a table is never held both in parts and whole."""
@@ -102,6 +102,11 @@ class _Floats:
 
     def series(self) -> pl.Series:
         return pl.Series(self._values[: self._count], nan_to_null=True)
+
+
+def _reads_as_floats(text: pl.Series) -> bool:
+    values = _as_floats_or_missing(text)
+    return values is not None and values.count() > 0
 
 
 def _as_floats(text: pl.Series) -> pl.Series | None:

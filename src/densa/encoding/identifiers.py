@@ -20,7 +20,19 @@ _INDEX_NAME = re.compile(
 )
 _SERIAL_WORDS = {"no", "nr", "num", "number", "code", "key", "serial", "ref", "phone", "account"}
 _POSTAL_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "fips"}
-_MEASURE_WORDS = {"x", "t", "n", "time", "age", "size", "level", "dose", "count", "experience"} | {
+_MEASURE_WORDS = {
+    "x",
+    "t",
+    "n",
+    "time",
+    "age",
+    "size",
+    "level",
+    "dose",
+    "rank",
+    "count",
+    "experience",
+} | {
     unit + plural
     for unit in ("second", "minute", "hour", "day", "week", "month", "year")
     for plural in ("", "s")
@@ -33,14 +45,18 @@ class Place(NamedTuple):
     name: str  # "" if it has none
     is_first: bool
     has_header: bool
+    may_count: bool  # whether the values alone can show that it numbers the rows
 
 
 def may_be_code(place: Place, numbers: pl.Series) -> bool:
     """A quick test that spares most columns of numbers the real one."""
     words = name_words(place.name)
-    is_long = len(numbers) > 0 and (numbers[0] or 0) >= 1e14
-    is_named_so = _says_id(words) or _is_serial(words) or bool(_POSTAL_WORDS & set(words))
-    return place.is_first or is_long or is_named_so or _is_index(place)
+    if _says_id(words) or _is_serial(words) or _POSTAL_WORDS & set(words) or _is_index(place):
+        return True
+    if not place.may_count or len(numbers) < 2:
+        return False
+    first, last = numbers[0] or 0, numbers[-1] or 0
+    return place.is_first or first >= 1e14 or last - first == len(numbers) - 1 >= 19
 
 
 def kind_of_whole_numbers(place: Place, values: np.ndarray, is_padded: bool) -> Kind:
@@ -58,10 +74,15 @@ def kind_of_whole_numbers(place: Place, values: np.ndarray, is_padded: bool) -> 
     if count < 10 or distinct < 0.9 * count or _MEASURE_WORDS & set(words):
         return "number"
     counts_rows = distinct == count and values.max() - values.min() < 1.1 * count
-    if counts_rows and (is_serial or values.min() in (0, 1)):
+    # 1, 1001 and 73204 start counters; 18 and 2001 start ages and years.
+    if counts_rows and (is_serial or values.min() in (0, 1, 101, 1001) or values.min() > 5000):
         return "identifier"
     is_large = np.median(values) >= (1e4 if is_serial else 1e5)
-    return "identifier" if is_long or (is_large and (is_serial or not place.name)) else "number"
+    return (
+        "identifier"
+        if is_long or (is_large and (is_serial or (place.is_first and not place.name)))
+        else "number"
+    )
 
 
 def kind_of_words(place: Place, sample: list[str], distinct: int, count: int) -> Kind:

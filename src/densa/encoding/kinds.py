@@ -127,9 +127,12 @@ def _few_strays(read: Values) -> bool:
         return True
     good = read.values.count()
     distinct = read.values.drop_nulls().n_unique()
+    words = read.stray_words()
     if distinct <= 10:  # "3+" among 0, 1 and 2 is a category, not a slip
-        return strays <= max(1, good // 50) and good >= 3 * strays
-    return strays <= max(2, good / 9) or (strays <= good and len(read.stray_words()) <= 5)
+        share = 50 if any(re.search(r"\d", word) for word in words) else 19
+        return strays <= max(1, good // share) and good >= 3 * strays
+    is_measured = len(words) <= 5 or read.decimal is not None
+    return strays <= max(2, good / 9) or (strays <= good and is_measured)
 
 
 def _kind_of_values(read: Values, column: Column, place: Place | None) -> Kind:

@@ -26,6 +26,7 @@ class Choices:
     keep: Collection[str] = ()
     categorical: Collection[str] = ()
     declared: Collection[str] = ()
+    measured: Collection[str] = ()  # numbers, unless their names say that they are codes
     unnamed: Collection[str] = ()
     missing_codes: tuple[str, ...] = ()
 
@@ -48,7 +49,8 @@ def decide_columns(
             named=named,
             missing_codes=choices.missing_codes,
         )
-        place = Place(name if named else "", name == first and has_others, has_header)
+        may_count = has_others and name not in choices.measured
+        place = Place(name if named else "", name == first and has_others, has_header, may_count)
         wishes = Wishes(name in choices.keep, name in choices.categorical, name in choices.declared)
         if name in choices.drop:
             return _decide_dropped(cells[name], column, place, context)
@@ -60,13 +62,22 @@ def decide_columns(
 
 
 def read_columns(
-    cells: dict[str, pl.Series], columns: Sequence[Column], context: Context
+    cells: dict[str, pl.Series], columns: Sequence[Column], context: Context, needs_target: bool
 ) -> pl.DataFrame:
     """Read each of `cells` as the stored column of that name."""
     stored = {column.name: column for column in columns}
-    return pl.DataFrame(
-        _doubtful_last(cells, lambda name: read_as(cells[name], stored[name], context), context)
-    )
+
+    def read_one(name: str) -> pl.Series:
+        if needs_target or not stored[name].is_target:
+            return read_as(cells[name], stored[name], context)
+        try:  # a target that is only there by the way must not stop a prediction
+            return read_as(
+                cells[name], stored[name], replace(context, is_quiet=True, settling=True)
+            )
+        except DensaError:
+            return cells[name]
+
+    return pl.DataFrame(_doubtful_last(cells, read_one, context))
 
 
 def check_usable(columns: Sequence[Column], source: str) -> None:

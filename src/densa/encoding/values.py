@@ -110,7 +110,14 @@ def _settle_decimal(cell: str, column: Column, context: Context) -> tuple[str, s
     if not context.settling:
         raise Undecided(question)
     if len(context.decimals_seen) == 1:
-        return next(iter(context.decimals_seen)), None
+        (decimal,) = context.decimals_seen
+        if "," in (written, decimal) and not any("--decimal" in note for note in context.notes):
+            role = "decimals" if written == decimal else "thousands"
+            context.notes.append(
+                f'took the mark in {cell} ("{column.name}") for {role}, as other columns suggest; '
+                "--decimal says otherwise"
+            )
+        return decimal, None
     usual = {";": ",", ",": "."}.get(context.separator or ",")
     if column.decimal is not None and (column.decimal == usual or usual is None):
         return column.decimal, None

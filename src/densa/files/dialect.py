@@ -6,12 +6,17 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from densa.errors import DensaError
 from densa.files.cells import is_value
 from densa.files.raw import FileOptions, check_width
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 SEPARATORS = "\t;|,"  # of two that fit equally well, the one less likely inside a cell wins
+_LONGEST_CELL = 1 << 24
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
@@ -33,6 +38,7 @@ class Dialect:
     def records(self, text: str, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
         """Each record with the line that it begins on."""
         lines = [line + "\n" for line in self.squeeze(text).split("\n")[:-1]]
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
         # A record that reaches the added blank line was still inside its quotes.
         reader = self._reader([*lines, "\n"], strict=False)
         start = 0
@@ -57,7 +63,7 @@ class Dialect:
             return "\n".join(line.strip().replace("\t", " ") for line in text.split("\n"))
         return "\n".join(" ".join(line.split()) for line in text.split("\n"))
 
-    def _reader(self, lines: list[str], strict: bool) -> "csv.Reader":  # type: ignore[name-defined]
+    def _reader(self, lines: list[str], strict: bool) -> "Reader":
         return csv.reader(
             lines,
             delimiter=self.separator,
@@ -105,14 +111,20 @@ def _given_separator(given: str) -> str:
 def _find_separator(sample: str, dialect: Dialect) -> str:
     fits = {mark: _fit(sample, replace(dialect, separator=mark)) for mark in SEPARATORS + " "}
     best = max(SEPARATORS, key=fits.__getitem__)
+    rival = max(SEPARATORS.replace(",", ""), key=fits.__getitem__)
+    if best == "," and fits[rival] >= 0.7 and _commas_are_in_numbers(sample, rival):
+        return rival
     # Spaces are in many cells, so they separate only where nothing else does.
-    marks_are_decimal = all(is_value(word) for word in sample.split() if best in word)
-    others_fail = fits[best] < 0.5 or (best == "," and marks_are_decimal)
+    others_fail = fits[best] < 0.5 or (best == "," and _commas_are_in_numbers(sample, " "))
     if fits[" "] >= 0.7 and fits[" "] > fits[best] and others_fail:
         return " "
-    if best == "\t" and "\t\t" in sample and fits[best] < 1 and fits[" "] == 1:
-        return " "  # columns lined up with tabs
-    return best
+    lined_up = re.search(r"\d  +[-\d]", sample) or ("\t\t" in sample and fits[best] < 1)
+    return " " if best == "\t" and lined_up and fits[" "] == 1 else best
+
+
+def _commas_are_in_numbers(sample: str, separator: str) -> bool:
+    cells = sample.replace("\n", separator).split(separator)
+    return all(is_value(cell.strip()) for cell in cells if "," in cell)
 
 
 def _fit(sample: str, dialect: Dialect) -> float:

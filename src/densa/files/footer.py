@@ -44,25 +44,31 @@ def find_footer(block: Block, lengths: np.ndarray, is_whole: bool) -> dict[int, 
 
 
 def _is_total(row: Row, above: list[Row]) -> bool:
-    label = row.filled[0]
+    label = next((cell for cell in row.filled if is_word(cell)), "")
+    if not label:
+        return False
     position = row.cells.index(label)
     column = [other.at(position) for other in above]
     if label in column or len(above) < 2:
         return False
+    lone_word = sum(map(is_word, row.cells)) == 1
     if _TOTAL.fullmatch(label):
-        return True
+        return lone_word or label == row.filled[0]
+    # "Total sales" among a few regions is a total; "Total Recall" among films is not.
+    is_repetitive = len(set(column)) <= len(column) / 3 or holds_values(above, position)
+    if _TOTAL.fullmatch(label.split()[0]) and lone_word and is_repetitive:
+        return not any(cell.startswith(label.split()[0]) for cell in column[:-3])
     # "Average" and "All" are also ordinary categories.
     is_unique = len(set(column)) == len(column) >= 10
     among_totals = row.after_gap or any(_TOTAL.fullmatch(cell) for cell in column[-4:])
     stands_out = holds_values(above, position) or is_unique or among_totals
-    lone_word = sum(map(is_word, row.cells)) == 1
     return lone_word and stands_out and _STATISTIC.fullmatch(label) is not None
 
 
 def _is_sum(row: Row, block: Block) -> bool:
-    """A row with no label in which the numbers are the sums of their columns."""
+    """Whatever its label, a row in which the numbers are the sums of their columns."""
     count = int(np.searchsorted(block.lines, row.line))
-    if count < 5 or any(map(is_word, row.cells)):
+    if count < 5 or sum(map(is_word, row.cells)) > 1:
         return False
     sums = []
     for position in [i for i, cell in enumerate(row.cells) if is_value(cell)][:20]:
@@ -84,9 +90,12 @@ def _is_note(row: Row, above: list[Row], ragged: set[int]) -> bool:
     if any(other.at(position) == first for other in data):
         return False
     column_is_prose = sum(bool(_PROSE.match(other.at(position))) for other in data) > len(data) / 4
+    is_label = first.endswith(":") or first.lower().startswith(("source:", "note:", "notes:"))
+    if is_label and is_sparse:
+        return True
     if _PROSE.match(first) and not column_is_prose:
-        is_label = first.endswith(":") or first.lower().startswith(("source:", "note:", "notes:"))
-        if is_sparse or is_label or (row.line in ragged and not any(map(is_value, row.cells[2:]))):
+        is_ragged = row.line in ragged and not any(map(is_value, row.cells[2:]))
+        if is_sparse or is_label or is_ragged:
             return True
     if not is_sparse or sum(map(is_value, row.cells)) > 1:
         return False

@@ -101,6 +101,8 @@ class _Body:
         return self.is_wide(row) or (sparse_data and not row.filled[0].endswith(":"))
 
     def is_subheading(self, row: Row) -> bool:
+        if len(row.filled) > 1 and all(set(cell) <= {"-", ":"} for cell in row.filled):
+            return True  # a ruled line, or units that are all none
         if self.values(row) or not self.value_columns:
             return False
         if _is_units(row) and not all(map(is_gap, row.cells)):

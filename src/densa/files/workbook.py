@@ -3,7 +3,13 @@
 from datetime import timedelta
 
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from densa.errors import DensaError
 from densa.files.cells import filled_rows
@@ -15,11 +21,11 @@ from densa.files.source import Source
 
 def open_workbook(source: Source, options: FileOptions) -> RawTable:
     remarks = Remarks()
-    first_row, values = _read_sheet(source, options.sheet, remarks)
+    name, first_row, values = _read_sheet(source, options, remarks)
     records = [(line, list(map(_as_text, row))) for line, row in enumerate(values, first_row)]
-    layout = find_layout(source.name, filled_rows(records[:HEAD_ROWS]), options, remarks)
+    layout = find_layout(name, filled_rows(records[:HEAD_ROWS]), options, remarks)
     split = fit_records(records[layout.first_line - first_row :], len(layout.header))
-    cells, lines, _ = RowFilter(source.name, layout.header, remarks).data_rows(split, True, True)
+    cells, lines, _ = RowFilter(name, layout.header, remarks).data_rows(split, True, True)
     # A number that the sheet holds as one is in no doubt, however its text could be read.
     kept = [values[line - first_row] for line in lines.tolist()]
     numbers = [
@@ -28,14 +34,15 @@ def open_workbook(source: Source, options: FileOptions) -> RawTable:
         if all(type(row[position]) in (float, int) or row[position] == "" for row in kept)
     ]
     block = Block(cells.with_columns(numbers), lines)
-    return RawTable(source.name, layout.header, lambda plain: iter([block]), remarks)
+    return RawTable(name, layout.header, lambda plain: iter([block]), remarks)
 
 
-def _read_sheet(source: Source, wanted: str | None, remarks: Remarks) -> tuple[int, list[list]]:
-    """The number of the first row in use, and the cells from there on."""
+def _read_sheet(source: Source, options: FileOptions, remarks: Remarks) -> tuple[str, int, list]:
+    """The sheet's name in messages, its first row in use, and the cells from there on."""
     try:
         with source.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
-            name = _choose_sheet(source.name, book, wanted)
+            wanted = options.sheet
+            name = _first_table(book, options) if wanted is None else _named(source, book, wanted)
             sheet = book.get_sheet_by_name(name)
             if wanted is None:
                 others = ", ".join(f'"{other}"' for other in book.sheet_names if other != name)
@@ -46,7 +53,8 @@ def _read_sheet(source: Source, wanted: str | None, remarks: Remarks) -> tuple[i
                     f'the sheet "{name}" of {source.name} is empty. Choose another with --sheet.'
                 )
             check_width(source.name, sheet.width)
-            return sheet.start[0] + 1, sheet.to_python()
+            place = f'the sheet "{name}" of {source.name}' if book.sheet_names[1:] else source.name
+            return place, sheet.start[0] + 1, sheet.to_python()
     except PasswordError:
         raise DensaError(f"{source.name} has a password. Save a copy without one.") from None
     except CalamineError:
@@ -55,18 +63,30 @@ def _read_sheet(source: Source, wanted: str | None, remarks: Remarks) -> tuple[i
         ) from None
 
 
-def _choose_sheet(name: str, book: CalamineWorkbook, wanted: str | None) -> str:
+def _first_table(book: CalamineWorkbook, options: FileOptions) -> str:
+    """The first sheet in view, passing over any that is empty or a mere column of notes."""
+    shown = [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+    ] or book.sheet_names
+    for name in shown if len(shown) > 1 else ():
+        sheet = book.get_sheet_by_name(name)
+        top = sheet.to_python(nrows=1)
+        if top and (sheet.width > 1 or top[0][0] in (options.expected or ())):
+            return name
+    return shown[0]
+
+
+def _named(source: Source, book: CalamineWorkbook, wanted: str) -> str:
     sheets = book.sheet_names
-    if wanted is None:
-        shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        return (shown or sheets)[0]
     for sheet in sheets:
         if sheet.strip().casefold() == wanted.strip().casefold():
             return sheet
     if wanted.isdecimal() and 1 <= int(wanted) <= len(sheets):
         return sheets[int(wanted) - 1]
     listed = ", ".join(f'"{sheet}"' for sheet in sheets)
-    raise DensaError(f'no sheet "{wanted}" in {name}. It has {listed}.')
+    raise DensaError(f'no sheet "{wanted}" in {source.name}. It has {listed}.')
 
 
 def _as_text(value: object) -> str:

@@ -107,7 +107,7 @@ def type_table(
 class _Reading:
     def __init__(self, raw: RawTable, options: ReadOptions) -> None:
         self.raw, self.options = raw, options
-        self.gatherer = Gatherer(self._blocks, raw.likely_rows)
+        self.gatherer = Gatherer(self._blocks, raw.likely_rows, raw.separator != ",")
         self.names = unique_names(raw.header)
         self.codes = tuple(code.strip() for item in options.missing for code in item.split(","))
         self.context = Context(
@@ -142,7 +142,7 @@ class _Reading:
         ]
         as_typed = {column.name for column in columns if column.kind != "number"}
         cells = self._gather({c.name: positions[c.name] for c in columns}, as_typed)
-        frame = read_columns(cells, columns, self.context)
+        frame = read_columns(cells, columns, self.context, needs_target=labelled)
         counted_here = [replace(c, missing=frame.get_column(c.name).null_count()) for c in columns]
         return self._table(frame, counted_here)
 
