@@ -25,8 +25,11 @@ def test_importing_the_package_loads_nothing_heavy():
     assert not packages_loaded_by("-c", "import densa") & {"numba", "numpy", "polars", "sklearn"}
 
 
-@pytest.mark.parametrize("words", ["inspect sample:wdbc", "predict churn.densa customers.csv"])
-def test_inspect_and_predict_never_load_scikit_learn(churn_model, words):
+@pytest.mark.parametrize(
+    "words",
+    ["inspect sample:wdbc", "predict churn.densa customers.csv", "train sample:wdbc --hidden 2"],
+)
+def test_the_commands_never_load_scikit_learn(churn_model, words):
     loaded = packages_loaded_by("-m", "densa", *words.split())
     assert "polars" in loaded
     assert "sklearn" not in loaded

@@ -1,7 +1,11 @@
 import math
+from dataclasses import astuple
+from functools import partial
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
 
@@ -20,10 +24,21 @@ def test_figures_match_wekas_for_the_same_confusion_counts():
     assert math.isfinite(scores.log_loss)
 
 
-def test_log_loss_and_area_match_scikit_learn_on_several_classes():
-    rng = np.random.default_rng(0)
-    probabilities, actual = rng.dirichlet(np.ones(4), 200), rng.integers(4, size=200)
-    scores = score_classes(actual, probabilities.argmax(axis=1), probabilities)
+@given(st.integers(0, 2**32 - 1), st.integers(3, 6), st.integers(0, 60))
+def test_every_figure_matches_scikit_learns(seed, classes, more_rows):
+    rng = np.random.default_rng(seed)
+    actual = np.append(np.arange(classes), rng.integers(classes, size=more_rows))
+    odds = rng.integers(1, 4, (len(actual), classes))  # few values, so that there are ties
+    probabilities = odds / odds.sum(axis=1, keepdims=True)
+    predicted = probabilities.argmax(axis=1)
+    scores = score_classes(actual, predicted, probabilities)
+    by_class = partial(metrics.precision_recall_fscore_support, actual, predicted, zero_division=0)
+    assert np.array([astuple(own) for own in scores.per_class]) == pytest.approx(
+        np.transpose(by_class())
+    )
+    weighted = scores.precision_weighted, scores.recall_weighted, scores.f1_weighted
+    assert weighted == pytest.approx(by_class(average="weighted")[:3])
+    assert scores.kappa == pytest.approx(metrics.cohen_kappa_score(actual, predicted))
     assert scores.log_loss == pytest.approx(metrics.log_loss(actual, probabilities))
     assert scores.roc_auc == pytest.approx(
         metrics.roc_auc_score(actual, probabilities, multi_class="ovr", average="weighted")

@@ -1,11 +1,12 @@
-"""How good predictions are, as plain records. Classes are numbered from 0."""
+"""How good predictions are, as plain records. Classes are numbered from 0.
+
+The tests hold these to scikit-learn's, whose import would double the time of a small job.
+"""
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn import metrics
 
 Z_95 = 1.959964
 # A class given no chance at all costs 34.5 rather than infinity.
@@ -54,28 +55,28 @@ def score_classes(
 ) -> ClassificationScores:
     """`probabilities` is (rows, classes); `predicted` differs from its argmax under a threshold."""
     rows, classes = probabilities.shape
-    labels = np.arange(classes)
-    with warnings.catch_warnings(action="ignore"):  # about the figures that come back as NaN
-        confusion = metrics.confusion_matrix(actual, predicted, labels=labels)
-        kappa = metrics.cohen_kappa_score(actual, predicted)
-        precision, recall, f1, counts = metrics.precision_recall_fscore_support(
-            actual, predicted, labels=labels, zero_division=0
-        )
-    accuracy = float(np.mean(actual == predicted))
+    confusion = np.zeros((classes, classes), np.int64)
+    np.add.at(confusion, (actual, predicted), 1)
+    right = confusion.diagonal()
+    counts, called = (np.bincount(labels, minlength=classes) for labels in (actual, predicted))
+    # A class that is never called has a precision of 0, and one that never occurs a recall of 0.
+    precision, recall = right / np.maximum(called, 1), right / np.maximum(counts, 1)
+    f1 = 2 * right / np.maximum(counts + called, 1)
+    accuracy, by_chance = float(right.sum() / rows), float((counts / rows) @ (called / rows))
     chance_of_truth = np.maximum(probabilities[np.arange(rows), actual], LEAST_PROBABILITY)
     return ClassificationScores(
         rows=rows,
         accuracy=accuracy,
         accuracy_interval=wilson_interval(accuracy, rows),
         log_loss=float(-np.log(chance_of_truth).mean(dtype=np.float64)),
-        kappa=float(kappa),
+        kappa=(accuracy - by_chance) / (1 - by_chance) if by_chance < 1 else math.nan,
         roc_auc=_weighted_roc_auc(actual, probabilities),
         precision_weighted=float(precision @ counts / rows),
         recall_weighted=float(recall @ counts / rows),
         f1_weighted=float(f1 @ counts / rows),
         per_class=tuple(
             ClassScore(float(precision[k]), float(recall[k]), float(f1[k]), int(counts[k]))
-            for k in labels
+            for k in range(classes)
         ),
         confusion=confusion,
     )
@@ -84,12 +85,13 @@ def score_classes(
 def score_numbers(actual: np.ndarray, predicted: np.ndarray) -> RegressionScores:
     # Squares of very large or very small targets would leave the range of a float.
     unit = float(np.abs(actual).max()) or 1.0
-    actual, predicted = actual / unit, predicted / unit
+    actual, errors = actual / unit, predicted / unit - actual / unit
+    squared = float(np.mean(errors**2))
     return RegressionScores(
         rows=len(actual),
-        rmse=unit * float(metrics.root_mean_squared_error(actual, predicted)),
-        mae=unit * float(metrics.mean_absolute_error(actual, predicted)),
-        r2=float(metrics.r2_score(actual, predicted)) if np.ptp(actual) else math.nan,
+        rmse=unit * math.sqrt(squared),
+        mae=unit * float(np.mean(np.abs(errors))),
+        r2=1 - squared / float(actual.var()) if np.ptp(actual) else math.nan,
     )
 
 
@@ -106,5 +108,12 @@ def _weighted_roc_auc(actual: np.ndarray, probabilities: np.ndarray) -> float:
     present, counts = np.unique(actual, return_counts=True)
     if len(present) < 2:
         return math.nan
-    areas = [metrics.roc_auc_score(actual == k, probabilities[:, k]) for k in present]
+    areas = [_roc_auc(actual == k, probabilities[:, k]) for k in present]
     return float(np.average(areas, weights=counts))
+
+
+def _roc_auc(is_positive: np.ndarray, score: np.ndarray) -> float:
+    """The chance that a positive row scores above a negative one, with a tie counting half."""
+    negatives, positives = np.sort(score[~is_positive]), score[is_positive]
+    below, up_to = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
+    return float(np.mean(below + up_to) / 2 / len(negatives))
