@@ -50,3 +50,11 @@ def test_an_undefined_figure_is_null(densa, churn_model, customers):
 def test_a_table_without_answers_is_refused(densa, churn_model, customers):
     customers.drop("Churn").write_csv("new.csv")
     assert '"Churn"' in densa(f"evaluate {churn_model} new.csv").error
+
+
+def test_a_model_trained_in_python_is_scored_by_its_targets_name(densa, customers):
+    X, y = customers.drop("Churn"), customers["Churn"] == "Yes"
+    model = library.TabularClassifier(hidden=8, random_state=0).fit(X, y)
+    library.save(model, "m.densa")
+    X.with_columns(y).write_csv("labelled.csv")
+    assert densa("evaluate m.densa labelled.csv --json").json["accuracy"] == model.score(X, y)

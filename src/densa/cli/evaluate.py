@@ -18,7 +18,7 @@ def evaluate(
     output = Output(data_only=as_json)
     model = load_model(model_file)
     table = load_table(data, read_options(file), like=labelled_columns(model), labelled=True)
-    output.tell(table.notes)
+    output.note(table.notes)
     model.encoder.warn_of_novelty(table.frame)
     with compile_notice(announce_compiling):
         evaluation = evaluate_model(model, table.frame, table.frame[model.target.name].to_numpy())

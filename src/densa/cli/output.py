@@ -28,8 +28,11 @@ class Output:
         for part in parts:
             self.console.print(part, soft_wrap=isinstance(part, Text))
 
-    def tell(self, sentences: Iterable[str]) -> None:
-        self.show(map(line, sentences))
+    def say(self, sentence: str) -> None:
+        self.show([line(sentence)])
+
+    def note(self, notes: Iterable[str]) -> None:
+        self.show(line(f"note: {note}") for note in notes)
 
 
 def print_json(result: dict[str, Any]) -> None:

@@ -36,13 +36,13 @@ def predict(
         check_table_path(out)
     model = load_model(model_file)
     table = load_table(data, read_options(file), like=model.encoder.columns)
-    output.tell(table.notes)
+    output.note(table.notes)
     with compile_notice(announce_compiling):
         predictions = predict_table(model, table)
 
     if out is not None:
         write_table(predictions.frame, out)
-        output.tell([f"Wrote {counted(predictions.frame.height, 'prediction')} to {out}."])
+        output.say(f"Wrote {counted(predictions.frame.height, 'prediction')} to {out}.")
     if as_json:
         print_json(predictions.to_dict())
     elif out is None:

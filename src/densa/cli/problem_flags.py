@@ -55,7 +55,7 @@ class ProblemFlags:
         from densa.study.problem import Split, pose, without_group_feature
 
         table = load_table(data, options, target=self.target, labelled=True)
-        output.tell(table.notes)
+        output.note(table.notes)
         group, time = (
             None if typed is None else find_column(typed, table.frame.columns, table.name)
             for typed in (self.group, self.time)
@@ -65,6 +65,6 @@ class ProblemFlags:
         test = None
         if self.test is not None:
             test = load_table(self.test, options, like=table.columns, labelled=True)
-            output.tell(test.notes)
+            output.note(f"{test.name}: {note}" for note in test.notes)
         share = Split.test_size if self.test_size is None else self.test_size
         return pose(table, Split(share, group, time, self.seed), self.task, test)

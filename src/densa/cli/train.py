@@ -49,6 +49,6 @@ def train(
         output.show([*describe_training(training, output.console.width), ""])
     model = "Interrupted. The best model so far" if training.interrupted else "The model"
     fate = "was not saved: add --out FILE to keep it" if out is None else f"is saved in {out}"
-    output.tell([f"{model} {fate}."])
+    output.say(f"{model} {fate}.")
     if training.interrupted:
         raise Exit(INTERRUPTED)

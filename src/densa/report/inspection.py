@@ -14,7 +14,7 @@ LONGEST_EXAMPLE = 24
 def describe_inspection(inspection: Inspection) -> Iterator[RenderableType]:
     shape = f"{counted(inspection.rows, 'row')}, {counted(len(inspection.columns), 'column')}"
     yield line(f"{inspection.name}: {shape}", "bold")
-    yield from map(line, inspection.notes)
+    yield from (line(f"note: {note}") for note in inspection.notes)
     yield ""
     rows = [
         (

@@ -13,12 +13,15 @@ from densa.study.costs import Tradeoff
 from densa.study.problem import Problem
 from densa.study.training import Training
 
+MOST_PLAUSIBLE_CLASSES = 100
+
 
 def describe_problem(problem: Problem) -> Iterator[RenderableType]:
     other = "regression" if problem.task == "classification" else "classification"
-    could_differ = problem.training[problem.target].dtype.is_numeric()
-    hint = f" (or use --task {other})" if could_differ and problem.task_reason != "as asked" else ""
-    yield line(f'Task: {problem.task} of "{problem.target}", {problem.task_reason}{hint}.')
+    target = problem.training[problem.target]
+    could_differ = target.dtype.is_numeric() and 2 < target.n_unique() <= MOST_PLAUSIBLE_CLASSES
+    hint = f" (or use --task {other})" if could_differ and problem.task_reason != "asked" else ""
+    yield line(f'Task: {problem.task} of "{problem.target}", as {problem.task_reason}{hint}.')
     features = sum(column.is_feature for column in problem.columns)
     yield line(f"Features: {counted(features, 'column')}.")
     left_out = defaultdict(list)
@@ -30,7 +33,9 @@ def describe_problem(problem: Problem) -> Iterator[RenderableType]:
     if problem.split.group:
         yield line(f'Rows with the same "{problem.split.group}" stay on one side of every split.')
     if problem.split.time:
-        yield line(f'The rows held out are the latest by "{problem.split.time}".')
+        yield line(
+            f'Rows are held out in order of "{problem.split.time}": the latest for any test.'
+        )
 
 
 def describe_recipe(recipe: Recipe, was_named: bool) -> RenderableType:

@@ -39,6 +39,12 @@ class Evaluation:
             figures["classes"] = list(self.classes)
         return figures | {"baseline": {"guess": self.guess, **baseline}}
 
+    def __repr__(self) -> str:
+        figures = [
+            f"{key} {value:.4g}" for key, value in vars(self.scores).items() if key in _HEADLINE
+        ]
+        return f"<Evaluation of {self.scores.rows:,} rows: {', '.join(figures)}>"
+
 
 _HEADLINE = ("accuracy", "log_loss", "kappa", "f1_weighted", "roc_auc", "rmse", "mae", "r2")
 

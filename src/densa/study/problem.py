@@ -48,7 +48,7 @@ def pose(table: Table, split: Split, task: str | None = None, test: Table | None
     target = table.frame[table.target]
     if split.time == table.target:
         raise DensaError(f'"{split.time}" is the target, so --time cannot name it too.')
-    task, reason = (task, "as asked") if task else infer_task(target)
+    task, reason = (task, "asked") if task else infer_task(target)
     classify = task == "classification"
     _check_target(target, classify, table.name)
     warn_of_leaks(table.frame, table.columns, classify)
