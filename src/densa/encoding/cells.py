@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
+from densa.encoding.calendar import as_days
+
 # "Na" is sodium and "None" is an answer, so case counts, and more words count among numbers.
 MISSING_WORDS = frozenset(
     {"", "?", "-", "--", "---", "\u2013", "\u2014", "\u2212", ".", "\\N"}
@@ -14,6 +16,7 @@ MISSING_WORDS = frozenset(
     | {"#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#WERT!"}
 )
 MISSING_VALUES = MISSING_WORDS | {"None", "none", "NONE", "Na", "-nan", "..", "...", "$-", "$ -"}
+_FEW_ROWS = 500  # up to here Python is quicker than starting a Polars query
 _PADDING = " \t\r\n\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
 
 
@@ -29,6 +32,14 @@ def as_text(cells: pl.Series) -> pl.Series:
         values = [None if value is None else str(value) for value in cells.to_list()]
         return pl.Series(cells.name, values, dtype=pl.String)
     return cells.cast(pl.String)
+
+
+def as_array(cells: pl.Series) -> np.ndarray:
+    """Numbers, or the days of dates, with NaN where one is missing."""
+    dtype = cells.dtype
+    if dtype.is_temporal():
+        return as_days(cells)
+    return (cells if dtype == pl.Float64 else cells.cast(pl.Float64)).to_numpy()
 
 
 def strip(text: str) -> str:
@@ -51,7 +62,7 @@ def factorize(cells: pl.Series) -> tuple[list[str], np.ndarray]:
     """The distinct cells in order of appearance, and each row's index there, or -1 for null."""
     if not is_text(cells):
         cells = as_text(cells)
-    if len(cells) <= 500:  # quicker than two calls into Polars
+    if len(cells) <= _FEW_ROWS:
         index: dict[str, int] = {}
         rows = [-1 if c is None else index.setdefault(c, len(index)) for c in cells.to_list()]
         return list(index), np.array(rows, dtype=np.int32)
@@ -66,7 +77,21 @@ def factorize(cells: pl.Series) -> tuple[list[str], np.ndarray]:
     return distinct.to_list(), lookup.take(row_ids.to_numpy())
 
 
+def any_cell(text: pl.Series, pattern: str) -> bool:
+    if len(text) <= _FEW_ROWS:
+        return any(map(re.compile(pattern).search, filter(None, text.to_list())))
+    return bool(text.str.contains(pattern).any())
+
+
+def as_floats(text: pl.Series) -> pl.Series | None:
+    """None unless every cell is plainly a number, or null."""
+    values = text.cast(pl.Float64, strict=False)
+    return values if values.null_count() == text.null_count() else None
+
+
 def spread_sample(cells: pl.Series, count: int) -> list:
     """Cells from all the way down the column."""
-    present = cells.drop_nulls() if cells.null_count() else cells
-    return present.gather_every(max(1, len(present) // count)).to_list()
+    if len(cells) <= _FEW_ROWS:
+        present = [cell for cell in cells.to_list() if cell is not None]
+        return present[:: max(1, len(present) // count)]
+    return cells.drop_nulls().gather_every(max(1, cells.count() // count)).to_list()

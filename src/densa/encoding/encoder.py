@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding import calendar
+from densa.encoding.cells import as_array
 from densa.encoding.columns import Column
 from densa.encoding.inputs import CodeInput, NumberInput, Scaling, learn_levels, learn_values
 from densa.encoding.kinds import read_as
@@ -85,7 +86,7 @@ class Encoder:
             if group.part == "level":
                 lit = group.of_cells(cells, self._by_name[group.column])[0]
             else:
-                lit = group.of_values(_as_array(cells))
+                lit = group.of_values(as_array(cells))
             codes[:, position] = np.where(lit < 0, -1, lit + offset)
             offset += group.size
         return Encoded(numbers, codes)
@@ -153,7 +154,7 @@ class Encoder:
             values = buffer[:, : rows - start]
             for position, number in enumerate(self.number_inputs):
                 cells = features[number.column]
-                values[position] = _as_array(cells if rows <= step else cells.slice(start, step))
+                values[position] = as_array(cells if rows <= step else cells.slice(start, step))
                 if number.part != "value":
                     values[position] = calendar.NUMBER_PARTS[number.part](values[position])
             if np.isinf(values).any():
@@ -189,7 +190,7 @@ def learn_encoder(
         if column.is_feature and column.kind == "category":
             codes.append(learn_levels(features[column.name], column))
         elif column.is_feature:
-            values = _as_array(features[column.name])
+            values = as_array(features[column.name])
             for row in np.flatnonzero(np.isinf(values))[:1]:
                 raise infinite_value(column.name, f"row {row + 1}")
             more_numbers, more_codes = learn_values(values, column, scaling)
@@ -229,13 +230,6 @@ def _features(
             )
             features[column.name] = cells if is_ready else read_as(cells, column, context)
     return features
-
-
-def _as_array(cells: pl.Series) -> np.ndarray:
-    dtype = cells.dtype
-    if dtype.is_temporal():
-        return calendar.as_days(cells)
-    return (cells if dtype == pl.Float64 else cells.cast(pl.Float64)).to_numpy()
 
 
 def _first_few(items: list[str]) -> str:

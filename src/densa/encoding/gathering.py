@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import as_text, without_missing
+from densa.encoding.cells import any_cell, as_floats, as_text, without_missing
 from densa.encoding.numbers import shows_point
 from densa.encoding.values import present_text
 
@@ -46,10 +46,10 @@ class Gatherer:
         self.shows_decimal_point = bool(pointed)
         # Floats must hold all that the text does: no 007, no lost digit, no 1.234 in doubt.
         lossy = r"^\s*0\d|^\s*\d{16}" + ("" if pointed else r"|\.\d{3}\s*$")
-        plain = {i for i in numeric if i in pointed or not columns[i].str.contains(lossy).any()}
+        plain = {i for i in numeric if i in pointed or not any_cell(columns[i], lossy)}
         repetitive = {i for i in set(text) - plain if columns[i].n_unique() < len(columns[i]) / 10}
         # A word for missing makes the parser give up on floats for a whole block.
-        wordless = [i for i in plain if _as_floats(columns[i]) is not None]
+        wordless = [i for i in plain if as_floats(columns[i]) is not None]
         gathered, lines = self._read(positions, plain, repetitive, wordless)
         for i in plain if self._points_may_group and not pointed else ():
             if i in gathered and (gathered[i] != gathered[i].floor()).any():
@@ -109,11 +109,6 @@ def _reads_as_floats(text: pl.Series) -> bool:
     return values is not None and values.count() > 0
 
 
-def _as_floats(text: pl.Series) -> pl.Series | None:
-    values = text.cast(pl.Float64, strict=False)
-    return values if values.null_count() == text.null_count() else None
-
-
 def _as_floats_or_missing(text: pl.Series) -> pl.Series | None:
-    values = _as_floats(text)
-    return values if values is not None else _as_floats(present_text(text, ()))
+    values = as_floats(text)
+    return values if values is not None else as_floats(present_text(text, ()))

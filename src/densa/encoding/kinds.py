@@ -9,7 +9,7 @@ import polars as pl
 
 from densa.encoding import dates, numbers
 from densa.encoding.categories import LevelMatcher, Levels, find_levels
-from densa.encoding.cells import as_text, is_text, spread_sample, strip
+from densa.encoding.cells import any_cell, as_floats, as_text, is_text, spread_sample, strip
 from densa.encoding.columns import Column, Kind
 from densa.encoding.identifiers import Place, kind_of_whole_numbers, kind_of_words, may_be_code
 from densa.encoding.values import (
@@ -78,7 +78,7 @@ def read_as(cells: pl.Series, column: Column, context: Context) -> pl.Series:
         return levels._replace(names=names).series(pl.String)
     if column.kind == "date":
         return _settled(date_values(cells, column, context), column, context)
-    if is_text(cells) and set(map(str.lower, value_sample(cells, ()))) & {"true", "false"}:
+    if is_text(cells) and {str(cell).lower() for cell in cells.head(20)} & {"true", "false"}:
         cells = as_text(cells).str.replace(r"(?i)^true$", "1").str.replace(r"(?i)^false$", "0")
     read = without_codes(number_values(cells, column, context), column.missing_codes)
     return _settled(read, column, context)
@@ -91,7 +91,7 @@ def _find_values(
     if cells.dtype in (pl.Date, pl.Datetime, pl.Time):
         column = replace(column, kind="date", is_clock=cells.dtype == pl.Time)
         return (date_values(cells, column, context), column) if not column.is_target else None
-    if not is_text(cells):
+    if not is_text(cells) or (cells.dtype == pl.String and as_floats(cells) is not None):
         return _as_numbers(cells, column, context)
     sample = value_sample(cells, column.missing_codes)
     if not sample:
@@ -112,7 +112,7 @@ def _find_values(
 
 def _as_numbers(cells: pl.Series, column: Column, context: Context) -> tuple[Values, Column]:
     read = without_codes(number_values(cells, column, context), column.missing_codes)
-    opening = read.values.drop_nulls().head(20).to_list()
+    opening = [value for value in read.values.head(50).to_list() if value is not None]
     if opening and all(19e6 < value < 21e6 for value in opening):
         as_dates = replace(column, kind="date")  # 20240131
         days = date_values(read.values, as_dates, context)
@@ -156,7 +156,7 @@ def _is_padded(read: Values) -> bool:
     """Codes like 02134. Two digits are more likely an hour or a month."""
     if read.text is None or read.decimal is not None:
         return False
-    return bool(read.text.str.contains(r"^0\d\d+$").any())
+    return any_cell(read.text, r"^0\d\d+$")
 
 
 def _settled(read: Values, column: Column, context: Context) -> pl.Series:
@@ -219,14 +219,15 @@ def _described(cells: pl.Series, column: Column, kind: Kind, may_leave_out: bool
         is_same = cells[0] == cells[-1] and cells.min() == cells.max()
         kind = "constant" if is_same else kind
     head = cells.head(30).to_list() if missing == 0 else spread_sample(cells, 30)
-    examples = dict.fromkeys(shown(re.sub(r"\.0$", "", strip(str(cell)))) for cell in head)
+    distinct = [strip(str(cell)) for cell in dict.fromkeys(head)]
+    examples = [shown(cell.removesuffix(".0")) for cell in list(filter(None, distinct))[:3]]
     return Typed(
         cells,
         replace(
             column,
             kind=kind,
             missing=missing,
-            examples=tuple(example for example in examples if example)[:3],
+            examples=tuple(examples),
             left_out=_WHY_LEFT_OUT.get(kind),
         ),
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import factorize
+from densa.encoding.cells import as_array, factorize
 from densa.encoding.columns import Column
 from densa.encoding.wording import listed, warn
 
@@ -39,7 +39,7 @@ def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool
 def _foretells(cells: pl.Series, column: Column, truth: np.ndarray, classify: bool) -> bool:
     """Whether rows that are neighbours in this column all but always agree on the target."""
     is_category = column.kind == "category"
-    values = factorize(cells)[1] if is_category else cells.to_physical().to_numpy()
+    values = factorize(cells)[1] if is_category else as_array(cells)
     order = np.argsort(values, kind="stable")
     before, after = truth[order[:-1]], truth[order[1:]]
     if is_category:

@@ -11,6 +11,8 @@ import polars as pl
 from densa.encoding import dates, numbers
 from densa.encoding.cells import (
     MISSING_VALUES,
+    any_cell,
+    as_floats,
     as_text,
     code_numbers,
     spread_sample,
@@ -79,15 +81,15 @@ def number_values(cells: pl.Series, column: Column, context: Context) -> Values:
     if cells.dtype == pl.Duration:
         return Values(cells.dt.total_microseconds() / 1e6)
     text = as_text(cells)
-    plain = text.cast(pl.Float64, strict=False)
-    if plain.null_count() > text.null_count():
+    plain = as_floats(text)
+    if plain is None:
         text = present_text(text, column.missing_codes)
-        plain = text.cast(pl.Float64, strict=False)
-    if plain.null_count() == text.null_count() and context.decimal != ",":
+        plain = as_floats(text)
+    if plain is not None and context.decimal != ",":
         if any(map(numbers.shows_point, text.head(50).to_list())):
             context.decimals_seen.add(".")
             return Values(plain, text, ".")
-        if not text.str.contains(".", literal=True).any():
+        if not any_cell(text, r"\."):
             return Values(plain, text)
     digits = numbers.bare_digits(text, column.unit)
     marks = numbers.find_marks(digits)
