@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from densa.errors import DensaError, DensaWarning
     from densa.estimators.mlp import MLPClassifier, MLPRegressor
     from densa.estimators.tabular import TabularClassifier, TabularRegressor
+    from densa.report.pages.page import write_report
 
 __all__ = [
     "DensaError",
@@ -20,6 +21,7 @@ __all__ = [
     "load",
     "read_table",
     "save",
+    "write_report",
 ]
 
 # Each name is imported on first use: scikit-learn and Numba take over a second to load.
@@ -34,6 +36,7 @@ _HOMES = {
     "load": "densa.api",
     "read_table": "densa.api",
     "save": "densa.api",
+    "write_report": "densa.report.pages.page",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still catches a misspelt name

@@ -33,4 +33,4 @@ def write_page(result: object, page: Path | None, output: Output) -> None:
     from densa.report.pages.page import write_report
 
     write_report(result, page)
-    output.tell([f"The report is in {page}."])
+    output.say(f"The report is in {page}.")

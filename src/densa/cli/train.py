@@ -8,6 +8,7 @@ from typer import Exit, Option
 from densa.cli.output import AsJson, Output, print_json
 from densa.cli.problem_flags import ProblemFlags
 from densa.cli.reading_flags import ColumnFlags, Data, FileFlags, read_options
+from densa.cli.report_flag import Report, check_report, write_page
 from densa.cli.training_flags import ControlFlags, RecipeFlags
 
 INTERRUPTED = 130
@@ -18,6 +19,7 @@ def train(
     data: Data,
     rows: ProblemFlags,
     out: Annotated[Path | None, Option(metavar="MODEL", help="Save the model here.")] = None,
+    report: Report = None,
     as_json: AsJson = False,
     network: RecipeFlags,
     control: ControlFlags,
@@ -35,6 +37,7 @@ def train(
     recipe, controls = network.choose(), control.choose()
     if out is not None:
         check_writable(out, [data] if rows.test is None else [data, rows.test])
+    check_report(report, [data, rows.test], out)
     problem = rows.load(data, read_options(file, columns), output)
     output.show([*describe_problem(problem), describe_recipe(recipe, network.recipe is not None)])
 
@@ -50,5 +53,6 @@ def train(
     model = "Interrupted. The best model so far" if training.interrupted else "The model"
     fate = "was not saved: add --out FILE to keep it" if out is None else f"is saved in {out}"
     output.say(f"{model} {fate}.")
+    write_page(training, report, output)
     if training.interrupted:
         raise Exit(INTERRUPTED)

@@ -11,6 +11,7 @@ from densa.network.activations import ACTIVATIONS, Array
 from densa.network.checks import as_inputs, as_targets, check_layers, check_sizes, dense_layers
 from densa.network.layers import Layer
 from densa.network.losses import LOSSES, output_delta, row_losses
+from densa.notebook import DrawsItself
 
 
 class Pass(NamedTuple):
@@ -21,7 +22,7 @@ class Pass(NamedTuple):
     outputs: Array
 
 
-class Network:
+class Network(DrawsItself):
     """A multilayer perceptron whose weights you can set, read and step by hand.
 
     `weights` has one (inputs, units) matrix per layer, and `biases` one vector. The hidden

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import RenderableType
 
 from densa.encoding.wording import counted
-from densa.report.text import amount, fraction, grid, line
+from densa.report.text import Cells, amount, fraction, grid, line
 from densa.scoring.metrics import ClassificationScores, RegressionScores
 from densa.study.evaluation import Evaluation
 
@@ -19,22 +19,27 @@ def describe_evaluation(
     evaluation: Evaluation, rows_are: str, width: int
 ) -> Iterator[RenderableType]:
     """`rows_are` says which rows were scored, and `width` is the terminal's."""
-    scores, baseline = evaluation.scores, evaluation.baseline
+    scores = evaluation.scores
     yield line(f"On {counted(scores.rows, f'{rows_are} row')}", "bold")
+    yield grid(*headline_table(evaluation), left=[0])
+    if isinstance(scores, ClassificationScores):
+        yield ""
+        yield grid(*per_class_table(scores, evaluation.classes), left=[0])
+        yield ""
+        yield from _confusion(scores.confusion, evaluation.classes, width)
+
+
+def headline_table(evaluation: Evaluation) -> Cells:
+    scores, baseline = evaluation.scores, evaluation.baseline
     if isinstance(scores, RegressionScores):
         assert isinstance(baseline, RegressionScores)
         header = ["", "model", f"always the mean, {amount(evaluation.guess)}"]
         figures = [(amount(s.rmse), amount(s.mae), fraction(s.r2)) for s in (scores, baseline)]
-        yield grid(header, zip(["RMSE", "MAE", "R²"], *figures, strict=True), left=[0])
-        return
+        return header, list(zip(["RMSE", "MAE", "R²"], *figures, strict=True))
     assert isinstance(baseline, ClassificationScores)
     names = ["accuracy", "  95% interval", "kappa", "log-loss", "ROC AUC"]
     headline = zip(names, _headline(scores), _headline(baseline), strict=True)
-    yield grid(["", "model", f'always "{evaluation.guess}"'], headline, left=[0])
-    yield ""
-    yield _per_class(scores, evaluation.classes)
-    yield ""
-    yield from _confusion(scores.confusion, evaluation.classes, width)
+    return ["", "model", f'always "{evaluation.guess}"'], list(headline)
 
 
 def _headline(scores: ClassificationScores) -> list[str]:
@@ -43,7 +48,7 @@ def _headline(scores: ClassificationScores) -> list[str]:
     return [f"{scores.accuracy:.2%}", f"{low:.1%} to {high:.1%}", *others]
 
 
-def _per_class(scores: ClassificationScores, classes: Sequence[Any]) -> RenderableType:
+def per_class_table(scores: ClassificationScores, classes: Sequence[Any]) -> Cells:
     rows = [
         (label, *map(fraction, [own.precision, own.recall, own.f1]), f"{own.rows:,}")
         if own.rows
@@ -52,7 +57,7 @@ def _per_class(scores: ClassificationScores, classes: Sequence[Any]) -> Renderab
     ]
     weighted = [scores.precision_weighted, scores.recall_weighted, scores.f1_weighted]
     rows.append(("weighted", *map(fraction, weighted), f"{scores.rows:,}"))
-    return grid(["class", "precision", "recall", "F1", "rows"], rows, left=[0])
+    return ["class", "precision", "recall", "F1", "rows"], rows
 
 
 def _confusion(counts: np.ndarray, classes: Sequence[Any], width: int) -> Iterator[RenderableType]:

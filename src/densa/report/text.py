@@ -7,11 +7,18 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+# A header and its rows, for the terminal or a page.
+Cells = tuple[Sequence[object], Sequence[Sequence[object]]]
+
 
 def line(words: object, style: str = "") -> Text:
-    """No markup is read, and a control character is shown as its escape rather than obeyed."""
-    shown = (char if char.isprintable() else ascii(char)[1:-1] for char in str(words))
-    return Text("".join(shown), style=style)
+    """No markup is read."""
+    return Text(printable(words), style=style)
+
+
+def printable(words: object) -> str:
+    """A control character is shown as its escape rather than obeyed."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(words))
 
 
 def grid(header: Sequence[object], rows: Iterable[Sequence[object]], left: Sequence[int]) -> Table:

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from densa.encoding.wording import counted, listed
 from densa.model.recipe import Recipe
 from densa.report.evaluation import describe_evaluation
-from densa.report.text import grid, line
+from densa.report.text import Cells, grid, line
 from densa.study.costs import Tradeoff
 from densa.study.problem import Problem
 from densa.study.training import Training
@@ -45,22 +45,11 @@ def describe_recipe(recipe: Recipe, was_named: bool) -> RenderableType:
 
 
 def describe_training(training: Training, width: int) -> Iterator[RenderableType]:
-    model, recipe = training.model, training.model.recipe
-    sizes = ",".join(map(str, recipe.hidden or ()))
-    layers = f"{sizes} {recipe.activation} units" if sizes else "no hidden layer"
-    yield line(
-        f"Trained {counted(len(model.members), 'network')} of {layers} "
-        f"({counted(model.parameters, 'parameter')}) in {training.seconds:.2f} s."
-    )
-    reasons = "; ".join(dict.fromkeys(history.reason for history in model.histories))
-    steps = f"{recipe.optimizer} at rate {recipe.learning_rate:g}"
-    yield line(f"{counted(model.epochs, 'epoch')} of {steps}. Stopped: {reasons}.")
-    watched = training.rows - training.rows_trained
-    split = f": it learned from {training.rows_trained:,} and was validated on {watched:,}"
-    yield line(f"The model saw {counted(training.rows, 'row')}{split if watched else ''}.")
+    yield from map(line, training_sentences(training))
     if training.tradeoff:
         yield ""
-        yield from _tradeoff(training.tradeoff)
+        yield line(threshold_rule(training.tradeoff), "bold")
+        yield grid(*tradeoff_table(training.tradeoff), left=[0])
     yield ""
     yield from describe_evaluation(training.evaluation, training.scored_on, width)
     if training.scored_on != "test":
@@ -68,11 +57,30 @@ def describe_training(training: Training, width: int) -> Iterator[RenderableType
         yield line(f"These are {training.scored_on} figures: expect a little less on new rows.")
 
 
-def _tradeoff(tradeoff: Tradeoff) -> Iterator[RenderableType]:
+def training_sentences(training: Training) -> Iterator[str]:
+    model, recipe = training.model, training.model.recipe
+    sizes = ",".join(map(str, recipe.hidden or ()))
+    layers = f"{sizes} {recipe.activation} units" if sizes else "no hidden layer"
+    yield (
+        f"Trained {counted(len(model.members), 'network')} of {layers} "
+        f"({counted(model.parameters, 'parameter')}) in {training.seconds:.2f} s."
+    )
+    reasons = "; ".join(dict.fromkeys(history.reason for history in model.histories))
+    steps = f"{recipe.optimizer} at rate {recipe.learning_rate:g}"
+    yield (f"{counted(model.epochs, 'epoch')} of {steps}. Stopped: {reasons}.")
+    watched = training.rows - training.rows_trained
+    split = f": it learned from {training.rows_trained:,} and was validated on {watched:,}"
+    yield (f"The model saw {counted(training.rows, 'row')}{split if watched else ''}.")
+
+
+def threshold_rule(tradeoff: Tradeoff) -> str:
     rule = f'Predicts "{tradeoff.positive}" from a probability of {tradeoff.cut:.3g}'
-    yield line(f"{rule}, a threshold chosen on validation rows", "bold")
+    return f"{rule}, a threshold chosen on validation rows"
+
+
+def tradeoff_table(tradeoff: Tradeoff) -> Cells:
     rows = [
         (name, f"{a.caught / (a.caught + a.missed):.1%}", f"{a.missed:,}", f"{a.false_alarms:,}")
         for name, a in [("likeliest class", tradeoff.before), ("threshold", tradeoff.after)]
     ]
-    yield grid(["rule", "recall", "missed", "false alarms"], rows, left=[0])
+    return ["rule", "recall", "missed", "false alarms"], rows

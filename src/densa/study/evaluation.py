@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import polars as pl
 from densa.encoding.columns import Column
 from densa.errors import DensaError, DensaWarning
 from densa.model.model import Model
+from densa.notebook import ShowsItself
 from densa.scoring.metrics import (
     ClassificationScores,
     RegressionScores,
@@ -20,13 +21,24 @@ from densa.scoring.metrics import (
 from densa.study.labels import classes_of, number_labels, quoted
 
 
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """What was scored, row by row: class numbers and their probabilities, or two amounts."""
+
+    model: Model
+    frame: pl.DataFrame
+    actual: np.ndarray
+    outputs: np.ndarray
+
+
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(ShowsItself):
     """`baseline` scores the constant `guess`. `classes` is empty in regression."""
 
     scores: ClassificationScores | RegressionScores
     baseline: ClassificationScores | RegressionScores
     guess: Any
+    answers: Answers = field(compare=False)
     classes: tuple[Any, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
@@ -67,23 +79,24 @@ def evaluate_model(
     """The constant guess comes from the targets `seen` in training or, failing those, from `y`."""
     classify = model.task == "classification"
     outputs = model.probabilities(frame) if classify else model.predict(frame)
-    return evaluate_outputs(model, outputs, y, y if seen is None else seen)
+    return evaluate_outputs(model, frame, outputs, y, y if seen is None else seen)
 
 
 def evaluate_outputs(
-    model: Model, outputs: np.ndarray, y: np.ndarray, seen: np.ndarray
+    model: Model, frame: pl.DataFrame, outputs: np.ndarray, y: np.ndarray, seen: np.ndarray
 ) -> Evaluation:
     """Score the probabilities, or the values, that the model has given already."""
     if len(y) == 0:
         raise DensaError("there are no rows to score. Give at least one with a target.")
     if model.task == "classification":
-        return _evaluate_classes(model, outputs, y, seen)
+        return _evaluate_classes(model, frame, outputs, y, seen)
     y, mean = y.astype(np.float64), float(np.mean(seen.astype(np.float64)))
-    return Evaluation(score_numbers(y, outputs), score_numbers(y, np.full(len(y), mean)), mean)
+    baseline = score_numbers(y, np.full(len(y), mean))
+    return Evaluation(score_numbers(y, outputs), baseline, mean, Answers(model, frame, y, outputs))
 
 
 def _evaluate_classes(
-    model: Model, probabilities: np.ndarray, y: np.ndarray, seen: np.ndarray
+    model: Model, frame: pl.DataFrame, probabilities: np.ndarray, y: np.ndarray, seen: np.ndarray
 ) -> Evaluation:
     known = classes_of(model)
     actual, classes = number_labels(y.tolist(), known)
@@ -98,6 +111,7 @@ def _evaluate_classes(
         scores=score_classes(actual, predicted, probabilities),
         baseline=score_classes(actual, np.full(len(y), commonest), shares),
         guess=classes[commonest],
+        answers=Answers(model, frame, actual, probabilities),
         classes=tuple(classes),
     )
 

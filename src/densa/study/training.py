@@ -11,6 +11,7 @@ from densa.errors import DensaError
 from densa.model.fitting import Fit, fit_model
 from densa.model.model import Model
 from densa.model.recipe import Recipe
+from densa.notebook import ShowsItself
 from densa.study.costs import CostlyMiss, Tradeoff, set_threshold
 from densa.study.evaluation import Evaluation, evaluate_model, evaluate_outputs
 from densa.study.labels import find_class
@@ -28,7 +29,7 @@ class Controls:
 
 
 @dataclass(frozen=True)
-class Training:
+class Training(ShowsItself):
     """`scored_on` is "test" or, with no test rows, "validation"."""
 
     model: Model
@@ -117,4 +118,5 @@ def _score(model: Model, fit: Fit, problem: Problem, y: np.ndarray) -> tuple[str
     if problem.test is not None:
         answers = problem.test[problem.target].to_numpy()
         return "test", evaluate_model(model, problem.test, answers, seen=y)
-    return "validation", evaluate_outputs(model, fit.held_predictions, y[fit.held_rows], seen=y)
+    held = problem.training[fit.held_rows], fit.held_predictions, y[fit.held_rows]
+    return "validation", evaluate_outputs(model, *held, seen=y)

@@ -1,16 +1,53 @@
-"""One self-contained page for a result."""
+"""A result as one self-contained page, or as a part of a notebook."""
 
-import json
-from html import escape
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from densa.files.saving import write_atomically
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from densa.errors import DensaError
+from densa.files.saving import check_writable, write_atomically
+from densa.report.pages.evaluation import evaluation_page
+from densa.report.pages.parts import Page
+from densa.report.pages.training import training_page
+from densa.report.text import printable
+from densa.study.evaluation import Evaluation
+from densa.study.training import Training
 
 
-def fragment_of(result: Any) -> str:
-    return f"<pre>{escape(json.dumps(result.to_dict(), indent=2, default=str))}</pre>"
+def write_report(result: object, path: str | Path) -> None:
+    """Write the result of `evaluate`, `search`, `compare`, `explain` or `trace` as one HTML file.
+
+    The page works offline. A failed write leaves an older file whole.
+    """
+    check_writable(path)
+    write_atomically(path, _template("page.html").render(page=_page_of(result)).encode())
 
 
-def write_report(result: Any, path: str | Path) -> None:
-    write_atomically(path, f"<!doctype html>{fragment_of(result)}".encode())
+def fragment_of(result: object) -> str:
+    return _template("fragment.html").render(page=_page_of(result))
+
+
+def _page_of(result: object) -> Page:
+    match result:
+        case Training():
+            return training_page(result)
+        case Evaluation():
+            return evaluation_page(result)
+    raise DensaError(
+        "write_report takes the result of evaluate, search, compare, explain or trace, "
+        f"not a {type(result).__name__}."
+    )
+
+
+@cache
+def _template(name: str) -> Template:
+    environment = Environment(
+        loader=PackageLoader("densa.report.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["printable"] = printable
+    return environment.get_template(name)

@@ -1,0 +1,140 @@
+"""A small network as SVG: weights on its edges and, for a trace, values in its neurons."""
+
+from collections.abc import Iterator
+from html import escape
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from densa.encoding.wording import shown
+from densa.errors import DensaError
+from densa.network.layers import Dense
+from densa.network.network import Network
+
+if TYPE_CHECKING:
+    from densa.study.tracing import Trace
+
+MOST_UNITS, MOST_LAYERS = 10, 6
+POSITIVE, NEGATIVE, INK, FAINT = "#1f6fb2", "#c4541a", "#1d2733", "#5b6775"
+# In pixels. A letter's width is a generous guess, since the viewer picks the font.
+RADIUS, GAP, TOP, LINE, LETTER = 25, 250, 44, 15, 8
+
+
+class _Rank(NamedTuple):
+    """One column of neurons. The inputs have no weights."""
+
+    title: str
+    inside: list[str]
+    beneath: list[list[str]]
+    beside: list[str]
+    weights: np.ndarray | None = None
+
+
+def can_draw(subject: "Network | Trace") -> bool:
+    if isinstance(subject, Network):
+        matrices = [layer.weights if isinstance(layer, Dense) else None for layer in subject.layers]
+    else:
+        matrices = [layer.parameters.get("weights") for layer in subject.layers]
+    fits = all(matrix is not None and max(matrix.shape) <= MOST_UNITS for matrix in matrices)
+    return fits and len(matrices) <= MOST_LAYERS
+
+
+def svg_of(subject: "Network | Trace") -> str:
+    if not can_draw(subject):
+        raise DensaError(
+            f"this network is too large to draw. A drawing holds up to {MOST_LAYERS} plain "
+            f"layers, with up to {MOST_UNITS} inputs and {MOST_UNITS} units a layer."
+        )
+    ranks = _network_ranks(subject) if isinstance(subject, Network) else _trace_ranks(subject)
+    return _draw(list(ranks))
+
+
+def _network_ranks(network: Network) -> Iterator[_Rank]:
+    inputs = network.layers[0].fan_in
+    yield _Rank("inputs", [f"x{i + 1}" for i in range(inputs)], [[]] * inputs, [])
+    for layer in network.layers:
+        letter = "y" if layer is network.layers[-1] else "h"
+        names = [f"{letter}{unit + 1}" for unit in range(layer.fan_out)]
+        notes = [[f"bias {_short(bias)}"] for bias in layer.bias]
+        yield _Rank(layer.activation, names, notes, [], layer.weights)
+
+
+def _trace_ranks(trace: "Trace") -> Iterator[_Rank]:
+    values = [_short(given.value) for given in trace.inputs]
+    yield _Rank("inputs", values, [[]] * len(values), [shown(given.name) for given in trace.inputs])
+    for layer in trace.layers:
+        pairs = zip(layer.parameters["bias"], layer.sums, strict=True)
+        notes = [[f"bias {_short(bias)}", f"sum {_short(total)}"] for bias, total in pairs]
+        names = [shown(name) for name in trace.output_names] if layer is trace.layers[-1] else []
+        outputs = [_short(value) for value in layer.outputs]
+        yield _Rank(layer.activation, outputs, notes, names, layer.parameters["weights"])
+
+
+def _draw(ranks: list[_Rank]) -> str:
+    sizes = [len(rank.inside) for rank in ranks]
+    pitch = max(96, LINE * (max(map(min, pairwise(sizes))) + 1))
+    left, right = (
+        RADIUS + 24 + LETTER * max(map(len, rank.beside), default=0)
+        for rank in (ranks[0], ranks[-1])
+    )
+    span = pitch * (max(sizes) - 1)
+    width, height = left + GAP * (len(ranks) - 1) + right, TOP + span + 2 * RADIUS + 3 * LINE
+    heights = [TOP + RADIUS + span / 2 + pitch * (np.arange(n) - (n - 1) / 2) for n in sizes]
+
+    lines, labels = [], []
+    for place, rank in enumerate(ranks):
+        x = left + GAP * place
+        if rank.weights is not None:
+            for edge, label in _edges(rank.weights, x, heights[place - 1], heights[place]):
+                lines.append(edge)
+                labels.append(label)
+        labels += _neurons(rank, x, heights[place])
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" role="img" font-family="sans-serif" font-size="12" '
+        f'text-anchor="middle"><title>A network of {", ".join(map(str, sizes))} units</title>'
+        f'<rect width="100%" height="100%" fill="white"/>{"".join(lines + labels)}</svg>'
+    )
+
+
+def _edges(
+    weights: np.ndarray, x: float, sources: np.ndarray, targets: np.ndarray
+) -> Iterator[tuple[str, str]]:
+    """A line and its label for each weight."""
+    start, end = x - GAP + RADIUS, x - RADIUS
+    # This far from its hub, a fan of k edges has spread evenly but not yet met the next fan.
+    along = 1 / (max(min(weights.shape), 2) + 1)
+    along = along if len(targets) <= len(sources) else 1 - along
+    largest = np.abs(weights).max() or 1
+    for (i, j), weight in np.ndenumerate(weights):
+        colour = NEGATIVE if weight < 0 else POSITIVE
+        edge = (
+            f'<line x1="{start}" y1="{sources[i]:g}" x2="{end}" y2="{targets[j]:g}" '
+            f'stroke="{colour}" stroke-opacity="0.5" '
+            f'stroke-width="{0.5 + 2.5 * abs(weight) / largest:.1f}"/>'
+        )
+        at = start + along * (end - start), sources[i] + along * (targets[j] - sources[i])
+        halo = 'stroke="white" stroke-width="4" stroke-linejoin="round" paint-order="stroke"'
+        yield edge, _text(*at, _short(weight), f'fill="{colour}" font-size="11" {halo}')
+
+
+def _neurons(rank: _Rank, x: float, heights: np.ndarray) -> Iterator[str]:
+    yield _text(x, TOP / 2, rank.title, f'fill="{FAINT}" font-weight="bold"')
+    for y, inside, beneath in zip(heights, rank.inside, rank.beneath, strict=True):
+        yield f'<circle cx="{x}" cy="{y:g}" r="{RADIUS}" fill="#f1f5f9" stroke="{INK}"/>'
+        yield _text(x, y, inside, f'fill="{INK}"')
+        for row, note in enumerate(beneath):
+            yield _text(x, y + RADIUS + 10 + 13 * row, note, f'fill="{FAINT}" font-size="11"')
+    shift, anchor = (-RADIUS - 8, "end") if rank.weights is None else (RADIUS + 8, "start")
+    for y, name in zip(heights, rank.beside, strict=False):
+        yield _text(x + shift, y, name, f'fill="{INK}" text-anchor="{anchor}"')
+
+
+def _text(x: float, y: float, words: str, style: str) -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" dy="0.35em" {style}>{escape(words)}</text>'
+
+
+def _short(value: float) -> str:
+    """To four decimals, in the width of a neuron."""
+    return f"{round(float(value), 4):z.4g}" if abs(value) < 1e4 else f"{value:.0e}"

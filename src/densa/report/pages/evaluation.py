@@ -1,0 +1,77 @@
+"""The page of `evaluate`, whose parts `train` and `search` show too."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from densa.encoding.wording import counted, shown
+from densa.report.evaluation import headline_table, per_class_table
+from densa.report.pages.boundary import boundary_sections
+from densa.report.pages.classes import confusion_section, probability_sections
+from densa.report.pages.correlation import correlation_sections
+from densa.report.pages.parts import Grid, Page, Section
+from densa.report.pages.residuals import residual_sections
+from densa.report.text import amount
+from densa.scoring.metrics import ClassificationScores, RegressionScores
+from densa.study.evaluation import Evaluation
+
+
+def evaluation_page(evaluation: Evaluation) -> Page:
+    title = f'Evaluating a model of "{evaluation.answers.model.target.name}"'
+    details = list(commonest_mistake(evaluation))
+    sections = [*score_sections(evaluation), *plot_sections(evaluation)]
+    return Page(title, conclusion(evaluation, "labelled"), details, sections)
+
+
+def conclusion(evaluation: Evaluation, rows_are: str) -> str:
+    scores, baseline = evaluation.scores, evaluation.baseline
+    rows = counted(scores.rows, f"{rows_are} row")
+    if isinstance(scores, RegressionScores):
+        assert isinstance(baseline, RegressionScores)
+        doubt = "" if scores.rmse < baseline.rmse else " It is no better than that guess."
+        return (
+            f"On {rows} the model's error (RMSE) is {amount(scores.rmse)}, against "
+            f"{amount(baseline.rmse)} for always guessing the mean.{doubt}"
+        )
+    assert isinstance(baseline, ClassificationScores)
+    low, high = scores.accuracy_interval
+    doubt = "" if low > baseline.accuracy else " Its accuracy is not clearly above that guess's."
+    return (
+        f"The model is right on {scores.accuracy:.1%} of {rows} (95% interval {low:.1%} to "
+        f"{high:.1%}), against {baseline.accuracy:.1%} for always guessing "
+        f'"{shown(str(evaluation.guess))}".{doubt}'
+    )
+
+
+def commonest_mistake(evaluation: Evaluation) -> Iterator[str]:
+    if isinstance(evaluation.scores, RegressionScores):
+        return
+    mistakes = evaluation.scores.confusion.copy()
+    np.fill_diagonal(mistakes, 0)
+    if mistakes.any():
+        cell = np.unravel_index(mistakes.argmax(), mistakes.shape)
+        actual, predicted = (shown(str(evaluation.classes[k])) for k in cell)
+        rows = counted(int(mistakes.max()), "row")
+        yield f'The commonest mistake is "{actual}" taken for "{predicted}", in {rows}.'
+
+
+def score_sections(evaluation: Evaluation) -> Iterator[Section]:
+    grid = Grid(*headline_table(evaluation))
+    yield Section("Scores", "A model is worth using only if it beats a constant guess.", grid=grid)
+    if isinstance(evaluation.scores, ClassificationScores):
+        note = (
+            "Precision: how many so predicted are right. Recall: how many of the class are found."
+        )
+        grid = Grid(*per_class_table(evaluation.scores, evaluation.classes))
+        yield Section("By class", note, grid=grid)
+
+
+def plot_sections(evaluation: Evaluation) -> Iterator[Section]:
+    answers, scores, classes = evaluation.answers, evaluation.scores, evaluation.classes
+    if isinstance(scores, ClassificationScores):
+        yield confusion_section(scores.confusion, classes)
+        yield from probability_sections(answers, scores.confusion, classes)
+    else:
+        yield from residual_sections(answers)
+    yield from boundary_sections(answers, classes)
+    yield from correlation_sections(answers.model.encoder, answers.frame)
