@@ -1,4 +1,4 @@
-"""Tables to try densa on, read from scikit-learn's folder without its slow import."""
+"""Tables to try densa on. wdbc is read from scikit-learn's folder without its slow import."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from densa.errors import DensaError
+from densa.files.churn import churn_table
 from densa.files.raw import RawTable, whole_table
 
 _WDBC_MEASURES = (
@@ -23,8 +24,12 @@ _WDBC_MEASURES = (
 
 
 def open_sample(source: str) -> RawTable:
+    if source == "sample:churn":
+        table = whole_table(source, churn_table(), target="churned")
+        table.remarks.said.append(f"{source} is synthetic: its customers are generated, not real")
+        return table
     if source != "sample:wdbc":
-        raise DensaError(f'there is no "{source}". Try sample:wdbc.')
+        raise DensaError(f'there is no "{source}". Try sample:wdbc or sample:churn.')
     names = [f"{name}_{part}" for part in ("mean", "se", "worst") for name in _WDBC_MEASURES]
     frame = pl.read_csv(
         (_data_folder() / "breast_cancer.csv").read_bytes().partition(b"\n")[2],
