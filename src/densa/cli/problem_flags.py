@@ -50,15 +50,13 @@ class ProblemFlags:
             raise DensaError("--group and --time split the rows differently. Give one of them.")
 
     def load(self, data: str, options: "ReadOptions", output: Output) -> "Problem":
-        from densa.encoding.names import find_column
         from densa.model.tables import load_table
         from densa.study.problem import Split, pose, without_group_feature
 
         table = load_table(data, options, target=self.target, labelled=True)
         output.note(table.notes)
         group, time = (
-            None if typed is None else find_column(typed, table.frame.columns, table.name)
-            for typed in (self.group, self.time)
+            None if typed is None else table.find(typed) for typed in (self.group, self.time)
         )
         if group is not None:
             table = without_group_feature(table, group)
