@@ -1,0 +1,156 @@
+"""What the engine promises besides the reference's numbers."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from threadpoolctl import threadpool_limits
+
+import densa
+from densa.engine.learner import Learner, Optimiser, Pace, Tally
+from densa.engine.rows import Rows
+from densa.engine.threads import threads_for
+from densa.engine.workspace import outputs_of
+from densa.network.layers import Dense
+from densa.network.network import Network, arrays_of
+
+
+def one_epoch(network, rows, optimiser, pace, **options):
+    learner = Learner(network, rows, optimiser, **options)
+    learner.begin_epoch(pace, 0, Tally())
+    list(learner.learn(rows, np.arange(rows.count), ends_epoch=True))
+    return learner
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("name", "truth"), [("exp", np.exp), ("sigmoid", expit), ("tanh", np.tanh)])
+def test_activations_are_good_to_the_last_digits(dtype, name, truth):
+    x = np.concatenate([np.linspace(-80, 80, 4001), np.geomspace(1e-20, 1, 99), [np.nan]])
+    x = x.astype(dtype)[:, None]
+    outputs = outputs_of([Dense(np.ones((1, 1)), np.zeros(1), name)], Rows(x))
+    assert_allclose(outputs, truth(x.astype(float)), rtol=6 * np.finfo(dtype).eps)
+
+
+def test_dropout_is_a_mask_that_the_gradient_goes_through():
+    rows, units = Rows(np.ones((1, 1)), np.zeros(1)), 2000
+    network = Network.random([1, units, 1], "tanh", "identity", seed=0)
+    learner = one_epoch(network, rows, Optimiser("sgd", 4), Pace(0.1, dropout=0.3), dropout=True)
+    kept = learner.parameters()[2][:, 0] != network.layers[1].weights[:, 0]
+    assert kept.mean() == pytest.approx(0.7, abs=0.04)
+    # Masking a layer's outputs is the same as masking the rows of the weights above it.
+    mask, above = (kept / 0.7)[:, None], network.layers[1].weights.copy()
+    network.layers[1].weights *= mask
+    hidden, output = network.gradients(rows.numbers, 0)
+    assert_allclose(learner.parameters()[0], network.layers[0].weights - 0.1 * hidden.weights)
+    assert_allclose(learner.parameters()[2], above - 0.1 * mask * output.weights)
+
+
+def test_each_row_and_seed_drops_other_units():
+    network = Network.random([2, 500, 1], "sigmoid", "identity", seed=0)
+    rows, masks = Rows(np.eye(2), np.zeros(2)), []
+    for seed in (0, 1):
+        pace = Pace(0.1, dropout=0.5)
+        learner = one_epoch(network, rows, Optimiser("sgd", 2), pace, dropout=True, seed=seed)
+        masks += list(learner.parameters()[0] != network.layers[0].weights)
+    assert np.abs(np.corrcoef(masks) - np.eye(4)).max() < 0.2
+
+
+def test_paces_rate_changes_and_smoothing_follow_their_formulas():
+    X, y = np.random.default_rng(0).normal(size=(4, 2)), np.array([0, 2, 1, 2])
+    network, paces = Network.random([2, 3], output="softmax", seed=0), [(0.5, 0.2), (3, 0)]
+    optimiser = Optimiser("sgd", 2, label_smoothing=0.3, paces=paces)
+    learner = one_epoch(network, Rows(X, y), optimiser, Pace(0.1, 0.05))
+    for batch, rate in ((slice(0, 2), 0.15), (slice(2, 4), 0.2)):
+        (slopes,) = network.gradients(X[batch], np.eye(3)[y[batch]] * 0.7 + 0.1)
+        for array, slope, (factor, decay) in zip(arrays_of(network), slopes, paces, strict=True):
+            array -= rate * (factor * slope + decay * array)
+    for array, truth in zip(learner.parameters(), arrays_of(network), strict=True):
+        assert_allclose(array, truth)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_batch_that_weighs_nothing_is_skipped(batch):
+    network = Network.random([2, 3, 1], seed=0)
+    rows = Rows(np.ones((2, 2)), np.ones(2), np.zeros(2))
+    learner = one_epoch(network, rows, Optimiser("adam", batch, l2=1), Pace(0.1))
+    assert_array_equal(learner.parameters()[0], network.layers[0].weights)
+
+
+def test_denormals_are_flushed_inside_and_not_outside():
+    tiny = np.float32(1e-30)
+    layer = Dense(np.full((1, 1), 1e-10), np.zeros(1), "identity")
+    assert outputs_of([layer], Rows(np.full((1, 1), tiny))) == 0
+    one_epoch(Network.random([1, 1]), Rows(np.ones((1, 1)), np.ones(1)), Optimiser("sgd", 1), Pace(1))
+    assert tiny * np.float32(1e-10) > 0
+
+
+def test_thread_limits_are_respected():
+    with threadpool_limits(1):
+        assert threads_for(10**7, 256) == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "order"),
+    [
+        (Rows(np.ones((2, 4)), np.ones(2)), [0]),
+        (Rows(np.ones((2, 2), np.float32), np.ones(2)), [0]),
+        (Rows(np.ones((2, 2)), np.array([0, 3])), [0]),
+        (Rows(np.ones((2, 2)), np.array([0, np.nan])), [0]),
+        (Rows(np.ones((2, 2)), np.ones((2, 2))), [0]),
+        (Rows(np.ones((2, 2))), [0]),
+        (Rows(np.ones((2, 2)), np.ones(2), codes=np.array([[0], [1]])), [0]),
+        (Rows(np.ones((2, 2)), np.ones(2)), [2]),
+        (Rows(np.ones((2, 2)), np.ones(2)), [-1]),
+    ],
+)
+def test_rows_that_would_be_read_out_of_bounds_are_refused(rows, order):
+    network = Network.random([3, 3], output="softmax")
+    learner = Learner(network, Rows(np.ones((1, 2))), Optimiser("sgd", 1))
+    with pytest.raises((ValueError, IndexError)):
+        list(learner.learn(rows, np.array(order), ends_epoch=True))
+
+
+ANSWER = """
+import numpy as np
+from densa.engine.compiler import compile_notice
+from densa.engine.rows import Rows
+from densa.engine.workspace import outputs_of
+from densa.network.layers import Dense
+with compile_notice(lambda: print("compiling", end=" ")):
+    print(outputs_of([Dense(np.ones((1, 1)), np.zeros(1), "sigmoid")], Rows(np.zeros((1, 1)))).item())
+"""
+
+
+def answer(**environment):
+    command = [sys.executable, "-c", ANSWER]
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=True
+    )
+
+
+@pytest.mark.slow
+def test_the_cache_is_used_until_any_engine_file_changes(tmp_path):
+    shutil.copytree(Path(densa.__file__).parent, tmp_path / "densa")
+    where = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert answer(**where).stdout == "compiling 0.5\n"
+    assert answer(**where).stdout == "0.5\n"
+    helper = tmp_path / "densa/engine/functions.py"
+    helper.write_text(helper.read_text().replace("1 / (1 + exp", "2 / (1 + exp"))
+    assert answer(**where).stdout == "compiling 1.0\n"
+
+
+@pytest.mark.slow
+def test_it_runs_with_nowhere_to_cache_and_on_the_plainest_cpu():
+    result = answer(
+        NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
+        NUMBA_CACHE_DIR="",
+        NUMBA_CPU_NAME="generic",
+    )
+    assert result.stdout == "compiling 0.5\n"
+    assert "NUMBA_CACHE_DIR" in result.stderr

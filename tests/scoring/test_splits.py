@@ -1,0 +1,36 @@
+import math
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from densa.scoring.splits import folds, hold_out
+
+labels = st.lists(st.integers(0, 4), min_size=2, max_size=200).map(np.array)
+seeds = st.integers(0, 99)
+
+
+@given(labels, st.floats(0.05, 0.6), seeds)
+def test_each_class_is_held_out_in_proportion_and_never_wholly(y, share, seed):
+    kept, held = hold_out(y, share, seed, stratify=True)
+    assert sorted([*kept, *held]) == list(range(len(y)))
+    assert set(y[kept]) == set(y)
+    for label in set(y):
+        due = np.mean(y == label) * math.ceil(share * len(y))
+        assert abs(np.sum(y[held] == label) - due) <= 1
+
+
+@given(labels, st.integers(2, 8), seeds)
+def test_folds_share_out_every_class_that_has_two_rows(y, count, seed):
+    held = folds(y, count, np.random.default_rng(seed), classes=True)
+    assert sorted(np.concatenate(held)) == list(np.flatnonzero(np.bincount(y)[y] > 1))
+    assert np.ptp([np.bincount(y[fold], minlength=5) for fold in held], axis=0).max() <= 1
+
+
+@given(labels.filter(lambda groups: len(set(groups)) > 1), seeds)
+def test_a_groups_rows_stay_together(groups, seed):
+    y, rng = np.arange(len(groups)) % 2, np.random.default_rng(seed)
+    _, test = hold_out(y, 0.2, seed, stratify=True, groups=groups)
+    assert 0 < len(test) < len(y)
+    for held in (test, *folds(y, 3, rng, classes=True, groups=groups)):
+        assert not set(groups[held]) & set(np.delete(groups, held))
