@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from densa.model.model import answers_from
 
 # Few rows can be all right by luck, which must not make the model certain.
-_COLDEST, _HOTTEST = 0.5, 3.0
+_COLDEST, _HOTTEST = 0.25, 3.0
 
 
 def fit_temperature(

@@ -34,12 +34,14 @@ _METHODS: dict[str, Any] = {"plain": plain, "tuned": tuned}
 @dataclass(frozen=True, eq=False)
 class Fit:
     """`held_predictions` are probabilities or values for the `held_rows`, each made by members
-    that did not train on it. A user's own validation rows are numbered on from the last row."""
+    that did not train on it. A user's own validation rows are numbered on from the last row.
+    `seconds` leaves out any time spent compiling."""
 
     model: Model
     held_rows: np.ndarray
     held_predictions: np.ndarray
     rows_trained: int
+    seconds: float
     interrupted: bool
 
 
@@ -78,6 +80,8 @@ def fit_model(
 
     split_seed, *seeds = np.random.SeedSequence(seed).spawn(1 + (recipe.members or method.MEMBERS))
     usable = np.flatnonzero(weights)
+    if classes and np.ptp(values[usable]) == 0:
+        raise DensaError("the weights leave only one class, so there is nothing to tell apart.")
     if validation is None:
         splits = member_splits(
             values[usable],
@@ -102,10 +106,11 @@ def fit_model(
     recipe = method.settle(recipe, shape)
     check_sizes(method.sizes(recipe, shape), copies=min(cores, len(seeds)) + len(seeds) // 8)
 
-    before_compiling = time.monotonic()
+    began -= time.monotonic()
     with compile_notice(on_compile or (lambda: None)):
         compile_for(rows.dtype)
-    deadline = time_limit and time.monotonic() + time_limit - (before_compiling - began)
+    began += time.monotonic()
+    deadline = time_limit and began + time_limit
     course = Course(method, recipe, cores, deadline, on_progress)
     members = course.run(
         [Lesson(shape, rows, *split, i, seeds[i]) for i, split in enumerate(splits)]
@@ -121,6 +126,7 @@ def fit_model(
         held_rows,
         held if isinstance(target, Classes) else target.decode(held[:, 0]),
         len(_rows_trained([Split(m.lesson.kept, m.lesson.held) for m in members], len(y))),
+        time.monotonic() - began,
         course.interrupts.seen,
     )
 

@@ -82,3 +82,5 @@ class Start(NamedTuple):
     optimiser: Optimiser
     schedule: Callable[[State], Pace]
     dropout: bool = False
+    averaging: float = 0.0
+    slack: float = 0.0

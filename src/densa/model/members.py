@@ -80,8 +80,10 @@ class Course:
         recipe, random = self.recipe, np.random.default_rng(lesson.seed)
         start = self.method.start(recipe, lesson, random, time_used)
         state = State(start.network, lesson.kept, random, int(random.integers(2**62)))
-        constant_loss = max(lesson.constant_loss(recipe.loss, lesson.kept), 1e-3)
-        rule = EarlyStopping(lesson.rows, lesson.held, constant_loss, recipe.patience or math.inf)
+        # Smoothed labels, or a network's random start, cost something where a guess costs nothing.
+        least = max(1e-3, 4 * start.optimiser.label_smoothing)
+        constant_loss = max(lesson.constant_loss(recipe.loss, lesson.kept), least)
+        rule = EarlyStopping(lesson.rows, lesson.held, constant_loss, recipe.patience or math.inf, start.averaging, start.slack)
 
         def watch(state: State, rows_done: int) -> str | None:
             used = time_used() if time_used else 0

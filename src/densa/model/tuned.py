@@ -24,10 +24,10 @@ REFINED = True
 
 K: dict[str, Any] = dict(  # noqa: C408
     width=128, depth=3, rate=0.15, rate_reg=0.25, drop=0.3, drop_reg=0.1, decay=0.02, work=60,
-    smooth=0.01, emb_rate=0.1, ramps=0, waves=16, sigma=1,
+    smooth=0.01, emb_rate=0.1, ramps=16, waves=8, sigma=1,
     ramp_rate=0.1, ramp_decay=0, scale_rate=6,
     batch=48, beta2=0.95, init=1.5, warm=0.1, act="silu",
-    power=0.3, max_batch=256, min_batch=32, mix_init=1, freq_rate=0.1,
+    power=0.3, max_batch=256, min_batch=32, mix_init=1, freq_rate=0.1, avg=0.1, slack=0.25, ramp_init=1, wave_init=1,
 )  # fmt: skip
 
 
@@ -90,7 +90,7 @@ def start(
     schedule = RiseAndFall(
         recipe.learning_rate, dropout, recipe.epochs, steps, K["warm"], time_used
     )
-    return Start(network_of(layers, recipe.loss), optimiser, schedule, dropout=True)
+    return Start(network_of(layers, recipe.loss), optimiser, schedule, True, K["avg"], K["slack"])
 
 
 def _embedding(lesson: Lesson, random: np.random.Generator) -> Embedding:
@@ -99,6 +99,8 @@ def _embedding(lesson: Lesson, random: np.random.Generator) -> Embedding:
     edges = np.quantile(sample, np.linspace(0, 1, ramps + 1), axis=0).T
     gaps = np.diff(edges)
     mix = random.uniform(-1, 1, (numbers, ramps + waves, CURVES)) / math.sqrt(ramps + waves)
+    mix[:, :ramps] *= K["ramp_init"]
+    mix[:, ramps:] *= K["wave_init"]
     arrays = (
         edges[:, :-1] + gaps / 2,
         np.where(gaps > 0, 1 / np.maximum(gaps, 1e-6), 0),

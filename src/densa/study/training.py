@@ -1,6 +1,5 @@
 """Fit a model to a problem and score it on rows that it has not seen."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -66,7 +65,6 @@ def train_and_test(
 ) -> Training:
     y = problem.training[problem.target].to_numpy()
     class_weight = _match_classes(problem, controls)
-    started = time.perf_counter()
     fit = fit_model(
         problem.training,
         y,
@@ -83,14 +81,13 @@ def train_and_test(
         on_progress=on_progress,
         on_compile=on_compile,
     )
-    seconds = time.perf_counter() - started
     model, tradeoff = fit.model, None
     if controls.costly_miss:
         held = (fit.held_predictions, y[fit.held_rows])
         model, tradeoff = set_threshold(model, controls.costly_miss, *held)
     scored_on, evaluation = _score(model, fit, problem, y)
     return Training(
-        model, len(y), fit.rows_trained, seconds, fit.interrupted, scored_on, evaluation, tradeoff
+        model, len(y), fit.rows_trained, fit.seconds, fit.interrupted, scored_on, evaluation, tradeoff
     )
 
 

@@ -26,6 +26,7 @@ class State:
     unfinished: Tally | None = None
     # What the stopping rule keeps between epochs.
     memory: dict[str, float] = field(default_factory=dict)
+    average: list[Array] | None = None
     best: list[Array] | None = None
     training_loss: list[float] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)

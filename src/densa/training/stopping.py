@@ -29,6 +29,8 @@ class EarlyStopping:
     held: Array
     constant_loss: float
     patience: float = math.inf
+    averaging: float = 0.0
+    slack: float = 0.0
 
     def __call__(self, state: State, learner: Learner, tally: Tally) -> str | None:
         memory, training_loss = state.memory, state.training_loss[-1]
@@ -47,10 +49,18 @@ class EarlyStopping:
         return STALLED if stale >= self.patience else None
 
     def keep_if_best(self, state: State, learner: Learner) -> float:
+        if self.averaging:
+            live = learner.parameters()
+            pull = 1 / (1 + self.averaging * (state.epochs - 1)) if state.epochs else 1
+            pairs = zip(state.average or live, live, strict=True)
+            state.average = [old + pull * (new - old) for old, new in pairs]
+            learner.set_parameters(state.average)
         loss = learner.loss(self.rows, self.held)
-        if loss < state.memory.get("best_loss", math.inf):
-            state.memory.update(best_loss=loss, best_epoch=state.epochs)
+        if loss < state.memory.get("best_loss", math.inf) * (1 + self.slack / len(self.held) ** .5):
+            state.memory.update(best_loss=min(loss, state.memory.get("best_loss", math.inf)), best_epoch=state.epochs)
             state.best = learner.parameters()
+        if self.averaging:
+            learner.set_parameters(live)
         return loss
 
     @staticmethod
