@@ -58,7 +58,7 @@ def diagnose(model: Any, job: Job, outcome: Outcome, X: Any, squares: float) -> 
 
 def cause_of_overflow(model: Any, job: Job, losses: list[float], X: Any) -> str:
     causes = _large_column(model, X, _HUGE), _target_scale(job, False)
-    return " ".join([_divergence(model, losses, inf), *filter(None, causes)])
+    return " ".join(filter(None, (*causes, _divergence(model, losses, inf))))
 
 
 def _divergence(model: Any, losses: list[float], ceiling: float) -> str:

@@ -161,4 +161,6 @@ def _rows(X: Any, dtype: Any, values: Array, weights: Array | None, targets: Tar
     if targets.class_weights is not None:
         factors = targets.class_weights[values]
         weights = factors if weights is None else factors * weights
+        if not weights.any():
+            raise DensaError("class_weight leaves every row with a weight of 0.")
     return rows_of(X, dtype, values, weights)
