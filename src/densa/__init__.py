@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from densa.api import evaluate, load, read_table, save
+    from densa.api import compare, evaluate, explain, load, read_table, save, search, trace
     from densa.errors import DensaError, DensaWarning
     from densa.estimators.mlp import MLPClassifier, MLPRegressor
+    from densa.estimators.perceptron import Perceptron
     from densa.estimators.tabular import TabularClassifier, TabularRegressor
     from densa.report.pages.page import write_report
 
@@ -15,12 +16,17 @@ __all__ = [
     "DensaWarning",
     "MLPClassifier",
     "MLPRegressor",
+    "Perceptron",
     "TabularClassifier",
     "TabularRegressor",
+    "compare",
     "evaluate",
+    "explain",
     "load",
     "read_table",
     "save",
+    "search",
+    "trace",
     "write_report",
 ]
 
@@ -30,13 +36,18 @@ _HOMES = {
     "DensaWarning": "densa.errors",
     "MLPClassifier": "densa.estimators.mlp",
     "MLPRegressor": "densa.estimators.mlp",
+    "Perceptron": "densa.estimators.perceptron",
     "TabularClassifier": "densa.estimators.tabular",
     "TabularRegressor": "densa.estimators.tabular",
+    "compare": "densa.api",
     "evaluate": "densa.api",
+    "explain": "densa.api",
     "load": "densa.api",
     "read_table": "densa.api",
     "save": "densa.api",
     "write_report": "densa.report.pages.page",
+    "search": "densa.api",
+    "trace": "densa.api",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still catches a misspelt name

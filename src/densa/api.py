@@ -1,14 +1,14 @@
 """The public functions. They take and give estimators, and work on the `Model` inside."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import polars as pl
 
 from densa.errors import DensaWarning
-from densa.estimators.inputs import as_target, fitted_model, rows_to_predict
+from densa.estimators.inputs import as_rows, as_seed, as_target, fitted_model, rows_to_predict
 from densa.estimators.tabular import (
     TabularClassifier,
     TabularRegressor,
@@ -16,9 +16,17 @@ from densa.estimators.tabular import (
 )
 from densa.model.tables import ReadOptions, load_table
 from densa.store.model_file import load_model, save_model
+from densa.study.comparison import Comparison, compare_models
 from densa.study.evaluation import Evaluation, evaluate_model
+from densa.study.explanation import Explanation, explain_model
+from densa.study.from_python import one_row, problem_of, subject_of
+from densa.study.grids import recipe_of, recipes_of
+from densa.study.search import Search, search_recipes
+from densa.study.tracing import Trace, trace_row
+from densa.study.training import Controls
 
 Estimator = TabularClassifier | TabularRegressor
+Task = Literal["classification", "regression"]
 
 
 def read_table(
@@ -70,3 +78,64 @@ def evaluate(model: Estimator, X: Any, y: Any) -> Evaluation:
     inner = fitted_model(model)
     frame = rows_to_predict(model, X)
     return evaluate_model(inner, frame, as_target(y, frame.height, inner.task))
+
+
+def search(
+    X: Any,
+    y: Any,
+    grid: Mapping[str, Any] | None = None,
+    *,
+    trials: int | None = None,
+    score_all: bool = False,
+    task: Task | None = None,
+    test_size: float = 0.2,
+    n_jobs: int | None = None,
+    random_state: int | None = 0,
+) -> Search:
+    """Try each combination in `grid`, or `trials` of them, and test the best on validation rows.
+
+    `grid` gives a list of choices, or one value, for any of the estimators' settings from
+    `recipe` to `members`. The result's `model` is the winner, as a fitted estimator.
+    """
+    seed = as_seed(random_state)
+    recipes = recipes_of({} if grid is None else grid, trials, seed)
+    problem = problem_of(X, y, task, test_size, seed)
+    return search_recipes(problem, recipes, Controls(n_jobs=n_jobs), score_all)
+
+
+def compare(
+    X: Any,
+    y: Any,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    task: Task | None = None,
+    folds: int = 5,
+    repeats: int = 2,
+    n_jobs: int | None = None,
+    random_state: int | None = 0,
+) -> Comparison:
+    """Cross-validate a network with these `settings` beside the classic models, for a `verdict`."""
+    recipe = recipe_of({} if settings is None else settings)
+    problem = problem_of(X, y, task, 0, as_seed(random_state))
+    return compare_models(problem, recipe, Controls(n_jobs=n_jobs), folds, repeats)
+
+
+def explain(model: Any, X: Any, y: Any, *, random_state: int | None = 0) -> Explanation:
+    """Permutation importances, response curves and idle units, best taken on held-out rows.
+
+    `model` is a fitted table estimator or MLP, or a `Network`.
+    """
+    subject, frame = subject_of(model, one_answer=True), as_rows(X)
+    return explain_model(
+        subject, frame, as_target(y, frame.height, subject.task), as_seed(random_state)
+    )
+
+
+def trace(
+    model: Any, row: Any, label: Any = None, *, learning_rate: float = 0.1, member: int = 0
+) -> Trace:
+    """Every sum and activation for one raw row; with `label`, the gradients and one step.
+
+    `model` is a fitted table estimator or MLP, or a `Network`. It is not changed.
+    """
+    return trace_row(subject_of(model), one_row(row), label, learning_rate, member)

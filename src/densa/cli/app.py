@@ -7,18 +7,22 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from densa.cli.compare import compare
 from densa.cli.evaluate import evaluate
+from densa.cli.explain import explain
 from densa.cli.groups import with_flag_groups
 from densa.cli.inspect import inspect
 from densa.cli.output import complain, show_warning
 from densa.cli.predict import predict
+from densa.cli.search import search
+from densa.cli.trace import trace
 from densa.cli.train import train
 from densa.errors import DensaError, DensaWarning
 
 BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (inspect, train, predict, evaluate):
+for command in (inspect, train, predict, evaluate, search, compare, explain, trace):
     app.command()(with_flag_groups(command))
 
 

@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskProgressColumn,
+    TimeRemainingColumn,
+)
 
 
 @contextmanager
@@ -23,6 +29,19 @@ def training_bar() -> Iterator[Callable[[float, int, float], None]]:
                 bar.update(task, description=f"epoch {epoch}, validation loss {loss:.4f}")
 
         yield advance
+
+
+@contextmanager
+def counting_bar(things: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives the function to call with how many are done, and of how many. Tells of compiling."""
+    from densa.engine.compiler import compile_notice
+
+    console = Console(stderr=True)
+    columns = (BarColumn(), MofNCompleteColumn(), things, TimeRemainingColumn(), "left")
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with bar, compile_notice(announce_compiling):
+        task = bar.add_task(things, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def announce_compiling() -> None:

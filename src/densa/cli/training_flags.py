@@ -17,6 +17,11 @@ _network = partial(Option, rich_help_panel="Network (the recipe chooses what is 
 _effort = partial(Option, rich_help_panel="Time")
 _costs = partial(Option, rich_help_panel="Rare or costly classes")
 
+TimeLimit = Annotated[
+    float | None, _effort(metavar="SECONDS", help="Give each fit about this much time at most.")
+]
+Jobs = Annotated[int | None, _effort(metavar="N", help="Threads; all cores by default.")]
+
 
 @dataclass(frozen=True)
 class RecipeFlags:
@@ -51,16 +56,14 @@ class RecipeFlags:
     def choose(self) -> "Recipe":
         from densa.model.recipe import choose_recipe
 
-        settings: dict[str, Any] = asdict(self) | {"hidden": _layer_sizes(self.hidden)}
+        settings: dict[str, Any] = asdict(self) | {"hidden": layer_sizes(self.hidden)}
         return choose_recipe(settings.pop("recipe"), **settings)
 
 
 @dataclass(frozen=True)
 class ControlFlags:
-    time_limit: Annotated[
-        float | None, _effort(metavar="SECONDS", help="Give the best model within about this time.")
-    ] = None
-    jobs: Annotated[int | None, _effort(metavar="N", help="Threads; all cores by default.")] = None
+    time_limit: TimeLimit = None
+    jobs: Jobs = None
     class_weight: Annotated[
         list[str] | None, _costs(metavar="WEIGHTS", help="balanced, or CLASS=WEIGHT for a class.")
     ] = None
@@ -86,7 +89,7 @@ class ControlFlags:
         return Controls(self.time_limit, self.jobs, _class_weights(self.class_weight), goal)
 
 
-def _layer_sizes(typed: str | None) -> tuple[int, ...] | None:
+def layer_sizes(typed: str | None) -> tuple[int, ...] | None:
     if typed is None:
         return None
     try:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy.sparse import issparse
+from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -29,7 +30,8 @@ def has_names(columns: list[str]) -> bool:
     return columns != positional_names(len(columns))
 
 
-def as_target(y: Any, rows: int, task: str) -> np.ndarray:
+def as_target(y: Any, rows: int, task: str | None) -> np.ndarray:
+    """With no `task` yet, labels and amounts are both let through."""
     if y is None:
         raise DensaError("fitting or scoring requires y to be passed, but the target y is None.")
     y = column_or_1d(np.asarray(y), warn=True)
@@ -42,6 +44,8 @@ def as_target(y: Any, rows: int, task: str) -> np.ndarray:
         )
     if y.dtype.kind == "f" and np.isinf(y).any():
         raise DensaError(f"y holds infinity at index {np.isinf(y).argmax()}. Leave that row out.")
+    if task is None:
+        return y
     if task == "classification":
         if y.dtype.kind == "f" and type_of_target(y) == "continuous":
             raise DensaError("Unknown label type: y is continuous. Use TabularRegressor.")
@@ -50,6 +54,21 @@ def as_target(y: Any, rows: int, task: str) -> np.ndarray:
         return y.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise DensaError(f"y must hold numbers ({error}). Use TabularClassifier.") from None
+
+
+def target_name(y: Any, taken: list[str]) -> str:
+    """`densa evaluate` looks for a column of this name."""
+    name = getattr(y, "name", None)
+    name = name if isinstance(name, str) and name else "target"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def as_seed(random_state: Any) -> int:
+    if isinstance(random_state, int | np.integer) and random_state >= 0:
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def fitted_model(estimator: Any) -> Model:

@@ -6,10 +6,18 @@ from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
 from densa.errors import DensaError
-from densa.estimators.inputs import as_rows, as_target, has_names, rows_to_predict
+from densa.estimators.inputs import (
+    as_rows,
+    as_seed,
+    as_target,
+    has_names,
+    rows_to_predict,
+    target_name,
+)
+from densa.model.features import hidden_outputs, member_of
 from densa.model.fitting import fit_model
 from densa.model.model import Model
 from densa.model.recipe import choose_recipe
@@ -87,8 +95,8 @@ class _Tabular(BaseEstimator):
             as_target(y, frame.height, self._task),
             self._task,
             recipe,
-            target_name=_target_name(y, frame.columns),
-            seed=self._seed(),
+            target_name=target_name(y, frame.columns),
+            seed=as_seed(self.random_state),
             sample_weight=sample_weight,
             class_weight=self.class_weight,
             validation=validation,
@@ -106,10 +114,10 @@ class _Tabular(BaseEstimator):
         frame = rows_to_predict(self, X)
         return self._model.predict(frame)
 
-    def _seed(self) -> int:
-        if isinstance(self.random_state, int | np.integer) and self.random_state >= 0:
-            return int(self.random_state)
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
+    def hidden_activations(self, X: Any, member: int = 0) -> list[np.ndarray]:
+        """The outputs of each hidden layer of one member, as a list of (rows, units) arrays."""
+        frame = rows_to_predict(self, X)
+        return hidden_outputs(member_of(self._model.members, member), self._model.rows(frame))
 
     def _adopt(self, model: Model) -> None:
         names = [column.name for column in model.encoder.columns if not column.is_target]
@@ -165,15 +173,6 @@ def wrap_model(model: Model) -> TabularClassifier | TabularRegressor:
     estimator = kind().set_params(recipe=model.recipe.name, **settings)
     estimator._adopt(model)
     return estimator
-
-
-def _target_name(y: Any, taken: list[str]) -> str:
-    """`densa evaluate` looks for a column of this name."""
-    name = getattr(y, "name", None)
-    name = name if isinstance(name, str) and name else "target"
-    while name in taken:
-        name += "_"
-    return name
 
 
 def _progress_printer() -> Callable[[float, int, float], None]:

@@ -38,3 +38,7 @@ def fraction(value: float) -> str:
 def amount(value: float) -> str:
     """Four significant digits, or every whole one: 0.1234, 12.34, 123,456."""
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def score(value: float, metric: str) -> str:
+    return f"{value:.2%}" if metric == "accuracy" else amount(value)

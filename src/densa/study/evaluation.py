@@ -1,6 +1,5 @@
 """Score a model on labelled rows, beside always guessing the commonest class or the mean."""
 
-import math
 import warnings
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -18,6 +17,7 @@ from densa.scoring.metrics import (
     score_classes,
     score_numbers,
 )
+from densa.study.json_values import plain
 from densa.study.labels import classes_of, number_labels, quoted
 
 
@@ -42,9 +42,9 @@ class Evaluation(ShowsItself):
     classes: tuple[Any, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        figures = _plain(asdict(self.scores))
+        figures = plain(asdict(self.scores))
         headline = [key for key in _HEADLINE if key in figures]
-        baseline = {key: _plain(getattr(self.baseline, key)) for key in headline}
+        baseline = {key: plain(getattr(self.baseline, key)) for key in headline}
         if self.classes:
             pairs = zip(self.classes, figures["per_class"], strict=True)
             figures["per_class"] = [{"class": label, **own} for label, own in pairs]
@@ -126,14 +126,3 @@ def _check_new_labels(actual: np.ndarray, classes: list[Any], known: list[Any]) 
     if rows:
         message = f"the model never saw {quoted(new)} ({rows:,} rows); those count as errors."
         warnings.warn(message, DensaWarning, stacklevel=2)
-
-
-def _plain(value: Any) -> Any:
-    """What JSON can hold: lists for arrays and tuples, and None for an undefined figure."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.ndarray):
-        return value.tolist()
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -68,6 +68,12 @@ def pose(table: Table, split: Split, task: str | None = None, test: Table | None
     return Problem(table.columns, table.target, task, reason, frame, test_rows, groups, split)
 
 
+def part_of(problem: Problem, kept: np.ndarray, held: np.ndarray) -> Problem:
+    """A smaller problem that trains on some of the training rows, and tests on others."""
+    groups, rows = None if problem.groups is None else problem.groups[kept], problem.training
+    return replace(problem, training=rows[kept], test=rows[held], groups=groups)
+
+
 def without_group_feature(table: Table, group: str) -> Table:
     """Every test row is of a new group, so the group's name could teach nothing."""
     if group == table.target:

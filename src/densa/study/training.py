@@ -64,23 +64,7 @@ def train_and_test(
     on_compile: Callable[[], None] | None = None,
 ) -> Training:
     y = problem.training[problem.target].to_numpy()
-    class_weight = _match_classes(problem, controls)
-    fit = fit_model(
-        problem.training,
-        y,
-        problem.task,
-        recipe,
-        columns=problem.columns,
-        target_name=problem.target,
-        seed=problem.split.seed,
-        class_weight=class_weight,
-        groups=problem.groups,
-        in_time_order=problem.split.time is not None,
-        time_limit=controls.time_limit,
-        n_jobs=controls.n_jobs,
-        on_progress=on_progress,
-        on_compile=on_compile,
-    )
+    fit = fit_problem(problem, recipe, controls, on_progress, on_compile)
     model, tradeoff = fit.model, None
     if controls.costly_miss:
         held = (fit.held_predictions, y[fit.held_rows])
@@ -91,7 +75,32 @@ def train_and_test(
     )
 
 
-def _match_classes(problem: Problem, controls: Controls) -> str | dict[Any, float] | None:
+def fit_problem(
+    problem: Problem,
+    recipe: Recipe,
+    controls: Controls,
+    on_progress: Callable[[float, int, float], None] | None = None,
+    on_compile: Callable[[], None] | None = None,
+) -> Fit:
+    return fit_model(
+        problem.training,
+        problem.training[problem.target].to_numpy(),
+        problem.task,
+        recipe,
+        columns=problem.columns,
+        target_name=problem.target,
+        seed=problem.split.seed,
+        class_weight=match_classes(problem, controls),
+        groups=problem.groups,
+        in_time_order=problem.split.time is not None,
+        time_limit=controls.time_limit,
+        n_jobs=controls.n_jobs,
+        on_progress=on_progress,
+        on_compile=on_compile,
+    )
+
+
+def match_classes(problem: Problem, controls: Controls) -> str | dict[Any, float] | None:
     """Refuse a misspelt class before training, and key the weights by the labels themselves."""
     weights, goal = controls.class_weight, controls.costly_miss
     if weights is None and goal is None:

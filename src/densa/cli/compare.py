@@ -1,0 +1,56 @@
+"""densa compare"""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+from typer import Option
+
+from densa.cli.output import AsJson, Output, print_json
+from densa.cli.problem_flags import ProblemFlags
+from densa.cli.reading_flags import ColumnFlags, Data, FileFlags, read_options
+from densa.cli.report_flag import Report, check_report, write_page
+from densa.cli.training_flags import Jobs, RecipeFlags, TimeLimit
+
+
+@dataclass(frozen=True)
+class EveryRowFlags(ProblemFlags):
+    """Each row takes its turn in a test fold, so there are no flags for setting some aside."""
+
+    test_size: ClassVar[float] = 0  # type: ignore[misc]
+    test: ClassVar[None] = None  # type: ignore[misc]
+
+
+def compare(
+    *,
+    data: Data,
+    rows: EveryRowFlags,
+    folds: Annotated[int, Option(metavar="N", help="Parts to cut the rows into.")] = 5,
+    repeats: Annotated[int, Option(metavar="N", help="Times to cut them afresh.")] = 2,
+    report: Report = None,
+    as_json: AsJson = False,
+    network: RecipeFlags,
+    time_limit: TimeLimit = None,
+    jobs: Jobs = None,
+    columns: ColumnFlags,
+    file: FileFlags,
+) -> None:
+    """Cross-validate the network beside the classic models, and say if it earns its place."""
+    from densa.cli.progress import counting_bar
+    from densa.report.comparison import describe_comparison
+    from densa.report.training import describe_problem, describe_recipe
+    from densa.study.comparison import compare_models
+    from densa.study.training import Controls
+
+    output, recipe = Output(data_only=as_json), network.choose()
+    check_report(report, [data])
+    problem = rows.load(data, read_options(file, columns), output)
+    output.show([*describe_problem(problem), describe_recipe(recipe, network.recipe is not None)])
+
+    with counting_bar("fits") as advance:
+        controls = Controls(time_limit, jobs)
+        comparison = compare_models(problem, recipe, controls, folds, repeats, advance)
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        output.show(describe_comparison(comparison))
+    write_page(comparison, report, output)

@@ -1,0 +1,83 @@
+"""densa search"""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from densa.cli.output import AsJson, Output, print_json
+from densa.cli.problem_flags import ProblemFlags
+from densa.cli.reading_flags import ColumnFlags, Data, FileFlags, read_options
+from densa.cli.report_flag import Report, check_report, write_page
+from densa.cli.training_flags import ControlFlags, layer_sizes
+
+_axis = partial(Option, rich_help_panel="Grid (as for train; repeat a flag to try each value)")
+
+
+@dataclass(frozen=True)
+class GridFlags:
+    recipe: Annotated[list[str] | None, _axis(metavar="NAME", help="tuned or plain.")] = None
+    hidden: Annotated[list[str] | None, _axis(metavar="SIZES", help="Such as 16,8.")] = None
+    activation: Annotated[list[str] | None, _axis(metavar="NAME", help="Such as tanh.")] = None
+    optimizer: Annotated[list[str] | None, _axis(metavar="NAME", help="Such as sgd.")] = None
+    learning_rate: Annotated[list[float] | None, _axis(metavar="RATE", help="Step size.")] = None
+    loss: Annotated[list[str] | None, _axis(metavar="NAME", help="log or squared.")] = None
+    epochs: Annotated[list[int] | None, _axis(metavar="N", help="Most passes.")] = None
+    batch_size: Annotated[list[int] | None, _axis(metavar="N", help="Rows per step.")] = None
+    patience: Annotated[list[int] | None, _axis(metavar="N", help="Epochs to wait.")] = None
+    members: Annotated[list[int] | None, _axis(metavar="N", help="Networks to average.")] = None
+
+    def choices(self) -> dict[str, Any]:
+        given = asdict(self) | {"hidden": [layer_sizes(typed) for typed in self.hidden or ()]}
+        return {name: values for name, values in given.items() if values}
+
+
+def search(
+    *,
+    data: Data,
+    rows: ProblemFlags,
+    trials: Annotated[
+        int | None, Option(metavar="N", help="Try N combinations at random, not all of them.")
+    ] = None,
+    score_all: Annotated[
+        bool, Option("--score-all", help="Show every trial's test score. It is not used to choose.")
+    ] = False,
+    out: Annotated[Path | None, Option(metavar="MODEL", help="Save the winner here.")] = None,
+    report: Report = None,
+    as_json: AsJson = False,
+    grid: GridFlags,
+    control: ControlFlags,
+    columns: ColumnFlags,
+    file: FileFlags,
+) -> None:
+    """Try many settings, choose on validation rows, and test the winner."""
+    from densa.cli.progress import counting_bar
+    from densa.files.saving import check_writable
+    from densa.report.search import describe_search
+    from densa.report.training import describe_problem
+    from densa.store.model_file import save_model
+    from densa.study.grids import recipes_of
+    from densa.study.search import search_recipes
+
+    output = Output(data_only=as_json)
+    recipes, controls = recipes_of(grid.choices(), trials, rows.seed), control.choose()
+    if out is not None:
+        check_writable(out, [data] if rows.test is None else [data, rows.test])
+    check_report(report, [data, rows.test], out)
+    problem = rows.load(data, read_options(file, columns), output)
+    output.show(describe_problem(problem))
+
+    with counting_bar("trials") as advance:
+        result = search_recipes(problem, recipes, controls, score_all, advance)
+    if out is not None:
+        save_model(result.training.model, out)
+
+    if as_json:
+        print_json(result.to_dict() | {"out": out})
+    else:
+        output.show([*describe_search(result, output.console.width), ""])
+    fate = "was not saved: add --out FILE to keep it" if out is None else f"is saved in {out}"
+    output.say(f"The winner {fate}.")
+    write_page(result, report, output)

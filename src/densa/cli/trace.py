@@ -1,0 +1,114 @@
+"""densa trace"""
+
+import csv
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from densa.cli.output import AsJson, Output, print_json
+from densa.cli.reading_flags import FileFlags, read_options
+from densa.errors import DensaError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from densa.study.subjects import Subject
+
+
+def trace(
+    *,
+    model: Annotated[
+        str,
+        Argument(metavar="MODEL", help="A saved model, or a network as JSON: a file or the text."),
+    ],
+    data: Annotated[
+        str | None, Argument(metavar="[DATA]", help="Take the row from this table.")
+    ] = None,
+    typed: Annotated[
+        str | None,
+        Option("--input", metavar="ROW", help="Raw values: 1.0,-0.5 or age=41,plan=pro."),
+    ] = None,
+    row: Annotated[
+        int | None, Option(metavar="N", min=1, help="Which row of DATA: 1 by default.")
+    ] = None,
+    label: Annotated[
+        str | None, Option(metavar="ANSWER", help="The right answer: adds gradients and a step.")
+    ] = None,
+    learning_rate: Annotated[float, Option(metavar="RATE", help="The size of that step.")] = 0.1,
+    member: Annotated[int, Option(metavar="N", min=1, help="Which network of an ensemble.")] = 1,
+    svg: Annotated[Path | None, Option(metavar="FILE", help="Draw a small network here.")] = None,
+    as_json: AsJson = False,
+    file: FileFlags,
+) -> None:
+    """Follow one row through a network: every sum and activation, and each gradient."""
+    from densa.cli.progress import announce_compiling
+    from densa.engine.compiler import compile_notice
+    from densa.files.saving import check_writable, write_atomically
+    from densa.report.tracing import describe_trace
+    from densa.study.tracing import trace_row
+
+    output = Output(data_only=as_json)
+    if (data is None) == (typed is None) or (row and data is None):
+        raise DensaError("give the row either as --input 1.0,-0.5 or as DATA --row N.")
+    if svg is not None:
+        check_writable(svg, [name for name in (model, data) if name and not _is_json(name)])
+    subject = _open(model)
+    if member > len(subject.members):
+        raise DensaError(f"--member is {member}, but the model has {len(subject.members)}.")
+    cells = _row_of(data, row or 1, subject, file, output) if data else _typed_row(typed or "")
+    with compile_notice(announce_compiling):
+        result = trace_row(subject, cells, label, learning_rate, member - 1)
+    if svg is not None:
+        from densa.report.pages.drawing import svg_of
+
+        write_atomically(svg, svg_of(result).encode())
+
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        output.show(describe_trace(result))
+    if svg is not None:
+        output.say(f"The drawing is in {svg}.")
+
+
+def _is_json(model: str) -> bool:
+    return model.lstrip().startswith("{")
+
+
+def _open(model: str) -> "Subject":
+    from densa.store.model_file import load_model
+    from densa.store.typed_network import network_from_json
+    from densa.study.subjects import bare
+
+    if _is_json(model):
+        return bare(network_from_json(model, "the network"))
+    if model.lower().endswith(".json"):
+        return bare(network_from_json(Path(model).read_bytes(), model))
+    return load_model(Path(model))
+
+
+def _typed_row(typed: str) -> "pl.DataFrame":
+    from densa.encoding.frames import as_frame
+
+    (cells,) = csv.reader([" ".join(typed.splitlines())], skipinitialspace=True)
+    if not cells:
+        raise DensaError("--input is empty. Give the row's values, such as 1.0,-0.5.")
+    if not all("=" in cell.strip("<>=") or cell.endswith("=") for cell in cells):
+        return as_frame([cells])
+    pairs = (cell.partition("=") for cell in cells)
+    return as_frame({name.strip(): [value.strip()] for name, _, value in pairs})
+
+
+def _row_of(
+    data: str, number: int, subject: "Subject", file: FileFlags, output: Output
+) -> "pl.DataFrame":
+    from densa.model.model import Model
+    from densa.model.tables import load_table
+
+    like = subject.encoder.columns if isinstance(subject, Model) else None
+    table = load_table(data, read_options(file), like=like)
+    output.note(table.notes)
+    if number > table.frame.height:
+        raise DensaError(f"--row is {number:,}, but {table.name} has {table.frame.height:,}.")
+    return table.frame.slice(number - 1, 1).drop(table.target or [])

@@ -1,0 +1,99 @@
+"""Rosenblatt's perceptron: a weighted sum, a step, and a nudge after each mistake."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from densa.errors import DensaError
+from densa.model.recipe import positive_number
+
+
+class Perceptron(ClassifierMixin, BaseEstimator):
+    """A unit that fires where its weighted sum is above 0, for the second of two classes.
+
+    Weights start at 0 and rows are taken in order. After a mistake, the weights move by
+    `learning_rate` * (target - output) * row. Training ends after an epoch with no mistake, or
+    after `epochs`. With `bias=False` the boundary passes through the origin. Three or more
+    classes get a unit each, and the largest sum wins.
+
+    `coef_` (units, features) and `intercept_` (units,) can be read and set. `mistakes_` counts
+    the rows got wrong in each epoch.
+    """
+
+    def __init__(self, learning_rate: float = 1.0, epochs: int = 100, bias: bool = True) -> None:
+        self.learning_rate = learning_rate
+        self.epochs = epochs
+        self.bias = bias
+
+    def fit(self, X: Any, y: Any) -> Self:
+        if not (isinstance(self.epochs, Integral) and self.epochs > 0):
+            raise DensaError(f"epochs must be a whole number above 0, not {self.epochs!r}.")
+        X, y = self._checked(X, y, reset=True)
+        self._start(y)
+        for _ in range(self.epochs):
+            if self._epoch(X, y) == 0:
+                break
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """One pass over these rows. The first call needs `classes` unless `y` has them all."""
+        fresh = not hasattr(self, "classes_")
+        X, y = self._checked(X, y, reset=fresh)
+        if fresh:
+            self._start(y if classes is None else classes)
+        if len(new := np.setdiff1d(y, self.classes_)):
+            raise DensaError(f"y has the class {new.tolist()[0]!r}, which the first call lacked.")
+        self._epoch(X, y)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The weighted sums: one for each row or, with three or more classes, (rows, classes)."""
+        check_is_fitted(self, "coef_")
+        X = validate_data(self, X, dtype=np.float64, reset=False)
+        sums = X @ np.atleast_2d(self.coef_).T + self.intercept_
+        return sums[:, 0] if sums.shape[1] == 1 else sums
+
+    def predict(self, X: Any) -> np.ndarray:
+        sums = self.decision_function(X)
+        return self.classes_[(sums > 0).astype(int) if sums.ndim == 1 else sums.argmax(axis=1)]
+
+    @property
+    def n_epochs_(self) -> int:
+        return len(self.mistakes_)
+
+    def _checked(self, X: Any, y: Any, reset: bool) -> tuple[np.ndarray, np.ndarray]:
+        positive_number("the learning rate", self.learning_rate)
+        X, y = validate_data(self, X, y, dtype=np.float64, reset=reset)
+        check_classification_targets(y)
+        return X, y
+
+    def _start(self, labels: Any) -> None:
+        classes = np.unique(labels)
+        if len(classes) < 2:
+            raise DensaError("y has only one class, so there is nothing to tell apart.")
+        units = 1 if len(classes) == 2 else len(classes)
+        self.classes_ = classes
+        self.coef_, self.intercept_ = np.zeros((units, self.n_features_in_)), np.zeros(units)
+        self.mistakes_: list[int] = []
+
+    def _epoch(self, X: np.ndarray, y: np.ndarray) -> int:
+        weights, bias = (
+            np.array(self.coef_, float, ndmin=2),
+            np.array(self.intercept_, float, ndmin=1),
+        )
+        targets = (y[:, None] == self.classes_[-len(bias) :]).astype(float)
+        mistakes = 0
+        for row, target in zip(X, targets, strict=True):
+            error = target - (weights @ row + bias > 0)
+            if error.any():
+                mistakes += 1
+                weights += self.learning_rate * np.outer(error, row)
+                if self.bias:
+                    bias += self.learning_rate * error
+        self.coef_, self.intercept_ = weights, bias
+        self.mistakes_.append(mistakes)
+        return mistakes

@@ -1,0 +1,69 @@
+"""One figure for a model's answers, where a study needs many and a whole evaluation is too slow."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from densa.model.model import Model
+from densa.scoring.metrics import LEAST_PROBABILITY
+from densa.study.labels import classes_of, number_labels
+
+
+def metric_for(task: str) -> str:
+    return "accuracy" if task == "classification" else "rmse"
+
+
+def answers_for(model: Any, frame: pl.DataFrame) -> np.ndarray:
+    """(rows, classes) probabilities, or a value for each row."""
+    return model.probabilities(frame) if model.task == "classification" else model.predict(frame)
+
+
+def headline_score(model: Model, answers: np.ndarray, y: np.ndarray) -> float:
+    if model.task == "regression":
+        return rmse(answers, y)
+    actual, _ = number_labels(y.tolist(), classes_of(model))
+    return float(np.mean(model.decide(answers) == actual))
+
+
+def mean_loss(
+    model: Model,
+    loss: str,
+    answers: np.ndarray,
+    y: np.ndarray,
+    class_weight: str | Mapping[Any, float] | None,
+) -> float:
+    """`loss` is "RMSE", "log-loss" or "squared error". Classes count as they did in training."""
+    if loss == "RMSE":
+        return rmse(answers, y)
+    actual, classes = number_labels(y.tolist(), classes_of(model))
+    losses = log_losses(answers, actual) if loss == "log-loss" else _squared(answers, actual)
+    if class_weight is None:
+        return float(losses.mean())
+    if isinstance(class_weight, str):
+        weights = 1 / np.bincount(actual)[actual]
+    else:
+        weights = np.array([class_weight.get(label, 1) for label in classes])[actual]
+    return float(np.average(losses, weights=weights if weights.any() else None))
+
+
+def rmse(values: np.ndarray, y: np.ndarray) -> float:
+    errors = values - y.astype(np.float64)
+    unit = np.abs(errors).max() or 1.0  # Squares of extreme errors would overflow.
+    return float(unit * np.sqrt(np.mean((errors / unit) ** 2)))
+
+
+def log_losses(probabilities: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    return -np.log(np.maximum(_chance_of(actual, probabilities), LEAST_PROBABILITY))
+
+
+def _squared(probabilities: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """Half the squared error of the output units, of which two classes share one."""
+    errors = (probabilities**2).sum(axis=1) - 2 * _chance_of(actual, probabilities) + 1
+    return errors / (4 if probabilities.shape[1] == 2 else 2)
+
+
+def _chance_of(actual: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """A class that the model never saw has no chance."""
+    return np.where(actual[:, None] == np.arange(probabilities.shape[1]), probabilities, 0).sum(1)

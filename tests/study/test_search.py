@@ -1,0 +1,135 @@
+import json
+import math
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from joblib import parallel_config
+from numpy.testing import assert_array_equal
+
+import densa
+from densa.scoring.splits import hold_out
+from densa.study.grids import recipes_of
+
+GRID = {"hidden": [2, (8, 4)], "learning_rate": [0.0001, 0.01], "epochs": 30}
+
+
+def losses(result):
+    return [(t.recipe, t.training_loss, t.validation_loss) for t in result.trials]
+
+
+def test_trials_are_ranked_and_the_winner_is_the_first(shop):
+    result = densa.search(*shop[:2], GRID)
+    ranked = [trial.validation_loss for trial in result.trials]
+    assert len(ranked) == 4 and ranked == sorted(ranked)
+    assert result.axes == ("hidden", "learning_rate")
+    assert result.best.recipe.learning_rate == 0.01
+    assert result.training.model.recipe == result.best.recipe
+    assert {trial.test_score for trial in result.trials} == {None}
+
+
+@pytest.mark.parametrize("loss", ["log", "squared"])
+def test_the_validation_loss_is_that_of_the_winners_best_epoch(shop, loss):
+    result = densa.search(*shop[:2], GRID | {"loss": loss})
+    best_epoch = min(result.model.history_[0].validation_loss)
+    assert result.best.validation_loss == pytest.approx(best_epoch, rel=1e-4)
+
+
+def test_the_test_rows_have_no_say(shop):
+    X, y, _ = shop
+    held = hold_out(y, 0.2, 0, stratify=True)[1]
+    age = X["age"].to_numpy().copy()
+    age[held] = age[held][::-1]
+    clean, spoilt = (densa.search(own, y, GRID) for own in (X, X.with_columns(age=age)))
+    assert losses(clean) == losses(spoilt)
+    assert spoilt.to_dict()["test"]["accuracy"] < clean.to_dict()["test"]["accuracy"] - 0.1
+
+
+def test_score_all_adds_scores_and_changes_nothing(shop):
+    X, y, _ = shop
+    scored = densa.search(X, y, GRID, score_all=True)
+    held = hold_out(y, 0.2, 0, stratify=True)[1]
+    assert losses(scored) == losses(densa.search(X, y, GRID))
+    assert scored.best.test_score == scored.model.score(X[held], y[held])
+
+
+def test_threads_do_not_change_the_result(shop):
+    one, three = (densa.search(*shop[:2], GRID, n_jobs=jobs) for jobs in (1, 3))
+    assert losses(one) == losses(three)
+
+
+@pytest.mark.slow
+def test_other_processes_give_the_same_result(shop):
+    with parallel_config("loky"):
+        away = densa.search(*shop[:2], GRID, n_jobs=2)
+    assert losses(away) == losses(densa.search(*shop[:2], GRID))
+
+
+def test_a_diverging_trial_is_marked_and_last(shop):
+    X, _, spend = shop
+    grid = {"optimizer": "sgd", "hidden": 8, "learning_rate": [1e4, 0.01]}
+    result = densa.search(X, spend, grid)
+    assert [trial.failure for trial in result.trials] == [None, "diverged"]
+    assert result.loss == "RMSE" and result.best.validation_loss < 30
+    assert json.loads(json.dumps(result.to_dict()))["trials"][1]["validation_loss"] is None
+    with pytest.raises(densa.DensaError, match="every trial"):
+        densa.search(X, spend, grid | {"learning_rate": [1e4, 1e5]})
+
+
+def test_recipes_and_ensembles_can_be_set_against_each_other(shop):
+    grid = {"recipe": ["plain", "tuned"], "members": [1, 2], "hidden": 8, "epochs": 10}
+    result = densa.search(*shop[:2], grid)
+    assert len({trial.validation_loss for trial in result.trials}) == 4
+    assert result.best.validation_loss < math.log(2)
+
+
+def test_the_winner_takes_arrays_and_survives_saving(shop, tmp_path):
+    X, y = shop[0].drop("plan").to_numpy(), shop[1] == "Yes"
+    model = densa.search(X, y, GRID).model
+    densa.save(model, tmp_path / "winner.densa")
+    assert model.score(X, y) > 0.8 and model.predict(X).dtype == bool
+    assert_array_equal(densa.load(tmp_path / "winner.densa").predict(X), model.predict(X))
+
+
+@given(
+    st.lists(st.integers(1, 9), min_size=2, unique=True),
+    st.lists(st.integers(1, 9), min_size=1, unique=True),
+    st.data(),
+)
+def test_a_grid_is_every_combination_and_trials_are_distinct_ones(sizes, batches, data):
+    grid = {"hidden": sizes, "batch_size": batches}
+    every = recipes_of(grid, None, 0)
+    assert [(r.hidden[0], r.batch_size) for r in every] == list(product(sizes, batches))
+    count = data.draw(st.integers(1, len(every)))
+    drawn = set(recipes_of(grid, count, 0))
+    assert len(drawn) == count and drawn <= set(every)
+
+
+def test_a_tuple_of_sizes_is_one_network_and_repeats_are_dropped():
+    recipes = recipes_of({"hidden": (16, 8), "learning_rate": np.array([0.1, 0.2, 0.1])}, None, 0)
+    assert [(r.hidden, r.learning_rate) for r in recipes] == [((16, 8), 0.1), ((16, 8), 0.2)]
+
+
+def test_with_nothing_to_vary_layers_and_rates_are():
+    assert len(recipes_of({}, None, 0)) == 20
+    assert {recipe.hidden for recipe in recipes_of({"hidden": 3}, None, 0)} == {(3,)}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"grid": {"rate": [1, 2]}}, "not a setting"),
+        ({"grid": {"hidden": []}}, "no choices"),
+        ({"grid": {"learning_rate": [0.1, -1]}}, "above 0"),
+        ({"grid": [{"hidden": 2}]}, "dict"),
+        ({"grid": {"epochs": range(1, 200), "patience": range(1, 200)}}, "limit of 10,000"),
+        ({"trials": 0}, "trials"),
+        ({"test_size": 0, "score_all": True}, "needs test rows"),
+        ({"test_size": 20}, "share"),
+    ],
+)
+def test_bad_arguments_are_refused(shop, arguments, cause):
+    with pytest.raises(densa.DensaError, match=cause):
+        densa.search(*shop[:2], **arguments)
