@@ -95,7 +95,10 @@ def name_cells(axes: Axes, columns: Sequence[str], rows: Sequence[str]) -> None:
 
 def write_cell(axes: Axes, row: int, column: int, words: str, on_dark: bool) -> None:
     colour = "white" if on_dark else "black"
-    axes.text(column, row, words, ha="center", va="center", color=colour, size=8, in_layout=False)
+    size = 11 if max(axes.images[0].get_size()) <= 4 else 8
+    axes.text(
+        column, row, words, ha="center", va="center", color=colour, size=size, in_layout=False
+    )
 
 
 def label_log_axis(axis: Axis) -> None:

@@ -59,9 +59,7 @@ def score_sections(evaluation: Evaluation) -> Iterator[Section]:
     grid = Grid(*headline_table(evaluation))
     yield Section("Scores", "A model is worth using only if it beats a constant guess.", grid=grid)
     if isinstance(evaluation.scores, ClassificationScores):
-        note = (
-            "Precision: how many so predicted are right. Recall: how many of the class are found."
-        )
+        note = "Precision is the share of claims that are right; recall, of rows found."
         grid = Grid(*per_class_table(evaluation.scores, evaluation.classes))
         yield Section("By class", note, grid=grid)
 

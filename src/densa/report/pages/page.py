@@ -12,6 +12,14 @@ from densa.report.pages.parts import Page
 from densa.report.pages.training import training_page
 from densa.report.text import printable
 from densa.study.evaluation import Evaluation
+from densa.report.pages.comparison import comparison_page
+from densa.report.pages.explanation import explanation_page
+from densa.report.pages.search import search_page
+from densa.report.pages.tracing import trace_page
+from densa.study.comparison import Comparison
+from densa.study.explanation import Explanation
+from densa.study.search import Search
+from densa.study.tracing import Trace
 from densa.study.training import Training
 
 
@@ -34,6 +42,14 @@ def _page_of(result: object) -> Page:
             return training_page(result)
         case Evaluation():
             return evaluation_page(result)
+        case Search():
+            return search_page(result)
+        case Comparison():
+            return comparison_page(result)
+        case Explanation():
+            return explanation_page(result)
+        case Trace():
+            return trace_page(result)
     raise DensaError(
         "write_report takes the result of evaluate, search, compare, explain or trace, "
         f"not a {type(result).__name__}."

@@ -1,0 +1,108 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import densa
+
+# Each label that is too small, runs off its plot or covers another. Slanted labels lie side by
+# side with overlapping boxes, so for them it is the distance between their ends that counts.
+ILLEGIBLE = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
+  const frame = svg.getBoundingClientRect();
+  const labels = [...svg.querySelectorAll("text")].map(text => {
+    const matrix = text.getScreenCTM();
+    return {
+      words: text.textContent,
+      box: text.getBoundingClientRect(),
+      pixels: parseFloat(getComputedStyle(text).fontSize) * Math.hypot(matrix.a, matrix.b),
+      slanted: Math.abs(matrix.a * matrix.b) > 0.01,
+    };
+  });
+  const shared = (a, b, low, high) => Math.min(a[high], b[high]) - Math.max(a[low], b[low]);
+  const collide = (a, b) => a.slanted || b.slanted
+    ? a.slanted && b.slanted && Math.hypot(a.box.right - b.box.right, a.box.top - b.box.top) < 10
+    : shared(a.box, b.box, "left", "right") > 2 && shared(a.box, b.box, "top", "bottom") > 2;
+  const outside = box => box.left < frame.left - 4 || box.right > frame.right + 4
+    || box.top < frame.top - 4 || box.bottom > frame.bottom + 4;
+  return labels
+    .filter(a => a.pixels < 10 || outside(a.box) || labels.some(b => a !== b && collide(a, b)))
+    .map(a => a.words);
+})"""
+SCROLLS_SIDEWAYS = "document.documentElement.scrollWidth > innerWidth"
+
+
+@pytest.fixture
+def show(visit, tmp_path):
+    def write_and_visit(result, width=1200):
+        densa.write_report(result, tmp_path / "page.html")
+        return visit(tmp_path / "page.html", width)
+
+    return write_and_visit
+
+
+def assert_names_are_text(page, names):
+    assert page.locator("script, img, b").count() == 0
+    assert set(names) <= set(page.locator("svg text").all_text_contents())
+    assert page.evaluate(ILLEGIBLE) == []
+
+
+def test_a_page_opens_offline_with_its_conclusion_first_and_names_as_text(show, marked_up):
+    model, X, y = marked_up
+    page = show(densa.evaluate(model, X, y))
+    assert f"right on {model.score(X, y):.1%} of 200" in page.locator("p").first.inner_text()
+    assert y.name in page.title()
+    assert_names_are_text(page, [*X.columns, *model.classes_])
+
+
+@pytest.mark.slow
+def test_names_stay_text_in_every_other_page(show, marked_up):
+    model, X, y = marked_up
+    assert_names_are_text(show(densa.explain(model, X, y)), X.columns)
+    assert_names_are_text(show(densa.trace(model, X[0], y[0])), X.columns)
+    assert_names_are_text(show(densa.search(X, y, {"hidden": [2, 4]})), model.classes_)
+    page = show(densa.compare(X, y, {"hidden": 4}, folds=3, repeats=1))
+    assert_names_are_text(page, ["densa", "logistic regression"])
+    assert y.name in page.locator("h1").inner_text()
+
+
+@pytest.mark.slow
+def test_200_columns_and_26_classes_stay_legible(show):
+    random = np.random.default_rng(0)
+    classes = random.integers(26, size=1000)
+    values = random.normal(size=(1000, 200)) + 3 * (classes[:, None] == np.arange(200))
+    X = pl.DataFrame(values, [f"a reading with a needlessly long name {n}" for n in range(200)])
+    y = [f"the letter {chr(ord('A') + k)}" for k in classes]
+    model = densa.TabularClassifier(hidden=32, epochs=30, random_state=0).fit(X, y)
+
+    for result in (densa.evaluate(model, X, y), densa.explain(model, X[:100], y[:100])):
+        assert not show(result, width=400).evaluate(SCROLLS_SIDEWAYS)
+        page = show(result)
+        assert not page.evaluate(SCROLLS_SIDEWAYS)
+        assert page.evaluate(ILLEGIBLE) == []
+    page.get_by_text("The other 192 rows").click()
+    assert page.locator("section:has-text('Every column') tbody tr:visible").count() == 200
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::densa.DensaWarning")
+def test_a_large_grid_stays_legible(show, marked_up):
+    grid = {"hidden": [*range(1, 17)], "learning_rate": np.geomspace(1e-4, 1, 16), "epochs": 2}
+    assert show(densa.search(*marked_up[1:], grid, trials=60)).evaluate(ILLEGIBLE) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sizes", [[1, 1], [2, 2, 1], [3, 10, 2], [10, 10, 10]], ids=str)
+def test_no_weight_covers_another_in_a_drawing(show, sizes):
+    network = densa.Network.random(sizes, output="identity", seed=0)
+    page = show(densa.trace(network, np.linspace(-1, 1, sizes[0])))
+    assert page.locator("circle").count() == sum(sizes)
+    assert page.evaluate(ILLEGIBLE) == []
+
+
+@pytest.mark.slow
+def test_the_check_of_legibility_sees_each_fault(visit, tmp_path):
+    (tmp_path / "bad.html").write_text(
+        '<svg width="200" height="100"><text y="20">under</text><text y="22">over</text>'
+        '<text y="50" font-size="5">tiny</text><text x="190" y="70">cut off</text>'
+        '<text y="90">fine</text></svg>'
+    )
+    assert visit(tmp_path / "bad.html").evaluate(ILLEGIBLE) == ["under", "over", "tiny", "cut off"]
