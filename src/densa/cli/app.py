@@ -17,6 +17,7 @@ from densa.cli.predict import predict
 from densa.cli.search import search
 from densa.cli.trace import trace
 from densa.cli.train import train
+from densa.cli.weka import AS_TYPED, weka
 from densa.errors import DensaError, DensaWarning
 
 BAD_INPUT = 2
@@ -24,6 +25,7 @@ BAD_INPUT = 2
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (inspect, train, predict, evaluate, search, compare, explain, trace):
     app.command()(with_flag_groups(command))
+app.command(context_settings=AS_TYPED)(weka)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,6 +1,7 @@
 """A fitted model: from a table's columns, through its networks, to predictions."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -44,6 +45,8 @@ class Model:
     histories: tuple[History, ...]
     temperature: float = 1.0
     threshold: Threshold | None = None
+    # Plain JSON: whatever else the command that made the model needs, to reopen it.
+    origin: dict[str, Any] | None = None
 
     @property
     def task(self) -> str:

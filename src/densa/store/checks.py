@@ -54,11 +54,11 @@ def _check_ends(member: Network, encoder: Encoder, target: Classes | Quantity) -
     _require(first.fan_in == encoder.numbers + encoder.indicators, "its inputs miss its columns")
     if isinstance(first, Embedding):
         _check_embedding(first, encoder.numbers)
-    for_classes = "sigmoid" if target.units == 1 else "softmax"
-    output = for_classes if isinstance(target, Classes) else "identity"
-    _require(
-        (last.fan_out, last.activation) == (target.units, output), "its outputs miss its target"
-    )
+    outputs = [(1, "identity")]
+    if isinstance(target, Classes):
+        usual = target.units, "sigmoid" if target.units == 1 else "softmax"
+        outputs = [usual, (len(target.classes), "sigmoid")]
+    _require((last.fan_out, last.activation) in outputs, "its outputs miss its target")
 
 
 def _check_embedding(layer: Embedding, numbers: int) -> None:

@@ -43,6 +43,7 @@ def to_parts(model: Model) -> tuple[Header, Tensors]:
         "temperature": model.temperature,
         "threshold": model.threshold and asdict(model.threshold),
         "members": members,
+        "origin": model.origin,
     }
     return header, tensors
 
@@ -57,6 +58,7 @@ def from_parts(header: Header, tensors: Tensors) -> Model:
         histories=tuple(_get_history(member["history"]) for member in members),
         temperature=_typed(float, header["temperature"]),
         threshold=None if header["threshold"] is None else _typed(Threshold, header["threshold"]),
+        origin=_typed(Header, origin) if (origin := header.get("origin")) else None,
     )
 
 

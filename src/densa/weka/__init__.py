@@ -1,0 +1,1 @@
+"""Weka's MultilayerPerceptron: its flags, its training set-up and its printout."""
