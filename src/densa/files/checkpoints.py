@@ -1,0 +1,175 @@
+"""What a long run leaves beside its output, so that it can go on after a crash.
+
+A checkpoint is a folder of safetensors files. Each is written whole or not at all, holds only
+JSON and arrays, and names the data and the settings of its run.
+"""
+
+import hashlib
+import json
+import shutil
+import threading
+import time
+import warnings
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from densa.errors import DensaError, DensaWarning
+from densa.files.folders import table_files
+from densa.files.saving import write_atomically
+
+INTERVAL = 30.0  # seconds
+_SUFFIX = ".safetensors"
+
+
+class Checkpoint:
+    """Named parts, each any nest of dicts, lists, JSON values and arrays. Threads may share it."""
+
+    def __init__(self, folder: Path, run: dict[str, Any], resumed: bool) -> None:
+        self.folder, self.resumed = folder, resumed
+        # Whether the folder holds this run's parts, and not those of an earlier one.
+        self.begun = resumed
+        self._run, self._written = run, time.monotonic()
+        self._waiting: dict[str, Any] = {}
+        self._lock = threading.Lock()
+
+    def read(self, name: str) -> Any:
+        """The part as the resumed run left it, with lists for tuples; or None."""
+        path = self.folder / (name + _SUFFIX)
+        return _read(path)[1] if self.resumed and path.exists() else None
+
+    def keep(self, name: str, part: Any) -> None:
+        """Write a part, which must not change afterwards. In a run's first `INTERVAL`, parts
+        only wait in memory, so a short run touches no disk."""
+        with self._lock:
+            self._waiting[name] = part
+            if not (self.begun or time.monotonic() - self._written >= INTERVAL):
+                return
+            try:
+                self._write_waiting()
+            except (OSError, DensaError) as error:
+                reason = str(error).rpartition(": " if isinstance(error, DensaError) else "] ")[2]
+                message = f"the run goes on, but cannot checkpoint in {self.folder}: {reason}"
+                warnings.warn(message, DensaWarning, stacklevel=2)
+
+    def remove(self) -> None:
+        """For when the run's result is safe."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _write_waiting(self) -> None:
+        if not self.begun:
+            self.remove()
+            self.folder.mkdir()
+            self.begun = True
+        for name in list(self._waiting):
+            arrays: dict[str, np.ndarray] = {}
+            part = json.dumps(_without_arrays(self._waiting[name], arrays))
+            content = save(arrays, metadata={"run": json.dumps(self._run), "part": part})
+            write_atomically(self.folder / (name + _SUFFIX), content)
+            del self._waiting[name]
+
+
+def open_checkpoint(
+    out: Path | None, sources: Iterable[str | None], settings: Mapping[str, Any], resume: bool
+) -> Checkpoint | None:
+    """The checkpoint of the run that will write `out`, or None if it can have none.
+
+    `settings` are all that shape the result, by the names of their flags, without dashes.
+    """
+    data = [source for source in sources if source is not None]
+    if obstacle := _obstacle(out, data):
+        if resume:
+            raise DensaError(f"--resume needs {obstacle}.")
+        return None
+    assert out is not None
+    folder = out.with_name(f"{out.name}.checkpoint")
+    parts = sorted(folder.glob(f"*{_SUFFIX}"))
+    if folder.exists() and not _holds_only_parts(folder):
+        raise DensaError(f"{folder} is in the way of this run's checkpoint. Move it.")
+    run = {"version": version("densa"), "data": list(map(_digest, data)), "settings": settings}
+    run = json.loads(json.dumps(run, default=str))
+    if parts and resume:
+        _check_same(folder, _read(parts[0])[0], run)
+    elif parts:
+        message = f"starting afresh, though {folder} holds an unfinished run; --resume goes on."
+        warnings.warn(message, DensaWarning, stacklevel=2)
+    return Checkpoint(folder, run, resumed=bool(parts) and resume)
+
+
+def _obstacle(out: Path | None, sources: list[str]) -> str | None:
+    if out is None or (out.exists() and not out.is_file()):
+        return "the --out file of the run that it goes on with"
+    for source in sources:
+        path = Path(source)
+        if source == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
+            return "data in files, as a pipe cannot be read again"
+    return None
+
+
+def _holds_only_parts(folder: Path) -> bool:
+    return folder.is_dir() and all(path.suffix in (_SUFFIX, ".part") for path in folder.iterdir())
+
+
+def _digest(source: str) -> list[str]:
+    """By content, so that data may be moved or copied."""
+    if source.startswith("sample:"):
+        return [source]
+    digests = []
+    for file in table_files(source):
+        with file.path.open("rb") as stream:
+            digests += [hashlib.file_digest(stream, "sha256").hexdigest(), str(file.partitions)]
+    return [hashlib.sha256("".join(digests).encode()).hexdigest()]
+
+
+def _check_same(folder: Path, then: dict[str, Any], now: dict[str, Any]) -> None:
+    old, new = then["settings"], now["settings"]
+    changes = [
+        f"--{name.replace('_', '-')} was {_shown(old.get(name))} and is {_shown(new.get(name))}"
+        for name in {**old, **new}
+        if old.get(name) != new.get(name)
+    ]
+    if then["data"] != now["data"]:
+        changes = ["the data has changed"]
+    if then["version"] != now["version"]:
+        changes = [f"densa {then['version']} wrote it"]
+    if changes:
+        raise DensaError(
+            f"cannot resume from {folder}: {'; '.join(changes)}. "
+            "Run what was run then, or leave out --resume to start afresh."
+        )
+
+
+def _shown(setting: Any) -> str:
+    if isinstance(setting, list):
+        return " ".join(map(str, setting))
+    return "not given" if setting is None else str(setting)
+
+
+def _without_arrays(part: Any, arrays: dict[str, np.ndarray]) -> Any:
+    if isinstance(part, np.ndarray):
+        key = str(len(arrays))
+        arrays[key] = np.ascontiguousarray(part)
+        return {"__array__": key}
+    if isinstance(part, Mapping):
+        return {key: _without_arrays(value, arrays) for key, value in part.items()}
+    if isinstance(part, list | tuple):
+        return [_without_arrays(value, arrays) for value in part]
+    return part.item() if isinstance(part, np.generic) else part
+
+
+def _read(path: Path) -> tuple[dict[str, Any], Any]:
+    try:
+        with safe_open(path, framework="numpy") as file:
+
+            def with_arrays(stored: dict[str, Any]) -> Any:
+                return file.get_tensor(stored["__array__"]) if "__array__" in stored else stored
+
+            texts = file.metadata()
+            return json.loads(texts["run"]), json.loads(texts["part"], object_hook=with_arrays)
+    except (SafetensorError, LookupError, TypeError, ValueError):
+        raise DensaError(f"{path} is damaged. Leave out --resume to start afresh.") from None
