@@ -19,6 +19,7 @@ from densa.cli.trace import trace
 from densa.cli.train import train
 from densa.cli.weka import AS_TYPED, weka
 from densa.errors import DensaError, DensaWarning
+from densa.version import VERSION
 
 BAD_INPUT = 2
 
@@ -30,9 +31,7 @@ app.command(context_settings=AS_TYPED)(weka)
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"densa {version('densa')}")
+        print(f"densa {VERSION}")
         raise typer.Exit
 
 

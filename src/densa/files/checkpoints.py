@@ -11,7 +11,6 @@ import threading
 import time
 import warnings
 from collections.abc import Iterable, Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from safetensors.numpy import save
 from densa.errors import DensaError, DensaWarning
 from densa.files.folders import table_files
 from densa.files.saving import write_atomically
+from densa.version import VERSION
 
 INTERVAL = 30.0  # seconds
 _SUFFIX = ".safetensors"
@@ -91,7 +91,7 @@ def open_checkpoint(
     parts = sorted(folder.glob(f"*{_SUFFIX}"))
     if folder.exists() and not _holds_only_parts(folder):
         raise DensaError(f"{folder} is in the way of this run's checkpoint. Move it.")
-    run = {"version": version("densa"), "data": list(map(_digest, data)), "settings": settings}
+    run = {"version": VERSION, "data": list(map(_digest, data)), "settings": settings}
     run = json.loads(json.dumps(run, default=str))
     if parts and resume:
         _check_same(folder, _read(parts[0])[0], run)
