@@ -7,16 +7,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from densa.errors import DensaError
 from densa.files.saving import check_writable, write_atomically
-from densa.report.pages.evaluation import evaluation_page
-from densa.report.pages.parts import Page
-from densa.report.pages.training import training_page
-from densa.report.text import printable
-from densa.study.evaluation import Evaluation
 from densa.report.pages.comparison import comparison_page
+from densa.report.pages.evaluation import evaluation_page
 from densa.report.pages.explanation import explanation_page
+from densa.report.pages.parts import Page
 from densa.report.pages.search import search_page
 from densa.report.pages.tracing import trace_page
+from densa.report.pages.training import training_page
+from densa.report.text import printable
 from densa.study.comparison import Comparison
+from densa.study.evaluation import Evaluation
 from densa.study.explanation import Explanation
 from densa.study.search import Search
 from densa.study.tracing import Trace
