@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from densa.api import compare, evaluate, explain, load, read_table, save, search, trace
+    from densa.api import compare, evaluate, explain, load, read_table, save, search, to_onnx, trace
     from densa.errors import DensaError, DensaWarning
     from densa.estimators.mlp import MLPClassifier, MLPRegressor
     from densa.estimators.perceptron import Perceptron
     from densa.estimators.tabular import TabularClassifier, TabularRegressor
+    from densa.network.network import Network
     from densa.report.pages.page import write_report
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "DensaWarning",
     "MLPClassifier",
     "MLPRegressor",
+    "Network",
     "Perceptron",
     "TabularClassifier",
     "TabularRegressor",
@@ -26,6 +28,7 @@ __all__ = [
     "read_table",
     "save",
     "search",
+    "to_onnx",
     "trace",
     "write_report",
 ]
@@ -36,6 +39,7 @@ _HOMES = {
     "DensaWarning": "densa.errors",
     "MLPClassifier": "densa.estimators.mlp",
     "MLPRegressor": "densa.estimators.mlp",
+    "Network": "densa.network.network",
     "Perceptron": "densa.estimators.perceptron",
     "TabularClassifier": "densa.estimators.tabular",
     "TabularRegressor": "densa.estimators.tabular",
@@ -47,6 +51,7 @@ _HOMES = {
     "save": "densa.api",
     "write_report": "densa.report.pages.page",
     "search": "densa.api",
+    "to_onnx": "densa.api",
     "trace": "densa.api",
 }
 

@@ -14,6 +14,7 @@ from densa.estimators.tabular import (
     TabularRegressor,
     wrap_model,
 )
+from densa.files.saving import write_atomically
 from densa.model.tables import ReadOptions, load_table
 from densa.store.model_file import load_model, save_model
 from densa.study.comparison import Comparison, compare_models
@@ -71,6 +72,13 @@ def save(model: Estimator, path: str | Path) -> None:
 def load(path: str | Path) -> Estimator:
     """Read a file from `save` or `densa train --out`. Loading runs no code from the file."""
     return wrap_model(load_model(Path(path)))
+
+
+def to_onnx(model: Any, path: str | Path) -> None:
+    """Write any fitted densa estimator, or a `Network`, as one ONNX graph."""
+    from densa.study.export import graph_of  # Only this function needs the `onnx` extra.
+
+    write_atomically(path, graph_of(model).to_bytes())
 
 
 def evaluate(model: Estimator, X: Any, y: Any) -> Evaluation:

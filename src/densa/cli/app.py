@@ -10,6 +10,7 @@ import typer
 from densa.cli.compare import compare
 from densa.cli.evaluate import evaluate
 from densa.cli.explain import explain
+from densa.cli.export import export
 from densa.cli.groups import with_flag_groups
 from densa.cli.inspect import inspect
 from densa.cli.output import complain, show_warning
@@ -24,7 +25,7 @@ from densa.version import VERSION
 BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (inspect, train, predict, evaluate, search, compare, explain, trace):
+for command in (inspect, train, predict, evaluate, search, compare, explain, trace, export):
     app.command()(with_flag_groups(command))
 app.command(context_settings=AS_TYPED)(weka)
 

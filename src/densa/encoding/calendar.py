@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-_YEAR = 365.2425
+YEAR = 365.2425
 
 # Sine and cosine put December beside January, and 23:00 beside midnight.
 NUMBER_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "days": lambda days: days,
-    "year_sin": lambda days: np.sin(2 * np.pi * days / _YEAR),
-    "year_cos": lambda days: np.cos(2 * np.pi * days / _YEAR),
+    "year_sin": lambda days: np.sin(2 * np.pi * days / YEAR),
+    "year_cos": lambda days: np.cos(2 * np.pi * days / YEAR),
     "day_sin": lambda days: np.sin(2 * np.pi * (days % 1)),
     "day_cos": lambda days: np.cos(2 * np.pi * (days % 1)),
 }
