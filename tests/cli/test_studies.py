@@ -79,6 +79,24 @@ def test_trace_takes_a_network_as_text_or_as_a_file(densa, tmp_path):
     assert "<svg" in (tmp_path / "net.svg").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("row", ["1.0 -0.5", "[1, -0.5]", "[ 1.  -0.5]", "1;-.5", "x2=-0.5, x1=1"])
+def test_trace_takes_a_row_as_it_is_pasted(densa, row):
+    layers = densa("trace --json", NETWORK, "--input", row).json["layers"]
+    assert layers[0]["sums"] == pytest.approx([1.5, -1.45])
+
+
+@pytest.mark.parametrize("recipe", ["plain", "tuned"])
+def test_the_printed_weights_and_values_give_the_printed_sums(densa, recipe):
+    densa(f"train sample:churn --recipe {recipe} --hidden 2 --members 1 --epochs 3 --out m.densa")
+    printed = densa("trace m.densa sample:churn").out
+    table = printed.partition("Layer 1: 2 ")[2].partition("─\n")[2].partition("\n\n")[0]
+    *inputs, bias, sums, _ = [line.split() for line in table.splitlines()]
+    figures = np.array([cells[-3:] for cells in inputs], float)
+    redone = figures[:, 0] @ figures[:, 1:] + np.array(bias[1:], float)
+    assert redone == pytest.approx(np.array(sums[1:], float), abs=1e-3)
+    assert (inputs[0][0], inputs[-1][0][:8]) == ("days_since_visit", "channel=")
+
+
 def test_trace_gives_what_predict_does_however_the_row_is_given(densa, churn_model, customers):
     expected = densa(f"predict {churn_model} customers.csv --json").json["predictions"][2]
     _, age, plan, spend, _ = customers.row(2)
@@ -107,6 +125,8 @@ def test_trace_never_loads_scikit_learn(churn_model):
         ("churn.densa customers.csv --row 401", "has 400"),
         ("churn.densa customers.csv --member 2", "has 1"),
         ("churn.densa customers.csv --label maybe", '"No", "Yes"'),
+        ("churn.densa --input age=40,age=41", '"age" twice'),
+        ('{"weights":[[[1]]],"biases":[[0]]} --input one', 'x1 is "one"'),
         ("absent.json --input 1", "absent.json"),
         ("{weights} --input 1", "not JSON"),
         ('{"weights":[[[1]]]} --input 1', "biases"),

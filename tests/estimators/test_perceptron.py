@@ -44,5 +44,22 @@ def test_it_takes_the_same_steps_as_scikit_learns(seed):
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"learning_rate": None}, "above 0"),
+        ({"bias": "no"}, "True"),
+        ({"learning_rate": 1e308}, "overflow"),
+    ],
+)
+def test_bad_settings_are_refused(settings, cause):
+    with pytest.raises(DensaError, match=cause):
+        Perceptron(**settings).fit(5 * CORNERS, [0, 1, 1, 0])
+
+
+def test_it_has_no_hidden_activations():
+    assert Perceptron().fit(CORNERS, [0, 0, 0, 1]).hidden_activations(CORNERS) == []
+
+
 def test_it_passes_scikit_learns_checks():
     check_estimator(Perceptron(epochs=10), on_skip=None)

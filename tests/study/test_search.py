@@ -72,7 +72,7 @@ def test_a_diverging_trial_is_marked_and_last(shop):
     grid = {"optimizer": "sgd", "hidden": 8, "learning_rate": [1e4, 0.01]}
     result = densa.search(X, spend, grid)
     assert [trial.failure for trial in result.trials] == [None, "diverged"]
-    assert result.loss == "RMSE" and result.best.validation_loss < 30
+    assert result.loss == "RMSE" and result.best.validation_loss < spend.std() / 4
     assert json.loads(json.dumps(result.to_dict()))["trials"][1]["validation_loss"] is None
     with pytest.raises(densa.DensaError, match="every trial"):
         densa.search(X, spend, grid | {"learning_rate": [1e4, 1e5]})

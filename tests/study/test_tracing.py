@@ -87,6 +87,11 @@ def test_a_tuned_ensemble_is_traced_member_by_member(shop):
         assert_allclose(front.stepped[name], front.parameters[name] - 1e-4 * slopes)
 
 
+def test_a_networks_inputs_can_be_named_as_it_names_them():
+    assert_allclose(densa.trace(by_hand(), {"x2": 1.2, "x1": -0.8}).layers[0].sums, [-2.36, 2.54])
+    assert densa.trace(Network([[[3.0]]], [[1.0]], output="identity"), 2).prediction == 7
+
+
 def test_an_mlp_is_traced_with_its_own_names_and_classes():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)), columns=["a", "b"])
     y = np.array(["low", "mid", "top"])[np.digitize(X["a"], [-0.5, 0.5])]
@@ -106,6 +111,9 @@ def test_an_mlp_is_traced_with_its_own_names_and_classes():
         ({"row": [1.7e308, -1.7e308]}, "overflow"),
         ({"row": [1, 2], "label": 2}, "the classes are"),
         ({"row": [1, 2], "learning_rate": 0}, "above 0"),
+        ({"row": [1, 2], "learning_rate": None}, "above 0"),
+        ({"row": [1, None]}, "x2 is missing"),
+        ({"row": "1,2"}, "a list or a dict"),
         ({"row": [1, 2], "member": 1}, "from 0 to 0"),
     ],
 )

@@ -1,6 +1,7 @@
 """densa trace"""
 
 import csv
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -91,13 +92,25 @@ def _open(model: str) -> "Subject":
 def _typed_row(typed: str) -> "pl.DataFrame":
     from densa.encoding.frames import as_frame
 
-    (cells,) = csv.reader([" ".join(typed.splitlines())], skipinitialspace=True)
+    (cells,) = csv.reader([_with_commas(" ".join(typed.splitlines()))], skipinitialspace=True)
     if not cells:
         raise DensaError("--input is empty. Give the row's values, such as 1.0,-0.5.")
     if not all("=" in cell.strip("<>=") or cell.endswith("=") for cell in cells):
         return as_frame([cells])
-    pairs = (cell.partition("=") for cell in cells)
-    return as_frame({name.strip(): [value.strip()] for name, _, value in pairs})
+    named: dict[str, list[str]] = {}
+    for name, _, value in (map(str.strip, cell.partition("=")) for cell in cells):
+        if name in named:
+            raise DensaError(f'--input gives "{name}" twice.')
+        named[name] = [value]
+    return as_frame(named)
+
+
+def _with_commas(typed: str) -> str:
+    """A row pasted from a list or from NumPy, such as [1, 2] or [1. 2.], as 1,2."""
+    if re.fullmatch(r"\s*(\[.*\]|\(.*\))\s*", typed):
+        typed = typed.strip()[1:-1]
+    only_numbers = re.fullmatch(r"[-+.\deE\s;]+", typed)
+    return re.sub(r"\s*;\s*|\s+", ",", typed.strip()) if only_numbers else typed
 
 
 def _row_of(

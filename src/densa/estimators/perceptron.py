@@ -61,12 +61,20 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         sums = self.decision_function(X)
         return self.classes_[(sums > 0).astype(int) if sums.ndim == 1 else sums.argmax(axis=1)]
 
+    def hidden_activations(self, X: Any) -> list[np.ndarray]:
+        """An empty list, as for any densa model with no hidden layer."""
+        self.decision_function(X)
+        return []
+
     @property
     def n_epochs_(self) -> int:
         return len(self.mistakes_)
 
     def _checked(self, X: Any, y: Any, reset: bool) -> tuple[np.ndarray, np.ndarray]:
-        positive_number("the learning rate", self.learning_rate)
+        if positive_number("the learning rate", self.learning_rate) is None:
+            raise DensaError("the learning rate must be a number above 0, not None.")
+        if not isinstance(self.bias, bool | np.bool_):
+            raise DensaError(f"bias must be True or False, not {self.bias!r}.")
         X, y = validate_data(self, X, y, dtype=np.float64, reset=reset)
         check_classification_targets(y)
         return X, y
@@ -80,6 +88,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         self.coef_, self.intercept_ = np.zeros((units, self.n_features_in_)), np.zeros(units)
         self.mistakes_: list[int] = []
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _epoch(self, X: np.ndarray, y: np.ndarray) -> int:
         weights, bias = (
             np.array(self.coef_, float, ndmin=2),
@@ -94,6 +103,8 @@ class Perceptron(ClassifierMixin, BaseEstimator):
                 weights += self.learning_rate * np.outer(error, row)
                 if self.bias:
                     bias += self.learning_rate * error
+        if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
+            raise DensaError("the weights overflowed. Scale X, or lower the learning rate.")
         self.coef_, self.intercept_ = weights, bias
         self.mistakes_.append(mistakes)
         return mistakes

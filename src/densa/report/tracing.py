@@ -11,7 +11,7 @@ from densa.report.text import grid, line
 from densa.study.tracing import Trace, TracedLayer
 
 # Past these sizes, the rest is left to --json.
-MOST_TERMS, MOST_ROWS = 6, 300
+MOST_TERMS, MOST_UNITS, MOST_ROWS = 6, 8, 300
 
 
 def describe_trace(trace: Trace) -> Iterator[RenderableType]:
@@ -19,32 +19,50 @@ def describe_trace(trace: Trace) -> Iterator[RenderableType]:
         yield line(f"Member {trace.member + 1} of {trace.members}.")
     yield from _inputs(trace)
     names, values = unit_names(trace), np.array([own.value for own in trace.inputs])
-    for number, layer in enumerate(trace.layers, start=1):
-        units = counted(len(layer.sums), f"{layer.activation} unit")
-        what = units if layer.kind == "dense" else f"an {layer.kind} of {len(layer.sums):,} values"
+    for place, (title, layer) in enumerate(zip(_titles(trace), trace.layers, strict=True)):
         yield ""
-        yield line(f"Layer {number}: {what}", "bold")
-        yield from _forward(layer, values, names[number])
+        if layer.kind == "dense":
+            yield from _forward(title, layer, values, names[place], names[place + 1])
+        else:
+            yield line(f"{title}: each number, softly clipped, and its learned curves", "bold")
+            rows = list(zip(names[place + 1], layer.outputs, strict=True))
+            yield from _table(["unit", "value"], rows)
         values = layer.outputs
     yield ""
     yield from map(line, trace.steps)
-    chance = (
-        trace.probabilities and f", with probability {trace.probabilities[trace.prediction]:.4f}"
-    )
-    answer = trace.prediction if chance else ", ".join(map(_number, np.ravel(trace.prediction)))
-    yield line(f"Prediction: {answer}{chance or ''}", "bold")
+    yield line(prediction_sentence(trace), "bold")
     if trace.loss is not None:
         yield from _step(trace, names)
 
 
+def prediction_sentence(trace: Trace) -> str:
+    if trace.probabilities:
+        chance = trace.probabilities[trace.prediction]
+        return f"Prediction: {trace.prediction}, with probability {chance:.4f}"
+    return f"Prediction: {', '.join(map(_number, np.ravel(trace.prediction)))}"
+
+
 def unit_names(trace: Trace) -> list[Sequence[str]]:
     """The inputs' names, then each layer's: h1, h2 in a lone hidden layer, and else h1.1, h1.2."""
-    hidden, names = trace.layers[:-1], []
+    names: list[Sequence[str]] = [[own.name for own in trace.inputs]]
+    if trace.layers[0].kind != "dense":
+        names.append(_embedded_names(names[0], *trace.layers[0].parameters["scales"].shape))
+    hidden = trace.layers[len(names) - 1 : -1]
     for number, layer in enumerate(hidden, start=1):
         prefix = "h" if len(hidden) == 1 else f"h{number}."
         names.append([f"{prefix}{unit + 1}" for unit in range(len(layer.sums))])
-    outputs = ["output"] if len(trace.output_names) == 1 else trace.output_names
-    return [[own.name for own in trace.inputs], *names, outputs]
+    return [*names, ["output"] if len(trace.output_names) == 1 else trace.output_names]
+
+
+def _embedded_names(inputs: Sequence[str], numbers: int, each: int) -> list[str]:
+    parts = ["", *(f" (curve {number})" for number in range(1, each))]
+    return [*(name + part for name in inputs[:numbers] for part in parts), *inputs[numbers:]]
+
+
+def _titles(trace: Trace) -> list[str]:
+    """An embedding has no number, so that layers are numbered as in `explain` and `--hidden`."""
+    front = [] if trace.layers[0].kind == "dense" else ["Embedding"]
+    return front + [f"Layer {n + 1}" for n in range(len(trace.layers) - len(front))]
 
 
 def _inputs(trace: Trace) -> Iterator[RenderableType]:
@@ -61,21 +79,31 @@ def _inputs(trace: Trace) -> Iterator[RenderableType]:
 
 
 def _forward(
-    layer: TracedLayer, inputs: np.ndarray, names: Sequence[str]
+    title: str, layer: TracedLayer, values: np.ndarray, inputs: Sequence[str], units: Sequence[str]
 ) -> Iterator[RenderableType]:
-    if layer.kind != "dense":
-        yield from _table(["unit", "value"], list(zip(names, layer.outputs, strict=True)))
-        return
-    header, columns = ["unit", "sum", "activation"], [names, layer.sums, layer.outputs]
+    weights, biases = layer.parameters["weights"], layer.parameters["bias"]
+    yield line(f"{title}: {counted(len(units), f'{layer.activation} unit')}", "bold")
     if len(inputs) <= MOST_TERMS:
-        units = zip(layer.parameters["weights"].T, layer.parameters["bias"], strict=True)
-        header.insert(1, "weight * input + ... + bias")
-        columns.insert(1, [_spelt_out(weights, inputs, bias) for weights, bias in units])
-    yield from _table(header, list(zip(*columns, strict=True)))
+        terms = [_spelt_out(own, values, bias) for own, bias in zip(weights.T, biases, strict=True)]
+        rows = list(zip(units, terms, layer.sums, layer.outputs, strict=True))
+        yield from _table(["unit", "weight * input + ... + bias", "sum", "activation"], rows)
+    elif len(units) <= MOST_UNITS and len(inputs) + 3 <= MOST_ROWS:
+        yield line("A unit's sum is its bias, plus each of its weights times that input's value.")
+        totals = [("bias", biases), ("sum", layer.sums), ("activation", layer.outputs)]
+        figures = [(name, v, *own) for name, v, own in zip(inputs, values, weights, strict=True)]
+        figures += [(name, None, *own) for name, own in totals]
+        yield from _table(["input", "value", *units], figures)
+    else:
+        yield line(f"--json has the {weights.size + biases.size:,} weights and biases.")
+        sums = list(zip(units, layer.sums, layer.outputs, strict=True))
+        yield from _table(["unit", "sum", "activation"], sums)
 
 
 def _spelt_out(weights: np.ndarray, inputs: np.ndarray, bias: float) -> str:
-    terms = [f"{w:z.4g} * {x:z.4g}" for w, x in zip(weights, inputs, strict=True)]
+    terms = [
+        f"{w:z.4g} * {f'({x:.4g})' if x < 0 else f'{x:z.4g}'}"
+        for w, x in zip(weights, inputs, strict=True)
+    ]
     return " + ".join([*terms, f"{bias:z.4g}"]).replace("+ -", "- ")
 
 
@@ -84,10 +112,10 @@ def _step(trace: Trace, names: list[Sequence[str]]) -> Iterator[RenderableType]:
     yield ""
     yield line(f"With the label {trace.label}, the {loss} is {_number(trace.loss)}.", "bold")
     yield line(f"One step: after = before - {trace.learning_rate:g} * gradient")
-    for number, layer in reversed(list(enumerate(trace.layers, start=1))):
+    for place, title in reversed(list(enumerate(_titles(trace)))):
         yield ""
-        yield line(f"Layer {number}", "bold")
-        yield from _gradients(layer, names[number - 1], names[number])
+        yield line(f"{title}: gradients", "bold")
+        yield from _gradients(trace.layers[place], names[place], names[place + 1])
     yield ""
     yield line(f"After the step, the {loss} is {_number(trace.loss_after)}.", "bold")
 

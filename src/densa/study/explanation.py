@@ -77,6 +77,10 @@ class Explanation(ShowsItself):
     def to_dict(self) -> dict[str, Any]:
         return plain(asdict(self))
 
+    def __repr__(self) -> str:
+        top = ", ".join(f"{own.column} {own.mean:+.3g}" for own in self.importances[:TOP_COLUMNS])
+        return f"<Explanation of {self.rows:,} rows, by the rise in {self.loss}: {top}>"
+
 
 def explain_model(
     subject: Subject, frame: pl.DataFrame, y: np.ndarray, seed: int, on_done: OnDone | None = None

@@ -33,7 +33,8 @@ def read_out(subject: Subject, row: pl.DataFrame, last: Pass, output: str) -> Re
     else:
         chances = subject.probabilities(row)
         chosen = int(subject.decide(chances)[0])
-        steps = [*_sharing(subject, units, output), *_averaging(subject, row, chosen)]
+        shown = len(classes) - 1 if units == 1 else chosen
+        steps = [*_sharing(subject, units, output), *_averaging(subject, row, shown)]
         if subject.threshold:
             positive, cut = classes[subject.threshold.positive], subject.threshold.cut
             steps.append(f'"{positive}" is predicted from a probability of {cut:.6g}.')
@@ -64,6 +65,7 @@ def _averaging(model: Model, row: pl.DataFrame, column: int) -> Iterator[str]:
 
 
 def _unscaling(target: Quantity) -> Iterator[str]:
-    yield f"In the target's unit, that is output * {target.spread:.6g} + {target.centre:.6g}."
+    formula = f"output * {target.spread:.6g} + {target.centre:z.6g}".replace("+ -", "- ")
+    yield f"In the target's unit, that is {formula}."
     if target.low is not None:
         yield f"It is kept within the training range, {target.low:.6g} to {target.high:.6g}."

@@ -9,11 +9,11 @@ import polars as pl
 from densa.encoding.kinds import read_as
 from densa.encoding.names import match_columns, positional_names
 from densa.encoding.values import Context
+from densa.encoding.wording import counted, listed
 from densa.engine.rows import Rows
 from densa.errors import DensaError
 from densa.model.model import Model, answers_from, output_sums
 from densa.network.activations import ACTIVATIONS
-from densa.network.checks import as_inputs
 from densa.network.network import Network
 from densa.study.labels import classes_of
 
@@ -79,11 +79,30 @@ def features_in(subject: Subject, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _numbers_in(subject: Bare, frame: pl.DataFrame) -> pl.DataFrame:
-    named = frame.columns != positional_names(frame.width)
-    if named and subject.names:
-        if lacking := [name for name in subject.names if name not in frame.columns]:
-            raise DensaError(f'the table lacks the column "{lacking[0]}", which the model needs.')
-        frame = frame[list(subject.names)]
-    numbers = as_inputs(frame.to_numpy(), subject.network.layers[0].fan_in)
-    names = subject.names or (frame.columns if named else [f"x{n + 1}" for n in range(frame.width)])
-    return pl.DataFrame(numbers, schema=list(names), orient="row")
+    """By name if both sides have names. A drawing's x1, x2 and so on count as such."""
+    inputs = subject.network.layers[0].fan_in
+    names = list(subject.names) or [f"x{n + 1}" for n in range(inputs)]
+    if frame.columns != positional_names(frame.width):
+        present = set(frame.columns)
+        lacking = [name for name in names if name not in present]
+        if lacking and subject.names:
+            raise DensaError(f"the table lacks {listed(lacking)}, which the model needs.")
+        names = frame.columns if lacking else names
+        frame = frame[names]
+    if frame.width != inputs:
+        raise DensaError(
+            f"the network takes rows of {counted(inputs, 'number')}, not {frame.width:,}."
+        )
+    return pl.DataFrame(
+        {name: _finite(cells, name) for name, cells in zip(names, frame, strict=True)}
+    )
+
+
+def _finite(cells: pl.Series, name: str) -> pl.Series:
+    readable = cells.dtype.is_numeric() or cells.dtype == pl.Boolean
+    numbers = cells if readable else cells.cast(pl.String).str.strip_chars()
+    numbers = numbers.cast(pl.Float64, strict=False)
+    if len(wrong := cells.filter(~numbers.is_finite().fill_null(False))):
+        found = "missing" if wrong[0] is None else listed([str(wrong[0])])
+        raise DensaError(f"a network's inputs must be numbers, but {name} is {found}.")
+    return numbers

@@ -69,6 +69,11 @@ class Trace(ShowsItself, DrawsItself):
         chances = self.probabilities and {str(k): p for k, p in self.probabilities.items()}
         return plain(asdict(self) | {"probabilities": chances})
 
+    def __repr__(self) -> str:
+        sizes = " -> ".join(str(len(layer.outputs)) for layer in self.layers)
+        loss = "" if self.loss is None else f", loss {self.loss:.4g}"
+        return f"<Trace {len(self.inputs)} -> {sizes}: prediction {self.prediction!r}{loss}>"
+
 
 def trace_row(
     subject: Subject, row: pl.DataFrame, label: Any, learning_rate: float, member: int
@@ -76,7 +81,8 @@ def trace_row(
     """The step is one of plain descent, taken on a copy: the subject is left as it was."""
     if row.height != 1:
         raise DensaError(f"a trace is of one row, not {row.height:,}.")
-    learning_rate = positive_number("the learning rate", learning_rate) or 0
+    if positive_number("the learning rate", learning_rate) is None:
+        raise DensaError("the learning rate must be a number above 0, not None.")
     network, row = _copy_of(member_of(subject.members, member)), features_in(subject, row)
     inputs = _given_inputs(row) if isinstance(subject, Bare) else _encoded(subject.encoder, row)
     values = [own.value for own in inputs]
@@ -121,10 +127,10 @@ def _forward(
         tuple(inputs),
         tuple(layers),
         *read_out(subject, row, seen[-1], network.layers[-1].activation),
-        member,
+        int(member),
         len(subject.members),
         network.loss_name,
-        learning_rate,
+        float(learning_rate),
     )
 
 
