@@ -23,6 +23,7 @@ HALF, WIDE = 5.4, 11.2
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#444444")
 BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#9aa5b1"
 MOST_POINTS = 1_000
+SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 _STYLE = {
     "svg.fonttype": "none",  # Text stays text, in any script that the browser has a font for.
@@ -39,6 +40,8 @@ _STYLE = {
     "legend.frameon": False,
     "lines.linewidth": 1.6,
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.hspace": 0.08,
+    "figure.constrained_layout.wspace": 0.05,
 }
 
 
@@ -86,8 +89,7 @@ def add_legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> Non
 def name_cells(axes: Axes, columns: Sequence[str], rows: Sequence[str]) -> None:
     """Label a heatmap, slanting the names of its columns if they would touch."""
     crowded = len(columns) * (max(map(len, columns)) + 1) > axes.figure.bbox.width / 11
-    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(range(len(columns)), columns, **(slant if crowded else {}))
+    axes.set_xticks(range(len(columns)), columns, **(SLANTED if crowded else {}))
     axes.set_yticks(range(len(rows)), rows)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

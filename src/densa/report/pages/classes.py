@@ -103,7 +103,7 @@ def probability_sections(
         svg = _calibration(
             right, stated, "probability of the likeliest class", "share that is right"
         )
-    note = "Probabilities can be trusted where the bars, 95% intervals, reach the dotted line."
+    note = "Where a bar, a 95% interval, misses the dotted line, the probabilities are off."
     yield Section("Calibration", note, svg)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from densa.report.comparison import contender_table, seed_spread
 from densa.report.pages.canvas import (
@@ -87,5 +87,6 @@ def _score_against_time(models: Sequence[Contender], metric: str) -> Axes:
 
 
 def _label_scores(axis: Axis, metric: str) -> None:
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
     if metric == "accuracy":
         axis.set_major_formatter(PercentFormatter(1))

@@ -24,7 +24,7 @@ from densa.report.pages.canvas import (
 )
 from densa.report.pages.parts import Section
 
-MOST_DRAWN, MOST_IN_HALF_A_PAGE = 30, 8
+MOST_DRAWN, MOST_IN_HALF_A_PAGE, MOST_WITH_FIGURES = 30, 12, 6
 MOST_COMPARED, MOST_ROWS, FEWEST_ROWS = 2_000, 2_000, 10
 
 
@@ -69,11 +69,11 @@ def _most_related(matrix: np.ndarray) -> np.ndarray:
 @plot
 def _heatmap(matrix: np.ndarray, names: list[str]) -> Axes:
     few = len(names) <= MOST_IN_HALF_A_PAGE
-    axes = new_axes(size=(HALF, 4) if few else (WIDE, 2.4 + 0.17 * len(names)))
+    axes = new_axes(size=(HALF, 3.4 + 0.1 * len(names)) if few else (WIDE, 2.4 + 0.17 * len(names)))
     image = axes.imshow(matrix, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="none")
     axes.figure.colorbar(image, ticks=[-1, -0.5, 0, 0.5, 1], aspect=40, pad=0.02)
     name_cells(axes, names, names)
-    if few:
+    if len(names) <= MOST_WITH_FIGURES:
         for (row, column), r in np.ndenumerate(matrix):
             write_cell(axes, row, column, f"{r:z.2f}", abs(r) > 0.6)
     return axes

@@ -63,10 +63,11 @@ def _network_ranks(network: Network) -> Iterator[_Rank]:
 def _trace_ranks(trace: "Trace") -> Iterator[_Rank]:
     values = [_short(given.value) for given in trace.inputs]
     yield _Rank("inputs", values, [[]] * len(values), [shown(given.name) for given in trace.inputs])
+    answers = [f"P({shown(n)})" if trace.probabilities else shown(n) for n in trace.output_names]
     for layer in trace.layers:
         pairs = zip(layer.parameters["bias"], layer.sums, strict=True)
         notes = [[f"bias {_short(bias)}", f"sum {_short(total)}"] for bias, total in pairs]
-        names = [shown(name) for name in trace.output_names] if layer is trace.layers[-1] else []
+        names = answers if layer is trace.layers[-1] else []
         outputs = [_short(value) for value in layer.outputs]
         yield _Rank(layer.activation, outputs, notes, names, layer.parameters["weights"])
 
@@ -115,8 +116,14 @@ def _edges(
             f'stroke-width="{0.5 + 2.5 * abs(weight) / largest:.1f}"/>'
         )
         at = start + along * (end - start), sources[i] + along * (targets[j] - sources[i])
-        halo = 'stroke="white" stroke-width="4" stroke-linejoin="round" paint-order="stroke"'
-        yield edge, _text(*at, _short(weight), f'fill="{colour}" font-size="11" {halo}')
+        yield edge, _tag(*at, _short(weight), colour)
+
+
+def _tag(x: float, y: float, figure: str, colour: str) -> str:
+    """On white, since an edge that showed through would read as a point or a minus."""
+    width = 6 * len(figure) + 6
+    box = f'x="{x - width / 2:.0f}" y="{y - 6:.0f}" width="{width}" height="12" rx="4"'
+    return f'<rect {box} fill="white"/>' + _text(x, y, figure, f'fill="{colour}" font-size="11"')
 
 
 def _neurons(rank: _Rank, x: float, heights: np.ndarray) -> Iterator[str]:

@@ -8,12 +8,23 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from densa.encoding.wording import counted, listed
-from densa.report.pages.canvas import COLOURS, GREY, HALF, WIDE, add_legend, brief, new_axes, plot
+from densa.report.pages.canvas import (
+    COLOURS,
+    GREY,
+    HALF,
+    SLANTED,
+    WIDE,
+    add_legend,
+    brief,
+    new_axes,
+    plot,
+)
 from densa.report.pages.parts import Grid, Page, Section
 from densa.report.text import amount
 from densa.study.explanation import Explanation, Importance, Response
 
 MOST_BARS, MOST_CURVES, PANELS_ACROSS = 20, 6, 3
+LETTERS_ACROSS_A_PANEL = 36
 
 
 def explanation_page(explanation: Explanation) -> Page:
@@ -67,7 +78,7 @@ def _bars(importances: Sequence[Importance], loss: str) -> Axes:
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.set_yticks(places, [brief(own.column) for own in importances])
     axes.set_ylim(len(places) - 0.4, -0.6)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
     return axes
 
 
@@ -96,10 +107,12 @@ def _response(axes: Axes, response: Response, curves: np.ndarray) -> None:
     joined = "" if response.kind == "category" else "-"
     for curve, colour in zip(curves, COLOURS, strict=False):
         axes.plot(x, response.curves[:, curve], f"o{joined}", color=colour, ms=3 if joined else 6)
-    axes.set_title(brief(response.column, 36))
+    axes.set_title(brief(response.column, 36), weight="bold")
+    axes.grid(axis="y", color=GREY, alpha=0.25)
     if response.kind == "number":
-        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
         return
     names = [brief(value, 19) for value in response.values]
-    axes.set_xticks(places, names, rotation=45, ha="right", rotation_mode="anchor", size=8)
+    crowded = len(names) * (max(map(len, names)) + 1) > LETTERS_ACROSS_A_PANEL
+    axes.set_xticks(places, names, size=8, **(SLANTED if crowded else {}))
     axes.set_xlim(-0.5, len(places) - 0.5)
