@@ -11,10 +11,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import densa
 
-# densa warns of the very mistakes that this study makes on purpose.
+# densa warns that the customers are synthetic, and of the mistakes made here on purpose.
 warnings.simplefilter("ignore", densa.DensaWarning)
 
-table = densa.read_table("sample:churn")  # synthetic customers
+table = densa.read_table("sample:churn")
 X, y = table.drop("churned"), table["churned"].to_numpy()
 X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, stratify=y, random_state=0)
 print(f'always guessing "no": {np.mean(y_test == "no"):.1%} of {len(y_test)} test rows')

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -21,6 +22,11 @@ def test_a_network_shows_its_weights_and_biases(worked_example):
 def test_a_trace_shows_the_sums_and_activations_worked_by_hand(worked_example):
     words = set(words_in(densa.trace(worked_example, [1.0, -0.5])._repr_svg_()))
     assert {"-0.5", "sum 1.5", "sum -1.45", "0", "sum 1.25", "0.7773"} < words
+
+
+def test_the_drawing_in_the_docs_is_todays(worked_example):
+    stored = Path(__file__).parents[3] / "docs" / "images" / "by-hand.svg"
+    assert stored.read_text(encoding="utf-8") == svg_of(densa.trace(worked_example, [1.0, -0.5]))
 
 
 def test_each_edge_joins_the_units_of_its_weight():

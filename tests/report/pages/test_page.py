@@ -34,6 +34,7 @@ def fitted(X, y, kind=densa.TabularClassifier):
         return kind(hidden=4, learning_rate=0.01, epochs=20, random_state=0).fit(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:sample.churn is synthetic")
 def test_the_plots_carry_the_figures_of_scikit_learn():
     table = densa.read_table("sample:churn")
     X, y = table.drop("churned"), table["churned"]
@@ -111,10 +112,11 @@ def test_of_many_classes_the_most_confused_are_drawn():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::densa.DensaWarning")
 def test_a_search_shows_every_cell_and_marks_what_diverged():
     X = np.random.default_rng(0).normal(size=(200, 3))
     grid = {"hidden": [2, 8], "learning_rate": [0.01, 1e4], "optimizer": "sgd", "epochs": 20}
-    search = densa.search(X, X.sum(axis=1), grid)
+    search = densa.search(X, abs(X).sum(axis=1), grid)
     sections = sections_of(search)
     assert sections["Size by rate"].count("diverged") == 2
     assert f"{search.best.validation_loss:.4g}" in sections["Size by rate"]
@@ -141,7 +143,7 @@ def test_a_trace_shows_its_drawing_and_the_gradients_worked_by_hand(worked_examp
     trace = densa.trace(worked_example, [1.0, -0.5], 1)
     assert "0.7773" in conclusion_of(trace)
     assert "0.7773" in sections_of(trace)["The forward pass"]
-    assert any(cell.startswith("-0.2227") for cell in sections_of(trace)["Layer 2"])
+    assert "-0.2227" in sections_of(trace)["Layer 2: gradients"]
 
 
 def test_the_users_matplotlib_settings_neither_change_a_page_nor_are_changed(marked_up):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MOST_UNITS, MOST_LAYERS = 10, 6
 POSITIVE, NEGATIVE, INK, FAINT = "#1f6fb2", "#c4541a", "#1d2733", "#5b6775"
 # In pixels. A letter's width is a generous guess, since the viewer picks the font.
-RADIUS, GAP, TOP, LINE, LETTER = 25, 250, 44, 15, 8
+RADIUS, GAP, TOP, LINE, LETTER, TAG = 25, 250, 44, 15, 8, 36
 
 
 class _Rank(NamedTuple):
@@ -74,20 +74,22 @@ def _trace_ranks(trace: "Trace") -> Iterator[_Rank]:
 
 def _draw(ranks: list[_Rank]) -> str:
     sizes = [len(rank.inside) for rank in ranks]
-    pitch = max(96, LINE * (max(map(min, pairwise(sizes))) + 1))
+    fan = max(map(min, pairwise(sizes)))
+    pitch = max(96, LINE * (fan + 1))
+    gap = max(GAP, 2 * RADIUS + TAG * (fan + 1))
     left, right = (
         RADIUS + 24 + LETTER * max(map(len, rank.beside), default=0)
         for rank in (ranks[0], ranks[-1])
     )
     span = pitch * (max(sizes) - 1)
-    width, height = left + GAP * (len(ranks) - 1) + right, TOP + span + 2 * RADIUS + 3 * LINE
+    width, height = left + gap * (len(ranks) - 1) + right, TOP + span + 2 * RADIUS + 3 * LINE
     heights = [TOP + RADIUS + span / 2 + pitch * (np.arange(n) - (n - 1) / 2) for n in sizes]
 
     lines, labels = [], []
     for place, rank in enumerate(ranks):
-        x = left + GAP * place
+        x = left + gap * place
         if rank.weights is not None:
-            for edge, label in _edges(rank.weights, x, heights[place - 1], heights[place]):
+            for edge, label in _edges(rank.weights, x - gap, x, heights[place - 1], heights[place]):
                 lines.append(edge)
                 labels.append(label)
         labels += _neurons(rank, x, heights[place])
@@ -100,10 +102,10 @@ def _draw(ranks: list[_Rank]) -> str:
 
 
 def _edges(
-    weights: np.ndarray, x: float, sources: np.ndarray, targets: np.ndarray
+    weights: np.ndarray, left: float, right: float, sources: np.ndarray, targets: np.ndarray
 ) -> Iterator[tuple[str, str]]:
     """A line and its label for each weight."""
-    start, end = x - GAP + RADIUS, x - RADIUS
+    start, end = left + RADIUS, right - RADIUS
     # This far from its hub, a fan of k edges has spread evenly but not yet met the next fan.
     along = 1 / (max(min(weights.shape), 2) + 1)
     along = along if len(targets) <= len(sources) else 1 - along

@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from densa.report.pages.drawing import can_draw, svg_of
 from densa.report.pages.parts import Grid, Page, Section
-from densa.report.tracing import describe_trace
+from densa.report.tracing import describe_trace, prediction_sentence
 from densa.study.tracing import Trace
 
 
@@ -19,14 +18,7 @@ def trace_page(trace: Trace) -> Page:
     if can_draw(trace):
         note = "Weights are on the edges, and each unit's activation is inside it."
         sections.insert(0, Section("The forward pass", note, svg_of(trace), wide=True))
-    return Page("One row through a network", _conclusion(trace), details, sections)
-
-
-def _conclusion(trace: Trace) -> str:
-    if trace.probabilities:
-        chance = trace.probabilities[trace.prediction]
-        return f'The prediction is "{trace.prediction}", with probability {chance:.4f}.'
-    return f"The prediction is {', '.join(f'{x:z.6g}' for x in np.ravel(trace.prediction))}."
+    return Page("One row through a network", f"{prediction_sentence(trace)}.", details, sections)
 
 
 def _as_sections(parts: Iterable[RenderableType]) -> tuple[list[str], list[Section]]:
