@@ -20,11 +20,10 @@ from densa.store.model_file import load_model, save_model
 from densa.study.comparison import Comparison, compare_models
 from densa.study.evaluation import Evaluation, evaluate_model
 from densa.study.explanation import Explanation, explain_model
-from densa.study.from_python import one_row, problem_of, subject_of
+from densa.study.from_python import controls_of, one_row, problem_of, subject_of
 from densa.study.grids import recipe_of, recipes_of
 from densa.study.search import Search, search_recipes
 from densa.study.tracing import Trace, trace_row
-from densa.study.training import Controls
 
 Estimator = TabularClassifier | TabularRegressor
 Task = Literal["classification", "regression"]
@@ -97,10 +96,11 @@ def search(
     score_all: bool = False,
     task: Task | None = None,
     test_size: float = 0.2,
+    class_weight: str | Mapping[Any, float] | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
 ) -> Search:
-    """Try each combination in `grid`, or `trials` of them, and test the best on validation rows.
+    """Try each combination in `grid`, or `trials` of them, choose on validation rows, and test.
 
     `grid` gives a list of choices, or one value, for any of the estimators' settings from
     `recipe` to `members`. The result's `model` is the winner, as a fitted estimator.
@@ -108,7 +108,7 @@ def search(
     seed = as_seed(random_state)
     recipes = recipes_of({} if grid is None else grid, trials, seed)
     problem = problem_of(X, y, task, test_size, seed)
-    return search_recipes(problem, recipes, Controls(n_jobs=n_jobs), score_all)
+    return search_recipes(problem, recipes, controls_of(n_jobs, class_weight), score_all)
 
 
 def compare(
@@ -119,13 +119,14 @@ def compare(
     task: Task | None = None,
     folds: int = 5,
     repeats: int = 2,
+    class_weight: str | Mapping[Any, float] | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
 ) -> Comparison:
     """Cross-validate a network with these `settings` beside the classic models, for a `verdict`."""
     recipe = recipe_of({} if settings is None else settings)
     problem = problem_of(X, y, task, 0, as_seed(random_state))
-    return compare_models(problem, recipe, Controls(n_jobs=n_jobs), folds, repeats)
+    return compare_models(problem, recipe, controls_of(n_jobs, class_weight), folds, repeats)
 
 
 def explain(model: Any, X: Any, y: Any, *, random_state: int | None = 0) -> Explanation:

@@ -35,6 +35,10 @@ def test_a_diverging_trial_is_a_marked_row(densa, customers):
     assert (run.status, row) == (0, ["10000", "diverged"])
 
 
+def test_search_says_how_to_give_several_values(densa):
+    assert "Repeat the flag" in densa("search sample:wdbc --learning-rate 0.01,0.1").error
+
+
 def test_search_refuses_to_overwrite_its_input(densa, customers):
     assert "customers.csv" in densa(f"search {CHURN} --out customers.csv").error
 

@@ -42,6 +42,18 @@ def test_a_rival_scores_as_in_scikit_learns_own_cross_validation(linear):
     assert (ours.mean, ours.sd) == pytest.approx((theirs.mean(), theirs.std(ddof=1)))
 
 
+def test_balanced_classes_give_scikit_learns_balanced_accuracy(linear):
+    X, y = linear[0], linear[0][:, 0] + linear[0][:, 1] / 100 > 1.5
+    y[:3] = True
+    models = by_name(densa.compare(X, y, SMALL, folds=3, repeats=1, class_weight="balanced"))
+    held = splits.folds(y, 3, np.random.default_rng(0), classes=True)
+    folds = [(np.delete(np.arange(200), rows), rows) for rows in held]
+    rival = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
+    theirs = cross_val_score(rival, X, y, cv=folds, scoring="balanced_accuracy")
+    assert models["logistic regression"].scores == pytest.approx(theirs)
+    assert models["trivial guess"].mean == pytest.approx(0.5) and models["densa"].mean > 0.8
+
+
 def test_on_a_linear_problem_logistic_regression_is_said_to_be_as_good(linear):
     comparison = linear[2]
     assert comparison.verdict.startswith("Logistic regression is as good as the network")

@@ -125,6 +125,7 @@ def test_with_nothing_to_vary_layers_and_rates_are():
         ({"grid": {"learning_rate": [0.1, -1]}}, "above 0"),
         ({"grid": [{"hidden": 2}]}, "dict"),
         ({"grid": {"epochs": range(1, 200), "patience": range(1, 200)}}, "limit of 10,000"),
+        ({"class_weight": 5}, "weight by label"),
         ({"trials": 0}, "trials"),
         ({"test_size": 0, "score_all": True}, "needs test rows"),
         ({"test_size": 20}, "share"),

@@ -5,11 +5,12 @@ from typing import Annotated, ClassVar
 
 from typer import Option
 
+from densa.cli.cluster_flag import Cluster, cluster_at
 from densa.cli.output import AsJson, Output, print_json
 from densa.cli.problem_flags import ProblemFlags
 from densa.cli.reading_flags import ColumnFlags, Data, FileFlags, read_options
 from densa.cli.report_flag import Report, check_report, write_page
-from densa.cli.training_flags import Jobs, RecipeFlags, TimeLimit
+from densa.cli.training_flags import ClassWeights, ControlFlags, Jobs, RecipeFlags, TimeLimit
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ def compare(
     network: RecipeFlags,
     time_limit: TimeLimit = None,
     jobs: Jobs = None,
+    cluster: Cluster = None,
+    class_weight: ClassWeights = None,
     columns: ColumnFlags,
     file: FileFlags,
 ) -> None:
@@ -39,16 +42,16 @@ def compare(
     from densa.report.comparison import describe_comparison
     from densa.report.training import describe_problem, describe_recipe
     from densa.study.comparison import compare_models
-    from densa.study.training import Controls
 
     output, recipe = Output(data_only=as_json), network.choose()
+    controls = ControlFlags(time_limit, jobs, class_weight).choose()
     check_report(report, [data])
-    problem = rows.load(data, read_options(file, columns), output)
-    output.show([*describe_problem(problem), describe_recipe(recipe, network.recipe is not None)])
-
-    with counting_bar("fits") as advance:
-        controls = Controls(time_limit, jobs)
-        comparison = compare_models(problem, recipe, controls, folds, repeats, advance)
+    with cluster_at(cluster, jobs):
+        problem = rows.load(data, read_options(file, columns), output)
+        output.show(describe_problem(problem))
+        output.show([describe_recipe(recipe, network.recipe is not None)])
+        with counting_bar("fits") as advance:
+            comparison = compare_models(problem, recipe, controls, folds, repeats, advance)
     if as_json:
         print_json(comparison.to_dict())
     else:

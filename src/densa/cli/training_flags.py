@@ -20,6 +20,9 @@ _costs = partial(Option, rich_help_panel="Rare or costly classes")
 TimeLimit = Annotated[
     float | None, _effort(metavar="SECONDS", help="Give each fit about this much time at most.")
 ]
+ClassWeights = Annotated[
+    list[str] | None, _costs(metavar="WEIGHTS", help="balanced, or CLASS=WEIGHT for a class.")
+]
 Jobs = Annotated[int | None, _effort(metavar="N", help="Threads; all cores by default.")]
 
 
@@ -64,9 +67,7 @@ class RecipeFlags:
 class ControlFlags:
     time_limit: TimeLimit = None
     jobs: Jobs = None
-    class_weight: Annotated[
-        list[str] | None, _costs(metavar="WEIGHTS", help="balanced, or CLASS=WEIGHT for a class.")
-    ] = None
+    class_weight: ClassWeights = None
     positive: Annotated[
         str | None, _costs(metavar="CLASS", help="The class that is costly to miss.")
     ] = None

@@ -32,7 +32,7 @@ def contender_table(comparison: Comparison) -> Cells:
             model.name,
             *(score(v, comparison.metric) for v in (model.mean, model.sd, model.training_mean)),
             f"{model.seconds:,.3f}",
-            f"{model.predict_seconds:,.3f}",
+            f"{model.predict_seconds:,.4f}",
             _p_value(model.p_value),
         ]
         for model in comparison.models

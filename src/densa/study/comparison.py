@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -13,19 +14,18 @@ from threadpoolctl import threadpool_limits
 
 from densa.encoding.encoder import learn_encoder
 from densa.errors import DensaError
-from densa.model.fitting import cores_for
 from densa.model.recipe import Recipe
 from densa.model.validation import Split
 from densa.notebook import ShowsItself
 from densa.scoring import splits
 from densa.scoring.significance import corrected_p_value
-from densa.study.contest import Outcome, network_on_fold, rival_on_fold
+from densa.study.contest import Contest, Outcome, network_on_fold, rival_on_fold
 from densa.study.json_values import plain
 from densa.study.measures import metric_for
 from densa.study.problem import Problem
 from densa.study.rivals import Size, reason_to_skip, rivals_for
-from densa.study.tasks import OnDone, run_tasks
-from densa.study.training import Controls
+from densa.study.tasks import OnDone, jobs_for, run_tasks
+from densa.study.training import Controls, match_classes
 from densa.study.verdict import NETWORK, verdict_on
 
 SEEDS = 5
@@ -65,6 +65,9 @@ class Comparison(ShowsItself):
     def to_dict(self) -> dict[str, Any]:
         return plain(asdict(self))
 
+    def __repr__(self) -> str:
+        return f"<Comparison of {len(self.models)} models: {self.verdict}>"
+
 
 def compare_models(
     problem: Problem,
@@ -82,17 +85,11 @@ def compare_models(
     rivals = rivals_for(size, problem.split.seed)
     skipped = {name: reason for name in rivals if (reason := reason_to_skip(name, size))}
 
-    tasks = _network_tasks(problem, cuts, recipe, replace(controls, n_jobs=1))
-    names = [NETWORK] * len(tasks)
+    tasks = {NETWORK: _network_tasks(recipe, len(cuts), problem.split.seed)}
     for name in [name for name in rivals if name not in skipped]:
-        tasks += [partial(rival_on_fold, problem, cut, rivals[name]) for cut in cuts]
-        names += [name] * len(cuts)
-    threads = cores_for(controls.n_jobs)
-    with threadpool_limits(1, user_api="blas"):
-        results = run_tasks(tasks, threads, on_done)
-    outcomes: dict[str, list[Any]] = {name: [] for name in names}
-    for name, result in zip(names, results, strict=True):
-        outcomes[name].append(result)
+        tasks[name] = [partial(rival_on_fold, rivals[name], fold) for fold in range(len(cuts))]
+    contest = Contest(problem, cuts, replace(controls, n_jobs=1), match_classes(problem, controls))
+    outcomes = _run(tasks, contest, controls.n_jobs, on_done)
 
     reseeded, outcomes[NETWORK] = outcomes[NETWORK][:SEEDS], outcomes[NETWORK][SEEDS - 1 :]
     ratio = sum(len(cut.held) for cut in cuts) / sum(len(cut.kept) for cut in cuts)
@@ -100,6 +97,9 @@ def compare_models(
     models += [Contender(name, skipped=reason) for name, reason in skipped.items()]
     classify = problem.task == "classification"
     models.sort(key=lambda m: math.inf if m.skipped else -m.mean if classify else m.mean)
+    verdict = verdict_on([model for model in models if not model.skipped], problem.task)
+    if contest.class_weight is not None:
+        verdict += " Each accuracy counts the classes by their weights."
     return Comparison(
         tuple(models),
         metric_for(problem.task),
@@ -110,7 +110,7 @@ def compare_models(
         folds,
         repeats,
         tuple(outcome.score for outcome in reseeded),
-        verdict_on([model for model in models if not model.skipped], problem.task),
+        verdict,
     )
 
 
@@ -148,16 +148,33 @@ def _size_of(problem: Problem, cuts: Sequence[Split]) -> Size:
     return Size(max(len(cut.kept) for cut in cuts), encoder.numbers + encoder.indicators, classes)
 
 
-def _network_tasks(
-    problem: Problem, cuts: Sequence[Split], recipe: Recipe, controls: Controls
-) -> list[Callable[[], Any]]:
+def _network_tasks(recipe: Recipe, folds: int, seed: int) -> list[Callable[..., Any]]:
     """The first fold `SEEDS` times over, then each of the others."""
-    each = [cuts[0]] * SEEDS + list(cuts[1:])
-    seeds = np.random.SeedSequence(problem.split.seed).generate_state(len(each)).tolist()
-    return [
-        partial(network_on_fold, problem, cut, recipe, controls, seed)
-        for cut, seed in zip(each, seeds, strict=True)
-    ]
+    each = [0] * SEEDS + list(range(1, folds))
+    seeds = np.random.SeedSequence(seed).generate_state(len(each)).tolist()
+    return [partial(network_on_fold, recipe, *pair) for pair in zip(seeds, each, strict=True)]
+
+
+def _run(
+    tasks: dict[str, list[Callable[..., Any]]],
+    contest: Contest,
+    n_jobs: int | None,
+    on_done: OnDone | None,
+) -> dict[str, list[Any]]:
+    """Each task's result, in that task's place."""
+    every = [task for own in tasks.values() for task in own]
+    results: dict[int, Any] = {}
+
+    def finish(number: int, result: Any) -> None:
+        results[number] = result
+        if on_done:
+            on_done(len(results), len(every))
+
+    jobs = jobs_for(n_jobs)  # Counted first, as the limit on BLAS would bring it down to one.
+    with threadpool_limits(1, user_api="blas"):
+        run_tasks(every, contest, jobs, finish)
+    in_order = (results[number] for number in range(len(every)))
+    return {name: list(islice(in_order, len(own))) for name, own in tasks.items()}
 
 
 def _contender(

@@ -1,7 +1,7 @@
 """Fit one model to one fold, and score and time it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -10,14 +10,16 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 
 from densa.encoding.encoder import learn_encoder
 from densa.model.recipe import Recipe
 from densa.model.validation import Split
-from densa.study.measures import rmse
+from densa.study.measures import ClassWeight, rmse, row_weights
 from densa.study.problem import Problem, part_of
 from densa.study.rivals import matrix_of
+from densa.study.tasks import Halt
 from densa.study.training import Controls, fit_problem
 
 # The training score is taken on at most this many rows.
@@ -33,30 +35,36 @@ class Outcome(NamedTuple):
     predict_seconds: float
 
 
-def network_on_fold(
-    problem: Problem, fold: Split, recipe: Recipe, controls: Controls, seed: int
-) -> Outcome:
-    seeded = replace(problem, split=replace(problem.split, seed=seed))
-    return _contest(part_of(seeded, *fold), partial(_fit_network, recipe, controls))
+class Contest(NamedTuple):
+    """What every fit of a comparison shares. Class weights hold for fitting and for scoring."""
+
+    problem: Problem
+    folds: Sequence[Split]
+    controls: Controls
+    class_weight: ClassWeight
 
 
-def rival_on_fold(problem: Problem, fold: Split, rival: Any) -> Outcome | str:
+def network_on_fold(recipe: Recipe, seed: int, fold: int, contest: Contest, halt: Halt) -> Outcome:
+    def fit(part: Problem) -> Predictor:
+        seeded = replace(part, split=replace(part.split, seed=seed))
+        fitted = fit_problem(seeded, recipe, contest.controls, halt)
+        if fitted.interrupted:
+            raise KeyboardInterrupt
+        return fitted.model.predict
+
+    return _outcome(contest, fold, fit)
+
+
+def rival_on_fold(rival: Any, fold: int, contest: Contest, _halt: Halt) -> Outcome | str:
     """The outcome, or why there is none."""
     try:
         with _thread_pools().limit(limits=1, user_api="openmp"):
-            return _contest(part_of(problem, *fold), partial(_fit_rival, clone(rival)))
+            return _outcome(contest, fold, partial(_fit_rival, clone(rival), contest.class_weight))
     except ValueError as error:
         return f"it could not be fitted: {str(error).splitlines()[0]}"
 
 
-def _fit_network(recipe: Recipe, controls: Controls, part: Problem) -> Predictor:
-    fit = fit_problem(part, recipe, controls)
-    if fit.interrupted:
-        raise KeyboardInterrupt
-    return fit.model.predict
-
-
-def _fit_rival(rival: Any, part: Problem) -> Predictor:
+def _fit_rival(rival: Any, class_weight: ClassWeight, part: Problem) -> Predictor:
     encode: Predictor = _no_inputs
     if not isinstance(rival, DummyClassifier | DummyRegressor):
         encoder = learn_encoder(part.training, scaling="standard", columns=part.columns)
@@ -67,7 +75,9 @@ def _fit_rival(rival: Any, part: Problem) -> Predictor:
         return lambda frame: rival.predict(encode(frame))
     # Numbered, as scikit-learn would take labels such as 0.5 for amounts.
     labels, numbers = np.unique(y, return_inverse=True)
-    rival.fit(encode(part.training), numbers)
+    weighs = has_fit_parameter(rival, "sample_weight")
+    weights = {"sample_weight": row_weights(y, class_weight)} if weighs else {}
+    rival.fit(encode(part.training), numbers, **weights)
     return lambda frame: labels[rival.predict(encode(frame))]
 
 
@@ -75,7 +85,8 @@ def _no_inputs(frame: pl.DataFrame) -> np.ndarray:
     return np.empty((frame.height, 0))
 
 
-def _contest(part: Problem, fit: Callable[[Problem], Predictor]) -> Outcome:
+def _outcome(contest: Contest, fold: int, fit: Callable[[Problem], Predictor]) -> Outcome:
+    part = part_of(contest.problem, *contest.folds[fold])
     assert part.test is not None
     started = time.perf_counter()
     predict = fit(part)
@@ -84,16 +95,18 @@ def _contest(part: Problem, fit: Callable[[Problem], Predictor]) -> Outcome:
     predicted = time.perf_counter()
     seen = part.training.sample(min(_ENOUGH_ROWS, part.training.height), seed=0)
     return Outcome(
-        _score(part, predictions, part.test),
-        _score(part, predict(seen), seen),
+        _score(contest, predictions, part.test),
+        _score(contest, predict(seen), seen),
         fitted - started,
         predicted - fitted,
     )
 
 
-def _score(part: Problem, predictions: np.ndarray, rows: pl.DataFrame) -> float:
-    y = rows[part.target].to_numpy()
-    return float(np.mean(predictions == y)) if _classifies(part) else rmse(predictions, y)
+def _score(contest: Contest, predictions: np.ndarray, rows: pl.DataFrame) -> float:
+    y = rows[contest.problem.target].to_numpy()
+    if not _classifies(contest.problem):
+        return rmse(predictions, y)
+    return float(np.average(predictions == y, weights=row_weights(y, contest.class_weight)))
 
 
 def _classifies(problem: Problem) -> bool:

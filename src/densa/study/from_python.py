@@ -19,6 +19,7 @@ from densa.model.tables import Table
 from densa.network.network import Network
 from densa.study.problem import Problem, Split, infer_task, pose
 from densa.study.subjects import Bare, Subject, bare
+from densa.study.training import Controls
 
 
 def problem_of(X: Any, y: Any, task: str | None, test_size: float, seed: int) -> Problem:
@@ -37,6 +38,14 @@ def problem_of(X: Any, y: Any, task: str | None, test_size: float, seed: int) ->
     columns.append(Column(name, "number" if task == "regression" else "category", is_target=True))
     table = Table("the table", frame.with_columns(target), tuple(columns), ())
     return pose(table, Split(test_size, seed=seed), task)
+
+
+def controls_of(n_jobs: int | None, class_weight: Any) -> Controls:
+    if not (isinstance(class_weight, Mapping) or class_weight in (None, "balanced")):
+        raise DensaError(
+            f'class_weight must be "balanced" or a weight by label, not {class_weight!r}.'
+        )
+    return Controls(n_jobs=n_jobs, class_weight=class_weight)
 
 
 def subject_of(model: Any, one_answer: bool = False) -> Subject:

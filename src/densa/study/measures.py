@@ -10,6 +10,8 @@ from densa.model.model import Model
 from densa.scoring.metrics import LEAST_PROBABILITY
 from densa.study.labels import classes_of, number_labels
 
+ClassWeight = str | Mapping[Any, float] | None
+
 
 def metric_for(task: str) -> str:
     return "accuracy" if task == "classification" else "rmse"
@@ -32,20 +34,26 @@ def mean_loss(
     loss: str,
     answers: np.ndarray,
     y: np.ndarray,
-    class_weight: str | Mapping[Any, float] | None,
+    class_weight: ClassWeight,
 ) -> float:
     """`loss` is "RMSE", "log-loss" or "squared error". Classes count as they did in training."""
     if loss == "RMSE":
         return rmse(answers, y)
-    actual, classes = number_labels(y.tolist(), classes_of(model))
+    actual, _ = number_labels(y.tolist(), classes_of(model))
     losses = log_losses(answers, actual) if loss == "log-loss" else _squared(answers, actual)
+    return float(np.average(losses, weights=row_weights(y, class_weight)))
+
+
+def row_weights(y: np.ndarray, class_weight: ClassWeight) -> np.ndarray | None:
+    """How much each row counts, with a mean of 1; or None, where all count the same."""
     if class_weight is None:
-        return float(losses.mean())
+        return None
+    labels, class_of_row, counts = np.unique(y, return_inverse=True, return_counts=True)
     if isinstance(class_weight, str):
-        weights = 1 / np.bincount(actual)[actual]
+        weights = 1 / counts[class_of_row]
     else:
-        weights = np.array([class_weight.get(label, 1) for label in classes])[actual]
-    return float(np.average(losses, weights=weights if weights.any() else None))
+        weights = np.array([class_weight.get(own, 1) for own in labels.tolist()])[class_of_row]
+    return weights / weights.mean() if weights.any() else None
 
 
 def rmse(values: np.ndarray, y: np.ndarray) -> float:

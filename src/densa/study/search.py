@@ -5,12 +5,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
+from densa.encoding.wording import counted
 from densa.errors import DensaError
+from densa.files.checkpoints import Checkpoint
 from densa.model.model import Model
 from densa.model.recipe import Recipe
 from densa.model.validation import member_splits
@@ -20,7 +22,7 @@ from densa.study.grids import axes_of
 from densa.study.json_values import plain
 from densa.study.measures import answers_for, headline_score, mean_loss, metric_for
 from densa.study.problem import Problem, part_of
-from densa.study.tasks import OnDone, run_tasks
+from densa.study.tasks import Halt, OnDone, run_tasks
 from densa.study.training import Controls, Training, fit_problem, match_classes, train_and_test
 from densa.training.stopping import DIVERGED
 
@@ -40,6 +42,13 @@ class Trial:
     validation_loss: float = math.nan
     test_score: float | None = None
     failure: str | None = None
+
+    @classmethod
+    def restored(cls, kept: dict[str, Any]) -> Self:
+        """From `asdict`, by way of JSON."""
+        layers = kept["recipe"]["hidden"]
+        settings = kept["recipe"] | {"hidden": None if layers is None else tuple(layers)}
+        return cls(**kept | {"recipe": Recipe(**settings)})
 
     def to_dict(self) -> dict[str, Any]:
         figures = asdict(self)
@@ -84,6 +93,21 @@ class Search(ShowsItself):
             self.training.scored_on: self.training.evaluation.to_dict(),
         }
 
+    def __repr__(self) -> str:
+        winner = [f"{axis}={getattr(self.best.recipe, axis)!r}" for axis in self.axes]
+        winner.append(f"validation {self.loss} {self.best.validation_loss:.4g}")
+        return f"<Search of {counted(len(self.trials), 'trial')}, best: {', '.join(winner)}>"
+
+
+class _Shared(NamedTuple):
+    """What every trial needs. A trial is judged on the `lesson`'s own test rows or, with none,
+    on those that its members held out. `test` is for `score_all`."""
+
+    lesson: Problem
+    test: pl.DataFrame | None
+    controls: Controls
+    loss: str
+
 
 def search_recipes(
     problem: Problem,
@@ -91,6 +115,7 @@ def search_recipes(
     controls: Controls,
     score_all: bool = False,
     on_done: OnDone | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Search:
     """Trials keep no weights. The winner is trained once more, just as `train` would."""
     if score_all and problem.test is None:
@@ -98,13 +123,13 @@ def search_recipes(
     started, axes, loss = time.perf_counter(), axes_of(recipes), _common_loss(problem, recipes)
     match_classes(problem, controls)
     # Networks validate on the same rows only if there are equally many of them.
-    lesson = _with_rows_to_judge(problem) if {"name", "members"} & set(axes) else None
-    one_thread = replace(controls, n_jobs=1)
-    trial = partial(
-        _run_trial, lesson or replace(problem, test=None), problem.test if score_all else None
+    lesson = (
+        _with_rows_to_judge(problem)
+        if {"name", "members"} & set(axes)
+        else replace(problem, test=None)
     )
-    tasks = [partial(trial, recipe, one_thread, loss) for recipe in recipes]
-    trials = run_tasks(tasks, controls.n_jobs, on_done)
+    shared = _Shared(lesson, problem.test if score_all else None, replace(controls, n_jobs=1), loss)
+    trials = _run_trials(recipes, shared, controls.n_jobs, on_done, checkpoint)
     trials.sort(key=lambda trial: math.inf if trial.failure else trial.validation_loss)
     if trials[0].failure:
         raise Diverged("training diverged in every trial. Try lower learning rates.")
@@ -133,13 +158,36 @@ def _with_rows_to_judge(problem: Problem) -> Problem:
     return part_of(problem, *split)
 
 
-def _run_trial(
-    lesson: Problem, test: pl.DataFrame | None, recipe: Recipe, controls: Controls, loss: str
-) -> Trial:
-    """It is judged on the `lesson`'s own test rows or, with none, on those its members held out."""
-    started = time.perf_counter()
+def _run_trials(
+    recipes: Sequence[Recipe],
+    shared: _Shared,
+    n_jobs: int | None,
+    on_done: OnDone | None,
+    checkpoint: Checkpoint | None,
+) -> list[Trial]:
+    """In the recipes' order. Those that the checkpoint holds are not run again."""
+    numbers = range(len(recipes))
+    kept = {n: checkpoint.read(f"trial-{n}") for n in numbers} if checkpoint else {}
+    trials = {n: Trial.restored(part) for n, part in kept.items() if part}
+    waiting = [n for n in numbers if n not in trials]
+
+    def finish(place: int, trial: Trial) -> None:
+        trials[waiting[place]] = trial
+        if checkpoint:
+            checkpoint.keep(f"trial-{waiting[place]}", asdict(trial))
+        if on_done:
+            on_done(len(trials), len(recipes))
+
+    if on_done:
+        on_done(len(trials), len(recipes))
+    run_tasks([partial(_run_trial, recipes[n]) for n in waiting], shared, n_jobs, finish)
+    return [trials[n] for n in numbers]
+
+
+def _run_trial(recipe: Recipe, shared: _Shared, halt: Halt) -> Trial:
+    (lesson, test, controls, loss), started = shared, time.perf_counter()
     try:
-        fit = fit_problem(lesson, recipe, controls)
+        fit = fit_problem(lesson, recipe, controls, halt)
     except Diverged:
         return Trial(recipe, time.perf_counter() - started, failure=DIVERGED)
     if fit.interrupted:

@@ -1,34 +1,81 @@
-"""Run a study's fits side by side, through joblib."""
+"""Run a study's fits side by side, through joblib: on threads, or on the backend in force."""
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 
 from densa.engine.learner import compile_for
+from densa.errors import DensaError
 from densa.model.fitting import cores_for
+from densa.version import VERSION
 
+Result = TypeVar("Result")
 # (tasks done, tasks in all)
 OnDone = Callable[[int, int], None]
-Result = TypeVar("Result")
+
+
+class Halt:
+    """A fit's progress callback, which ends the fit once nobody waits for it.
+
+    A thread cannot be stopped from outside, and would train on after Ctrl-C.
+    """
+
+    asked = False
+
+    def __call__(self, *_progress: Any) -> None:
+        if self.asked:
+            raise CancelledError
+
+
+def jobs_for(n_jobs: int | None) -> int:
+    """None is what joblib's `parallel_config` says, or else every core."""
+    return cores_for(get_active_backend()[1] if n_jobs is None else n_jobs)
 
 
 def run_tasks(
-    tasks: Sequence[Callable[[], Result]], n_jobs: int | None, on_done: OnDone | None
-) -> list[Result]:
-    """The results, in order. A task pickles and carries its own seed, so it can run anywhere.
+    tasks: Sequence[Callable[[Any, Halt], Result]],
+    data: Any,
+    n_jobs: int | None,
+    on_result: Callable[[int, Result], None],
+) -> None:
+    """Call each task on the `data`, and hand over its number and result as soon as it ends.
 
-    What goes wrong in one of many fits belongs in its result, so their warnings are not shown.
+    A task is small, pickles and carries its own seed, so it can run anywhere. What goes wrong in
+    one of many fits belongs in its result, so their warnings are not shown.
     """
-    threads = min(cores_for(n_jobs), len(tasks))
-    compile_for(np.dtype(np.float32))
-    results: list[Result] = []
-    with warnings.catch_warnings(action="ignore"):
-        parallel = Parallel(threads, prefer="threads", return_as="generator")
-        for result in parallel(delayed(task)() for task in tasks):
-            results.append(result)
-            if on_done:
-                on_done(len(results), len(tasks))
-    return results
+    backend, jobs, halt = get_active_backend()[0], jobs_for(n_jobs), Halt()
+    options = {"return_as": "generator_unordered", "batch_size": 1}
+    place: AbstractContextManager[tuple[Any, Parallel]]
+    if hasattr(backend, "client"):
+        from densa.study.cluster import on_cluster
+
+        place = on_cluster(backend, data, options)
+    else:
+        compile_for(np.dtype(np.float32))
+        place = nullcontext(
+            (data, Parallel(min(jobs, len(tasks)) or 1, prefer="threads", **options))
+        )
+
+    with warnings.catch_warnings(action="ignore"), place as (shared, parallel):
+        try:
+            calls = (delayed(_run)(VERSION, n, task, shared, halt) for n, task in enumerate(tasks))
+            for number, result in parallel(calls):
+                on_result(number, result)
+        finally:
+            halt.asked = True
+
+
+def _run(
+    version: str, number: int, task: Callable[[Any, Halt], Result], data: Any, halt: Halt
+) -> tuple[int, Result]:
+    if version != VERSION:  # A worker can join a cluster after it was checked.
+        raise DensaError(
+            f"a worker has densa {VERSION}, and this run has {version}. Install the same there."
+        )
+    return number, task(data, halt)

@@ -1,0 +1,82 @@
+"""Run a study's tasks on the Dask cluster that joblib was given. Only this needs Dask."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pkgutil import resolve_name
+from typing import Any
+
+from distributed import KilledWorker
+from joblib import Parallel
+from joblib._dask import DaskDistributedBackend
+
+from densa.errors import DensaError
+from densa.version import VERSION
+
+# Read through the standard library, as another release may lack any function of ours.
+_VERSION_NAME = "densa.version:VERSION"
+
+
+@contextmanager
+def on_cluster(backend: Any, data: Any, options: dict[str, Any]) -> Iterator[tuple[Any, Parallel]]:
+    """Gives what stands for the `data` in a task's arguments, and what runs the tasks."""
+    check_cluster(backend)
+    # Scattered data dies with the workers that hold it. As a task's result it can be made again.
+    shared = backend.client.submit(pickle.loads, pickle.dumps(data), pure=False)
+    sturdy = _Backend(client=backend.client, **backend.submit_kwargs)
+    try:
+        # While tasks wait for the data, Dask leaves each worker its copy.
+        yield shared, Parallel(-1, backend=sturdy, pre_dispatch="all", **options)
+    finally:
+        shared.release()
+
+
+def check_cluster(backend: Any) -> None:
+    """Refuse a cluster with no worker, or with another release of densa anywhere in it."""
+    try:
+        found = backend.client.run_on_scheduler(resolve_name, _VERSION_NAME)
+    except ImportError:
+        found = None
+    _check_version("the scheduler", found)
+    try:
+        backend.effective_n_jobs(-1)
+    except TimeoutError:
+        address = backend.client.scheduler.address
+        raise DensaError(
+            f"the cluster has no worker. Start one with: dask worker {address}"
+        ) from None
+    versions = backend.client.run(resolve_name, _VERSION_NAME, on_error="return")
+    for address, found in versions.items():
+        if not isinstance(found, OSError):  # A worker that has just died does no harm.
+            _check_version(f"the worker at {address}", found)
+
+
+def _check_version(who: str, found: object) -> None:
+    if found != VERSION:
+        has = f"densa {found}" if isinstance(found, str) else "no densa"
+        raise DensaError(f"{who} has {has}, and this run has {VERSION}. Install the same there.")
+
+
+class _Backend(DaskDistributedBackend):
+    """joblib's own would wait for ever for a task that Dask has given up on."""
+
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        return 2  # Told of only one thread, joblib would run the tasks here.
+
+    def submit(self, func: Any, callback: Callable[[Any], None]) -> Future[Any]:
+        future = super().submit(func, callback)
+        future.add_done_callback(lambda done: done.exception() and callback(done.exception()))
+        return future
+
+    def retrieve_result_callback(self, out: Any) -> list[Any]:
+        """What a task itself raises comes wrapped. A bare exception is Dask's."""
+        if isinstance(out, KilledWorker):
+            raise DensaError(
+                "one fit killed every worker that took it. Give the workers more memory, "
+                "or try smaller networks."
+            )
+        if isinstance(out, BaseException):
+            reason = str(out).partition("\n")[0] or type(out).__name__
+            raise DensaError(f"the cluster gave up on a fit ({reason}). Check its logs.")
+        return super().retrieve_result_callback(out)

@@ -1,0 +1,42 @@
+import threading
+from concurrent.futures import CancelledError
+
+import pytest
+from joblib import parallel_config
+
+from densa.study.tasks import jobs_for, run_tasks
+
+
+def test_a_result_is_handed_over_while_an_earlier_task_still_runs():
+    handed_over, seen = threading.Event(), []
+
+    def note(number, result):
+        seen.append((number, result))
+        handed_over.set()
+
+    run_tasks([lambda data, _: handed_over.wait(30), lambda data, _: data], "rows", 2, note)
+    assert seen == [(1, "rows"), (0, True)]
+
+
+def test_ctrl_c_ends_the_fits_that_are_running():
+    began, ended = threading.Event(), threading.Event()
+
+    def endless(_, halt):
+        began.set()
+        with pytest.raises(CancelledError):
+            for _ in range(3_000):
+                halt(0.5, 1, 0.3)
+                ended.wait(0.01)
+        ended.set()
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_tasks([endless, lambda *_: began.wait(30)], None, 2, interrupt)
+    assert ended.wait(30)
+
+
+def test_joblibs_own_count_of_jobs_is_the_default():
+    with parallel_config("threading", n_jobs=7):
+        assert (jobs_for(None), jobs_for(3)) == (7, 3)
