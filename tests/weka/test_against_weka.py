@@ -3,8 +3,10 @@
 import os
 import re
 import shlex
-import subprocess
+import shutil
+from itertools import takewhile
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import numpy as np
 import pytest
@@ -17,13 +19,25 @@ WEIGHT = re.compile(r"^(    (?:Threshold|Node|Attrib).*    )(\S+)$", re.MULTILIN
 def folder(variable):
     if variable not in os.environ:
         pytest.skip(f"set {variable}; see .ci/get-weka")
-    return Path(os.environ[variable])
+    return Path(os.environ[variable]).resolve()
 
 
-def real_weka(line):
-    java = ["java", "-Duser.timezone=UTC", "-Duser.language=en", "-cp", folder("WEKA_JARS") / "*"]
-    command = [*java, "weka.classifiers.functions.MultilayerPerceptron", *shlex.split(line)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+@pytest.fixture(scope="module")
+def real_weka(tmp_path_factory):
+    """Run a command line on a copy of the current folder, in a Java that stays up."""
+    home = tmp_path_factory.mktemp("weka")
+    java = ["java", "-Duser.timezone=UTC", "-Duser.language=en", "-XX:+UseSerialGC"]
+    runner = ["-cp", folder("WEKA_JARS") / "*", Path(__file__).with_name("Runner.java")]
+    command = [*java, *runner, "weka.classifiers.functions.MultilayerPerceptron"]
+    with Popen(command, stdin=PIPE, stdout=PIPE, text=True, cwd=home) as process:
+
+        def run(line):
+            shutil.copytree(Path.cwd(), home, dirs_exist_ok=True)
+            print(*shlex.split(line), sep="\t", file=process.stdin, flush=True)
+            return "".join(takewhile("END OF RUN\n".__ne__, process.stdout))
+
+        yield run
+        process.kill()
 
 
 def table(name):
@@ -43,7 +57,7 @@ def assert_same_printout(ours, theirs):
 
 
 @pytest.fixture
-def check(densa):
+def check(densa, real_weka):
     def run_both(line):
         theirs, ours = real_weka(line), densa(f"weka {line}")
         assert ours.status == 0, ours.err
@@ -122,6 +136,11 @@ def test_the_shortest_runs_stop_as_in_weka(check, shop, flags):
 
 
 @pytest.mark.slow
+def test_segment_agrees_until_rounding_drives_it_apart(check):
+    check(f"-t {table('segment-challenge')} -T {table('segment-test')} -N 100")
+
+
+@pytest.mark.slow
 def test_divergence_restarts_as_in_weka(check):
     assert "started again" in check(f"-t {table('cpu')} -L 1 -M 0.2 -H 0 -x 2").err
 
@@ -152,7 +171,7 @@ def test_attributes_with_one_label_or_no_values_train_as_in_weka(check, tmp_path
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["last", "6"])
 @pytest.mark.parametrize("flags", ["", "-t shop.arff", "-p 1"])
-def test_a_loaded_model_prints_as_in_weka(densa, shop, target, flags):
+def test_a_loaded_model_prints_as_in_weka(densa, real_weka, shop, target, flags):
     training = f"-t shop.arff -c {target} -N 20 -split-percentage 50 -d"
     testing = f"-T later.arff -c {target} {flags} -l"
     real_weka(f"{training} java.model")
