@@ -44,6 +44,10 @@ def table(name):
     return shlex.quote(str(folder("WEKA_DATA") / f"{name}.arff"))
 
 
+def weights_in(printout):
+    return np.array([float(found[1]) for found in WEIGHT.findall(printout)])
+
+
 def assert_same_printout(ours, theirs):
     """Weights agree to 1e-6, and all else but the times to the letter."""
 
@@ -52,8 +56,7 @@ def assert_same_printout(ours, theirs):
 
     assert "===" in theirs
     assert blanked(ours).split("\n") == blanked(theirs).split("\n")
-    weights = ([float(found[1]) for found in WEIGHT.findall(text)] for text in (ours, theirs))
-    np.testing.assert_allclose(*weights, rtol=0, atol=1e-6)
+    np.testing.assert_allclose(weights_in(ours), weights_in(theirs), rtol=0, atol=1e-6)
 
 
 @pytest.fixture
@@ -114,6 +117,8 @@ def test_each_flag_means_what_it_does_in_weka(check, name, flags):
         "-H 2.5 -no-cv",
         "-H 2.0,,1 -S 2000000000 -no-cv",
         "-x 2 -p 0",
+        "-x 2 -p 2 -classifications CSV",
+        "-H '' -no-cv",
         "-no-cv -p 1-last",
         "-T later.arff -c 6 -p 3,1",
         "-split-percentage 60 -p 0 -distribution",
@@ -136,8 +141,12 @@ def test_the_shortest_runs_stop_as_in_weka(check, shop, flags):
 
 
 @pytest.mark.slow
-def test_segment_agrees_until_rounding_drives_it_apart(check):
-    check(f"-t {table('segment-challenge')} -T {table('segment-test')} -N 100")
+def test_segment_agrees_until_rounding_drives_it_apart(check, real_weka):
+    check(f"-t {table('segment-challenge')} -T {table('segment-test')} -N 20")
+    # Weka itself cannot hold 1e-6 for long, if its rate is off by the last bit.
+    line = f"-t {table('segment-challenge')} -no-cv -N 100 -L"
+    exact, nudged = (weights_in(real_weka(f"{line} {rate}")) for rate in (0.3, 0.1 + 0.2))
+    assert np.abs(exact - nudged).max() > 1e-6
 
 
 @pytest.mark.slow

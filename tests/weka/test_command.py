@@ -17,7 +17,7 @@ LINE = "@relation line\n@attribute x numeric\n@attribute y numeric\n@data\n" + "
 
 def timeless(result):
     assert result.status == 0, result.err
-    return re.sub(r"Time taken.*|Options:.*", "", result.out)
+    return re.sub(r"Time taken.*|\nOptions:.*\n", "", result.out)
 
 
 def test_figures_are_those_that_weka_printed_for_this_table(densa, shop):
@@ -85,7 +85,9 @@ def test_the_older_flag_i_changes_nothing(densa, shop):
         ("-split-percentage 50 -x 3", "Keep one"),
         ("-preserve-order", "needs -split-percentage"),
         ("-distribution", "needs -p"),
+        ("-p 0 -distribution -classifications CSV", "a place in -classifications"),
         ("-p x", "-p takes 0"),
+        ("-p 2-8", "only 7"),
         ("-classifications XML", "PlainText or CSV"),
         ("-classifications 'CSV -file shop.arff'", "also an input"),
         ("-d shop.arff", "also an input"),
@@ -141,6 +143,21 @@ def test_a_spreadsheet_trains_as_the_same_table_in_arff(densa):
     assert timeless(densa("weka -t line.csv -N 9")) == timeless(densa("weka -t line.arff -N 9"))
 
 
+def test_notes_on_reading_stay_out_of_the_printout(densa):
+    rows = LINE.partition("@data\n")[2]
+    Path("plain.csv").write_text(f"x,y\n{rows}")
+    Path("titled.csv").write_text(f"Exported on Monday\n\nx,y\n{rows}")
+    titled = densa("weka -t titled.csv -N 9")
+    assert timeless(titled) == timeless(densa("weka -t plain.csv -N 9"))
+    assert "line" in titled.err
+
+
+def test_advice_to_use_a_reading_flag_says_that_there_is_none(densa):
+    Path("t.csv").write_text("day,y\n03/04/2020,p\n05/06/2020,q\n")
+    status, _, err = densa("weka -t t.csv -no-cv")
+    assert status == 2 and "--date-order" in err and "no reading flags" in err
+
+
 def test_a_test_file_is_matched_by_names_and_labels(densa):
     Path("a.csv").write_text("size,kind,y\n" + "1,u,p\n2,v,q\n3,w,p\n4,u,q\n" * 3)
     Path("same.csv").write_text("size,kind,y\n4,w,q\n1,u,p\n2,?,p\n")
@@ -165,11 +182,14 @@ def test_help_lists_the_flags(densa, flag):
 def test_ctrl_c_stops_every_fold(densa, shop):
     densa("weka -t shop.arff -N 1")  # Compiled before the clock starts.
     timer = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])
+    # A test run in the background starts with Ctrl-C ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer.start()
     try:
         assert densa("weka -t shop.arff -N 2000000000")[:2] == (130, "")
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, handler)
 
 
 @pytest.mark.slow

@@ -49,6 +49,23 @@ def test_evaluate_gives_wekas_accuracy(densa):
     assert json.loads(densa("evaluate m sample:wdbc --json").out)["accuracy"] == right / 569
 
 
+@pytest.mark.parametrize("flags", ["", "-c 3 -H 0"])
+def test_trace_gives_wekas_probability(densa, shop, flags):
+    row = listed(densa(f"weka -t shop.arff -T later.arff -N 40 -d m {flags} {LISTING}"))[1]
+    traced = json.loads(densa("trace m later.arff --row 2 --json").out)
+    number, label = row[2].split(":")
+    assert traced["prediction"] == label
+    chance = float(row[3 + int(number)].removeprefix("*"))
+    assert traced["probabilities"][label] == pytest.approx(chance, abs=1e-5)
+
+
+@pytest.mark.parametrize(("target", "cause"), [("last", "spend"), ("6", "unit price")])
+def test_explain_finds_the_column_that_the_target_was_made_from(densa, shop, target, cause):
+    densa(f"weka -t shop.arff -c {target} -N 40 -no-cv -d m")
+    importances = json.loads(densa("explain m shop.arff --json").out)["importances"]
+    assert importances[0]["column"] == cause
+
+
 @pytest.mark.parametrize("target", ["last", "6"])
 def test_a_loaded_model_prints_the_same_to_the_last_digit(densa, shop, target):
     files = f"-t shop.arff -T later.arff -c {target}"

@@ -1,8 +1,14 @@
 """densa weka"""
 
+import atexit
+import gc
 import sys
+from typing import TYPE_CHECKING
 
 from typer import Context
+
+if TYPE_CHECKING:
+    from densa.weka.flags import Command
 
 # Typer hands over every word as typed: Weka's flags, such as -no-cv, are not in its style.
 AS_TYPED = {"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []}
@@ -59,13 +65,23 @@ def weka(context: Context) -> None:
         print(_HELP, end="")
         return
     command = read_command(context.args)
+    # Searching the libraries for garbage, as they load and again on exit, is much of a short run.
+    usual = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+    try:
+        text = _printout(command)
+    finally:
+        gc.set_threshold(*usual)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
 
+
+def _printout(command: "Command") -> str:
     from densa.cli.output import Output
     from densa.cli.progress import announce_compiling
     from densa.engine.compiler import compile_notice
     from densa.weka.run import run
 
     with compile_notice(announce_compiling):
-        text = run(command, lambda note: Output(data_only=True).tell([note]))
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+        return run(command, Output(data_only=True).note)

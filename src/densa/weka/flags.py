@@ -116,12 +116,10 @@ def _check_test(words: Words) -> None:
 
 
 def _read_listing(words: Words) -> Listing | None:
-    if "-distribution" in words and "-p" not in words:
+    if "-distribution" in words and ("-p" not in words or "-classifications" in words):
         raise DensaError("-distribution needs -p, such as -p 0, or a place in -classifications.")
     if "-classifications" not in words:
         return Listing(words.text("-p"), "-distribution" in words) if "-p" in words else None
-    if "-p" in words:
-        raise DensaError("-p and -classifications both list predictions. Keep one.")
     try:
         name, *options = shlex.split(words.text("-classifications") or "") or [""]
     except ValueError:

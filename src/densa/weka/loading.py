@@ -1,6 +1,6 @@
 """Test a saved model, whichever command made it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,9 @@ _JAVA_MARKS = (b"\xac\xed", b"\x1f\x8b")  # serialised, and that gzipped
 
 
 class Loaded:
-    def __init__(self, path: str, target: str | None, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self, path: str, target: str | None, tell: Callable[[Sequence[str]], None]
+    ) -> None:
         _refuse_java(Path(path))
         self.model: Model = load_model(Path(path))
         self._tell = tell
@@ -44,15 +46,13 @@ class Loaded:
         if self._perceptron is None:
             return self._ordinary_answers(source)
         data, _, notes = read_test(source, self._perceptron.header, self.model.encoder.columns)
-        for note in notes:
-            self._tell(note)
+        self._tell(notes)
         return data, self._perceptron.answers(data)
 
     def _ordinary_answers(self, source: str) -> tuple[Instances, np.ndarray]:
         model, name = self.model, self.model.target.name
         table = load_table(source, like=model.encoder.columns)
-        for note in table.notes:
-            self._tell(note)
+        self._tell(table.notes)
         if isinstance(model.target, Classes):
             target = Attribute(name, tuple(map(str, model.target.classes.tolist())))
             answers = model.probabilities(table.frame)

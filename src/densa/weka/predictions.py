@@ -24,7 +24,9 @@ def listed_attributes(listing: Listing, header: Header) -> list[int]:
             raise DensaError(
                 f'-p takes 0, or a range such as 1,3-5 or first-last, not "{listing.attributes}".'
             )
-        numbers = [min(int(end), count) for end in ends]
+        numbers = list(map(int, ends))
+        if max(numbers) > count:
+            raise DensaError(f"-p names attribute {max(numbers)}, but there are only {count}.")
         places.update(range(min(numbers) - 1, max(numbers)))
     return sorted(places - {header.target_at})
 

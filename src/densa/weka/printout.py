@@ -25,7 +25,7 @@ _RATE_COLUMNS = {
 
 
 def options_line(words: Sequence[str]) -> str:
-    shown = [f'"{word}"' if re.search(r"\s|^$", word) else word for word in words]
+    shown = [f'"{word}"' if re.search(r"\s", word) else word for word in words if word]
     return f"\nOptions: {' '.join(shown)} \n" if words else ""
 
 

@@ -1,6 +1,8 @@
 """Any table as Weka's instances. Every column is used, and an ARFF file is taken at its word."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +14,6 @@ from densa.encoding.categories import LevelMatcher
 from densa.encoding.cells import MISSING_WORDS
 from densa.encoding.columns import Column, Kind
 from densa.encoding.names import find_column, match_columns, unique_names
-from densa.encoding.values import infinite_value
 from densa.encoding.wording import counted, listed, warn
 from densa.errors import DensaError
 from densa.files.raw import FileOptions, RawTable
@@ -33,7 +34,7 @@ class Reading(NamedTuple):
 
 
 def read_training(source: str, target: str | None) -> Reading:
-    with reading_errors(source):
+    with _errors_of(source):
         raw = open_table(source, FileOptions())
         if declared := _declared(raw):
             (frame, weights), notes = declared, tuple[str, ...]()
@@ -49,7 +50,7 @@ def read_training(source: str, target: str | None) -> Reading:
 
 def read_test(source: str, header: Header, columns: Sequence[Column]) -> Reading:
     """Columns and labels are matched by name. The target's column may be absent."""
-    with reading_errors(source):
+    with _errors_of(source):
         expected = tuple(column.name for column in columns if column.named)
         raw = open_table(source, FileOptions(expected=expected))
         if declared := _declared(raw):
@@ -89,8 +90,25 @@ def instances_of(
         if attribute.name in given and given[attribute.name].count():
             values[:, at] = _floats(given[attribute.name], attribute, source)
     for row, at in np.argwhere(np.isinf(values))[:1]:
-        raise infinite_value(header.attributes[at].name, f"row {row + 1} of {source}")
+        raise DensaError(
+            f'"{header.attributes[at].name}" is infinity in row {row + 1} of {source}. '
+            "Mend the cell, or write ? for a missing value."
+        )
     return Instances(header, values, np.ones(frame.height) if weights is None else weights)
+
+
+@contextmanager
+def _errors_of(source: str) -> Iterator[None]:
+    """The readers' advice may name flags that Weka's command line lacks."""
+    try:
+        with reading_errors(source):
+            yield
+    except DensaError as error:
+        if not re.search(r"\s--[a-z]", str(error)):
+            raise
+        raise DensaError(
+            f"{error} But densa weka has no reading flags: mend the file, or save it as ARFF."
+        ) from None
 
 
 def _declared(raw: RawTable) -> tuple[pl.DataFrame, np.ndarray] | None:

@@ -1,7 +1,7 @@
 """Carry out a command line, and return what Weka would print."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from densa.weka.printout import (
 from densa.weka.reading import read_test, read_training
 from densa.weka.statistics import Evaluation, Tested
 
-Tell = Callable[[str], None]
+Tell = Callable[[Sequence[str]], None]
 
 TRAINING, TEST, SPLIT, FOLDS = "training data", "test data", "test split", "cross-validation"
 
@@ -59,8 +59,7 @@ def run(command: Command, tell: Tell) -> str:
 def _train(command: Command, tell: Tell) -> _Outcome:
     data, columns, notes = read_training(str(command.train), command.target)
     test = read_test(command.test, data.header, columns) if command.test else None
-    for note in (*notes, *(test.notes if test else ())):
-        tell(note)
+    tell(notes + (test.notes if test else ()))
     if command.listing:
         listed_attributes(command.listing, data.header)  # A bad range is refused before training.
     folds = _folds(data, command)
