@@ -18,6 +18,13 @@ def float_facts(vector: Vector) -> np.finfo:
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+    if x.bits == 64:
+        # Estrin's scheme: these series are long, and in Horner's each term waits for the last.
+        terms = [x.like(coefficient) for coefficient in coefficients]
+        while len(terms) > 1:
+            pairs = [high * x + low for low, high in zip(terms[::2], terms[1::2], strict=False)]
+            terms, x = pairs + terms[2 * len(pairs) :], x * x
+        return terms[0]
     result = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         result = result * x + coefficient

@@ -12,6 +12,7 @@ import numpy as np
 from numba import from_dtype, types
 
 from densa.engine.activations import Span, activate, drop_units
+from densa.engine.classic import is_classic, learn_classically
 from densa.engine.compiler import entry_point, kernel, small_kernel, source_stamp
 from densa.engine.control import FLUSH_DENORMALS, float_mode, set_float_mode
 from densa.engine.dense import (
@@ -47,6 +48,9 @@ def learning_pass(bits: int, lanes: int) -> Any:
             return 0
         mode, done = float_mode(), 0
         set_float_mode(mode | FLUSH_DENORMALS)
+        if bits == 64 and len(order) and is_classic(job, layers, groups):
+            learn_classically(memory, job, layers, order)
+            done = len(order)
         while done < len(order):
             left = len(order) - done
             rows = min(job.capacity, job.batch - job.rows_in_batch, left)
