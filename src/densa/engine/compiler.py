@@ -10,6 +10,7 @@ from typing import Any
 
 from numba import njit
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import register_jitable
@@ -74,6 +75,15 @@ def source_stamp() -> int:
     return int.from_bytes(hashlib.sha256(sources).digest()[:7])
 
 
+class _QuickCache(FunctionCache):
+    """Before loading, Numba imports all that it could ever compile, SciPy's linear algebra
+    included. Machine code needs none of it, and that is a third of a command's start-up."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def entry_point(function: Callable[..., Any], signature: Any, variant: str) -> Any:
     """Compile a function that Python calls, or load it from the cache.
 
@@ -81,8 +91,9 @@ def entry_point(function: Callable[..., Any], signature: Any, variant: str) -> A
     """
     # Numba's cache has no lock, so each variant gets files of its own.
     function.__qualname__ = f"{function.__name__}_{variant}"
+    compiled = njit(nogil=True, **_OPTIONS)(function)
     try:
-        compiled = njit(cache=True, nogil=True, **_OPTIONS)(function)
+        compiled._cache = _QuickCache(function)
     except RuntimeError:
         warnings.warn(
             "there is no folder to keep compiled code in, so every run compiles it again. "
@@ -90,7 +101,6 @@ def entry_point(function: Callable[..., Any], signature: Any, variant: str) -> A
             DensaWarning,
             stacklevel=2,
         )
-        compiled = njit(nogil=True, **_OPTIONS)(function)
     compiled.compile(signature)
     compiled.disable_compile()
     return compiled
