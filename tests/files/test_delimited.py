@@ -156,7 +156,7 @@ def test_a_first_row_of_stray_words_is_not_dropped(read):
 )
 def test_row_names_from_r_and_pandas_are_identifiers(read, header):
     table = read(header + "\n" + "".join(f'"{i}",{line}\n' for i, line in enumerate(LINES, 1)))
-    assert table.identifiers == ["column_1"]
+    assert [c.name for c in table.columns if c.kind == "identifier"] == ["column_1"]
     assert table.frame.select(HEADER.split(",")).rows() == ROWS
 
 

@@ -16,7 +16,7 @@ FRAME = pl.DataFrame({"=id": TEXTS, "p": [-0.5] * len(TEXTS)})
 
 
 def test_text_stays_text_in_a_workbook(tmp_path):
-    write_table(FRAME, tmp_path / "out.XLSX")
+    write_table([FRAME[:3], FRAME[3:]], tmp_path / "out.XLSX")
     rows = CalamineWorkbook.from_path(tmp_path / "out.XLSX").get_sheet_by_index(0).to_python()
     assert rows == [["=id", "p"], *([text or "", -0.5] for text in TEXTS)]
     with zipfile.ZipFile(tmp_path / "out.XLSX") as archive:
@@ -24,18 +24,18 @@ def test_text_stays_text_in_a_workbook(tmp_path):
 
 
 def test_only_what_a_spreadsheet_would_run_is_marked_in_csv():
-    first = [row[0] for row in csv.reader(io.StringIO(csv_text(FRAME)))]
+    first = [row[0] for row in csv.reader(io.StringIO("".join(csv_text([FRAME[:3], FRAME[3:]]))))]
     assert first == ["'=id", "'=SUM(A1)", "'@cmd", "'+A1", "007", "-1", "+", "http://a.example", ""]
 
 
 def test_parquet_holds_the_frame_unchanged(tmp_path):
-    write_table(FRAME, tmp_path / "out.parquet")
+    write_table([FRAME[:3], FRAME[3:]], tmp_path / "out.parquet")
     assert pl.read_parquet(tmp_path / "out.parquet").equals(FRAME)
 
 
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(DensaError, match=r"\.csv, \.xlsx or \.parquet"):
-        write_table(FRAME, tmp_path / "out.docx")
+        write_table([FRAME[:3], FRAME[3:]], tmp_path / "out.docx")
 
 
 def test_a_full_disk_leaves_the_old_file_whole(tmp_path):

@@ -90,7 +90,7 @@ class TestReadingLikeAModel:
     def test_one_row_reads_as_it_did_in_training(self, load, training):
         table = load([HEADER, ROWS[3]], like=training.columns)
         assert table.frame.row(0) == ("0004", "Yes", "02", 200.5, date(2021, 3, 4))
-        assert table.identifiers == ["id"]
+        assert [c.name for c in table.columns if c.kind == "identifier"] == ["id"]
         assert_encodes_as(table, training, slice(3, 4))
 
     def test_order_extras_and_dialect_make_no_difference(self, load, training):

@@ -1,5 +1,6 @@
 """The `densa` command: its subcommands, and how any failure becomes one line."""
 
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -46,7 +47,12 @@ def densa(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    sys.exit(_run(list(sys.argv[1:] if arguments is None else arguments)))
+    # Being told to stop unwinds the stack, so that no half-written file is left.
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        sys.exit(_run(list(sys.argv[1:] if arguments is None else arguments)))
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def _run(arguments: list[str]) -> int:

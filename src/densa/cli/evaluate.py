@@ -16,19 +16,20 @@ def evaluate(
     """Score a saved model on a table that holds the right answers."""
     from densa.cli.progress import announce_compiling
     from densa.engine.compiler import compile_notice
-    from densa.model.tables import load_table
+    from densa.model.streams import open_stream
     from densa.report.evaluation import describe_evaluation
     from densa.store.model_file import load_model
-    from densa.study.evaluation import evaluate_model, labelled_columns
+    from densa.study.evaluation import labelled_columns
+    from densa.study.prediction import watching_for_novelty
+    from densa.study.streamed_evaluation import evaluate_blocks
 
     output = Output(data_only=as_json)
     check_report(report, [model_file, data])
     model = load_model(model_file)
-    table = load_table(data, read_options(file), like=labelled_columns(model), labelled=True)
-    output.note(table.notes)
-    model.encoder.warn_of_novelty(table.frame)
+    stream = open_stream(data, read_options(file), labelled_columns(model), labelled=True)
     with compile_notice(announce_compiling):
-        evaluation = evaluate_model(model, table.frame, table.frame[model.target.name].to_numpy())
+        evaluation = evaluate_blocks(model, watching_for_novelty(model, stream))
+    output.note(stream.notes)
     if as_json:
         print_json(evaluation.to_dict())
     else:

@@ -20,7 +20,7 @@ def explain(
 ) -> None:
     """Show which columns a saved model leans on, and how, from a table with the right answers."""
     from densa.cli.progress import counting_bar
-    from densa.model.tables import load_table
+    from densa.model.streams import sample_table, sampling_notes
     from densa.report.explanation import describe_explanation
     from densa.store.model_file import load_model
     from densa.study.evaluation import labelled_columns
@@ -29,8 +29,8 @@ def explain(
     output = Output(data_only=as_json)
     check_report(report, [model_file, data])
     model = load_model(model_file)
-    table = load_table(data, read_options(file), like=labelled_columns(model), labelled=True)
-    output.note(table.notes)
+    table = sample_table(data, read_options(file), like=labelled_columns(model), labelled=True)
+    output.note([*table.notes, *sampling_notes(table)])
     with counting_bar("columns") as advance:
         y = table.frame[model.target.name].to_numpy()
         explanation = explain_model(model, table.frame, y, seed, advance)

@@ -13,11 +13,11 @@ def inspect(
     file: FileFlags,
 ) -> None:
     """Show how a file is read, column by column."""
-    from densa.model.tables import load_table
+    from densa.model.streams import sample_table
     from densa.report.inspection import describe_inspection
     from densa.study.inspection import inspect_table
 
-    inspection = inspect_table(load_table(data, read_options(file, columns), target=target))
+    inspection = inspect_table(sample_table(data, read_options(file, columns), target=target))
     if as_json:
         print_json(inspection.to_dict())
     else:

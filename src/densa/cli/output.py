@@ -36,7 +36,11 @@ class Output:
 
 
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, allow_nan=False, default=str), flush=True)
+    print(json_text(result), flush=True)
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(value, allow_nan=False, default=str)
 
 
 def complain(kind: str, message: str) -> None:

@@ -1,12 +1,17 @@
 """densa predict"""
 
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from densa.cli.output import AsJson, Output, print_json
+from densa.cli.output import AsJson, Output, json_text
 from densa.cli.reading_flags import Data, FileFlags, ModelFile, read_options
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def predict(
@@ -26,24 +31,37 @@ def predict(
     from densa.engine.compiler import compile_notice
     from densa.files.saving import check_writable
     from densa.files.writing import check_table_path, csv_text, write_table
-    from densa.model.tables import load_table
+    from densa.model.streams import open_stream
     from densa.store.model_file import load_model
-    from densa.study.prediction import predict_table
+    from densa.study.prediction import predict_blocks
 
     output = Output(data_only=as_json or out is None)
     if out is not None:
         check_writable(out, [model_file, data])
         check_table_path(out)
     model = load_model(model_file)
-    table = load_table(data, read_options(file), like=model.encoder.columns)
-    output.note(table.notes)
-    with compile_notice(announce_compiling):
-        predictions = predict_table(model, table)
+    stream, rows = open_stream(data, read_options(file), model.encoder.columns), 0
 
+    def predictions() -> Iterator["pl.DataFrame"]:
+        """JSON is printed as the blocks go by, so the count of rows comes last."""
+        nonlocal rows
+        for block in predict_blocks(model, stream):
+            if as_json:
+                records = json_text(block.to_dicts())[1:-1]
+                print(", " if rows else '{"predictions": [', records, sep="", end="")
+            rows += block.height
+            yield block
+        if as_json:
+            print(f'], "rows": {rows}}}', flush=True)
+
+    with compile_notice(announce_compiling):
+        if out is not None:
+            write_table(predictions(), out)
+        elif as_json:
+            deque(predictions(), maxlen=0)
+        else:
+            for text in csv_text(predictions()):
+                print(text, end="", flush=True)
+    output.note(stream.notes)
     if out is not None:
-        write_table(predictions.frame, out)
-        output.say(f"Wrote {counted(predictions.frame.height, 'prediction')} to {out}.")
-    if as_json:
-        print_json(predictions.to_dict())
-    elif out is None:
-        print(csv_text(predictions.frame), end="", flush=True)
+        output.say(f"Wrote {counted(rows, 'prediction')} to {out}.")

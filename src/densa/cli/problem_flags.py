@@ -12,7 +12,7 @@ from densa.errors import DensaError
 
 if TYPE_CHECKING:
     from densa.model.tables import ReadOptions
-    from densa.study.problem import Problem
+    from densa.study.problem import Problem, Tables
 
 _testing = partial(Option, rich_help_panel="Testing")
 
@@ -50,10 +50,20 @@ class ProblemFlags:
             raise DensaError("--group and --time split the rows differently. Give one of them.")
 
     def load(self, data: str, options: "ReadOptions", output: Output) -> "Problem":
-        from densa.model.tables import load_table
-        from densa.study.problem import Split, pose, without_group_feature
+        """For a command that goes no further than the sample of a large table."""
+        from densa.model.streams import sampling_notes
 
-        table = load_table(data, options, target=self.target, labelled=True)
+        problem, tables = self.load_with_tables(data, options, output)
+        output.note(note for table in tables if table for note in sampling_notes(table))
+        return problem
+
+    def load_with_tables(
+        self, data: str, options: "ReadOptions", output: Output
+    ) -> tuple["Problem", "Tables"]:
+        from densa.model.streams import sample_table
+        from densa.study.problem import Split, Tables, pose, without_group_feature
+
+        table = sample_table(data, options, target=self.target, labelled=True)
         output.note(table.notes)
         group, time = (
             None if typed is None else table.find(typed) for typed in (self.group, self.time)
@@ -62,7 +72,8 @@ class ProblemFlags:
             table = without_group_feature(table, group)
         test = None
         if self.test is not None:
-            test = load_table(self.test, options, like=table.columns, labelled=True)
+            test = sample_table(self.test, options, like=table.columns, labelled=True)
             output.note(f"{test.name}: {note}" for note in test.notes)
         share = Split.test_size if self.test_size is None else self.test_size
-        return pose(table, Split(share, group, time, self.seed), self.task, test)
+        split = Split(share, group, time, self.seed)
+        return pose(table, split, self.task, test), Tables(table, test)

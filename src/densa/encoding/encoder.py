@@ -14,9 +14,9 @@ from densa.encoding.columns import Column
 from densa.encoding.inputs import CodeInput, NumberInput, Scaling, learn_levels, learn_values
 from densa.encoding.kinds import read_as
 from densa.encoding.names import match_columns, positional_names
+from densa.encoding.novelty import Novelty
 from densa.encoding.tables import Choices, check_usable, decide_columns
 from densa.encoding.values import Context, infinite_value
-from densa.encoding.wording import counted, listed, warn
 from densa.errors import DensaError
 
 LARGEST_INPUT = 1e6
@@ -93,24 +93,17 @@ class Encoder:
 
     def warn_of_novelty(self, frame: pl.DataFrame) -> None:
         """Say where the rows are unlike any that the model was trained on."""
+        novelty = Novelty()
+        self.count_novelty(frame, novelty)
+        novelty.warn()
+
+    def count_novelty(self, frame: pl.DataFrame, novelty: Novelty) -> None:
         features = _features(frame, self.columns, quietly=True)
-        unseen = []
         for group in self.code_inputs:
             if group.part == "level":
-                counts = group.of_cells(features[group.column], self._by_name[group.column])[1]
-                if counts:
-                    rows = counted(sum(counts.values()), "row")
-                    unseen.append(f'"{group.column}" in {rows} ({listed(list(counts), 3)})')
-        if unseen:
-            warn(f"unseen categories, which training never had: {_first_few(unseen)}.")
-        far = [
-            f'"{number.column}" in {counted(count, "row")}'
-            + (f" (trained on {number.low:g} to {number.high:g})" if number.part == "value" else "")
-            for number, count in zip(self.number_inputs, self._count_far(features), strict=True)
-            if count
-        ]
-        if far:
-            warn(f"values far outside the training range: {_first_few(far)}.")
+                unseen = group.of_cells(features[group.column], self._by_name[group.column])[1]
+                novelty.add_unseen(group.column, unseen)
+        novelty.far.update(dict(zip(self.number_inputs, self._count_far(features), strict=True)))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -230,8 +223,3 @@ def _features(
             )
             features[column.name] = cells if is_ready else read_as(cells, column, context)
     return features
-
-
-def _first_few(items: list[str]) -> str:
-    more = f"; and {counted(len(items) - 5, 'more column')}" if len(items) > 5 else ""
-    return "; ".join(items[:5]) + more

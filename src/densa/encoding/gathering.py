@@ -32,6 +32,15 @@ class Gatherer:
         """Whether the first block has nothing in this column."""
         return not without_missing(as_text(self.preview.to_series(position)), [""]).count()
 
+    def plain_numbers(self, positions: Collection[int]) -> list[int]:
+        """Which of these columns of numbers can be parsed as floats, with no mark in doubt."""
+        columns = self.preview.get_columns()
+        text = [i for i in positions if columns[i].dtype == pl.String]
+        numeric = [i for i in text if as_floats(columns[i]) is not None]
+        pointed = [i for i in numeric if _shows_point(columns[i])]
+        self.shows_decimal_point = bool(pointed)
+        return pointed if self._points_may_group and not pointed else numeric
+
     def gather(
         self, positions: Collection[int], as_typed: Collection[int]
     ) -> tuple[dict[int, pl.Series], np.ndarray]:
@@ -42,7 +51,7 @@ class Gatherer:
         self._opening.clear()
         text = [i for i in positions if columns[i].dtype == pl.String]
         numeric = [i for i in text if i not in as_typed and _reads_as_floats(columns[i])]
-        pointed = {i for i in numeric if any(map(shows_point, columns[i].head(200).to_list()))}
+        pointed = {i for i in numeric if _shows_point(columns[i])}
         self.shows_decimal_point = bool(pointed)
         # Floats must hold all that the text does: no 007, no lost digit, no 1.234 in doubt.
         lossy = r"^\s*0\d|^\s*\d{16}" + ("" if pointed else r"|\.\d{3}\s*$")
@@ -102,6 +111,10 @@ class _Floats:
 
     def series(self) -> pl.Series:
         return pl.Series(self._values[: self._count], nan_to_null=True)
+
+
+def _shows_point(text: pl.Series) -> bool:
+    return any(map(shows_point, text.head(200).to_list()))
 
 
 def _reads_as_floats(text: pl.Series) -> bool:

@@ -46,6 +46,7 @@ class Place(NamedTuple):
     is_first: bool
     has_header: bool
     may_count: bool  # whether the values alone can show that it numbers the rows
+    rows: int = 0  # of the whole table, if the cells are only a sample
 
 
 def may_be_code(place: Place, numbers: pl.Series) -> bool:
@@ -56,7 +57,7 @@ def may_be_code(place: Place, numbers: pl.Series) -> bool:
     if not place.may_count or len(numbers) < 2:
         return False
     first, last = numbers[0] or 0, numbers[-1] or 0
-    return place.is_first or first >= 1e14 or last - first == len(numbers) - 1 >= 19
+    return place.is_first or first >= 1e14 or last - first == (place.rows or len(numbers)) - 1 >= 19
 
 
 def kind_of_whole_numbers(place: Place, values: np.ndarray, is_padded: bool) -> Kind:
@@ -73,7 +74,7 @@ def kind_of_whole_numbers(place: Place, values: np.ndarray, is_padded: bool) -> 
         return "identifier"
     if count < 10 or distinct < 0.9 * count or _MEASURE_WORDS & set(words):
         return "number"
-    counts_rows = distinct == count and values.max() - values.min() < 1.1 * count
+    counts_rows = distinct == count and np.ptp(values) < 1.1 * (place.rows or count)
     # 1, 1001 and 73204 start counters; 18 and 2001 start ages and years.
     if counts_rows and (is_serial or values.min() in (0, 1, 101, 1001) or values.min() > 5000):
         return "identifier"

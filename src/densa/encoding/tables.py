@@ -29,6 +29,7 @@ class Choices:
     measured: Collection[str] = ()  # numbers, unless their names say that they are codes
     unnamed: Collection[str] = ()
     missing_codes: tuple[str, ...] = ()
+    rows: int = 0  # of the whole table, if the cells are only a sample
 
 
 def decide_columns(
@@ -50,7 +51,8 @@ def decide_columns(
             missing_codes=choices.missing_codes,
         )
         may_count = has_others and name not in choices.measured
-        place = Place(name if named else "", name == first and has_others, has_header, may_count)
+        is_first = name == first and has_others
+        place = Place(name if named else "", is_first, has_header, may_count, choices.rows)
         wishes = Wishes(name in choices.keep, name in choices.categorical, name in choices.declared)
         if name in choices.drop:
             return _decide_dropped(cells[name], column, place, context)

@@ -23,6 +23,40 @@ from densa.encoding.columns import Column
 from densa.encoding.wording import counted, listed, shown, warn
 from densa.errors import DensaError
 
+_WORDS_REMEMBERED = 10_000
+
+
+@dataclass
+class Trouble:
+    """What is wrong with one column's cells. It adds up over the blocks of a table."""
+
+    column: Column
+    doubt: str | None = None
+    strays: int = 0
+    first_place: str = ""
+    words: list[str] = field(default_factory=list)
+
+    def add(self, read: "Values", context: "Context") -> None:
+        self.doubt = self.doubt or read.doubt
+        if len(read.strays):
+            self.strays += len(read.strays)
+            self.first_place = self.first_place or context.place(read.strays[0])
+            if len(self.words) < _WORDS_REMEMBERED:
+                self.words = list(dict.fromkeys(self.words + read.stray_words()))
+
+    def warn(self) -> None:
+        if self.doubt:
+            warn(self.doubt)
+        if self.strays:
+            column, one = self.column, self.strays == 1
+            kind = "time" if column.is_clock else "date" if column.kind == "date" else "number"
+            warn(
+                f'"{column.name}" has {counted(self.strays, "cell")} that '
+                f"{f'is not a {kind}' if one else f'are not {kind}s'} "
+                f"({self.first_place}: {listed(self.words)}); "
+                f"{'it counts' if one else 'they count'} as missing."
+            )
+
 
 @dataclass
 class Context:
@@ -39,6 +73,7 @@ class Context:
     settling: bool = True  # False while columns that may show the spelling are still unread
     is_quiet: bool = False  # for a second reading, whose warnings the user has had
     notes: list[str] = field(default_factory=list)
+    held: dict[str, Trouble] | None = None  # if set, warnings wait here for the last block
 
     def place(self, row: int) -> str:
         return f"{self.unit} {row + 1 if self.lines is None else self.lines[row]}"
@@ -166,17 +201,11 @@ def _settle_order(cell: str, column: Column, context: Context) -> str:
 
 def checked(read: Values, column: Column, context: Context) -> pl.Series:
     """The values to use, once the user has heard what is wrong with them."""
-    if read.doubt and not context.is_quiet:
-        warn(read.doubt)
-    if len(read.strays) and not context.is_quiet:
-        words, one = read.stray_words(), len(read.strays) == 1
-        kind = "time" if column.is_clock else "date" if column.kind == "date" else "number"
-        warn(
-            f'"{column.name}" has {counted(len(read.strays), "cell")} that '
-            f"{f'is not a {kind}' if one else f'are not {kind}s'} "
-            f"({context.place(read.strays[0])}: {listed(words)}); "
-            f"{'it counts' if one else 'they count'} as missing."
-        )
+    if (read.doubt or len(read.strays)) and not context.is_quiet:
+        held = {} if context.held is None else context.held
+        held.setdefault(column.name, Trouble(column)).add(read, context)
+        if context.held is None:
+            held[column.name].warn()
     if read.values.dtype != pl.Float64:
         return read.values
     values = read.values.to_numpy()

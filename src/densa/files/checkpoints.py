@@ -34,7 +34,8 @@ class Checkpoint:
         self.folder, self.resumed = folder, resumed
         # Whether the folder holds this run's parts, and not those of an earlier one.
         self.begun = resumed
-        self._run, self._written = run, time.monotonic()
+        self._run, self._opened = run, time.monotonic()
+        self._kept: dict[str, float] = {}
         self._waiting: dict[str, Any] = {}
         self._lock = threading.Lock()
 
@@ -43,12 +44,16 @@ class Checkpoint:
         path = self.folder / (name + _SUFFIX)
         return _read(path)[1] if self.resumed and path.exists() else None
 
+    def is_due(self, name: str) -> bool:
+        """For a part that keeps changing: whether it is time to keep it again."""
+        return time.monotonic() - self._kept.get(name, self._opened) >= INTERVAL
+
     def keep(self, name: str, part: Any) -> None:
         """Write a part, which must not change afterwards. In a run's first `INTERVAL`, parts
         only wait in memory, so a short run touches no disk."""
         with self._lock:
-            self._waiting[name] = part
-            if not (self.begun or time.monotonic() - self._written >= INTERVAL):
+            self._waiting[name], self._kept[name] = part, time.monotonic()
+            if not (self.begun or time.monotonic() - self._opened >= INTERVAL):
                 return
             try:
                 self._write_waiting()

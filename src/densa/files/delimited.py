@@ -49,9 +49,16 @@ def open_delimited(source: Source, encoding: str, head: Passage, options: FileOp
                 line += text.count("\n") - unfinished.count("\n")
             yield row_filter.data_rows(split, is_first, passage.is_last)
 
-    rows = source.size * head.text.count("\n") // len(head.text)
+    length = source.size
+    rows = length * head.text.count("\n") // len(head.text)
     return RawTable(
-        source.name, layout.header, blocks, remarks, dialect.separator, likely_rows=rows
+        source.name,
+        layout.header,
+        blocks,
+        remarks,
+        dialect.separator,
+        likely_rows=rows,
+        size=max(8 * rows * width, length),
     )
 
 

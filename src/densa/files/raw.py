@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from densa import limits
 from densa.errors import DensaError
 from densa.limits import MAX_COLUMNS
 
@@ -55,11 +56,17 @@ class RawTable:
     remarks: Remarks = field(default_factory=Remarks)
     separator: str | None = None
     target: str | None = None
-    likely_rows: int = 0  # a guess, by which to set memory aside
+    likely_rows: int = 0  # in text, going by the opening lines
+    size: int = 0  # likewise: bytes in memory, at 8 a cell or the length of the text
+    is_joined: bool = False  # from several files
+
+    @property
+    def is_large(self) -> bool:
+        return is_large(self.likely_rows, self.size)
 
     @property
     def unit(self) -> str:
-        return "line" if self.separator else "row"
+        return "line" if self.separator and not self.is_joined else "row"
 
     def notes(self) -> list[str]:
         skipped = [(what, lines) for what, lines in self.remarks.skipped.items() if lines]
@@ -84,6 +91,10 @@ class RawTable:
         shown = ", ".join(map(str, sorted(lines)[:5]))
         more = f" and {len(lines) - 5:,} more" if len(lines) > 5 else ""
         return f"{self.unit}{'s' if len(lines) > 1 else ''} {shown}{more}"
+
+
+def is_large(rows: int, size: int) -> bool:
+    return size >= limits.LARGE_BYTES and rows >= limits.LARGE_ROWS
 
 
 def whole_table(name: str, frame: pl.DataFrame, target: str | None = None) -> RawTable:

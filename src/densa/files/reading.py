@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import polars as pl
-
 from densa.errors import DensaError
 from densa.files.arff import open_arff
 from densa.files.delimited import open_delimited
-from densa.files.raw import FileOptions, RawTable, check_width, whole_table
+from densa.files.folders import names_many, table_files
+from densa.files.joining import join_tables
+from densa.files.parquet import open_parquet
+from densa.files.raw import FileOptions, RawTable
 from densa.files.samples import open_sample
 from densa.files.source import Source, find_source, name_encoding, not_text, passages
 from densa.files.workbook import open_workbook
@@ -23,10 +24,17 @@ _OTHER_FORMAT = re.compile(r'\s*(?:<[?!]|<html|<table|%PDF|\[\s*\{|\{\s*")', re.
 
 
 def open_table(source: str | Path, options: FileOptions) -> RawTable:
-    """`source` is a path, "-" for standard input, or "sample:NAME"."""
+    """`source` is a file, a folder, a pattern, "-" for standard input, or "sample:NAME"."""
     if isinstance(source, str) and source.startswith("sample:"):
         return open_sample(source)
-    found = find_source(source)
+    if not names_many(source):
+        return _open_file(find_source(source), options)
+    files = table_files(source)
+    parts = [_open_file(find_source(file.path), options) for file in files]
+    return join_tables(str(source), files, parts)
+
+
+def _open_file(found: Source, options: FileOptions) -> RawTable:
     with found.open() as stream:
         mark = stream.read(5)
     if mark.startswith(_WORKBOOK_MARKS):
@@ -34,7 +42,7 @@ def open_table(source: str | Path, options: FileOptions) -> RawTable:
     if options.sheet is not None:
         raise DensaError(f"{found.name} is not a workbook, so it has no sheets. Leave out --sheet.")
     if mark == b"PAR1\x15":
-        return _open_parquet(found)
+        return open_parquet(found)
     return _open_text(found, options)
 
 
@@ -66,13 +74,3 @@ def _open_text(source: Source, options: FileOptions) -> RawTable:
     if encoding == "cp1252" and options.encoding is None:
         table.remarks.said.insert(0, "read as Windows-1252 text; --encoding names another")
     return table
-
-
-def _open_parquet(source: Source) -> RawTable:
-    try:
-        with source.open() as stream:
-            stored = stream.read()
-        check_width(source.name, len(pl.read_parquet_schema(stored)))
-        return whole_table(source.name, pl.read_parquet(stored))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        raise DensaError(f"{source.name} is a damaged or unfinished Parquet file.") from None

@@ -3,12 +3,13 @@
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from densa.errors import DensaError
+from densa.files.folders import names_many, table_files
 
 
 def check_writable(path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
@@ -19,7 +20,7 @@ def check_writable(path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
             raise DensaError(f"{path} is a folder. Name a file to write.")
         if not target.parent.is_dir():
             raise DensaError(f"cannot write {path}: there is no folder {target.parent}.")
-        for source in map(Path, inputs):
+        for source in _files_among(inputs):
             if target.exists() and source.exists() and target.samefile(source):
                 raise DensaError(f"{path} is also an input, and would be lost. Name another file.")
         if target.exists() and not os.access(target, os.W_OK):
@@ -58,6 +59,14 @@ def _replace(target: Path, write: Callable[[BinaryIO], object]) -> None:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def _files_among(inputs: Iterable[str | Path]) -> Iterator[Path]:
+    for source in inputs:
+        if names_many(source):
+            yield from (file.path for file in table_files(source))
+        else:
+            yield Path(source)
 
 
 def _is_device(path: Path) -> bool:

@@ -27,13 +27,21 @@ class Source:
     content: Path | bytes
 
     @property
+    def is_zipped(self) -> bool:
+        with self._open_as_stored() as stream:
+            return stream.read(2) == b"\x1f\x8b"
+
+    @property
     def size(self) -> int:
-        return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+        """In bytes once unzipped, going by how well the opening was packed."""
+        size = len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+        if not self.is_zipped:
+            return size
+        with self._open_as_stored() as stored, gzip.open(stored) as stream:
+            return size * len(stream.read(1 << 24)) // stored.tell()
 
     def open(self) -> BinaryIO:
-        with self._open_as_stored() as stream:
-            zipped = stream.read(2) == b"\x1f\x8b"
-        if not zipped:
+        if not self.is_zipped:
             return self._open_as_stored()
         stored = io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content
         return cast(BinaryIO, gzip.open(stored))
@@ -55,8 +63,6 @@ def find_source(source: str | Path) -> Source:
     if source == "-":
         return Source("standard input", sys.stdin.buffer.read())
     path = Path(source).expanduser()
-    if path.is_dir():
-        raise DensaError(f"{source} is a folder. Name a file in it.")
     if not path.exists():
         raise DensaError(f"there is no file {source}.")
     # A pipe can be read only once.

@@ -1,13 +1,16 @@
 """Write a table as CSV, TSV, xlsx or Parquet. Text stays text in a spreadsheet."""
 
-import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from densa.errors import DensaError
 from densa.files.saving import write_atomically
+from densa.files.scratch import Spool
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384  # under the header
 # A spreadsheet runs a CSV cell that starts with one of these, unless it is a bare sign or number.
@@ -15,9 +18,10 @@ _FORMULA = r"^(?:\s*[=+@-]|[\t\r])"
 _HARMLESS = r"^\s*[+-][\d.,\s%]*(?:[eE][+-]?\d+)?$"
 
 
-def write_table(frame: pl.DataFrame, path: str | Path) -> None:
+def write_table(blocks: Iterable[pl.DataFrame], path: str | Path) -> None:
+    """The blocks have the same columns, and there is at least one."""
     check_table_path(path)
-    write_atomically(path, _WRITERS[Path(path).suffix.lower()](frame))
+    write_atomically(path, partial(_WRITERS[Path(path).suffix.lower()], blocks))
 
 
 def check_table_path(path: str | Path) -> None:
@@ -25,12 +29,13 @@ def check_table_path(path: str | Path) -> None:
         raise DensaError(f"cannot tell the format of {path}. End it in .csv, .xlsx or .parquet.")
 
 
-def csv_text(frame: pl.DataFrame, separator: str = ",") -> str:
+def csv_text(blocks: Iterable[pl.DataFrame], separator: str = ",") -> Iterator[str]:
     """Text that a spreadsheet would run gets the apostrophe that marks it as text."""
-    names = _defuse(pl.Series(frame.columns, dtype=pl.String))
-    columns = [_defuse(column.cast(pl.String)) if _is_text(column) else column for column in frame]
-    renamed = [column.alias(name) for column, name in zip(columns, names, strict=True)]
-    return pl.DataFrame(renamed).write_csv(separator=separator)
+    for number, frame in enumerate(blocks):
+        names = _defuse(pl.Series(frame.columns, dtype=pl.String))
+        columns = [_defuse(cells.cast(pl.String)) if _is_text(cells) else cells for cells in frame]
+        renamed = [column.alias(name) for column, name in zip(columns, names, strict=True)]
+        yield pl.DataFrame(renamed).write_csv(separator=separator, include_header=number == 0)
 
 
 def _is_text(column: pl.Series) -> bool:
@@ -43,15 +48,22 @@ def _defuse(text: pl.Series) -> pl.Series:
     return ("'" + text).zip_with(runs.fill_null(False), text)
 
 
-def _xlsx(frame: pl.DataFrame) -> bytes:
+def _csv(blocks: Iterable[pl.DataFrame], stream: BinaryIO, separator: str = ",") -> None:
+    stream.writelines(text.encode() for text in csv_text(blocks, separator))
+
+
+def _xlsx(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
     from xlsxwriter import Workbook
 
-    if frame.height > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
-        raise DensaError(
-            f"{frame.height:,} rows by {frame.width:,} columns do not fit on a sheet. "
-            "Write .csv or .parquet."
-        )
-    stream = io.BytesIO()
+    parts = []
+    for block in blocks:
+        parts.append(block)
+        if sum(map(len, parts)) > _SHEET_ROWS or block.width > _SHEET_COLUMNS:
+            raise DensaError(
+                f"a sheet holds at most {_SHEET_ROWS:,} rows by {_SHEET_COLUMNS:,} columns, and "
+                "these do not fit. Write .csv or .parquet."
+            )
+    frame = pl.concat(parts)
     settings = {"in_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
     with Workbook(stream, settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
         sheet = book.add_worksheet()
@@ -61,20 +73,22 @@ def _xlsx(frame: pl.DataFrame) -> bytes:
             for row, value in enumerate(column, 1):
                 if value is not None:
                     write(row, position, value)
-    return stream.getvalue()
 
 
-def _parquet(frame: pl.DataFrame) -> bytes:
-    stream = io.BytesIO()
-    frame.write_parquet(stream)
-    return stream.getvalue()
+def _parquet(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
+    # Polars pulls its input from a thread of its own, where errors and Ctrl-C would go astray.
+    with Spool() as spool:
+        for block in blocks:
+            spool.put(block)
+        frames = register_io_source(lambda *_: iter(spool), schema=block.schema)
+        frames.sink_parquet(stream)
 
 
-_WRITERS: dict[str, Callable[[pl.DataFrame], bytes]] = {
-    "": lambda frame: csv_text(frame).encode(),
-    ".csv": lambda frame: csv_text(frame).encode(),
-    ".txt": lambda frame: csv_text(frame).encode(),
-    ".tsv": lambda frame: csv_text(frame, "\t").encode(),
+_WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], BinaryIO], None]] = {
+    "": _csv,
+    ".csv": _csv,
+    ".txt": _csv,
+    ".tsv": partial(_csv, separator="\t"),
     ".xlsx": _xlsx,
     ".parquet": _parquet,
 }

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from densa.engine.learner import Optimiser, Pace
 from densa.engine.rows import Rows
+from densa.model.spill import Spill
 from densa.network.losses import row_losses
 from densa.network.network import Network
 from densa.training.state import State
@@ -41,6 +43,12 @@ class Lesson:
     held: np.ndarray
     member: int
     seed: np.random.SeedSequence
+    # Of a large table: all its rows, of which `rows` are a sample.
+    spill: Spill | None = None
+
+    @cached_property
+    def rows_per_epoch(self) -> int:
+        return len(self.kept) if self.spill is None else self.spill.rows_following(self.kept)
 
     def constant_guess(self) -> np.ndarray:
         """The outputs that do best on the kept rows without looking at them."""

@@ -5,19 +5,23 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from densa.engine.learner import Learner
 from densa.engine.threads import threads_for
+from densa.files.checkpoints import Checkpoint
 from densa.model.lessons import Lesson
 from densa.model.model import History
+from densa.model.spill import OnDisk
 from densa.network.network import Network
 from densa.training.interrupts import Interrupts
-from densa.training.loop import Parts, train
+from densa.training.loop import Parts, Saver, train
 from densa.training.schedules import shuffled
-from densa.training.sources import InMemory
+from densa.training.snapshots import restore, snapshot
+from densa.training.sources import InMemory, Source
 from densa.training.state import State
 from densa.training.stopping import EarlyStopping
 
@@ -44,6 +48,7 @@ class Course:
     cores: int
     deadline: float | None = None
     on_progress: OnProgress | None = None
+    checkpoint: Checkpoint | None = None
     interrupts: Interrupts = field(default_factory=Interrupts)
     _shares_done: dict[int, float] = field(default_factory=dict)
 
@@ -83,22 +88,29 @@ class Course:
         # Smoothed labels, or a network's random start, cost something where a guess costs nothing.
         least = max(1e-3, 4 * start.optimiser.label_smoothing)
         constant_loss = max(lesson.constant_loss(recipe.loss, lesson.kept), least)
-        rule = EarlyStopping(lesson.rows, lesson.held, constant_loss, recipe.patience or math.inf, start.averaging, start.slack)
+        rule = EarlyStopping(
+            lesson.rows,
+            lesson.held,
+            constant_loss,
+            recipe.patience or math.inf,
+            start.averaging,
+            start.slack,
+        )
 
         def watch(state: State, rows_done: int) -> str | None:
             used = time_used() if time_used else 0
-            done = (state.epochs + rows_done / len(lesson.kept)) / recipe.epochs
+            done = (state.epochs + rows_done / lesson.rows_per_epoch) / recipe.epochs
             self._report(lesson.member, max(done, used), state)
             return INTERRUPTED if self.interrupts.seen else OUT_OF_TIME if used >= 1 else None
 
-        reason = train(
-            state,
-            InMemory(lesson.rows),
-            Parts(start.optimiser, start.schedule, shuffled, rule, start.dropout),
-            recipe.epochs,
-            watcher=watch,
-            threads=self._threads_for(start.network),
-        )
+        source: Source = InMemory(lesson.rows)
+        parts = Parts(start.optimiser, start.schedule, shuffled, rule, start.dropout)
+        if lesson.spill is not None:
+            source = OnDisk(lesson.spill, lesson.kept, start.optimiser.batch_size)
+            parts = parts._replace(row_order=source.shuffled)
+        threads = self._threads_for(start.network)
+        go_on = partial(train, state, source, parts, recipe.epochs, watcher=watch, threads=threads)
+        reason = self._with_checkpoints(go_on, state, f"member-{lesson.member}")
         if state.unfinished is not None and state.best is None:
             # Cut short in its first epoch: these weights are all there is.
             rule.keep_if_best(
@@ -110,6 +122,23 @@ class Course:
         losses = tuple(state.training_loss), tuple(state.validation_loss)
         history = History(*losses, int(state.memory.get("best_epoch", 0)), reason)
         return Member(lesson, state.network, history, state.memory.get("best_loss", math.inf))
+
+    def _with_checkpoints(self, go_on: Callable[..., str], state: State, name: str) -> str:
+        """Take up the state where any resumed run left it, and train to the end."""
+        checkpoint = self.checkpoint
+        if checkpoint is None:
+            return go_on()
+        if stored := checkpoint.read(name):
+            restore(state, stored["state"])
+            if stored["reason"] not in (None, INTERRUPTED):
+                return stored["reason"]
+
+        def keep(state: State, reason: str | None = None) -> None:
+            checkpoint.keep(name, {"state": snapshot(state), "reason": reason})
+
+        reason = go_on(saver=Saver(partial(checkpoint.is_due, name), keep))
+        keep(state, reason)
+        return reason
 
     def _threads_for(self, network: Network) -> int:
         """Members take one thread each, but a lone wide network can use several."""

@@ -59,10 +59,6 @@ class Table:
     def target(self) -> str | None:
         return next((column.name for column in self.columns if column.is_target), None)
 
-    @property
-    def identifiers(self) -> list[str]:
-        return [column.name for column in self.columns if column.kind == "identifier"]
-
     def find(self, wanted: str) -> str:
         """The name of the column with this name or 1-based position."""
         return find_column(wanted, self.frame.columns, self.name)
@@ -80,13 +76,19 @@ def load_table(
 
     A `labelled` table must have its target, and loses the rows in which that is missing.
     """
+    raw = open_source(source, options, like)
+    return type_table(raw, options, target=target, like=like, labelled=labelled)
+
+
+def open_source(
+    source: str | Path, options: ReadOptions, like: Sequence[Column] | None
+) -> RawTable:
     expected = None if like is None else tuple(column.name for column in like if column.named)
     file_options = FileOptions(
         options.encoding, options.sheet, options.separator, options.header, expected
     )
     with reading_errors(source):
-        raw = open_table(source, file_options)
-    return type_table(raw, options, target=target, like=like, labelled=labelled)
+        return open_table(source, file_options)
 
 
 def type_table(
@@ -99,15 +101,16 @@ def type_table(
 ) -> Table:
     """As `load_table`, for a table that is already open."""
     with reading_errors(raw.name):
-        reading = _Reading(raw, options)
+        reading = Reading(raw, options)
         table = reading.afresh(target, labelled) if like is None else reading.like(like, labelled)
-    return _labelled_rows(table) if labelled else table
+    return labelled_rows(table) if labelled else table
 
 
-class _Reading:
-    def __init__(self, raw: RawTable, options: ReadOptions) -> None:
-        self.raw, self.options = raw, options
-        self.gatherer = Gatherer(self._blocks, raw.likely_rows, raw.separator != ",")
+class Reading:
+    def __init__(self, raw: RawTable, options: ReadOptions, rows: int = 0) -> None:
+        """`rows` are those of the whole table, if `raw` is only a sample."""
+        self.raw, self.options, self.rows = raw, options, rows
+        self.gatherer = Gatherer(self.blocks, raw.likely_rows, raw.separator != ",")
         self.names = unique_names(raw.header)
         self.codes = tuple(code.strip() for item in options.missing for code in item.split(","))
         self.context = Context(
@@ -119,7 +122,7 @@ class _Reading:
         )
 
     def afresh(self, target: str | None, labelled: bool) -> Table:
-        choices = self._choices(self.raw.target if target is None else target, labelled)
+        choices = self.choices(self.raw.target if target is None else target, labelled)
         positions = {name: position for position, name in enumerate(self.names)}
         cells = self._gather(positions, set(choices.categorical))
         frame, columns = decide_columns(cells, choices, self.context)
@@ -131,6 +134,17 @@ class _Reading:
         return self._table(frame, columns)
 
     def like(self, stored: Sequence[Column], labelled: bool) -> Table:
+        positions, columns = self.match(stored, labelled)
+        as_typed = {column.name for column in columns if column.kind != "number"}
+        cells = self._gather({c.name: positions[c.name] for c in columns}, as_typed)
+        frame = read_columns(cells, columns, self.context, needs_target=labelled)
+        counted_here = [replace(c, missing=frame.get_column(c.name).null_count()) for c in columns]
+        return self._table(frame, counted_here)
+
+    def match(
+        self, stored: Sequence[Column], labelled: bool
+    ) -> tuple[dict[str, int], list[Column]]:
+        """Those of the stored columns that this table has, and where."""
         positions = match_columns(self.names[: self._width_for(stored)], stored, self.raw.name)
         for column in stored:
             if labelled and column.is_target and column.name not in positions:
@@ -140,20 +154,24 @@ class _Reading:
             for column in stored
             if column.name in positions
         ]
-        as_typed = {column.name for column in columns if column.kind != "number"}
-        cells = self._gather({c.name: positions[c.name] for c in columns}, as_typed)
-        frame = read_columns(cells, columns, self.context, needs_target=labelled)
-        counted_here = [replace(c, missing=frame.get_column(c.name).null_count()) for c in columns]
-        return self._table(frame, counted_here)
+        return positions, columns
 
-    def _blocks(self, plain: Collection[int]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
+    def plain_numbers(self, positions: dict[str, int], columns: Sequence[Column]) -> list[int]:
+        """The positions that `blocks` may parse as floats."""
+        numbers = [positions[c.name] for c in columns if c.kind == "number" and c.decimal != ","]
+        plain = [] if self.options.decimal == "," else self.gatherer.plain_numbers(numbers)
+        if self.gatherer.shows_decimal_point:
+            self.context.decimals_seen.add(".")
+        return plain
+
+    def blocks(self, plain: Collection[int]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
         for block in self.raw.blocks(plain):
             if block.weights is not None:
                 weighted = block.lines[block.weights != 1].tolist()
                 self.raw.remarks.skipped["the weights of rows"].update(weighted)
             yield block.cells, block.lines
 
-    def _choices(self, target: str | None, labelled: bool) -> Choices:
+    def choices(self, target: str | None, labelled: bool) -> Choices:
         names, source, options = self.names, self.raw.name, self.options
         if labelled and target is None:
             raise DensaError(f"say which column of {source} to predict, with --target.")
@@ -168,6 +186,7 @@ class _Reading:
             },
             unnamed={name for name, given in zip(names, self.raw.header, strict=True) if not given},
             missing_codes=self.codes,
+            rows=self.rows,
         )
         for name in choices.drop:
             if name == choices.target or name in choices.keep:
@@ -216,14 +235,20 @@ def _without_spare(columns: list[Column]) -> list[Column]:
     return [column for column, is_spare in zip(columns, spare, strict=True) if not is_spare]
 
 
-def _labelled_rows(table: Table) -> Table:
+def labelled_rows(table: Table) -> Table:
     assert table.target is not None
     labels = table.frame.get_column(table.target)
     if labels.null_count() == len(labels):
-        raise DensaError(f'the target "{table.target}" has no values in {table.name}.')
+        raise no_labels(table.target, table.name)
     if not labels.null_count():
         return table
-    note = f'left out {counted(labels.null_count(), "row")} with no "{table.target}"'
-    return replace(
-        table, frame=table.frame.filter(labels.is_not_null()), notes=(*table.notes, note)
-    )
+    notes = (*table.notes, *unlabelled_note(labels.null_count(), table.target))
+    return replace(table, frame=table.frame.filter(labels.is_not_null()), notes=notes)
+
+
+def no_labels(target: str, source: str) -> DensaError:
+    return DensaError(f'the target "{target}" has no values in {source}.')
+
+
+def unlabelled_note(rows: int, target: str) -> list[str]:
+    return [f'left out {counted(rows, "row")} with no "{target}"'] if rows else []

@@ -79,14 +79,14 @@ def start(
         paces += [(1 / math.sqrt(fan_in), K["decay"]), (0.1, 0)]
     output.activation, output.weights[:], output.bias[:] = shape.output, 0, lesson.constant_sums()
 
-    steps = math.ceil(len(lesson.kept) / recipe.batch_size)
-    batch_size = math.ceil(len(lesson.kept) / steps)
+    steps = math.ceil(lesson.rows_per_epoch / recipe.batch_size)
+    batch_size = math.ceil(lesson.rows_per_epoch / steps)
     smoothing = K["smooth"] if shape.classes else 0
     optimiser = Optimiser(
         recipe.optimizer, batch_size, beta_2=K["beta2"], label_smoothing=smoothing, paces=paces
     )
     dropout = K["drop"] if shape.classes else K["drop_reg"]
-    steps = math.ceil(len(lesson.kept) / batch_size)
+    steps = math.ceil(lesson.rows_per_epoch / batch_size)
     schedule = RiseAndFall(
         recipe.learning_rate, dropout, recipe.epochs, steps, K["warm"], time_used
     )

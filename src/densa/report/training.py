@@ -7,13 +7,20 @@ from rich.console import RenderableType
 
 from densa.encoding.wording import counted, listed
 from densa.model.recipe import Recipe
+from densa.model.streams import Sample
 from densa.report.evaluation import describe_evaluation
 from densa.report.text import Cells, grid, line
 from densa.study.costs import Tradeoff
-from densa.study.problem import Problem
+from densa.study.problem import Problem, Tables
 from densa.study.training import Training
 
 MOST_PLAUSIBLE_CLASSES = 100
+
+
+def describe_streaming(tables: Tables) -> Iterator[RenderableType]:
+    for table in tables:
+        if isinstance(table, Sample):
+            yield line(f"Streaming {table.name} from disk: it has {table.rows:,} rows.")
 
 
 def describe_problem(problem: Problem) -> Iterator[RenderableType]:

@@ -54,23 +54,38 @@ def score_classes(
     actual: np.ndarray, predicted: np.ndarray, probabilities: np.ndarray
 ) -> ClassificationScores:
     """`probabilities` is (rows, classes); `predicted` differs from its argmax under a threshold."""
-    rows, classes = probabilities.shape
-    confusion = np.zeros((classes, classes), np.int64)
+    confusion = np.zeros((probabilities.shape[1],) * 2, np.int64)
     np.add.at(confusion, (actual, predicted), 1)
-    right = confusion.diagonal()
-    counts, called = (np.bincount(labels, minlength=classes) for labels in (actual, predicted))
+    log_loss = float(surprises(actual, probabilities).mean(dtype=np.float64))
+    return score_confusion(confusion, log_loss, _weighted_roc_auc(actual, probabilities))
+
+
+def score_guess(counts: np.ndarray, shares: np.ndarray) -> ClassificationScores:
+    """Of giving `shares` as every row's probabilities, where the classes have `counts` rows."""
+    confusion = np.zeros((len(counts),) * 2, np.int64)
+    confusion[:, shares.argmax()] = counts
+    log_loss = float(counts @ -np.log(np.maximum(shares, LEAST_PROBABILITY)) / counts.sum())
+    return score_confusion(confusion, log_loss, 0.5)
+
+
+def surprises(actual: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    return -np.log(np.maximum(probabilities[np.arange(len(actual)), actual], LEAST_PROBABILITY))
+
+
+def score_confusion(confusion: np.ndarray, log_loss: float, roc_auc: float) -> ClassificationScores:
+    right, counts, called = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    rows, classes = int(counts.sum()), len(counts)
     # A class that is never called has a precision of 0, and one that never occurs a recall of 0.
     precision, recall = right / np.maximum(called, 1), right / np.maximum(counts, 1)
     f1 = 2 * right / np.maximum(counts + called, 1)
     accuracy, by_chance = float(right.sum() / rows), float((counts / rows) @ (called / rows))
-    chance_of_truth = np.maximum(probabilities[np.arange(rows), actual], LEAST_PROBABILITY)
     return ClassificationScores(
         rows=rows,
         accuracy=accuracy,
         accuracy_interval=wilson_interval(accuracy, rows),
-        log_loss=float(-np.log(chance_of_truth).mean(dtype=np.float64)),
+        log_loss=log_loss,
         kappa=(accuracy - by_chance) / (1 - by_chance) if by_chance < 1 else math.nan,
-        roc_auc=_weighted_roc_auc(actual, probabilities),
+        roc_auc=roc_auc if np.count_nonzero(counts) > 1 else math.nan,
         precision_weighted=float(precision @ counts / rows),
         recall_weighted=float(recall @ counts / rows),
         f1_weighted=float(f1 @ counts / rows),

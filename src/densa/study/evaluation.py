@@ -15,6 +15,7 @@ from densa.scoring.metrics import (
     ClassificationScores,
     RegressionScores,
     score_classes,
+    score_guess,
     score_numbers,
 )
 from densa.study.json_values import plain
@@ -98,27 +99,31 @@ def evaluate_outputs(
 def _evaluate_classes(
     model: Model, frame: pl.DataFrame, probabilities: np.ndarray, y: np.ndarray, seen: np.ndarray
 ) -> Evaluation:
-    known = classes_of(model)
-    actual, classes = number_labels(y.tolist(), known)
-    _check_new_labels(actual, classes, known)
-    predicted = model.decide(probabilities)
-    probabilities = np.pad(probabilities, [(0, 0), (0, len(classes) - len(known))])
-
-    counts = np.bincount(number_labels(seen.tolist(), classes)[0], minlength=len(classes))
-    commonest = int(counts.argmax())
-    shares = np.broadcast_to(counts / counts.sum(), probabilities.shape)
-    return Evaluation(
-        scores=score_classes(actual, predicted, probabilities),
-        baseline=score_classes(actual, np.full(len(y), commonest), shares),
-        guess=classes[commonest],
-        answers=Answers(model, frame, actual, probabilities),
-        classes=tuple(classes),
-    )
+    actual, classes = number_labels(y.tolist(), classes_of(model))
+    answers = Answers(model, frame, actual, padded(probabilities, classes))
+    scores = score_classes(actual, model.decide(probabilities), answers.outputs)
+    return beside_commonest(scores, answers, classes, seen)
 
 
-def _check_new_labels(actual: np.ndarray, classes: list[Any], known: list[Any]) -> None:
-    new, rows = classes[len(known) :], int(np.sum(actual >= len(known)))
-    if rows == len(actual):
+def padded(probabilities: np.ndarray, classes: list[Any]) -> np.ndarray:
+    """A label that the model never saw has no chance."""
+    return np.pad(probabilities, [(0, 0), (0, len(classes) - probabilities.shape[1])])
+
+
+def beside_commonest(
+    scores: ClassificationScores, answers: Answers, classes: list[Any], seen: np.ndarray | None
+) -> Evaluation:
+    guide = counts = scores.confusion.sum(axis=1)
+    _check_new_labels(counts, classes, classes_of(answers.model))
+    if seen is not None:
+        guide = np.bincount(number_labels(seen.tolist(), classes)[0], minlength=len(classes))
+    baseline = score_guess(counts, guide / guide.sum())
+    return Evaluation(scores, baseline, classes[guide.argmax()], answers, tuple(classes))
+
+
+def _check_new_labels(counts: np.ndarray, classes: list[Any], known: list[Any]) -> None:
+    new, rows = classes[len(known) :], int(counts[len(known) :].sum())
+    if rows == counts.sum():
         raise DensaError(
             f"the rows to score are labelled {quoted(new)}, but the model's classes are "
             f"{quoted(known)}. Spell the labels as in training."

@@ -1,9 +1,15 @@
 """How a file was read, column by column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from densa.encoding.columns import Column
+from densa.encoding.values import present_text
+from densa.model.streams import Sample
 from densa.model.tables import Table
 
 
@@ -29,4 +35,17 @@ class Inspection:
 
 
 def inspect_table(table: Table) -> Inspection:
-    return Inspection(table.name, table.frame.height, table.columns, table.notes)
+    if not isinstance(table, Sample):
+        return Inspection(table.name, table.frame.height, table.columns, table.notes)
+    missing = np.zeros(len(table.columns), int)
+    for frame in chain([table.frame], table.others):
+        missing += [_count_missing(frame[column.name], column) for column in table.columns]
+    columns = [replace(c, missing=n) for c, n in zip(table.columns, missing.tolist(), strict=True)]
+    note = f"it is large, so kinds and examples come from {table.frame.height:,} sampled rows"
+    return Inspection(table.name, table.rows, tuple(columns), (*table.notes, note))
+
+
+def _count_missing(cells: pl.Series, column: Column) -> int:
+    """The cells of a column that is left out come as they were written."""
+    as_written = column.left_out is not None and not cells.dtype.is_nested()
+    return (present_text(cells, column.missing_codes) if as_written else cells).null_count()

@@ -1,39 +1,43 @@
 """A model's answer for each row of a table."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
+from densa.encoding.novelty import Novelty
 from densa.model.model import Model
-from densa.model.tables import Table
 from densa.study.labels import classes_of
 
 
-@dataclass(frozen=True)
-class Predictions:
+def predict_blocks(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Identifiers, `prediction`, and `probability_CLASS` for each class, in the table's order."""
-
-    frame: pl.DataFrame
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"rows": self.frame.height, "predictions": self.frame.to_dicts()}
+    return (_predict(model, frame) for frame in watching_for_novelty(model, blocks))
 
 
-def predict_table(model: Model, table: Table) -> Predictions:
-    model.encoder.warn_of_novelty(table.frame)
+def watching_for_novelty(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same blocks, and after the last, one warning for them all."""
+    novelty = Novelty()
+    for frame in blocks:
+        model.encoder.count_novelty(frame, novelty)
+        yield frame
+    novelty.warn()
+
+
+def _predict(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
     if model.task == "classification":
-        probabilities, classes = model.probabilities(table.frame), classes_of(model)
+        probabilities, classes = model.probabilities(frame), classes_of(model)
         answers = [pl.Series("prediction", classes).gather(model.decide(probabilities))]
         answers += [
             pl.Series(f"probability_{label}", probabilities[:, k])
             for k, label in enumerate(classes)
         ]
     else:
-        answers = [pl.Series("prediction", model.predict(table.frame))]
+        answers = [pl.Series("prediction", model.predict(frame))]
     taken = {series.name for series in answers}
+    names = [column.name for column in model.encoder.columns if column.kind == "identifier"]
     identifiers = [
-        table.frame[name].alias(f"{name}_input" if name in taken else name)
-        for name in table.identifiers
+        frame[name].alias(f"{name}_input" if name in taken else name)
+        for name in names
+        if name in frame.columns
     ]
-    return Predictions(pl.DataFrame(identifiers + answers))
+    return pl.DataFrame(identifiers + answers)

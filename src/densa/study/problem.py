@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,13 @@ class Split:
     group: str | None = None
     time: str | None = None
     seed: int = 0
+
+
+class Tables(NamedTuple):
+    """What a problem was posed on. Either may be the `Sample` of a large table."""
+
+    training: Table
+    test: Table | None = None
 
 
 @dataclass(frozen=True)
@@ -147,10 +155,10 @@ def _group_numbers(groups: pl.Series) -> np.ndarray:
 
 
 def _in_time_order(frame: pl.DataFrame, name: str) -> pl.DataFrame:
-    return frame[np.argsort(_moments(frame[name]), kind="stable")]
+    return frame[np.argsort(moments_of(frame[name]), kind="stable")]
 
 
-def _moments(times: pl.Series) -> np.ndarray:
+def moments_of(times: pl.Series) -> np.ndarray:
     if times.null_count():
         raise DensaError(
             f'--time "{times.name}" is empty in {times.null_count():,} rows. Fill or remove them.'
@@ -159,7 +167,12 @@ def _moments(times: pl.Series) -> np.ndarray:
     if moments.null_count():
         example = times.filter(moments.is_null())[0]
         raise DensaError(f'--time needs dates or numbers, but "{times.name}" holds "{example}".')
-    return moments.to_physical().to_numpy()
+    # One block of a table may hold dates, and the next the same column with times of day.
+    return (
+        (moments.cast(pl.Datetime) if moments.dtype == pl.Date else moments)
+        .to_physical()
+        .to_numpy()
+    )
 
 
 def _as_numbers(words: pl.Series) -> pl.Series:
@@ -169,7 +182,7 @@ def _as_numbers(words: pl.Series) -> pl.Series:
 
 def _hold_out_latest(times: pl.Series, share: float) -> tuple[np.ndarray, np.ndarray]:
     """Cut sorted rows between two moments, as near to `share` from the end as ties allow."""
-    moments = _moments(times)
+    moments = moments_of(times)
     cuts = np.flatnonzero(moments[1:] != moments[:-1]) + 1
     if len(cuts) == 0:
         raise DensaError(f'--time "{times.name}" has the same value in every row. Name another.')

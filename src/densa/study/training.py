@@ -1,20 +1,29 @@
 """Fit a model to a problem and score it on rows that it has not seen."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from itertools import chain
 from typing import Any
 
-import numpy as np
+import polars as pl
 
 from densa.errors import DensaError
-from densa.model.fitting import Fit, fit_model
+from densa.files.checkpoints import Checkpoint
+from densa.files.scratch import Scratch, Spool
+from densa.model.fitting import Fit, fit_prepared, settle
 from densa.model.model import Model
+from densa.model.preparing import Prepared, prepare
 from densa.model.recipe import Recipe
+from densa.model.spilling import spill_rows
+from densa.model.streams import Sample
 from densa.notebook import ShowsItself
 from densa.study.costs import CostlyMiss, Tradeoff, set_threshold
-from densa.study.evaluation import Evaluation, evaluate_model, evaluate_outputs
+from densa.study.evaluation import Evaluation, evaluate_outputs
 from densa.study.labels import find_class
-from densa.study.problem import Problem
+from densa.study.problem import Problem, Tables
+from densa.study.remainder import Remainder
+from densa.study.streamed_evaluation import evaluate_blocks
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class Training(ShowsItself):
     scored_on: str
     evaluation: Evaluation
     tradeoff: Tradeoff | None
+    notes: tuple[str, ...] = ()  # from reading all of a large table
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -62,17 +72,44 @@ def train_and_test(
     controls: Controls,
     on_progress: Callable[[float, int, float], None] | None = None,
     on_compile: Callable[[], None] | None = None,
+    *,
+    tables: Tables | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Training:
-    y = problem.training[problem.target].to_numpy()
-    fit = fit_problem(problem, recipe, controls, on_progress, on_compile)
-    model, tradeoff = fit.model, None
-    if controls.costly_miss:
-        held = (fit.held_predictions, y[fit.held_rows])
-        model, tradeoff = set_threshold(model, controls.costly_miss, *held)
-    scored_on, evaluation = _score(model, fit, problem, y)
-    return Training(
-        model, len(y), fit.rows_trained, fit.seconds, fit.interrupted, scored_on, evaluation, tradeoff
-    )
+    """Given the `tables` of the problem, this goes beyond the sample of any that is large."""
+    y, (table, test) = problem.training[problem.target].to_numpy(), tables or (None, None)
+    rows, notes = len(y), []
+    test_blocks: Iterable[pl.DataFrame] = [] if problem.test is None else [problem.test]
+    with ExitStack() as on_disk:
+        witnesses = table.witnesses if isinstance(table, Sample) else None
+        prepared = prepare_problem(problem, recipe, controls, witnesses)
+        if isinstance(table, Sample):
+            settle(prepared, recipe, controls.n_jobs)  # to refuse before the long pass
+            share = problem.split.test_size if test is None else 0
+            others = Remainder(problem, table, share, on_disk.enter_context(Spool()))
+            scratch, weights = on_disk.enter_context(Scratch()), match_classes(problem, controls)
+            prepared = spill_rows(prepared, others, scratch, weights)
+            rows, test_blocks = (
+                rows + others.rows_dealt,
+                others.test_blocks() if share else test_blocks,
+            )
+            notes += [note for note in others.stream.notes if note not in table.notes]
+        if isinstance(test, Sample):
+            test_blocks = chain(test_blocks, test.others)
+
+        effort = controls.time_limit, controls.n_jobs
+        fit = fit_prepared(prepared, recipe, *effort, on_progress, on_compile, checkpoint)
+        model, tradeoff = fit.model, None
+        held = fit.held_predictions, y[fit.held_rows]
+        if controls.costly_miss:
+            model, tradeoff = set_threshold(model, controls.costly_miss, *held)
+        if problem.test is None:
+            evaluation = evaluate_outputs(model, problem.training[fit.held_rows], *held, seen=y)
+        else:
+            evaluation = evaluate_blocks(model, test_blocks, seen=y)
+    scored_on = "validation" if problem.test is None else "test"
+    facts = rows, fit.rows_trained, fit.seconds, fit.interrupted
+    return Training(model, *facts, scored_on, evaluation, tradeoff, tuple(notes))
 
 
 def fit_problem(
@@ -80,9 +117,15 @@ def fit_problem(
     recipe: Recipe,
     controls: Controls,
     on_progress: Callable[[float, int, float], None] | None = None,
-    on_compile: Callable[[], None] | None = None,
 ) -> Fit:
-    return fit_model(
+    prepared = prepare_problem(problem, recipe, controls)
+    return fit_prepared(prepared, recipe, controls.time_limit, controls.n_jobs, on_progress)
+
+
+def prepare_problem(
+    problem: Problem, recipe: Recipe, controls: Controls, witnesses: pl.DataFrame | None = None
+) -> Prepared:
+    return prepare(
         problem.training,
         problem.training[problem.target].to_numpy(),
         problem.task,
@@ -93,10 +136,7 @@ def fit_problem(
         class_weight=match_classes(problem, controls),
         groups=problem.groups,
         in_time_order=problem.split.time is not None,
-        time_limit=controls.time_limit,
-        n_jobs=controls.n_jobs,
-        on_progress=on_progress,
-        on_compile=on_compile,
+        witnesses=witnesses,
     )
 
 
@@ -118,11 +158,3 @@ def match_classes(problem: Problem, controls: Controls) -> str | dict[Any, float
     return {
         classes[find_class(typed, classes, "--class-weight")]: w for typed, w in weights.items()
     }
-
-
-def _score(model: Model, fit: Fit, problem: Problem, y: np.ndarray) -> tuple[str, Evaluation]:
-    if problem.test is not None:
-        answers = problem.test[problem.target].to_numpy()
-        return "test", evaluate_model(model, problem.test, answers, seen=y)
-    held = problem.training[fit.held_rows], fit.held_predictions, y[fit.held_rows]
-    return "validation", evaluate_outputs(model, *held, seen=y)

@@ -14,6 +14,13 @@ OUT_OF_EPOCHS = "epoch limit"
 Watcher = Callable[[State, int], str | None]
 
 
+class Saver(NamedTuple):
+    """Whenever it is due, it is given a state from which training would go on to the same end."""
+
+    is_due: Callable[[], bool]
+    save: Callable[[State], None]
+
+
 class Parts(NamedTuple):
     optimiser: Optimiser
     schedule: Callable[[State], Pace]
@@ -30,6 +37,7 @@ def train(
     epochs: int,
     *,
     watcher: Watcher | None = None,
+    saver: Saver | None = None,
     threads: int | None = None,
 ) -> str:
     """Train until the state has done `epochs` in all, or something gives a reason to stop.
@@ -45,12 +53,20 @@ def train(
         threads=threads,
     )
     learner.set_moments(state.moments)
+
+    def pause(state: State, rows_done: int) -> str | None:
+        if saver and saver.is_due() and learner.tally().rows == rows_done:  # No batch is half done.
+            state.unfinished = learner.tally()
+            _catch_up(state, learner)
+            saver.save(state)
+        return watcher(state, rows_done) if watcher else None
+
     try:
         while state.epochs < epochs:
             if state.unfinished is None:
                 state.order, state.unfinished = parts.row_order(state), Tally()
             learner.begin_epoch(parts.schedule(state), state.steps, state.unfinished)
-            halt, whole = _feed(state, source, learner, state.unfinished.rows, watcher)
+            halt, whole = _feed(state, source, learner, state.unfinished.rows, pause)
             tally = state.unfinished = learner.tally()
             if whole:
                 state.epochs, state.steps = state.epochs + 1, state.steps + tally.steps
@@ -61,19 +77,23 @@ def train(
                 return halt
         return OUT_OF_EPOCHS
     finally:
-        state.set_parameters(learner.parameters())
-        state.moments = learner.moments()
+        _catch_up(state, learner)
+
+
+def _catch_up(state: State, learner: Learner) -> None:
+    state.set_parameters(learner.parameters())
+    state.moments = learner.moments()
 
 
 def _feed(
-    state: State, source: Source, learner: Learner, skip: int, watcher: Watcher | None
+    state: State, source: Source, learner: Learner, skip: int, watcher: Watcher
 ) -> tuple[str | None, bool]:
     """Feed an epoch's rows after the first `skip`. Return any halt, and whether all were fed."""
     passed, halt = 0, None
     for rows, order, last in source.blocks(state.order):
         first = min(max(skip - passed, 0), len(order))
         for done in learner.learn(rows, order[first:], last):
-            halt = watcher(state, passed + first + done) if watcher else None
+            halt = watcher(state, passed + first + done)
             if halt:
                 return halt, last and first + done == len(order)
         passed += len(order)

@@ -1,0 +1,233 @@
+"""The limits are lowered, so that 12,000 rows are streamed in many blocks past a small sample."""
+
+import shutil
+import tempfile
+from contextlib import contextmanager
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+from densa import limits
+from densa.encoding import reservoir
+from densa.files import delimited, parquet
+from densa.model import spill
+from densa.store.model_file import load_model
+from densa.study import remainder
+
+ROWS = 12_000
+QUICK = "--hidden 16 --learning-rate 0.01 --epochs 4 --batch-size 64"
+
+
+@contextmanager
+def streaming():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(limits, "LARGE_BYTES", 0)
+        patch.setattr(limits, "LARGE_ROWS", 5000)
+        patch.setattr(reservoir, "MOST_ROWS", 1500)
+        patch.setattr(parquet, "BLOCK_BYTES", 80_000)
+        patch.setattr(delimited, "BLOCK_SIZE", 20_000)
+        patch.setattr(spill, "BLOCK_BYTES", 50_000)
+        yield
+
+
+@pytest.fixture
+def streamed(densa):
+    def run(words):
+        with streaming():
+            return densa(words)
+
+    return run
+
+
+def generate(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    a, b, kind = rng.normal(size=rows), rng.normal(size=rows), rng.choice(list("pqr"), rows)
+    amount = 2 * a - b + (kind == "p") + rng.normal(size=rows)
+    label = np.where(amount > 0.5, "yes", "no")
+    return pl.DataFrame({"a": a, "b": b, "kind": kind, "amount": amount, "label": label})
+
+
+@pytest.fixture
+def table():
+    return generate(ROWS).drop("amount")
+
+
+def write(frame, name):
+    frame.write_csv(name) if name.endswith(".csv") else frame.write_parquet(name)
+
+
+def at(row, value, column):
+    return (
+        pl.when(pl.int_range(pl.len()) == row).then(pl.lit(value)).otherwise(column).alias(column)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "flags", "figure"),
+    [
+        ("t.csv", "label", QUICK, "log_loss"),
+        ("t.parquet", "amount", QUICK, "rmse"),
+        ("t.parquet", "label", "--recipe tuned --hidden 16 --members 2 --epochs 4", "log_loss"),
+    ],
+)
+def test_a_table_sorted_by_its_target_learns_as_in_memory(
+    densa, streamed, name, target, flags, figure
+):
+    other = "amount" if target == "label" else "label"
+    write(generate(ROWS).drop(other).sort(target), name)
+    write(generate(8000, seed=1).drop(other), "test.csv")
+    command = f"train {name} --target {target} --test test.csv {flags} --json"
+    run, in_memory = streamed(command), densa(command).json
+    assert f"Streaming {name}" in run.err
+    assert (run.json["rows"], run.json["test"]["rows"]) == (ROWS, 8000)
+    assert run.json["test"][figure] == pytest.approx(in_memory["test"][figure], rel=0.02)
+
+
+def test_every_labelled_row_is_trained_or_tested_on(streamed, table):
+    write(table.with_columns(at(7000, None, "label")), "t.csv")
+    run = streamed(f"train t.csv --target label --test-size 0.25 {QUICK} --json")
+    assert run.json["rows"] + run.json["test"]["rows"] == ROWS - 1
+    assert run.json["test"]["rows"] == pytest.approx(ROWS / 4, rel=0.01)
+    assert run.err.count('left out 1 row with no "label"') == 1
+    assert streamed(f"train t.csv --target label --test-size 0 {QUICK} --json").json["validation"]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_nothing_is_too_rare_to_be_learned_of(streamed, table, name, tmp_path):
+    rare = [at(7001, "maybe", "label"), at(8002, "z", "kind"), at(9003, None, "a")]
+    table = table.with_columns(*rare, flag=0).with_columns(at(5004, 1, "flag"))
+    write(table.with_columns(running=pl.int_range(1, ROWS + 1)), name)
+    run = streamed(f"train {name} --target label {QUICK} --out m")
+    assert 'only one row of "maybe"' in run.err
+    model = load_model(tmp_path / "m")
+    assert model.target.classes.tolist() == ["maybe", "no", "yes"]
+    assert {"kind=z", "a=(missing)", "flag"} <= set(model.encoder.input_names)
+    assert "running" not in model.encoder.input_names
+
+
+@pytest.fixture
+def dealt(monkeypatch):
+    """The rows that each side of the test split got, as (sample, others, leaders, test)."""
+    seen, original = {"others": [], "leaders": []}, remainder.Remainder.training_blocks
+
+    def training_blocks(self):
+        for frame, leaders in original(self):
+            seen["others"].append(frame["a"].to_numpy())
+            seen["leaders"].append(leaders)
+            yield frame, leaders
+        seen["sample"] = self._problem.training["a"].to_numpy()
+        seen["test"] = pl.concat(self.test_blocks())["a"].to_numpy()
+
+    monkeypatch.setattr(remainder.Remainder, "training_blocks", training_blocks)
+
+    def rows(table):
+        row_of = {a: row for row, a in enumerate(table["a"])}
+        parts = seen["sample"], np.concatenate(seen["others"]), seen["test"]
+        sample, others, test = (np.array([row_of[a] for a in part]) for part in parts)
+        assert sorted([*sample, *others, *test]) == list(range(ROWS))
+        return sample, others, np.concatenate(seen["leaders"]), test
+
+    return rows
+
+
+@pytest.mark.parametrize("spelling", ["{}", "site {}"])
+def test_a_group_stays_on_one_side_of_every_split(streamed, table, dealt, spelling):
+    groups = np.random.default_rng(1).integers(2000, size=ROWS)
+    write(table.with_columns(site=pl.Series(map(spelling.format, groups))), "t.csv")
+    assert streamed(f"train t.csv --target label --group site {QUICK}").status == 0
+    sample, others, leaders, test = dealt(table)
+    assert not {*groups[sample], *groups[others]} & set(groups[test])
+    assert len(test) == pytest.approx(ROWS / 5, rel=0.15)
+    led = np.isin(groups[others], groups[sample])
+    assert (groups[sample[leaders[led]]] == groups[others[led]]).all()
+    assert (leaders[~led] == spill.NO_LEADER).all() and 0 < led.mean() < 1
+
+
+@pytest.mark.parametrize("flags", ["", "--drop day"])
+def test_the_latest_rows_are_tested_on(streamed, table, dealt, flags):
+    days = np.random.default_rng(1).integers(10_000, 11_000, ROWS)
+    write(table.with_columns(day=pl.Series(days).cast(pl.Date)), "t.csv")
+    assert streamed(f"train t.csv --target label --time day {QUICK} {flags}").status == 0
+    sample, others, leaders, test = dealt(table)
+    assert max(days[sample].max(), days[others].max()) < days[test].min()
+    assert len(test) == pytest.approx(ROWS / 5, rel=0.15)
+    assert np.abs(days[others] - days[sample[leaders]]).max() < 15
+
+
+def test_class_weights_and_thresholds_work_as_in_memory(densa, streamed):
+    table = generate(ROWS).with_columns(label=pl.col("amount") > 3.5).drop("amount")
+    write(table, "t.parquet")
+
+    def recall(run, flags):
+        result = run(f"train t.parquet --target label {QUICK} --json {flags}").json
+        return result["test"]["per_class"][1]["recall"]
+
+    balanced = recall(streamed, "--class-weight balanced")
+    assert balanced == pytest.approx(recall(densa, "--class-weight balanced"), abs=0.06)
+    assert balanced > recall(streamed, "") + 0.15
+    assert recall(streamed, "--positive true --min-recall 0.95") > 0.85
+
+
+@pytest.mark.parametrize("target", ["label", "amount"])
+def test_predictions_and_scores_are_those_made_in_memory(densa, streamed, target, tmp_path):
+    other = "amount" if target == "label" else "label"
+    table = generate(ROWS).drop(other).with_columns(id=pl.format("r{}", pl.int_range(pl.len())))
+    write(table.head(1000), "small.csv")
+    assert densa(f"train small.csv --target {target} {QUICK} --out m").status == 0
+    table = table.with_columns(pl.col("a").cast(pl.String))
+    for row in (3000, 11_000):
+        table = table.with_columns(at(row, "oops", "a"), at(row, "new", "kind"), at(row, 99.0, "b"))
+    write(table.with_columns(at(9000, "maybe" if target == "label" else 0.0, target)), "t.csv")
+
+    run, expected = streamed("predict m t.csv"), densa("predict m t.csv")
+    assert (run.out, run.err) == (expected.out, expected.err)
+    assert '"a" has 2 cells that are not numbers (line 3002' in run.err
+    assert streamed("predict m t.csv --json --out p.parquet").json["rows"] == ROWS
+    assert pl.read_parquet("p.parquet").equals(pl.read_csv(expected.out.encode()))
+
+    scores = streamed("evaluate m t.csv --json").json
+    for name, figure in densa("evaluate m t.csv --json").json.items():
+        if name in ("confusion", "classes", "per_class"):
+            assert scores[name] == figure
+        elif name == "roc_auc":
+            assert_allclose(scores[name], figure, atol=1e-4)
+        else:
+            assert scores[name] == pytest.approx(figure, abs=1e-9)
+
+
+def test_a_fault_far_down_leaves_no_output(streamed, table, tmp_path):
+    write(table.head(500), "small.csv")
+    assert streamed(f"train small.csv --target label {QUICK} --out m").status == 0
+    write(table.with_columns(at(11_500, np.inf, "b")), "t.csv")
+    for out in ("p.csv", "p.parquet"):
+        assert "infinity in line 11502" in streamed(f"predict m t.csv --out {out}").error
+    assert {path.name for path in tmp_path.iterdir()} == {"small.csv", "t.csv", "m"}
+
+
+def test_inspect_counts_all_the_rows(densa, streamed, table):
+    notes = pl.when(pl.col("a") > 0).then(pl.format("r{}", pl.int_range(pl.len()))).otherwise(None)
+    write(table.with_columns(at(7000, None, "b"), at(8000, "NA", "kind"), ref=notes), "t.csv")
+
+    def facts(result):
+        return result["rows"], [(c["name"], c["kind"], c["missing"]) for c in result["columns"]]
+
+    assert facts(streamed("inspect t.csv --json").json) == facts(densa("inspect t.csv --json").json)
+
+
+def test_studies_say_that_they_take_a_sample(streamed, table):
+    write(table, "t.parquet")
+    for command in (f"search t.parquet --target label {QUICK} --out m", "explain m t.parquet"):
+        run = streamed(command)
+        assert run.status == 0
+        assert "even sample: 1,500 of its 12,000 rows" in run.out
+
+
+def test_too_little_disk_is_refused_before_any_is_used(streamed, table, tmp_path, monkeypatch):
+    write(table, "t.parquet")
+    usage = shutil.disk_usage(tmp_path)._replace(free=ROWS * 10)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage)
+    monkeypatch.setattr(spill.Spill, "add", lambda *_: pytest.fail("rows were written"))
+    error = streamed(f"train t.parquet --target label {QUICK}").error
+    assert f"scratch space, and {tempfile.gettempdir()} has" in error

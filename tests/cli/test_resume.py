@@ -1,0 +1,141 @@
+"""Checkpoints are taken at every chance, and the runs are stopped for real."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import polars as pl
+import pytest
+
+from densa.files import checkpoints
+
+SMALL_LIMITS = """
+import sys
+from densa import limits
+from densa.cli.app import main
+from densa.encoding import reservoir
+from densa.files import checkpoints
+from densa.model import spill
+checkpoints.INTERVAL, reservoir.MOST_ROWS, spill.BLOCK_BYTES = 0, 1000, 20_000
+limits.LARGE_BYTES, limits.LARGE_ROWS = 0, 5000
+main()
+"""
+TUNED = "--recipe tuned --hidden 16 --members 3 --jobs 2"
+
+
+def write_table(path, rows):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, 3))
+    y = x[:, 0] * x[:, 1] + rng.normal(size=rows) > 0
+    pl.DataFrame(x, ["a", "b", "c"]).with_columns(y=y).write_parquet(path)
+
+
+class Crash(BaseException):
+    pass
+
+
+@pytest.fixture
+def stop_at(monkeypatch, tmp_path):
+    """Have something happen just after a checkpoint's part is written for the nth time."""
+    monkeypatch.setattr(checkpoints, "INTERVAL", 0)
+    write_table(tmp_path / "t.parquet", 600)
+    write = checkpoints.write_atomically
+
+    def arrange(nth, event):
+        written = []
+
+        def counting(path, content):
+            write(path, content)
+            written.append(path)
+            if len(written) == nth:
+                event()
+
+        monkeypatch.setattr(checkpoints, "write_atomically", counting)
+        return written
+
+    return arrange
+
+
+def crash():
+    raise Crash
+
+
+@pytest.mark.parametrize("flags", [f"{TUNED} --jobs 1", "--hidden 8 --optimizer momentum"])
+def test_a_resumed_run_does_only_the_rest_and_ends_the_same(densa, stop_at, tmp_path, flags):
+    command = f"train t.parquet --target y {flags} --epochs 8 --out"
+    all_writes = stop_at(0, crash)
+    assert "Starting afresh" in densa(f"{command} whole --resume").out
+    done = 2 * len(all_writes) // 3
+    stop_at(done, crash)
+    with pytest.raises(Crash):
+        densa(f"{command} m")
+    assert "--seed was 0 and is 1" in densa(f"{command} m --resume --seed 1").error
+
+    writes = stop_at(0, crash)
+    assert "Resuming from m.checkpoint" in densa(f"{command} m --resume").out
+    assert len(writes) == len(all_writes) - done
+    assert (tmp_path / "m").read_bytes() == (tmp_path / "whole").read_bytes()
+    assert {path.name for path in tmp_path.iterdir()} == {"t.parquet", "whole", "m"}
+
+
+def test_a_run_stopped_by_ctrl_c_can_be_resumed(densa, stop_at, tmp_path):
+    command = f"train t.parquet --target y {TUNED} --jobs 1 --epochs 8 --out"
+    densa(f"{command} whole")
+    stop_at(12, lambda: signal.raise_signal(signal.SIGINT))
+    run = densa(f"{command} m")
+    assert (run.status, "--resume" in run.out) == (130, True)
+    assert densa(f"{command} m --resume").status == 0
+    assert (tmp_path / "m").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def test_resume_needs_an_out_file(densa):
+    assert "--resume needs the --out file" in densa("train sample:wdbc --resume").error
+
+
+def start(words, folder):
+    (folder / "scratch").mkdir(exist_ok=True)
+    command = [sys.executable, "-c", SMALL_LIMITS, *words.split()]
+    environment = os.environ | {"TMPDIR": str(folder / "scratch")}
+    return subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+
+
+def wait_for_changes(process, folder, count):
+    """Until the checkpoint has been seen to change so many times."""
+    last = None
+    while count and process.poll() is None:
+        now = folder.stat().st_mtime_ns if folder.exists() else None
+        count, last = count - (now != last), now
+        time.sleep(0.001)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "epochs"), [(2000, 100), (8000, 12)], ids=["small", "large"])
+def test_a_run_killed_at_random_ends_as_an_unbroken_one(tmp_path, rows, epochs):
+    write_table(tmp_path / "t.parquet", rows)
+    command = f"train t.parquet --target y {TUNED} --epochs {epochs} --resume --out"
+    assert start(f"{command} whole", tmp_path).wait() == 0
+    for changes in np.random.default_rng(rows).integers(2, 25, 4):
+        process = start(f"{command} m", tmp_path)
+        wait_for_changes(process, tmp_path / "m.checkpoint", changes)
+        process.kill()
+        assert process.wait() != 0
+    assert list((tmp_path / "m.checkpoint").glob("*.safetensors"))
+    assert start(f"{command} m", tmp_path).wait() == 0
+    assert (tmp_path / "m").read_bytes() == (tmp_path / "whole").read_bytes()
+    assert not (tmp_path / "m.checkpoint").exists()
+    assert not list((tmp_path / "scratch").iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
+def test_a_run_told_to_stop_leaves_only_its_checkpoint(tmp_path):
+    write_table(tmp_path / "t.parquet", 8000)
+    process = start(f"train t.parquet --target y {TUNED} --epochs 10000 --out m", tmp_path)
+    wait_for_changes(process, tmp_path / "m.checkpoint", 10)
+    process.terminate()
+    assert process.wait() == 128 + signal.SIGTERM
+    left = {path.suffix for path in tmp_path.rglob("*") if path.is_file()}
+    assert left == {".parquet", ".safetensors"}
