@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from densa.errors import DensaError
 from densa.files.cells import Row, holds_values, is_gap, is_value, is_word
-from densa.files.raw import FileOptions, Remarks
+from densa.files.raw import FileOptions, NoRows, Remarks
 
 HEAD_ROWS = 300
 _COLUMNS_SEEN = 100  # enough to judge a row by
@@ -45,7 +45,7 @@ def find_layout(name: str, rows: list[Row], options: FileOptions, remarks: Remar
             remarks.skipped[kind].add(rows[start].line)
             start += 1
     if start == len(rows):
-        raise DensaError(f"{name} has a header but no rows.")
+        raise NoRows(f"{name} has a header but no rows.")
     for row in rows[: start if at is None else at]:
         remarks.skipped["what stands above the table"].add(row.line)
     return Layout(_fit_to_rows(header, rows[start:]), rows[start].line)

@@ -70,7 +70,9 @@ def _common_types(
     """One file may hold whole numbers where another has fractions. Text needs no such care."""
     if all(part.separator for part in parts):
         return None
-    openings = (next(part.blocks(())).cells.clear() for part in parts)
+    openings = (
+        pl.DataFrame(schema=part.types or next(part.blocks(())).cells.schema) for part in parts
+    )
     empty = [_arranged(cells, order) for cells, order in zip(openings, orders, strict=True)]
     try:
         return pl.concat(empty, how="vertical_relaxed").schema

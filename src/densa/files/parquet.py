@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
-from densa.files.raw import Block, RawTable, check_width, is_large
+from densa.files.raw import Block, FileOptions, RawTable, check_width, is_large
 from densa.files.source import Source
 
 BLOCK_BYTES = 1 << 25
+_MOST_BLOCK_ROWS = 1 << 18
 _OPENING_ROWS = 1000
 
 
-def open_parquet(source: Source) -> RawTable:
+def open_parquet(source: Source, options: FileOptions) -> RawTable:
     with _damage(source):
         if source.is_zipped:
             with source.open() as stream:
@@ -26,7 +27,9 @@ def open_parquet(source: Source) -> RawTable:
         wordy = [name for name, dtype in schema.items() if not dtype.is_numeric()]
         opening = scan.select(wordy).head(_OPENING_ROWS).collect()
     row_bytes = 8 * len(schema) + int(opening.estimated_size()) // max(opening.height, 1)
-    step = max(BLOCK_BYTES // row_bytes, 1) if is_large(rows, rows * row_bytes) else max(rows, 1)
+    step = max(rows, 1)
+    if options.is_part or is_large(rows, rows * row_bytes):
+        step = min(max(BLOCK_BYTES // row_bytes, 1), _MOST_BLOCK_ROWS)
 
     def blocks(plain: Collection[int]) -> Iterator[Block]:
         for start in range(0, max(rows, 1), step):
@@ -34,7 +37,9 @@ def open_parquet(source: Source) -> RawTable:
                 cells = scan.slice(start, step).collect()
             yield Block(cells, np.arange(start + 1, start + 1 + cells.height))
 
-    return RawTable(source.name, schema.names(), blocks, likely_rows=rows, size=rows * row_bytes)
+    return RawTable(
+        source.name, schema.names(), blocks, likely_rows=rows, size=rows * row_bytes, types=schema
+    )
 
 
 @contextmanager

@@ -13,6 +13,10 @@ from densa.errors import DensaError
 from densa.limits import MAX_COLUMNS
 
 
+class NoRows(DensaError):
+    """A file is empty, or all header. Among others of a folder, that does no harm."""
+
+
 @dataclass(frozen=True)
 class FileOptions:
     """What the user, or a model, knows about a file. None means that the file decides."""
@@ -23,6 +27,7 @@ class FileOptions:
     header: bool | None = None
     # The column names that a model looks for; empty if it was trained without any.
     expected: tuple[str, ...] | None = None
+    is_part: bool = False  # of a table in several files
 
 
 class Block(NamedTuple):
@@ -59,6 +64,7 @@ class RawTable:
     likely_rows: int = 0  # in text, going by the opening lines
     size: int = 0  # likewise: bytes in memory, at 8 a cell or the length of the text
     is_joined: bool = False  # from several files
+    types: pl.Schema | None = None  # if the format states them
 
     @property
     def is_large(self) -> bool:

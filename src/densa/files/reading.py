@@ -3,7 +3,8 @@
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from densa.errors import DensaError
@@ -12,7 +13,7 @@ from densa.files.delimited import open_delimited
 from densa.files.folders import names_many, table_files
 from densa.files.joining import join_tables
 from densa.files.parquet import open_parquet
-from densa.files.raw import FileOptions, RawTable
+from densa.files.raw import FileOptions, NoRows, RawTable
 from densa.files.samples import open_sample
 from densa.files.source import Source, find_source, name_encoding, not_text, passages
 from densa.files.workbook import open_workbook
@@ -29,8 +30,13 @@ def open_table(source: str | Path, options: FileOptions) -> RawTable:
         return open_sample(source)
     if not names_many(source):
         return _open_file(find_source(source), options)
-    files = table_files(source)
-    parts = [_open_file(find_source(file.path), options) for file in files]
+    files, parts = [], []
+    for file in table_files(source):
+        with suppress(NoRows):
+            parts.append(_open_file(find_source(file.path), replace(options, is_part=True)))
+            files.append(file)
+    if not parts:
+        raise NoRows(f"the files of {source} have no rows.")
     return join_tables(str(source), files, parts)
 
 
@@ -42,7 +48,7 @@ def _open_file(found: Source, options: FileOptions) -> RawTable:
     if options.sheet is not None:
         raise DensaError(f"{found.name} is not a workbook, so it has no sheets. Leave out --sheet.")
     if mark == b"PAR1\x15":
-        return open_parquet(found)
+        return open_parquet(found, options)
     return _open_text(found, options)
 
 
@@ -60,7 +66,7 @@ def _open_text(source: Source, options: FileOptions) -> RawTable:
     encoding = name_encoding(source, options.encoding)
     head = next(passages(source, encoding, 1 << 18))
     if not head.text.strip():
-        raise DensaError(f"{source.name} is empty.")
+        raise NoRows(f"{source.name} is empty.")
     start = head.text[:4096]
     if len(_CONTROL.findall(start)) > max(2, len(start) // 50):
         raise not_text(source.name)

@@ -35,7 +35,8 @@ class ClassPool:
         count = self._bins.shape[2]
         for k, bins in enumerate(self._bins):
             chance = np.clip(probabilities[:, k], LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-            place = (np.log(chance / (1 - chance)) / _WIDEST_ODDS + 1) / 2 * (count - 1)
+            odds = np.clip(np.log(chance / (1 - chance)) / _WIDEST_ODDS, -1, 1)
+            place = (odds + 1) / 2 * (count - 1)
             np.add.at(bins.reshape(-1), (actual == k) * count + place.round().astype(int), 1)
 
     def scores(self) -> ClassificationScores:

@@ -8,10 +8,20 @@ from densa.encoding.novelty import Novelty
 from densa.model.model import Model
 from densa.study.labels import classes_of
 
+_MOST_OUTPUTS = 1 << 23
+
 
 def predict_blocks(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Identifiers, `prediction`, and `probability_CLASS` for each class, in the table's order."""
-    return (_predict(model, frame) for frame in watching_for_novelty(model, blocks))
+    return (
+        _predict(model, frame) for frame in in_pieces(model, watching_for_novelty(model, blocks))
+    )
+
+
+def in_pieces(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Cut short enough for their probabilities to fit in memory, however many the classes."""
+    for frame in blocks:
+        yield from frame.iter_slices(_MOST_OUTPUTS // model.target.units)
 
 
 def watching_for_novelty(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

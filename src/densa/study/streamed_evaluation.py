@@ -19,13 +19,14 @@ from densa.study.evaluation import (
     padded,
 )
 from densa.study.labels import classes_of, number_labels
+from densa.study.prediction import in_pieces
 
 
 def evaluate_blocks(
     model: Model, blocks: Iterable[pl.DataFrame], seen: np.ndarray | None = None
 ) -> Evaluation:
     """The blocks hold the target. Of several, the `answers` are for an even sample."""
-    frames = iter(blocks)
+    frames = in_pieces(model, blocks)
     first, second = next(frames), next(frames, None)
     if second is None:
         return evaluate_model(model, first, first[model.target.name].to_numpy(), seen)
