@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from densa.errors import DensaError
 from densa.files.cells import Row, holds_values, is_gap, is_value, is_word
 from densa.files.raw import FileOptions, NoRows, Remarks
 
@@ -29,7 +28,7 @@ class Layout:
 
 def find_layout(name: str, rows: list[Row], options: FileOptions, remarks: Remarks) -> Layout:
     if not rows:
-        raise DensaError(f"{name} is empty.")
+        raise NoRows(f"{name} is empty.")
     body = _Body(rows)
     at = _find_header(rows, body, options)
     if at is None:
