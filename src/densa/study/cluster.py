@@ -3,11 +3,11 @@
 import pickle
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pkgutil import resolve_name
 from typing import Any
 
-from distributed import KilledWorker
+from distributed import KilledWorker, wait
 from joblib import Parallel
 from joblib._dask import DaskDistributedBackend
 
@@ -16,6 +16,7 @@ from densa.version import VERSION
 
 # Read through the standard library, as another release may lack any function of ours.
 _VERSION_NAME = "densa.version:VERSION"
+_FETCH_SECONDS = 20
 
 
 @contextmanager
@@ -26,10 +27,21 @@ def on_cluster(backend: Any, data: Any, options: dict[str, Any]) -> Iterator[tup
     shared = backend.client.submit(pickle.loads, pickle.dumps(data), pure=False)
     sturdy = _Backend(client=backend.client, **backend.submit_kwargs)
     try:
+        _hand_round(backend.client, shared)
         # While tasks wait for the data, Dask leaves each worker its copy.
         yield shared, Parallel(-1, backend=sturdy, pre_dispatch="all", **options)
     finally:
         shared.release()
+
+
+def _hand_round(client: Any, shared: Any) -> None:
+    """Dask sends tasks to where their data is, and would heap the first ones on one worker."""
+    fetches = [
+        client.submit(id, shared, workers=[worker], allow_other_workers=True, pure=False)
+        for worker in client.nthreads()
+    ]
+    with suppress(TimeoutError):  # A worker that is busy with other work fetches its copy later.
+        wait(fetches, timeout=_FETCH_SECONDS)
 
 
 def check_cluster(backend: Any) -> None:
