@@ -1,10 +1,13 @@
 """The 20-point wdbc grid with an update after each row, beside the same epochs in scikit-learn.
 
-python benchmarks/search.py
+Both train on log-loss, the only one that scikit-learn's classifier has.
+
+python benchmarks/search.py [--cpu-time]
 """
 
 from workloads import best_times  # isort: skip
 
+import sys
 import time
 from functools import partial
 
@@ -26,11 +29,11 @@ GRID = {
 }
 
 
-def scikit_learn_seconds(search, X: np.ndarray, y: np.ndarray) -> float:
+def scikit_learn_seconds(search, X: np.ndarray, y: np.ndarray, clock) -> float:
     """Training alone: as many rows and epochs as each trial had, with no validation."""
     rows = np.random.default_rng(0).permutation(len(y))[: search.training.rows_trained]
     X, y = scale(X[rows]), y[rows]
-    started = time.perf_counter()
+    started = clock()
     for trial in search.trials:
         if not trial.failure:
             MLPClassifier(
@@ -45,20 +48,17 @@ def scikit_learn_seconds(search, X: np.ndarray, y: np.ndarray) -> float:
                 n_iter_no_change=trial.epochs,
                 random_state=0,
             ).fit(X, y)
-    return time.perf_counter() - started
+    return clock() - started
 
 
 if __name__ == "__main__":
+    clock = time.process_time if "--cpu-time" in sys.argv else time.perf_counter
     X, y = load_breast_cancer(return_X_y=True)
-    # scikit-learn's classifier has log-loss alone, so it stands in for both losses.
-    for loss in ("squared", "log"):
-        search = partial(densa.search, X, y, GRID | {"loss": loss}, test_size=0.3)
-        result = search()
-        jobs = {"one thread": partial(search, n_jobs=1), "all cores": search}
-        ours, theirs = best_times(jobs, 3), scikit_learn_seconds(result, X, y)
-        epochs = sum(trial.epochs or 0 for trial in result.trials)
-        print(f"{loss} loss, {epochs:,} epochs: scikit-learn {theirs:.1f} s")
-        for name, seconds in ours.items():
-            print(
-                f"  densa's whole search, {name}: {seconds:.3f} s, {theirs / seconds:.0f} times sooner"
-            )
+    search = partial(densa.search, X, y, GRID, test_size=0.3)
+    result = search()
+    jobs = {"one thread": partial(search, n_jobs=1), "all cores": search}
+    ours, theirs = best_times(jobs, 3, clock), scikit_learn_seconds(result, X, y, clock)
+    epochs = sum(trial.epochs or 0 for trial in result.trials)
+    print(f"{epochs:,} epochs in scikit-learn: {theirs:.1f} s")
+    for name, seconds in ours.items():
+        print(f"densa's whole search, {name}: {seconds:.3f} s, {theirs / seconds:.0f} times sooner")

@@ -26,7 +26,7 @@ CHURN = "customers.csv --target Churn --json"
 SEARCH = f"search {CHURN} --trials 6 --epochs 20 --score-all"
 COMPARE = f"compare {CHURN} --hidden 4 --folds 2 --repeats 1"
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-GRID = {"hidden": list(range(2, 14)), "epochs": 1000, "patience": 1000}
+GRID = {"hidden": list(range(2, 14)), "epochs": 400, "patience": 400}
 
 
 class Cluster:

@@ -31,7 +31,7 @@ def without_times(result):
 @pytest.fixture
 def interrupted(densa, customers, monkeypatch):
     """A search that Ctrl-C ended in its fifth trial. Gives the list of every trial begun."""
-    run_trial, begun = search._run_trial, []
+    run_trial, begun = search.run_trial, []
 
     def counting(recipe, *rest):
         begun.append(recipe)
@@ -39,7 +39,7 @@ def interrupted(densa, customers, monkeypatch):
             raise KeyboardInterrupt
         return run_trial(recipe, *rest)
 
-    monkeypatch.setattr(search, "_run_trial", counting)
+    monkeypatch.setattr(search, "run_trial", counting)
     monkeypatch.setattr(checkpoints, "INTERVAL", 0)
     run = densa(f"{SHORT} --out best.densa")
     assert run.status == 130 and "--resume" in run.err and not Path("best.densa").exists()
@@ -71,7 +71,7 @@ def test_resume_needs_an_output(densa, customers):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_search_killed_again_and_again_ends_as_an_unbroken_one(densa, customers, seed):
-    words = f"{SEARCH} --epochs 2500 --patience 2500 --jobs 2"
+    words = f"{SEARCH} --epochs 1000 --patience 1000 --jobs 2"
     chance, finished = random.Random(seed), {}
     # The last kill falls while the winner is trained.
     for wanted in [chance.randint(1, 3), chance.randint(4, 7), 9]:

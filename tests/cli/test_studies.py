@@ -32,7 +32,7 @@ def test_a_diverging_trial_is_a_marked_row(densa, customers):
     rates = "--learning-rate 0.01 --learning-rate 1e4"
     run = densa(f"search customers.csv --target spend --optimizer sgd {rates}")
     (row,) = [line.split() for line in run.out.splitlines() if "diverged" in line]
-    assert (run.status, row) == (0, ["10000", "diverged"])
+    assert (run.status, row) == (0, ["100", "10000", "diverged"])
 
 
 def test_search_says_how_to_give_several_values(densa):

@@ -78,6 +78,20 @@ def test_a_diverging_trial_is_marked_and_last(shop):
         densa.search(X, spend, grid | {"learning_rate": [1e4, 1e5]})
 
 
+def test_a_trial_that_cannot_be_trained_is_refused_before_any_is(shop, monkeypatch):
+    monkeypatch.setattr("densa.study.search.run_trial", lambda *_: pytest.fail("a trial ran"))
+    with pytest.raises(densa.DensaError, match="does not fit in memory"):
+        densa.search(*shop[:2], {"hidden": [2, (10**6, 10**6)]})
+
+
+def test_results_print_as_one_line(shop):
+    X, y, _ = shop
+    result = densa.search(X, y, GRID)
+    assert repr(result).startswith("<Search of 4 trials, best: hidden=")
+    assert "rise in log-loss: age +" in repr(densa.explain(result.model, X, y))
+    assert repr(densa.trace(result.model, X[0])).endswith(f"'{result.model.predict(X[0])[0]}'>")
+
+
 def test_recipes_and_ensembles_can_be_set_against_each_other(shop):
     grid = {"recipe": ["plain", "tuned"], "members": [1, 2], "hidden": 8, "epochs": 10}
     result = densa.search(*shop[:2], grid)
