@@ -1,4 +1,4 @@
-"""Instructions that are not arithmetic: the denormal mode, and threads waiting for each other."""
+"""Instructions that are not arithmetic: the denormal mode, shared counters, and calls to C."""
 
 import ctypes
 import sys
@@ -70,6 +70,17 @@ def call_address(_: Any, address: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(types.int64), lower
+
+
+@intrinsic
+def draw_32_bits(_: Any, address: Any, state: Any) -> Any:
+    """Call a NumPy bit generator's `next_uint32`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        draw = builder.inttoptr(values[0], ir.FunctionType(I32, [cgutils.voidptr_t]).as_pointer())
+        return builder.zext(builder.call(draw, [builder.inttoptr(values[1], cgutils.voidptr_t)]), I64)
+
+    return types.int64(types.int64, types.int64), lower
 
 
 @cache

@@ -5,11 +5,11 @@ Padding holds zeros in weights, outputs and deltas, so whole vectors are safe pa
 
 from densa.engine.activations import Span
 from densa.engine.compiler import kernel, small_kernel
-from densa.engine.products import add_weighted_rows, dot
+from densa.engine.products import add_weighted_rows, dot, dots
 from densa.engine.records import RELU
 from densa.engine.simd import Pointer, Record
 from densa.engine.tiles import IF_GATE_POSITIVE, KEEP, RECTIFY, TIMES_GATE, Matrix, Product
-from densa.engine.vectors import filled, lanes_of, load_first, total
+from densa.engine.vectors import filled, lanes_of, load_first, store, total
 
 
 @small_kernel
@@ -34,18 +34,21 @@ def forward_product(memory: Pointer, layer: Record, span: Span) -> Product:
         out,
         span.stop - span.first,
         layer.fan_in,
-        layer.width,
+        layer.fan_out,
         RECTIFY if layer.fused and layer.activation == RELU else KEEP,
         out.at,
     )
 
 
-@small_kernel
+@kernel
 def lone_forward(memory: Pointer, layer: Record, span: Span) -> None:
     """One output unit: a dot product for each row."""
     inputs, weights, sums = memory + layer.inputs, memory + layer.weights, memory + layer.outputs
     width, stride, bias = padded(layer.fan_in, memory), layer.input_row, memory[layer.bias]
-    for row in range(span.first, span.stop):
+    rest = span.stop - (span.stop - span.first) % lanes_of(memory)
+    for row in range(span.first, rest, lanes_of(memory)):
+        store(sums + row, dots(inputs + row * stride, stride, weights, width) + bias)
+    for row in range(rest, span.stop):
         sums[row] = dot(inputs + row * stride, weights, width) + bias
 
 
@@ -64,7 +67,7 @@ def backward_product(
         rows_at(memory, below.deltas, below, span.first),
         span.stop - span.first,
         layer.fan_out,
-        below.width,
+        below.fan_out,
         finish,
         rows_at(memory, gate, below, span.first).at,
     )
@@ -84,7 +87,7 @@ def gradient_product(
         gradient,
         max(0, min(share.stop, layer.fan_in) - share.first),
         rows,
-        layer.width,
+        layer.fan_out,
         KEEP,
         gradient.at,
     )

@@ -16,8 +16,10 @@ from densa.engine.vectors import (
     first_lanes,
     lanes_of,
     load,
+    load_square,
     store,
     total,
+    totals,
     transpose_square,
 )
 from densa.network.embedding import CLIP, CURVES
@@ -115,8 +117,10 @@ def embedding_blame(memory: Pointer, job: Record, above: Record, span: Span) -> 
 @kernel
 def embedding_gradient(memory: Pointer, job: Record, rows: int, share: Span) -> None:
     """Add to the gradients of the numbers in `share`. Ramps and waves are made again, which is
-    quicker than storing them."""
+    quicker than storing them. Sums wait in scratch, to have their lanes added up together."""
     lanes, line, block = lanes_of(memory), job.line, job.block
+    on_frequencies = memory + job.panel
+    on_phases, on_mix = on_frequencies + job.waves * lanes, on_frequencies + 2 * job.waves * lanes
     for index in range(share.first, share.stop):
         number = _number(memory, job, index)
         for output in range(_OUTPUTS):
@@ -127,7 +131,6 @@ def embedding_gradient(memory: Pointer, job: Record, rows: int, share: Span) -> 
                 store(deltas + row, delta * number.scales[output])
             number.scales[block + output] += total(sums)
         on_a, on_b, on_c = number.deltas + line, number.deltas + 2 * line, number.deltas + 3 * line
-        mix = number.mix
         for k in range(job.ramps):
             a = b = c = filled(memory, 0)
             for row in range(0, rows, lanes):
@@ -135,9 +138,9 @@ def embedding_gradient(memory: Pointer, job: Record, rows: int, share: Span) -> 
                 a += ramp * load(on_a + row)
                 b += ramp * load(on_b + row)
                 c += ramp * load(on_c + row)
-            _add_three(mix + block, a, b, c)
-            mix += CURVES
+            _store_three(on_mix + k * CURVES * lanes, a, b, c)
         for k in range(job.waves):
+            mix = number.mix + (job.ramps + k) * CURVES
             a = b = c = on_frequency = on_phase = filled(memory, 0)
             for row in range(0, rows, lanes):
                 clipped = load(number.unscaled + row)
@@ -148,14 +151,24 @@ def embedding_gradient(memory: Pointer, job: Record, rows: int, share: Span) -> 
                 blame = (blame_a * mix[0] + blame_b * mix[1] + blame_c * mix[2]) * sin_turns(turns)
                 on_phase += blame
                 on_frequency += blame * clipped
-            _add_three(mix + block, a, b, c)
-            number.frequencies[block + k] -= _TURN * total(on_frequency)
-            number.phases[block + k] -= _TURN * total(on_phase)
-            mix += CURVES
+            _store_three(on_mix + (job.ramps + k) * CURVES * lanes, a, b, c)
+            store(on_frequencies + k * lanes, on_frequency * -_TURN)
+            store(on_phases + k * lanes, on_phase * -_TURN)
+        _add_totals(number.mix + block, on_mix, (job.ramps + job.waves) * CURVES)
+        _add_totals(number.frequencies + block, on_frequencies, job.waves)
+        _add_totals(number.phases + block, on_phases, job.waves)
 
 
 @small_kernel
-def _add_three(out: Pointer, a: Vector, b: Vector, c: Vector) -> None:
-    out[0] += total(a)
-    out[1] += total(b)
-    out[2] += total(c)
+def _store_three(out: Pointer, a: Vector, b: Vector, c: Vector) -> None:
+    store(out, a)
+    store(out + lanes_of(out), b)
+    store(out + 2 * lanes_of(out), c)
+
+
+@kernel
+def _add_totals(out: Pointer, vectors: Pointer, count: int) -> None:
+    lanes = lanes_of(out)
+    for first in range(0, count, lanes):
+        sums = totals(load_square(vectors + first * lanes, lanes))
+        store(out + first, load(out + first) + first_lanes(sums, count - first, 0))

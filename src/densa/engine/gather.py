@@ -9,6 +9,8 @@ from densa.engine.vectors import lanes_of, load, load_first, per_cache_line, pre
 
 # Shuffled rows miss the cache, so each is asked for this many rows early.
 _AHEAD = 12
+# A table of fewer numbers stays in the cache.
+_CACHED = 32_768
 
 
 @kernel
@@ -16,12 +18,14 @@ def gather_numbers(memory: Pointer, job: Record, order: Any, span: Span, known: 
     """`order` names the table's row for each buffer row, and is readable up to `known`."""
     numbers, columns, lanes = floats_at(job.numbers, memory), job.columns, lanes_of(memory)
     whole = columns // lanes * lanes
+    line, far = per_cache_line(memory), job.row_count * columns > _CACHED
+    buffer, stride = memory + job.gathered, job.gathered_stride
     for row in range(span.first, span.stop):
-        coming = numbers + order[min(row + _AHEAD, known - 1)] * columns
-        for column in range(0, columns + per_cache_line(memory) - 1, per_cache_line(memory)):
-            prefetch(coming + column)
-        source = numbers + order[row] * columns
-        out = memory + job.gathered + row * job.gathered_stride
+        if far:
+            coming = numbers + order[min(row + _AHEAD, known - 1)] * columns
+            for column in range(0, columns + line - 1, line):
+                prefetch(coming + column)
+        source, out = numbers + order[row] * columns, buffer + row * stride
         for column in range(0, whole, lanes):
             store(out + column, load(source + column))
         if whole < columns:

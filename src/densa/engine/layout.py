@@ -4,6 +4,7 @@ First the parameters, padded to whole vectors; for training, their gradients and
 the same shape; then the buffers for a run of rows.
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -34,12 +35,14 @@ class Shape(NamedTuple):
 class Layout(NamedTuple):
     size: int
     block: int
+    one: int
     sparse_inputs: int
     jobs: Array
     layers: Array
     groups: Array
-    # For each parameter array: its place, rows, columns and stride.
-    places: list[tuple[int, int, int, int]]
+    # For each parameter array: its shape, and its offset and strides in bytes.
+    views: list[tuple[tuple[int, ...], int, tuple[int, ...]]]
+    parameters: int
 
 
 class _Planner:
@@ -48,6 +51,7 @@ class _Planner:
         self.line = max(CACHE_LINE_BYTES // shape.itemsize, shape.lanes)
         self.capacity = self.padded(shape.capacity)
         self.places: list[tuple[int, int, int, int]] = []
+        self.views: list[tuple[tuple[int, ...], int, tuple[int, ...]]] = []
 
     def padded(self, count: int) -> int:
         return -(-count // self.shape.lanes) * self.shape.lanes
@@ -62,11 +66,17 @@ class _Planner:
         self.size += -(-count // self.line) * self.line
         return place
 
-    def parameter(self, rows: int, columns: int, transposed: bool = False) -> int:
-        # A transposed panel is read in whole squares, so a matrix's rows are padded too.
+    def parameter(self, sizes: tuple[int, ...], one_row: bool = False, square: bool = False) -> int:
+        """Make room for an array. A matrix that is read in `square`s has its rows padded too."""
+        rows = 1 if one_row else sizes[0]
+        columns = math.prod(sizes) // rows
         stride = self.stride(columns)
-        place = self.take((self.padded(rows) if transposed else rows) * stride)
+        place = self.take((self.padded(rows) if square else rows) * stride)
         self.places.append((place, rows, columns, stride))
+        steps = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+        steps[0] = steps[0] if one_row else stride
+        itemsize = self.shape.itemsize
+        self.views.append((sizes, place * itemsize, tuple(step * itemsize for step in steps)))
         return place
 
     def buffer(self, stride: int) -> int:
@@ -92,10 +102,13 @@ def lay_out(shape: Shape) -> Layout:
     jobs["block"], jobs["capacity"] = block, shape.capacity
     jobs["part"], jobs["parts"] = range(shape.threads), shape.threads
     jobs["one_by_one"] = shape.one_by_one
-    jobs["one"], jobs["emphasis"] = planner.take(1), planner.buffer(1)
+    jobs["one"] = one = planner.take(1)
+    jobs["emphasis"] = planner.buffer(1)
     jobs["zeros"] = planner.take(max(layers["width"].max(), planner.capacity))
     jobs["wanted"] = planner.buffer(layers[-1]["stride"])
-    jobs["panel"] = [planner.take(PANEL_DEPTH * 2 * shape.lanes) for _ in jobs]
+    # Between products, the embedding keeps a vector there for each parameter of one number.
+    vectors = max(2 * PANEL_DEPTH, (2 + CURVES) * sum(shape.embedding or ()) + shape.lanes)
+    jobs["panel"] = [planner.take(vectors * shape.lanes) for _ in jobs]
     stride = planner.stride(shape.columns)
     inputs = planner.buffer(stride)
     jobs["gathered"], jobs["gathered_stride"] = inputs, stride
@@ -114,7 +127,8 @@ def lay_out(shape: Shape) -> Layout:
     groups["penalised"] = np.isin(groups["place"], layers["weights"])
     groups["rate"] = 1
     sparse_inputs = fan_ins[0] - _dense_inputs(shape)
-    return Layout(planner.size, block, sparse_inputs, jobs, layers, groups, planner.places)
+    count = sum(rows * columns for _, rows, columns, _ in planner.places)
+    return Layout(planner.size, block, one, sparse_inputs, jobs, layers, groups, planner.views, count)
 
 
 def _dense_inputs(shape: Shape) -> int:
@@ -124,9 +138,9 @@ def _dense_inputs(shape: Shape) -> int:
 def _plan_embedding(planner: _Planner, jobs: Array, ramps: int, waves: int) -> None:
     columns, mixed = planner.shape.columns, (ramps + waves) * CURVES
     jobs["ramps"], jobs["waves"] = ramps, waves
-    jobs["frequencies"], jobs["phases"] = (planner.parameter(columns, waves) for _ in range(2))
-    jobs["mix"] = planner.parameter(columns, mixed)
-    jobs["scales"] = planner.parameter(columns, 1 + CURVES)
+    jobs["frequencies"], jobs["phases"] = (planner.parameter((columns, waves)) for _ in range(2))
+    jobs["mix"] = planner.parameter((columns, ramps + waves, CURVES))
+    jobs["scales"] = planner.parameter((columns, 1 + CURVES))
     jobs["wave_stride"], jobs["mix_stride"] = planner.stride(waves), planner.stride(mixed)
     jobs["scale_stride"] = planner.stride(1 + CURVES)
 
@@ -159,7 +173,5 @@ def _plan_dense(planner: _Planner, layer: np.void, index: int) -> None:
     layer["fused"] = (
         hidden and activation in ("identity", "relu") and not dropped and not shape.one_by_one
     )
-    layer["weights"] = (
-        planner.parameter(1, fan_in) if lone else planner.parameter(fan_in, fan_out, index > 0)
-    )
-    layer["bias"] = planner.parameter(1, fan_out)
+    layer["weights"] = planner.parameter((fan_in, fan_out), lone, square=index > 0 and not lone)
+    layer["bias"] = planner.parameter((fan_out,), one_row=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from densa.engine.host import VECTOR_BYTES
 from densa.engine.passes import answering_pass, learning_pass
-from densa.engine.records import JOB, LOSS_CODES, OPTIMISER_CODES
+from densa.engine.records import LOSS_CODES, OPTIMISER_CODES, job_fields
 from densa.engine.rows import Rows
 from densa.engine.workspace import WEIGHTS_PER_CALL, Workspace, shape_of
 from densa.network.activations import Array
@@ -20,7 +20,9 @@ _GRADIENT, _FIRST_MOMENT = 1, 2
 _ROWS_PER_UPDATE = 8
 # Validation rows share the buffers, so these hold a fair run even when batches are tiny.
 _LEAST_CAPACITY = 32
-_FIRST_SETTING, _FIRST_PACE = (JOB.names.index(name) for name in ("momentum", "rate"))  # type: ignore[union-attr]
+_CHOICES, _SETTINGS = job_fields("loss", "seed"), job_fields("momentum", "smoothing")
+_EPOCH, _TALLY = job_fields("steps", "dropout"), job_fields("steps", "penalty_sum")
+_SUMS = job_fields("loss_sum", "penalty_sum")
 
 
 class Optimiser(NamedTuple):
@@ -85,10 +87,10 @@ class Learner(Workspace):
             raise ValueError("a batch needs at least one row")
         shape = shape_of(layers, like, max(batch, _LEAST_CAPACITY), threads, lanes)
         one_by_one = batch == 1 and like.columns == layers[0].fan_in and not shape.embedding
-        if one_by_one:
-            shape = shape._replace(threads=1)
+        threads = 1 if one_by_one else shape.threads
         super().__init__(
-            layers, shape._replace(learns=True, dropout=dropout, one_by_one=one_by_one)
+            layers,
+            shape._replace(threads=threads, learns=True, dropout=dropout, one_by_one=one_by_one),
         )
         self._learn = learning_pass(8 * shape.itemsize, shape.lanes)
         self._moments = _MOMENTS[optimiser.name]
@@ -96,14 +98,11 @@ class Learner(Workspace):
         if optimiser.paces is not None:
             self._groups = self._groups.copy()
             self._groups[["rate", "decay"]] = list(optimiser.paces)
-        jobs = self._jobs
-        self._memory[jobs["one"][0]] = 1
-        jobs["loss"], jobs["seed"] = LOSS_CODES[network.loss_name], seed
-        jobs["optimiser"], jobs["batch"] = OPTIMISER_CODES[optimiser.name], batch
-        if optimiser.weights_scale_steps:
-            jobs["weights_scale_steps"] = 1
-        self._job_floats = self._job_numbers.view(np.float64)
-        self._job_floats[:, _FIRST_SETTING:_FIRST_PACE] = (
+        self._memory[self._layout.one] = 1
+        codes = LOSS_CODES[network.loss_name], OPTIMISER_CODES[optimiser.name]
+        self._tell(_CHOICES, *codes, batch, optimiser.weights_scale_steps, seed)
+        self._tell(
+            _SETTINGS,
             optimiser.momentum,
             optimiser.beta_2,
             max(optimiser.epsilon, 1e-37),  # Or padding would become 0 / 0.
@@ -127,18 +126,18 @@ class Learner(Workspace):
         """Start an epoch, or with a tally that is not empty, take it up again."""
         if not 0 <= pace.dropout < 1 or (pace.dropout and not self.shape.dropout):
             raise ValueError(f"this learner cannot drop {pace.dropout} of its units")
-        progress = steps_before + tally.steps, steps_before, tally.rows, 0
-        self._job_numbers[:, _FIRST_SETTING - len(progress) : _FIRST_SETTING] = progress
-        self._job_floats[:, _FIRST_PACE:] = (*pace, 0, 0, tally.loss_sum, tally.penalty_sum)
-        if self.shape.threads > 1:
-            self._job_floats[1:, -2:] = 0
+        rows, steps, losses, penalties = tally
+        self._tell(_EPOCH, steps_before + steps, steps_before, rows, 0, 0, 0, 0, 0, *pace)
+        if rows:  # Each thread adds up its own share, so the first takes over the sums so far.
+            _SUMS.form.pack_into(self._job_bytes, _SUMS.offset, losses, penalties)
 
     def tally(self) -> Tally:
-        steps, first_step, rows = self._job_numbers[
-            0, _FIRST_SETTING - 4 : _FIRST_SETTING - 1
-        ].tolist()
-        losses, penalties = self._job_floats[:, -2:].T.tolist()
-        return Tally(rows, steps - first_step, sum(losses), sum(penalties))
+        loss_sum = penalty_sum = 0.0
+        for start in self._job_starts:
+            fields = _TALLY.form.unpack_from(self._job_bytes, start + _TALLY.offset)
+            steps, first_step, rows, _, losses, penalties = fields
+            loss_sum, penalty_sum = loss_sum + losses, penalty_sum + penalties
+        return Tally(rows, steps - first_step, loss_sum, penalty_sum)
 
     def learn(self, rows: Rows, order: Array, ends_epoch: bool) -> Iterator[int]:
         """Train on the rows in `order`, pausing about every 100 ms to say how many are done."""

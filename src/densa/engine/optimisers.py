@@ -79,7 +79,7 @@ def move(step: Step, place: Pointer, gradient: Vector) -> Vector:
 def descend(memory: Pointer, job: Record, group: Record, rates: Any, share: Span) -> float:
     """Update a share of one array's rows, and clear their gradient. Return their penalty."""
     step, scale = step_for(memory, job, group, rates), filled(memory, 1 / job.batch_weight)
-    squares, columns, lanes = 0.0, group.columns, lanes_of(memory)
+    squares, columns, lanes = filled(memory, 0), group.columns, lanes_of(memory)
     for row in range(share.first, share.stop):
         weights, row_squares = memory + group.place + row * group.stride, filled(memory, 0)
         gradient = weights + step.block
@@ -87,5 +87,5 @@ def descend(memory: Pointer, job: Record, group: Record, rates: Any, share: Span
             before = move(step, weights + column, load(gradient + column) * scale)
             store(gradient + column, 0)
             row_squares += before * before
-        squares += total(row_squares)
-    return squares * group.penalised * job.l2 / (2 * job.batch_weight)
+        squares += row_squares
+    return total(squares) * group.penalised * job.l2 / (2 * job.batch_weight)

@@ -1,17 +1,16 @@
 """Matrix products, cut into pieces that stay in the cache."""
 
 from densa.engine.compiler import kernel, small_kernel
-from densa.engine.simd import Pointer
-from densa.engine.tiles import KEEP, Matrix, Product, tallest, tile_kernel
-from densa.engine.vectors import filled, lanes_of, load, store, total, transpose_square
+from densa.engine.simd import Pointer, Vector, formula
+from densa.engine.tiles import KEEP, Matrix, Product, strip_kernel
+from densa.engine.vectors import filled, halved, lanes_of, load, load_square, store, total, totals, transpose_square
 
 # A panel of the right matrix, this deep and two vectors wide, fits the first-level cache.
 PANEL_DEPTH = 256
 # Copying a panel pays when its rows are this far apart, and this many rows will use it.
-_FAR_APART, _MANY_ROWS = 128, 24
+_FAR_APART, _MANY_ROWS = 320, 24
 
-_tall_pairs, _four_pairs, _one_pair = (tile_kernel(height, 2) for height in (None, 4, 1))
-_tall_singles, _four_singles, _one_single = (tile_kernel(height, 1) for height in (None, 4, 1))
+_in_pairs, _in_singles = strip_kernel(2), strip_kernel(1)
 
 
 @kernel
@@ -19,13 +18,10 @@ def multiply(product: Product, panel: Pointer) -> None:
     """Do a whole product. `panel` is scratch; the right matrix may be a transposed one."""
     left, right, start, out, rows, depth, width, finish, gate = product
     lanes = lanes_of(panel)
-    tall_rows = rows - rows % tallest(panel)
-    if tall_rows > 0 and tallest(panel) == 6 and 2 <= rows - tall_rows < 4:
-        tall_rows -= 6  # Two tiles of four are quicker than one of six and two of one.
     for done in range(0, max(depth, 1), PANEL_DEPTH):
         deep = min(PANEL_DEPTH, depth - done)
         for column in range(0, width, 2 * lanes):
-            wide = min(2 * lanes, width - column)
+            wide = 2 * lanes if width - column > lanes else lanes
             part = Matrix(right.at + done * right.row + column * right.step, right.row, right.step)
             if right.step != 1 or (right.row > _FAR_APART and rows >= _MANY_ROWS):
                 part = _copy_panel(part, deep, wide, panel)
@@ -41,16 +37,24 @@ def multiply(product: Product, panel: Pointer) -> None:
                 gate + column,
             )
             if wide > lanes:
-                row = _tall_pairs(piece, 0, tall_rows) if tall_rows else 0
-                row = _four_pairs(piece, row, rows) if row + 4 <= rows else row
-                if row < rows:
-                    _one_pair(piece, row, rows)
+                _in_pairs(piece)
+            elif width - column > lanes_of(halved(panel)):
+                _in_singles(piece)
             else:
-                row = _tall_singles(piece, 0, tall_rows) if tall_rows else 0
-                row = _four_singles(piece, row, rows) if row + 4 <= rows else row
-                if row < rows:
-                    _one_single(piece, row, rows)
+                _in_singles(_in_halves(piece))
         start = out
+
+
+@small_kernel
+def _in_halves(product: Product) -> Product:
+    left, right, start, out, rows, depth, width, finish, gate = product
+    matrices = _halved(left), _halved(right), _halved(start), _halved(out)
+    return Product(*matrices, rows, depth, width, finish, halved(gate))
+
+
+@small_kernel
+def _halved(matrix: Matrix) -> Matrix:
+    return Matrix(halved(matrix.at), matrix.row, matrix.step)
 
 
 @small_kernel
@@ -94,3 +98,22 @@ def dot(a: Pointer, b: Pointer, width: int) -> float:
     for column in range(0, width, lanes_of(a)):
         sums += load(a + column) * load(b + column)
     return total(sums)
+
+
+@small_kernel
+def dots(rows: Pointer, stride: int, b: Pointer, width: int) -> Vector:
+    """`dot` for as many rows as there are lanes."""
+    sums = _no_sums(b)
+    for column in range(0, width, lanes_of(b)):
+        sums = _add_scaled(sums, load_square(rows + column, stride), load(b + column))
+    return totals(sums)
+
+
+@formula
+def _no_sums(like: Pointer) -> list[Vector]:
+    return [like.zeros()] * like.lanes
+
+
+@formula
+def _add_scaled(sums: list[Vector], vectors: list[Vector], factor: Vector) -> list[Vector]:
+    return [sum_ + vector * factor for sum_, vector in zip(sums, vectors, strict=True)]

@@ -4,6 +4,9 @@ A place is an offset, in floats, into the workspace's one block of memory. Rows 
 live outside it, and are named by address.
 """
 
+from struct import Struct
+from typing import Any, NamedTuple
+
 import numpy as np
 
 # Rows that go through the network together: enough to fill the tiles, few enough to stay cached.
@@ -48,7 +51,7 @@ LAYER = _record(
 # Each thread has its own copy of the job.
 JOB = _record(
     # Places, and the network as a whole.
-    "memory block zeros one panel gathered gathered_stride wanted emphasis capacity loss "
+    "memory block zeros one panel gathered gathered_stride wanted emphasis capacity "
     # The embedding, if `line` is not 0: that is the stride of its buffers.
     "line ramps waves knots steepness frequencies phases wave_stride mix mix_stride "
     "scales scale_stride raw unscaled embedded embedded_deltas "
@@ -58,7 +61,22 @@ JOB = _record(
     # The threads.
     "part parts barrier give_way "
     # The optimiser, and how far the epoch has come.
-    "optimiser batch one_by_one weights_scale_steps seed steps first_step rows_done rows_in_batch",
-    "momentum beta_2 epsilon l2 smoothing rate rate_change dropout "
-    "batch_weight batch_loss loss_sum penalty_sum",
+    "one_by_one loss optimiser batch weights_scale_steps seed "
+    "steps first_step rows_done rows_in_batch",
+    "loss_sum penalty_sum batch_weight batch_loss rate rate_change dropout "
+    "momentum beta_2 epsilon l2 smoothing",
 )
+
+
+class Fields(NamedTuple):
+    """Neighbouring fields of a job. Packing them takes a tenth of the time of NumPy's indexing."""
+
+    form: Struct
+    offset: int
+
+
+def job_fields(first: str, last: str) -> Fields:
+    fields: Any = JOB.fields
+    start, stop = fields[first][1], fields[last][1]
+    kinds = [kind.kind for kind, offset in fields.values() if start <= offset <= stop]
+    return Fields(Struct("".join("d" if kind == "f" else "q" for kind in kinds)), start)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from densa.engine.compiler import kernel
+from densa.engine.compiler import kernel, small_kernel
 from densa.engine.host import registers
 from densa.engine.simd import Pointer, Vector, formula
 from densa.engine.vectors import at_least, where_positive
@@ -23,8 +23,8 @@ class Matrix(NamedTuple):
 class Product(NamedTuple):
     """out = finish(start + left x right), for (rows, depth) x (depth, width).
 
-    The width is whole vectors. A `start` whose row stride is 0 is a bias. The gate is laid
-    out like `out`.
+    Rows are padded past the width to whole vectors. A `start` whose row stride is 0 is a bias.
+    The gate is laid out like `out`.
     """
 
     left: Matrix
@@ -38,19 +38,48 @@ class Product(NamedTuple):
     gate: Pointer
 
 
-@formula
-def tallest(like: Pointer) -> int:
+def _tallest(like: Pointer) -> int:
     """The most rows of two vectors that leave registers for the factors."""
     return 8 if registers(like.lanes * like.bits // 8) == 32 else 6
 
 
-def tile_kernel(height: int | None, vectors: int) -> Callable[[Product, int, int], int]:
-    """Make the kernel for tiles of `height` rows (None: the tallest) by `vectors` vectors."""
+def strip_kernel(vectors: int) -> Callable[[Product], None]:
+    """Make the kernel for a product that is `vectors` vectors wide: tall tiles, then the rest."""
 
     @formula
-    def height_of(like: Pointer) -> int:
-        return height or tallest(like)
+    def tall_height(like: Pointer) -> int:
+        return _tallest(like) if vectors == 2 else 8
 
+    tall = _tile_kernel(tall_height, vectors)
+    four, one = _tile_kernel(_four, vectors), _tile_kernel(_one, vectors)
+
+    @small_kernel
+    def multiply_strip(product: Product) -> None:
+        rows, height = product.rows, tall_height(product.out.at)
+        tall_rows = rows - rows % height
+        if tall_rows > 0 and height == 6 and 2 <= rows - tall_rows < 4:
+            tall_rows -= 6  # Two tiles of four are quicker than one of six and two of one.
+        row = tall(product, 0, tall_rows) if tall_rows else 0
+        row = four(product, row, rows) if row + 4 <= rows else row
+        if row < rows:
+            one(product, row, rows)
+
+    return multiply_strip
+
+
+@formula
+def _four(_: Pointer) -> int:
+    return 4
+
+
+@formula
+def _one(_: Pointer) -> int:
+    return 1
+
+
+def _tile_kernel(
+    height_of: Callable[[Pointer], int], vectors: int
+) -> Callable[[Product, int, int], int]:
     def places(corner: Pointer, stride: Any) -> list[Pointer]:
         rows = [corner + stride * row for row in range(height_of(corner))]
         return [row + corner.lanes * vector for row in rows for vector in range(vectors)]
@@ -65,8 +94,14 @@ def tile_kernel(height: int | None, vectors: int) -> Callable[[Product, int, int
             place.store(vector)
 
     @formula
-    def add_outer(sums: list[Vector], left: Pointer, stride: Any, right: Pointer) -> list[Vector]:
-        column = [left.zeros().like(left[stride * row]) for row in range(height_of(left))]
+    def row_starts(corner: Pointer, stride: Any) -> list[Pointer]:
+        # Opaque, or LLVM would reach each row from the last, in a chain as slow as the products.
+        return [(corner + stride * row).opaque() for row in range(height_of(corner))]
+
+    @formula
+    def add_outer(sums: list[Vector], left: list[Pointer], at: Any, right: Pointer) -> list[Vector]:
+        at = at.opaque()
+        column = [right.zeros().like(start[at]) for start in left]
         row = [(right + right.lanes * vector).load() for vector in range(vectors)]
         return [column[i // vectors] * row[i % vectors] + sums[i] for i in range(len(sums))]
 
@@ -76,10 +111,10 @@ def tile_kernel(height: int | None, vectors: int) -> Callable[[Product, int, int
         left, right, start, out = product.left, product.right, product.start, product.out
         while row + height_of(out.at) <= stop:
             sums = load_tile(start.at + row * start.row, start.row)
-            column, across = left.at + row * left.row, right.at
+            starts, at, across = row_starts(left.at + row * left.row, left.row), 0, right.at
             for _ in range(product.depth):
-                sums = add_outer(sums, column, left.row, across)
-                column += left.step
+                sums = add_outer(sums, starts, at, across)
+                at += left.step
                 across += right.row
             if product.finish == RECTIFY:
                 sums = _rectified(sums)

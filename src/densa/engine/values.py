@@ -25,6 +25,11 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
+def _opaque(builder: Any, value: Any) -> Any:
+    """The same value, by way of an empty instruction that the optimiser cannot see through."""
+    return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], False)
+
+
 def _operator(on_floats: str | None, on_integers: str | None, swapped: bool = False) -> Any:
     def apply(self: "Value", other: Any) -> "Value":
         a, b = self.matched(other)[:: -1 if swapped else 1]
@@ -136,6 +141,9 @@ class Value:
         a, b = yes.matched(no) if isinstance(yes, Value) else no.matched(yes)[::-1]
         return self.of(self.builder.select(self.ir, a.ir, b.ir))
 
+    def opaque(self) -> "Value":
+        return self.of(_opaque(self.builder, self.ir))
+
     def sqrt(self) -> "Value":
         name = f"llvm.sqrt.v{self.lanes}f{self.bits}"
         return self.of(call(self.builder, name, self.ir.type, self.ir))
@@ -160,6 +168,9 @@ class Address:
 
     def __setitem__(self, index: Any, number: Value) -> None:
         self.builder.store(number.cast(_FLOATS[self.bits]).ir, (self + index).ir)
+
+    def opaque(self) -> "Address":
+        return Address(self.builder, _opaque(self.builder, self.ir), self.bits, self.lanes)
 
     def zeros(self) -> Value:
         kind = ir.VectorType(_FLOATS[self.bits], self.lanes)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from densa.engine.simd import Pointer, Vector, formula
@@ -17,6 +18,13 @@ def lanes_of(place: Pointer) -> int:
 @formula
 def per_cache_line(place: Pointer) -> int:
     return CACHE_LINE_BYTES * 8 // place.bits
+
+
+@formula
+def halved(place: Pointer) -> Pointer:
+    """The same place, read in half vectors if whole ones are 512 bits: some CPUs do those in
+    two turns. Elsewhere nothing would be gained, and nothing changes."""
+    return replace(place, lanes=place.lanes // 2) if place.lanes * place.bits == 512 else place
 
 
 @formula
@@ -80,6 +88,25 @@ def total(vector: Vector) -> Any:
 
 
 @formula
+def totals(vectors: list[Vector]) -> Vector:
+    """For as many vectors as lanes: each one's `total`, to the bit, in a quarter of the time."""
+    size = lanes = len(vectors)
+    while size > 1:
+        size //= 2
+        low = [lane for lane in range(2 * lanes) if not lane & size]
+        high = [lane + size for lane in low]
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [a.shuffle(b, low) + a.shuffle(b, high) for a, b in pairs]
+    return vectors[0]
+
+
+@formula
+def load_square(corner: Pointer, stride: Any) -> list[Vector]:
+    """A vector from each of as many rows as there are lanes."""
+    return [(corner + stride * row).load() for row in range(corner.lanes)]
+
+
+@formula
 def largest(vector: Vector) -> Any:
     return _fold(vector, at_least)
 
@@ -88,7 +115,7 @@ def largest(vector: Vector) -> Any:
 def transpose_square(source: Pointer, stride: Any, out: Pointer, out_stride: Any) -> None:
     """Transpose a lanes x lanes block, by swapping ever larger corners."""
     lanes = source.lanes
-    rows = [(source + stride * row).load() for row in range(lanes)]
+    rows = load_square(source, stride)
     size = 1
     while size < lanes:
         upper = [lanes + lane - size if lane & size else lane for lane in range(lanes)]

@@ -12,7 +12,7 @@ from densa.engine.control import give_way_address
 from densa.engine.host import VECTOR_BYTES
 from densa.engine.layout import Shape, lay_out
 from densa.engine.passes import answering_pass
-from densa.engine.records import CAPACITY, JOB
+from densa.engine.records import CAPACITY, JOB, Fields, job_fields
 from densa.engine.rows import Rows, address_of
 from densa.engine.threads import run_parts, threads_for
 from densa.engine.vectors import CACHE_LINE_BYTES
@@ -23,7 +23,7 @@ from densa.network.layers import Layer
 # About 100 ms of work, after which Python gets to see progress and Ctrl-C.
 WEIGHTS_PER_CALL = 1_000_000_000
 _WORK_PER_ROW = 2_000
-_FIRST_ROW_FIELD = JOB.names.index("row_count")  # type: ignore[union-attr]
+_MEMORY, _ROWS = job_fields("memory", "memory"), job_fields("row_count", "row_weights")
 
 
 def shape_of(
@@ -54,19 +54,18 @@ class Workspace:
         address = address_of(memory)
         skipped = -address % CACHE_LINE_BYTES
         self._memory = memory[skipped // shape.itemsize :]
-        self._job_numbers = layout.jobs.view(np.int64).copy()
-        self._jobs = self._job_numbers.view(JOB)
-        self._job_numbers = self._job_numbers.reshape(shape.threads, -1)
-        self._jobs["memory"] = address + skipped
+        self._job_bytes = bytearray(layout.jobs.tobytes())
+        self._jobs = np.frombuffer(self._job_bytes, JOB)
+        self._job_starts = range(0, len(self._job_bytes), JOB.itemsize)
+        self._tell(_MEMORY, address + skipped)
         self._rows: Rows | None = None
         if shape.threads > 1:
             self._barrier = np.zeros(2, np.int64)
             self._jobs["barrier"] = address_of(self._barrier)
             self._jobs["give_way"] = give_way_address()
-        arrays = [array for layer in layers for array in layer.parameters]
-        self._shapes = [array.shape for array in arrays]
-        self._weights_per_row = _WORK_PER_ROW + sum([array.size for array in arrays])
-        self.set_parameters(arrays)
+        self._weights_per_row = _WORK_PER_ROW + layout.parameters
+        self._blocks: dict[int, list[Array]] = {}
+        self.set_parameters([array for layer in layers for array in layer.parameters])
         if isinstance(front := layers[0], Embedding):
             for name, fixed in (("knots", front.knots), ("steepness", front.steepness)):
                 place = layout.jobs[name][0]
@@ -116,27 +115,32 @@ class Workspace:
             or rows.reach > self._layout.sparse_inputs
         ):
             raise ValueError("these rows are not the ones that this network takes")
-        fields = rows.job_fields
-        self._job_numbers[:, _FIRST_ROW_FIELD : _FIRST_ROW_FIELD + len(fields)] = fields
+        self._tell(_ROWS, *rows.job_fields)
         self._rows = rows
 
-    def _views(self, block: int) -> Iterator[Array]:
+    def _tell(self, fields: Fields, *values: Any) -> None:
+        """Set a run of fields in every thread's job."""
+        for start in self._job_starts:
+            fields.form.pack_into(self._job_bytes, start + fields.offset, *values)
+
+    def _views(self, block: int) -> list[Array]:
         """Each parameter array's place in a block: weights, gradient or a moment."""
-        memory, offset = self._memory, block * self._layout.block
-        for place, rows, columns, stride in self._layout.places:
-            start = offset + place
-            if rows == 1:
-                yield memory[start : start + columns]
-            else:
-                yield memory[start : start + rows * stride].reshape(rows, stride)[:, :columns]
+        if block not in self._blocks:
+            memory = self._memory[block * self._layout.block :]
+            self._blocks[block] = [
+                np.ndarray(shape, memory.dtype, memory, offset, strides)
+                for shape, offset, strides in self._layout.views
+            ]
+        return self._blocks[block]
 
     def _write(self, block: int, arrays: Sequence[Array]) -> None:
         for view, array in zip(self._views(block), arrays, strict=True):
-            view[...] = array.reshape(view.shape)
+            if array.shape != view.shape:
+                raise ValueError(f"shape {array.shape} does not go with a layer's {view.shape}")
+            view[...] = array
 
     def _read(self, block: int) -> list[Array]:
-        views = zip(self._views(block), self._shapes, strict=True)
-        return [view.copy().reshape(shape) for view, shape in views]
+        return [view.copy() for view in self._views(block)]
 
 
 def outputs_of(

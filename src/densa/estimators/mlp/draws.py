@@ -11,6 +11,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
 from densa.engine.rows import Rows
+from densa.engine.shuffling import shuffle
 from densa.errors import DensaError
 from densa.network.activations import Array
 from densa.training.state import State
@@ -77,5 +78,5 @@ def split(
 
 
 def reshuffled(state: State) -> Array:
-    state.random.shuffle(state.order)
+    shuffle(state.order, state.random)
     return state.order
