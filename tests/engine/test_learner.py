@@ -29,7 +29,9 @@ def one_epoch(network, rows, optimiser, pace, **options):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("name", "truth"), [("exp", np.exp), ("sigmoid", expit), ("tanh", np.tanh)])
+@pytest.mark.parametrize(
+    ("name", "truth"), [("exp", np.exp), ("sigmoid", expit), ("tanh", np.tanh)]
+)
 def test_activations_are_good_to_the_last_digits(dtype, name, truth):
     x = np.concatenate([np.linspace(-80, 80, 4001), np.geomspace(1e-20, 1, 99), [np.nan]])
     x = x.astype(dtype)[:, None]
@@ -86,7 +88,9 @@ def test_denormals_are_flushed_inside_and_not_outside():
     tiny = np.float32(1e-30)
     layer = Dense(np.full((1, 1), 1e-10), np.zeros(1), "identity")
     assert outputs_of([layer], Rows(np.full((1, 1), tiny))) == 0
-    one_epoch(Network.random([1, 1]), Rows(np.ones((1, 1)), np.ones(1)), Optimiser("sgd", 1), Pace(1))
+    one_epoch(
+        Network.random([1, 1]), Rows(np.ones((1, 1)), np.ones(1)), Optimiser("sgd", 1), Pace(1)
+    )
     assert tiny * np.float32(1e-10) > 0
 
 
@@ -122,8 +126,9 @@ from densa.engine.compiler import compile_notice
 from densa.engine.rows import Rows
 from densa.engine.workspace import outputs_of
 from densa.network.layers import Dense
+layer = Dense(np.ones((1, 1)), np.zeros(1), "sigmoid")
 with compile_notice(lambda: print("compiling", end=" ")):
-    print(outputs_of([Dense(np.ones((1, 1)), np.zeros(1), "sigmoid")], Rows(np.zeros((1, 1)))).item())
+    print(outputs_of([layer], Rows(np.zeros((1, 1)))).item())
 """
 
 

@@ -78,7 +78,9 @@ def draw_32_bits(_: Any, address: Any, state: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         draw = builder.inttoptr(values[0], ir.FunctionType(I32, [cgutils.voidptr_t]).as_pointer())
-        return builder.zext(builder.call(draw, [builder.inttoptr(values[1], cgutils.voidptr_t)]), I64)
+        return builder.zext(
+            builder.call(draw, [builder.inttoptr(values[1], cgutils.voidptr_t)]), I64
+        )
 
     return types.int64(types.int64, types.int64), lower
 

@@ -23,12 +23,17 @@ def padded(count: int, like: Pointer) -> int:
 
 
 @small_kernel
-def forward_product(memory: Pointer, layer: Record, span: Span) -> Product:
+def inputs_of(memory: Pointer, layer: Record, span: Span) -> Matrix:
+    first = memory + layer.inputs + span.first * layer.input_row
+    return Matrix(first, layer.input_row, layer.input_step)
+
+
+@small_kernel
+def forward_product(memory: Pointer, layer: Record, inputs: Matrix, span: Span) -> Product:
     """(rows, fan_in) x (fan_in, fan_out) -> sums; outputs already, if the layer is fused."""
-    inputs = memory + layer.inputs + span.first * layer.input_row
     out = rows_at(memory, layer.outputs, layer, span.first)
     return Product(
-        Matrix(inputs, layer.input_row, layer.input_step),
+        inputs,
         rows_at(memory, layer.weights, layer, 0),
         out if layer.looked_up else Matrix(memory + layer.bias, 0, 1),
         out,

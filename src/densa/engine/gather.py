@@ -3,14 +3,29 @@
 from typing import Any
 
 from densa.engine.activations import Span
-from densa.engine.compiler import kernel
+from densa.engine.compiler import kernel, small_kernel
 from densa.engine.simd import Pointer, Record, floats_at
+from densa.engine.tiles import Matrix
 from densa.engine.vectors import lanes_of, load, load_first, per_cache_line, prefetch, store
 
 # Shuffled rows miss the cache, so each is asked for this many rows early.
 _AHEAD = 12
 # A table of fewer numbers stays in the cache.
 _CACHED = 32_768
+
+
+@kernel
+def in_sequence(order: Any, span: Span) -> bool:
+    """Such rows need no copy to be answered for, and arrive from memory during the product."""
+    gaps = 0
+    for row in range(span.first + 1, span.stop):
+        gaps += order[row] != order[row - 1] + 1
+    return gaps == 0
+
+
+@small_kernel
+def table_rows(memory: Pointer, job: Record, first: int) -> Matrix:
+    return Matrix(floats_at(job.numbers, memory) + first * job.columns, job.columns, 1)
 
 
 @kernel

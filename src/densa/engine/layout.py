@@ -128,7 +128,9 @@ def lay_out(shape: Shape) -> Layout:
     groups["rate"] = 1
     sparse_inputs = fan_ins[0] - _dense_inputs(shape)
     count = sum(rows * columns for _, rows, columns, _ in planner.places)
-    return Layout(planner.size, block, one, sparse_inputs, jobs, layers, groups, planner.views, count)
+    return Layout(
+        planner.size, block, one, sparse_inputs, jobs, layers, groups, planner.views, count
+    )
 
 
 def _dense_inputs(shape: Shape) -> int:

@@ -19,11 +19,12 @@ from densa.engine.dense import (
     backward_product,
     forward_product,
     gradient_product,
+    inputs_of,
     lone_forward,
     row_gradients,
 )
 from densa.engine.embedding import embed, embedding_blame, embedding_gradient
-from densa.engine.gather import gather_numbers, gather_targets
+from densa.engine.gather import gather_numbers, gather_targets, in_sequence, table_rows
 from densa.engine.lookups import lookups_forward, lookups_gradient
 from densa.engine.losses import judge
 from densa.engine.one_row import learn_from_row
@@ -32,6 +33,7 @@ from densa.engine.products import multiply
 from densa.engine.records import GROUP, JOB, LAYER
 from densa.engine.simd import Pointer, Record, first_pointer, floats_at, int64s_at
 from densa.engine.threads import meet, share_of
+from densa.engine.tiles import Matrix
 
 _JOBS, _LAYERS, _GROUPS = (from_dtype(record)[::1] for record in (JOB, LAYER, GROUP))
 _ORDER = types.Array(types.int64, 1, "C", readonly=True)
@@ -59,7 +61,8 @@ def learning_pass(bits: int, lanes: int) -> Any:
             if span.first < span.stop:
                 gather_numbers(memory, job, coming, span, left)
                 gather_targets(memory, job, layers[-1], coming, span, job.smoothing)
-                _forward(memory, job, layers, coming, span, job.dropout > 0)
+                inputs = inputs_of(memory, layers[0], span)
+                _forward(memory, job, layers, inputs, coming, span, job.dropout > 0)
                 job.batch_loss += judge(memory, job, layers[-1], span)
             if not job.one_by_one:
                 _backward(memory, job, layers, span)
@@ -94,8 +97,12 @@ def answering_pass(bits: int, lanes: int) -> Any:
             span = Span(mine.first, min(mine.stop, left))
             if span.first >= span.stop:
                 break
-            gather_numbers(memory, job, coming, span, left)
-            _forward(memory, job, layers, coming, span, False)
+            inputs = inputs_of(memory, layers[0], span)
+            if not job.line and in_sequence(coming, span):
+                inputs = table_rows(memory, job, coming[span.first])
+            else:
+                gather_numbers(memory, job, coming, span, left)
+            _forward(memory, job, layers, inputs, coming, span, False)
             if address:
                 _copy_out(memory, last, span, floats_at(address, memory) + done * last.fan_out)
             else:
@@ -110,18 +117,26 @@ def answering_pass(bits: int, lanes: int) -> Any:
 
 @small_kernel
 def _forward(
-    memory: Pointer, job: Record, layers: Any, order: Any, span: Span, dropping: bool
+    memory: Pointer,
+    job: Record,
+    layers: Any,
+    inputs: Matrix,
+    order: Any,
+    span: Span,
+    dropping: bool,
 ) -> None:
     if job.line:
         embed(memory, job, span)
     for index in range(len(layers)):
         layer = layers[index]
+        if index > 0:
+            inputs = inputs_of(memory, layer, span)
         if layer.looked_up:
             lookups_forward(memory, job, layer, order, span)
         if layer.lone:
             lone_forward(memory, layer, span)
         else:
-            multiply(forward_product(memory, layer, span), memory + job.panel)
+            multiply(forward_product(memory, layer, inputs, span), memory + job.panel)
         if not layer.fused:
             activate(memory, layer, span)
         if dropping and layer.dropped:

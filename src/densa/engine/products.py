@@ -3,7 +3,17 @@
 from densa.engine.compiler import kernel, small_kernel
 from densa.engine.simd import Pointer, Vector, formula
 from densa.engine.tiles import KEEP, Matrix, Product, strip_kernel
-from densa.engine.vectors import filled, halved, lanes_of, load, load_square, store, total, totals, transpose_square
+from densa.engine.vectors import (
+    filled,
+    halved,
+    lanes_of,
+    load,
+    load_square,
+    store,
+    total,
+    totals,
+    transpose_square,
+)
 
 # A panel of the right matrix, this deep and two vectors wide, fits the first-level cache.
 PANEL_DEPTH = 256

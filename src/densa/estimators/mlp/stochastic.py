@@ -77,13 +77,18 @@ def _train(state: State, job: Job, parts: Parts, epochs: int, time_limit: float 
             return OUT_OF_TIME
         return None
 
+    if job.incremental and count == parts.optimiser.batch_size and job.listener is None:
+        # One update: Ctrl-C has nothing to lose, and guarding against it costs more than the work.
+        return _named(train(state, InMemory(job.rows), parts, epochs))
     try:
         with Interrupts() as interrupts:
             reason = train(state, InMemory(job.rows), parts, epochs, watcher=watch)
     except KeyboardInterrupt:  # From a callback, or from the program's own signal handler.
         return INTERRUPTED
-    if interrupts.seen:
-        return INTERRUPTED
+    return INTERRUPTED if interrupts.seen else _named(reason)
+
+
+def _named(reason: str) -> str:
     return UNFINISHED if reason == OUT_OF_EPOCHS else reason
 
 
