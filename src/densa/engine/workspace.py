@@ -86,6 +86,10 @@ class Workspace:
             self._answer(piece, address_of(outputs) + start * outputs.strides[0])
         return outputs
 
+    def forget_rows(self) -> None:
+        """Let go of the last rows, so that keeping this does not keep them in memory."""
+        self._rows = None
+
     def _pieces(self, rows: Rows, order: Array | None) -> Iterator[tuple[int, Array]]:
         self._use(rows)
         size = max(1, WEIGHTS_PER_CALL // self._weights_per_row // CAPACITY) * CAPACITY

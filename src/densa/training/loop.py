@@ -39,20 +39,14 @@ def train(
     watcher: Watcher | None = None,
     saver: Saver | None = None,
     threads: int | None = None,
+    learner: Learner | None = None,
 ) -> str:
     """Train until the state has done `epochs` in all, or something gives a reason to stop.
 
     The state is left with the last weights, not the best, and can always be trained further.
+    A `learner` that holds the state's weights and moments already saves making one.
     """
-    learner = Learner(
-        state.network,
-        source.like,
-        parts.optimiser,
-        dropout=parts.dropout,
-        seed=state.dropout_seed,
-        threads=threads,
-    )
-    learner.set_moments(state.moments)
+    learner = learner or learner_for(state, source, parts, threads)
 
     def pause(state: State, rows_done: int) -> str | None:
         if saver and saver.is_due() and learner.tally().rows == rows_done:  # No batch is half done.
@@ -83,6 +77,19 @@ def train(
 def _catch_up(state: State, learner: Learner) -> None:
     state.set_parameters(learner.parameters())
     state.moments = learner.moments()
+
+
+def learner_for(state: State, source: Source, parts: Parts, threads: int | None = None) -> Learner:
+    learner = Learner(
+        state.network,
+        source.like,
+        parts.optimiser,
+        dropout=parts.dropout,
+        seed=state.dropout_seed,
+        threads=threads,
+    )
+    learner.set_moments(state.moments)
+    return learner
 
 
 def _feed(

@@ -1,8 +1,10 @@
 """Pipelines, processes, threads, pickles and Ctrl-C."""
 
+import copy
 import multiprocessing
 import pickle
 import signal
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -60,6 +62,22 @@ def test_a_pickle_holds_no_rows_and_trains_on():
     assert_array_equal(
         pickle.loads(saved).partial_fit(X, y).coefs_[0], model.partial_fit(X, y).coefs_[0]
     )
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy])
+def test_a_copy_made_between_partial_fits_trains_on_by_itself(copied):
+    model = MLPClassifier((4,), random_state=0).partial_fit(X[:32], y[:32], classes=[0, 1])
+    twin = copied(model)
+    for each in (model, model, twin, twin):
+        each.partial_fit(X[32:64], y[32:64])
+    assert_array_equal(twin.coefs_[0], model.coefs_[0])
+
+
+def test_partial_fit_keeps_no_rows_alive():
+    rows = X[:32].copy()
+    model, watched = MLPClassifier().partial_fit(rows, y[:32], classes=[0, 1]), weakref.ref(rows)
+    del rows
+    assert watched() is None and model.t_ == 32
 
 
 @pytest.mark.parametrize("rows", [1, 400])

@@ -121,6 +121,24 @@ def test_partial_fit_gives_the_same_model(task, solver):
     assert_same(*models)
 
 
+@pytest.mark.parametrize("solver", ["adam", "sgd"])
+def test_partial_fit_on_single_batches_follows_whatever_changes_between_calls(solver):
+    y, models = TARGETS["binary"], pair("binary", solver=solver, batch_size="auto")
+    changes = [
+        {},
+        {"alpha": 0.5},
+        {"batch_size": 7},
+        {"batch_size": "auto"},
+        {"activation": "tanh"},
+    ]
+    calls = [(change, np.asarray, 20) for change in changes]
+    for change, form, rows in [*calls, ({}, sparse.csr_array, 20), ({}, np.asarray, 9)]:
+        for model in 2 * list(models):
+            model.set_params(**change).partial_fit(form(X[:rows]), y[:rows], classes=np.unique(y))
+            model.coefs_[0][0] *= 0.5
+    assert_same(*models)
+
+
 def test_partial_fit_goes_on_with_the_optimiser_of_fit():
     y = TARGETS["binary"]
     assert_same(*(model.fit(X, y).partial_fit(X, y) for model in pair("binary")))

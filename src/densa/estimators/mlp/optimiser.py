@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from densa.engine.learner import Optimiser
+from densa.engine.learner import Learner, Optimiser
 from densa.network.activations import Array
 
 _SLOWDOWN, _LEAST_RATE = 5.0, 1e-6
@@ -41,6 +41,12 @@ class RunningOptimiser:
     learning_rate: float
     steps: int = 0
     moments: list[list[Array]] = field(default_factory=list)
+    # The learner that made these moments, under all that it was made for. Whoever uses it takes
+    # it out, so a failed call or a copy of the model never meets one that has moved on.
+    spare: dict[Any, Learner] = field(default_factory=dict, compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "spare": {}}
 
     def for_engine(self, batch_size: int, alpha: float) -> Optimiser:
         name, _, momentum, beta_2, epsilon, *_ = self.settings

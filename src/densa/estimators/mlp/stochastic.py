@@ -17,7 +17,7 @@ from densa.estimators.mlp.stopping import StallCounter, Validation
 from densa.network.activations import Array
 from densa.network.network import arrays_of
 from densa.training.interrupts import Interrupts
-from densa.training.loop import OUT_OF_EPOCHS, Parts, train
+from densa.training.loop import OUT_OF_EPOCHS, Parts, learner_for, train
 from densa.training.schedules import unchanged
 from densa.training.sources import InMemory
 from densa.training.state import State
@@ -43,7 +43,11 @@ def fit_in_batches(model: Any, job: Job) -> Outcome:
         dropout > 0,
     )
     compile_for(job.rows.dtype)
-    reason = _train(state, job, parts, counter.epochs, model.time_limit)
+    if job.incremental and batch == len(order) and job.listener is None and not dropout:
+        reason = _update_once(state, job, parts, optimiser)
+    else:
+        optimiser.spare = {}  # Its moments are about to fall behind.
+        reason = _train(state, job, parts, counter.epochs, model.time_limit)
     if state.best is not None:
         state.set_parameters(state.best)
     if reason == DIVERGED or not all(map(_is_finite, arrays_of(job.network))):
@@ -77,18 +81,33 @@ def _train(state: State, job: Job, parts: Parts, epochs: int, time_limit: float 
             return OUT_OF_TIME
         return None
 
-    if job.incremental and count == parts.optimiser.batch_size and job.listener is None:
-        # One update: Ctrl-C has nothing to lose, and guarding against it costs more than the work.
-        return _named(train(state, InMemory(job.rows), parts, epochs))
     try:
         with Interrupts() as interrupts:
             reason = train(state, InMemory(job.rows), parts, epochs, watcher=watch)
     except KeyboardInterrupt:  # From a callback, or from the program's own signal handler.
         return INTERRUPTED
-    return INTERRUPTED if interrupts.seen else _named(reason)
+    if interrupts.seen:
+        return INTERRUPTED
+    return UNFINISHED if reason == OUT_OF_EPOCHS else reason
 
 
-def _named(reason: str) -> str:
+def _update_once(state: State, job: Job, parts: Parts, optimiser: RunningOptimiser) -> str:
+    """`partial_fit` on one batch, where setting up would cost more than the work.
+
+    So it uses the last call's learner again, and lets Ctrl-C undo the call like any error.
+    """
+    source, layers = InMemory(job.rows), job.network.layers
+    sizes = [(layer.weights.shape, layer.activation) for layer in layers]
+    purpose = parts.optimiser, job.rows.dtype, job.rows.columns, *sizes
+    learner, optimiser.spare = optimiser.spare.pop(purpose, None), {}
+    if learner is None:
+        learner = learner_for(state, source, parts)
+    else:
+        learner.set_parameters(job.start)
+    reason = train(state, source, parts, 1, learner=learner)
+    if learner.shape.threads == 1:  # The limit on threads may change between calls.
+        learner.forget_rows()
+        optimiser.spare[purpose] = learner
     return UNFINISHED if reason == OUT_OF_EPOCHS else reason
 
 
@@ -126,7 +145,7 @@ def _optimiser(model: Any, job: Job) -> RunningOptimiser:
             "or momentum is ignored. Use fit with warm_start=True to change them."
         )
         job.warnings.append(DensaWarning(message))
-    return RunningOptimiser(last.settings, last.learning_rate, last.steps, last.moments)
+    return RunningOptimiser(last.settings, last.learning_rate, last.steps, last.moments, last.spare)
 
 
 def _batch_size(model: Any, job: Job, rows: int) -> int:
