@@ -94,6 +94,15 @@ def test_one_kind_of_column_is_enough_and_gaps_may_be_new(shop, serve, columns):
     serve(model).assert_agrees(model, X)
 
 
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+def test_any_unit_will_do(serve, unit):
+    x = np.random.default_rng(0).normal(5, 1, 100)
+    X = pl.DataFrame({"x": x * unit, "flag": x > 5})
+    for columns in (X, X[["x"]]):
+        model = densa.TabularRegressor(hidden=4, **QUICK).fit(columns, x * unit)
+        serve(model).assert_agrees(model, columns)
+
+
 @given(
     st.sampled_from([*PLANS, "NA", "null", "?", "", "7", "7.0", "basic.", "pro", "Zu\u0308rich"]),
     st.sampled_from(["Yes", "TRUE", "1", "0.0", "n", "f", "maybe"]),

@@ -57,6 +57,10 @@ class Graph:
     def cast(self, tensor: str, dtype: DTypeLike) -> str:
         return self.op("Cast", tensor, to=_type(dtype))
 
+    def shift(self, doubles: str, by: Any) -> str:
+        """Not with Add, which onnxruntime drops where `by` would be 0 as a float32."""
+        return self.op("Sum", doubles, np.asarray(by, np.float64))
+
     def look_up(self, strings: str, table: Mapping[str, int], default: int) -> str:
         return self.op(
             "LabelEncoder",

@@ -1,5 +1,6 @@
 """A network's forward pass, as in `network/`."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,9 @@ def output_sums(graph: Graph, network: Network, inputs: Inputs, dtype: DTypeLike
 
 def activated(graph: Graph, sums: str, activation: str) -> str:
     if activation == "silu":
-        return graph.op("Mul", sums, graph.op("Sigmoid", sums))
+        # Not sums * Sigmoid, which onnxruntime 1.20 fuses into an operator that lacks doubles.
+        raised = graph.op("Exp", graph.op("Neg", sums))
+        return graph.op("Div", sums, graph.op("Add", raised, graph.op("CastLike", 1.0, sums)))
     return graph.op(_OPERATORS[activation], sums)
 
 
@@ -62,7 +65,7 @@ def _sums(graph: Graph, layer: Dense, inputs: Inputs, dtype: DTypeLike) -> str:
 
 def _embedded(graph: Graph, layer: Embedding, inputs: Inputs, dtype: DTypeLike) -> str:
     """Laid out as (numbers, rows, ...), so that mixing the curves is one matrix product."""
-    op, constant = graph.op, np.dtype(dtype).type
+    op, constant = graph.op, partial(np.array, dtype=dtype)
     knots, steepness, frequencies, phases, scales = (
         np.asarray(array, dtype)[:, None]
         for array in (layer.knots, layer.steepness, layer.frequencies, layer.phases, layer.scales)

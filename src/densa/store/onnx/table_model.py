@@ -58,7 +58,7 @@ def _decided(graph: Graph, chances: str, classes: int, threshold: Threshold | No
 
 
 def _decoded(graph: Graph, outputs: str, target: Quantity) -> str:
-    values = graph.op("Add", graph.op("Mul", outputs, float(target.spread)), float(target.centre))
+    values = graph.shift(graph.op("Mul", outputs, float(target.spread)), target.centre)
     if target.low is None:
         return values
     return graph.op("Clip", values, np.float64(target.low), np.float64(target.high))
