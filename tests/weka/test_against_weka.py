@@ -37,7 +37,6 @@ def real_weka(tmp_path_factory):
             return "".join(takewhile("END OF RUN\n".__ne__, process.stdout))
 
         yield run
-        process.kill()
 
 
 def table(name):
