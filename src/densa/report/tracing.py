@@ -30,12 +30,12 @@ def describe_trace(trace: Trace) -> Iterator[RenderableType]:
         values = layer.outputs
     yield ""
     yield from map(line, trace.steps)
-    yield line(_prediction(trace), "bold")
+    yield line(prediction_sentence(trace), "bold")
     if trace.loss is not None:
         yield from _step(trace, names)
 
 
-def _prediction(trace: Trace) -> str:
+def prediction_sentence(trace: Trace) -> str:
     if trace.probabilities:
         chance = trace.probabilities[trace.prediction]
         return f"Prediction: {trace.prediction}, with probability {chance:.4f}"
