@@ -11,6 +11,7 @@ import pytest
 from sklearn import metrics
 
 import densa
+from densa.study.streamed_evaluation import evaluate_blocks
 
 
 def html_of(result):
@@ -63,6 +64,14 @@ def test_rows_given_by_position_or_in_another_order_get_the_same_boundary(marked
     pages = {html_of(densa.evaluate(model, rows, y)) for rows in (X, X.to_numpy(), X[:, ::-1])}
     assert len(pages) == 1
     assert "Decision boundary" in pages.pop()
+
+
+def test_plots_of_a_streamed_table_say_that_they_show_a_sample(marked_up, monkeypatch):
+    model, X, y = marked_up
+    monkeypatch.setattr("densa.study.streamed_evaluation.sample_size", lambda row_bytes: 50)
+    sections = sections_of(evaluate_blocks(model._model, X.with_columns(y).iter_slices(80)))
+    assert "Of 200 rows scored, a sample of 50" in sections["ROC curve"][0]
+    assert sum(map(int, sections["Confusion matrix"][-4:])) == 200
 
 
 def test_a_model_no_better_than_guessing_is_called_so(marked_up):

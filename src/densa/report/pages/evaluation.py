@@ -1,6 +1,7 @@
 """The page of `evaluate`, whose parts `train` and `search` show too."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -65,9 +66,17 @@ def score_sections(evaluation: Evaluation) -> Iterator[Section]:
 
 
 def plot_sections(evaluation: Evaluation) -> Iterator[Section]:
+    scores, kept = evaluation.scores, len(evaluation.answers.actual)
+    if isinstance(scores, ClassificationScores):
+        yield confusion_section(scores.confusion, evaluation.classes)
+    sample = f" Of {scores.rows:,} rows scored, a sample of {kept:,} was kept for plots."
+    for section in _plots_of_rows(evaluation):
+        yield replace(section, note=section.note + sample) if kept < scores.rows else section
+
+
+def _plots_of_rows(evaluation: Evaluation) -> Iterator[Section]:
     answers, scores, classes = evaluation.answers, evaluation.scores, evaluation.classes
     if isinstance(scores, ClassificationScores):
-        yield confusion_section(scores.confusion, classes)
         yield from probability_sections(answers, scores.confusion, classes)
     else:
         yield from residual_sections(answers)
