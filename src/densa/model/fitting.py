@@ -62,7 +62,7 @@ def settle(prepared: Prepared, recipe: Recipe, n_jobs: int | None) -> Any:
     method, shape, members = METHODS[recipe.name], prepared.shape, len(prepared.seeds)
     if recipe.loss == "log" and not shape.classes:
         raise only_for_classes("log-loss", prepared.target.name)
-    recipe = method.settle(recipe, shape)
+    recipe = method.settle(recipe.with_defaults(members=members), shape)
     check_sizes(method.sizes(recipe, shape), copies=min(cores_for(n_jobs), members) + members // 8)
     return recipe
 
@@ -97,7 +97,7 @@ def fit_prepared(
     if not course.interrupts.seen:
         check_training(members, recipe)
 
-    calibrate = method.REFINED and isinstance(target, Classes)
+    calibrate = method.CALIBRATED and isinstance(target, Classes)
     temperature, held_rows, held = _out_of_fold(members, shape.output, calibrate)
     networks, histories = zip(*[(m.network, m.history) for m in members], strict=True)
     return Fit(

@@ -13,6 +13,7 @@ from densa.model.spill import Spill
 from densa.network.losses import row_losses
 from densa.network.network import Network
 from densa.training.state import State
+from densa.training.stopping import Keeping
 
 
 class TableShape(NamedTuple):
@@ -90,5 +91,4 @@ class Start(NamedTuple):
     optimiser: Optimiser
     schedule: Callable[[State], Pace]
     dropout: bool = False
-    averaging: float = 0.0
-    slack: float = 0.0
+    keeping: Keeping = Keeping()

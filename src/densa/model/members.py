@@ -88,14 +88,8 @@ class Course:
         # Smoothed labels, or a network's random start, cost something where a guess costs nothing.
         least = max(1e-3, 4 * start.optimiser.label_smoothing)
         constant_loss = max(lesson.constant_loss(recipe.loss, lesson.kept), least)
-        rule = EarlyStopping(
-            lesson.rows,
-            lesson.held,
-            constant_loss,
-            recipe.patience or math.inf,
-            start.averaging,
-            start.slack,
-        )
+        patience = recipe.patience or math.inf
+        rule = EarlyStopping(lesson.rows, lesson.held, constant_loss, patience, start.keeping)
 
         def watch(state: State, rows_done: int) -> str | None:
             used = time_used() if time_used else 0

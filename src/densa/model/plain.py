@@ -15,13 +15,16 @@ from densa.network.network import network_of
 from densa.training.schedules import Constant
 
 SCALING = "standard"
-MEMBERS = 1
 # A tuned model is calibrated, and keeps to its targets' range; a plain one is its network alone.
-REFINED = False
+CALIBRATED = BOUNDED = False
 
 _RATES = {"adam": 0.001, "sgd": 0.1, "momentum": 0.01, "nesterov": 0.01}
 _PATIENCE_EPOCHS, _PATIENCE_STEPS = 10, 300
 _EPOCHS, _LEAST_STEPS = 200, 2_000
+
+
+def members_for(rows: int) -> int:
+    return 1
 
 
 def settle(recipe: Recipe, shape: TableShape) -> Any:
@@ -37,7 +40,6 @@ def settle(recipe: Recipe, shape: TableShape) -> Any:
         batch_size=batch_size,
         patience=max(_PATIENCE_EPOCHS, _PATIENCE_STEPS // steps_per_epoch),
         loss="log" if shape.classes else "squared",
-        members=MEMBERS,
     )
 
 

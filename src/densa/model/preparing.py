@@ -81,8 +81,9 @@ def prepare(
         by_class = class_weights(class_weight, classes, values, weights)
         weights = sample_weights(weights * by_class[values], len(y))
 
-    split_seed, *seeds = np.random.SeedSequence(seed).spawn(1 + (recipe.members or method.MEMBERS))
     usable = np.flatnonzero(weights)
+    members = recipe.members or method.members_for(len(usable))
+    split_seed, *seeds = np.random.SeedSequence(seed).spawn(1 + members)
     if classes and np.ptp(values[usable]) == 0:
         raise DensaError("the weights leave only one class, so there is nothing to tell apart.")
     if validation is None:
@@ -103,7 +104,7 @@ def prepare(
     if witnesses is not None:
         training_frame = pl.concat([training_frame, witnesses])
     encoder = learn_encoder(training_frame, scaling=method.SCALING, columns=columns)
-    target = classes or learn_quantity(values[trained], target_name, bounded=method.REFINED)
+    target = classes or learn_quantity(values[trained], target_name, bounded=method.BOUNDED)
     rows = _rows(encoder, target, frame, values, weights, validation, by_class)
     return Prepared(encoder, target, rows, len(y), splits, seeds, time.monotonic() - began)
 

@@ -12,41 +12,43 @@ import numpy as np
 
 from densa.engine.learner import Optimiser
 from densa.model.lessons import Lesson, Start, TableShape
+from densa.model.ramps import place_ramps
 from densa.model.recipe import Recipe
 from densa.network.embedding import CURVES, Embedding
 from densa.network.layers import Dense, Layer
 from densa.network.network import network_of
 from densa.training.schedules import RiseAndFall
+from densa.training.stopping import Keeping
 
 SCALING = "robust"
-MEMBERS = 6
-REFINED = True
+CALIBRATED = BOUNDED = True
 
-K: dict[str, Any] = dict(  # noqa: C408
-    width=128, depth=3, rate=0.09, rate_reg=0.1, drop=0.3, drop_reg=0.1, decay=0.02, work=60,
-    smooth=0.01, emb_rate=0.1, ramps=16, waves=8, sigma=1,
-    ramp_rate=0.1, ramp_decay=0, scale_rate=6,
-    batch=48, beta2=0.95, init=1.5, warm=0.1, act="silu",
-    power=0.3, max_batch=256, min_batch=32, mix_init=1, freq_rate=0.1, avg=0.07, slack=0.25, ramp_init=1, wave_init=1,
-    cap=1, per_ramp=200, max_ramps=64, ramp_pow=0, div_sigma=1, div_rate=1, div_drop=0,
-)  # fmt: skip
+_RATES = {"adam": 0.1, "sgd": 1.0, "momentum": 0.1, "nesterov": 0.1}
+_CLASS_DROPOUT, _QUANTITY_DROPOUT = 0.3, 0.1
+_DECAY, _LABEL_SMOOTHING = 0.02, 0.01
+_KEEPING = Keeping(averaging=0.07, slack=0.25)
+
+_ROWS_PER_RAMP, _FEWEST_RAMPS, _MOST_RAMPS = 200, 16, 64
+_WAVES = 8
+# Multiples of the rate. A dense layer's weights take 1 / sqrt(inputs), as their start does.
+_SLOW_PACE, _SCALE_PACE = 0.1, 6.0
+
+
+def members_for(rows: int) -> int:
+    """Members differ most on a small table, and cost least."""
+    return 12 if rows < 10_000 else 6
 
 
 def settle(recipe: Recipe, shape: TableShape) -> Any:
     """Fill in the settings that the user left open."""
-    batch_size = int(
-        np.clip(2 ** round(math.log2(shape.rows / K["batch"])), K["min_batch"], K["max_batch"])
-    )
-    epochs = int(np.clip(K["work"] * (shape.rows / 1600) ** -K["power"], 8, 2 * K["work"]))
     return recipe.with_defaults(
-        hidden=(K["width"],) * K["depth"],
-        activation=K["act"],
+        hidden=(128, 128, 128),
+        activation="silu",
         optimizer="adam",
-        learning_rate=K["rate"] if shape.classes else K["rate_reg"],
-        epochs=epochs,
-        batch_size=batch_size,
+        learning_rate=_RATES[recipe.optimizer or "adam"],
+        epochs=int(np.clip(60 * (1600 / shape.rows) ** 0.3, 8, 120)),
+        batch_size=int(np.clip(2 ** round(math.log2(shape.rows / 48)), 32, 256)),
         loss="log" if shape.classes else "squared",
-        members=MEMBERS,
     )
 
 
@@ -60,75 +62,59 @@ def start(
     random: np.random.Generator,
     time_used: Callable[[], float] | None,
 ) -> Start:
-    shape = lesson.shape
-    layers: list[Layer] = []
-    paces = []
-    if shape.numbers:
-        layers.append(_embedding(lesson, random))
-        paces += [
-            (K["freq_rate"], 0.0),
-            (K["freq_rate"] / (2 * math.pi), 0),
-            (K["emb_rate"] * (16 / max(1, _ramps(shape))) ** K["ramp_pow"], K["ramp_decay"]),
-        ]
-        paces += [(K["scale_rate"], K["scale_rate"] * K["decay"])]
-    for fan_in, fan_out in pairwise(sizes(recipe, shape)):
-        weights = random.standard_normal((fan_in, fan_out), np.float32) * (
-            K["init"] / math.sqrt(fan_in)
-        )
-        output = Dense(weights, random.standard_normal(fan_out, np.float32) / 2, recipe.activation)
-        layers.append(output)
-        paces += [(1 / math.sqrt(fan_in), K["decay"]), (0.1, 0)]
-    output.activation, output.weights[:], output.bias[:] = shape.output, 0, lesson.constant_sums()
-
-    steps = math.ceil(lesson.rows_per_epoch / recipe.batch_size)
-    batch_size = math.ceil(lesson.rows_per_epoch / steps)
-    smoothing = K["smooth"] if shape.classes else 0
+    shape, rows = lesson.shape, lesson.rows_per_epoch
+    dense = _dense_layers(recipe, lesson, random)
+    layers: list[Layer] = [_embedding(lesson, random), *dense] if shape.numbers else [*dense]
+    # Batches of even size, as a short last one would make a noisy step.
+    batch_size = math.ceil(rows / math.ceil(rows / recipe.batch_size))
     optimiser = Optimiser(
-        recipe.optimizer, batch_size, beta_2=K["beta2"], label_smoothing=smoothing, paces=paces
+        recipe.optimizer,
+        batch_size,
+        beta_2=0.95,
+        label_smoothing=_LABEL_SMOOTHING if shape.classes else 0,
+        paces=[pace for layer in layers for pace in _paces(layer)],
     )
-    dropout = K["drop"] if shape.classes else K["drop_reg"]
-    steps = math.ceil(lesson.rows_per_epoch / batch_size)
     schedule = RiseAndFall(
-        recipe.learning_rate * K["div_rate"] ** (lesson.member % 2 * 2 - 1), dropout, recipe.epochs, steps, K["warm"], time_used
+        recipe.learning_rate,
+        _CLASS_DROPOUT if shape.classes else _QUANTITY_DROPOUT,
+        recipe.epochs,
+        math.ceil(rows / batch_size),
+        time_used=time_used,
     )
-    return Start(network_of(layers, recipe.loss), optimiser, schedule, True, K["avg"], K["slack"])
+    return Start(network_of(layers, recipe.loss), optimiser, schedule, True, _KEEPING)
 
 
-def _ramps(shape: TableShape) -> int:
-    if K["per_ramp"]:
-        return int(np.clip(shape.rows / K["per_ramp"], K["ramps"], K["max_ramps"]))
-    return K["ramps"]
+def _paces(layer: Layer) -> list[tuple[float, float]]:
+    """For each array of parameters: its multiple of the rate, and its weight decay."""
+    if isinstance(layer, Dense):
+        return [(1 / math.sqrt(layer.fan_in), _DECAY), (_SLOW_PACE, 0)]
+    frequencies, phases, mix = (_SLOW_PACE, 0), (_SLOW_PACE / (2 * math.pi), 0), (_SLOW_PACE, 0)
+    return [frequencies, phases, mix, (_SCALE_PACE, _SCALE_PACE * _DECAY)]
 
 
-def _edges(column: np.ndarray, ramps: int) -> np.ndarray:
-    """Quantiles, but a value that fills several counts for one, or its ramps would be wasted."""
-    values, counts = np.unique(column, return_counts=True)
-    if len(values) <= ramps + 1:
-        return np.pad(values, (0, ramps + 1 - len(values)), "edge")
-    commonest = np.sort(counts)[::-1][:ramps]
-    rest = len(column) - np.cumsum(commonest) + commonest
-    places = np.cumsum(np.minimum(counts, (rest / (ramps - np.arange(ramps))).min()))
-    return values[np.searchsorted(places, np.linspace(places[0], places[-1], ramps + 1))]
+def _dense_layers(recipe: Any, lesson: Lesson, random: np.random.Generator) -> list[Dense]:
+    """Random hidden layers, under an output that starts as the constant guess."""
+    *widths, units = sizes(recipe, lesson.shape)
+    layers = []
+    for fan_in, fan_out in pairwise(widths):
+        weights = random.standard_normal((fan_in, fan_out), np.float32) * (1.5 / math.sqrt(fan_in))
+        bias = random.standard_normal(fan_out, np.float32) / 2
+        layers.append(Dense(weights, bias, recipe.activation))
+    weights, bias = np.zeros((widths[-1], units), np.float32), lesson.constant_sums()
+    return [*layers, Dense(weights, bias.astype(np.float32), lesson.shape.output)]
 
 
 def _embedding(lesson: Lesson, random: np.random.Generator) -> Embedding:
-    numbers, ramps, waves = lesson.shape.numbers, K["ramps"], K["waves"]
-    sample = lesson.rows.numbers[random.permutation(lesson.kept)[:16384 if K["cap"] else 4096]]
-    ramps = _ramps(lesson.shape)
-    edges = np.quantile(sample, np.linspace(0, 1, ramps + 1), axis=0).T
-    if K["cap"]:
-        edges = np.array([_edges(column, ramps) for column in sample.T])
-    gaps = np.diff(edges)
-    mix = random.uniform(-1, 1, (numbers, ramps + waves, CURVES)) / math.sqrt(ramps + waves)
-    mix[:, :ramps] *= K["ramp_init"]
-    mix[:, ramps:] *= K["wave_init"]
-    arrays = (
-        edges[:, :-1] + gaps / 2,
-        np.where(gaps > 0, 1 / np.maximum(gaps, 1e-6), 0),
-        random.normal(0, K["sigma"] * K["div_sigma"] ** (lesson.member % 3 - 1), (numbers, waves)),
-        random.random((numbers, waves)),
-        mix * K["mix_init"],
-        np.ones((numbers, 1 + CURVES)),
+    numbers = lesson.shape.numbers
+    ramps = min(max(lesson.shape.rows // _ROWS_PER_RAMP, _FEWEST_RAMPS), _MOST_RAMPS)
+    knots, steepness = place_ramps(lesson.rows.numbers, lesson.kept, ramps, random)
+    mix = random.uniform(-1, 1, (numbers, ramps + _WAVES, CURVES)) / math.sqrt(ramps + _WAVES)
+    return Embedding(
+        knots,
+        steepness,
+        frequencies=random.standard_normal((numbers, _WAVES), np.float32),
+        phases=random.random((numbers, _WAVES), np.float32),
+        mix=mix.astype(np.float32),
+        scales=np.ones((numbers, 1 + CURVES), np.float32),
+        passed=lesson.shape.indicators,
     )
-    typed: list[Any] = [np.ascontiguousarray(array, np.float32) for array in arrays]
-    return Embedding(*typed, passed=lesson.shape.indicators)  # type: ignore[misc]

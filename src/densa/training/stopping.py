@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from densa.engine.learner import Learner, Tally
 from densa.engine.rows import Rows
@@ -18,6 +19,16 @@ _PLATEAU_SHARE, _PLATEAU_STEPS = 0.9, 20_000
 _HIGH_LOSS, _HIGH_EPOCHS, _RUNAWAY_LOSS = 4, 3, 1e6
 
 
+class Keeping(NamedTuple):
+    """Which weights are judged, and how kindly. The default keeps the best epoch's own."""
+
+    # Judge a running mean of the weights, over about this share of the epochs so far.
+    averaging: float = 0.0
+    # A later epoch still wins if it is worse by under slack / sqrt(rows) of the best loss: on few
+    # rows, so small a lead is luck.
+    slack: float = 0.0
+
+
 @dataclass(frozen=True)
 class EarlyStopping:
     """Keep the weights of the best epoch, and stop after `patience` epochs without a better one.
@@ -29,8 +40,7 @@ class EarlyStopping:
     held: Array
     constant_loss: float
     patience: float = math.inf
-    averaging: float = 0.0
-    slack: float = 0.0
+    keeping: Keeping = Keeping()  # noqa: RUF009
 
     def __call__(self, state: State, learner: Learner, tally: Tally) -> str | None:
         memory, training_loss = state.memory, state.training_loss[-1]
@@ -49,18 +59,23 @@ class EarlyStopping:
         return STALLED if stale >= self.patience else None
 
     def keep_if_best(self, state: State, learner: Learner) -> float:
-        if self.averaging:
-            live = learner.parameters()
-            pull = 1 / (1 + self.averaging * (state.epochs - 1)) if state.epochs else 1
-            pairs = zip(state.average or live, live, strict=True)
-            state.average = [old + pull * (new - old) for old, new in pairs]
-            learner.set_parameters(state.average)
-        loss = learner.loss(self.rows, self.held)
-        if loss < state.memory.get("best_loss", math.inf) * (1 + self.slack / len(self.held) ** .5):
-            state.memory.update(best_loss=min(loss, state.memory.get("best_loss", math.inf)), best_epoch=state.epochs)
+        """The validation loss of this epoch's weights, or of their running mean."""
+        if not self.keeping.averaging:
+            return self._judge(state, learner)
+        live = learner.parameters()
+        pull = 1 / (1 + self.keeping.averaging * max(state.epochs - 1, 0))
+        pairs = zip(state.average or live, live, strict=True)
+        state.average = [old + pull * (new - old) for old, new in pairs]
+        learner.set_parameters(state.average)
+        loss = self._judge(state, learner)
+        learner.set_parameters(live)
+        return loss
+
+    def _judge(self, state: State, learner: Learner) -> float:
+        loss, best = learner.loss(self.rows, self.held), state.memory.get("best_loss", math.inf)
+        if loss < best * (1 + self.keeping.slack / math.sqrt(len(self.held))):
+            state.memory.update(best_loss=min(loss, best), best_epoch=state.epochs)
             state.best = learner.parameters()
-        if self.averaging:
-            learner.set_parameters(live)
         return loss
 
     @staticmethod
