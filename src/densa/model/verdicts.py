@@ -30,7 +30,7 @@ def check_training(members: Sequence[Member], recipe: Any) -> None:
         _warn(f"{what}; the weights of epoch {member.history.best_epoch} were kept. {advice}")
         return
     loss, constant_loss = fmean(member.loss for member in members), fmean(constant)
-    if loss >= constant_loss * (1 - _luck(sum(len(member.lesson.held) for member in members))):
+    if loss >= constant_loss * (1 - _luck(members)):
         _warn(
             f"the model is no better than a constant guess (validation loss {loss:.4g} against "
             f"{constant_loss:.4g}). The columns may say little about the target; or try more "
@@ -38,9 +38,10 @@ def check_training(members: Sequence[Member], recipe: Any) -> None:
         )
 
 
-def _luck(rows: int) -> float:
-    """The share of the loss that picking the best epoch on these rows can gain by chance."""
-    return min(0.002 + 4 / rows, 0.1)
+def _luck(members: Sequence[Member]) -> float:
+    """The share of the loss that each member's pick of its best epoch can gain by chance."""
+    rows = sum(len(member.lesson.held) for member in members)
+    return min(0.002 + 2 * (1 + len(members)) / rows, 0.2)
 
 
 def _warn(message: str) -> None:
