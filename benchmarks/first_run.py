@@ -1,6 +1,8 @@
 """What a new user meets: start-up, the first run's compiling, and accuracy on wdbc.
 
 python benchmarks/first_run.py [startup] [compiling] [wdbc]
+
+Python keeps its bytecode, as an installed one does, whatever the shell sets.
 """
 
 from workloads import best_times  # isort: skip
@@ -18,6 +20,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import densa
 
@@ -27,11 +30,12 @@ BARE_IMPORT = ["-c", "import sklearn.neural_network"]
 
 def run_python(arguments: list[str], **variables: str) -> None:
     command, environment = [sys.executable, *arguments], {**os.environ, **variables}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     subprocess.run(command, env=environment, check=True, capture_output=True)
 
 
 def startup() -> None:
-    run_python(TRAIN)
+    run_python(TRAIN)  # Compiles the engine and the bytecode.
     jobs = {"train": partial(run_python, TRAIN), "import": partial(run_python, BARE_IMPORT)}
     ours, bare = best_times(jobs, 5).values()
     print(f"densa train: {ours:.2f} s, {ours / bare:.2f} times importing sklearn.neural_network")
@@ -54,7 +58,8 @@ def wdbc() -> None:
             densa.TabularClassifier(recipe="plain", random_state=seed),
             make_pipeline(StandardScaler(), MLPClassifier(random_state=seed)),
         )
-        scores.append([model.fit(X_train, y_train).score(X_test, y_test) for model in models])
+        with threadpool_limits(1):  # On products this small, BLAS's threads only wait.
+            scores.append([model.fit(X_train, y_train).score(X_test, y_test) for model in models])
     ours, theirs = np.mean(scores, axis=0)
     print(f"accuracy over 30 splits of wdbc: densa {ours:.2%}, scikit-learn's MLP {theirs:.2%}")
 
