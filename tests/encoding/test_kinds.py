@@ -36,6 +36,12 @@ def decide(cells, name="v", beside=None, choices=None, **context):
         (["1", "?", "NA", "#DIV/0!", "-", " ", "None", "NaN", "2"], [1, *[None] * 7, 2]),
         ([f"{i / 2} kg" for i in range(20)], [i / 2 for i in range(20)]),
         (["01", "02", "12", "02"], [1, 2, 12, 2]),
+        (["67,- €", "Fr. 5.--", "1,50"], [67, 5, 1.5]),
+        (["Rp 2.271.000", "SEK 16,5", "4 671,50 Kč", "R 6"], [2271000, 16.5, 4671.5, 6]),
+        (["'24.5", "1.5D+02", ":"], [24.5, 150, None]),
+        ([f"5 {i}00 Ft" for i in range(10)] + ["7 Ft"], [*range(5000, 6000, 100), 7]),
+        ([f"€{i}K" for i in range(12)] + ["€1.5M"], [*range(0, 12000, 1000), 1.5e6]),
+        ([f"{i}:30" for i in range(20, 40)] + ["1:00:05"], [*range(1230, 2400, 60), 3605]),
     ],
 )
 def test_numbers_are_read_as_people_write_them(cells, values):
@@ -92,6 +98,12 @@ def test_stray_words_leave_a_number_a_number():
         "2021-03-25T00:00:00Z",
         "2021年3月25日",
         "20210325",
+        "25.3.21",
+        "25 mars 2021",
+        "25/março/2021",
+        "25 mrt 2021",
+        "2021년 03월 25일",
+        "#3/25/2021#",
     ],
 )
 def test_dates_are_read_in_their_usual_spellings(cell):
@@ -107,6 +119,16 @@ def test_dates_are_read_in_their_usual_spellings(cell):
         ("3/25/2021 2:05 PM", datetime(2021, 3, 25, 14, 5)),
         ("25/03/2021 12:05 a.m.", datetime(2021, 3, 25, 0, 5)),
         ("Thu Mar 25 14:05:09 UTC 2021", datetime(2021, 3, 25, 14, 5, 9)),
+        ("25MAR2021:14:05:09", datetime(2021, 3, 25, 14, 5, 9)),
+        ("2021-03-25-14.05.09.000000", datetime(2021, 3, 25, 14, 5, 9)),
+        ("20210325T140509Z", datetime(2021, 3, 25, 14, 5, 9)),
+        ("20210325140509", datetime(2021, 3, 25, 14, 5, 9)),
+        ("2021/03/25 2:05:09 PM GMT+1", datetime(2021, 3, 25, 14, 5, 9)),
+        ("Thu Mar 25 2021 14:05:09 GMT+0100 (Central Time)", datetime(2021, 3, 25, 14, 5, 9)),
+        ("25/03/2021 - 14h05", datetime(2021, 3, 25, 14, 5)),
+        ("2021-03-25 14", datetime(2021, 3, 25, 14)),
+        ("2021M03", date(2021, 3, 1)),
+        ("2021-W12", date(2021, 3, 22)),
         ("25/03/65", date(1965, 3, 25)),
         ("Mar 2021", date(2021, 3, 1)),
         ("2021-03", date(2021, 3, 1)),
@@ -118,6 +140,16 @@ def test_dates_are_read_in_their_usual_spellings(cell):
 )
 def test_times_and_periods_are_read(cell, value):
     assert decide([cell, None])[0] == [value, None]
+
+
+def test_a_spreadsheets_day_numbers_are_dates_where_the_name_says_so():
+    assert decide(["44280", "44290"], "order date")[0] == [date(2021, 3, 25), date(2021, 4, 4)]
+    assert decide(["44280", "44290"], "sales to date")[0] == [44280, 44290]
+
+
+def test_one_word_in_most_rows_leaves_a_measure_a_number():
+    with pytest.warns(DensaWarning, match="90 cells"):
+        assert decide([f"{i}.5" for i in range(30)] + ["Not known"] * 90)[1].kind == "number"
 
 
 def test_day_or_month_first_is_shown_asked_or_told():
@@ -168,6 +200,8 @@ COUNT = range(1, 61)
         ("ref", [f"{i * 37:06}" for i in COUNT], "identifier"),
         ("mail", [f"user{i}@a.example" for i in COUNT], "identifier"),
         ("card", [str(10**18 + i) for i in COUNT], "identifier"),
+        ("host", [f"192.168.100.{100 + i}" for i in COUNT], "identifier"),
+        ("order_id", [str(20210325140500 + i % 60) for i in COUNT], "identifier"),
         ("store_id", [str(i % 5) for i in COUNT], "category"),
         ("area", [f"0{2130 + i % 9}" for i in COUNT], "category"),
         ("zip", [str(98100 + i % 9) for i in COUNT], "category"),

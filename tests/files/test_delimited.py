@@ -85,6 +85,21 @@ SAME = {
     "separator after the header only": f"{HEADER},\n{BODY}",
     "separator after the rows only": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     "padded names": f" town , height,weight ,sold\n{BODY}",
+    "psql": f"{HEADER}\n-----+---+---+---\n{BODY}(24 rows)\n".replace(",", " | "),
+    "MySQL's box": "\n".join(
+        line if line[0] in "+2" else f"| {line.replace(',', ' | ')} |"
+        for line in ["+---+---+", HEADER, "+---+---+", *LINES, "+---+---+", "24 rows in set"]
+    ),
+    "SQL*Plus": f"{HEADER}\n----,---,---,-\n{BODY}\n".replace(",", "  ") + "24 rows selected.\n",
+    "carets": CLEAN.replace(",", "^"),
+    "double colons": CLEAN.replace(",", "::"),
+    "each line quoted whole": "".join(f'"{line}"\n' for line in [HEADER, *LINES]),
+    "text formulas": CLEAN.replace("Lyon", '="Lyon"').replace(",60,", ',="60",'),
+    "hundreds of comments": "# a line of the licence, and more\n" * 400 + CLEAN,
+    "pandas' two levels": f"Field,height,weight,sold\nSite,Ay,Bee,Bee\ntown,,,\n{BODY}",
+    "a summary below": CLEAN + "\nSummary\ntown,mean\nLyon,2.9\nOslo,3.1\n",
+    "totals on top": with_line(f"Total,70.5,{sum(row[2] for row in ROWS)},", 0),
+    "subtotals": with_line(f"First total,8.75,{sum(row[2] for row in ROWS[:5])},"),
 }
 
 
@@ -158,6 +173,36 @@ def test_row_names_from_r_and_pandas_are_identifiers(read, header):
     table = read(header + "\n" + "".join(f'"{i}",{line}\n' for i, line in enumerate(LINES, 1)))
     assert [c.name for c in table.columns if c.kind == "identifier"] == ["column_1"]
     assert table.frame.select(HEADER.split(",")).rows() == ROWS
+
+
+def test_a_label_with_no_name_above_it_is_a_column(read):
+    table = read("a,b,c\n" + "SKY,1.5,2.5,3\nPATH,0.5,3.5,4\n" * 3)
+    assert table.frame.rows(named=True)[1] == {"column_1": "PATH", "a": 0.5, "b": 3.5, "c": 4}
+
+
+@pytest.mark.parametrize("layout", ["{}  {}  {}", "{:<8} {:>12} {}"])
+def test_aligned_cells_may_hold_spaces(read, layout):
+    rows = [("New York", 1.5, "no"), ("Oslo", 12.25, "not yet"), ("Rome", 3, "no")] * 3
+    table = read("\n".join(layout.format(*row) for row in [("town", "body height", "sold"), *rows]))
+    assert (table.frame.columns, table.frame.rows()) == (["town", "body height", "sold"], rows)
+
+
+def test_a_blank_in_aligned_columns_does_not_shift_the_cells_after_it(read):
+    assert read("  a   b   c\n1.5 2.5 3.5\n4.5     6.5\n7.5 8.5 9.5\n").frame["b"][1] is None
+
+
+def test_prose_above_numbers_in_columns_is_no_header(read):
+    table = read("Variables in order:\nCRIM per capita crime rate\n\n" + BODY.replace(",", " "))
+    assert (table.frame.columns[0], table.frame.rows()) == ("column_1", ROWS)
+
+
+def test_a_row_that_is_only_called_total_is_kept(read):
+    assert read(with_line("Total Recall,1,2,no")).frame.height == 25
+
+
+def test_an_open_quote_between_tabs_is_text(read):
+    text = CLEAN.replace(",", "\t").replace("Lyon", '"Lyon').replace("Oslo", 'Oslo"')
+    assert read(text).frame["town"].to_list() == ["Köln", '"Lyon', 'Oslo"'] * 8
 
 
 def test_repeated_names_are_numbered(read):

@@ -48,6 +48,44 @@ def test_a_sheet_of_notes_before_the_table_is_passed_over(read):
     assert table.notes[0].startswith('read the sheet "Data"')
 
 
+def test_a_cover_sheet_is_passed_over_but_a_small_table_is_not(read):
+    data = [["a", "b"], *([i, i % 3] for i in range(9))]
+    assert (
+        read(workbook({"Cover": [["Title", "Sales"], ["By", "us"]], "Data": data})).frame.height
+        == 9
+    )
+    assert read(workbook({"New": data[:3], "Old": data})).frame.height == 2
+
+
+def test_a_cell_merged_down_a_column_belongs_to_each_row(read):
+    stream = io.BytesIO()
+    with Workbook(stream) as book:
+        sheet = book.add_worksheet()
+        sheet.write(2, 1, "region")
+        sheet.write_column(2, 2, ["sales", 3, 5, 4, 9])
+        sheet.merge_range(3, 1, 4, 1, "north")
+        sheet.merge_range(5, 1, 6, 1, "south")
+    assert read(stream.getvalue()).frame["region"].to_list() == ["north", "north", "south", "south"]
+
+
+def test_numbers_and_typed_decimal_commas_share_a_column(read):
+    book = workbook({"Data": [["a", "b"], [1.125, 1], ["2,5", 2], [3.5, 2]]})
+    assert read(book).frame["a"].to_list() == [1.125, 2.5, 3.5]
+
+
+def test_long_whole_numbers_in_parquet_keep_every_digit(read):
+    stream, keys = io.BytesIO(), [2**62 + i for i in range(20)]
+    pl.DataFrame({"key": keys, "x": [0.5, 1.5] * 10}).write_parquet(stream)
+    assert read(stream.getvalue()).frame["key"].to_list() == list(map(str, keys))
+
+
+def test_an_arff_date_may_have_a_zone(read):
+    header = "@relation r\n@attribute t date 'yyyy-MM-dd HH:mmZ'\n@attribute x real\n@data\n"
+    assert read(header + "'2021-03-25 14:05+0100',1\n").frame["t"][0] == datetime(
+        2021, 3, 25, 13, 5
+    )
+
+
 def test_a_word_far_down_a_sheet_is_reported(read):
     rows = [["a", "b"], *([i / 2, i % 3] for i in range(2500)), ["broken", 1]]
     with pytest.warns(DensaWarning, match='row 2504: "broken"'):

@@ -13,9 +13,13 @@ MISSING_WORDS = frozenset(
     {"", "?", "-", "--", "---", "\u2013", "\u2014", "\u2212", ".", "\\N"}
     | {"NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT"}
     | {"NULL", "null", "Null", "(null)", "#N/A", "#NA", "#NV", "#DIV/0!", "#VALUE!", "#REF!"}
-    | {"#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#WERT!"}
+    | {"#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#WERT!", "#BEZUG!", "#ZAHL!", "#N/D"}
+    | {"#VALEUR!", "#VALORE!", "#VALOR!", "#¡VALOR!", "#¡DIV/0!", "#N/B", "#ERROR!"}
 )
-MISSING_VALUES = MISSING_WORDS | {"None", "none", "NONE", "Na", "-nan", "..", "...", "$-", "$ -"}
+MISSING_VALUES = MISSING_WORDS | (
+    {"None", "none", "NONE", "Na", "-nan", "..", "...", ":", "$-", "$ -"}
+    | {"0000-00-00", "0000-00-00 00:00:00"}
+)
 _FEW_ROWS = 500  # up to here Python is quicker than starting a Polars query
 _PADDING = " \t\r\n\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
 

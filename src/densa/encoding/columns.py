@@ -18,7 +18,7 @@ class Column:
 
     # How it was spelled, where the cells showed it.
     decimal: str | None = None
-    unit: str | None = None  # written after every number
+    unit: str | None = None  # written after every number, or one of those in `numbers`
     date_order: str | None = None
     is_clock: bool = False  # a date column that holds only times of day
     missing_codes: tuple[str, ...] = ()

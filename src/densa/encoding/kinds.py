@@ -56,7 +56,7 @@ def decide(
         found = _find_values(cells, column, context)
         if found is not None:
             read, column = found
-            kind = _kind_of_values(read, column, place if may_leave_out else None)
+            kind = _kind_of_values(cells, read, column, place if may_leave_out else None)
             if kind == "identifier":
                 return _described(as_text(cells), column, kind)
             if kind != "category":
@@ -94,10 +94,10 @@ def _find_values(
     if not is_text(cells) or (cells.dtype == pl.String and as_floats(cells) is not None):
         return _as_numbers(cells, column, context)
     sample = value_sample(cells, column.missing_codes)
-    if not sample:
+    if not sample or numbers.are_addresses(sample) or dates.are_versions(sample):
         return None
     unit = None if column.is_target and len(set(sample)) < 30 else numbers.shared_unit(sample)
-    if unit or sum(map(numbers.may_be_number, sample)) >= 0.4 * len(sample):
+    if unit or any(sum(map(numbers.may_be_number, s)) >= 0.4 * len(s) for s in (sample, {*sample})):
         read, spelled = _as_numbers(cells, replace(column, unit=unit), context)
         if _few_strays(read):
             return read, spelled
@@ -112,9 +112,8 @@ def _find_values(
 
 def _as_numbers(cells: pl.Series, column: Column, context: Context) -> tuple[Values, Column]:
     read = without_codes(number_values(cells, column, context), column.missing_codes)
-    opening = [value for value in read.values.head(50).to_list() if value is not None]
-    if opening and all(19e6 < value < 21e6 for value in opening):
-        as_dates = replace(column, kind="date")  # 20240131
+    if dates.may_be_dates(read.values, column.name):
+        as_dates = replace(column, kind="date")
         days = date_values(read.values, as_dates, context)
         if not len(days.strays) and not len(read.strays) and not column.is_target:
             return days, as_dates
@@ -132,10 +131,10 @@ def _few_strays(read: Values) -> bool:
         share = 50 if any(re.search(r"\d", word) for word in words) else 19
         return strays <= max(1, good // share) and good >= 3 * strays
     is_measured = len(words) <= 5 or read.decimal is not None
-    return strays <= max(2, good / 9) or (strays <= good and is_measured)
+    return len(words) <= 2 or strays <= max(2, good / 9) or (strays <= good and is_measured)
 
 
-def _kind_of_values(read: Values, column: Column, place: Place | None) -> Kind:
+def _kind_of_values(cells: pl.Series, read: Values, column: Column, place: Place | None) -> Kind:
     """`place` is None for a column that must be used."""
     if column.kind == "date" or (place is None and not column.is_target):
         return column.kind
@@ -147,8 +146,8 @@ def _kind_of_values(read: Values, column: Column, place: Place | None) -> Kind:
     values = read.values.drop_nulls().to_numpy()
     if len(values) < 2 or not np.isfinite(values).all() or (values != np.floor(values)).any():
         return "number"
-    if values.min() >= 1e14 and read.text is not None:  # too long for a float to tell apart
-        values = 1e14 + read.text.drop_nulls().rank("dense").to_numpy()
+    if values.min() >= 1e14:  # too long for a float to tell apart
+        values = 1e14 + as_text(cells).filter(read.values.is_not_null()).rank("dense").to_numpy()
     return kind_of_whole_numbers(place, values, is_padded) if np.ptp(values) else "number"
 
 
@@ -156,7 +155,7 @@ def _is_padded(read: Values) -> bool:
     """Codes like 02134. Two digits are more likely an hour or a month."""
     if read.text is None or read.decimal is not None:
         return False
-    return any_cell(read.text, r"^0\d\d+$")
+    return any_cell(read.text, r"^'?0\d\d+$")
 
 
 def _settled(read: Values, column: Column, context: Context) -> pl.Series:

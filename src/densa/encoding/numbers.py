@@ -1,14 +1,26 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, $12, 7 %, (30) and 12 kg."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, $12, 7 %, (30), 12 kg, 1.5M and 41:07."""
 
 import re
 from typing import NamedTuple
 
 import polars as pl
 
-_CURRENCY = r"(?:US|R|A|C|NZ|HK)?\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|Rs\.?|kr\.?|zł"
+_CURRENCY = (
+    r"(?:US|R|AU?|CA?|NZ|HK|MX|NT|S)?\$|[€£¥￥₹₩₽₺₪₫₱฿₦₴円元]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|NZD|SEK"
+    r"|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|CNY|SGD|HKD|KRW|RUB|AED|(?:Rs|Rp|Fr|kr)\.?|zł|Kč|R\s"
+)
 _SIGNS = rf"\s*(?:{_CURRENCY}|%)\s*"
-_MAY_BE_NUMBER = re.compile(rf"(?:{_CURRENCY}|[\W\d])*+(?:[eE][-+]?\d+)?|[-+]?(?i:inf|infinity)")
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\W\d_][^\s\d]{0,11}[23]?|°[CF]?)")
+_MAY_BE_NUMBER = re.compile(
+    rf"(?:{_CURRENCY}|[\W\d])*+(?:[eE][-+]?\d+|D[-+]\d+)?|[-+]?(?i:inf|infinity)"
+)
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*(?:\s\d{3}[\d.,]*)*\s?([^\W\d_][^\s\d]{0,11}[23]?|°[CF]?)")
+_EXPONENTS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
+_ABBREVIATED = re.compile(rf"-?(?:{_CURRENCY})?\d[\d.,]*\s?({'|'.join(_EXPONENTS)})?")
+_DURATION = r"^(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)$"
+_ADDRESS = re.compile(r"(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.|$)){4}")
+
+# Two units that change the value, rather than being dropped.
+ABBREVIATED, DURATION = "K, M, B", "h:m:s"
 
 
 def _grammar(decimal: str, group: str) -> str:
@@ -31,17 +43,48 @@ def may_be_number(cell: str) -> bool:
     return _MAY_BE_NUMBER.fullmatch(cell) is not None
 
 
+def are_addresses(sample: list[str]) -> bool:
+    """192.168.100.200 has no thousands marks."""
+    return all(map(_ADDRESS.fullmatch, sample))
+
+
 def shared_unit(sample: list[str]) -> str | None:
     """The "kg" of a column of weights that each end in it."""
-    matches = [_WITH_UNIT.fullmatch(cell) for cell in sample]
-    units = {match[1] for match in matches if match}
-    is_usual = sum(match is not None for match in matches) >= 0.9 * len(sample)
-    return units.pop() if len(units) == 1 and is_usual and len(set(sample)) > 10 else None
+    if len(set(sample)) <= 10:
+        return None
+    if len(_endings(_ABBREVIATED, sample)) > 1:
+        return ABBREVIATED
+    if _endings(re.compile(_DURATION), sample) and any(map(_is_past_a_day, sample)):
+        return DURATION
+    units = _endings(_WITH_UNIT, sample)
+    return units.pop() if len(units) == 1 else None
+
+
+def _endings(pattern: re.Pattern[str], sample: list[str]) -> set[str | None]:
+    """What the first group holds, if nearly all the cells match."""
+    found = [match[1] for cell in sample if (match := pattern.fullmatch(cell))]
+    return set(found) if len(found) >= 0.9 * len(sample) else set()
+
+
+def _is_past_a_day(cell: str) -> bool:
+    return re.match(r"(?:2[5-9]|[3-9]\d|[1-9]\d\d+):", cell) is not None
+
+
+def read_durations(text: pl.Series) -> pl.Series:
+    """Seconds, taking 41:07 for minutes and seconds."""
+    hours, minutes, seconds = (pl.nth(i).cast(pl.Float64, strict=False) for i in range(3))
+    parts = text.str.extract_groups(_DURATION).struct.unnest()
+    return parts.select((hours.fill_null(0) * 60 + minutes) * 60 + seconds).to_series()
 
 
 def bare_digits(text: pl.Series, unit: str | None) -> pl.Series:
     """Without signs of currency or percent, and with any minus in front."""
-    cell = pl.first().str.strip_suffix(unit) if unit else pl.first()
+    cell = pl.first()
+    if unit == ABBREVIATED:
+        for letters, exponent in _EXPONENTS.items():
+            cell = cell.str.replace(rf"\s?{letters}$", exponent)
+    elif unit:
+        cell = cell.str.strip_suffix(unit)
     if unit or text.str.contains(r"[^0-9.,eE+-]|-$").any():
         cell = (
             cell.str.normalize("NFKC")
@@ -49,6 +92,8 @@ def bare_digits(text: pl.Series, unit: str | None) -> pl.Series:
             .str.replace_all("\u2019", "'")
             .str.replace_all(_SIGNS, "")
             .str.strip_chars()
+            .str.replace(r"^'|[.,]--?$", "")  # a spreadsheet's mark of text; the price 12,-
+            .str.replace(r"D([-+]\d+)$", "e$1")  # Fortran
             .str.replace(r"^\(\s*([\d.,' ]+?)\s*\)$|^([\d.,' ]+)-$|^-\s+([\d.,' ]+)$", "-$1$2$3")
         )
     return text.to_frame().select(cell).to_series()

@@ -120,6 +120,8 @@ def number_values(cells: pl.Series, column: Column, context: Context) -> Values:
     if plain is None:
         text = present_text(text, column.missing_codes)
         plain = as_floats(text)
+    if column.unit == numbers.DURATION and plain is None:
+        return Values(numbers.read_durations(text), text)
     if plain is not None and context.decimal != ",":
         if any(map(numbers.shows_point, text.head(50).to_list())):
             context.decimals_seen.add(".")

@@ -34,6 +34,7 @@ _JAVA_DATE = {
     "ss": "%S",
     "SSS": "%3f",
     "a": "%p",
+    **dict.fromkeys(["Z", "X", "XX", "XXX"], "%#z"),
 }
 
 

@@ -11,7 +11,8 @@ _VALUE = re.compile(
     rf"|(?:\d{{1,2}}[ -]?)?{_MONTH}[ -]?\d[\d\s,:-]*|[-+]?inf(?:inity)?",
     re.IGNORECASE,
 )
-_GAP = re.compile(r"[-\u2013\u2014?.]*|n/?a|nan|null|none|#[a-z/0]+[!?]|#n/a|\\n", re.IGNORECASE)
+_RULE = re.compile(r"[-=+:_ ]*(?:---|===|___)[-=+:_ ]*")
+_GAP = re.compile(r"[-\u2013\u2014?.]*|:|n/?a|nan|null|none|#[a-z/0]+[!?]|#n/a|\\n", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -29,6 +30,11 @@ class Row(NamedTuple):
     def span(self) -> int:
         """The number of cells, not counting empty ones at the end."""
         return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
+
+    @property
+    def is_rule(self) -> bool:
+        """Whether it is a ruled line, as databases and Markdown draw under a header."""
+        return _RULE.fullmatch(" ".join(self.cells)) is not None
 
     def at(self, position: int) -> str:
         return self.cells[position] if position < len(self.cells) else ""

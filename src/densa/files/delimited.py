@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
-from densa.files.cells import Row, filled_rows
+from densa.files.cells import Row, filled_rows, is_word
 from densa.files.dialect import Dialect, UnclosedQuote, find_dialect
 from densa.files.header import HEAD_ROWS, Layout, find_layout
 from densa.files.raw import Block, FileOptions, RawTable, Remarks, check_width, text_schema
@@ -65,7 +65,7 @@ def open_delimited(source: Source, encoding: str, head: Passage, options: FileOp
 def _find_layout(
     name: str, head: Passage, dialect: Dialect, options: FileOptions, remarks: Remarks
 ) -> Layout:
-    records = dialect.opening(head.text, HEAD_ROWS)
+    records = dialect.opening(head.text, HEAD_ROWS + head.text.count("\n#"))  # and comments
     if len(records) < 3:
         _records(name, head.text, 1, dialect, head.is_last)  # in case a quote cut them short
     if dialect.separator == " ":
@@ -74,8 +74,8 @@ def _find_layout(
     layout = find_layout(name, rows, options, remarks)
     data = [row for row in rows if row.line >= layout.first_line]
     may_be_from_r = dialect.separator != "," or re.match(r'"[^\n]*\n"', head.text)
-    if may_be_from_r and _begin_with_row_names(data, len(layout.header)):
-        remarks.said.append("the header is one name short, so the first column names the rows")
+    if _begin_with_row_names(data, len(layout.header), bool(may_be_from_r)):
+        remarks.said.append("the header is one name short, so the first column has none")
         return Layout(["", *layout.header], layout.first_line)
     return layout
 
@@ -84,10 +84,15 @@ def _join_comment_mark(cells: list[str]) -> list[str]:
     return [" ".join(cells[:2]), *cells[2:]] if cells[:1] in (["#"], ["%"]) else cells
 
 
-def _begin_with_row_names(rows: list[Row], names: int) -> bool:
-    """R writes no name above its row names."""
-    one_longer = all(len(row.cells) == names + 1 for row in rows)
-    return one_longer and len({row.cells[0] for row in rows}) == len(rows)
+def _begin_with_row_names(rows: list[Row], names: int, may_be_from_r: bool) -> bool:
+    """R writes no name above its row names, nor do some archives above a label."""
+    if any(len(row.cells) != names + 1 for row in rows):
+        return False
+    if may_be_from_r and len({row.cells[0] for row in rows}) == len(rows):
+        return True
+    # With points in the numbers, no decimal comma has made the extra cell.
+    labelled = all(is_word(row.cells[0]) and not any(map(is_word, row.cells[1:])) for row in rows)
+    return labelled and names > 2 and all(sum("." in c for c in row.cells) > 1 for row in rows[:5])
 
 
 def _records(
@@ -114,7 +119,7 @@ def _split_regular(
     """The rows and the number of the next line, or None unless every row has `width` cells."""
     if dialect.escape:
         return None
-    data = dialect.squeeze(text).encode()
+    data = dialect.tidy(text).encode()
     shape = _count_rows(data, dialect)
     if shape is None:
         return None

@@ -1,4 +1,4 @@
-"""Tell the totals and notes under a table from its last rows."""
+"""Tell a table's totals, and the notes under it, from its rows."""
 
 import re
 
@@ -14,10 +14,12 @@ _TOTAL = re.compile(
     r"|suma|razem|итого|合計|合计)(?: result| général| general| \(.*\))?\s?:?",
     re.IGNORECASE,
 )
+_SUBTOTAL = r"(?i)\b(?:(?:sub-?)?totals?|(?:zwischen)?summe|ergebnis|(?:ins)?gesamt)\b"
 _STATISTIC = re.compile(
     r"(?:average|avg|mean|median|min|max|minimum|maximum|count|sd|std|stdev|all|mittelwert)\.?:?",
     re.IGNORECASE,
 )
+_ROW_COUNT = re.compile(r"\(?\d+ (?:row|record)(?:s|\(s\))? (?:selected|affected|in set).*")
 _PROSE = re.compile(r"[*©†#(\[`=_-]|[^\W\d][\w ]*:(?:\s|$)|(?:\S+\s+){2}\S")
 
 
@@ -30,7 +32,8 @@ def find_footer(block: Block, lengths: np.ndarray, is_whole: bool) -> dict[int, 
         for line, length in zip(lines, lengths[-_TAIL_ROWS:], strict=True)
         if length != block.cells.width
     }
-    footer = {}
+    footer = dict.fromkeys(_second_table(rows), "notes under the table")
+    rows = [row for row in rows if row.line not in footer]
     while len(rows) > 1:
         row, above = rows[-1], rows[:-1]
         if _is_total(row, above) or (is_whole and _is_sum(row, block)):
@@ -41,6 +44,38 @@ def find_footer(block: Block, lengths: np.ndarray, is_whole: bool) -> dict[int, 
             break
         rows.pop()
     return footer
+
+
+def find_subtotals(block: Block) -> dict[int, str]:
+    """Rows named as totals whose numbers are those of the rows just above them, or of all below."""
+    labels = block.cells.to_series(0).cast(pl.String)
+    named = np.flatnonzero(labels.str.contains(_SUBTOTAL).fill_null(False).to_numpy()).tolist()
+    if not 0 < len(named) <= len(labels) / 2 or block.cells.width < 2:
+        return {}
+    numbers = np.column_stack([_as_numbers(cells) for cells in block.cells[:, 1:21]])
+    found = {}
+    for before, at, after in zip([-1, *named], named, [*named[1:], None], strict=False):
+        own = numbers[at] != 0
+        for group in (numbers[before + 1 : at], numbers[at + 1 : after]):
+            adds_up = np.isclose(group.sum(axis=0)[own], numbers[at, own], rtol=1e-3)
+            if len(group) and adds_up.sum() > len(adds_up) / 2:
+                found[int(block.lines[at])] = "a row of totals"
+    return found
+
+
+def _as_numbers(cells: pl.Series) -> np.ndarray:
+    text = cells.cast(pl.String).str.replace(",", ".", literal=True)
+    return np.nan_to_num(text.cast(pl.Float64, strict=False).to_numpy(), posinf=0, neginf=0)
+
+
+def _second_table(rows: list[Row]) -> list[int]:
+    """A short, narrower table under a blank row and a heading of its own."""
+    at = max((i for i, row in enumerate(rows) if row.after_gap), default=0)
+    above, below = rows[:at], rows[at:]
+    if len(below) > len(above) / 2 or not below or any(map(is_value, below[0].cells)):
+        return []
+    is_narrower = max(row.span for row in below) < sorted(row.span for row in above)[at // 4]
+    return [row.line for row in below] if is_narrower else []
 
 
 def _is_total(row: Row, above: list[Row]) -> bool:
@@ -72,14 +107,15 @@ def _is_sum(row: Row, block: Block) -> bool:
         return False
     sums = []
     for position in [i for i, cell in enumerate(row.cells) if is_value(cell)][:20]:
-        text = block.cells.to_series(position).head(count + 1).str.replace(",", ".", literal=True)
-        numbers = text.cast(pl.Float64, strict=False).fill_null(0).to_numpy()
-        if np.isfinite(numbers).all() and np.count_nonzero(numbers[:-1]) >= 5 and numbers[-1]:
+        numbers = _as_numbers(block.cells.to_series(position).head(count + 1))
+        if np.count_nonzero(numbers[:-1]) >= 5 and numbers[-1]:
             sums.append(abs(numbers[:-1].sum() - numbers[-1]) <= 1e-4 * abs(numbers[-1]))
     return sum(sums) > len(sums) / 2 and (sum(sums) > 1 or len(row.filled) == 1)
 
 
 def _is_note(row: Row, above: list[Row], ragged: set[int]) -> bool:
+    if _ROW_COUNT.fullmatch(" ".join(row.filled)) or row.is_rule:
+        return True
     first = row.filled[0]
     position = row.cells.index(first)
     usual = sorted(len(other.filled) for other in above)[len(above) * 3 // 4]

@@ -27,9 +27,14 @@ class Layout:
 
 
 def find_layout(name: str, rows: list[Row], options: FileOptions, remarks: Remarks) -> Layout:
+    rules = [row.line for row in rows if row.is_rule]
+    rows = [row for row in rows if not row.is_rule]
     if not rows:
         raise NoRows(f"{name} is empty.")
     body = _Body(rows)
+    if prose := _count_prose(rows, body):
+        remarks.skipped["what stands above the table"].update(row.line for row in rows[:prose])
+        rows = rows[prose:]
     at = _find_header(rows, body, options)
     if at is None:
         header, start = [], next((i for i, row in enumerate(rows) if body.may_start(row)), 0)
@@ -43,10 +48,15 @@ def find_layout(name: str, rows: list[Row], options: FileOptions, remarks: Remar
             kind = "a row of units" if _is_units(rows[start]) else "a second row of headings"
             remarks.skipped[kind].add(rows[start].line)
             start += 1
+        if at + 1 < start < len(rows) - 1 and body.is_lone_label(rows[start]):
+            remarks.skipped["a second row of headings"].add(rows[start].line)
+            header[0] = rows[start].cells[0] or header[0]
+            start += 1
     if start == len(rows):
         raise NoRows(f"{name} has a header but no rows.")
     for row in rows[: start if at is None else at]:
         remarks.skipped["what stands above the table"].add(row.line)
+    remarks.skipped["a ruled line"].update(line for line in rules if line < rows[start].line)
     return Layout(_fit_to_rows(header, rows[start:]), rows[start].line)
 
 
@@ -99,14 +109,24 @@ class _Body:
         sparse_data = len(row.cells) == self.width and self.values(row) > self.words(row)
         return self.is_wide(row) or (sparse_data and not row.filled[0].endswith(":"))
 
+    def is_lone_label(self, row: Row) -> bool:
+        """Under several rows of headings, pandas gives the name of its index a row of its own."""
+        return len(row.filled) == 1 < self.filled and not self.values(row) + self.repeats(row)
+
     def is_subheading(self, row: Row) -> bool:
         if len(row.filled) > 1 and all(set(cell) <= {"-", ":"} for cell in row.filled):
-            return True  # a ruled line, or units that are all none
+            return True  # units that are all none
         if self.values(row) or not self.value_columns:
             return False
         if _is_units(row) and not all(map(is_gap, row.cells)):
             return any(_UNIT.fullmatch(row.at(i).strip("-")) for i in self.value_columns)
         return self.words(row) >= max(2, len(self.value_columns) / 2) and not self.repeats(row)
+
+
+def _count_prose(rows: list[Row], body: _Body) -> int:
+    """The lines before a blank one and data, if the last has too many words to be a header."""
+    at = next((i for i, row in enumerate(rows) if body.is_data(row)), 0)
+    return at if at and rows[at].after_gap and len(rows[at - 1].filled) > body.width else 0
 
 
 def _find_header(rows: list[Row], body: _Body, options: FileOptions) -> int | None:

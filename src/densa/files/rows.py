@@ -8,7 +8,7 @@ import polars as pl
 
 from densa.errors import DensaError
 from densa.files.cells import Row
-from densa.files.footer import find_footer
+from densa.files.footer import find_footer, find_subtotals
 from densa.files.raw import Block, Remarks, text_schema
 
 
@@ -42,6 +42,8 @@ class RowFilter:
         cells, lines, _ = split.block
         keep = ~_blank(cells) | split.overflows
         others = self._intruders(split, keep)
+        if is_first and is_last:
+            others |= find_subtotals(split.block)
         if is_last:
             others |= find_footer(split.block, split.lengths, is_whole=is_first)
         for line, what in others.items():

@@ -5,6 +5,7 @@ from datetime import timedelta
 import polars as pl
 from python_calamine import (
     CalamineError,
+    CalamineSheet,
     CalamineWorkbook,
     PasswordError,
     SheetTypeEnum,
@@ -12,11 +13,13 @@ from python_calamine import (
 )
 
 from densa.errors import DensaError
-from densa.files.cells import filled_rows
+from densa.files.cells import filled_rows, holds_values
 from densa.files.header import HEAD_ROWS, find_layout
 from densa.files.raw import Block, FileOptions, RawTable, Remarks, check_width
 from densa.files.rows import RowFilter, fit_records
 from densa.files.source import Source
+
+_OPENING_ROWS = 50
 
 
 def open_workbook(source: Source, options: FileOptions) -> RawTable:
@@ -26,15 +29,21 @@ def open_workbook(source: Source, options: FileOptions) -> RawTable:
     layout = find_layout(name, filled_rows(records[:HEAD_ROWS]), options, remarks)
     split = fit_records(records[layout.first_line - first_row :], len(layout.header))
     cells, lines, _ = RowFilter(name, layout.header, remarks).data_rows(split, True, True)
-    # A number that the sheet holds as one is in no doubt, however its text could be read.
     kept = [values[line - first_row] for line in lines.tolist()]
-    numbers = [
-        column.cast(pl.Float64, strict=False)
-        for position, column in enumerate(cells)
-        if all(type(row[position]) in (float, int) or row[position] == "" for row in kept)
-    ]
-    block = Block(cells.with_columns(numbers), lines)
+    columns = [_typed(text, [row[i] for row in kept]) for i, text in enumerate(cells)]
+    block = Block(pl.DataFrame(columns), lines)
     return RawTable(name, layout.header, lambda plain: iter([block]), remarks)
+
+
+def _typed(text: pl.Series, values: list) -> pl.Series:
+    """A number that the sheet holds as one is in no doubt, however its text could be read."""
+    is_number = pl.Series([type(value) in (float, int) for value in values], dtype=pl.Boolean)
+    typed = text.filter(~is_number & (text != ""))
+    if typed.is_empty():
+        return text.cast(pl.Float64, strict=False)
+    if typed.str.contains(r"\d,(?:\d\d?|\d{4,})\b").any():  # so that one mark fits them all
+        return text.str.replace(".", ",", literal=True).zip_with(is_number, text)
+    return text
 
 
 def _read_sheet(source: Source, options: FileOptions, remarks: Remarks) -> tuple[str, int, list]:
@@ -54,7 +63,7 @@ def _read_sheet(source: Source, options: FileOptions, remarks: Remarks) -> tuple
                 )
             check_width(source.name, sheet.width)
             place = f'the sheet "{name}" of {source.name}' if book.sheet_names[1:] else source.name
-            return place, sheet.start[0] + 1, sheet.to_python()
+            return place, sheet.start[0] + 1, _unmerged(sheet)
     except PasswordError:
         raise DensaError(f"{source.name} has a password. Save a copy without one.") from None
     except CalamineError:
@@ -63,19 +72,36 @@ def _read_sheet(source: Source, options: FileOptions, remarks: Remarks) -> tuple
         ) from None
 
 
+def _unmerged(sheet: CalamineSheet) -> list:
+    """A cell that is merged down a column belongs to each of its rows."""
+    values, (top, left) = sheet.to_python(), sheet.start or (0, 0)
+    for (first, column), (last, last_column) in sheet.merged_cell_ranges or ():
+        rows = values[first - top : last - top + 1] if first >= top else []
+        for row in rows[1:] if left <= column == last_column < left + sheet.width else ():
+            row[column - left] = rows[0][column - left]
+    return values
+
+
 def _first_table(book: CalamineWorkbook, options: FileOptions) -> str:
-    """The first sheet in view, passing over any that is empty or a mere column of notes."""
+    """The first sheet in view, unless it is all words and one after it is larger."""
     shown = [
         sheet.name
         for sheet in book.sheets_metadata
         if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
     ] or book.sheet_names
+    sizes = {}
     for name in shown if len(shown) > 1 else ():
         sheet = book.get_sheet_by_name(name)
-        top = sheet.to_python(nrows=1)
-        if top and (sheet.width > 1 or top[0][0] in (options.expected or ())):
+        top = [list(map(_as_text, row)) for row in sheet.to_python(nrows=_OPENING_ROWS)]
+        rows = filled_rows(enumerate(top))
+        has_names = any(len({*r.cells} & {*(options.expected or ())}) > r.span / 2 for r in rows)
+        has_values = any(holds_values(rows[len(rows) // 2 :], i) for i in range(sheet.width))
+        if has_names:
             return name
-    return shown[0]
+        sizes[name] = sheet.height * (sheet.width - 1)
+        if has_values and sheet.width > 1:
+            break
+    return max(sizes, key=sizes.__getitem__, default=shown[0])
 
 
 def _named(source: Source, book: CalamineWorkbook, wanted: str) -> str:
