@@ -40,7 +40,8 @@ def _hand_round(client: Any, shared: Any) -> None:
         client.submit(id, shared, workers=[worker], allow_other_workers=True, pure=False)
         for worker in client.nthreads()
     ]
-    with suppress(TimeoutError):  # A worker that is busy with other work fetches its copy later.
+    # A worker that is busy with other work fetches its copy later.
+    with client.as_current(), suppress(TimeoutError):
         wait(fetches, timeout=_FETCH_SECONDS)
 
 
