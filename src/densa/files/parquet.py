@@ -29,7 +29,9 @@ def open_parquet(source: Source, options: FileOptions) -> RawTable:
     row_bytes = 8 * len(schema) + int(opening.estimated_size()) // max(opening.height, 1)
     step = max(rows, 1)
     if options.is_part or is_large(rows, rows * row_bytes):
-        step = min(max(BLOCK_BYTES // row_bytes, 1), _MOST_BLOCK_ROWS)
+        # Each block costs a little for every column, so wide tables take larger ones.
+        size = BLOCK_BYTES * min(1 + len(schema) // 500, 4)
+        step = min(max(size // row_bytes, 1), _MOST_BLOCK_ROWS)
 
     def blocks(plain: Collection[int]) -> Iterator[Block]:
         for start in range(0, max(rows, 1), step):
