@@ -16,6 +16,7 @@ from joblib import parallel_config
 
 import densa as library
 from densa.cli.cluster_flag import cluster_at
+from densa.study.cluster import on_cluster
 from densa.study.from_python import problem_of
 from densa.study.grids import recipes_of
 from densa.study.search import search_recipes
@@ -135,6 +136,19 @@ def test_the_data_travels_once_and_killed_workers_lose_no_trial(customers, clust
         assert sorted(fetched for fetched, _ in work.values()) == [0, 1]
         assert min(executed for _, executed in work.values()) > 1
         assert timeless(search_with(customers, kill_every_holder_of_the_data).to_dict()) == local
+
+
+@pytest.mark.slow
+def test_every_worker_keeps_its_copy_until_the_study_ends(cluster):
+    cluster.add_workers(2)
+    client = cluster.client
+    with parallel_config("dask", client=client) as config:
+        with on_cluster(config["backend"], b"table", {}) as (shared, _):
+            client.amm.run_once()  # Dask tidies its workers' memory every two seconds.
+            time.sleep(0.5)
+            assert len(client.who_has([shared])[shared.key]) == 2
+        while client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)):
+            time.sleep(0.05)
 
 
 @pytest.mark.slow

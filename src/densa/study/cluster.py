@@ -17,6 +17,7 @@ from densa.version import VERSION
 # Read through the standard library, as another release may lack any function of ours.
 _VERSION_NAME = "densa.version:VERSION"
 _FETCH_SECONDS = 20
+_NO_WORKER_HAS = {"densa-keeps-its-data": 1}
 
 
 @contextmanager
@@ -26,12 +27,20 @@ def on_cluster(backend: Any, data: Any, options: dict[str, Any]) -> Iterator[tup
     # Scattered data dies with the workers that hold it. As a task's result it can be made again.
     shared = backend.client.submit(pickle.loads, pickle.dumps(data), pure=False)
     sturdy = _Backend(client=backend.client, **backend.submit_kwargs)
+    claims = _claim_copies(backend.client, shared)
     try:
         _hand_round(backend.client, shared)
-        # While tasks wait for the data, Dask leaves each worker its copy.
         yield shared, Parallel(-1, backend=sturdy, pre_dispatch="all", **options)
     finally:
-        shared.release()
+        for future in (*claims, shared):
+            future.release()
+
+
+def _claim_copies(client: Any, shared: Any) -> list[Any]:
+    """Dask drops the copies that no task waits for. No worker can run these, so they wait."""
+    return [
+        client.submit(id, shared, resources=_NO_WORKER_HAS, pure=False) for _ in client.nthreads()
+    ]
 
 
 def _hand_round(client: Any, shared: Any) -> None:
