@@ -85,6 +85,27 @@ def test_a_table_sorted_by_its_target_learns_as_in_memory(
     assert run.json["test"][figure] == pytest.approx(in_memory["test"][figure], rel=0.02)
 
 
+@pytest.mark.parametrize("data", ["parts", "parts/*/*.parquet"])
+def test_a_folder_split_by_its_target_gives_the_model_of_one_file(streamed, table, tmp_path, data):
+    table = table.sort("label")
+    for (label,), part in table.group_by("label"):
+        part.drop("label").write_parquet(f"parts/label={label}/0.parquet", mkdir=True)
+    write(table, "t.parquet")
+    write(table.sample(1000, seed=0), "test.csv")
+    flags = f"--target label --test test.csv {QUICK} --json --out"
+    run, whole = streamed(f"train {data} {flags} m"), streamed(f"train t.parquet {flags} whole")
+    assert f"Streaming {data}" in run.err
+    assert run.json["test"] == whole.json["test"]
+    assert streamed(f"predict m {data}").out == streamed("predict whole t.parquet").out
+
+
+def test_a_pattern_that_the_shell_expanded_is_explained(densa, table):
+    for name in ("a.csv", "b.csv"):
+        write(table.head(), name)
+    assert "b.csv is one file too many" in densa("train a.csv b.csv --target label").error
+    assert "unexpected extra argument" in densa("train a.csv label").error
+
+
 def test_every_labelled_row_is_trained_or_tested_on(streamed, table):
     write(table.with_columns(at(7000, None, "label")), "t.csv")
     run = streamed(f"train t.csv --target label --test-size 0.25 {QUICK} --json")

@@ -112,10 +112,18 @@ def wait_for_changes(process, folder, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("rows", "epochs"), [(2000, 100), (8000, 12)], ids=["small", "large"])
-def test_a_run_killed_at_random_ends_as_an_unbroken_one(tmp_path, rows, epochs):
+@pytest.mark.parametrize(
+    ("rows", "flags"),
+    [
+        (2000, f"{TUNED} --epochs 100"),
+        (8000, f"{TUNED} --epochs 12"),
+        (9000, "--recipe plain --epochs 30 --patience 30"),
+    ],
+    ids=["small", "large", "large and plain"],
+)
+def test_a_run_killed_at_random_ends_as_an_unbroken_one(tmp_path, rows, flags):
     write_table(tmp_path / "t.parquet", rows)
-    command = f"train t.parquet --target y {TUNED} --epochs {epochs} --resume --out"
+    command = f"train t.parquet --target y {flags} --resume --out"
     assert start(f"{command} whole", tmp_path).wait() == 0
     for changes in np.random.default_rng(rows).integers(2, 25, 4):
         process = start(f"{command} m", tmp_path)
@@ -130,12 +138,15 @@ def test_a_run_killed_at_random_ends_as_an_unbroken_one(tmp_path, rows, epochs):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
-def test_a_run_told_to_stop_leaves_only_its_checkpoint(tmp_path):
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has neither signal to catch")
+@pytest.mark.parametrize("stop", ["SIGTERM", "SIGHUP"])
+def test_a_run_told_to_stop_leaves_only_its_checkpoint(tmp_path, stop):
     write_table(tmp_path / "t.parquet", 8000)
+    usual = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
     process = start(f"train t.parquet --target y {TUNED} --epochs 10000 --out m", tmp_path)
+    signal.signal(signal.SIGHUP, usual)
     wait_for_changes(process, tmp_path / "m.checkpoint", 10)
-    process.terminate()
-    assert process.wait() == 128 + signal.SIGTERM
+    process.send_signal(signal.Signals[stop])
+    assert process.wait() == 128 + signal.Signals[stop]
     left = {path.suffix for path in tmp_path.rglob("*") if path.is_file()}
     assert left == {".parquet", ".safetensors"}

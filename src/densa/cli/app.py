@@ -1,5 +1,7 @@
 """The `densa` command: its subcommands, and how any failure becomes one line."""
 
+import os
+import re
 import signal
 import sys
 import warnings
@@ -48,11 +50,15 @@ def densa(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # Being told to stop unwinds the stack, so that no half-written file is left.
-    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    stops = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP")]
+    stops = [stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL]  # Not under nohup.
+    for stop in stops:
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
         sys.exit(_run(list(sys.argv[1:] if arguments is None else arguments)))
     finally:
-        signal.signal(signal.SIGTERM, usual)
+        for stop in stops:
+            signal.signal(stop, signal.SIG_DFL)
 
 
 def _run(arguments: list[str]) -> int:
@@ -64,9 +70,20 @@ def _run(arguments: list[str]) -> int:
         except DensaError as error:
             complain("error", str(error))
         except typer.TyperException as error:
-            complain("error", " ".join(error.format_message().split()))
+            complain("error", _usage_fault(error))
         except OSError as error:
             complain("error", f"{error.filename or 'output'}: {error.strerror or error}.")
         except MemoryError:
             complain("error", "out of memory. Use fewer rows or columns, or a smaller network.")
     return BAD_INPUT
+
+
+def _usage_fault(error: typer.TyperException) -> str:
+    message = " ".join(error.format_message().split())
+    extra = re.fullmatch(r"Got unexpected extra argument\S* \((\S+).*\)", message)
+    if extra and os.path.isfile(extra[1]):  # noqa: PTH113 (Path raises on a very long word)
+        return (
+            f"{extra[1]} is one file too many. To read several as one table, name their folder, "
+            "or put the pattern in quotes: 'data/*.csv'."
+        )
+    return message
