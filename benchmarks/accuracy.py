@@ -133,13 +133,13 @@ def compile_densa(name):
     MODELS[name](X, False, 0, 1).fit(X, X["a"] + X["b"])
 
 
-def measure(table, about, name, seed, threads):
+def measure(table, about, make_model, seed, threads):
     classify = about["task"] == "classification"
     X, y = table.drop(columns=about["target"]), table[about["target"]].to_numpy()
     X_train, X_test, y_train, y_test = train_test_split(
         X, y, test_size=0.25, random_state=seed, stratify=y if classify else None
     )
-    model = MODELS[name](X_train, classify, seed, threads)
+    model = make_model(X_train, classify, seed, threads)
     with threadpool_limits(threads):
         wall, cpu = time.perf_counter(), time.process_time()
         model.fit(X_train, y_train)
@@ -169,7 +169,7 @@ def run(folder, path, sets, models, splits, threads):
                     continue
                 key = {"set": about["name"], "model": name, "split": seed, "threads": threads}
                 table = pd.read_parquet(folder / about["file"])
-                line = json.dumps(key | measure(table, about, name, seed, threads))
+                line = json.dumps(key | measure(table, about, MODELS[name], seed, threads))
                 with path.open("a") as results:
                     print(line, file=results)
 

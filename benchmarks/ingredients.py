@@ -1,0 +1,90 @@
+"""What each ingredient of the tuned recipe is worth: loss and CPU time without it.
+
+    python benchmarks/ingredients.py DATA/suite
+
+Each row changes one thing in an ensemble of four, on the first split of every set.
+"""
+
+import json
+import sys
+import warnings
+from contextlib import nullcontext
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from accuracy import compile_densa, densa, measure
+
+from densa.model import tuned
+from densa.training.schedules import RiseAndFall
+from densa.training.stopping import Keeping
+
+MEMBERS = 4
+
+
+def changed(**constants):
+    return patch.multiple(tuned, **constants)
+
+
+def without_curves():
+    """Curves whose mix and scales both start at zero get no gradient."""
+    whole = tuned._embedding
+
+    def flat(lesson, random):
+        embedding = whole(lesson, random)
+        embedding.mix[:] = embedding.scales[:, 1:] = 0
+        return embedding
+
+    return changed(_embedding=flat)
+
+
+def level_rate():
+    return patch.object(RiseAndFall, "_rate_at", lambda schedule, done: schedule.rate / 2)
+
+
+CHANGES = {
+    "one network": {"members": 1},
+    "no curves": without_curves(),
+    "no waves": changed(_WAVES=0),
+    "no learned scales": changed(_SCALE_PACE=0.0),
+    "standard scaling": changed(SCALING="standard"),
+    "ReLU": {"activation": "relu"},
+    "two layers": {"hidden": (128, 128)},
+    "a level rate, half the peak": level_rate(),
+    "no dropout": changed(_CLASS_DROPOUT=0.0, _QUANTITY_DROPOUT=0.0),
+    "no weight decay": changed(_DECAY=0.0),
+    "no label smoothing": changed(_LABEL_SMOOTHING=0.0),
+    "no weight averaging or slack": changed(_KEEPING=Keeping()),
+    "no calibration": changed(CALIBRATED=False),
+}
+
+
+def run(tables, change):
+    """Loss and CPU seconds for each table. `change` is the estimator's arguments, or a patch."""
+    settings, patched = (change, nullcontext()) if isinstance(change, dict) else ({}, change)
+
+    def make_model(*task):
+        return densa(*task, recipe="tuned").set_params(**{"members": MEMBERS} | settings)
+
+    with patched:
+        results = [measure(table, about, make_model, 0, 1) for table, about in tables]
+    return np.array([[result["loss"], result["cpu_seconds"]] for result in results])
+
+
+def main(folder):
+    sets = json.loads((folder / "suite.json").read_text())
+    tables = [(pd.read_parquet(folder / about["file"]), about) for about in sets]
+    warnings.simplefilter("ignore")
+    compile_densa("densa")
+    whole = run(tables, {})
+    print("| change | loss | worst set | best set | time |\n|---|---|---|---|---|")
+    for name, change in CHANGES.items():
+        ratios = run(tables, change) / whole
+        (loss, time), losses = np.exp(np.log(ratios).mean(axis=0)), ratios[:, 0]
+        cells = f"{loss:.3f} | {losses.max():.2f} | {losses.min():.2f} | {time:.2f}"
+        print(f"| {name} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
