@@ -24,6 +24,7 @@ SCALING = "robust"
 CALIBRATED = BOUNDED = True
 
 _RATES = {"adam": 0.1, "sgd": 1.0, "momentum": 0.1, "nesterov": 0.1}
+_ROWS_FOR_FULL_RATE = 1_000
 _CLASS_DROPOUT, _QUANTITY_DROPOUT = 0.3, 0.1
 _DECAY, _LABEL_SMOOTHING = 0.02, 0.01
 _KEEPING = Keeping(averaging=0.07, slack=0.25)
@@ -41,11 +42,12 @@ def members_for(rows: int) -> int:
 
 def settle(recipe: Recipe, shape: TableShape) -> Any:
     """Fill in the settings that the user left open."""
+    share_of_rate = 1 if shape.rows >= _ROWS_FOR_FULL_RATE else 0.5
     return recipe.with_defaults(
         hidden=(128, 128, 128),
         activation="silu",
         optimizer="adam",
-        learning_rate=_RATES[recipe.optimizer or "adam"],
+        learning_rate=_RATES[recipe.optimizer or "adam"] * share_of_rate,
         epochs=int(np.clip(60 * (1600 / shape.rows) ** 0.3, 8, 120)),
         batch_size=int(np.clip(2 ** round(math.log2(shape.rows / 48)), 32, 256)),
         loss="log" if shape.classes else "squared",
