@@ -316,6 +316,13 @@ class TestManyBlocks:
         with pytest.warns(DensaWarning, match=r'"x" has 1 cell .*line 20002: "n.d."'):
             assert read(self.text("9,n.d.,NA,a1")).frame.row(20_000) == ("9", None, None, "a1")
 
+    def test_a_late_fraction_among_whole_numbers_is_kept(self, read):
+        assert read(self.text("9,1,2.5,a1")).frame["n"][20_000] == 2.5
+
+    def test_a_late_short_row_is_reported(self, read):
+        with pytest.warns(DensaWarning, match="line 20002 .* 3 cells, not 4"):
+            read(self.text("9,1,2"))
+
     def test_a_late_decimal_comma_is_read(self, read):
         assert read(self.text('9,1,"2,5",a1')).frame["n"][20_000] == 2.5
 

@@ -1,5 +1,6 @@
 """The inputs of a network, as plain data, and how each is learned from a column."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -18,6 +19,7 @@ MAX_LEVELS = 1_000
 _FEW_LEVELS = 32  # up to here, even a level with one row keeps its own input
 _RARE_REMEMBERED = 100_000
 _ROWS_FOR_QUARTILES = 100_000
+_STRETCH = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -130,9 +132,16 @@ def _scaled(name: str, part: str, values: np.ndarray, scaling: Scaling) -> Numbe
         size = max(abs(low), abs(high))
         unit = 1.0 if 1e-100 < size < 1e100 else size
         shrunk = values if unit == 1 else values / unit
-        center, spread = shrunk.mean() * unit, shrunk.std() * unit
+        mean = shrunk.mean()
+        center, spread = mean * unit, _deviation(shrunk, mean) * unit
     spread = spread if 0 < spread < np.inf else half_range or 1.0
     return NumberInput(name, part, float(center), float(spread), low, high)
+
+
+def _deviation(values: np.ndarray, mean: float) -> float:
+    """In stretches that stay in the cache, where `std` copies the whole column."""
+    stretches = (values[at : at + _STRETCH] for at in range(0, len(values), _STRETCH))
+    return math.sqrt(sum(np.square(part - mean).sum() for part in stretches) / len(values))
 
 
 def _quartiles(values: np.ndarray) -> np.ndarray:

@@ -5,8 +5,7 @@ module takes any block with something odd in it.
 """
 
 import re
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -38,9 +37,10 @@ def open_delimited(source: Source, encoding: str, head: Passage, options: FileOp
 
     def blocks(plain: Collection[int]) -> Iterator[Block]:
         line, unfinished = layout.first_line, ""
+        parser = _Parser(dialect, width, plain)
         for passage in passages(source, encoding, size, skip=line - 1):
             text, is_first = unfinished + passage.text, line == layout.first_line
-            regular = _split_regular(text, line, dialect, width, () if passage.is_last else plain)
+            regular = _split_regular(text, line, parser, passage.is_last)
             if regular is not None:
                 (split, line), unfinished = regular, ""
             else:
@@ -113,58 +113,78 @@ def _records(
     return records, ""
 
 
+class _Parser:
+    """Gives the `plain` columns as floats. Those that were whole so far parse faster as that."""
+
+    def __init__(self, dialect: Dialect, width: int, plain: Collection[int]) -> None:
+        self.dialect, self.width = dialect, width
+        self._floats = {str(position): pl.Float64 for position in plain}
+        self._whole: dict[str, type[pl.DataType]] | None = None
+
+    def parse(self, data: bytes, as_text: bool) -> pl.DataFrame | None:
+        if as_text or not self._floats:
+            return self._read(data, {})
+        if self._whole and (cells := self._read(data, self._floats | self._whole)) is not None:
+            return cells.cast(dict.fromkeys(self._whole, pl.Float64))
+        cells = self._read(data, self._floats)
+        if cells is None:
+            self._whole = {}
+            return self._read(data, {})
+        is_first, self._whole = self._whole is None, {}
+        for name in self._floats if is_first else ():
+            if (cells[name] == cells[name].floor()).all():
+                self._whole[name] = pl.Int64
+        return cells
+
+    def _read(self, data: bytes, types: Mapping[str, type[pl.DataType]]) -> pl.DataFrame | None:
+        try:
+            return pl.read_csv(
+                data,
+                has_header=False,
+                schema={**text_schema(self.width), **types},
+                separator=self.dialect.separator,
+                quote_char=self.dialect.quote,
+                truncate_ragged_lines=False,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+
+
 def _split_regular(
-    text: str, line: int, dialect: Dialect, width: int, plain: Collection[int]
+    text: str, line: int, parser: _Parser, is_last: bool
 ) -> tuple[Split, int] | None:
-    """The rows and the number of the next line, or None unless every row has `width` cells."""
+    """The rows and the number of the next line, or None unless every row has all its cells."""
+    dialect, width = parser.dialect, parser.width
     if dialect.escape:
         return None
     data = dialect.tidy(text).encode()
-    shape = _count_rows(data, dialect)
-    if shape is None:
-        return None
-    starts, separators, line_count = shape
-    if separators != len(starts) * (width - 1):
-        return None
-    # Polars refuses a long row, so with the right number of separators none is short.
-    cells = _parse(data, dialect, width, plain)
+    codes = np.frombuffer(data, np.uint8)
+    is_line_end, quoted = codes == _LINE_FEED, None
+    line_count = int(np.count_nonzero(is_line_end))
+    starts = np.arange(line_count)
+    if ord(dialect.quote) in data:
+        if (quoted := _find_quoted(codes, dialect)) is None:
+            return None
+        starts = np.concatenate([[0], np.flatnonzero(~quoted[is_line_end])[:-1] + 1])
+    cells = parser.parse(data, as_text=is_last)
     if cells is None or cells.height != len(starts):
         return None
+    # Polars refuses a long row and pads a short one with nulls. The separators tell if it did.
+    if cells.to_series(width - 1).has_nulls():
+        separates = codes == ord(dialect.separator)
+        count = np.count_nonzero(separates if quoted is None else separates & ~quoted)
+        if count != len(starts) * (width - 1):
+            return None
     block = Block(cells, line + starts)
     return Split(block, np.full(len(starts), width), np.zeros(len(starts), bool)), line + line_count
 
 
-def _count_rows(data: bytes, dialect: Dialect) -> tuple[np.ndarray, int, int] | None:
-    """The line that each row starts on, the separators and the lines; None if quotes are odd."""
-    codes = np.frombuffer(data, np.uint8)
-    separator, quote = ord(dialect.separator), ord(dialect.quote)
-    if quote not in data:
-        lines = int(np.count_nonzero(codes == _LINE_FEED))
-        return np.arange(lines), int(np.count_nonzero(codes == separator)), lines
-    is_quote = codes == quote
+def _find_quoted(codes: np.ndarray, dialect: Dialect) -> np.ndarray | None:
+    """Which bytes are inside quotes; None unless each pair of quotes is around a whole cell."""
+    edges = [ord(dialect.separator), ord(dialect.quote), _LINE_FEED]
+    is_quote = codes == ord(dialect.quote)
     quotes = np.flatnonzero(is_quote)
     outside_neighbours = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]])
-    if len(quotes) % 2 or not np.isin(outside_neighbours, [separator, quote, _LINE_FEED]).all():
+    if len(quotes) % 2 or not np.isin(outside_neighbours, edges).all():
         return None
-    quoted = np.logical_xor.accumulate(is_quote)
-    ends_a_row = ~quoted[codes == _LINE_FEED]
-    starts = np.concatenate([[0], np.flatnonzero(ends_a_row)[:-1] + 1])
-    return starts, int(np.count_nonzero((codes == separator) & ~quoted)), len(ends_a_row)
-
-
-def _parse(
-    data: bytes, dialect: Dialect, width: int, plain: Collection[int]
-) -> pl.DataFrame | None:
-    as_text = text_schema(width)
-    with_floats = as_text | {str(position): pl.Float64 for position in plain}
-    for schema in [with_floats, as_text] if plain else [as_text]:
-        with suppress(pl.exceptions.PolarsError):
-            return pl.read_csv(
-                data,
-                has_header=False,
-                schema=schema,
-                separator=dialect.separator,
-                quote_char=dialect.quote,
-                truncate_ragged_lines=False,
-            )
-    return None
+    return np.logical_xor.accumulate(is_quote)
