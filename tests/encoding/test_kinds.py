@@ -162,6 +162,12 @@ def test_day_or_month_first_is_shown_asked_or_told():
     assert decide(cells, choices=Choices(drop={"v"}))[1].left_out
 
 
+@pytest.mark.parametrize("form", ["01/{:02}/{}", "{}/1/{}"])
+def test_a_monthly_series_shows_its_order(form):
+    months = [(month, year) for year in (2020, 2021) for month in range(1, 13)]
+    assert decide([form.format(*m) for m in months])[0] == [date(y, m, 1) for m, y in months]
+
+
 def test_a_column_of_both_orders_is_not_misread_in_silence():
     cells = [f"{day}/03/2021" for day in range(1, 29)] + [f"03/{day}/2021" for day in (20, 21)]
     with pytest.warns(DensaWarning, match="03/20/2021"):
@@ -202,6 +208,7 @@ COUNT = range(1, 61)
         ("card", [str(10**18 + i) for i in COUNT], "identifier"),
         ("host", [f"192.168.100.{100 + i}" for i in COUNT], "identifier"),
         ("order_id", [str(20210325140500 + i % 60) for i in COUNT], "identifier"),
+        ("seat", [f"{i % 15}{'BK'[i % 2]}" for i in COUNT], "category"),
         ("store_id", [str(i % 5) for i in COUNT], "category"),
         ("area", [f"0{2130 + i % 9}" for i in COUNT], "category"),
         ("zip", [str(98100 + i % 9) for i in COUNT], "category"),

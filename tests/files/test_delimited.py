@@ -97,6 +97,8 @@ SAME = {
     "text formulas": CLEAN.replace("Lyon", '="Lyon"').replace(",60,", ',="60",'),
     "hundreds of comments": "# a line of the licence, and more\n" * 400 + CLEAN,
     "pandas' two levels": f"Field,height,weight,sold\nSite,Ay,Bee,Bee\ntown,,,\n{BODY}",
+    "placeholders above the names": "X1,X2,X3,Y\n" + CLEAN,
+    "names in two rows": f"town,Body,,sold\n,height,weight,\n{BODY}",
     "a summary below": CLEAN + "\nSummary\ntown,mean\nLyon,2.9\nOslo,3.1\n",
     "totals on top": with_line(f"Total,70.5,{sum(row[2] for row in ROWS)},", 0),
     "subtotals": with_line(f"First total,8.75,{sum(row[2] for row in ROWS[:5])},"),
@@ -138,6 +140,7 @@ def test_a_file_with_no_header_loses_no_row(read, text):
 def test_a_table_of_words_is_told_from_its_header(read):
     body = "".join(f"{row[0]},{row[3]}\n" for row in ROWS)
     assert read(body).frame.height == 24
+    assert read("".join(f"{'ab'[i % 2]},p{i},q{i}\n" for i in range(24))).frame.height == 24
     assert read("town,sold\n" + body).frame.columns == ["town", "sold"]
     assert read("Sales\n\ntown,sold\n" + body).frame.shape == (24, 2)
 
@@ -203,6 +206,7 @@ def test_a_row_that_is_only_called_total_is_kept(read):
 def test_an_open_quote_between_tabs_is_text(read):
     text = CLEAN.replace(",", "\t").replace("Lyon", '"Lyon').replace("Oslo", 'Oslo"')
     assert read(text).frame["town"].to_list() == ["Köln", '"Lyon', 'Oslo"'] * 8
+    assert read(text + 'Rome\t1\t2\t"no\n').frame.row(24) == ("Rome", 1, 2, '"no')
 
 
 def test_repeated_names_are_numbered(read):
@@ -218,8 +222,10 @@ def test_repeated_names_are_numbered(read):
         (r'"a \"b\", c"', 'a "b", c'),
     ],
 )
-def test_quotes_and_line_breaks_stay_in_their_cell(read, written, cell):
-    assert read(with_line(f"{written},1,2,no")).frame.row(5) == (cell, 1, 2, "no")
+@pytest.mark.parametrize("separator", ",\t")
+def test_quotes_and_line_breaks_stay_in_their_cell(read, written, cell, separator):
+    text = with_line("CELL,1,2,no").replace(",", separator).replace("CELL", written)
+    assert read(text).frame.row(5) == (cell, 1, 2, "no")
 
 
 def test_a_very_long_cell_is_read(read):

@@ -112,6 +112,10 @@ def possible_orders(text: pl.Series) -> tuple[list[str], str | None]:
         return orders[:1], None
     if cells.str.contains(r"^\d+\.").all():  # where dates have dots, the day comes first
         return ["dmy"], None
+    for order in orders[:2]:  # the first of each month, not twelve days of each January
+        read = readings[order].drop_nulls().dt
+        if (read.day() == 1).all() and read.year().n_unique() > 1 and read.month().n_unique() > 3:
+            return [order], None
     differing = cells.filter(readings["dmy"] != readings["mdy"])
     return orders[:2], differing[0] if len(differing) else None
 

@@ -50,9 +50,11 @@ def are_addresses(sample: list[str]) -> bool:
 
 def shared_unit(sample: list[str]) -> str | None:
     """The "kg" of a column of weights that each end in it."""
-    if len(set(sample)) <= 10:
+    sample = list(set(sample))
+    if len(sample) <= 10:
         return None
-    if len(_endings(_ABBREVIATED, sample)) > 1:
+    # Seats and flats are also 12B and 30K, but never 1.5M or 250K.
+    if len(_endings(_ABBREVIATED, sample)) > 1 and re.search(r"\d[\d.,]\d", " ".join(sample)):
         return ABBREVIATED
     if _endings(re.compile(_DURATION), sample) and any(map(_is_past_a_day, sample)):
         return DURATION

@@ -104,12 +104,15 @@ def _records(
         for record in dialect.records(text, line):
             records.append(record)
     except UnclosedQuote as quote:
+        rest = text.split("\n", quote.line - line)[-1]
+        if is_last and dialect.separator == "\t" and "\n" not in rest.rstrip():
+            return [*records, (quote.line, rest.rstrip("\n").split("\t"))], ""  # it is text
         if is_last or not quote.ran_out:
             raise DensaError(
                 f"line {quote.line} of {name} opens a quote that does not close at the end of "
                 'its cell. Close it, and write a quote inside a cell as "".'
             ) from None
-        return records, text.split("\n", quote.line - line)[-1]
+        return records, rest
     return records, ""
 
 

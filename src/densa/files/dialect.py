@@ -21,6 +21,7 @@ _UNSEEN = "\x1f"  # a separator that no cell holds
 _WIDE_GAP = re.compile(r" *\t\s*|  +")
 _TWO_NUMBERS = re.compile(r"(?<!\S)[-+]?[\d.,]+ +[-+]?[\d.,]+(?!\S)")
 _LINES_SEEN, _WIDEST_PRINT = 200, 1000
+_OPEN_QUOTE = re.compile(r'(?:^|\t)"(?:[^"]|"")*+$')
 _TEXT_FORMULA = re.compile(r'^="(.*)"$')
 _LONGEST_CELL = 1 << 24
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
@@ -115,10 +116,17 @@ def _quote_stray_quotes(text: str) -> str:
     lines = text.split("\n")
     tabs = [line.count("\t") for line in lines[:-1]]
     usual = max(Counter(tabs).items(), key=lambda item: item[1])[0]
+    is_open = False
     for at, line in enumerate(lines[:-1]):
-        if line.count('"') % 2 and usual > 0 and set(tabs[at : at + 2]) == {usual}:
+        if line.count('"') % 2 == 0:
+            continue
+        if is_open or not _OPEN_QUOTE.search(line):
+            is_open = False
+        elif usual > 0 and tabs[at : at + 2] == [usual, usual]:
             cells = line.replace('"', '""').split("\t")
             lines[at] = "\t".join(f'"{cell}"' if '"' in cell else cell for cell in cells)
+        else:
+            is_open = True
     return "\n".join(lines)
 
 
@@ -148,7 +156,7 @@ def _better_than(usual: Dialect, sample: str) -> Dialect | None:
     if widths != {1} and (usual.separator != " " or len(widths) == 1):
         return None
     rare = [Dialect("\t", is_aligned=True)]
-    if len(gutters := _find_gutters(sample)) > 1:
+    if "  " in sample and len(gutters := _find_gutters(sample)) > 1:
         rare.append(Dialect("\t", is_aligned=True, gutters=gutters))
     rare = [dialect for dialect in rare if not _TWO_NUMBERS.search(dialect.tidy(sample))]
     first = sample.partition("\n")[0]

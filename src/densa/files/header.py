@@ -11,6 +11,7 @@ from densa.files.raw import FileOptions, NoRows, Remarks
 
 HEAD_ROWS = 300
 _COLUMNS_SEEN = 100  # enough to judge a row by
+_PLACEHOLDER = re.compile(r"(?:[XY]|V|Column ?|Unnamed: )\d+|Y")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|(?:in )?(?:[%‰°$€£#/-]+|°\s?[cf]|deg\w*|[kcmµμun]?(?:m|g|l|s|v|w|a|j|n|pa|hz)"
     r"|h|hrs?|min|sec|d|t|k|c|lbs?|oz|ft|in|mph|kwh|hpa|m?bar|psi|rpm|bpm|pp[mb]|mmhg|m?mol|db|pcs"
@@ -46,7 +47,10 @@ def find_layout(name: str, rows: list[Row], options: FileOptions, remarks: Remar
         header, start = _names(rows, at), at + 1
         while start < min(len(rows) - 1, at + 4) and body.is_subheading(rows[start]):
             kind = "a row of units" if _is_units(rows[start]) else "a second row of headings"
-            remarks.skipped[kind].add(rows[start].line)
+            if not _is_units(rows[start]) and _names_the_unnamed(rows[start], header):
+                header = [low or high for high, low in zip(header, rows[start].cells, strict=True)]
+            else:
+                remarks.skipped[kind].add(rows[start].line)
             start += 1
         if at + 1 < start < len(rows) - 1 and body.is_lone_label(rows[start]):
             remarks.skipped["a second row of headings"].add(rows[start].line)
@@ -158,12 +162,13 @@ def _header_above_values(rows: list[Row], body: _Body, wide: list[int]) -> int |
     if not above:
         return None
 
-    def merit(i: int) -> tuple[bool, ...] | tuple[bool, bool, bool, int, int]:
+    def merit(i: int) -> tuple[int, ...]:
         row = rows[i]
         return (
             not _is_comment(row),
             not (i - 1 in above and _is_units(row) and not _is_groups(rows[i - 1])),
             abs(row.span - body.width) <= 1 or len(row.cells) == body.width,
+            not (i + 1 in above and all(map(_PLACEHOLDER.fullmatch, row.filled))),
             body.words(row),
             len(set(row.filled)),
         )
@@ -227,7 +232,10 @@ def _header_above_words(
     if _is_groups(rows[at]) and at + 1 < len(rows) and not body.repeats(rows[at + 1]):
         at += len(rows) > 10
     unnamed_before = options.expected == () and len(rows) < 10
-    return None if unnamed_before or body.repeats(rows[at]) >= len(body.seen) / 2 else at
+    # A column whose cells all differ cannot speak either way.
+    telling = sum(len(counts) < 0.5 * counts.total() for counts in body.counts.values())
+    repeats = body.repeats(rows[at])
+    return None if unnamed_before or repeats >= len(body.seen) / 2 or repeats >= telling > 0 else at
 
 
 def _names(rows: list[Row], at: int) -> list[str]:
@@ -238,6 +246,13 @@ def _names(rows: list[Row], at: int) -> list[str]:
         # A heading that is merged over two rows stands in the upper one.
         return [name or above.at(i) for i, name in enumerate(names)]
     return names
+
+
+def _names_the_unnamed(row: Row, header: list[str]) -> bool:
+    """As under a heading that is merged across several columns."""
+    return len(row.cells) == len(header) and any(
+        row.cells[i] and not header[i] for i in range(1, len(header))
+    )
 
 
 def _fit_to_rows(header: list[str], rows: list[Row]) -> list[str]:

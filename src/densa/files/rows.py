@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
-from densa.files.cells import Row
+from densa.files.cells import Row, is_word
 from densa.files.footer import find_footer, find_subtotals
 from densa.files.raw import Block, Remarks, text_schema
 
@@ -70,7 +70,7 @@ class RowFilter:
             if row[0].startswith("#") and (split.lengths[i] != len(row) or is_alone):
                 if row[0].startswith(("# ", "##")) or row[0] == "#" or not any(row[1:]):
                     found[int(lines[i])] = "comments"
-            elif len(row) > 1 and row[1:] == self.header[1:] and any(self.header):
+            elif len(row) > 1 and row[1:] == self.header[1:] and any(map(is_word, self.header)):
                 found[int(lines[i])] = "the header where it comes again"
         return found
 
