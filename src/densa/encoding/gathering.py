@@ -6,7 +6,6 @@ is judged by all of its cells.
 """
 
 from collections.abc import Callable, Collection, Iterator
-from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -14,6 +13,8 @@ import polars as pl
 from densa.encoding.cells import any_cell, as_floats, as_text, without_missing
 from densa.encoding.numbers import shows_point
 from densa.encoding.values import present_text
+
+_LONG = 100_000
 
 Blocks = Callable[[Collection[int]], Iterator[tuple[pl.DataFrame, np.ndarray]]]
 
@@ -24,8 +25,10 @@ class Gatherer:
         self._points_may_group = points_may_group
         self._likely_rows = likely_rows
         self._blocks = blocks
-        self._opening = list(islice(blocks(()), 2))
-        self.preview = self._opening[0][0]
+        opening = blocks(())
+        self.preview, self._preview_lines = next(opening)
+        is_long = likely_rows > max(_LONG, 3 * self.preview.height)  # spares reading another block
+        self._is_whole = not is_long and next(opening, None) is None
         self.shows_decimal_point = False
 
     def is_blank(self, position: int) -> bool:
@@ -46,9 +49,8 @@ class Gatherer:
     ) -> tuple[dict[int, pl.Series], np.ndarray]:
         """The columns at `positions`, and each row's line. Those in `as_typed` keep their text."""
         columns = self.preview.get_columns()
-        if len(self._opening) == 1:
-            return {i: columns[i] for i in positions}, self._opening[0][1]
-        self._opening.clear()
+        if self._is_whole:
+            return {i: columns[i] for i in positions}, self._preview_lines
         text = [i for i in positions if columns[i].dtype == pl.String]
         numeric = [i for i in text if i not in as_typed and _reads_as_floats(columns[i])]
         pointed = {i for i in numeric if _shows_point(columns[i])}
