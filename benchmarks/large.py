@@ -3,8 +3,8 @@
     python benchmarks/large.py [ROWS [COLUMNS]]
 
 The table is sorted by its target. It is streamed at ROWS, and at a tenth of that both streamed
-and in memory, whatever its size. Each run is a process of its own, with the plain recipe and one
-epoch. The files take about 12 bytes a cell in the temporary folder, and are removed.
+and in memory, in turns, for the median of three. Each run is a process of its own, with the plain
+recipe and one epoch. The files take about 14 bytes a cell in the temporary folder, and are removed.
 """
 
 import json
@@ -102,7 +102,8 @@ def main(rows=20_000_000, columns=50):
             "| rows | | train, s | its epoch, s | rows/s in the epoch | GB | test log-loss "
             "| predict, s | GB |\n" + "|---" * 9 + "|"
         )
-        in_memory, streamed = measure(folder, tenth, False), measure(folder, tenth, True)
+        turns = [[measure(folder, tenth, way) for way in (False, True)] for _ in range(3)]
+        in_memory, streamed = np.median(turns, axis=0)
         full = measure(folder, rows, True)
     train, epoch, predict, loss = in_memory / streamed
     print(
