@@ -36,8 +36,8 @@ def _addresses(generator: BitGenerator) -> tuple[Any, int]:
 def shuffling_pass() -> Any:
     stamp = source_stamp()
 
-    def fisher_yates(order: Any, mask: int, draw: int, state: int) -> int:
-        last = len(order) - 1
+    def fisher_yates(order: Any, mask: Any, draw: int, state: int) -> int:
+        last: Any = len(order) - 1
         while last > 0:
             mask >>= np.int64(mask >> 1 >= last)
             drawn = draw_32_bits(draw, state) & mask

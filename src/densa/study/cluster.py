@@ -87,8 +87,12 @@ class _Backend(DaskDistributedBackend):
         return 2  # Told of only one thread, joblib would run the tasks here.
 
     def submit(self, func: Any, callback: Callable[[Any], None]) -> Future[Any]:
+        def pass_on_failure(done: Future[Any]) -> None:
+            if error := done.exception():
+                callback(error)
+
         future = super().submit(func, callback)
-        future.add_done_callback(lambda done: done.exception() and callback(done.exception()))
+        future.add_done_callback(pass_on_failure)
         return future
 
     def retrieve_result_callback(self, out: Any) -> list[Any]:

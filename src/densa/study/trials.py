@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -40,7 +40,7 @@ class Trial:
     def restored(cls, kept: dict[str, Any]) -> Self:
         """From `asdict`, by way of JSON."""
         settings = kept["recipe"] | {"hidden": tuple(kept["recipe"]["hidden"])}
-        return cls(**kept | {"recipe": Recipe(**settings)})
+        return replace(cls(**kept), recipe=Recipe(**settings))
 
     def to_dict(self) -> dict[str, Any]:
         figures = asdict(self)
