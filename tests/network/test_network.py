@@ -55,7 +55,9 @@ def test_finite_differences_confirm_every_gradient(sizes, activation, head, embe
     front = []
     if embed:
         shapes = [(3,), (3,), (2,), (2,), (5, CURVES), (1 + CURVES,)]
-        front = [Embedding(*(rng.normal(size=(2, *shape)) / 2 for shape in shapes), passed=sizes[0])]
+        front = [
+            Embedding(*(rng.normal(size=(2, *shape)) / 2 for shape in shapes), passed=sizes[0])
+        ]
         sizes = [front[0].fan_out, *sizes[1:]]
     dense = Network.random(sizes, activation, *head, seed=seed)
     for layer in dense.layers:

@@ -30,7 +30,9 @@ def parts(optimiser, schedule, patience=np.inf, order=shuffled, dropout=False):
 
 @pytest.mark.parametrize("batch", [1, 7, 290])
 def test_training_cut_short_anywhere_and_pickled_goes_on_to_the_same_weights(batch, monkeypatch):
-    plan = parts(Optimiser("adam", batch), RiseAndFall(0.02, 0.2, 4, 300 // batch + 1), dropout=True)
+    plan = parts(
+        Optimiser("adam", batch), RiseAndFall(0.02, 0.2, 4, 300 // batch + 1), dropout=True
+    )
     whole, pieces = fresh(), fresh()
     assert train(whole, InMemory(ROWS), plan, 4) == OUT_OF_EPOCHS
     monkeypatch.setattr(learner, "WEIGHTS_PER_CALL", 200_000)
