@@ -13,6 +13,7 @@ from densa.engine.functions import sigmoid
 from densa.engine.records import IDENTITY, MOMENTUM, SIGMOID, SQUARED
 from densa.engine.simd import Pointer, Record, Vector, floats_at, formula
 from densa.engine.vectors import (
+    doubled,
     filled,
     first_lanes,
     lanes_of,
@@ -27,7 +28,7 @@ from densa.engine.vectors import (
 class Momentum(NamedTuple):
     """The share of a weight's last change that carries on, and the way to its earlier value."""
 
-    share: Vector
+    share: float
     to_earlier: int
 
 
@@ -50,7 +51,7 @@ def learn_classically(memory: Pointer, job: Record, layers: Any, order: Any) -> 
     """Take a step for each row in `order`, which must not be empty."""
     numbers, targets = floats_at(job.numbers, memory), floats_at(job.targets, memory)
     row_weights, last = floats_at(job.row_weights, memory), len(order) - 1
-    now, momentum = memory, Momentum(filled(memory, job.momentum), 2 * job.block)
+    now, momentum = memory, Momentum(job.momentum, 2 * job.block)
     _subtract_moments(memory, job.block, now, now + momentum.to_earlier)
     cells = numbers + order[0] * job.columns
     _forward(memory, now, layers, cells, cells, momentum, False)
@@ -95,36 +96,60 @@ def _forward(
 ) -> None:
     """Run `inputs` through the weights `now`. With `step`, each first learns from `before`."""
     for index in range(len(layers)):
-        layer = layers[index]
-        # Slopes follow from outputs, so their buffer is free to keep the last row's outputs.
-        outputs, kept = memory + layer.outputs, memory + layer.slopes
-        for column in range(0, layer.width, lanes_of(memory)):
-            deltas = memory + layer.deltas + column
-            sums = _sums(now + column, layer, deltas, before, inputs, momentum, step)
-            fresh = sigmoid(sums) if layer.activation == SIGMOID else sums
-            store(kept + column, load(outputs + column))
-            store(outputs + column, first_lanes(fresh, layer.fan_out - column, 0))
-        before, inputs = kept, outputs
+        layer, column, lanes = layers[index], 0, lanes_of(memory)
+        # Two vectors of units share each read of an input, and wait for their sigmoids together.
+        while column + lanes < layer.width:
+            pair = doubled(memory + column)
+            sums = _sums(doubled(now + column), layer, pair, before, inputs, momentum, step)
+            _activate(pair, layer, sums, layer.fan_out - column)
+            column += 2 * lanes
+        if column < layer.width:
+            if layer.lone:
+                rest = _lone_sum(now, layer, memory, before, inputs, momentum, step)
+            else:
+                rest = _sums(now + column, layer, memory + column, before, inputs, momentum, step)
+            _activate(memory + column, layer, rest, layer.fan_out - column)
+        before, inputs = memory + layer.slopes, memory + layer.outputs
+
+
+@small_kernel
+def _activate(memory: Pointer, layer: Record, sums: Vector, units: int) -> None:
+    fresh = sigmoid(sums) if layer.activation == SIGMOID else sums
+    # Slopes follow from outputs, so their buffer is free to keep the last row's outputs.
+    store(memory + layer.slopes, load(memory + layer.outputs))
+    store(memory + layer.outputs, first_lanes(fresh, units, 0))
+
+
+@small_kernel
+def _lone_sum(
+    now: Pointer,
+    layer: Record,
+    memory: Pointer,
+    before: Pointer,
+    inputs: Pointer,
+    momentum: Momentum,
+    step: bool,
+) -> Vector:
+    weights, deltas, sums = now + layer.weights, memory + layer.deltas, filled(now, 0)
+    for unit in range(0, layer.fan_in, lanes_of(now)):
+        push = load(before + unit) * deltas[0]
+        sums += _moved(weights + unit, push, momentum, step) * load(inputs + unit)
+    return _moved(now + layer.bias, load(deltas), momentum, step) + total(sums)
 
 
 @small_kernel
 def _sums(
     now: Pointer,
     layer: Record,
-    deltas: Pointer,
+    memory: Pointer,
     before: Pointer,
     inputs: Pointer,
     momentum: Momentum,
     step: bool,
 ) -> Vector:
     """(fan_in) x (fan_in, one vector of units) + their biases."""
-    weights, stride, pushes = now + layer.weights, layer.stride, load(deltas)
+    weights, stride, pushes = now + layer.weights, layer.stride, load(memory + layer.deltas)
     a, b = _moved(now + layer.bias, pushes, momentum, step), filled(now, 0)
-    if layer.lone:
-        for unit in range(0, layer.fan_in, lanes_of(now)):
-            push = load(before + unit) * deltas[0]
-            b += _moved(weights + unit, push, momentum, step) * load(inputs + unit)
-        return a + total(b)
     for unit in range(layer.fan_in):
         # Two sums take turns, as each addition would otherwise wait for the one before.
         a, b = b, a + _moved(weights, pushes * before[unit], momentum, step) * inputs[unit]

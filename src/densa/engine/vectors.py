@@ -28,6 +28,12 @@ def halved(place: Pointer) -> Pointer:
 
 
 @formula
+def doubled(place: Pointer) -> Pointer:
+    """The same place, read two vectors at a time."""
+    return replace(place, lanes=2 * place.lanes)
+
+
+@formula
 def filled(like: Pointer, number: Any) -> Vector:
     return like.zeros().like(number)
 
