@@ -149,7 +149,7 @@ def test_pandas_columns_of_every_type_are_taken():
     kinds = ["number", "number", "category", "category", "category", "date", "number"]
     assert [column.kind for column in encoder.columns] == kinds
     assert [column.missing for column in encoder.columns] == [1] * 7
-    assert encoder.centers[:2].tolist() == [2, 1.75]
+    assert encoder.centres[:2].tolist() == [2, 1.75]
     assert_array_equal(
         encoder.encode(as_frame(table[2:])).codes[0], encoder.encode(as_frame(table)).codes[2]
     )

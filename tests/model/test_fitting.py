@@ -68,7 +68,7 @@ def test_scaling_is_learned_from_the_training_rows_alone():
     result = fit(frame, X[:, 0], "plain")
     trained = np.delete(X[:, 0], result.held_rows)
     assert result.rows_trained == len(trained) == 85
-    assert result.model.encoder.centers[0] == pytest.approx(trained.mean(), 1e-5)
+    assert result.model.encoder.centres[0] == pytest.approx(trained.mean(), 1e-5)
     assert result.model.target.centre == pytest.approx(trained.mean())
 
 

@@ -55,8 +55,8 @@ class Encoder:
         return [number.column for number in self.number_inputs] + indicators
 
     @cached_property
-    def centers(self) -> np.ndarray:
-        return np.array([number.center for number in self.number_inputs], dtype=np.float64)
+    def centres(self) -> np.ndarray:
+        return np.array([number.centre for number in self.number_inputs], dtype=np.float64)
 
     @cached_property
     def spreads(self) -> np.ndarray:
@@ -67,7 +67,7 @@ class Encoder:
         numbers = np.empty((frame.height, self.numbers), dtype=np.float32)
         for start, values in self._unscaled(features, frame.height):
             with np.errstate(over="ignore"):
-                values -= self.centers[:, None]
+                values -= self.centres[:, None]
                 values /= self.spreads[:, None]
             # False for NaN too, so ordinary rows need no more passes.
             if (

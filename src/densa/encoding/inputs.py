@@ -24,11 +24,11 @@ _STRETCH = 1 << 14
 
 @dataclass(frozen=True)
 class NumberInput:
-    """(value - center) / spread, and 0 where the value is missing."""
+    """(value - centre) / spread, and 0 where the value is missing."""
 
     column: str
     part: str  # "value", or one of calendar.NUMBER_PARTS
-    center: float
+    centre: float
     spread: float
     low: float  # the range in training
     high: float
@@ -125,7 +125,7 @@ def _scaled(name: str, part: str, values: np.ndarray, scaling: Scaling) -> Numbe
         return NumberInput(name, part, low, 1.0, low, high)
     half_range = high / 2 - low / 2
     if scaling == "robust":
-        lower, center, upper = _quartiles(values)
+        lower, centre, upper = _quartiles(values)
         spread = upper - lower
     else:
         # Squares of very large or very small values would leave the range of a float.
@@ -133,9 +133,9 @@ def _scaled(name: str, part: str, values: np.ndarray, scaling: Scaling) -> Numbe
         unit = 1.0 if 1e-100 < size < 1e100 else size
         shrunk = values if unit == 1 else values / unit
         mean = shrunk.mean()
-        center, spread = mean * unit, _deviation(shrunk, mean) * unit
+        centre, spread = mean * unit, _deviation(shrunk, mean) * unit
     spread = spread if 0 < spread < np.inf else half_range or 1.0
-    return NumberInput(name, part, float(center), float(spread), low, high)
+    return NumberInput(name, part, float(centre), float(spread), low, high)
 
 
 def _deviation(values: np.ndarray, mean: float) -> float:

@@ -160,7 +160,7 @@ def _encoded(encoder: Encoder, row: pl.DataFrame) -> list[TracedInput]:
         if raw is not None and number.part != "value":
             raw = calendar.NUMBER_PARTS[number.part](calendar.as_days(row[number.column]))[0]
         raw = None if raw is None else float(raw)
-        inputs.append(TracedInput(number.name, raw, number.center, number.spread, value))
+        inputs.append(TracedInput(number.name, raw, number.centre, number.spread, value))
     indicators = zip(encoder.input_names, encoder.input_columns, strict=True)
     for code, (name, column) in enumerate(list(indicators)[encoder.numbers :]):
         cell = None if cells[column] is None else str(cells[column])

@@ -60,7 +60,7 @@ def boundary_sections(answers: Answers, classes: Sequence[Any]) -> Iterator[Sect
 def _plane(answers: Answers) -> _Plane:
     encoder, rows = answers.model.encoder, some_rows(len(answers.actual))
     names, scaled = number_columns(encoder, answers.frame[rows])
-    points = scaled * encoder.spreads + encoder.centers
+    points = scaled * encoder.spreads + encoder.centres
     margins = 0.08 * np.maximum(np.ptp(points, axis=0), encoder.spreads)
     x, y = np.linspace(points.min(axis=0) - margins, points.max(axis=0) + margins, STEPS).T
     return _Plane(names, points, answers.actual[rows], x, y)

@@ -50,7 +50,7 @@ def _missing_numbers(column: Column) -> list[float]:
 
 
 def _scaled(graph: Graph, values: str, encoder: Encoder) -> str:
-    scaled = graph.op("Div", graph.shift(values, -encoder.centers), encoder.spreads)
+    scaled = graph.op("Div", graph.shift(values, -encoder.centres), encoder.spreads)
     filled = graph.op("Where", graph.op("IsNaN", scaled), 0.0, scaled)
     return graph.cast(graph.op("Clip", filled, -LARGEST_INPUT, LARGEST_INPUT), np.float32)
 
