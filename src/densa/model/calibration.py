@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from densa.model.model import answers_from
+from densa.scoring.metrics import surprises
 
 # Few rows can be all right by luck, which must not make the model certain.
 _COLDEST, _HOTTEST = 0.25, 3.0
@@ -18,8 +19,7 @@ def fit_temperature(
 
     def loss(log_temperature: float) -> float:
         chances = answers_from(sums, output, math.exp(log_temperature))
-        surprise = -np.log(np.maximum(chances[np.arange(len(sums)), classes], 1e-15))
-        return float(np.average(surprise, weights=weights))
+        return float(np.average(surprises(classes, chances), weights=weights))
 
     bounds = math.log(_COLDEST), math.log(_HOTTEST)
     return math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-3}).x)

@@ -12,9 +12,10 @@ from densa.errors import DensaError
 from densa.model.features import hidden_layers, hidden_outputs
 from densa.model.model import Model
 from densa.notebook import ShowsItself
+from densa.scoring.metrics import surprises
 from densa.study.json_values import plain
 from densa.study.labels import number_labels, quoted
-from densa.study.measures import answers_for, log_losses, rmse
+from densa.study.measures import answers_for, rmse
 from densa.study.subjects import Subject, classes_in, features_in
 from densa.study.tasks import OnDone
 
@@ -96,7 +97,7 @@ def explain_model(
 
     def loss_on(table: pl.DataFrame) -> float:
         answers = answers_for(subject, table)
-        return float(log_losses(answers, y).mean()) if classes else rmse(answers, y)
+        return float(surprises(y, answers).mean()) if classes else rmse(answers, y)
 
     baseline, importances = loss_on(frame), []
     shuffles = [random.permutation(frame.height) for _ in range(SHUFFLES)]

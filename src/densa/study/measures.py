@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from densa.model.model import Model
-from densa.scoring.metrics import LEAST_PROBABILITY
+from densa.scoring.metrics import surprises
+from densa.study.evaluation import padded
 from densa.study.labels import classes_of, number_labels
 
 ClassWeight = str | Mapping[Any, float] | None
@@ -39,8 +40,14 @@ def mean_loss(
     """`loss` is "RMSE", "log-loss" or "squared error". Classes count as they did in training."""
     if loss == "RMSE":
         return rmse(answers, y)
-    actual, _ = number_labels(y.tolist(), classes_of(model))
-    losses = log_losses(answers, actual) if loss == "log-loss" else _squared(answers, actual)
+    actual, classes = number_labels(y.tolist(), classes_of(model))
+    chances = padded(answers, classes)
+    if loss == "log-loss":
+        losses = surprises(actual, chances)
+    else:
+        # Half the squared error of the output units, of which two classes share one.
+        errors = (chances**2).sum(axis=1) - 2 * chances[np.arange(len(y)), actual] + 1
+        losses = errors / (4 if answers.shape[1] == 2 else 2)
     return float(np.average(losses, weights=row_weights(y, class_weight)))
 
 
@@ -60,18 +67,3 @@ def rmse(values: np.ndarray, y: np.ndarray) -> float:
     errors = values - y.astype(np.float64)
     unit = np.abs(errors).max() or 1.0  # Squares of extreme errors would overflow.
     return float(unit * np.sqrt(np.mean((errors / unit) ** 2)))
-
-
-def log_losses(probabilities: np.ndarray, actual: np.ndarray) -> np.ndarray:
-    return -np.log(np.maximum(_chance_of(actual, probabilities), LEAST_PROBABILITY))
-
-
-def _squared(probabilities: np.ndarray, actual: np.ndarray) -> np.ndarray:
-    """Half the squared error of the output units, of which two classes share one."""
-    errors = (probabilities**2).sum(axis=1) - 2 * _chance_of(actual, probabilities) + 1
-    return errors / (4 if probabilities.shape[1] == 2 else 2)
-
-
-def _chance_of(actual: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """A class that the model never saw has no chance."""
-    return np.where(actual[:, None] == np.arange(probabilities.shape[1]), probabilities, 0).sum(1)
