@@ -20,20 +20,8 @@ from densa.estimators.inputs import (
 from densa.model.features import hidden_outputs, member_of
 from densa.model.fitting import fit_model
 from densa.model.model import Model
-from densa.model.recipe import choose_recipe
+from densa.model.recipe import RECIPE_SETTINGS, choose_recipe
 from densa.model.targets import Classes
-
-RECIPE_SETTINGS = (
-    "hidden",
-    "activation",
-    "optimizer",
-    "learning_rate",
-    "epochs",
-    "batch_size",
-    "patience",
-    "loss",
-    "members",
-)
 
 
 class _Tabular(BaseEstimator):

@@ -39,6 +39,9 @@ class Recipe:
         return replace(self, **{name: defaults[name] for name in unset & defaults.keys()})
 
 
+RECIPE_SETTINGS = tuple(field.name for field in fields(Recipe) if field.name != "name")
+
+
 def choose_recipe(
     name: str | None = None,
     *,

@@ -9,10 +9,10 @@ from typing import Any
 
 from densa.encoding.wording import counted, warn
 from densa.errors import DensaError
-from densa.model.recipe import Recipe, choose_recipe
+from densa.model.recipe import RECIPE_SETTINGS, Recipe, choose_recipe
 
 MAX_TRIALS = 10_000
-SETTINGS = ("recipe", *(field.name for field in fields(Recipe) if field.name != "name"))
+SETTINGS = ("recipe", *RECIPE_SETTINGS)
 
 _USUAL_LAYERS = [(8,), (32,), (128,), (32, 32), (128, 128)]
 _USUAL_RATES = {
