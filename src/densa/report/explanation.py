@@ -1,13 +1,13 @@
 """Importances, responses and idle units, for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from rich.console import RenderableType
 
 from densa.encoding.wording import counted, shown
-from densa.report.text import amount, grid, line
-from densa.study.explanation import Explanation, Response
+from densa.report.text import Cells, amount, grid, line
+from densa.study.explanation import Explanation, Importance, LayerHealth, Response
 
 MOST_COLUMNS, MOST_POINTS = 20, 5
 
@@ -16,8 +16,7 @@ def describe_explanation(explanation: Explanation) -> Iterator[RenderableType]:
     loss = f"{explanation.loss} ({amount(explanation.baseline)} on {explanation.rows:,} rows)"
     yield line(f"Rise in {loss} when a column is shuffled", "bold")
     top = explanation.importances[:MOST_COLUMNS]
-    rows = [(own.column, amount(own.mean), amount(own.sd)) for own in top]
-    yield grid(["column", "rise", "sd"], rows, left=[0])
+    yield grid(*importance_table(top), left=[0])
     if more := len(explanation.importances) - len(top):
         yield line(f"--json has {counted(more, 'more column')}.")
     yield line("Columns that say the same thing share their importance.")
@@ -28,9 +27,17 @@ def describe_explanation(explanation: Explanation) -> Iterator[RenderableType]:
     if explanation.layers:
         yield ""
         yield line("Hidden units", "bold")
-        header = ["layer", "activation", "units", "dead", "saturated"]
-        health = [(h.layer, h.activation, h.units, h.dead, h.saturated) for h in explanation.layers]
-        yield grid(header, health, left=[1])
+        yield grid(*health_table(explanation.layers), left=[1])
+
+
+def importance_table(importances: Sequence[Importance]) -> Cells:
+    rows = [(own.column, amount(own.mean), amount(own.sd)) for own in importances]
+    return ["column", "rise", "sd"], rows
+
+
+def health_table(layers: Sequence[LayerHealth]) -> Cells:
+    rows = [(own.layer, own.activation, own.units, own.dead, own.saturated) for own in layers]
+    return ["layer", "activation", "units", "dead", "saturated"], rows
 
 
 def _response(response: Response, explanation: Explanation) -> tuple[str, str, str]:

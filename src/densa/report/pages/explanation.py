@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from densa.encoding.wording import counted, listed
+from densa.report.explanation import health_table, importance_table
 from densa.report.pages.canvas import (
     COLOURS,
     GREY,
@@ -54,19 +55,18 @@ def _sections(explanation: Explanation) -> Iterator[Section]:
     if len(importances) > MOST_BARS:
         note += f" These are the top {MOST_BARS} of {len(importances):,}."
     yield Section("Importance", note, _bars(importances[:MOST_BARS], explanation.loss))
-    rows = [(own.column, amount(own.mean), amount(own.sd)) for own in importances]
     note = f"The rise in {explanation.loss} when the column is shuffled, and its sd over shuffles."
-    yield Section("Every column", note, grid=Grid(["column", "rise", "sd"], rows))
+    yield Section("Every column", note, grid=Grid(*importance_table(importances)))
     if explanation.responses:
         note = "The mean answer if every row had this value. It shows the model, not a cause."
         if len(explanation.outputs) > MOST_CURVES:
             note += f" Of {len(explanation.outputs):,} classes, the {MOST_CURVES} that move most."
         yield Section("Response curves", note, _responses(explanation), wide=True)
     if explanation.layers:
-        header = ["layer", "activation", "units", "dead", "saturated"]
-        health = [(h.layer, h.activation, h.units, h.dead, h.saturated) for h in explanation.layers]
         note = "A dead unit never fires, and a saturated one is stuck where its curve is flat."
-        yield Section("Hidden units", note, grid=Grid(header, health, left=[0, 1]))
+        yield Section(
+            "Hidden units", note, grid=Grid(*health_table(explanation.layers), left=[0, 1])
+        )
 
 
 @plot
