@@ -54,7 +54,7 @@ CHANGES = {
     "a level rate, half the peak": level_rate(),
     "no dropout": changed(_CLASS_DROPOUT=0.0, _QUANTITY_DROPOUT=0.0),
     "no weight decay": changed(_DECAY=0.0),
-    "no label smoothing": changed(_LABEL_SMOOTHING=0.0),
+    "no label smoothing": changed(_LABEL_SMOOTHING={}),
     "no weight averaging or slack": changed(_KEEPING=Keeping()),
     "no calibration": changed(CALIBRATED=False),
 }

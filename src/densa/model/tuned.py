@@ -26,7 +26,8 @@ CALIBRATED = BOUNDED = True
 _RATES = {"adam": 0.1, "sgd": 1.0, "momentum": 0.1, "nesterov": 0.1}
 _ROWS_FOR_FULL_RATE = 1_000
 _CLASS_DROPOUT, _QUANTITY_DROPOUT = 0.3, 0.1
-_DECAY, _LABEL_SMOOTHING = 0.02, 0.01
+_DECAY = 0.02
+_LABEL_SMOOTHING = {"sigmoid": 0.01, "softmax": 0.003}
 _KEEPING = Keeping(averaging=0.07, slack=0.25)
 
 _ROWS_PER_RAMP, _FEWEST_RAMPS, _MOST_RAMPS = 200, 16, 64
@@ -73,7 +74,7 @@ def start(
         recipe.optimizer,
         batch_size,
         beta_2=0.95,
-        label_smoothing=_LABEL_SMOOTHING if shape.classes else 0,
+        label_smoothing=_LABEL_SMOOTHING.get(shape.output, 0),
         paces=[pace for layer in layers for pace in _paces(layer)],
     )
     schedule = RiseAndFall(
