@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
+from densa import TabularClassifier, read_table, save
+
 LISTING = "-classifications 'CSV -use-tab -decimals 9 -distribution'"
 
 
@@ -79,6 +81,16 @@ def test_a_model_from_train_is_tested_too(densa):
     accuracy = json.loads(densa("evaluate m sample:wdbc --json").out)["accuracy"]
     out = densa("weka -l m -T sample:wdbc").out
     assert re.search(rf"Correctly Classified Instances +{round(accuracy * 569)} ", out)
+
+
+@pytest.mark.parametrize("target", ["", "-c diagnosis"])
+def test_a_model_saved_from_python_is_tested_on_its_target(densa, target):
+    table = read_table("sample:wdbc")
+    X, y = table.drop("diagnosis"), table["diagnosis"]
+    model = TabularClassifier(hidden=3, random_state=0).fit(X, y)
+    save(model, "m")
+    out = densa(f"weka -l m -T sample:wdbc {target}").out
+    assert re.search(rf"Correctly Classified Instances +{round(model.score(X, y) * 569)} ", out)
 
 
 def test_a_java_model_is_named_as_such(densa, shop):

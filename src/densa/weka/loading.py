@@ -10,6 +10,7 @@ from densa.model.model import Model
 from densa.model.tables import load_table
 from densa.model.targets import Classes
 from densa.store.model_file import load_model
+from densa.study.evaluation import labelled_columns
 from densa.weka.instances import Attribute, Header, Instances
 from densa.weka.printout import weights_by_node
 from densa.weka.reading import attribute_of, find_target, instances_of, read_test
@@ -31,7 +32,10 @@ class Loaded:
             raise DensaError(
                 f"{path} is damaged (Weka's weights). Copy it again, or retrain."
             ) from None
-        names, own = [column.name for column in self.model.encoder.columns], self.model.target.name
+        names, own = (
+            [column.name for column in labelled_columns(self.model)],
+            self.model.target.name,
+        )
         if target is not None and (named := names[find_target(target, names, path)]) != own:
             raise DensaError(
                 f'-c {target} is "{named}", but {path} predicts "{own}". Leave -c out.'
@@ -51,7 +55,7 @@ class Loaded:
 
     def _ordinary_answers(self, source: str) -> tuple[Instances, np.ndarray]:
         model, name = self.model, self.model.target.name
-        table = load_table(source, like=model.encoder.columns)
+        table = load_table(source, like=labelled_columns(model))
         self._tell(table.notes)
         if isinstance(model.target, Classes):
             target = Attribute(name, tuple(map(str, model.target.classes.tolist())))
