@@ -106,6 +106,7 @@ def test_class_numbers_stand_for_one_hot_targets():
         (lambda n: Network([[[1, 2]], [[1]]], [[0, 0], [0]]), "layer 1 has 2 units"),
         (lambda n: Network([[[1, 2]]], [[0]]), "a bias per unit"),
         (lambda n: Network([[[1]]], [[0]], output="identity", loss="log"), "one of squared"),
+        (lambda n: n.step([1, 2], [1], np.nan), "learning rate"),
         (lambda n: Network.random([2, 0, 1]), "above 0"),
         (lambda n: Network.random([2] * 1002), "limit of 1,000"),
         (lambda n: Network.random([10**7, 10**7, 1]), "does not fit in memory"),

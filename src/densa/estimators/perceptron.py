@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from densa.errors import DensaError
-from densa.model.recipe import positive_number
+from densa.network.checks import check_rate
 
 
 class Perceptron(ClassifierMixin, BaseEstimator):
@@ -71,8 +71,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         return len(self.mistakes_)
 
     def _checked(self, X: Any, y: Any, reset: bool) -> tuple[np.ndarray, np.ndarray]:
-        if positive_number("the learning rate", self.learning_rate) is None:
-            raise DensaError("the learning rate must be a number above 0, not None.")
+        check_rate(self.learning_rate)
         if not isinstance(self.bias, bool | np.bool_):
             raise DensaError(f"bias must be True or False, not {self.bias!r}.")
         X, y = validate_data(self, X, y, dtype=np.float64, reset=reset)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,6 +65,11 @@ def check_layers(layers: Sequence[Layer], loss: str | None) -> None:
     _check_choice("output", output, tuple(LOSSES))
     if loss is not None:
         _check_choice(f"the loss of a {output} output", loss, LOSSES[output])
+
+
+def check_rate(rate: object) -> None:
+    if not (isinstance(rate, Real) and 0 < float(rate) < np.inf):
+        raise DensaError(f"the learning rate must be a number above 0, not {rate!r}.")
 
 
 def as_inputs(X: ArrayLike, fan_in: int) -> Array:

@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densa.network.activations import ACTIVATIONS, Array
-from densa.network.checks import as_inputs, as_targets, check_layers, check_sizes, dense_layers
+from densa.network.checks import (
+    as_inputs,
+    as_targets,
+    check_layers,
+    check_rate,
+    check_sizes,
+    dense_layers,
+)
 from densa.network.layers import Layer
 from densa.network.losses import LOSSES, output_delta, row_losses
 from densa.notebook import DrawsItself
@@ -95,6 +102,7 @@ class Network(DrawsItself):
 
     def step(self, X: ArrayLike, y: ArrayLike, learning_rate: float) -> None:
         """Move every parameter a little way down its gradient."""
+        check_rate(learning_rate)
         for layer, gradient in zip(self.layers, self.gradients(X, y), strict=True):
             for array, slope in zip(layer.parameters, gradient, strict=True):
                 array -= learning_rate * slope

@@ -11,8 +11,8 @@ from densa.encoding.encoder import Encoder
 from densa.errors import DensaError
 from densa.model.features import member_of
 from densa.model.model import Model
-from densa.model.recipe import positive_number
 from densa.model.targets import Quantity
+from densa.network.checks import check_rate
 from densa.network.network import Network, network_of, passes
 from densa.notebook import DrawsItself, ShowsItself
 from densa.study.json_values import plain
@@ -81,8 +81,7 @@ def trace_row(
     """The step is one of plain descent, taken on a copy: the subject is left as it was."""
     if row.height != 1:
         raise DensaError(f"a trace is of one row, not {row.height:,}.")
-    if positive_number("the learning rate", learning_rate) is None:
-        raise DensaError("the learning rate must be a number above 0, not None.")
+    check_rate(learning_rate)
     network, row = _copy_of(member_of(subject.members, member)), features_in(subject, row)
     inputs = _given_inputs(row) if isinstance(subject, Bare) else _encoded(subject.encoder, row)
     values = [own.value for own in inputs]
