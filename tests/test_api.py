@@ -55,3 +55,21 @@ def test_only_a_fitted_densa_estimator_is_saved(tmp_path):
         densa.save(densa.TabularRegressor(), tmp_path / "m.densa")
     with pytest.raises(densa.DensaError, match="not Ridge"):
         densa.save(Ridge(), tmp_path / "m.densa")
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda model, X, y: model.fit(X, "label"), "not its name"),
+        (lambda model, X, y: densa.evaluate(model, X, "label"), "not its name"),
+        (lambda model, X, y: model.set_params(class_weight={1: "2"}).fit(X, y), "0 or more"),
+        (lambda model, X, y: densa.save(model, "models/"), "is a folder"),
+        (lambda model, X, y: densa.to_onnx(model, "models/"), "is a folder"),
+    ],
+)
+def test_misuse_gets_a_clear_error(numbers, misuse, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = densa.TabularClassifier(hidden=4, random_state=0).fit(*numbers)
+    with pytest.raises(densa.DensaError, match=message):
+        misuse(model, *numbers)
+    assert not list(tmp_path.iterdir())

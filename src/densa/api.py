@@ -14,7 +14,7 @@ from densa.estimators.tabular import (
     TabularRegressor,
     wrap_model,
 )
-from densa.files.saving import write_atomically
+from densa.files.saving import check_writable, write_atomically
 from densa.model.tables import ReadOptions, load_table
 from densa.store.model_file import load_model, save_model
 from densa.study.comparison import Comparison, compare_models
@@ -65,6 +65,7 @@ def read_table(
 
 def save(model: Estimator, path: str | Path) -> None:
     """Write a fitted estimator to one file. A failed write leaves an older file whole."""
+    check_writable(path)
     save_model(fitted_model(model), Path(path))
 
 
@@ -77,6 +78,7 @@ def to_onnx(model: Any, path: str | Path) -> None:
     """Write any fitted densa estimator, or a `Network`, as one ONNX graph."""
     from densa.study.export import graph_of  # Only this function needs the `onnx` extra.
 
+    check_writable(path)
     write_atomically(path, graph_of(model).to_bytes())
 
 

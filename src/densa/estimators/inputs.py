@@ -34,6 +34,10 @@ def as_target(y: Any, rows: int, task: str | None) -> np.ndarray:
     """With no `task` yet, labels and amounts are both let through."""
     if y is None:
         raise DensaError("fitting or scoring requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise DensaError(
+            f"y holds the target's values, not its name. Pass X[{y!r}], and X without it."
+        )
     y = column_or_1d(np.asarray(y), warn=True)
     if len(y) != rows:
         raise DensaError(f"X has {rows:,} rows but y has {len(y):,}. Give one target for each row.")

@@ -1,6 +1,7 @@
 """How much each row counts."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,6 @@ def class_weights(
     for label, weight in given.items():
         if label not in labels:
             raise DensaError(f'class_weight names {label!r}, which is no class of "{target.name}".')
-        if not 0 <= weight < np.inf:
-            raise DensaError(f"the class weight of {label!r} must be 0 or more, not {weight}.")
+        if not (isinstance(weight, Real) and 0 <= float(weight) < np.inf):
+            raise DensaError(f"the class weight of {label!r} must be 0 or more, not {weight!r}.")
     return np.array([given.get(label, 1.0) for label in labels], np.float64)

@@ -27,10 +27,6 @@ def problem_of(X: Any, y: Any, task: str | None, test_size: float, seed: int) ->
         raise DensaError(f"task must be classification or regression, not {task!r}.")
     if not (isinstance(test_size, Real) and 0 <= float(test_size) < 1):
         raise DensaError(f"test_size is a share from 0 to below 1, such as 0.2, not {test_size!r}.")
-    if isinstance(y, str):
-        raise DensaError(
-            f"y holds the target's values, not its name. Pass X[{y!r}], and X without it."
-        )
     frame, columns = describe_frame(as_rows(X))
     name, values = target_name(y, frame.columns), as_target(y, frame.height, None)
     target = as_frame(np.reshape(values, (-1, 1))).to_series().alias(name)
