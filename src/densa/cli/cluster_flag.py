@@ -82,12 +82,11 @@ def _local_cluster(jobs: int | None) -> Any:
     import numpy as np
     from distributed import LocalCluster
 
-    from densa.cli.progress import announce_compiling
-    from densa.engine.compiler import compile_notice
+    from densa.cli.progress import telling_of_compiling
     from densa.engine.learner import compile_for
     from densa.model.fitting import cores_for
 
-    with compile_notice(announce_compiling):
+    with telling_of_compiling():
         compile_for(np.dtype(np.float32))  # Once, for every worker to find on disk.
     return LocalCluster(
         n_workers=cores_for(jobs),

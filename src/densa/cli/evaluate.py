@@ -14,8 +14,7 @@ def evaluate(
     file: FileFlags,
 ) -> None:
     """Score a saved model on a table that holds the right answers."""
-    from densa.cli.progress import announce_compiling
-    from densa.engine.compiler import compile_notice
+    from densa.cli.progress import telling_of_compiling
     from densa.model.streams import open_stream
     from densa.report.evaluation import describe_evaluation
     from densa.store.model_file import load_model
@@ -27,7 +26,7 @@ def evaluate(
     check_report(report, [model_file, data])
     model = load_model(model_file)
     stream = open_stream(data, read_options(file), labelled_columns(model), labelled=True)
-    with compile_notice(announce_compiling):
+    with telling_of_compiling():
         evaluation = evaluate_blocks(model, watching_for_novelty(model, stream))
     output.note(stream.notes)
     if as_json:

@@ -26,9 +26,8 @@ def predict(
     file: FileFlags,
 ) -> None:
     """Predict each row of a table with a saved model."""
-    from densa.cli.progress import announce_compiling
+    from densa.cli.progress import telling_of_compiling
     from densa.encoding.wording import counted
-    from densa.engine.compiler import compile_notice
     from densa.files.saving import check_writable
     from densa.files.writing import check_table_path, csv_text, write_table
     from densa.model.streams import open_stream
@@ -54,7 +53,7 @@ def predict(
         if as_json:
             print(f'], "rows": {rows}}}', flush=True)
 
-    with compile_notice(announce_compiling):
+    with telling_of_compiling():
         if out is not None:
             write_table(predictions(), out)
         elif as_json:

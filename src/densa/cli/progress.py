@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from rich.console import Console
 from rich.progress import (
@@ -20,7 +20,8 @@ def training_bar() -> Iterator[Callable[[float, int, float], None]]:
     console = Console(stderr=True)
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     hidden = not console.is_terminal
-    with Progress(*columns, "left", console=console, transient=True, disable=hidden) as bar:
+    bar = Progress(*columns, "left", console=console, transient=True, disable=hidden)
+    with bar, telling_of_compiling():
         task = bar.add_task("training", total=1)
 
         def advance(fraction: float, epoch: int, loss: float) -> None:
@@ -33,17 +34,17 @@ def training_bar() -> Iterator[Callable[[float, int, float], None]]:
 
 @contextmanager
 def counting_bar(things: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives the function to call with how many are done, and of how many. Tells of compiling."""
-    from densa.engine.compiler import compile_notice
-
+    """Gives the function to call with how many are done, and of how many."""
     console = Console(stderr=True)
     columns = (BarColumn(), MofNCompleteColumn(), things, TimeRemainingColumn(), "left")
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with bar, compile_notice(announce_compiling):
+    with bar, telling_of_compiling():
         task = bar.add_task(things, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def announce_compiling() -> None:
+def telling_of_compiling() -> AbstractContextManager[None]:
+    from densa.engine.compiler import compile_notice
+
     notice = "First run: compiling the engine for this CPU. Later runs start at once."
-    Console(stderr=True).print(notice, soft_wrap=True)
+    return compile_notice(lambda: Console(stderr=True).print(notice, soft_wrap=True))

@@ -43,8 +43,7 @@ def trace(
     file: FileFlags,
 ) -> None:
     """Follow one row through a network: every sum and activation, and each gradient."""
-    from densa.cli.progress import announce_compiling
-    from densa.engine.compiler import compile_notice
+    from densa.cli.progress import telling_of_compiling
     from densa.files.saving import check_writable, write_atomically
     from densa.report.tracing import describe_trace
     from densa.study.tracing import trace_row
@@ -58,7 +57,7 @@ def trace(
     if member > len(subject.members):
         raise DensaError(f"--member is {member}, but the model has {len(subject.members)}.")
     cells = _row_of(data, row or 1, subject, file, output) if data else _typed_row(typed or "")
-    with compile_notice(announce_compiling):
+    with telling_of_compiling():
         result = trace_row(subject, cells, label, learning_rate, member - 1)
     if svg is not None:
         from densa.report.pages.drawing import svg_of

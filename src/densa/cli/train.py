@@ -29,7 +29,7 @@ def train(
     file: FileFlags,
 ) -> None:
     """Train a model on a table, and test it on rows that it has not seen."""
-    from densa.cli.progress import announce_compiling, training_bar
+    from densa.cli.progress import training_bar
     from densa.files.saving import check_writable
     from densa.report.training import (
         describe_problem,
@@ -53,13 +53,7 @@ def train(
 
     with training_bar() as advance:
         training = train_and_test(
-            problem,
-            recipe,
-            controls,
-            advance,
-            announce_compiling,
-            tables=tables,
-            checkpoint=checkpoint,
+            problem, recipe, controls, advance, tables=tables, checkpoint=checkpoint
         )
     output.note(training.notes)
     if out is not None:

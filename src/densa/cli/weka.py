@@ -79,9 +79,8 @@ def weka(context: Context) -> None:
 
 def _printout(command: "Command") -> str:
     from densa.cli.output import Output
-    from densa.cli.progress import announce_compiling
-    from densa.engine.compiler import compile_notice
+    from densa.cli.progress import telling_of_compiling
     from densa.weka.run import run
 
-    with compile_notice(announce_compiling):
+    with telling_of_compiling():
         return run(command, Output(data_only=True).note)

@@ -1,7 +1,7 @@
 """Fit a model to a prepared table: train the members, check them and calibrate."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from densa.engine.compiler import compile_notice
 from densa.engine.learner import compile_for
 from densa.engine.threads import cores_allowed
 from densa.errors import DensaError
@@ -49,12 +48,11 @@ def fit_model(
     time_limit: float | None = None,
     n_jobs: int | None = None,
     on_progress: OnProgress | None = None,
-    on_compile: Callable[[], None] | None = None,
     **about_rows: Any,
 ) -> Fit:
     """`prepare`, which takes `about_rows`, and then `fit_prepared`."""
     prepared = prepare(frame, y, task, recipe, **about_rows)
-    return fit_prepared(prepared, recipe, time_limit, n_jobs, on_progress, on_compile)
+    return fit_prepared(prepared, recipe, time_limit, n_jobs, on_progress)
 
 
 def settle(prepared: Prepared, recipe: Recipe, n_jobs: int | None) -> Any:
@@ -73,7 +71,6 @@ def fit_prepared(
     time_limit: float | None = None,
     n_jobs: int | None = None,
     on_progress: OnProgress | None = None,
-    on_compile: Callable[[], None] | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> Fit:
     """After Ctrl-C this returns the best model so far, marked as interrupted."""
@@ -83,8 +80,7 @@ def fit_prepared(
     rows, target = prepared.rows, prepared.target
 
     began -= time.monotonic()
-    with compile_notice(on_compile or (lambda: None)):
-        compile_for(rows.dtype)
+    compile_for(rows.dtype)
     began += time.monotonic()
     deadline = time_limit and began + time_limit
     course = Course(method, recipe, cores_for(n_jobs), deadline, on_progress, checkpoint)

@@ -71,7 +71,6 @@ def train_and_test(
     recipe: Recipe,
     controls: Controls,
     on_progress: Callable[[float, int, float], None] | None = None,
-    on_compile: Callable[[], None] | None = None,
     *,
     tables: Tables | None = None,
     checkpoint: Checkpoint | None = None,
@@ -98,7 +97,7 @@ def train_and_test(
             test_blocks = chain(test_blocks, test.others)
 
         effort = controls.time_limit, controls.n_jobs
-        fit = fit_prepared(prepared, recipe, *effort, on_progress, on_compile, checkpoint)
+        fit = fit_prepared(prepared, recipe, *effort, on_progress, checkpoint)
         model, tradeoff = fit.model, None
         held = fit.held_predictions, y[fit.held_rows]
         if controls.costly_miss:
