@@ -27,12 +27,12 @@ def predict(
 ) -> None:
     """Predict each row of a table with a saved model."""
     from densa.cli.progress import telling_of_compiling
-    from densa.encoding.wording import counted
     from densa.files.saving import check_writable
     from densa.files.writing import check_table_path, csv_text, write_table
     from densa.model.streams import open_stream
     from densa.store.model_file import load_model
     from densa.study.prediction import predict_blocks
+    from densa.wording import counted
 
     output = Output(data_only=as_json or out is None)
     if out is not None:

@@ -22,7 +22,7 @@ from densa.encoding.values import (
     value_sample,
     without_codes,
 )
-from densa.encoding.wording import counted, shown
+from densa.wording import counted, shown
 
 _WHY_LEFT_OUT = {
     "identifier": "it names rows rather than describing them",

@@ -7,7 +7,7 @@ import polars as pl
 
 from densa.encoding.cells import as_array, factorize
 from densa.encoding.columns import Column
-from densa.encoding.wording import listed, warn
+from densa.wording import listed, warn
 
 _ROWS = 4000
 _COLUMNS_IN_A_SUM = 200

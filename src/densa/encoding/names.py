@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from densa.encoding.columns import Column
-from densa.encoding.wording import counted, listed
 from densa.errors import DensaError
+from densa.wording import counted, listed
 
 
 def positional_names(count: int) -> list[str]:

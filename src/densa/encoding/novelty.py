@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from densa.encoding.inputs import NumberInput
-from densa.encoding.wording import counted, listed, warn
+from densa.wording import counted, listed, warn
 
 _LEVELS_REMEMBERED = 100_000
 

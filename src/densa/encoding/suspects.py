@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.columns import Column
-from densa.encoding.wording import listed, warn
+from densa.wording import listed, warn
 
 _CODE = re.compile(r"-1|-9+|-[1-9]00+|-?9{2,}[89]?|-?999+\.9+|-(?:7{2,}|8{2,})")
 

@@ -11,8 +11,8 @@ from densa.encoding.columns import Column
 from densa.encoding.identifiers import Place
 from densa.encoding.kinds import Typed, Wishes, decide, read_as
 from densa.encoding.values import Context, Undecided
-from densa.encoding.wording import listed
 from densa.errors import DensaError
+from densa.wording import listed
 
 T = TypeVar("T")
 

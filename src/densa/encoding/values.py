@@ -20,8 +20,8 @@ from densa.encoding.cells import (
     without_missing,
 )
 from densa.encoding.columns import Column
-from densa.encoding.wording import counted, listed, shown, warn
 from densa.errors import DensaError
+from densa.wording import counted, listed, shown, warn
 
 _WORDS_REMEMBERED = 10_000
 

@@ -9,7 +9,6 @@ import json
 import shutil
 import threading
 import time
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,10 +17,11 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from densa.errors import DensaError, DensaWarning
+from densa.errors import DensaError
 from densa.files.folders import table_files
 from densa.files.saving import write_atomically
 from densa.version import VERSION
+from densa.wording import warn
 
 INTERVAL = 30.0  # seconds
 _SUFFIX = ".safetensors"
@@ -59,8 +59,7 @@ class Checkpoint:
                 self._write_waiting()
             except (OSError, DensaError) as error:
                 reason = str(error).rpartition(": " if isinstance(error, DensaError) else "] ")[2]
-                message = f"the run goes on, but cannot checkpoint in {self.folder}: {reason}"
-                warnings.warn(message, DensaWarning, stacklevel=2)
+                warn(f"the run goes on, but cannot checkpoint in {self.folder}: {reason}")
 
     def remove(self) -> None:
         """For when the run's result is safe."""
@@ -101,8 +100,7 @@ def open_checkpoint(
     if parts and resume:
         _check_same(folder, _read(parts[0])[0], run)
     elif parts:
-        message = f"starting afresh, though {folder} holds an unfinished run; --resume goes on."
-        warnings.warn(message, DensaWarning, stacklevel=2)
+        warn(f"starting afresh, though {folder} holds an unfinished run; --resume goes on.")
     return Checkpoint(folder, run, resumed=bool(parts) and resume)
 
 

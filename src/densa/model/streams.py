@@ -11,7 +11,6 @@ from densa.encoding.columns import Column
 from densa.encoding.reservoir import sample_size
 from densa.encoding.survey import survey
 from densa.encoding.tables import read_columns
-from densa.encoding.wording import warn
 from densa.files.raw import Block, RawTable
 from densa.files.reading import reading_errors
 from densa.model.tables import (
@@ -24,6 +23,7 @@ from densa.model.tables import (
     type_table,
     unlabelled_note,
 )
+from densa.wording import warn
 
 
 @dataclass

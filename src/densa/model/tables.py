@@ -20,10 +20,10 @@ from densa.encoding.names import (
 from densa.encoding.suspects import warn_of_missing_codes
 from densa.encoding.tables import Choices, check_usable, decide_columns, read_columns
 from densa.encoding.values import Context
-from densa.encoding.wording import counted, warn
 from densa.errors import DensaError
 from densa.files.raw import FileOptions, RawTable
 from densa.files.reading import open_table, reading_errors
+from densa.wording import counted, warn
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,15 @@
 """Say so when training failed: it diverged, or learned nothing."""
 
-import warnings
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from densa.errors import DensaError, DensaWarning
+from densa.errors import DensaError
 from densa.model.members import Member
 from densa.training.stopping import DIVERGED
+from densa.wording import warn
 
 
 class Diverged(DensaError):
@@ -27,11 +27,11 @@ def check_training(members: Sequence[Member], recipe: Any) -> None:
         advice = f"Try a learning rate of {min(rate / 10, 0.01):g}."
         if not member.loss < constant_loss:
             raise Diverged(f"{what}. {advice}")
-        _warn(f"{what}; the weights of epoch {member.history.best_epoch} were kept. {advice}")
+        warn(f"{what}; the weights of epoch {member.history.best_epoch} were kept. {advice}")
         return
     loss, constant_loss = fmean(member.loss for member in members), fmean(constant)
     if loss >= constant_loss * (1 - _luck(members)):
-        _warn(
+        warn(
             f"the model is no better than a constant guess (validation loss {loss:.4g} against "
             f"{constant_loss:.4g}). The columns may say little about the target; or try more "
             f"epochs, or another learning rate than {rate:g}."
@@ -42,7 +42,3 @@ def _luck(members: Sequence[Member]) -> float:
     """The share of the loss that each member's pick of its best epoch can gain by chance."""
     rows = sum(len(member.lesson.held) for member in members)
     return min(0.002 + 2 * (1 + len(members)) / rows, 0.2)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DensaWarning, stacklevel=5)

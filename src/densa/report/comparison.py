@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from densa.encoding.wording import counted
 from densa.report.text import Cells, grid, line, score
 from densa.study.comparison import Comparison
+from densa.wording import counted
 
 
 def describe_comparison(comparison: Comparison) -> Iterator[RenderableType]:

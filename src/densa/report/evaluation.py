@@ -7,10 +7,10 @@ import numpy as np
 from rich.cells import cell_len
 from rich.console import RenderableType
 
-from densa.encoding.wording import counted
 from densa.report.text import Cells, amount, fraction, grid, line
 from densa.scoring.metrics import ClassificationScores, RegressionScores
 from densa.study.evaluation import Evaluation
+from densa.wording import counted
 
 MOST_CONFUSIONS = 10
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from rich.console import RenderableType
 
-from densa.encoding.wording import counted, shown
 from densa.report.text import Cells, amount, grid, line
 from densa.study.explanation import Explanation, Importance, LayerHealth, Response
+from densa.wording import counted, shown
 
 MOST_COLUMNS, MOST_POINTS = 20, 5
 

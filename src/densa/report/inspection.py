@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from densa.encoding.wording import counted
 from densa.report.text import grid, line
 from densa.study.inspection import Inspection
+from densa.wording import counted
 
 LONGEST_EXAMPLE = 24
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from densa.encoding.wording import counted
 from densa.report.text import Cells, amount, grid, line, score
 from densa.report.training import describe_training
 from densa.study.search import Search, Trial
+from densa.wording import counted
 
 _ALWAYS_SHOWN = ("hidden", "learning_rate")
 _TITLES = {"name": "recipe", "epochs": "most epochs"}

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from rich.console import RenderableType
 
-from densa.encoding.wording import counted
 from densa.report.text import grid, line
 from densa.study.tracing import Trace, TracedLayer
+from densa.wording import counted
 
 # Past these sizes, the rest is left to --json.
 MOST_TERMS, MOST_UNITS, MOST_ROWS = 6, 8, 300

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from densa.encoding.wording import counted, listed
 from densa.model.recipe import Recipe
 from densa.model.streams import Sample
 from densa.report.evaluation import describe_evaluation
@@ -13,6 +12,7 @@ from densa.report.text import Cells, grid, line
 from densa.study.costs import Tradeoff
 from densa.study.problem import Problem, Tables
 from densa.study.training import Training
+from densa.wording import counted, listed
 
 MOST_PLAUSIBLE_CLASSES = 100
 

@@ -1,6 +1,5 @@
 """Score a model on labelled rows, beside always guessing the commonest class or the mean."""
 
-import warnings
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.columns import Column
-from densa.errors import DensaError, DensaWarning
+from densa.errors import DensaError
 from densa.model.model import Model
 from densa.notebook import ShowsItself
 from densa.scoring.metrics import (
@@ -20,6 +19,7 @@ from densa.scoring.metrics import (
 )
 from densa.study.json_values import plain
 from densa.study.labels import classes_of, number_labels, quoted
+from densa.wording import warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,5 +129,4 @@ def _check_new_labels(counts: np.ndarray, classes: list[Any], known: list[Any]) 
             f"{quoted(known)}. Spell the labels as in training."
         )
     if rows:
-        message = f"the model never saw {quoted(new)} ({rows:,} rows); those count as errors."
-        warnings.warn(message, DensaWarning, stacklevel=2)
+        warn(f"the model never saw {quoted(new)} ({rows:,} rows); those count as errors.")

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from densa.encoding.wording import counted, warn
 from densa.errors import DensaError
 from densa.model.features import hidden_layers, hidden_outputs
 from densa.model.model import Model
@@ -18,6 +17,7 @@ from densa.study.labels import number_labels, quoted
 from densa.study.measures import answers_for, rmse
 from densa.study.subjects import Subject, classes_in, features_in
 from densa.study.tasks import OnDone
+from densa.wording import counted, warn
 
 MOST_ROWS, MOST_COLUMNS = 2_000, 2_000
 SHUFFLES = 5

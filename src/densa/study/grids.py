@@ -7,9 +7,9 @@ from dataclasses import fields
 from numbers import Integral
 from typing import Any
 
-from densa.encoding.wording import counted, warn
 from densa.errors import DensaError
 from densa.model.recipe import RECIPE_SETTINGS, Recipe, choose_recipe
+from densa.wording import counted, warn
 
 MAX_TRIALS = 10_000
 SETTINGS = ("recipe", *RECIPE_SETTINGS)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from densa.encoding.wording import listed
 from densa.errors import DensaError
 from densa.model.model import Model
 from densa.model.targets import Classes
+from densa.wording import listed
 
 
 def classes_of(model: Model) -> list[Any]:

@@ -1,6 +1,5 @@
 """From a labelled table to a problem: its task, the rows to learn from and the rows to test on."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,11 +8,12 @@ import polars as pl
 
 from densa.encoding.columns import Column
 from densa.encoding.leaks import warn_of_leaks
-from densa.errors import DensaError, DensaWarning
+from densa.errors import DensaError
 from densa.limits import MAX_CLASSES
 from densa.model.tables import Table
 from densa.scoring.splits import hold_out
 from densa.study.labels import quoted
+from densa.wording import warn
 
 FEWEST_ROWS = 5
 MOST_CLASS_CODES = 20
@@ -132,8 +132,7 @@ def _check_target(target: pl.Series, classify: bool, source: str) -> None:
             f"{where} has a class of its own for every row. Check --target and --task."
         )
     if classify and (lone := target.filter(target.is_unique()).to_list()):
-        message = f"{where} has only one row of {quoted(lone)}, too few to learn or to test."
-        warnings.warn(message, DensaWarning, stacklevel=2)
+        warn(f"{where} has only one row of {quoted(lone)}, too few to learn or to test.")
 
 
 def _check_split(training: pl.Series, test_rows: int, classify: bool) -> None:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from densa.encoding.wording import counted
 from densa.errors import DensaError
 from densa.files.checkpoints import Checkpoint
 from densa.model.recipe import Recipe
@@ -23,6 +22,7 @@ from densa.study.problem import Problem, part_of
 from densa.study.tasks import OnDone, run_tasks
 from densa.study.training import Controls, Training, match_classes, train_and_test
 from densa.study.trials import Bench, Trial, run_trial
+from densa.wording import counted
 
 if TYPE_CHECKING:
     from densa.estimators.tabular import TabularClassifier, TabularRegressor

@@ -9,13 +9,13 @@ import polars as pl
 from densa.encoding.kinds import read_as
 from densa.encoding.names import match_columns, positional_names
 from densa.encoding.values import Context
-from densa.encoding.wording import counted, listed
 from densa.engine.rows import Rows
 from densa.errors import DensaError
 from densa.model.model import Model, answers_from, output_sums
 from densa.network.activations import ACTIVATIONS
 from densa.network.network import Network
 from densa.study.labels import classes_of
+from densa.wording import counted, listed
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densa.encoding.wording import warn
 from densa.engine.learner import compile_for
 from densa.engine.threads import cores_allowed
 from densa.limits import check_memory
@@ -17,6 +16,7 @@ from densa.weka.instances import Instances
 from densa.weka.perceptron import input_names
 from densa.weka.settings import Settings
 from densa.weka.training import Trained, train_perceptron
+from densa.wording import warn
 
 # The inputs before and after scaling, and what NumPy makes on the way.
 _BYTES_PER_INPUT = 4 * 8

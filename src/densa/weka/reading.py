@@ -14,13 +14,13 @@ from densa.encoding.categories import LevelMatcher
 from densa.encoding.cells import MISSING_WORDS
 from densa.encoding.columns import Column, Kind
 from densa.encoding.names import find_column, match_columns, unique_names
-from densa.encoding.wording import counted, listed, warn
 from densa.errors import DensaError
 from densa.files.raw import FileOptions, RawTable
 from densa.files.reading import open_table, reading_errors
 from densa.limits import MAX_CLASSES
 from densa.model.tables import ReadOptions, type_table
 from densa.weka.instances import Attribute, Header, Instances
+from densa.wording import counted, listed, warn
 
 MILLISECONDS_A_DAY = 86_400_000
 

@@ -1,13 +1,13 @@
 """The flags that say how a network is trained."""
 
 import re
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from densa.errors import DensaError, DensaWarning
+from densa.errors import DensaError
 from densa.weka.words import Words
+from densa.wording import warn
 
 T = TypeVar("T", int, float, str)
 
@@ -49,8 +49,7 @@ def read_settings(words: Words) -> Settings:
     ) -> T:
         if holds(value := read(flag, default)):
             return value
-        message = f"{flag} must be {rule}, not {words.text(flag)}; using {flag} {default} instead."
-        warnings.warn(message, DensaWarning, stacklevel=2)
+        warn(f"{flag} must be {rule}, not {words.text(flag)}; using {flag} {default} instead.")
         return default
 
     number, whole, usual = words.number, words.whole, Settings()

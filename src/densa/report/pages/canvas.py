@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from densa.encoding.wording import shown
+from densa.wording import shown
 
 # In inches: at these widths a plot's text is about the size of the page's.
 HALF, WIDE = 5.4, 11.2

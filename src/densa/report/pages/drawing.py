@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from densa.encoding.wording import shown
 from densa.errors import DensaError
 from densa.network.layers import Dense
 from densa.network.network import Network
+from densa.wording import shown
 
 if TYPE_CHECKING:
     from densa.study.tracing import Trace

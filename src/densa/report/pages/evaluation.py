@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from densa.encoding.wording import counted, shown
 from densa.report.evaluation import headline_table, per_class_table
 from densa.report.pages.boundary import boundary_sections
 from densa.report.pages.classes import confusion_section, probability_sections
@@ -15,6 +14,7 @@ from densa.report.pages.residuals import residual_sections
 from densa.report.text import amount
 from densa.scoring.metrics import ClassificationScores, RegressionScores
 from densa.study.evaluation import Evaluation
+from densa.wording import counted, shown
 
 
 def evaluation_page(evaluation: Evaluation) -> Page:

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from densa.encoding.wording import counted, listed
 from densa.report.explanation import health_table, importance_table
 from densa.report.pages.canvas import (
     COLOURS,
@@ -23,6 +22,7 @@ from densa.report.pages.canvas import (
 from densa.report.pages.parts import Grid, Page, Section
 from densa.report.text import amount
 from densa.study.explanation import Explanation, Importance, Response
+from densa.wording import counted, listed
 
 MOST_BARS, MOST_CURVES, PANELS_ACROSS = 20, 6, 3
 LETTERS_ACROSS_A_PANEL = 36

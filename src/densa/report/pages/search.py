@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.patches import Rectangle
 
-from densa.encoding.wording import counted
 from densa.report.pages.canvas import (
     HALF,
     ORANGE,
@@ -27,6 +26,7 @@ from densa.report.pages.training import training_details, training_sections
 from densa.report.search import trial_table, winning_flags
 from densa.report.text import amount
 from densa.study.search import Search, Trial
+from densa.wording import counted
 
 MOST_SIZES, MOST_RATES, MOST_RATES_IN_HALF_A_PAGE = 14, 14, 6
 

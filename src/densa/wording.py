@@ -10,8 +10,8 @@ def warn(message: str) -> None:
     warnings.warn(message, DensaWarning, stacklevel=3)
 
 
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun if count == 1 else noun + 's'}"
 
 
 def shown(text: str) -> str:
