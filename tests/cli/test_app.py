@@ -44,7 +44,10 @@ def test_a_misspelt_command_gets_a_suggestion(densa):
 
 
 def test_every_flag_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/command-line.md").read_text(encoding="utf-8")
+    pages = [
+        Path(__file__).parents[2] / "docs" / name for name in ("command-line.md", "reading.md")
+    ]
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     commands = typer.main.get_command(app).commands.values()
     flags = {flag for command in commands for own in command.params for flag in own.opts}
     assert [flag for flag in flags if flag.startswith("--") and flag not in manual] == []
