@@ -91,3 +91,33 @@ def test_a_full_disk_leaves_the_old_model_whole(densa, churn_model, monkeypatch)
     run = densa(f"train customers.csv --target Churn --hidden 3 --out {churn_model}")
     assert "space" in run.error
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "usual"),
+    [
+        ("train customers.csv --target Churn --out", "keep.csv", ".densa"),
+        ("train customers.csv --target Churn --out", "keep.onnx", ".densa"),
+        ("search customers.csv --target Churn --out", "keep.XLSX", ".densa"),
+        ("weka -t customers.csv -d", "keep.arff.gz", ".densa"),
+        ("export m.densa --out", "keep.parquet", ".onnx"),
+        ("export m.densa --out", "keep.densa", ".onnx"),
+        ("train customers.csv --target Churn --report", "keep.pdf", ".html"),
+        ("evaluate m.densa customers.csv --report", "keep.tsv", ".html"),
+        ("trace m.densa customers.csv --svg", "keep.png", ".svg"),
+    ],
+)
+def test_one_format_is_not_written_under_the_name_of_another(
+    densa, customers, command, name, usual
+):
+    Path(name).write_text("precious")
+    run = densa(command, name)
+    assert run.error.endswith(f"End it in {usual}.")
+    assert run.out == ""
+    assert Path(name).read_text() == "precious"
+
+
+@pytest.mark.parametrize("name", ["model", "churn.v2", "churn.csv.model"])
+def test_a_model_may_have_no_extension_or_an_unknown_one(densa, customers, name):
+    assert densa("train customers.csv --target Churn --hidden 3 --out", name).status == 0
+    assert densa(f"predict {name} customers.csv").status == 0

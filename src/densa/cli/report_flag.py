@@ -20,11 +20,13 @@ def check_report(
     """Before any work: refuse a page that cannot be written, or would replace another file."""
     if page is None:
         return
+    from densa.files.extensions import PAGE, check_extension
     from densa.files.saving import check_writable
 
     check_writable(page, [source for source in inputs if source is not None])
     if out is not None and page.resolve() == out.resolve():
         raise DensaError(f"--report and --out both name {page}. Give each its own file.")
+    check_extension(page, PAGE)
 
 
 def write_page(result: object, page: Path | None, output: Output) -> None:

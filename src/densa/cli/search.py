@@ -75,6 +75,7 @@ def search(
 ) -> None:
     """Try many settings, choose on validation rows, and test the winner."""
     from densa.cli.progress import counting_bar
+    from densa.files.extensions import MODEL, check_extension
     from densa.files.saving import check_writable
     from densa.report.search import describe_search
     from densa.report.training import describe_problem
@@ -86,6 +87,7 @@ def search(
     recipes, controls = recipes_of(grid.choices(), trials, rows.seed), control.choose()
     if out is not None:
         check_writable(out, [data] if rows.test is None else [data, rows.test])
+        check_extension(out, MODEL)
     check_report(report, [data, rows.test], out)
     flags = [rows, grid, control, columns, file]
     checkpoint = checkpoint_for(

@@ -44,6 +44,7 @@ def trace(
 ) -> None:
     """Follow one row through a network: every sum and activation, and each gradient."""
     from densa.cli.progress import telling_of_compiling
+    from densa.files.extensions import DRAWING, check_extension
     from densa.files.saving import check_writable, write_atomically
     from densa.report.tracing import describe_trace
     from densa.study.tracing import trace_row
@@ -53,6 +54,7 @@ def trace(
         raise DensaError("give the row either as --input 1.0,-0.5 or as DATA --row N.")
     if svg is not None:
         check_writable(svg, [name for name in (model, data) if name and not _is_json(name)])
+        check_extension(svg, DRAWING)
     subject = _open(model)
     if member > len(subject.members):
         raise DensaError(f"--member is {member}, but the model has {len(subject.members)}.")

@@ -30,6 +30,7 @@ def train(
 ) -> None:
     """Train a model on a table, and test it on rows that it has not seen."""
     from densa.cli.progress import training_bar
+    from densa.files.extensions import MODEL, check_extension
     from densa.files.saving import check_writable
     from densa.report.training import (
         describe_problem,
@@ -44,6 +45,7 @@ def train(
     recipe, controls = network.choose(), control.choose()
     if out is not None:
         check_writable(out, [data] if rows.test is None else [data, rows.test])
+        check_extension(out, MODEL)
     check_report(report, [data, rows.test], out)
     flags = [rows, network, control, columns, file]
     checkpoint = checkpoint_for(out, [data, rows.test], flags, resume, output)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from densa.files.extensions import MODEL, check_extension
 from densa.files.saving import check_writable, write_atomically
 from densa.weka.fits import Fit, fit_each
 from densa.weka.flags import Command, Listing
@@ -47,6 +48,7 @@ def run(command: Command, tell: Tell) -> str:
     inputs = [path for path in (command.train, command.test) if path]
     if command.save:
         check_writable(command.save, inputs)
+        check_extension(command.save, MODEL)
     if command.listing and command.listing.file:
         check_writable(command.listing.file, filter(None, [*inputs, command.load]))
     # A figure that is undefined or overflows is printed as such.
