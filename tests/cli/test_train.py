@@ -190,3 +190,22 @@ def test_files_as_people_save_them_train_with_only_a_target(densa, data_folder):
         assert result["task"] == about["task"], path
         assert densa("predict m.densa --json", path).json["rows"] == about["rows"], path
         assert densa("evaluate m.densa --json", path).json["rows"] == about["rows"], path
+
+
+@pytest.mark.parametrize(
+    ("data", "test", "warned"),
+    [
+        ("customers.csv", "./customers.csv", True),
+        ("customers.csv", "copy.csv", True),
+        ("parts", "parts/1.csv", True),
+        ("parts/0.csv", "parts/1.csv", False),
+    ],
+)
+def test_testing_on_training_rows_is_warned_of(densa, customers, data, test, warned):
+    customers.write_csv("copy.csv")
+    Path("parts").mkdir()
+    for number, part in enumerate(customers.iter_slices(200)):
+        part.write_csv(f"parts/{number}.csv")
+    run = densa(f"train {data} --target Churn --hidden 3 --test {test}")
+    assert run.status == 0
+    assert ("holds training rows" in run.err) == warned

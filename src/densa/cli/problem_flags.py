@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from densa.cli.output import Output
+from densa.cli.output import Output, complain
 from densa.cli.reading_flags import Target
 from densa.errors import DensaError
 
@@ -60,6 +60,7 @@ class ProblemFlags:
     def load_with_tables(
         self, data: str, options: "ReadOptions", output: Output
     ) -> tuple["Problem", "Tables"]:
+        from densa.files.folders import share_a_file
         from densa.model.streams import sample_table
         from densa.study.problem import Split, Tables, pose, without_group_feature
 
@@ -74,6 +75,12 @@ class ProblemFlags:
         if self.test is not None:
             test = sample_table(self.test, options, like=table.columns, labelled=True)
             output.note(f"{test.name}: {note}" for note in test.notes)
+            if share_a_file(data, self.test):
+                complain(
+                    "warning",
+                    f"--test {self.test} holds training rows, so its scores will flatter the "
+                    "model. Leave out --test to set some rows aside.",
+                )
         share = Split.test_size if self.test_size is None else self.test_size
         split = Split(share, group, time, self.seed)
         return pose(table, split, self.task, test), Tables(table, test)

@@ -1,7 +1,9 @@
 """Which files a table is in: one, or all those of a folder or a pattern."""
 
+import filecmp
 import glob
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -42,6 +44,20 @@ def table_files(source: str | Path) -> list[TableFile]:
         raise DensaError(nothing)
     files.sort(key=_natural_order)
     return [TableFile(file, _partitions(file.relative_to(root))) for file in files]
+
+
+def share_a_file(one: str, other: str) -> bool:
+    """Whether two tables have a file in common, under any name or as an exact copy."""
+    if any(source == "-" or source.startswith("sample:") for source in (one, other)):
+        return one == other
+    by_size = defaultdict(list)
+    for file in table_files(one):
+        by_size[file.path.stat().st_size].append(file.path)
+    return any(
+        file.path.samefile(alike) or filecmp.cmp(file.path, alike, shallow=False)
+        for file in table_files(other)
+        for alike in by_size[file.path.stat().st_size]
+    )
 
 
 def _is_aside(path: Path) -> bool:
