@@ -1,3 +1,6 @@
+import html
+from pathlib import Path
+
 import polars as pl
 import pytest
 from sklearn import metrics
@@ -58,3 +61,16 @@ def test_a_model_trained_in_python_is_scored_by_its_targets_name(densa, customer
     library.save(model, "m.densa")
     X.with_columns(y).write_csv("labelled.csv")
     assert densa("evaluate m.densa labelled.csv --json").json["accuracy"] == model.score(X, y)
+
+
+@pytest.mark.parametrize(
+    ("target", "doubt"), [("Churn", "not clearly above"), ("spend", "no better than that guess")]
+)
+def test_a_weak_model_gets_the_conclusion_of_its_report(densa, customers, target, doubt):
+    customers.with_columns(pl.col(target).shuffle(0)).write_csv("noise.csv")
+    train = f"train customers.csv --target {target} --hidden 8 --out m.densa"
+    assert doubt not in densa(train).out
+    assert doubt in densa(f"{train} --test noise.csv").out
+    out = densa("evaluate m.densa noise.csv --report page.html").out
+    (sentence,) = [line for line in out.splitlines() if doubt in line]
+    assert sentence in html.unescape(Path("page.html").read_text(encoding="utf-8"))

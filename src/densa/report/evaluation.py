@@ -1,4 +1,4 @@
-"""Scores beside those of a constant guess, for the terminal."""
+"""Scores beside those of a constant guess, for the terminal and the pages."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from rich.console import RenderableType
 from densa.report.text import Cells, amount, fraction, grid, line
 from densa.scoring.metrics import ClassificationScores, RegressionScores
 from densa.study.evaluation import Evaluation
-from densa.wording import counted
+from densa.wording import counted, shown
 
 MOST_CONFUSIONS = 10
 
@@ -27,6 +27,38 @@ def describe_evaluation(
         yield grid(*per_class_table(scores, evaluation.classes), left=[0])
         yield ""
         yield from _confusion(scores.confusion, evaluation.classes, width)
+    if not _beats_guess(evaluation):
+        yield ""
+        yield line(conclusion(evaluation, rows_are))
+
+
+def conclusion(evaluation: Evaluation, rows_are: str) -> str:
+    scores, baseline = evaluation.scores, evaluation.baseline
+    rows = counted(scores.rows, f"{rows_are} row")
+    if isinstance(scores, RegressionScores):
+        assert isinstance(baseline, RegressionScores)
+        doubt = "" if _beats_guess(evaluation) else " It is no better than that guess."
+        return (
+            f"On {rows} the model's error (RMSE) is {amount(scores.rmse)}, against "
+            f"{amount(baseline.rmse)} for always guessing the mean.{doubt}"
+        )
+    assert isinstance(baseline, ClassificationScores)
+    low, high = scores.accuracy_interval
+    doubt = "" if _beats_guess(evaluation) else " Its accuracy is not clearly above that guess's."
+    return (
+        f"The model is right on {scores.accuracy:.1%} of {rows} (95% interval {low:.1%} to "
+        f"{high:.1%}), against {baseline.accuracy:.1%} for always guessing "
+        f'"{shown(str(evaluation.guess))}".{doubt}'
+    )
+
+
+def _beats_guess(evaluation: Evaluation) -> bool:
+    scores, baseline = evaluation.scores, evaluation.baseline
+    if isinstance(scores, RegressionScores):
+        assert isinstance(baseline, RegressionScores)
+        return scores.rmse < baseline.rmse
+    assert isinstance(baseline, ClassificationScores)
+    return scores.accuracy_interval[0] > baseline.accuracy
 
 
 def headline_table(evaluation: Evaluation) -> Cells:

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from densa.report.evaluation import headline_table, per_class_table
+from densa.report.evaluation import conclusion, headline_table, per_class_table
 from densa.report.pages.boundary import boundary_sections
 from densa.report.pages.classes import confusion_section, probability_sections
 from densa.report.pages.correlation import correlation_sections
 from densa.report.pages.parts import Grid, Page, Section
 from densa.report.pages.residuals import residual_sections
-from densa.report.text import amount
 from densa.scoring.metrics import ClassificationScores, RegressionScores
 from densa.study.evaluation import Evaluation
 from densa.wording import counted, shown
@@ -22,26 +21,6 @@ def evaluation_page(evaluation: Evaluation) -> Page:
     details = list(commonest_mistake(evaluation))
     sections = [*score_sections(evaluation), *plot_sections(evaluation)]
     return Page(title, conclusion(evaluation, "labelled"), details, sections)
-
-
-def conclusion(evaluation: Evaluation, rows_are: str) -> str:
-    scores, baseline = evaluation.scores, evaluation.baseline
-    rows = counted(scores.rows, f"{rows_are} row")
-    if isinstance(scores, RegressionScores):
-        assert isinstance(baseline, RegressionScores)
-        doubt = "" if scores.rmse < baseline.rmse else " It is no better than that guess."
-        return (
-            f"On {rows} the model's error (RMSE) is {amount(scores.rmse)}, against "
-            f"{amount(baseline.rmse)} for always guessing the mean.{doubt}"
-        )
-    assert isinstance(baseline, ClassificationScores)
-    low, high = scores.accuracy_interval
-    doubt = "" if low > baseline.accuracy else " Its accuracy is not clearly above that guess's."
-    return (
-        f"The model is right on {scores.accuracy:.1%} of {rows} (95% interval {low:.1%} to "
-        f"{high:.1%}), against {baseline.accuracy:.1%} for always guessing "
-        f'"{shown(str(evaluation.guess))}".{doubt}'
-    )
 
 
 def commonest_mistake(evaluation: Evaluation) -> Iterator[str]:

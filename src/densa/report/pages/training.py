@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from densa.model.model import History
+from densa.report.evaluation import conclusion
 from densa.report.pages.canvas import BLUE, ORANGE, add_legend, label_log_axis, new_axes, plot
 from densa.report.pages.evaluation import (
     commonest_mistake,
-    conclusion,
     plot_sections,
     score_sections,
 )
