@@ -74,3 +74,16 @@ def test_a_weak_model_gets_the_conclusion_of_its_report(densa, customers, target
     out = densa("evaluate m.densa noise.csv --report page.html").out
     (sentence,) = [line for line in out.splitlines() if doubt in line]
     assert sentence in html.unescape(Path("page.html").read_text(encoding="utf-8"))
+
+
+def test_a_stored_threshold_is_mentioned_wherever_it_is_applied(densa, churn_model):
+    flags = "--hidden 8 --positive Yes --min-recall 0.99 --out careful.densa --json"
+    cut = densa(f"train customers.csv --target Churn {flags}").json["threshold"]["cut"]
+    note = f'predicts "Yes" from a probability of {cut:.3g}'
+    for command in ("evaluate", "predict --out p.csv"):
+        assert note in densa(f"{command} careful.densa customers.csv").out
+        assert "threshold" not in densa(f"{command} {churn_model} customers.csv").out
+    for command in ("evaluate --json", "predict --json", "predict"):
+        run = densa(f"{command} careful.densa customers.csv")
+        assert note in run.err
+        assert "threshold" not in run.out

@@ -16,7 +16,7 @@ def evaluate(
     """Score a saved model on a table that holds the right answers."""
     from densa.cli.progress import telling_of_compiling
     from densa.model.streams import open_stream
-    from densa.report.evaluation import describe_evaluation
+    from densa.report.evaluation import describe_evaluation, threshold_notes
     from densa.store.model_file import load_model
     from densa.study.evaluation import labelled_columns
     from densa.study.prediction import watching_for_novelty
@@ -28,7 +28,7 @@ def evaluate(
     stream = open_stream(data, read_options(file), labelled_columns(model), labelled=True)
     with telling_of_compiling():
         evaluation = evaluate_blocks(model, watching_for_novelty(model, stream))
-    output.note(stream.notes)
+    output.note([*stream.notes, *threshold_notes(model)])
     if as_json:
         print_json(evaluation.to_dict())
     else:

@@ -30,6 +30,7 @@ def predict(
     from densa.files.saving import check_writable
     from densa.files.writing import check_table_path, csv_text, write_table
     from densa.model.streams import open_stream
+    from densa.report.evaluation import threshold_notes
     from densa.store.model_file import load_model
     from densa.study.prediction import predict_blocks
     from densa.wording import counted
@@ -61,6 +62,6 @@ def predict(
         else:
             for text in csv_text(predictions()):
                 print(text, end="", flush=True)
-    output.note(stream.notes)
+    output.note([*stream.notes, *threshold_notes(model)])
     if out is not None:
         output.say(f"Wrote {counted(rows, 'prediction')} to {out}.")

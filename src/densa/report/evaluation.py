@@ -7,9 +7,11 @@ import numpy as np
 from rich.cells import cell_len
 from rich.console import RenderableType
 
+from densa.model.model import Model
 from densa.report.text import Cells, amount, fraction, grid, line
 from densa.scoring.metrics import ClassificationScores, RegressionScores
 from densa.study.evaluation import Evaluation
+from densa.study.labels import classes_of
 from densa.wording import counted, shown
 
 MOST_CONFUSIONS = 10
@@ -59,6 +61,16 @@ def _beats_guess(evaluation: Evaluation) -> bool:
         return scores.rmse < baseline.rmse
     assert isinstance(baseline, ClassificationScores)
     return scores.accuracy_interval[0] > baseline.accuracy
+
+
+def threshold_notes(model: Model) -> Iterator[str]:
+    """Unexplained, a prediction that is not the likeliest class looks like a fault."""
+    if model.threshold is not None:
+        positive = shown(str(classes_of(model)[model.threshold.positive]))
+        yield (
+            f'the model predicts "{positive}" from a probability of {model.threshold.cut:.3g}, '
+            "a threshold set in training with --positive, rather than the likeliest class"
+        )
 
 
 def headline_table(evaluation: Evaluation) -> Cells:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from densa.report.evaluation import conclusion, headline_table, per_class_table
+from densa.report.evaluation import conclusion, headline_table, per_class_table, threshold_notes
 from densa.report.pages.boundary import boundary_sections
 from densa.report.pages.classes import confusion_section, probability_sections
 from densa.report.pages.correlation import correlation_sections
@@ -19,6 +19,7 @@ from densa.wording import counted, shown
 def evaluation_page(evaluation: Evaluation) -> Page:
     title = f'Evaluating a model of "{evaluation.answers.model.target.name}"'
     details = list(commonest_mistake(evaluation))
+    details += [f"Note: {note}." for note in threshold_notes(evaluation.answers.model)]
     sections = [*score_sections(evaluation), *plot_sections(evaluation)]
     return Page(title, conclusion(evaluation, "labelled"), details, sections)
 
