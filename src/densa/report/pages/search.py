@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.patches import Rectangle
 
+from densa.report.evaluation import conclusion
 from densa.report.pages.canvas import (
     HALF,
     ORANGE,
@@ -20,7 +21,6 @@ from densa.report.pages.canvas import (
     plot,
     write_cell,
 )
-from densa.report.pages.evaluation import conclusion
 from densa.report.pages.parts import Grid, Page, Section
 from densa.report.pages.training import training_details, training_sections
 from densa.report.search import trial_table, winning_flags
