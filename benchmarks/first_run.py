@@ -1,6 +1,6 @@
-"""What a new user meets: start-up, the first run's compiling, and accuracy on wdbc.
+"""What a new user meets: start-up, and the first run's compiling.
 
-python benchmarks/first_run.py [startup] [compiling] [wdbc]
+python benchmarks/first_run.py [startup] [compiling]
 
 Python keeps its bytecode, as an installed one does, whatever the shell sets.
 """
@@ -13,16 +13,6 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
-
-import numpy as np
-from sklearn.datasets import load_breast_cancer
-from sklearn.model_selection import train_test_split
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
-
-import densa
 
 TRAIN = ["-m", "densa", "train", "sample:wdbc", "--recipe", "plain"]
 BARE_IMPORT = ["-c", "import sklearn.neural_network"]
@@ -48,23 +38,7 @@ def compiling() -> None:
     print(f"the first run: {first:.1f} s, which is {first - second:.1f} s more than the second")
 
 
-def wdbc() -> None:
-    X, y = load_breast_cancer(return_X_y=True)
-    scores = []
-    for seed in range(30):
-        split = train_test_split(X, y, test_size=0.3, stratify=y, random_state=seed)
-        X_train, X_test, y_train, y_test = split
-        models = (
-            densa.TabularClassifier(recipe="plain", random_state=seed),
-            make_pipeline(StandardScaler(), MLPClassifier(random_state=seed)),
-        )
-        with threadpool_limits(1):  # On products this small, BLAS's threads only wait.
-            scores.append([model.fit(X_train, y_train).score(X_test, y_test) for model in models])
-    ours, theirs = np.mean(scores, axis=0)
-    print(f"accuracy over 30 splits of wdbc: densa {ours:.2%}, scikit-learn's MLP {theirs:.2%}")
-
-
-SECTIONS = {job.__name__: job for job in (startup, compiling, wdbc)}
+SECTIONS = {job.__name__: job for job in (startup, compiling)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -48,7 +48,10 @@ def trial_table(search: Search) -> Cells:
 
 def winning_flags(search: Search) -> str:
     """The winner's value on each axis, as `densa train` takes it."""
-    flags = {axis: "recipe" if axis == "name" else axis.replace("_", "-") for axis in search.axes}
+    axes = list(search.axes)
+    if axes and search.best.recipe.name == "tuned":
+        axes.insert(0, "name")  # Without it, naming a layer or a rate would select plain.
+    flags = {axis: "recipe" if axis == "name" else axis.replace("_", "-") for axis in axes}
     values = {flag: _typed(getattr(search.best.recipe, axis)) for axis, flag in flags.items()}
     return " ".join(f"--{flag} {value}" for flag, value in values.items()) or "the only trial"
 
