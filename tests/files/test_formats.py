@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+import zipfile
 from datetime import date, datetime, time
 from decimal import Decimal
 
@@ -166,3 +167,38 @@ def test_reading_loads_no_heavy_library():
         "print(*{'sklearn', 'pandas', 'pyarrow', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+@pytest.mark.parametrize(
+    ("shown", "scale"),
+    [(9, 1), (10, 1), ("0.0%;[Red]-0.0%", 1), ('0.0"%"', 100), (r"0.0\%", 100), ("0.0_%", 100)],
+)
+def test_percentages_are_the_same_in_a_sheet_as_in_csv(read, shown, scale):
+    stream = io.BytesIO()
+    with Workbook(stream) as book:
+        book.add_worksheet("Other").write_column(0, 0, ["a", 1, 2])
+        sheet, style = book.add_worksheet("R&D"), book.add_format({"num_format": shown})
+        sheet.write_column(2, 26, ["share", 0.5, 0.25, 0.125, 0.75])
+        sheet.write_column(2, 27, ["off", 0.07 * scale, "n/a", -0.015 * scale, "12%"], style)
+        sheet.write_blank(20, 30, None, style)
+        sheet.write_blank(0, 0, None, style)
+    text = "share,off\n0.5,7%\n0.25,n/a\n0.125,-1.5%\n0.75,12%\n"
+    expected, found = read(text).frame, read(stream.getvalue(), sheet="R&D").frame
+    assert found["share"].equals(expected["share"])
+    assert found["off"].to_list() == pytest.approx(expected["off"].to_list())
+
+
+def test_a_workbook_that_hides_its_percentages_draws_a_warning(read):
+    cell = '<table:table-cell office:value-type="{}" office:value="{}"/>'
+    rows = "".join(
+        f"<table:table-row>{cell.format('float', a)}"
+        f"{cell.format('percentage', b)}</table:table-row>"
+        for a, b in [(3, 0.1), (8, 0.25), (5, 0.05)]
+    )
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
+    with pytest.warns(DensaWarning, match='any 10% in "column_2" is read as 0.1'):
+        assert read(stream.getvalue()).frame["column_2"].to_list() == [0.1, 0.25, 0.05]
