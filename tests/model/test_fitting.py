@@ -200,3 +200,10 @@ class TestAwkwardTables:
         result = fit(frame, y)
         assert 7 not in result.held_rows
         assert np.isfinite(result.model.probabilities(frame)).all()
+
+
+@both_recipes
+def test_a_model_that_had_no_time_to_learn_blames_the_time_limit(recipe):
+    _, frame, rng = table(600, 4)
+    with pytest.warns(DensaWarning, match="constant guess .*The time limit ended training"):
+        fit(frame, rng.random(600) < 0.3, recipe, options={"time_limit": 1e-9})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from densa.errors import DensaError
-from densa.model.members import Member
+from densa.model.members import OUT_OF_TIME, Member
 from densa.training.stopping import DIVERGED
 from densa.wording import warn
 
@@ -31,10 +31,15 @@ def check_training(members: Sequence[Member], recipe: Any) -> None:
         return
     loss, constant_loss = fmean(member.loss for member in members), fmean(constant)
     if loss >= constant_loss * (1 - _luck(members)):
+        cause = (
+            "The time limit ended training: allow more time."
+            if any(member.history.reason == OUT_OF_TIME for member in members)
+            else "The columns may say little about the target; or try more epochs, or another "
+            f"learning rate than {rate:g}."
+        )
         warn(
             f"the model is no better than a constant guess (validation loss {loss:.4g} against "
-            f"{constant_loss:.4g}). The columns may say little about the target; or try more "
-            f"epochs, or another learning rate than {rate:g}."
+            f"{constant_loss:.4g}). {cause}"
         )
 
 
