@@ -47,6 +47,7 @@ def test_a_table_that_cannot_be_learned_from_is_refused(densa, content, cause):
         ("--members 0", "members"),
         ("--jobs 0", "jobs"),
         ("--time-limit -1", "time"),
+        ("--time-limit 5m", "number of seconds"),
         ("--seed -1", "--seed"),
         ("--test-size 20", "such as 0.2"),
         ("--test-size 0.999", "--test-size"),
@@ -121,3 +122,39 @@ def test_one_format_is_not_written_under_the_name_of_another(
 def test_a_model_may_have_no_extension_or_an_unknown_one(densa, customers, name):
     assert densa("train customers.csv --target Churn --hidden 3 --out", name).status == 0
     assert densa(f"predict {name} customers.csv").status == 0
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate", "explain", "trace"])
+def test_swapped_arguments_are_put_in_order(densa, churn_model, command):
+    error = densa(f"{command} customers.csv {churn_model}").error
+    assert error.endswith(f"densa {command} {churn_model} customers.csv")
+
+
+def test_several_columns_are_spoken_of_in_the_plural(densa, churn_model, customers):
+    customers.select("plan").write_csv("few.csv")
+    assert "Add them" in densa(f"predict {churn_model} few.csv").error
+    out = densa("train customers.csv --target Churn --hidden 3 --drop age,plan").out
+    assert '"age", "plan": each was dropped' in out
+    assert '"customer_id": it names rows' in out
+
+
+def test_an_unknown_table_format_gets_the_known_ones(densa, churn_model):
+    error = densa(f"predict {churn_model} customers.csv --out p.xls").error
+    assert ".csv, .tsv, .xlsx or .parquet" in error
+
+
+@pytest.mark.parametrize("form", ["2023-01-{}", "{}/01/2023", "Jan {} 2023 08:30", "08:{}"])
+def test_a_target_of_dates_is_refused_unless_classes_are_asked_for(densa, form):
+    rows = "".join(f"{row % 5 / 2},{form.format(20 + row % 5)}\n" for row in range(50))
+    Path("t.csv").write_text(f"x,y\n{rows}")
+    train = "train t.csv --target y --hidden 3"
+    assert "holds dates or times" in densa(train).error
+    assert "holds dates or times" in densa(f"{train} --task regression").error
+    assert densa(f"{train} --task classification").status == 0
+
+
+def test_repeats_are_not_ignored_in_silence(densa, customers):
+    # Too few folds end the run before any fit.
+    compare = "compare customers.csv --target Churn --time age --folds 1"
+    assert "--repeats is ignored" in densa(f"{compare} --repeats 3").err
+    assert "--repeats" not in densa(compare).err

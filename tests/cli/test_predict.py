@@ -58,4 +58,4 @@ def test_the_input_is_never_overwritten(densa, churn_model):
 
 
 def test_swapped_arguments_are_noticed(densa, churn_model):
-    assert "not a densa model" in densa(f"predict customers.csv {churn_model}").error
+    assert "not a densa model" in densa("predict customers.csv customers.csv").error

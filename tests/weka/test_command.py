@@ -205,3 +205,10 @@ for flags in ("-t sample:wdbc -N 1 -d", "-T sample:wdbc -l"):
 assert "sklearn" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "m"], check=True)
+
+
+def test_a_split_that_looks_like_a_share_is_warned_of(densa):
+    result = densa("weka -t sample:wdbc -N 2 -o -split-percentage 0.7")
+    assert "0.7 percent of the rows. For 70 percent, give 70." in result.err
+    assert "percent" not in timeless(result)
+    assert "warning" not in densa("weka -t sample:wdbc -N 2 -o -split-percentage 70").err

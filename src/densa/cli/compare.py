@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from typer import Option
 
 from densa.cli.cluster_flag import Cluster, cluster_at
-from densa.cli.output import AsJson, Output, print_json
+from densa.cli.output import AsJson, Output, complain, print_json
 from densa.cli.problem_flags import ProblemFlags
 from densa.cli.reading_flags import ColumnFlags, Data, FileFlags, read_options
 from densa.cli.report_flag import Report, check_report, write_page
@@ -26,7 +26,9 @@ def compare(
     data: Data,
     rows: EveryRowFlags,
     folds: Annotated[int, Option(metavar="N", help="Parts to cut the rows into.")] = 5,
-    repeats: Annotated[int, Option(metavar="N", help="Times to cut them afresh.")] = 2,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="Times to cut them afresh: 2 by default.")
+    ] = None,
     report: Report = None,
     as_json: AsJson = False,
     network: RecipeFlags,
@@ -46,6 +48,10 @@ def compare(
     output, recipe = Output(data_only=as_json), network.choose()
     controls = ControlFlags(time_limit, jobs, class_weight).choose()
     check_report(report, [data])
+    if repeats is None:
+        repeats = 2
+    elif repeats > 1 and rows.time is not None:
+        complain("warning", "--repeats is ignored: with --time there is one way to cut the rows.")
     with cluster_at(cluster, jobs):
         problem = rows.load(data, read_options(file, columns), output)
         output.show(describe_problem(problem))

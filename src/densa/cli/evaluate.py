@@ -14,17 +14,17 @@ def evaluate(
     file: FileFlags,
 ) -> None:
     """Score a saved model on a table that holds the right answers."""
+    from densa.cli.model_argument import open_model
     from densa.cli.progress import telling_of_compiling
     from densa.model.streams import open_stream
     from densa.report.evaluation import describe_evaluation, threshold_notes
-    from densa.store.model_file import load_model
     from densa.study.evaluation import labelled_columns
     from densa.study.prediction import watching_for_novelty
     from densa.study.streamed_evaluation import evaluate_blocks
 
     output = Output(data_only=as_json)
     check_report(report, [model_file, data])
-    model = load_model(model_file)
+    model = open_model("evaluate", model_file, data)
     stream = open_stream(data, read_options(file), labelled_columns(model), labelled=True)
     with telling_of_compiling():
         evaluation = evaluate_blocks(model, watching_for_novelty(model, stream))

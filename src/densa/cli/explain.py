@@ -19,16 +19,16 @@ def explain(
     file: FileFlags,
 ) -> None:
     """Show which columns a saved model leans on, and how, from a table with the right answers."""
+    from densa.cli.model_argument import open_model
     from densa.cli.progress import counting_bar
     from densa.model.streams import sample_table, sampling_notes
     from densa.report.explanation import describe_explanation
-    from densa.store.model_file import load_model
     from densa.study.evaluation import labelled_columns
     from densa.study.explanation import explain_model
 
     output = Output(data_only=as_json)
     check_report(report, [model_file, data])
-    model = load_model(model_file)
+    model = open_model("explain", model_file, data)
     table = sample_table(data, read_options(file), like=labelled_columns(model), labelled=True)
     output.note([*table.notes, *sampling_notes(table)])
     with counting_bar("columns") as advance:

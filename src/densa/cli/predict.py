@@ -26,12 +26,12 @@ def predict(
     file: FileFlags,
 ) -> None:
     """Predict each row of a table with a saved model."""
+    from densa.cli.model_argument import open_model
     from densa.cli.progress import telling_of_compiling
     from densa.files.saving import check_writable
     from densa.files.writing import check_table_path, csv_text, write_table
     from densa.model.streams import open_stream
     from densa.report.evaluation import threshold_notes
-    from densa.store.model_file import load_model
     from densa.study.prediction import predict_blocks
     from densa.wording import counted
 
@@ -39,7 +39,7 @@ def predict(
     if out is not None:
         check_writable(out, [model_file, data])
         check_table_path(out)
-    model = load_model(model_file)
+    model = open_model("predict", model_file, data)
     stream, rows = open_stream(data, read_options(file), model.encoder.columns), 0
 
     def predictions() -> Iterator["pl.DataFrame"]:

@@ -55,7 +55,7 @@ def trace(
     if svg is not None:
         check_writable(svg, [name for name in (model, data) if name and not _is_json(name)])
         check_extension(svg, DRAWING)
-    subject = _open(model)
+    subject = _open(model, data)
     if member > len(subject.members):
         raise DensaError(f"--member is {member}, but the model has {len(subject.members)}.")
     cells = _row_of(data, row or 1, subject, file, output) if data else _typed_row(typed or "")
@@ -78,8 +78,8 @@ def _is_json(model: str) -> bool:
     return model.lstrip().startswith("{")
 
 
-def _open(model: str) -> "Subject":
-    from densa.store.model_file import load_model
+def _open(model: str, data: str | None) -> "Subject":
+    from densa.cli.model_argument import open_model
     from densa.store.typed_network import network_from_json
     from densa.study.subjects import bare
 
@@ -87,7 +87,7 @@ def _open(model: str) -> "Subject":
         return bare(network_from_json(model, "the network"))
     if model.lower().endswith(".json"):
         return bare(network_from_json(Path(model).read_bytes(), model))
-    return load_model(Path(model))
+    return open_model("trace", Path(model), data)
 
 
 def _typed_row(typed: str) -> "pl.DataFrame":

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
 from densa.errors import DensaError
 
@@ -17,8 +17,19 @@ _network = partial(Option, rich_help_panel="Network (the recipe chooses what is 
 _effort = partial(Option, rich_help_panel="Time")
 _costs = partial(Option, rich_help_panel="Rare or costly classes")
 
+
+def _seconds(typed: str) -> float:
+    try:
+        return float(typed)
+    except ValueError:
+        raise BadParameter(
+            f'it takes a number of seconds, such as 300 for five minutes, not "{typed}".'
+        ) from None
+
+
 TimeLimit = Annotated[
-    float | None, _effort(metavar="SECONDS", help="Give each fit about this much time at most.")
+    float | None,
+    _effort(metavar="SECONDS", parser=_seconds, help="Give each fit about this much time at most."),
 ]
 ClassWeights = Annotated[
     list[str] | None, _costs(metavar="WEIGHTS", help="balanced, or CLASS=WEIGHT for a class.")

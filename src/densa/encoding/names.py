@@ -82,9 +82,10 @@ def match_columns(names: Sequence[str], columns: Sequence[Column], source: str) 
         return _match_by_position(len(names), columns, source)
     used = set(found.values())
     hint = _suggestion(lacking[0], [name for i, name in enumerate(names) if i not in used])
+    noun, them = ("columns", "them") if len(lacking) > 1 else ("column", "it")
+    advice = hint or f"Add {them}, with empty cells where a value is not known."
     raise DensaError(
-        f"{source} lacks the column{'s' if len(lacking) > 1 else ''} {listed(lacking)}, which "
-        f"the model needs. {hint or 'Add it, with empty cells where it is not known.'}"
+        f"{source} lacks the {noun} {listed(lacking)}, which the model needs. {advice}"
     )
 
 

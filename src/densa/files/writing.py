@@ -26,7 +26,9 @@ def write_table(blocks: Iterable[pl.DataFrame], path: str | Path) -> None:
 
 def check_table_path(path: str | Path) -> None:
     if Path(path).suffix.lower() not in _WRITERS:
-        raise DensaError(f"cannot tell the format of {path}. End it in .csv, .xlsx or .parquet.")
+        raise DensaError(
+            f"cannot tell the format of {path}. End it in .csv, .tsv, .xlsx or .parquet."
+        )
 
 
 def csv_text(blocks: Iterable[pl.DataFrame], separator: str = ",") -> Iterator[str]:

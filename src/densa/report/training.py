@@ -36,7 +36,8 @@ def describe_problem(problem: Problem) -> Iterator[RenderableType]:
         if column.left_out and not column.is_target:
             left_out[column.left_out].append(column.name)
     for reason, names in left_out.items():
-        yield line(f"Left out {listed(names)}: {reason}.")
+        subject = "each" if len(names) > 1 else "it"
+        yield line(f"Left out {listed(names)}: {subject} {reason.removeprefix('it ')}.")
     if problem.split.group:
         yield line(f'Rows with the same "{problem.split.group}" stay on one side of every split.')
     if problem.split.time:

@@ -48,14 +48,19 @@ def load_model(path: Path) -> Model:
     )
 
 
-def _check_opening(path: Path) -> None:
+def opens_as_model(path: Path) -> bool:
     """A safetensors file opens with the header's length in 8 bytes, and then its metadata."""
+    with path.open("rb") as file:
+        opening = file.read(1024)
+    return opening[8:9] == b"{" and f'"{_KEY}"'.encode() in opening
+
+
+def _check_opening(path: Path) -> None:
     try:
-        with path.open("rb") as file:
-            opening = file.read(1024)
+        is_model = opens_as_model(path)
     except OSError as error:
         raise DensaError(f"cannot read the model {path}: {error.strerror}.") from None
-    if opening[8:9] != b"{" or f'"{_KEY}"'.encode() not in opening:
+    if not is_model:
         raise DensaError(f"{path} is not a densa model file. Make one with densa train --out.")
 
 

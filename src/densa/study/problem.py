@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.columns import Column
+from densa.encoding.dates import are_versions, may_be_clock, may_be_date
 from densa.encoding.leaks import warn_of_leaks
+from densa.encoding.values import value_sample
 from densa.errors import DensaError
 from densa.limits import MAX_CLASSES
 from densa.model.tables import Table
@@ -97,6 +99,7 @@ def infer_task(target: pl.Series) -> tuple[str, str]:
     """The task, and the reason for taking it to be so."""
     distinct = target.n_unique()
     if not target.dtype.is_numeric():
+        _refuse_dates(target)
         return "classification", f"it holds {distinct:,} labels"
     values = target.unique().to_numpy()
     if distinct == 2:
@@ -107,6 +110,18 @@ def infer_task(target: pl.Series) -> tuple[str, str]:
     if np.all(values == np.round(values)) and repeats and (counts_up or distinct <= 4):
         return "classification", f"its {distinct} whole numbers look like class codes"
     return "regression", f"it holds {distinct:,} different numbers"
+
+
+def _refuse_dates(target: pl.Series) -> None:
+    """A target's dates are read as labels, so each day would be a class."""
+    sample = value_sample(target.cast(pl.String), ())
+    dates = [cell for cell in sample if may_be_date(cell) or may_be_clock(cell)]
+    if len(dates) > 0.9 * len(sample) and not are_versions(dates):
+        raise DensaError(
+            f'the target "{target.name}" holds dates or times, such as {dates[0]}, and densa '
+            "predicts only classes and numbers. Predict a number made from them, such as days "
+            "elapsed, or give --task classification to make each one a class."
+        )
 
 
 def _check_target(target: pl.Series, classify: bool, source: str) -> None:
@@ -121,6 +136,7 @@ def _check_target(target: pl.Series, classify: bool, source: str) -> None:
             "so there is nothing to learn. Check --target."
         )
     if not classify and not target.dtype.is_numeric():
+        _refuse_dates(target)
         labels = quoted(target.unique(maintain_order=True).head(3).to_list())
         raise DensaError(f"{where} holds labels ({labels}), not numbers. Drop --task regression.")
     if classify and distinct > MAX_CLASSES:

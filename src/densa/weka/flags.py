@@ -10,6 +10,7 @@ from densa.weka import settings
 from densa.weka.formats import MAX_DECIMALS
 from densa.weka.settings import Settings, read_settings
 from densa.weka.words import Words
+from densa.wording import warn
 
 _VALUED = ("-t", "-T", "-c", "-x", "-s", "-split-percentage", "-d", "-l", "-p", "-classifications")
 _NO_CLASS_TABLE = "-do-not-output-per-class-statistics"
@@ -104,11 +105,16 @@ def _check_files(words: Words) -> None:
 
 def _check_test(words: Words) -> None:
     if "-split-percentage" in words:
-        if not 0 < words.number("-split-percentage") < 100:
+        if not 0 < (percent := words.number("-split-percentage")) < 100:
             raise DensaError("-split-percentage must be above 0 and below 100.")
         for other in ("-x", "-T"):
             if other in words:
                 raise DensaError(f"-split-percentage and {other} are two ways to test. Keep one.")
+        if percent < 1:
+            warn(
+                f"-split-percentage {percent:g} trains on {percent:g} percent of the rows. "
+                f"For {100 * percent:g} percent, give {100 * percent:g}."
+            )
     elif "-preserve-order" in words:
         raise DensaError("-preserve-order needs -split-percentage.")
     if words.whole("-x", 10) < 2 and "-no-cv" not in words and "-T" not in words:
