@@ -187,3 +187,25 @@ def test_bad_input_is_refused_with_its_cause(shoppers, change, cause):
 def test_labels_given_to_the_regressor_point_to_the_classifier(shoppers):
     with pytest.raises(DensaError, match="TabularClassifier"):
         TabularRegressor().fit(*shoppers)
+
+
+@pytest.mark.parametrize("odd", ["Stays", "stays ", "stays."])
+def test_labels_spelt_two_ways_are_kept_and_named(shoppers, odd):
+    X, y = shoppers
+    y = y.mask((y == "stays") & (y.index < 30), odd)
+    with pytest.warns(DensaWarning, match=f'labels .*"{odd}".* spellings'):
+        model = TabularClassifier(hidden=8, random_state=0).fit(X, y)
+    assert set(model.classes_) == set(y)
+
+
+@pytest.mark.parametrize("dtype", [int, float, bool, str, "category"])
+def test_a_target_left_among_the_columns_draws_a_warning(shoppers, dtype):
+    table = shoppers[0].assign(fate=(shoppers[1] == "stays").astype(int).astype(dtype))
+    with pytest.warns(DensaWarning, match='y is the same as "fate"'):
+        TabularClassifier(hidden=8, random_state=0).fit(table, table["fate"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_column_that_only_begins_like_the_target_draws_no_warning(shoppers):
+    X, y = shoppers
+    TabularClassifier(hidden=8, random_state=0).fit(X.assign(past=y.mask(y.index > 200)), y)

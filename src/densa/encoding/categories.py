@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.cells import MISSING_WORDS, code_numbers, factorize, strip
+from densa.encoding.wording import listed, warn
 
 _TRUTHS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
 _BESIDE_NORTH_AMERICA_OR_NAMIBIA = {"EU", "EMEA", "APAC", "LATAM", "AF", "OC", "ZA"}
@@ -72,6 +74,21 @@ def find_levels(
         if key is not None and spelling != commonest[key]
     ]
     return Levels(list(commonest.values()), lookup.take(rows), merged, tuple(sorted(real_words)))
+
+
+def warn_of_spellings(labels: Collection[object]) -> None:
+    """For labels that must stay as they are given, though a file's would be merged."""
+    words = [label for label in labels if isinstance(label, str)]
+    levels = find_levels(pl.Series(words, dtype=pl.String), ()).rows.tolist()
+    counts = Counter(levels)
+    alike = sorted(
+        (k, word) for k, word in zip(levels, words, strict=True) if k >= 0 and counts[k] > 1
+    )
+    if alike:
+        warn(
+            f"the labels {listed([word for _, word in alike], 6)} look like spellings of one "
+            "another, but each is a class of its own. Spell them alike in y, as densa.read_table does."
+        )
 
 
 def _real_words(spellings: set[str], is_declared: bool) -> set[str]:

@@ -9,13 +9,13 @@ from densa.encoding.cells import as_array, factorize
 from densa.encoding.columns import Column
 from densa.wording import listed, warn
 
-_ROWS = 4000
+_FEWEST_ROWS, _ROWS = 30, 4000
 _COLUMNS_IN_A_SUM = 200
 
 
 def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool) -> None:
     target = next(column.name for column in columns if column.is_target)
-    if frame.height < 30:
+    if frame.height < _FEWEST_ROWS:
         return
     # Shuffled, so that rows with equal values are not neighbours for some other reason.
     sample = frame[np.random.default_rng(0).permutation(frame.height)[:_ROWS]]
@@ -34,6 +34,29 @@ def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool
             f'{listed(names)} {how} away the target "{target}", so the scores may flatter. '
             "Use --drop on any column that will not be known when you predict."
         )
+
+
+def warn_of_copies(frame: pl.DataFrame, y: np.ndarray) -> None:
+    """Only of columns that equal the target, which is cheap enough for every fit."""
+    if frame.height < _FEWEST_ROWS:
+        return
+    # Rows of two labels at least, or any column of zeros would pass for a rare class.
+    probe = np.r_[:_FEWEST_ROWS, np.flatnonzero(y != y[0])[:_FEWEST_ROWS]]
+    labels = y[probe].tolist()
+    names = [
+        name
+        for name, cells in frame[probe].to_dict(as_series=False).items()
+        if all(map(_same, cells, labels)) and all(map(_same, frame[name], y.tolist()))
+    ]
+    if names:
+        warn(
+            f"X gives away the target: y is the same as {listed(names)}, so the scores will "
+            "flatter. Leave the target out of X."
+        )
+
+
+def _same(cell: object, label: object) -> bool:
+    return cell == label or cell == str(label)  # pandas' categories arrive as text
 
 
 def _foretells(cells: pl.Series, column: Column, truth: np.ndarray, classify: bool) -> bool:

@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
+from densa.encoding.categories import warn_of_spellings
+from densa.encoding.leaks import warn_of_copies
 from densa.errors import DensaError
 from densa.estimators.inputs import (
     as_rows,
@@ -78,9 +80,13 @@ class _Tabular(BaseEstimator):
         if X_val is not None:
             held = as_rows(X_val)
             validation = held, as_target(y_val, held.height, self._task)
+        targets = as_target(y, frame.height, self._task)
+        warn_of_copies(frame, targets)
+        if targets.dtype.kind in "OU":
+            warn_of_spellings(set(targets.tolist()))
         fit = fit_model(
             frame,
-            as_target(y, frame.height, self._task),
+            targets,
             self._task,
             recipe,
             target_name=target_name(y, frame.columns),

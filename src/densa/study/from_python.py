@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from sklearn.pipeline import Pipeline
 
+from densa.encoding.categories import warn_of_spellings
 from densa.encoding.columns import Column
 from densa.encoding.encoder import describe_frame
 from densa.encoding.frames import as_frame
@@ -31,6 +32,8 @@ def problem_of(X: Any, y: Any, task: str | None, test_size: float, seed: int) ->
     name, values = target_name(y, frame.columns), as_target(y, frame.height, None)
     target = as_frame(np.reshape(values, (-1, 1))).to_series().alias(name)
     task = task or infer_task(target)[0]
+    if target.dtype == pl.String:
+        warn_of_spellings(target.unique().to_list())
     columns.append(Column(name, "number" if task == "regression" else "category", is_target=True))
     table = Table("the table", frame.with_columns(target), tuple(columns), ())
     return pose(table, Split(test_size, seed=seed), task)
