@@ -115,3 +115,14 @@ def test_class_numbers_stand_for_one_hot_targets():
 def test_misuse_gets_a_clear_error(by_hand, misuse, message):
     with pytest.raises(DensaError, match=message):
         misuse(by_hand)
+
+
+@pytest.mark.parametrize(
+    ("output", "y"), [("sigmoid", [1, 2]), ("sigmoid", [-1, 1]), ("exp", [-1, 3])]
+)
+def test_targets_that_the_loss_has_no_meaning_for_are_refused(output, y):
+    network, X = Network.random([1, 1], output=output, seed=0), [[0], [1]]
+    for call in (network.loss, network.gradients, lambda X, y: network.step(X, y, 0.1)):
+        with pytest.raises(DensaError, match="loss needs y"):
+            call(X, y)
+    assert Network.random([1, 1], output=output, loss="squared", seed=0).loss(X, y) > 0

@@ -79,7 +79,9 @@ def as_inputs(X: ArrayLike, fan_in: int) -> Array:
     return inputs
 
 
-def as_targets(y: ArrayLike, weights: ArrayLike | None, outputs: Array) -> tuple[Array, Array]:
+def as_targets(
+    y: ArrayLike, weights: ArrayLike | None, outputs: Array, loss: str
+) -> tuple[Array, Array]:
     """Targets in the shape of the outputs, and each row's share of the mean."""
     rows, units = outputs.shape
     targets = _numbers(y, "y")
@@ -89,6 +91,13 @@ def as_targets(y: ArrayLike, weights: ArrayLike | None, outputs: Array) -> tuple
         raise DensaError(
             f"y needs shape {outputs.shape}, or a class number below {units} for each row."
         )
+    if loss == "log" and ((targets < 0) | (targets > 1)).any():
+        raise DensaError(
+            f"log-loss needs y from 0 to 1, not {targets.min():g} to {targets.max():g}. Number "
+            'the classes from 0, or use output="identity" for a quantity.'
+        )
+    if loss == "poisson" and (targets < 0).any():
+        raise DensaError(f"Poisson loss needs y of 0 or more, not {targets.min():g}.")
     shares = np.ones(rows) if weights is None else _numbers(weights, "sample_weight")
     if shares.shape != (rows,) or shares.min() < 0 or shares.sum() == 0:
         raise DensaError(f"sample_weight needs {rows} numbers, none negative and not all zero.")

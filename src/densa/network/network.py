@@ -78,7 +78,7 @@ class Network(DrawsItself):
     def loss(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The mean loss. `y` has a column per output unit, or holds class numbers from 0."""
         outputs = self.forward(X)
-        targets, shares = as_targets(y, sample_weight, outputs)
+        targets, shares = as_targets(y, sample_weight, outputs, self.loss_name)
         return float(
             shares @ row_losses(self.loss_name, self.layers[-1].activation, outputs, targets)
         )
@@ -88,7 +88,7 @@ class Network(DrawsItself):
     ) -> list[Any]:
         """The slope of the mean loss: for each layer, a gradient of `weights` and of `bias`."""
         seen = passes(self, X)
-        targets, shares = as_targets(y, sample_weight, seen[-1].outputs)
+        targets, shares = as_targets(y, sample_weight, seen[-1].outputs, self.loss_name)
         delta = output_delta(self.loss_name, self.layers[-1].activation, seen[-1].sums, targets)
         delta = delta * shares[:, None]
         gradients: list[Any] = []
