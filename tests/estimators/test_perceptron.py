@@ -63,3 +63,12 @@ def test_it_has_no_hidden_activations():
 
 def test_it_passes_scikit_learns_checks():
     check_estimator(Perceptron(epochs=10), on_skip=None)
+
+
+def test_weights_set_by_hand_need_no_fit():
+    gate = Perceptron()
+    gate.coef_, gate.intercept_ = [1, 1], -1.5
+    assert_array_equal(gate.predict(CORNERS), [0, 0, 0, 1])
+    with pytest.raises(DensaError, match="coef_ has 2"):
+        gate.predict([[1, 1, 1]])
+    assert gate.partial_fit(CORNERS, [0, 0, 0, 1]).mistakes_ == [0]

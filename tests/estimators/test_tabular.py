@@ -209,3 +209,9 @@ def test_a_target_left_among_the_columns_draws_a_warning(shoppers, dtype):
 def test_a_column_that_only_begins_like_the_target_draws_no_warning(shoppers):
     X, y = shoppers
     TabularClassifier(hidden=8, random_state=0).fit(X.assign(past=y.mask(y.index > 200)), y)
+
+
+@pytest.mark.parametrize("age", [30, 61.5, None])
+def test_a_dict_of_values_is_one_row(model, age):
+    row = {"age": age, "plan": "basic", "member": True}
+    assert_array_equal(model.predict_proba(row), model.predict_proba(pd.DataFrame([row])))

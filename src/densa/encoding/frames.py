@@ -14,7 +14,7 @@ from densa.limits import MAX_COLUMNS
 
 
 def as_frame(table: Any) -> pl.DataFrame:
-    """A data frame, a 2-D array, a list of rows or a dict of columns.
+    """A data frame, a 2-D array, a list of rows, or a dict of columns or of one row's values.
 
     Columns with no names are called column_1, column_2 and so on, and match by position.
     """
@@ -24,7 +24,7 @@ def as_frame(table: Any) -> pl.DataFrame:
         _check_width(table.width)
         return table
     if isinstance(table, Mapping):
-        return _from_columns(list(table), [_from_list(list(cells)) for cells in table.values()])
+        return _from_columns(list(table), [_from_list(_cells(given)) for given in table.values()])
     if isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
         names = dict.fromkeys(name for row in table for name in row)
         return as_frame({name: [row.get(name) for row in table] for name in names})
@@ -36,6 +36,11 @@ def as_frame(table: Any) -> pl.DataFrame:
     if hasattr(table, "toarray"):
         raise DensaError("sparse input is not supported here. Pass X.toarray().")
     return _from_rows(table)
+
+
+def _cells(given: Any) -> list[Any]:
+    """A lone value is a column of one row."""
+    return list(given) if np.iterable(given) and not isinstance(given, str | bytes) else [given]
 
 
 def _from_rows(table: Any) -> pl.DataFrame:

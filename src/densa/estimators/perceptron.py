@@ -11,6 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from densa.errors import DensaError
 from densa.network.checks import check_rate
 
+_UNFITTED = "This %(name)s is not fitted yet. Call fit, or set both coef_ and intercept_."
+
 
 class Perceptron(ClassifierMixin, BaseEstimator):
     """A unit that fires where its weighted sum is above 0, for the second of two classes.
@@ -44,7 +46,14 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         fresh = not hasattr(self, "classes_")
         X, y = self._checked(X, y, reset=fresh)
         if fresh:
+            by_hand = {k: v for k, v in vars(self).items() if k in ("coef_", "intercept_")}
             self._start(y if classes is None else classes)
+            for name, given in by_hand.items():
+                if np.size(given) != (start := getattr(self, name)).size:
+                    raise DensaError(
+                        f"{name} needs shape {start.shape} for these rows and classes."
+                    )
+                start[:] = np.reshape(given, start.shape)
         if len(new := np.setdiff1d(y, self.classes_)):
             raise DensaError(f"y has the class {new.tolist()[0]!r}, which the first call lacked.")
         self._epoch(X, y)
@@ -52,14 +61,17 @@ class Perceptron(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The weighted sums: one for each row or, with three or more classes, (rows, classes)."""
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self, ["coef_", "intercept_"], msg=_UNFITTED)
         X = validate_data(self, X, dtype=np.float64, reset=False)
-        sums = X @ np.atleast_2d(self.coef_).T + self.intercept_
+        weights = np.atleast_2d(self.coef_)
+        if weights.shape[1] != X.shape[1]:
+            raise DensaError(f"X has {X.shape[1]} features, but coef_ has {weights.shape[1]}.")
+        sums = X @ weights.T + self.intercept_
         return sums[:, 0] if sums.shape[1] == 1 else sums
 
     def predict(self, X: Any) -> np.ndarray:
         sums = self.decision_function(X)
-        return self.classes_[(sums > 0).astype(int) if sums.ndim == 1 else sums.argmax(axis=1)]
+        return self._labels()[(sums > 0).astype(int) if sums.ndim == 1 else sums.argmax(axis=1)]
 
     def hidden_activations(self, X: Any) -> list[np.ndarray]:
         """An empty list, as for any densa model with no hidden layer."""
@@ -69,6 +81,10 @@ class Perceptron(ClassifierMixin, BaseEstimator):
     @property
     def n_epochs_(self) -> int:
         return len(self.mistakes_)
+
+    def _labels(self) -> np.ndarray:
+        """With weights that were set by hand and never fitted, classes are numbered from 0."""
+        return getattr(self, "classes_", np.arange(max(2, len(np.atleast_2d(self.coef_)))))
 
     def _checked(self, X: Any, y: Any, reset: bool) -> tuple[np.ndarray, np.ndarray]:
         check_rate(self.learning_rate)

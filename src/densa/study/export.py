@@ -30,7 +30,7 @@ def graph_of(model: Any) -> Graph:
             check_is_fitted(model, "coef_")
             weights, bias = np.atleast_2d(model.coef_).T, np.atleast_1d(model.intercept_)
             sums = Network([weights], [bias], output="identity")
-            return bare.perceptron_graph(sums, np.asarray(model.classes_))
+            return bare.perceptron_graph(sums, np.asarray(model._labels()))
     raise DensaError(
         f"to_onnx takes one of densa's estimators or a Network, not a {type(model).__name__}. "
         "For a Pipeline or a search, pass the densa model inside it."
