@@ -73,3 +73,13 @@ def test_misuse_gets_a_clear_error(numbers, misuse, message, tmp_path, monkeypat
     with pytest.raises(densa.DensaError, match=message):
         misuse(model, *numbers)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_that_a_function_cannot_take_is_told_what_to_use(numbers, tmp_path):
+    model = densa.Perceptron(epochs=1).fit(*numbers)
+    with pytest.raises(densa.DensaError, match="pickle"):
+        densa.save(densa.MLPClassifier(), tmp_path / "m.densa")
+    with pytest.raises(densa.DensaError, match=r"sklearn\.metrics"):
+        densa.evaluate(model, *numbers)
+    with pytest.raises(densa.DensaError, match="decision_function"):
+        densa.trace(model, numbers[0][0])

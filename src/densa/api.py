@@ -66,7 +66,7 @@ def read_table(
 def save(model: Estimator, path: str | Path) -> None:
     """Write a fitted estimator to one file. A failed write leaves an older file whole."""
     check_writable(path)
-    save_model(fitted_model(model), Path(path))
+    save_model(fitted_model(model, "Keep any other model with pickle or joblib.dump."), Path(path))
 
 
 def load(path: str | Path) -> Estimator:
@@ -84,7 +84,7 @@ def to_onnx(model: Any, path: str | Path) -> None:
 
 def evaluate(model: Estimator, X: Any, y: Any) -> Evaluation:
     """Score a fitted estimator on labelled rows, beside a constant guess."""
-    inner = fitted_model(model)
+    inner = fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
     frame = rows_to_predict(model, X)
     return evaluate_model(inner, frame, as_target(y, frame.height, inner.task))
 

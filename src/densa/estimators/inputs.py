@@ -75,10 +75,12 @@ def as_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def fitted_model(estimator: Any) -> Model:
+def fitted_model(estimator: Any, otherwise: str = "") -> Model:
+    """`otherwise` says what to do with any other kind of estimator."""
     if not hasattr(estimator, "_task"):
         raise DensaError(
             f"expected a TabularClassifier or TabularRegressor, not {type(estimator).__name__}."
+            + (otherwise and f" {otherwise}")
         )
     check_is_fitted(estimator)
     return estimator._model

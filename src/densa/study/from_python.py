@@ -15,6 +15,7 @@ from densa.encoding.frames import as_frame
 from densa.errors import DensaError
 from densa.estimators.inputs import as_rows, as_target, fitted_model, target_name
 from densa.estimators.mlp import MLPClassifier, MLPRegressor
+from densa.estimators.perceptron import Perceptron
 from densa.estimators.tabular import TabularClassifier, TabularRegressor
 from densa.model.tables import Table
 from densa.network.network import Network
@@ -54,6 +55,11 @@ def subject_of(model: Any, one_answer: bool = False) -> Subject:
     if isinstance(model, Pipeline):
         raise DensaError(
             "for a Pipeline, pass model[-1], with the rows of model[:-1].transform(X)."
+        )
+    if isinstance(model, Perceptron):
+        raise DensaError(
+            "a Perceptron has no layers or gradients to study. Its weights are coef_ and "
+            "intercept_, and decision_function(X) gives its sums."
         )
     if not isinstance(model, Network | MLPClassifier | MLPRegressor):
         raise DensaError(
