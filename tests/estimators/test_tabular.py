@@ -215,3 +215,10 @@ def test_a_column_that_only_begins_like_the_target_draws_no_warning(shoppers):
 def test_a_dict_of_values_is_one_row(model, age):
     row = {"age": age, "plan": "basic", "member": True}
     assert_array_equal(model.predict_proba(row), model.predict_proba(pd.DataFrame([row])))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("settings", [{"hidden": 8}, {"recipe": "plain"}, {"members": 2}])
+def test_a_tiny_table_is_trained_on_whole(settings):
+    X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    assert_array_equal(TabularClassifier(**settings, random_state=0).fit(X, y).predict(X), y)

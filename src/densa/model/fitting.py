@@ -28,7 +28,8 @@ from densa.network.checks import check_sizes
 @dataclass(frozen=True, eq=False)
 class Fit:
     """`held_predictions` are probabilities or values for the `held_rows`, each made by members
-    that did not train on it. A user's own validation rows are numbered on from the last row.
+    that did not train on it, unless the table was too small to split. A user's own validation rows
+    are numbered on from the last row.
     `seconds` leaves out any time spent compiling."""
 
     model: Model
@@ -93,7 +94,9 @@ def fit_prepared(
     if not course.interrupts.seen:
         check_training(members, recipe)
 
-    calibrate = method.CALIBRATED and isinstance(target, Classes)
+    # Rows that were trained on would only make the model surer of itself.
+    is_split = not np.array_equal(*prepared.splits[0])
+    calibrate = method.CALIBRATED and isinstance(target, Classes) and is_split
     temperature, held_rows, held = _out_of_fold(members, shape.output, calibrate)
     networks, histories = zip(*[(m.network, m.history) for m in members], strict=True)
     return Fit(

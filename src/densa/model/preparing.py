@@ -17,7 +17,7 @@ from densa.model.lessons import TableShape
 from densa.model.recipe import Recipe
 from densa.model.spill import Spill
 from densa.model.targets import Classes, Quantity, finite_numbers, learn_classes, learn_quantity
-from densa.model.validation import Split, member_splits
+from densa.model.validation import FEWEST_ROWS_TO_SPLIT, Split, member_splits
 from densa.model.weights import class_weights, sample_weights
 
 METHODS: dict[str, Any] = {"plain": plain, "tuned": tuned}
@@ -86,7 +86,9 @@ def prepare(
     split_seed, *seeds = np.random.SeedSequence(seed).spawn(1 + members)
     if classes and np.ptp(values[usable]) == 0:
         raise DensaError("the weights leave only one class, so there is nothing to tell apart.")
-    if validation is None:
+    if validation is None and len(usable) < FEWEST_ROWS_TO_SPLIT:
+        splits = [Split(usable, usable)] * len(seeds)
+    elif validation is None:
         splits = member_splits(
             values[usable],
             len(seeds),

@@ -11,6 +11,8 @@ from densa.scoring.splits import folds, hold_out
 _SHARE, _ENOUGH_ROWS = 0.15, 20_000
 # With fewer members than this, each still holds out only a fifth.
 _LEAST_FOLDS = 5
+# A smaller table needs every row, and the one to three held out would pick an epoch by luck.
+FEWEST_ROWS_TO_SPLIT = 20
 
 
 class Split(NamedTuple):
