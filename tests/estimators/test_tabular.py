@@ -222,3 +222,15 @@ def test_a_dict_of_values_is_one_row(model, age):
 def test_a_tiny_table_is_trained_on_whole(settings):
     X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
     assert_array_equal(TabularClassifier(**settings, random_state=0).fit(X, y).predict(X), y)
+
+
+def test_predictions_held_at_the_targets_range_draw_a_warning(recwarn):
+    x = np.random.default_rng(0).uniform(0, 100, (200, 1))
+    line = TabularRegressor(members=2, random_state=0).fit(x, 2 * x[:, 0])
+    line.predict(x)
+    hinge = TabularRegressor(members=2, random_state=0).fit(x, np.maximum(x[:, 0] - 60, 0))
+    hinge.predict(x - 20)
+    assert not recwarn
+    for beyond in (130, -30):
+        with pytest.warns(DensaWarning, match="50% of the predictions .* --recipe plain"):
+            line.predict([[50], [beyond]])

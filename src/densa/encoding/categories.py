@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.cells import MISSING_WORDS, code_numbers, factorize, strip
-from densa.encoding.wording import listed, warn
+from densa.wording import listed, warn
 
 _TRUTHS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
 _BESIDE_NORTH_AMERICA_OR_NAMIBIA = {"EU", "EMEA", "APAC", "LATAM", "AF", "OC", "ZA"}
@@ -87,7 +87,7 @@ def warn_of_spellings(labels: Collection[object]) -> None:
     if alike:
         warn(
             f"the labels {listed([word for _, word in alike], 6)} look like spellings of one "
-            "another, but each is a class of its own. Spell them alike in y, as densa.read_table does."
+            "another, but each is a class of its own. Spell them alike in y."
         )
 
 

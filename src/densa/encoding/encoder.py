@@ -62,8 +62,8 @@ class Encoder:
     def spreads(self) -> np.ndarray:
         return np.array([number.spread for number in self.number_inputs], dtype=np.float64)
 
-    def encode(self, frame: pl.DataFrame) -> Encoded:
-        features = _features(frame, self.columns)
+    def encode(self, frame: pl.DataFrame, quietly: bool = False) -> Encoded:
+        features = _features(frame, self.columns, quietly)
         numbers = np.empty((frame.height, self.numbers), dtype=np.float32)
         for start, values in self._unscaled(features, frame.height):
             with np.errstate(over="ignore"):
@@ -104,6 +104,13 @@ class Encoder:
                 unseen = group.of_cells(features[group.column], self._by_name[group.column])[1]
                 novelty.add_unseen(group.column, unseen)
         novelty.far.update(dict(zip(self.number_inputs, self._count_far(features), strict=True)))
+
+    def outside(self, numbers: np.ndarray, margin: float) -> np.ndarray:
+        """Which encoded rows pass a training range by over this share of its width."""
+        ends = np.array([(number.low, number.high) for number in self.number_inputs])
+        low, high = (ends.reshape(-1, 2).T - self.centres) / self.spreads
+        slack = margin * (high - low)
+        return ((numbers < low - slack) | (numbers > high + slack)).any(axis=1)
 
     def to_dict(self) -> dict[str, Any]:
         return {

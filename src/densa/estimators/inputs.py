@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from densa.encoding.frames import as_frame
 from densa.encoding.names import positional_layouts, positional_names
 from densa.errors import DensaError
+from densa.model.capping import Capping
 from densa.model.model import Model
 
 
@@ -87,13 +88,15 @@ def fitted_model(estimator: Any, otherwise: str = "") -> Model:
 
 
 def rows_to_predict(estimator: Any, X: Any) -> pl.DataFrame:
-    encoder, frame = fitted_model(estimator).encoder, as_rows(X)
+    model, frame = fitted_model(estimator), as_rows(X)
+    encoder = model.encoder
     if not has_names(frame.columns) and frame.width not in positional_layouts(encoder.columns):
         raise DensaError(
             f"X has {frame.width} features, but {type(estimator).__name__} is expecting "
             f"{estimator.n_features_in_} features as input."
         )
     encoder.warn_of_novelty(frame)
+    Capping(model).add(frame).warn()
     return frame
 
 

@@ -1,6 +1,5 @@
 """A sheet of a workbook, through the same header and footer rules as a text file."""
 
-import warnings
 from datetime import timedelta
 
 import polars as pl
@@ -13,13 +12,14 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from densa.errors import DensaError, DensaWarning
+from densa.errors import DensaError
 from densa.files.cells import filled_rows, holds_values
 from densa.files.header import HEAD_ROWS, find_layout
 from densa.files.percents import percent_cells
 from densa.files.raw import Block, FileOptions, RawTable, Remarks, check_width
 from densa.files.rows import RowFilter, fit_records
 from densa.files.source import Source
+from densa.wording import listed, warn
 
 _OPENING_ROWS = 50
 
@@ -58,17 +58,15 @@ def _typed(text: pl.Series, values: list) -> pl.Series:
 
 def _doubt_fractions(name: str, header: list[str], columns: list[pl.Series]) -> None:
     doubtful = [
-        f'"{title or f"column_{position}"}"'
+        title or f"column_{position}"
         for position, (title, cells) in enumerate(zip(header, columns, strict=True), 1)
         if cells.cast(pl.Float64, strict=False).abs().is_between(0, 1, closed="none").any()
     ]
     if doubtful:
-        warnings.warn(
+        warn(
             f"{name} does not say which cells are percentages, so any 10% in "
-            f"{', '.join(doubtful[:5])}{' and others' if doubtful[5:] else ''} is read as 0.1, "
-            "not 10. If it has some, save it as xlsx or CSV.",
-            DensaWarning,
-            stacklevel=2,
+            f"{listed(doubtful)} is read as 0.1, "
+            "not 10. If it has some, save it as xlsx or CSV."
         )
 
 

@@ -68,10 +68,10 @@ class Model:
 
     def probabilities(self, frame: pl.DataFrame) -> np.ndarray:
         """(rows, classes). For a quantity, `predict` is the one to call."""
-        return self._mean_answer(self.rows(frame))
+        return self.mean_answer(self.rows(frame))
 
     def predict(self, frame: pl.DataFrame) -> np.ndarray:
-        answers = self._mean_answer(self.rows(frame))
+        answers = self.mean_answer(self.rows(frame))
         if isinstance(self.target, Classes):
             return self.target.classes[self.decide(answers)]
         return self.target.decode(answers[:, 0])
@@ -84,7 +84,7 @@ class Model:
         scores[:, positive] = np.where(scores[:, positive] >= self.threshold.cut, 2, -1)
         return scores.argmax(axis=1)
 
-    def _mean_answer(self, rows: Rows) -> np.ndarray:
+    def mean_answer(self, rows: Rows) -> np.ndarray:
         total = sum(
             answers_from(output_sums(member, rows), member.layers[-1].activation, self.temperature)
             for member in self.members

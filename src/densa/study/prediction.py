@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from densa.encoding.novelty import Novelty
+from densa.model.capping import Capping
 from densa.model.model import Model
 from densa.study.labels import classes_of
 
@@ -26,11 +27,13 @@ def in_pieces(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataF
 
 def watching_for_novelty(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """The same blocks, and after the last, one warning for them all."""
-    novelty = Novelty()
+    novelty, capping = Novelty(), Capping(model)
     for frame in blocks:
         model.encoder.count_novelty(frame, novelty)
+        capping.add(frame)
         yield frame
     novelty.warn()
+    capping.warn()
 
 
 def _predict(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
