@@ -34,7 +34,7 @@ def test_parquet_holds_the_frame_unchanged(tmp_path):
 
 
 def test_an_unknown_format_is_refused(tmp_path):
-    with pytest.raises(DensaError, match=r"\.csv, \.xlsx or \.parquet"):
+    with pytest.raises(DensaError, match=r"\.csv, \.tsv, \.xlsx or \.parquet"):
         write_table([FRAME[:3], FRAME[3:]], tmp_path / "out.docx")
 
 
