@@ -135,6 +135,11 @@ def test_the_temperature_undoes_overconfidence():
     assert fit_temperature(2 * odds[:, None], "sigmoid", classes, None) == pytest.approx(2, 0.05)
 
 
+def test_a_few_rows_that_are_all_right_do_not_make_the_model_certain():
+    classes = np.arange(60) % 2
+    assert fit_temperature(6.0 * classes[:, None] - 3, "sigmoid", classes, None) > 0.7
+
+
 def test_describing_a_network_selects_the_plain_recipe():
     assert choose_recipe().name == choose_recipe(epochs=3, members=2).name == "tuned"
     assert choose_recipe(hidden=15) == replace(choose_recipe("plain"), hidden=(15,))

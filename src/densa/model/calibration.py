@@ -8,18 +8,21 @@ from scipy.optimize import minimize_scalar
 from densa.model.model import answers_from
 from densa.scoring.metrics import surprises
 
-# Few rows can be all right by luck, which must not make the model certain.
 _COLDEST, _HOTTEST = 0.25, 3.0
+# Few rows can be all right by luck, which must not make the model certain. So the temperature's
+# logarithm has a normal prior about 0 with this deviation, which many rows outweigh.
+_PRIOR_DEVIATION = 0.2
 
 
 def fit_temperature(
     sums: np.ndarray, output: str, classes: np.ndarray, weights: np.ndarray | None
 ) -> float:
-    """The divisor of the output sums that gives the least log-loss."""
+    """The divisor of the output sums that gives the least log-loss, with the prior's penalty."""
 
     def loss(log_temperature: float) -> float:
         chances = answers_from(sums, output, math.exp(log_temperature))
-        return float(np.average(surprises(classes, chances), weights=weights))
+        penalty = (log_temperature / _PRIOR_DEVIATION) ** 2 / 2 / len(classes)
+        return float(np.average(surprises(classes, chances), weights=weights)) + penalty
 
     bounds = math.log(_COLDEST), math.log(_HOTTEST)
     return math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-3}).x)
