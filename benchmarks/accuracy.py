@@ -3,7 +3,8 @@
     python benchmarks/accuracy.py DATA/suite results.jsonl --models catboost,densa --threads 1
 
 The folder holds Parquet files and `suite.json`, a list of {name, file, target, task}. Each fit
-adds one line to the results file, and a fit that is there already is not run again.
+adds one line to the results file, and a fit that is there already is not run again: after a
+change to densa, delete its lines.
 """
 
 import argparse
@@ -15,7 +16,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -224,7 +224,7 @@ def main():
         sets = [about for about in sets if about["name"] in args.sets.split(",")]
     models = [name for name in args.models.split(",") if name]
     splits = [int(seed) for seed in args.splits.split(",")]
-    warnings.simplefilter("ignore", ConvergenceWarning)
+    warnings.simplefilter("ignore")  # iteration limits, and categories that only a test row has
     run(args.folder, args.results, sets, models, splits, args.threads)
 
     results = pd.DataFrame(read_results(args.results))

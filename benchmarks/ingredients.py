@@ -2,7 +2,7 @@
 
     python benchmarks/ingredients.py DATA/suite
 
-Each row changes one thing in an ensemble of four, on the first split of every set.
+Each row changes one thing in an ensemble of four, on two splits of every set.
 """
 
 import json
@@ -20,7 +20,7 @@ from densa.model import tuned
 from densa.training.schedules import RiseAndFall
 from densa.training.stopping import Keeping
 
-MEMBERS = 4
+MEMBERS, SPLITS = 4, (0, 1)
 
 
 def changed(**constants):
@@ -44,6 +44,7 @@ def level_rate():
 
 
 CHANGES = {
+    "another seed, to show the noise": {"random_state": 99},
     "one network": {"members": 1},
     "no curves": without_curves(),
     "no waves": changed(_WAVES=0),
@@ -68,8 +69,8 @@ def run(tables, change):
         return densa(*task, recipe="tuned").set_params(**{"members": MEMBERS} | settings)
 
     with patched:
-        results = [measure(table, about, make_model, 0, 1) for table, about in tables]
-    return np.array([[result["loss"], result["cpu_seconds"]] for result in results])
+        fits = [[measure(*table, make_model, seed, 1) for table in tables] for seed in SPLITS]
+    return np.mean([[[fit["loss"], fit["cpu_seconds"]] for fit in split] for split in fits], axis=0)
 
 
 def main(folder):
