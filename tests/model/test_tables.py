@@ -151,7 +151,7 @@ except DensaError as error:
 """
 LARGE = {
     "the limit is 100,000": lambda: ("1," * 3_000_000 + "1\n") * 3,
-    "5 99999 0": lambda: "".join(f"{i}.5," * 99_999 + "1\n" for i in range(5)),
+    "5 99999 0": lambda: "".join(f"{i}.5," * 99_999 + f"{i}.25\n" for i in range(5)),
     "300000 0 1001": lambda: "y,shop\n" + "".join(f"{i % 2},s{i // 3}\n" for i in range(300_000)),
 }
 
