@@ -47,6 +47,7 @@ def reader(name):
     if name == "pandas":
         import pandas
 
+        pandas.set_option("mode.max_threads", 1)
         return pandas.read_csv
 
     from densa.encoding.encoder import learn_encoder
