@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
@@ -83,3 +84,22 @@ def test_a_model_that_a_function_cannot_take_is_told_what_to_use(numbers, tmp_pa
         densa.evaluate(model, *numbers)
     with pytest.raises(densa.DensaError, match="decision_function"):
         densa.trace(model, numbers[0][0])
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {np.int64(1): np.float32(2.5), 0: 1}])
+def test_every_setting_comes_back_and_refits_the_same(numbers, tmp_path, class_weight):
+    X, y = numbers
+    given = {"hidden": (4,), "learning_rate": 0.05, "class_weight": class_weight, "time_limit": 600}
+    given |= {"n_jobs": 1, "random_state": 7, "verbose": True}
+    model = densa.TabularClassifier(**given).fit(X, y)
+    densa.save(model, tmp_path / "m.densa")
+    again = clone(densa.load(tmp_path / "m.densa"))
+    assert {name: getattr(again, name) for name in given} == given
+    assert_array_equal(again.fit(X, y).predict_proba(X), model.predict_proba(X))
+
+
+def test_a_random_generator_comes_back_where_it_was(numbers, tmp_path):
+    random = np.random.RandomState(3)
+    model = densa.TabularClassifier(hidden=4, random_state=random).fit(*numbers)
+    densa.save(model, tmp_path / "m.densa")
+    assert densa.load(tmp_path / "m.densa").random_state.rand() == random.rand()

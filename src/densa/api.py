@@ -16,7 +16,7 @@ from densa.estimators.tabular import (
 )
 from densa.files.saving import check_writable, write_atomically
 from densa.model.tables import ReadOptions, load_table
-from densa.store.model_file import load_model, save_model
+from densa.store.model_file import load_with_settings, save_model
 from densa.study.comparison import Comparison, compare_models
 from densa.study.evaluation import Evaluation, evaluate_model
 from densa.study.explanation import Explanation, explain_model
@@ -66,12 +66,16 @@ def read_table(
 def save(model: Estimator, path: str | Path) -> None:
     """Write a fitted estimator to one file. A failed write leaves an older file whole."""
     check_writable(path)
-    save_model(fitted_model(model, "Keep any other model with pickle or joblib.dump."), Path(path))
+    inner = fitted_model(model, "Keep any other model with pickle or joblib.dump.")
+    save_model(inner, Path(path), model.get_params())
 
 
 def load(path: str | Path) -> Estimator:
     """Read a file from `save` or `densa train --out`. Loading runs no code from the file."""
-    return wrap_model(load_model(Path(path)))
+    model, settings = load_with_settings(Path(path))
+    estimator = wrap_model(model)
+    estimator.set_params(**settings)
+    return estimator
 
 
 def to_onnx(model: Any, path: str | Path) -> None:

@@ -58,11 +58,30 @@ def test_a_fresh_run_warns_and_never_mixes_with_the_old_one(begin):
     assert begin(resume=True, seed=1).read("old") is None
 
 
-def test_a_damaged_part_is_refused(begin):
+def test_runs_that_share_an_output_each_resume_from_their_own_parts(begin):
+    first, second = begin(), begin(seed=1)
+    first.keep("one", "first")
+    second.keep("two", "second")
+    first.keep("one", "first")
+    first, second = begin(resume=True), begin(resume=True, seed=1)
+    assert (first.read("one"), first.read("two")) == ("first", None)
+    assert (second.read("one"), second.read("two")) == (None, "second")
+
+
+def test_a_run_checkpoints_again_after_another_removed_the_folder(begin):
+    first, second = begin(), begin(seed=1)
+    first.keep("one", 1)
+    second.remove()
+    first.keep("one", 2)
+    assert begin(resume=True).read("one") == 2
+
+
+@pytest.mark.parametrize("ending", [b"", bytes(8)])
+def test_a_damaged_part_is_refused(begin, ending):
     checkpoint = begin()
-    checkpoint.keep("one", np.zeros(100))
+    checkpoint.keep("one", np.ones(100))
     [path] = checkpoint.folder.iterdir()
-    path.write_bytes(path.read_bytes()[:-8])
+    path.write_bytes(path.read_bytes()[:-8] + ending)
     with pytest.raises(DensaError, match="damaged"):
         begin(resume=True)
 

@@ -1,13 +1,16 @@
 import csv
 import errno
 import io
+import os
 import zipfile
+from pathlib import Path
 
 import polars as pl
 import pytest
 from python_calamine import CalamineWorkbook
 
 from densa.errors import DensaError
+from densa.files import writing
 from densa.files.saving import check_writable, write_atomically
 from densa.files.writing import csv_text, write_table
 
@@ -66,3 +69,59 @@ def test_a_path_that_would_fail_or_destroy_an_input_is_refused_first(tmp_path):
             check_writable(tmp_path / name, ["sample:wdbc", data])
     check_writable(tmp_path / "out.csv", [data])
     assert {file.name for file in tmp_path.iterdir()} == {"data.csv", "alias.csv"}
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.xlsx"])
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.filterwarnings("error")
+def test_a_full_disk_is_one_error_in_every_format(tmp_path, name):
+    (tmp_path / name).symlink_to("/dev/full")
+    with pytest.raises(DensaError, match=rf"{name}: No space left on device\.$"):
+        write_table([pl.DataFrame({"n": range(5000)})], tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("cells", "encoding"),
+    [(["a", "b"], "ascii"), (["é", "ł"], "utf-8-sig"), (["a long cell", "é", "b"], "utf-8-sig")],
+)
+def test_csv_is_marked_as_utf_8_unless_it_is_ascii(tmp_path, monkeypatch, cells, encoding):
+    monkeypatch.setattr(writing, "_CHUNK_BYTES", 4)
+    write_table([pl.DataFrame({"id": [cell]}) for cell in cells], tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == "\n".join(["id", *cells, ""]).encode(encoding)
+
+
+def test_a_workbook_cuts_no_text_and_rounds_no_whole_number(tmp_path):
+    write_table([pl.DataFrame({"text": "x" * 32_767, "id": 2**53 + 1})], tmp_path / "out.xlsx")
+    rows = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0).to_python()
+    assert rows[1] == ["x" * 32_767, str(2**53 + 1)]
+    for columns in ({"text": "x" * 32_768}, {"x" * 32_768: 1}):
+        with pytest.raises(DensaError, match="32,767 characters"):
+            write_table([pl.DataFrame(columns)], tmp_path / "out.xlsx")
+
+
+def test_a_workbook_may_be_larger_than_a_plain_zip_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    write_table([FRAME], tmp_path / "out.xlsx")
+    assert CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0).height == 9
+
+
+def in_use(*_):
+    """What Windows says of a file that Excel has open."""
+    raise PermissionError(errno.EACCES, "Permission denied")
+
+
+def test_a_file_that_is_open_elsewhere_is_refused_first(tmp_path, monkeypatch):
+    (tmp_path / "out.csv").touch()
+    with monkeypatch.context() as patch, pytest.raises(DensaError, match="has it open"):
+        patch.setattr(os, "open", in_use)
+        check_writable(tmp_path / "out.csv")
+
+
+def test_a_result_that_cannot_replace_the_old_file_is_kept_beside_it(tmp_path, monkeypatch):
+    (tmp_path / "out.csv").write_bytes(b"old")
+    monkeypatch.setattr(Path, "replace", in_use)
+    with pytest.raises(DensaError, match="is saved as") as refusal:
+        write_atomically(tmp_path / "out.csv", b"new")
+    [kept] = tmp_path.glob("out-*.csv")
+    assert str(kept) in str(refusal.value)
+    assert (kept.read_bytes(), (tmp_path / "out.csv").read_bytes()) == (b"new", b"old")

@@ -13,9 +13,11 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from densa import DensaError
+from densa.files.checkpoints import checksum
 from densa.model.fitting import fit_model
 from densa.model.model import History, Threshold
 from densa.model.recipe import choose_recipe
+from densa.store import model_file
 from densa.store.model_file import load_model, save_model
 
 RANDOM = np.random.default_rng(0)
@@ -49,7 +51,10 @@ def parts_of(path):
 
 
 def rewritten(beside, header, tensors):
+    """With a checksum that matches, so that the other checks are reached."""
     path = beside.with_name("changed.densa")
+    header = {key: value for key, value in header.items() if key != "checksum"}
+    header["checksum"] = checksum(header, tensors)
     save_file(tensors, path, metadata={"densa": json.dumps(header)})
     return path
 
@@ -77,6 +82,37 @@ def test_a_truncated_file_is_called_so(saved, tmp_path, share):
     (tmp_path / "cut.densa").write_bytes(content[: int(share * len(content))])
     with pytest.raises(DensaError, match="cut short"):
         load_model(tmp_path / "cut.densa")
+
+
+def test_no_changed_byte_changes_the_model_unnoticed(saved, tmp_path):
+    content = saved.read_bytes()
+    key, half = content.index(b"checksum"), len(content) // 2
+    damaged = [content[:half].ljust(len(content), b"\0")]
+    for at in [*range(key, key + 20), *range(30, len(content), 97)]:
+        damaged.append(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+    for changed in damaged:
+        (tmp_path / "m.densa").write_bytes(changed)
+        try:
+            load_model(tmp_path / "m.densa")
+        except DensaError:
+            continue
+        # A float's 17th digit may not change its value.
+        assert parts_of(tmp_path / "m.densa")[0] == parts_of(saved)[0]
+        assert changed.endswith(content[8 + int.from_bytes(content[:8], "little") :])
+
+
+def test_a_long_header_goes_into_a_tensor(saved, tmp_path, monkeypatch):
+    monkeypatch.setattr(model_file, "_MAX_HEADER_BYTES", 1000)
+    save_model(load_model(saved), tmp_path / "m.densa")
+    assert "header" in parts_of(tmp_path / "m.densa")[1]
+    assert load_model(tmp_path / "m.densa").encoder == load_model(saved).encoder
+
+
+@pytest.mark.slow
+def test_a_header_past_the_limit_of_safetensors_is_saved(saved, tmp_path):
+    origin = {"text": '"' * 26_000_000}  # Escaped twice, each takes four bytes.
+    save_model(replace(load_model(saved), origin=origin), tmp_path / "m.densa")
+    assert load_model(tmp_path / "m.densa").origin == origin
 
 
 def test_a_foreign_file_is_called_so(tmp_path):

@@ -1,7 +1,8 @@
 """What a long run leaves beside its output, so that it can go on after a crash.
 
 A checkpoint is a folder of safetensors files. Each is written whole or not at all, holds only
-JSON and arrays, and names the data and the settings of its run.
+JSON and arrays under a checksum, and names the data and the settings of its run. Runs that share
+an output share the folder, so each reads only the files that name it.
 """
 
 import hashlib
@@ -19,7 +20,7 @@ from safetensors.numpy import save
 
 from densa.errors import DensaError
 from densa.files.folders import table_files
-from densa.files.saving import write_atomically
+from densa.files.saving import expanded, write_atomically
 from densa.version import VERSION
 from densa.wording import warn
 
@@ -41,8 +42,8 @@ class Checkpoint:
 
     def read(self, name: str) -> Any:
         """The part as the resumed run left it, with lists for tuples; or None."""
-        path = self.folder / (name + _SUFFIX)
-        return _read(path)[1] if self.resumed and path.exists() else None
+        run, part = _read(self.folder / (name + _SUFFIX)) if self.resumed else (None, None)
+        return part if run == self._run else None
 
     def is_due(self, name: str) -> bool:
         """For a part that keeps changing: whether it is time to keep it again."""
@@ -68,13 +69,14 @@ class Checkpoint:
     def _write_waiting(self) -> None:
         if not self.begun:
             self.remove()
-            self.folder.mkdir()
-            self.begun = True
+        self.folder.mkdir(exist_ok=True)  # Another run may have removed it.
+        self.begun = True
         for name in list(self._waiting):
             arrays: dict[str, np.ndarray] = {}
-            part = json.dumps(_without_arrays(self._waiting[name], arrays))
-            content = save(arrays, metadata={"run": json.dumps(self._run), "part": part})
-            write_atomically(self.folder / (name + _SUFFIX), content)
+            part = _without_arrays(self._waiting[name], arrays)
+            texts = {"run": json.dumps(self._run), "part": json.dumps(part)}
+            texts["checksum"] = checksum([texts["run"], texts["part"]], arrays)
+            write_atomically(self.folder / (name + _SUFFIX), save(arrays, metadata=texts))
             del self._waiting[name]
 
 
@@ -98,17 +100,29 @@ def open_checkpoint(
     run = {"version": VERSION, "data": list(map(_digest, data)), "settings": settings}
     run = json.loads(json.dumps(run, default=str))
     if parts and resume:
-        _check_same(folder, _read(parts[0])[0], run)
+        runs = [found for found, _ in map(_read, parts) if found]
+        if runs and run not in runs:
+            _check_same(folder, runs[0], run)
     elif parts:
         warn(f"starting afresh, though {folder} holds an unfinished run; --resume goes on.")
     return Checkpoint(folder, run, resumed=bool(parts) and resume)
+
+
+def checksum(header: Any, tensors: Mapping[str, np.ndarray]) -> str:
+    """SHA-256 of a safetensors file's content. Model files hold it, so it must never change."""
+    names = sorted(tensors)
+    layout = [[name, tensors[name].dtype.name, tensors[name].shape] for name in names]
+    digest = hashlib.sha256(json.dumps([header, layout], separators=(",", ":")).encode())
+    for name in names:
+        digest.update(tensors[name].tobytes())
+    return digest.hexdigest()
 
 
 def _obstacle(out: Path | None, sources: list[str]) -> str | None:
     if out is None or (out.exists() and not out.is_file()):
         return "the --out file of the run that it goes on with"
     for source in sources:
-        path = Path(source)
+        path = expanded(source)
         if source == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
             return "data in files, as a pipe cannot be read again"
     return None
@@ -165,14 +179,22 @@ def _without_arrays(part: Any, arrays: dict[str, np.ndarray]) -> Any:
     return part.item() if isinstance(part, np.generic) else part
 
 
-def _read(path: Path) -> tuple[dict[str, Any], Any]:
+def _read(path: Path) -> tuple[dict[str, Any] | None, Any]:
+    """The run and its part, or two Nones if there is no such file."""
     try:
         with safe_open(path, framework="numpy") as file:
+            texts, names = file.metadata(), file.keys()
+            arrays = {name: file.get_tensor(name) for name in names}
 
-            def with_arrays(stored: dict[str, Any]) -> Any:
-                return file.get_tensor(stored["__array__"]) if "__array__" in stored else stored
+        def with_arrays(stored: dict[str, Any]) -> Any:
+            return arrays[stored["__array__"]] if "__array__" in stored else stored
 
-            texts = file.metadata()
-            return json.loads(texts["run"]), json.loads(texts["part"], object_hook=with_arrays)
-    except (SafetensorError, LookupError, TypeError, ValueError):
-        raise DensaError(f"{path} is damaged. Leave out --resume to start afresh.") from None
+        run, part = texts.pop("run"), texts.pop("part")
+        # Earlier releases wrote no checksum.
+        if texts in ({}, {"checksum": checksum([run, part], arrays)}):
+            return json.loads(run), json.loads(part, object_hook=with_arrays)
+    except FileNotFoundError:
+        return None, None
+    except (SafetensorError, AttributeError, LookupError, TypeError, ValueError):
+        pass
+    raise DensaError(f"{path} is damaged. Leave out --resume to start afresh.")

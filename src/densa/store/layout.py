@@ -1,7 +1,9 @@
 """Where each part of a model goes in its file: arrays become tensors, and the rest the header."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, fields
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +22,7 @@ Header = dict[str, Any]
 Tensors = dict[str, np.ndarray]
 
 LAYERS: dict[str, Any] = {"dense": Dense, "embedding": Embedding}
+_SETTINGS = ("class_weight", "time_limit", "n_jobs", "random_state", "verbose")
 _CURVES = ("training_loss", "validation_loss")
 
 
@@ -60,6 +63,38 @@ def from_parts(header: Header, tensors: Tensors) -> Model:
         threshold=None if header["threshold"] is None else _typed(Threshold, header["threshold"]),
         origin=_typed(Header, origin) if (origin := header.get("origin")) else None,
     )
+
+
+def put_settings(settings: Mapping[str, Any]) -> Header:
+    stored = {name: _scalar(settings[name]) for name in _SETTINGS if name in settings}
+    if isinstance(weights := stored.get("class_weight"), Mapping):
+        # Pairs, as JSON would turn every label into text.
+        stored["class_weight"] = [list(map(_scalar, pair)) for pair in weights.items()]
+    if isinstance(random := stored.get("random_state"), np.random.RandomState):
+        state: Any = random.get_state(legacy=False)
+        is_usual = state["bit_generator"] == "MT19937"
+        stored["random_state"] = (
+            [state["state"]["key"].tolist(), state["state"]["pos"]] if is_usual else None
+        )
+    return stored
+
+
+def get_settings(stored: Header) -> dict[str, Any]:
+    settings = {name: stored[name] for name in _SETTINGS if name in stored}
+    if isinstance(pairs := settings.get("class_weight"), list):
+        settings["class_weight"] = dict(pairs)
+    if isinstance(state := settings.get("random_state"), list):
+        key, position = _typed(tuple[list[int], int], state)
+        if not 0 <= position <= len(key) == 624:  # NumPy does not check the position.
+            raise ValueError("its random state is not MT19937's")
+        settings["random_state"] = np.random.RandomState()
+        settings["random_state"].set_state(("MT19937", key, position))
+    return settings
+
+
+def _scalar(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return float(value) if isinstance(value, Real) and not isinstance(value, int) else value
 
 
 def _put_layer(layer: Any, prefix: str, tensors: Tensors) -> Header:
