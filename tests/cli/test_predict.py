@@ -59,3 +59,20 @@ def test_the_input_is_never_overwritten(densa, churn_model):
 
 def test_swapped_arguments_are_noticed(densa, churn_model):
     assert "not a densa model" in densa("predict customers.csv customers.csv").error
+
+
+def test_a_saved_model_holds_the_flags_that_trained_it(densa, customers):
+    densa("train customers.csv --target Churn --hidden 4 --class-weight yes=3 --seed 5 --out m")
+    model = library.load("m")
+    assert (model.class_weight, model.random_state) == ({"Yes": 3}, 5)
+
+
+def test_a_tilde_is_the_home_folder(densa, customers, tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("USERPROFILE", str(home))
+    assert densa("train customers.csv --target Churn --hidden 4 --out ~/m").status == 0
+    assert densa("predict ~/m customers.csv --out ~/p.csv").status == 0
+    assert "also an input" in densa("predict ~/m ~/p.csv --out ~/p.csv").error
+    library.save(library.load("~/m"), "~/copy")
+    assert {path.name for path in home.iterdir()} == {"m", "p.csv", "copy"}

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from densa.weka import fits
+from densa.weka.flags import read_command
 
 LINE = "@relation line\n@attribute x numeric\n@attribute y numeric\n@data\n" + "".join(
     f"{x},{3 * x + x % 4}\n" for x in range(40)
@@ -212,3 +213,15 @@ def test_a_split_that_looks_like_a_share_is_warned_of(densa):
     assert "0.7 percent of the rows. For 70 percent, give 70." in result.err
     assert "percent" not in timeless(result)
     assert "warning" not in densa("weka -t sample:wdbc -N 2 -o -split-percentage 70").err
+
+
+@pytest.mark.parametrize(
+    ("typed", "path"),
+    [
+        (r"C:\out\p.csv", r"C:\out\p.csv"),
+        (r'"\\server\my files\p.csv"', r"\\server\my files\p.csv"),
+        (r"my\ file.csv", "my file.csv"),
+    ],
+)
+def test_the_path_of_a_listing_keeps_its_backslashes(typed, path):
+    assert read_command(["-t", "a", "-classifications", f"CSV -file {typed}"]).listing.file == path

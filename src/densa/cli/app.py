@@ -1,12 +1,15 @@
 """The `densa` command: its subcommands, and how any failure becomes one line."""
 
+import _thread
 import os
 import re
 import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -16,7 +19,7 @@ from densa.cli.explain import explain
 from densa.cli.export import export
 from densa.cli.groups import with_flag_groups
 from densa.cli.inspect import inspect
-from densa.cli.output import complain, show_warning
+from densa.cli.output import complain, show_warning, standard_streams, stdout_failure
 from densa.cli.predict import predict
 from densa.cli.search import search
 from densa.cli.trace import trace
@@ -26,6 +29,8 @@ from densa.errors import DensaError, DensaWarning
 from densa.version import VERSION
 
 BAD_INPUT = 2
+# The class of every fault in a command line. Typer exports only this subclass of it.
+_UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (inspect, train, predict, evaluate, search, compare, explain, trace, export):
@@ -49,16 +54,45 @@ def densa(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    # Being told to stop unwinds the stack, so that no half-written file is left.
+    with _exit_on_signals(), standard_streams():
+        status = _run(list(sys.argv[1:] if arguments is None else arguments))
+        if status != BAD_INPUT and (failure := stdout_failure()):
+            complain("error", f"cannot write to standard output: {failure.strerror}.")
+            status = BAD_INPUT
+    sys.exit(status)
+
+
+@contextmanager
+def _exit_on_signals() -> Iterator[None]:
+    """Being told to stop unwinds the stack, so that no half-written file is left."""
     stops = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP")]
     stops = [stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL]  # Not under nohup.
+    received: list[int] = []
+    usual_hook = sys.unraisablehook
+
+    def on_signal(number: int, _: object) -> None:
+        received.append(number)
+        sys.exit(128 + number)
+
+    def on_unraisable(event: Any) -> None:
+        # Python drops what is raised in a destructor or a callback from C, such as LLVM's.
+        if event.exc_type in (SystemExit, KeyboardInterrupt):
+            number = received[0] if received else signal.SIGINT
+            threading.Timer(0.01, _thread.interrupt_main, [number]).start()
+        elif not received:
+            usual_hook(event)
+
+    sys.unraisablehook = on_unraisable
     for stop in stops:
-        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+        signal.signal(stop, on_signal)
     try:
-        sys.exit(_run(list(sys.argv[1:] if arguments is None else arguments)))
+        yield
     finally:
         for stop in stops:
             signal.signal(stop, signal.SIG_DFL)
+        if received:  # A library may have turned the exit into an error of its own.
+            sys.exit(128 + received[0])
+        sys.unraisablehook = usual_hook
 
 
 def _run(arguments: list[str]) -> int:
@@ -69,8 +103,8 @@ def _run(arguments: list[str]) -> int:
             return command.main(arguments or ["--help"], "densa", standalone_mode=False) or 0
         except DensaError as error:
             complain("error", str(error))
-        except typer.TyperException as error:
-            complain("error", _usage_fault(error))
+        except _UsageError as error:
+            complain("error", _usage_fault(error.format_message()))
         except OSError as error:
             complain("error", f"{error.filename or 'output'}: {error.strerror or error}.")
         except MemoryError:
@@ -78,8 +112,8 @@ def _run(arguments: list[str]) -> int:
     return BAD_INPUT
 
 
-def _usage_fault(error: typer.TyperException) -> str:
-    message = " ".join(error.format_message().split())
+def _usage_fault(message: str) -> str:
+    message = " ".join(message.split())
     extra = re.fullmatch(r"Got unexpected extra argument\S* \((\S+).*\)", message)
     if extra and os.path.isfile(extra[1]):  # noqa: PTH113 (Path raises on a very long word)
         return (

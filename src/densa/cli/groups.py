@@ -4,11 +4,14 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any
+
+from densa.files.saving import expanded
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields, and hand the command the dataclasses."""
+    """Show Typer the fields, and hand the command the dataclasses, and paths with no `~`."""
     groups: dict[str, Any] = {}
     flags: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command).parameters.items():
@@ -20,6 +23,7 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
+        given |= {name: expanded(path) for name, path in given.items() if isinstance(path, Path)}
         for name, group in groups.items():
             given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
         command(**given)

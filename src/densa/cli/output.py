@@ -1,21 +1,76 @@
 """Results go to stdout; progress, warnings and errors to stderr."""
 
+import errno
 import io
 import json
+import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Annotated, Any
 
 from rich.console import Console, RenderableType
 from rich.text import Text
-from typer import Option
+from typer import Exit, Option
 
+from densa.files.saving import Sink
 from densa.report.text import line
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 # A file or a pipe has no edge to wrap at, but a table needs some bound.
 PIPE_WIDTH = 200
+
+
+class StandardStream(io.TextIOWrapper):
+    """Stdout or stderr. A failed write raises nothing, so the command's files are still saved."""
+
+    def __init__(self, stream: io.TextIOWrapper) -> None:
+        stream.flush()
+        self.sink = Sink(stream.buffer)
+        encoding = stream.encoding if stream.isatty() else "utf-8"
+        # backslashreplace is for a label that the terminal cannot show.
+        super().__init__(
+            io.BufferedWriter(self.sink), encoding, "backslashreplace", line_buffering=True
+        )
+
+
+@contextmanager
+def standard_streams() -> Iterator[None]:
+    """Put a `StandardStream` in place of stdout and of stderr, where they are files."""
+    out, err = (
+        StandardStream(stream) if isinstance(stream, io.TextIOWrapper) else stream
+        for stream in (sys.stdout, sys.stderr)
+    )
+    try:
+        with redirect_stdout(out), redirect_stderr(err):
+            yield
+    finally:
+        for stream in (out, err):
+            if isinstance(stream, StandardStream):
+                stream.flush()
+                if stream.sink.error:  # Python's own flush on exit would fail again.
+                    with suppress(OSError), open(os.devnull, "wb") as null:  # noqa: PTH123
+                        os.dup2(null.fileno(), stream.fileno())
+
+
+def stdout_failure() -> OSError | None:
+    """Why output was lost, unless its reader closed the pipe, which on Windows is EINVAL."""
+    error = _stdout_error()
+    return None if error is None or error.errno in (errno.EPIPE, errno.EINVAL) else error
+
+
+def stop_if_stdout_is_lost() -> None:
+    """For a command that has nowhere else to put its result."""
+    if _stdout_error():
+        raise Exit(1)
+
+
+def _stdout_error() -> OSError | None:
+    if not isinstance(sys.stdout, StandardStream):
+        return None
+    sys.stdout.flush()
+    return sys.stdout.sink.error
 
 
 class Output:
@@ -54,6 +109,4 @@ def show_warning(message: Warning | str, *_where: object, **_more: object) -> No
 
 def _console(stderr: bool) -> Console:
     stream = sys.stderr if stderr else sys.stdout
-    if isinstance(stream, io.TextIOWrapper):
-        stream.reconfigure(errors="backslashreplace")  # a label that the terminal cannot show
-    return Console(stderr=stderr, width=None if stream.isatty() else PIPE_WIDTH)
+    return Console(stderr=stderr, width=None if stream and stream.isatty() else PIPE_WIDTH)

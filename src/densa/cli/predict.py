@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from densa.cli.output import AsJson, Output, json_text
+from densa.cli.output import AsJson, Output, json_text, stop_if_stdout_is_lost
 from densa.cli.reading_flags import Data, FileFlags, ModelFile, read_options
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ def predict(
                 print(", " if rows else '{"predictions": [', records, sep="", end="")
             rows += block.height
             yield block
+            if out is None:
+                stop_if_stdout_is_lost()
         if as_json:
             print(f'], "rows": {rows}}}', flush=True)
 

@@ -14,7 +14,7 @@ from densa.cli.problem_flags import ProblemFlags
 from densa.cli.reading_flags import ColumnFlags, Data, FileFlags, read_options
 from densa.cli.report_flag import Report, check_report, write_page
 from densa.cli.resume_flag import Resume, checkpoint_for
-from densa.cli.training_flags import ControlFlags, layer_sizes
+from densa.cli.training_flags import ControlFlags, estimator_settings, layer_sizes
 
 _axis = partial(Option, rich_help_panel="Grid (as for train; repeat a flag to try each value)")
 
@@ -104,7 +104,7 @@ def search(
                 complain("note", f"the finished trials are in {checkpoint.folder}, for --resume.")
             raise
     if out is not None:
-        save_model(result.training.model, out)
+        save_model(result.training.model, out, estimator_settings(problem, controls))
     if checkpoint is not None:
         checkpoint.remove()
 

@@ -80,14 +80,15 @@ def _is_json(model: str) -> bool:
 
 def _open(model: str, data: str | None) -> "Subject":
     from densa.cli.model_argument import open_model
+    from densa.files.saving import expanded
     from densa.store.typed_network import network_from_json
     from densa.study.subjects import bare
 
     if _is_json(model):
         return bare(network_from_json(model, "the network"))
     if model.lower().endswith(".json"):
-        return bare(network_from_json(Path(model).read_bytes(), model))
-    return open_model("trace", Path(model), data)
+        return bare(network_from_json(expanded(model).read_bytes(), model))
+    return open_model("trace", expanded(model), data)
 
 
 def _typed_row(typed: str) -> "pl.DataFrame":

@@ -10,7 +10,7 @@ from densa.cli.problem_flags import ProblemFlags
 from densa.cli.reading_flags import ColumnFlags, Data, FileFlags, read_options
 from densa.cli.report_flag import Report, check_report, write_page
 from densa.cli.resume_flag import Resume, checkpoint_for
-from densa.cli.training_flags import ControlFlags, RecipeFlags
+from densa.cli.training_flags import ControlFlags, RecipeFlags, estimator_settings
 
 INTERRUPTED = 130
 
@@ -59,7 +59,7 @@ def train(
         )
     output.note(training.notes)
     if out is not None:
-        save_model(training.model, out)
+        save_model(training.model, out, estimator_settings(problem, controls))
     if checkpoint is not None and not training.interrupted:
         checkpoint.remove()
 

@@ -11,6 +11,7 @@ from densa.errors import DensaError
 
 if TYPE_CHECKING:
     from densa.model.recipe import Recipe
+    from densa.study.problem import Problem
     from densa.study.training import Controls
 
 _network = partial(Option, rich_help_panel="Network (the recipe chooses what is not given)")
@@ -99,6 +100,17 @@ class ControlFlags:
         elif self.min_recall is not None or self.miss_cost is not None:
             raise DensaError("--min-recall and --miss-cost need --positive to name the class.")
         return Controls(self.time_limit, self.jobs, _class_weights(self.class_weight), goal)
+
+
+def estimator_settings(problem: "Problem", controls: "Controls") -> dict[str, Any]:
+    """For the model file. `--jobs` is left out, so that the file does not depend on it."""
+    from densa.study.training import match_classes
+
+    return {
+        "class_weight": match_classes(problem, controls),
+        "time_limit": controls.time_limit,
+        "random_state": problem.split.seed,
+    }
 
 
 def layer_sizes(typed: str | None) -> tuple[int, ...] | None:

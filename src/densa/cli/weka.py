@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import sys
 from typing import TYPE_CHECKING
 
 from typer import Context
@@ -73,8 +72,7 @@ def weka(context: Context) -> None:
         text = _printout(command)
     finally:
         gc.set_threshold(*usual)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+    print(text, end="", flush=True)
 
 
 def _printout(command: "Command") -> str:

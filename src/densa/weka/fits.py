@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 import numpy as np
@@ -44,9 +44,15 @@ def fit_each(data: Instances, row_sets: Sequence[np.ndarray], settings: Settings
 
     with ThreadPoolExecutor(threads) as pool:
         try:
-            fits = list(pool.map(fit, row_sets))
+            fits = []
+            for future in [pool.submit(fit, rows) for rows in row_sets]:
+                # On Windows, Ctrl-C cannot end a wait that has no timeout.
+                while not wait([future], timeout=0.1).done:
+                    pass
+                fits.append(future.result())
         finally:
             abandoned.set()  # After Ctrl-C or one fit's failure, the others stop too.
+            pool.shutdown(cancel_futures=True)
     _warn_of_restarts([fit.trained.rate for fit in fits], settings.rate)
     if any(fit.trained.is_runaway for fit in fits):
         warn("training is diverging, and its results mean nothing. Lower -L or -M.")

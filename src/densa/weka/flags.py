@@ -121,13 +121,19 @@ def _check_test(words: Words) -> None:
         raise DensaError("-x must be 2 or more. To skip cross-validation, use -no-cv.")
 
 
+def _split(text: str) -> list[str]:
+    """As a shell would, but a backslash escapes only a space or a quote: Windows paths keep it."""
+    masked = re.sub(r"""\\(?![ "'])""", "\0", text)  # No argument can hold a NUL.
+    return [word.replace("\0", "\\") for word in shlex.split(masked)]
+
+
 def _read_listing(words: Words) -> Listing | None:
     if "-distribution" in words and ("-p" not in words or "-classifications" in words):
         raise DensaError("-distribution needs -p, such as -p 0, or a place in -classifications.")
     if "-classifications" not in words:
         return Listing(words.text("-p"), "-distribution" in words) if "-p" in words else None
     try:
-        name, *options = shlex.split(words.text("-classifications") or "") or [""]
+        name, *options = _split(words.text("-classifications") or "") or [""]
     except ValueError:
         raise DensaError("-classifications has a quote that is not closed.") from None
     if not (style := _LISTING.fullmatch(name)):

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from densa.errors import DensaError
-from densa.model.model import Model
+from densa.files.saving import expanded
 from densa.model.tables import load_table
 from densa.model.targets import Classes
-from densa.store.model_file import load_model
+from densa.store.model_file import load_with_settings
 from densa.study.evaluation import labelled_columns
 from densa.weka.instances import Attribute, Header, Instances
 from densa.weka.printout import weights_by_node
@@ -23,8 +23,8 @@ class Loaded:
     def __init__(
         self, path: str, target: str | None, tell: Callable[[Sequence[str]], None]
     ) -> None:
-        _refuse_java(Path(path))
-        self.model: Model = load_model(Path(path))
+        _refuse_java(expanded(path))
+        self.model, self.settings = load_with_settings(Path(path))
         self._tell = tell
         try:
             self._perceptron = perceptron_of(self.model)

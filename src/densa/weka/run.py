@@ -116,7 +116,7 @@ def _load(command: Command, tell: Tell) -> _Outcome:
             prior = data.prior() if name == TRAINING else prior
             outcome.tests[name] = [Tested(data, answers, prior)], time.perf_counter() - began
     if command.save:
-        save_model(loaded.model, Path(command.save))
+        save_model(loaded.model, Path(command.save), loaded.settings)
     return outcome
 
 
