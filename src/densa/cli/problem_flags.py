@@ -22,7 +22,9 @@ class ProblemFlags:
     target: Target = None
     task: Annotated[
         Literal["classification", "regression"] | None,
-        Option(metavar="TASK", help="classification or regression; inferred from the target."),
+        Option(
+            "--task", metavar="TASK", help="classification or regression; inferred from the target."
+        ),
     ] = None
     test_size: Annotated[
         float | None,
