@@ -33,7 +33,7 @@ __all__ = [
     "write_report",
 ]
 
-# Each name is imported on first use: scikit-learn and Numba take over a second to load.
+# Each name is imported on first use: scikit-learn takes over a second to load.
 _HOMES = {
     "DensaError": "densa.errors",
     "DensaWarning": "densa.errors",

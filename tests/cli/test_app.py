@@ -18,11 +18,11 @@ def packages_loaded_by(*arguments):
 def test_help_loads_nothing_heavy(words):
     loaded = packages_loaded_by(*words.split())
     assert "typer" in loaded
-    assert not loaded & {"numba", "numpy", "polars", "sklearn"}
+    assert not loaded & {"llvmlite", "numpy", "polars", "sklearn"}
 
 
 def test_importing_the_package_loads_nothing_heavy():
-    assert not packages_loaded_by("-c", "import densa") & {"numba", "numpy", "polars", "sklearn"}
+    assert not packages_loaded_by("-c", "import densa") & {"llvmlite", "numpy", "polars", "sklearn"}
 
 
 @pytest.mark.parametrize(

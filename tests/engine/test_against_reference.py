@@ -187,9 +187,12 @@ def test_threads_change_no_weight_and_no_output(case, batch, dropout):
         assert_array_equal(alone, together)
 
 
-@given(case=cases)
-def test_a_row_gets_the_same_bits_alone_as_among_others(case):
-    rows = case.rows(np.float32)
-    engine = Differentiator(case.network, rows)
-    alone = [engine.outputs(rows, np.array([row]))[0] for row in range(rows.count)]
-    assert_array_equal(alone, engine.outputs(rows))
+@variants
+@given(case=cases, data=st.data())
+def test_a_row_gets_the_same_bits_alone_as_among_any_others(dtype, lanes, case, data):
+    rows = case.rows(dtype)
+    engine = Differentiator(case.network, rows, lanes=lanes)
+    alone = np.array([engine.outputs(rows, np.array([row]))[0] for row in range(rows.count)])
+    assert_array_equal(engine.outputs(rows), alone)
+    some = np.array(data.draw(st.lists(st.integers(0, rows.count - 1), min_size=1, max_size=40)))
+    assert_array_equal(engine.outputs(rows, some), alone[some])

@@ -1,18 +1,15 @@
 """What the engine promises besides the reference's numbers."""
 
-import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
+import threadpoolctl
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-import densa
+from densa.engine import threads
 from densa.engine.learner import Learner, Optimiser, Pace, Tally
 from densa.engine.rows import Rows
 from densa.engine.threads import threads_for
@@ -120,42 +117,10 @@ def test_rows_that_would_be_read_out_of_bounds_are_refused(rows, order):
         list(learner.learn(rows, np.array(order), ends_epoch=True))
 
 
-ANSWER = """
-import numpy as np
-from densa.engine.compiler import compile_notice
-from densa.engine.rows import Rows
-from densa.engine.workspace import outputs_of
-from densa.network.layers import Dense
-layer = Dense(np.ones((1, 1)), np.zeros(1), "sigmoid")
-with compile_notice(lambda: print("compiling", end=" ")):
-    print(outputs_of([layer], Rows(np.zeros((1, 1)))).item())
-"""
-
-
-def answer(**environment):
-    command = [sys.executable, "-c", ANSWER]
-    return subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, check=True
-    )
-
-
-@pytest.mark.slow
-def test_the_cache_is_used_until_any_engine_file_changes(tmp_path):
-    shutil.copytree(Path(densa.__file__).parent, tmp_path / "densa")
-    where = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    assert answer(**where).stdout == "compiling 0.5\n"
-    assert answer(**where).stdout == "0.5\n"
-    helper = tmp_path / "densa/engine/functions.py"
-    helper.write_text(helper.read_text().replace("1 / (1 + exp", "2 / (1 + exp"))
-    assert answer(**where).stdout == "compiling 1.0\n"
-
-
-@pytest.mark.slow
-def test_it_runs_with_nowhere_to_cache_and_on_the_plainest_cpu():
-    result = answer(
-        NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
-        NUMBA_CACHE_DIR="",
-        NUMBA_CPU_NAME="generic",
-    )
-    assert result.stdout == "compiling 0.5\n"
-    assert "NUMBA_CACHE_DIR" in result.stderr
+def test_thread_limits_hold_where_threadpoolctl_sees_no_blas(monkeypatch):
+    monkeypatch.setattr(threadpoolctl.ThreadpoolController, "_load_libraries", lambda _: None)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    monkeypatch.setattr(threads, "_cores_and_pools", threads._cores_and_pools.__wrapped__)
+    monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert threads.cores_allowed() == 3

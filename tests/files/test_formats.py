@@ -164,7 +164,7 @@ def test_the_sample_is_scikit_learns_table():
 def test_reading_loads_no_heavy_library():
     script = (
         "import sys; from densa.model.tables import load_table; load_table('sample:wdbc');"
-        "print(*{'sklearn', 'pandas', 'pyarrow', 'numba'} & set(sys.modules))"
+        "print(*{'sklearn', 'pandas', 'pyarrow', 'llvmlite'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 

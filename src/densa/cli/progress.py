@@ -1,33 +1,25 @@
-"""A bar with the loss and the time left, on a terminal only."""
+"""Progress bars, drawn on a terminal only."""
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TaskProgressColumn,
-    TimeRemainingColumn,
-)
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeRemainingColumn
+
+_FIRST_RUN = "First run: compiling the engine for this CPU. Later runs start at once."
 
 
 @contextmanager
 def training_bar() -> Iterator[Callable[[float, int, float], None]]:
     """Gives the function to call with the fraction done, the epoch and the loss."""
-    console = Console(stderr=True)
-    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    hidden = not console.is_terminal
-    bar = Progress(*columns, "left", console=console, transient=True, disable=hidden)
-    with bar, telling_of_compiling():
-        task = bar.add_task("training", total=1)
+    with _bars() as bars, telling_of_compiling(bars):
+        task = bars.add_task("training", total=1)
 
         def advance(fraction: float, epoch: int, loss: float) -> None:
-            bar.update(task, completed=fraction)
+            bars.update(task, completed=fraction)
             if math.isfinite(loss):  # there is none until the first epoch ends
-                bar.update(task, description=f"epoch {epoch}, validation loss {loss:.4f}")
+                bars.update(task, description=f"epoch {epoch}, validation loss {loss:.4f}")
 
         yield advance
 
@@ -35,16 +27,42 @@ def training_bar() -> Iterator[Callable[[float, int, float], None]]:
 @contextmanager
 def counting_bar(things: str) -> Iterator[Callable[[int, int], None]]:
     """Gives the function to call with how many are done, and of how many."""
+    with _bars() as bars, telling_of_compiling(bars):
+        task = bars.add_task(things, total=None)
+        yield lambda done, total: bars.update(
+            task, completed=done, total=total, description=f"{done}/{total} {things}"
+        )
+
+
+@contextmanager
+def telling_of_compiling(bars: Progress | None = None) -> Iterator[None]:
+    """If the engine has to be compiled, say so and show a bar: among `bars`, or on its own."""
+    from densa.engine.machine_code import compile_progress
+
+    with ExitStack() as while_compiling:
+        shown, task = bars, TaskID(0)
+
+        def show(fraction: float) -> None:
+            nonlocal shown, task
+            if fraction == 0:
+                Console(stderr=True).print(_FIRST_RUN, soft_wrap=True)
+                shown = bars or while_compiling.enter_context(_bars())
+                task = shown.add_task("compiling", total=1)
+                while_compiling.callback(shown.remove_task, task)
+            assert shown is not None
+            shown.update(task, completed=fraction)
+            if fraction == 1:
+                while_compiling.close()
+
+        with compile_progress(show):
+            yield
+
+
+@contextmanager
+def _bars() -> Iterator[Progress]:
     console = Console(stderr=True)
-    columns = (BarColumn(), MofNCompleteColumn(), things, TimeRemainingColumn(), "left")
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with bar, telling_of_compiling():
-        task = bar.add_task(things, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
-def telling_of_compiling() -> AbstractContextManager[None]:
-    from densa.engine.compiler import compile_notice
-
-    notice = "First run: compiling the engine for this CPU. Later runs start at once."
-    return compile_notice(lambda: Console(stderr=True).print(notice, soft_wrap=True))
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    bars = Progress(*columns, "left", console=console, transient=True)
+    # Not `disable`: older versions of Rich then still print an empty line.
+    with bars if console.is_terminal else nullcontext():
+        yield bars

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from densa.engine.compiler import kernel, small_kernel
 from densa.engine.functions import exp, sigmoid, tanh
 from densa.engine.records import EXP, RELU, SIGMOID, SILU, SOFTMAX, TANH
-from densa.engine.simd import Pointer, Record, Vector, formula
+from densa.engine.values import Pointer, Record, Vector
 from densa.engine.vectors import (
     at_least,
     filled,
@@ -79,7 +79,6 @@ def _activation(kind: int, sums: Vector) -> tuple[Vector, Vector]:
     return sums, _ones(sums)
 
 
-@formula
 def _ones(like: Vector) -> Vector:
     return like.like(1)
 
@@ -125,7 +124,6 @@ def _mixed(key: int) -> int:
     return key ^ (key >> 29)
 
 
-@formula
 def _kept(boost: Vector, key: Any, threshold: Any) -> Vector:
     bits = (boost.lane_numbers() + key) * 0x2C1B3C6D
     bits = (bits ^ (bits >> 15)) * 0x297A2D39

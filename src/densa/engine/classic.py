@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from densa.engine.compiler import kernel, small_kernel
 from densa.engine.functions import sigmoid
 from densa.engine.records import IDENTITY, MOMENTUM, SIGMOID, SQUARED
-from densa.engine.simd import Pointer, Record, Vector, floats_at, formula
+from densa.engine.values import Pointer, Record, Vector, floats_at
 from densa.engine.vectors import (
     doubled,
     filled,
@@ -199,7 +199,6 @@ def _blame_below(memory: Pointer, now: Pointer, layer: Record, below: Record) ->
         store(memory + below.deltas + unit, blame * (outputs * (1 - outputs)))
 
 
-@formula
 def _dots(square: Pointer, stride: Any, vector: Vector) -> Vector:
     """Lane k is row k of a lanes x lanes block, dotted with the vector."""
     lanes, size = square.lanes, 1

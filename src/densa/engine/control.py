@@ -6,83 +6,51 @@ from functools import cache
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from densa.engine.host import ARM, X86
-from densa.engine.values import I32, I64, call
+from densa.engine.values import BYTE_POINTER, I32, I64, Pointer, Value, call
 
 # Arithmetic on denormals is many times slower, and Adam's moments drift into them.
 FLUSH_DENORMALS = 0x8040 if X86 else 1 << 24
 
 
-@intrinsic
-def float_mode(_: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if not X86:
-            return call(builder, "llvm.aarch64.get.fpcr", I64) if ARM else I64(0)
-        slot = cgutils.alloca_once(builder, I32)
-        place = builder.bitcast(slot, cgutils.voidptr_t)
-        call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), place)
-        return builder.zext(builder.load(slot), I64)
-
-    return types.int64(), lower
+def float_mode(like: Pointer) -> Value:
+    builder = like.builder
+    if not X86:
+        return Value(builder, call(builder, "llvm.aarch64.get.fpcr", I64) if ARM else I64(0))
+    slot = builder.alloca(I32)
+    call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), builder.bitcast(slot, BYTE_POINTER))
+    return Value(builder, builder.zext(builder.load(slot), I64))
 
 
-@intrinsic
-def set_float_mode(_: Any, mode: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if X86:
-            slot = cgutils.alloca_once_value(builder, builder.trunc(values[0], I32))
-            place = builder.bitcast(slot, cgutils.voidptr_t)
-            call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), place)
-        elif ARM:
-            call(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), values[0])
-        return context.get_dummy_value()
-
-    return types.none(types.int64), lower
+def set_float_mode(mode: Value) -> None:
+    builder = mode.builder
+    if X86:
+        slot = builder.alloca(I32)
+        builder.store(mode.cast(I32).ir, slot)
+        call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), builder.bitcast(slot, BYTE_POINTER))
+    elif ARM:
+        call(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), mode.ir)
 
 
-@intrinsic
-def count_up(_: Any, address: Any) -> Any:
+def count_up(address: Value) -> Value:
     """Add one to a shared integer, and return what it was."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = builder.inttoptr(values[0], I64.as_pointer())
-        return builder.atomic_rmw("add", place, I64(1), "acq_rel")
-
-    return types.int64(types.int64), lower
+    return address.of(address.builder.atomic_rmw("add", _to(address, I64), I64(1), "acq_rel"))
 
 
-@intrinsic
-def read_shared(_: Any, address: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load_atomic(builder.inttoptr(values[0], I64.as_pointer()), "acquire", 8)
-
-    return types.int64(types.int64), lower
+def read_shared(address: Value) -> Value:
+    return address.of(address.builder.load_atomic(_to(address, I64), "acquire", 8))
 
 
-@intrinsic
-def call_address(_: Any, address: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.call(builder.inttoptr(values[0], ir.FunctionType(I32, []).as_pointer()), [])
-        return context.get_dummy_value()
-
-    return types.none(types.int64), lower
+def call_address(address: Value, *arguments: Value) -> Value:
+    """Call a C function that takes pointers and returns 32 bits, which are read as unsigned."""
+    builder, kind = address.builder, ir.FunctionType(I32, [BYTE_POINTER] * len(arguments))
+    pointers = [builder.inttoptr(argument.ir, BYTE_POINTER) for argument in arguments]
+    return address.of(builder.zext(builder.call(_to(address, kind), pointers), I64))
 
 
-@intrinsic
-def draw_32_bits(_: Any, address: Any, state: Any) -> Any:
-    """Call a NumPy bit generator's `next_uint32`."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        draw = builder.inttoptr(values[0], ir.FunctionType(I32, [cgutils.voidptr_t]).as_pointer())
-        return builder.zext(
-            builder.call(draw, [builder.inttoptr(values[1], cgutils.voidptr_t)]), I64
-        )
-
-    return types.int64(types.int64, types.int64), lower
+def _to(address: Value, kind: Any) -> Any:
+    return address.builder.inttoptr(address.ir, kind.as_pointer())
 
 
 @cache

@@ -7,8 +7,8 @@ from densa.engine.activations import Span
 from densa.engine.compiler import kernel, small_kernel
 from densa.engine.products import add_weighted_rows, dot, dots
 from densa.engine.records import RELU
-from densa.engine.simd import Pointer, Record
 from densa.engine.tiles import IF_GATE_POSITIVE, KEEP, RECTIFY, TIMES_GATE, Matrix, Product
+from densa.engine.values import Pointer, Record
 from densa.engine.vectors import filled, lanes_of, load_first, store, total
 
 

@@ -7,8 +7,8 @@ from densa.engine.activations import Span
 from densa.engine.compiler import kernel, small_kernel
 from densa.engine.dense import padded
 from densa.engine.functions import cos_turns, sin_turns, sqrt
-from densa.engine.simd import Pointer, Record, Vector
 from densa.engine.tiles import KEEP, Matrix, Product
+from densa.engine.values import Pointer, Record, Vector
 from densa.engine.vectors import (
     at_least,
     at_most,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from densa.engine.simd import Vector, formula
+from densa.engine.values import Vector
 from densa.engine.vectors import at_least, at_most
 
 # ln 2 in two parts, the first short enough to multiply exactly.
@@ -45,13 +45,11 @@ def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
     return power, rest * _polynomial(rest, series)
 
 
-@formula
 def exp(x: Vector) -> Vector:
     power, fraction = _exp_parts(x)
     return power * fraction + power
 
 
-@formula
 def log(x: Vector) -> Vector:
     """For positive x = 2^whole * rest, with the rest near 1, where atanh's series is quick."""
     mantissa_bits = float_facts(x).nmant
@@ -63,7 +61,6 @@ def log(x: Vector) -> Vector:
     return result + x * 0  # Taking the bits apart loses a NaN; this puts it back.
 
 
-@formula
 def sqrt(x: Vector) -> Vector:
     return x.sqrt()
 
@@ -81,25 +78,21 @@ def _fitted(even_function: Callable[[np.ndarray], np.ndarray], like: Vector) -> 
     return list(series.convert(kind=Polynomial).coef)
 
 
-@formula
 def cos_turns(turns: Vector) -> Vector:
     """cos(2 pi turns). In float32, this and `sin_turns` are good to about 2e-6."""
     rest = _within_half_turn(turns)
     return _polynomial(rest * rest, _fitted(lambda x: np.cos(2 * np.pi * x), rest))
 
 
-@formula
 def sin_turns(turns: Vector) -> Vector:
     rest = _within_half_turn(turns)
     return rest * _polynomial(rest * rest, _fitted(lambda x: np.sin(2 * np.pi * x) / x, rest))
 
 
-@formula
 def sigmoid(x: Vector) -> Vector:
     return 1 / (1 + exp(-x))
 
 
-@formula
 def tanh(x: Vector) -> Vector:
     power, fraction = _exp_parts(x + x)
     raised_less_one = power * fraction + (power - 1)

@@ -4,8 +4,8 @@ from typing import Any
 
 from densa.engine.activations import Span
 from densa.engine.compiler import kernel, small_kernel
-from densa.engine.simd import Pointer, Record, floats_at
 from densa.engine.tiles import Matrix
+from densa.engine.values import Pointer, Record, floats_at
 from densa.engine.vectors import lanes_of, load, load_first, per_cache_line, prefetch, store
 
 # Shuffled rows miss the cache, so each is asked for this many rows early.

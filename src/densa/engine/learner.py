@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from densa.engine.host import VECTOR_BYTES
-from densa.engine.passes import answering_pass, learning_pass
 from densa.engine.records import LOSS_CODES, OPTIMISER_CODES, job_fields
 from densa.engine.rows import Rows
-from densa.engine.workspace import WEIGHTS_PER_CALL, Workspace, shape_of
+from densa.engine.workspace import WEIGHTS_PER_CALL, Workspace, machine_code, shape_of
 from densa.network.activations import Array
 from densa.network.network import Network
 
@@ -64,8 +63,7 @@ class Tally(NamedTuple):
 
 def compile_for(dtype: np.dtype) -> None:
     """Compile now what training will need, while Ctrl-C still answers at once."""
-    for compiled_pass in (learning_pass, answering_pass):
-        compiled_pass(8 * dtype.itemsize, VECTOR_BYTES // dtype.itemsize)
+    machine_code(dtype.itemsize, VECTOR_BYTES // dtype.itemsize)
 
 
 class Learner(Workspace):
@@ -92,13 +90,12 @@ class Learner(Workspace):
             layers,
             shape._replace(threads=threads, learns=True, dropout=dropout, one_by_one=one_by_one),
         )
-        self._learn = learning_pass(8 * shape.itemsize, shape.lanes)
         self._moments = _MOMENTS[optimiser.name]
-        self._groups = self._layout.groups
+        groups = self._layout.groups
         if optimiser.paces is not None:
-            self._groups = self._groups.copy()
-            self._groups[["rate", "decay"]] = list(optimiser.paces)
-        self._memory[self._layout.one] = 1
+            groups = groups.copy()
+            groups[["rate", "decay"]] = list(optimiser.paces)
+        self._prepare_to_learn(groups)
         codes = LOSS_CODES[network.loss_name], OPTIMISER_CODES[optimiser.name]
         self._tell(_CHOICES, *codes, batch, optimiser.weights_scale_steps, seed)
         self._tell(
@@ -142,20 +139,21 @@ class Learner(Workspace):
     def learn(self, rows: Rows, order: Array, ends_epoch: bool) -> Iterator[int]:
         """Train on the rows in `order`, pausing about every 100 ms to say how many are done."""
         rows.check_targets(self._units)
-        layers, count = self._layout.layers, len(order)
+        count = len(order)
         for start in range(0, count, self._rows_per_call):
             stop = min(start + self._rows_per_call, count)
             self._use(rows)
-            piece, ends = order[start:stop], ends_epoch and stop == count
-            if not self._run(self._learn, self._jobs, layers, self._groups, piece, ends)[0]:
-                raise IndexError("the order names a row outside the table")
+            self._run("learn", order[start:stop], ends_epoch and stop == count)
             yield stop
 
     def loss(self, rows: Rows, order: Array) -> float:
         """The weighted mean loss of the rows in `order`, with no penalty, dropout or smoothing."""
         rows.check_targets(self._units)
         weight = len(order) if rows.weights is None else rows.weights[order].sum(dtype=float)
-        loss = sum([self._answer(piece, 0) for _, piece in self._pieces(rows, order)])
+        loss = 0.0
+        for _, piece in self._pieces(rows, order):
+            self._run("answer", piece, 0)
+            loss += sum(self._jobs["answered_loss"].tolist())
         return float(loss / weight)
 
 

@@ -3,9 +3,11 @@ one row of weights, so the zeros around it cost nothing."""
 
 from typing import Any
 
+import numpy as np
+
 from densa.engine.activations import Span
 from densa.engine.compiler import kernel, small_kernel
-from densa.engine.simd import Pointer, Record, floats_at, int32s_at, int64s_at
+from densa.engine.values import Pointer, Record, array_at, floats_at
 from densa.engine.vectors import lanes_of, load, store
 
 
@@ -19,7 +21,7 @@ def lookups_forward(memory: Pointer, job: Record, layer: Record, order: Any, spa
             store(sums + column, load(memory + layer.bias + column))
         first, stop = _entries_of(job, order[row])
         for entry in range(first, stop):
-            index = int32s_at(job.entries)[entry]
+            index = array_at(job.entries, np.int32)[entry]
             if index >= 0:
                 _add_entry(sums, weights + index * layer.stride, layer.width, job, entry)
 
@@ -34,7 +36,7 @@ def lookups_gradient(
         deltas = memory + layer.deltas + row * layer.stride
         first, stop = _entries_of(job, order[row])
         for entry in range(first, stop):
-            index = layer.fan_in + int32s_at(job.entries)[entry]
+            index = layer.fan_in + array_at(job.entries, np.int32)[entry]
             if least <= index < share.stop:
                 _add_entry(gradient + index * layer.stride, deltas, layer.width, job, entry)
 
@@ -42,7 +44,8 @@ def lookups_gradient(
 @small_kernel
 def _entries_of(job: Record, row: int) -> tuple[int, int]:
     if job.entry_starts:
-        return int64s_at(job.entry_starts)[row], int64s_at(job.entry_starts)[row + 1]
+        starts = array_at(job.entry_starts, np.int64)
+        return starts[row], starts[row + 1]
     return row * job.entries_per_row, (row + 1) * job.entries_per_row
 
 

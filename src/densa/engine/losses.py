@@ -4,7 +4,7 @@ from densa.engine.activations import Span, lines_of
 from densa.engine.compiler import kernel, small_kernel
 from densa.engine.functions import float_facts, log
 from densa.engine.records import POISSON, SIGMOID, SOFTMAX, SQUARED
-from densa.engine.simd import Pointer, Record, Vector, formula
+from densa.engine.values import Pointer, Record, Vector
 from densa.engine.vectors import (
     at_least,
     at_most,
@@ -62,7 +62,6 @@ def _loss(loss: int, activation: int, output: Vector, target: Vector) -> Vector:
     return result
 
 
-@formula
 def _clipped(chance: Vector) -> Vector:
     margin = float(float_facts(chance).eps)
     return at_most(at_least(chance, margin), 1 - margin)

@@ -5,7 +5,7 @@ from typing import Any
 from densa.engine.compiler import kernel, small_kernel
 from densa.engine.optimisers import begin_step, move, step_for
 from densa.engine.products import dot
-from densa.engine.simd import Pointer, Record
+from densa.engine.values import Pointer, Record
 from densa.engine.vectors import filled, lanes_of, load, store, total
 
 

@@ -7,7 +7,7 @@ from densa.engine.activations import Span
 from densa.engine.compiler import kernel, small_kernel
 from densa.engine.functions import sqrt
 from densa.engine.records import ADAM, NESTEROV, SGD
-from densa.engine.simd import Pointer, Record, Vector
+from densa.engine.values import Pointer, Record, Vector
 from densa.engine.vectors import filled, lanes_of, load, store, total
 
 

@@ -2,18 +2,16 @@
 
 Rows go through the network `capacity` at a time. A longer batch adds up its gradient over
 several such runs, and over several calls, so memory and the time per call stay bounded.
-Both entry points return the source stamp, or 0 if `order` names a row outside the table.
+Both entry points return 1, or 0 if `order` names a row outside the table.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import from_dtype, types
 
 from densa.engine.activations import Span, activate, drop_units
 from densa.engine.classic import is_classic, learn_classically
-from densa.engine.compiler import entry_point, kernel, small_kernel, source_stamp
+from densa.engine.compiler import kernel, small_kernel
 from densa.engine.control import FLUSH_DENORMALS, float_mode, set_float_mode
 from densa.engine.dense import (
     backward_product,
@@ -31,88 +29,83 @@ from densa.engine.one_row import learn_from_row
 from densa.engine.optimisers import begin_step, descend
 from densa.engine.products import multiply
 from densa.engine.records import GROUP, JOB, LAYER
-from densa.engine.simd import Pointer, Record, first_pointer, floats_at, int64s_at
 from densa.engine.threads import meet, share_of
 from densa.engine.tiles import Matrix
-
-_JOBS, _LAYERS, _GROUPS = (from_dtype(record)[::1] for record in (JOB, LAYER, GROUP))
-_ORDER = types.Array(types.int64, 1, "C", readonly=True)
+from densa.engine.values import Pointer, Record, array_at, first_pointer, floats_at
 
 
-@cache
-def learning_pass(bits: int, lanes: int) -> Any:
-    stamp = source_stamp()
-
-    def learn(jobs: Any, layers: Any, groups: Any, order: Any, ends: bool, part: int) -> int:
-        """Train on the rows in `order`. If the epoch `ends` there, so does the last batch."""
-        job, memory = jobs[part], first_pointer(jobs[part].memory, bits, lanes)
-        if not _in_table(job, order):
-            return 0
-        mode, done = float_mode(), 0
-        set_float_mode(mode | FLUSH_DENORMALS)
-        if bits == 64 and len(order) and is_classic(job, layers, groups):
-            learn_classically(memory, job, layers, order)
-            done = len(order)
-        while done < len(order):
-            left = len(order) - done
-            rows = min(job.capacity, job.batch - job.rows_in_batch, left)
-            coming, span = _from(order, done), share_of(job, rows, lanes)
-            job.batch_weight += _weight_of(memory, job, coming, rows)
-            if span.first < span.stop:
-                gather_numbers(memory, job, coming, span, left)
-                gather_targets(memory, job, layers[-1], coming, span, job.smoothing)
-                inputs = inputs_of(memory, layers[0], span)
-                _forward(memory, job, layers, inputs, coming, span, job.dropout > 0)
-                job.batch_loss += judge(memory, job, layers[-1], span)
-            if not job.one_by_one:
-                _backward(memory, job, layers, span)
-                meet(job)
-                _add_gradients(memory, job, layers, coming, rows)
-            job.rows_in_batch += rows
-            done += rows
-            if job.rows_in_batch == job.batch or (ends and rows == left):
-                _end_batch(memory, job, layers, groups)
-            meet(job)
-        set_float_mode(mode)
-        return stamp
-
-    signature = _JOBS, _LAYERS, _GROUPS, _ORDER, types.boolean, types.int64
-    return entry_point(learn, signature, f"f{bits}x{lanes}")
-
-
-@cache
-def answering_pass(bits: int, lanes: int) -> Any:
-    stamp = source_stamp()
-
-    def answer(jobs: Any, layers: Any, order: Any, address: int, part: int) -> tuple[int, float]:
-        """Write the last layer's outputs at `address`, or if that is 0, add up their loss."""
-        job, memory, last = jobs[part], first_pointer(jobs[part].memory, bits, lanes), layers[-1]
-        if not _in_table(job, order):
-            return 0, 0.0
-        mode, loss = float_mode(), 0.0
-        set_float_mode(mode | FLUSH_DENORMALS)
-        mine = share_of(job, job.capacity, lanes)
-        for done in range(0, len(order), job.capacity):
-            coming, left = _from(order, done), len(order) - done
-            span = Span(mine.first, min(mine.stop, left))
-            if span.first >= span.stop:
-                break
+def learn(
+    bits: int, lanes: int, job_address: Any, order_address: Any, count: int, ends: int
+) -> int:
+    """Train on the rows in `order`. If the epoch `ends` there, so does the last batch."""
+    job, memory, layers, order = _arguments(bits, lanes, job_address, order_address, count)
+    groups = array_at(job.groups, GROUP, job.group_count)
+    if not _in_table(job, order):
+        return 0
+    mode, done = float_mode(memory), 0
+    set_float_mode(mode | FLUSH_DENORMALS)
+    if bits == 64 and count > 0 and is_classic(job, layers, groups):
+        learn_classically(memory, job, layers, order)
+        done = count
+    while done < count:
+        left = count - done
+        rows = min(job.capacity, job.batch - job.rows_in_batch, left)
+        coming, span = order.after(done), share_of(job, rows, lanes)
+        job.batch_weight += _weight_of(memory, job, coming, rows)
+        if span.first < span.stop:
+            gather_numbers(memory, job, coming, span, left)
+            gather_targets(memory, job, layers[-1], coming, span, job.smoothing)
             inputs = inputs_of(memory, layers[0], span)
-            if not job.line and in_sequence(coming, span):
-                inputs = table_rows(memory, job, coming[span.first])
-            else:
-                gather_numbers(memory, job, coming, span, left)
-            _forward(memory, job, layers, inputs, coming, span, False)
-            if address:
-                _copy_out(memory, last, span, floats_at(address, memory) + done * last.fan_out)
-            else:
-                gather_targets(memory, job, last, coming, span, 0.0)
-                loss += judge(memory, job, last, span)
-        set_float_mode(mode)
-        return stamp, loss
+            _forward(memory, job, layers, inputs, coming, span, job.dropout > 0)
+            job.batch_loss += judge(memory, job, layers[-1], span)
+        if not job.one_by_one:
+            _backward(memory, job, layers, span)
+            meet(job)
+            _add_gradients(memory, job, layers, coming, rows)
+        job.rows_in_batch += rows
+        done += rows
+        if job.rows_in_batch == job.batch or (ends and rows == left):
+            _end_batch(memory, job, layers, groups)
+        meet(job)
+    set_float_mode(mode)
+    return 1
 
-    signature = _JOBS, _LAYERS, _ORDER, types.int64, types.int64
-    return entry_point(answer, signature, f"f{bits}x{lanes}")
+
+def answer(
+    bits: int, lanes: int, job_address: Any, order_address: Any, count: int, out: Any
+) -> int:
+    """Write the last layer's outputs at `out`, or if that is 0, their loss in the job."""
+    job, memory, layers, order = _arguments(bits, lanes, job_address, order_address, count)
+    if not _in_table(job, order):
+        return 0
+    mode, last, job.answered_loss = float_mode(memory), layers[-1], 0.0
+    set_float_mode(mode | FLUSH_DENORMALS)
+    mine = share_of(job, job.capacity, lanes)
+    for done in range(0, count, job.capacity):
+        coming, left = order.after(done), count - done
+        span = Span(mine.first, min(mine.stop, left))
+        if span.first >= span.stop:
+            break
+        inputs = inputs_of(memory, layers[0], span)
+        if not job.line and in_sequence(coming, span):
+            inputs = table_rows(memory, job, coming[span.first])
+        else:
+            gather_numbers(memory, job, coming, span, left)
+        _forward(memory, job, layers, inputs, coming, span, False)
+        if out:
+            _copy_out(memory, last, span, floats_at(out, memory) + done * last.fan_out)
+        else:
+            gather_targets(memory, job, last, coming, span, 0.0)
+            job.answered_loss += judge(memory, job, last, span)
+    set_float_mode(mode)
+    return 1
+
+
+def _arguments(bits: int, lanes: int, job_address: Any, order_address: Any, count: int) -> Any:
+    job = array_at(job_address, JOB)[0]
+    memory = first_pointer(job.memory, bits, lanes)
+    layers = array_at(job.layers, LAYER, job.layer_count)
+    return job, memory, layers, array_at(order_address, np.int64, count)
 
 
 @small_kernel
@@ -211,8 +204,3 @@ def _in_table(job: Record, order: Any) -> bool:
     for index in range(len(order)):
         strays += (order[index] < 0) | (order[index] >= count)
     return strays == 0
-
-
-@small_kernel
-def _from(order: Any, index: int) -> Any:
-    return int64s_at(np.int64(order.ctypes.data) + 8 * index)

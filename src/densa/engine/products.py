@@ -1,8 +1,8 @@
 """Matrix products, cut into pieces that stay in the cache."""
 
 from densa.engine.compiler import kernel, small_kernel
-from densa.engine.simd import Pointer, Vector, formula
 from densa.engine.tiles import KEEP, Matrix, Product, strip_kernel
+from densa.engine.values import Pointer, Vector
 from densa.engine.vectors import (
     filled,
     halved,
@@ -119,11 +119,9 @@ def dots(rows: Pointer, stride: int, b: Pointer, width: int) -> Vector:
     return totals(sums)
 
 
-@formula
 def _no_sums(like: Pointer) -> list[Vector]:
     return [like.zeros()] * like.lanes
 
 
-@formula
 def _add_scaled(sums: list[Vector], vectors: list[Vector], factor: Vector) -> list[Vector]:
     return [sum_ + vector * factor for sum_, vector in zip(sums, vectors, strict=True)]

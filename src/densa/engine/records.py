@@ -51,7 +51,8 @@ LAYER = _record(
 # Each thread has its own copy of the job.
 JOB = _record(
     # Places, and the network as a whole.
-    "memory block zeros one panel gathered gathered_stride wanted emphasis capacity "
+    "memory layers layer_count groups group_count "
+    "block zeros one panel gathered gathered_stride wanted emphasis capacity "
     # The embedding, if `line` is not 0: that is the stride of its buffers.
     "line ramps waves knots steepness frequencies phases wave_stride mix mix_stride "
     "scales scale_stride raw unscaled embedded embedded_deltas "
@@ -64,7 +65,7 @@ JOB = _record(
     "one_by_one loss optimiser batch weights_scale_steps seed "
     "steps first_step rows_done rows_in_batch",
     "loss_sum penalty_sum batch_weight batch_loss rate rate_change dropout "
-    "momentum beta_2 epsilon l2 smoothing",
+    "momentum beta_2 epsilon l2 smoothing answered_loss",
 )
 
 

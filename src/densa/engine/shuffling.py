@@ -5,11 +5,12 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
-from numba import types
 from numpy.random import BitGenerator, RandomState
 
-from densa.engine.compiler import entry_point, source_stamp
-from densa.engine.control import draw_32_bits
+from densa.engine.control import call_address
+from densa.engine.machine_code import MachineCode, load_machine_code
+from densa.engine.rows import address_of
+from densa.engine.values import array_at
 from densa.network.activations import Array
 
 # NumPy is as quick on fewer rows, and on more it draws 64 bits at a time.
@@ -18,12 +19,27 @@ _WORTHWHILE = range(64, 2**32)
 
 def shuffle(order: Array, random: RandomState) -> None:
     """Leave both the int64 `order` and the generator as `random.shuffle(order)` would."""
-    if len(order) not in _WORTHWHILE:
+    if len(order) in _WORTHWHILE and order.dtype == np.int64 and order.flags.carray:
+        _shuffle(_machine_code(), order, random)
+    else:
         random.shuffle(order)
-        return
-    generator = random._bit_generator
+
+
+def _shuffle(code: MachineCode, order: Array, random: RandomState) -> None:
+    generator, mask = random._bit_generator, (1 << len(order).bit_length()) - 1
     with generator.lock:
-        shuffling_pass()(order, (1 << len(order).bit_length()) - 1, *_addresses(generator))
+        code.functions["fisher_yates"](address_of(order), len(order), mask, *_addresses(generator))
+
+
+@cache
+def _machine_code() -> MachineCode:
+    return load_machine_code([fisher_yates], (), _agrees_with_numpy)
+
+
+def _agrees_with_numpy(code: MachineCode) -> bool:
+    order = np.arange(100, dtype=np.int64)
+    _shuffle(code, order, RandomState(0))
+    return np.array_equal(order, RandomState(0).permutation(100))
 
 
 @lru_cache(maxsize=32)
@@ -32,19 +48,13 @@ def _addresses(generator: BitGenerator) -> tuple[Any, int]:
     return ctypes.cast(interface.next_uint32, ctypes.c_void_p).value, interface.state_address
 
 
-@cache
-def shuffling_pass() -> Any:
-    stamp = source_stamp()
-
-    def fisher_yates(order: Any, mask: Any, draw: int, state: int) -> int:
-        last: Any = len(order) - 1
-        while last > 0:
-            mask >>= np.int64(mask >> 1 >= last)
-            drawn = draw_32_bits(draw, state) & mask
-            # A draw past the end is thrown away: the last row swaps with itself, and stays last.
-            other = min(drawn, last)
-            order[last], order[other] = order[other], order[last]
-            last -= np.int64(drawn <= last)
-        return stamp
-
-    return entry_point(fisher_yates, (types.int64[::1], *[types.int64] * 3), "i64")
+def fisher_yates(address: Any, count: int, mask: int, next_uint32: Any, state: Any) -> int:
+    order, last = array_at(address, np.int64), count - 1
+    while last > 0:
+        mask >>= int(mask >> 1 >= last)
+        drawn = call_address(next_uint32, state) & mask
+        # A draw past the end is thrown away: the last row swaps with itself, and stays last.
+        other = min(drawn, last)
+        order[last], order[other] = order[other], order[last]
+        last -= int(drawn <= last)
+    return 1

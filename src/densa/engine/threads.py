@@ -5,7 +5,8 @@ weights, and sums their gradient over all rows. No sum is ever split between thr
 weights come out the same however many there are.
 """
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
@@ -16,7 +17,7 @@ from densa.engine.activations import Span
 from densa.engine.compiler import kernel, small_kernel
 from densa.engine.control import call_address, count_up, read_shared
 from densa.engine.records import CAPACITY
-from densa.engine.simd import Record
+from densa.engine.values import Record
 
 # A thread earns its keep with this many multiplications a batch, and this many rows.
 _WORK_PER_THREAD, _ROWS_PER_THREAD = 2_000_000, 16
@@ -34,7 +35,13 @@ def _cores_and_pools() -> tuple[int, list[Any]]:
     from joblib import cpu_count
     from threadpoolctl import ThreadpoolController
 
-    return cpu_count(), ThreadpoolController().select(user_api="blas").lib_controllers
+    controller = ThreadpoolController()
+    if blas := controller.select(user_api="blas").lib_controllers:
+        return cpu_count(), blas
+    # threadpoolctl cannot see Apple's Accelerate, so read the limits that users and joblib set.
+    settings = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")]
+    limits = [int(setting) for setting in settings if setting.isdecimal() and int(setting)]
+    return min([cpu_count(), *limits]), controller.lib_controllers
 
 
 def threads_for(weights: int, rows: int) -> int:
@@ -44,13 +51,13 @@ def threads_for(weights: int, rows: int) -> int:
     return min(useful, cores_allowed()) if useful > 1 else 1
 
 
-def run_parts(work: Callable[[int], Any], parts: int, barrier: np.ndarray) -> list[Any]:
-    """Call `work(part)` for each part at once. No thread outlives the call, so forks are safe."""
+def run_parts(calls: Sequence[Callable[[], int]], barrier: np.ndarray) -> list[int]:
+    """Make the calls at once. No thread outlives the call, so forks are safe."""
     barrier[:] = 0
-    with ThreadPoolExecutor(parts - 1) as pool:
+    with ThreadPoolExecutor(len(calls) - 1) as pool:
         try:
-            others = [pool.submit(work, part) for part in range(1, parts)]
-            return [work(0), *(other.result() for other in others)]
+            others = [pool.submit(call) for call in calls[1:]]
+            return [calls[0](), *(other.result() for other in others)]
         finally:
             barrier[1] = 1  # Releases any thread that waits for one that never came.
 

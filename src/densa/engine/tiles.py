@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from densa.engine.compiler import kernel, small_kernel
 from densa.engine.host import registers
-from densa.engine.simd import Pointer, Vector, formula
+from densa.engine.values import Pointer, Vector
 from densa.engine.vectors import at_least, where_positive
 
 # What happens to a finished sum. The last two pass blame back through an activation.
@@ -46,12 +46,11 @@ def _tallest(like: Pointer) -> int:
 def strip_kernel(vectors: int) -> Callable[[Product], None]:
     """Make the kernel for a product that is `vectors` vectors wide: tall tiles, then the rest."""
 
-    @formula
     def tall_height(like: Pointer) -> int:
         return _tallest(like) if vectors == 2 else 8
 
     tall = _tile_kernel(tall_height, vectors)
-    four, one = _tile_kernel(_four, vectors), _tile_kernel(_one, vectors)
+    four, one = _tile_kernel(lambda _: 4, vectors), _tile_kernel(lambda _: 1, vectors)
 
     @small_kernel
     def multiply_strip(product: Product) -> None:
@@ -67,16 +66,6 @@ def strip_kernel(vectors: int) -> Callable[[Product], None]:
     return multiply_strip
 
 
-@formula
-def _four(_: Pointer) -> int:
-    return 4
-
-
-@formula
-def _one(_: Pointer) -> int:
-    return 1
-
-
 def _tile_kernel(
     height_of: Callable[[Pointer], int], vectors: int
 ) -> Callable[[Product, int, int], int]:
@@ -84,21 +73,17 @@ def _tile_kernel(
         rows = [corner + stride * row for row in range(height_of(corner))]
         return [row + corner.lanes * vector for row in rows for vector in range(vectors)]
 
-    @formula
     def load_tile(corner: Pointer, stride: Any) -> list[Vector]:
         return [place.load() for place in places(corner, stride)]
 
-    @formula
     def store_tile(corner: Pointer, stride: Any, sums: list[Vector]) -> None:
         for place, vector in zip(places(corner, stride), sums, strict=True):
             place.store(vector)
 
-    @formula
     def row_starts(corner: Pointer, stride: Any) -> list[Pointer]:
         # Opaque, or LLVM would reach each row from the last, in a chain as slow as the products.
         return [(corner + stride * row).opaque() for row in range(height_of(corner))]
 
-    @formula
     def add_outer(sums: list[Vector], left: list[Pointer], at: Any, right: Pointer) -> list[Vector]:
         at = at.opaque()
         column = [right.zeros().like(start[at]) for start in left]
@@ -129,16 +114,13 @@ def _tile_kernel(
     return multiply_tiles
 
 
-@formula
 def _rectified(sums: list[Vector]) -> list[Vector]:
     return [at_least(vector, 0) for vector in sums]
 
 
-@formula
 def _gated(sums: list[Vector], gates: list[Vector]) -> list[Vector]:
     return [where_positive(gate, vector) for vector, gate in zip(sums, gates, strict=True)]
 
 
-@formula
 def _scaled(sums: list[Vector], gates: list[Vector]) -> list[Vector]:
     return [gate * vector for vector, gate in zip(sums, gates, strict=True)]

@@ -5,77 +5,64 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from densa.engine.simd import Pointer, Vector, formula
+from densa.engine.values import Pointer, Vector
 
 CACHE_LINE_BYTES = 64
 
 
-@formula
 def lanes_of(place: Pointer) -> int:
     return place.lanes
 
 
-@formula
 def per_cache_line(place: Pointer) -> int:
     return CACHE_LINE_BYTES * 8 // place.bits
 
 
-@formula
 def halved(place: Pointer) -> Pointer:
     """The same place, read in half vectors if whole ones are 512 bits: some CPUs do those in
     two turns. Elsewhere nothing would be gained, and nothing changes."""
     return replace(place, lanes=place.lanes // 2) if place.lanes * place.bits == 512 else place
 
 
-@formula
 def doubled(place: Pointer) -> Pointer:
     """The same place, read two vectors at a time."""
     return replace(place, lanes=2 * place.lanes)
 
 
-@formula
 def filled(like: Pointer, number: Any) -> Vector:
     return like.zeros().like(number)
 
 
-@formula
 def load(place: Pointer) -> Vector:
     return place.load()
 
 
-@formula
 def load_first(place: Pointer, count: Any) -> Vector:
     return place.load_first(count)
 
 
-@formula
 def store(place: Pointer, vector: Vector) -> None:
     place.store(vector)
 
 
-@formula
 def prefetch(place: Pointer) -> None:
     place.prefetch()
 
 
-@formula
 def first_lanes(vector: Vector, count: Any, rest: Any) -> Vector:
     """The first `count` lanes of a vector, and `rest` in the others."""
     return (vector.lane_numbers() < count).choose(vector, rest)
 
 
-@formula
 def where_positive(test: Vector, vector: Vector) -> Vector:
     return (test > 0).choose(vector, 0)
 
 
-@formula
 def at_least(vector: Vector, floor: Any) -> Vector:
     """NaN stays NaN, here and in `at_most`, so that divergence is seen."""
     return (vector < floor).choose(floor, vector)
 
 
-@formula
 def at_most(vector: Vector, ceiling: Any) -> Vector:
     return (vector > ceiling).choose(ceiling, vector)
 
@@ -88,12 +75,10 @@ def _fold(vector: Vector, combine: Callable[[Vector, Vector], Vector]) -> Any:
     return vector.first()
 
 
-@formula
 def total(vector: Vector) -> Any:
     return _fold(vector, operator.add)
 
 
-@formula
 def totals(vectors: list[Vector]) -> Vector:
     """For as many vectors as lanes: each one's `total`, to the bit, in a quarter of the time."""
     size = lanes = len(vectors)
@@ -106,18 +91,15 @@ def totals(vectors: list[Vector]) -> Vector:
     return vectors[0]
 
 
-@formula
 def load_square(corner: Pointer, stride: Any) -> list[Vector]:
     """A vector from each of as many rows as there are lanes."""
     return [(corner + stride * row).load() for row in range(corner.lanes)]
 
 
-@formula
 def largest(vector: Vector) -> Any:
     return _fold(vector, at_least)
 
 
-@formula
 def transpose_square(source: Pointer, stride: Any, out: Pointer, out_stride: Any) -> None:
     """Transpose a lanes x lanes block, by swapping ever larger corners."""
     lanes = source.lanes

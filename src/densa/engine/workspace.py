@@ -4,6 +4,7 @@ Kernels check no bounds, so every shape is checked here, before them.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,22 @@ import numpy as np
 from densa.engine.control import give_way_address
 from densa.engine.host import VECTOR_BYTES
 from densa.engine.layout import Shape, lay_out
-from densa.engine.passes import answering_pass
-from densa.engine.records import CAPACITY, JOB, Fields, job_fields
+from densa.engine.machine_code import MachineCode, load_machine_code
+from densa.engine.passes import answer, learn
+from densa.engine.records import CAPACITY, JOB, LOSS_CODES, Fields, job_fields
 from densa.engine.rows import Rows, address_of
 from densa.engine.threads import run_parts, threads_for
 from densa.engine.vectors import CACHE_LINE_BYTES
 from densa.network.activations import Array
-from densa.network.embedding import Embedding
-from densa.network.layers import Layer
+from densa.network.embedding import CURVES, Embedding
+from densa.network.layers import Dense, Layer
+from densa.network.network import Network, arrays_of, network_of
 
 # About 100 ms of work, after which Python gets to see progress and Ctrl-C.
 WEIGHTS_PER_CALL = 1_000_000_000
 _WORK_PER_ROW = 2_000
-_MEMORY, _ROWS = job_fields("memory", "memory"), job_fields("row_count", "row_weights")
+_GROUPS = job_fields("groups", "group_count")
+_MEMORY, _ROWS = job_fields("memory", "layer_count"), job_fields("row_count", "row_weights")
 
 
 def shape_of(
@@ -45,8 +49,11 @@ def shape_of(
 class Workspace:
     """Answers for rows. It belongs to one Python thread; the layers it copied do not."""
 
-    def __init__(self, layers: Sequence[Layer], shape: Shape) -> None:
+    def __init__(
+        self, layers: Sequence[Layer], shape: Shape, code: MachineCode | None = None
+    ) -> None:
         self.shape = shape
+        self._code = code or machine_code(shape.itemsize, shape.lanes)
         self._layout = layout = lay_out(shape)
         self._units = shape.layers[-1][1]
         spare = CACHE_LINE_BYTES // shape.itemsize
@@ -57,7 +64,8 @@ class Workspace:
         self._job_bytes = bytearray(layout.jobs.tobytes())
         self._jobs = np.frombuffer(self._job_bytes, JOB)
         self._job_starts = range(0, len(self._job_bytes), JOB.itemsize)
-        self._tell(_MEMORY, address + skipped)
+        self._jobs_address = address_of(self._jobs)
+        self._tell(_MEMORY, address + skipped, address_of(layout.layers), len(layout.layers))
         self._rows: Rows | None = None
         if shape.threads > 1:
             self._barrier = np.zeros(2, np.int64)
@@ -83,7 +91,7 @@ class Workspace:
         count = rows.count if order is None else len(order)
         outputs = np.empty((count, self._units), rows.dtype)
         for start, piece in self._pieces(rows, order):
-            self._answer(piece, address_of(outputs) + start * outputs.strides[0])
+            self._run("answer", piece, address_of(outputs) + start * outputs.strides[0])
         return outputs
 
     def forget_rows(self) -> None:
@@ -98,17 +106,23 @@ class Workspace:
             stop = min(start + size, count)
             yield start, np.arange(start, stop) if order is None else order[start:stop]
 
-    def _answer(self, order: Array, address: int) -> float:
-        answer = answering_pass(8 * self.shape.itemsize, self.shape.lanes)
-        results = self._run(answer, self._jobs, self._layout.layers, order, address)
-        if not results[0][0]:
-            raise IndexError("the order names a row outside the table")
-        return sum([loss for _, loss in results])
-
-    def _run(self, entry: Any, *arguments: Any) -> list[Any]:
+    def _run(self, name: str, order: Array, last_argument: int) -> None:
+        """Run one of `passes.py`'s entry points on every thread."""
+        order = np.ascontiguousarray(order, np.int64)
+        entry, jobs = self._code.functions[name], self._jobs_address
+        arguments = address_of(order), len(order), last_argument
         if self.shape.threads == 1:
-            return [entry(*arguments, 0)]
-        return run_parts(lambda part: entry(*arguments, part), self.shape.threads, self._barrier)
+            in_table = entry(jobs, *arguments)
+        else:
+            calls = [partial(entry, jobs + start, *arguments) for start in self._job_starts]
+            in_table = all(run_parts(calls, self._barrier))
+        if not in_table:
+            raise IndexError("the order names a row outside the table")
+
+    def _prepare_to_learn(self, groups: Array) -> None:
+        self._groups = groups
+        self._tell(_GROUPS, address_of(groups), len(groups))
+        self._memory[self._layout.one] = 1
 
     def _use(self, rows: Rows) -> None:
         if rows is self._rows:
@@ -152,3 +166,45 @@ def outputs_of(
 ) -> Array:
     """Run rows through a network's layers, or through the first few of them."""
     return Workspace(layers, shape_of(layers, rows, rows.count, threads, None)).outputs(rows, order)
+
+
+@cache
+def machine_code(itemsize: int, lanes: int) -> MachineCode:
+    """The passes for one float type and vector width, checked against the NumPy reference."""
+
+    def is_right(code: MachineCode) -> bool:
+        return all(_agrees(code, network, itemsize, lanes) for network in _probe_networks(lanes))
+
+    return load_machine_code([learn, answer], (8 * itemsize, lanes), is_right)
+
+
+def _probe_networks(lanes: int) -> list[Network]:
+    """Small networks of 3 numbers and 2 levels, whose widths need every size of tile."""
+    draw = partial(np.random.default_rng(0).uniform, -0.5, 0.5)
+    shapes = [(2,)] * 4 + [(4, CURVES), (1 + CURVES,)]
+    embedding, wide = Embedding(*(draw((3, *shape)) for shape in shapes), passed=2), 3 * lanes - 1
+
+    def dense(fan_in: int, fan_out: int, activation: str) -> Dense:
+        return Dense(draw((fan_in, fan_out)), draw(fan_out), activation)
+
+    return [
+        network_of([embedding, dense(14, wide, "silu"), dense(wide, 1, "identity")], "squared"),
+        network_of([dense(5, wide, "relu"), dense(wide, 2, "softmax")], "log"),
+    ]
+
+
+def _agrees(code: MachineCode, network: Network, itemsize: int, lanes: int) -> bool:
+    """Whether outputs and a step of gradient descent are the reference's."""
+    order = np.arange(13)  # Rows for a tall tile, a tile of four and a tile of one.
+    numbers, levels = np.sin(np.arange(39.0)).reshape(13, 3), order % 2
+    X = np.hstack([numbers, np.eye(2)[levels]])
+    rows = Rows(numbers.astype(f"f{itemsize}"), levels, codes=levels[:, None])
+    shape = shape_of(network.layers, rows, len(order), 1, lanes)._replace(learns=True)
+    workspace = Workspace(network.layers, shape, code)
+    actual, expected = [workspace.outputs(rows)], [network.forward(X)]
+    workspace._prepare_to_learn(workspace._layout.groups)
+    workspace._jobs[["loss", "batch", "rate"]] = LOSS_CODES[network.loss_name], len(order), 1.0
+    workspace._run("learn", order, True)
+    network.step(X, levels, 1.0)
+    pairs = zip(actual + workspace.parameters(), expected + arrays_of(network), strict=True)
+    return all(np.abs(array - truth).max() < 1e-4 for array, truth in pairs)

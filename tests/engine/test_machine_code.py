@@ -1,0 +1,176 @@
+"""The compile cache, tried with real processes and empty folders."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import llvmlite.binding
+import pytest
+
+import densa
+from densa.engine import host, machine_code, workspace
+from densa.errors import DensaError
+
+SAVED = Path(__file__).parents[1] / "store/saved/version-1"
+PREDICT = ["-m", "densa", "predict", SAVED / "tuned-quantity.densa", SAVED / "customers.csv"]
+FIT = [
+    "-c",
+    """
+import numpy as np
+from densa import TabularRegressor
+X = np.random.default_rng(0).normal(size=(256, 3))
+model = TabularRegressor(members=1, epochs=40, random_state=0).fit(X, X.sum(axis=1))
+together = model.predict(X)
+assert np.corrcoef(together, X.sum(axis=1))[0, 1] > 0.9
+for count in (8, 7, 1):
+    assert (model.predict(X[:count]) == together[:count]).all()
+print(together.tolist())
+""",
+]
+SIGMOID_OF_ZERO = """
+import sys
+import numpy as np
+from densa.engine.machine_code import compile_progress
+from densa.engine.rows import Rows
+from densa.engine.workspace import outputs_of
+from densa.network.layers import Dense
+layer = Dense(np.ones((1, 1)), np.zeros(1), "sigmoid")
+with compile_progress(lambda done: done or print("compiling", flush=True)):
+    print(outputs_of([layer], Rows(np.zeros((1, 1), sys.argv[1]))).item())
+"""
+FLOAT32, FLOAT64 = (["-c", SIGMOID_OF_ZERO, dtype] for dtype in "fd")
+COMPILED, LOADED = "compiling\n0.5\n", "0.5\n"
+PLAINEST_CPU = {"NUMBA_CPU_NAME": "generic"}
+
+
+def start(arguments, cache, **variables):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)} | variables
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, *arguments], env=environment, text=True, **pipes)
+
+
+def finish(process):
+    try:
+        output, errors = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    assert process.returncode == 0, errors
+    return output
+
+
+def run(arguments, cache, **variables):
+    return finish(start(arguments, cache, **variables))
+
+
+@pytest.fixture(scope="module")
+def warm_cache(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+    assert run(FLOAT32, cache) == COMPILED
+    return cache
+
+
+@pytest.fixture
+def cached_file(warm_cache, tmp_path):
+    shutil.copytree(warm_cache, tmp_path, dirs_exist_ok=True)
+    (path,) = tmp_path.rglob("*.code")
+    return path
+
+
+@pytest.mark.parametrize(
+    "cpu", [{}, pytest.param(PLAINEST_CPU, marks=pytest.mark.slow)], ids=["host", "16-byte vectors"]
+)
+def test_the_order_of_first_commands_changes_no_answer(tmp_path, cpu):
+    predict_first = [run(job, tmp_path / "a", **cpu) for job in (PREDICT, FIT, FIT)]
+    fit_first = [run(job, tmp_path / "b", **cpu) for job in (FIT, PREDICT)]
+    assert predict_first == [fit_first[1], fit_first[0], fit_first[0]]
+
+
+def test_processes_cpus_and_float_types_share_a_folder(tmp_path):
+    jobs = [(FLOAT32, {}), (FLOAT32, {}), (FLOAT64, {}), (FLOAT32, PLAINEST_CPU)]
+    for process in [start(job, tmp_path, **cpu) for job, cpu in jobs]:
+        assert finish(process) in (COMPILED, LOADED)
+    assert [path.suffix for path in (tmp_path / "densa").iterdir()] == [".code"] * 3
+    assert [run(job, tmp_path, **cpu) for job, cpu in jobs[1:]] == [LOADED] * 3
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda stored: stored[:-1000] + bytes(1000),
+        pytest.param(lambda stored: stored[: len(stored) // 2], marks=pytest.mark.slow),
+        pytest.param(lambda stored: b"", marks=pytest.mark.slow),
+    ],
+)
+def test_a_damaged_file_is_compiled_again(cached_file, tmp_path, damage):
+    sound = cached_file.read_bytes()
+    cached_file.write_bytes(damage(sound))
+    assert run(FLOAT32, tmp_path) == COMPILED
+    assert cached_file.read_bytes() == sound
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "from densa.engine import activations; activations.sigmoid = lambda x: x * 0 + 0.25",
+        "from densa.engine import embedding; embedding._TURN = 1.0",
+    ],
+    ids=["outputs", "gradient"],
+)
+def test_code_that_disagrees_with_the_reference_is_compiled_again(tmp_path, fault):
+    unchecked = "from densa.engine import workspace; workspace._agrees = lambda *_: True"
+    run(["-c", f"{fault}\n{unchecked}\n{SIGMOID_OF_ZERO}", "f"], tmp_path)
+    assert run(FLOAT32, tmp_path) == COMPILED
+    assert run(FLOAT32, tmp_path) == LOADED
+
+
+def test_code_that_stays_wrong_is_neither_used_nor_kept(tmp_path, monkeypatch):
+    def entry(number):
+        return number
+
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    with pytest.raises(DensaError, match="disagrees with NumPy"):
+        machine_code.load_machine_code([entry], (), lambda code: code.functions["entry"](1) == 2)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
+def test_a_kill_while_compiling_leaves_nothing_behind(tmp_path, name):
+    if not hasattr(signal, "SIGKILL"):
+        pytest.skip("needs POSIX signals")
+    process = start(PREDICT, tmp_path)
+    assert process.stderr.readline().startswith("First run")
+    process.send_signal(getattr(signal, name))
+    assert process.communicate(timeout=60) == ("", "")
+    assert run(FLOAT32, tmp_path) == COMPILED
+
+
+def test_a_full_disk_costs_one_warning(tmp_path):
+    pytest.importorskip("resource")
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+    output, errors = start(["-c", limit + SIGMOID_OF_ZERO, "f"], tmp_path).communicate(timeout=300)
+    assert output == COMPILED
+    assert "Set NUMBA_CACHE_DIR to a writable folder" in errors
+    assert not list((tmp_path / "densa").iterdir())
+
+
+@pytest.mark.slow
+def test_the_cache_is_used_until_any_engine_file_changes(cached_file, tmp_path):
+    shutil.copytree(Path(densa.__file__).parent, tmp_path / "copy/densa")
+    assert run(FLOAT32, tmp_path, PYTHONPATH=str(tmp_path / "copy")) == LOADED
+    (helper,) = (tmp_path / "copy/densa/engine").rglob("vectors.py")
+    helper.write_text(helper.read_text() + "\n")
+    assert run(FLOAT32, tmp_path, PYTHONPATH=str(tmp_path / "copy")) == COMPILED
+
+
+def test_switching_numba_off_does_not_matter(warm_cache):
+    assert run(FLOAT32, warm_cache, NUMBA_DISABLE_JIT="1") == LOADED
+
+
+def test_an_llvmlite_that_moved_a_name_gets_one_line_with_a_version_that_works(monkeypatch):
+    monkeypatch.delattr(llvmlite.binding, "create_mcjit_compiler")
+    with pytest.raises(DensaError, match=r"^[^\n]*pip install llvmlite==[\d.]+$"):
+        workspace.machine_code.__wrapped__(4, host.VECTOR_BYTES // 4)
