@@ -1,5 +1,9 @@
 """The sizes past which densa refuses, before it allocates anything."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
 import numpy as np
 
 from densa.errors import DensaError
@@ -16,14 +20,39 @@ LARGE_BYTES, LARGE_ROWS = 400_000_000, 20_000
 _ALWAYS_FITS = 2**27
 
 
-def check_memory(needed: int) -> None:
-    """Refuse a network whose training takes more bytes than this machine can give."""
-    if needed <= _ALWAYS_FITS:
-        return
+def total_memory(root: Path = Path("/")) -> int:
+    """The machine's bytes of memory, or the least that any cgroup around this process allows."""
     import psutil
 
+    limits = [psutil.virtual_memory().total]
+    for file in _cgroup_limit_files(root):
+        with suppress(OSError, ValueError):  # No such file, or "max".
+            limits.append(int(file.read_text()))
+    return min(limits)
+
+
+def _cgroup_limit_files(root: Path) -> Iterator[Path]:
+    """Of our group and all above it. A container may see its own group at the top."""
     try:
-        fits = needed <= psutil.virtual_memory().total
+        lines = (root / "proc/self/cgroup").read_text(errors="replace").splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # v1, v2
+        group = PurePosixPath(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            yield root / "sys/fs/cgroup" / controllers / folder / name
+
+
+def check_memory(needed: int) -> None:
+    """Refuse a network whose training takes more bytes than this process can have."""
+    if needed <= _ALWAYS_FITS:
+        return
+    try:
+        fits = needed <= total_memory()
         if fits:
             np.empty(needed, np.uint8)  # Never touched, so free; but it meets a process's cap.
     except MemoryError:
