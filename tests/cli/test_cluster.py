@@ -180,8 +180,32 @@ def test_another_release_that_joins_late_is_refused(cluster, other_release):
 
 
 @pytest.mark.slow
-def test_a_fit_that_kills_its_workers_is_an_error_not_a_wait(cluster):
-    cluster.add_workers(1)
+def test_a_study_outlives_more_preemptions_than_dask_allows(cluster, tmp_path):
+    cluster.add_workers(3)
+    cluster.client.run_on_scheduler(
+        lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 1)
+    )
+
+    def preempted_twice(data, _):
+        for mark in (tmp_path / "first", tmp_path / "second"):
+            if not mark.exists():
+                mark.touch()
+                os._exit(1)
+        return data
+
+    results = []
+    with parallel_config("dask", client=cluster.client):
+        run_tasks(
+            [preempted_twice, lambda *_: 7], "table", None, lambda *done: results.append(done)
+        )
+    assert sorted(results) == [(0, "table"), (1, 7)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_fit_that_kills_its_workers_is_an_error_not_a_wait(cluster, workers, monkeypatch):
+    monkeypatch.setattr("densa.study.cluster._REPLACEMENT_SECONDS", 1)
+    cluster.add_workers(workers)
     cluster.client.run_on_scheduler(
         lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0)
     )

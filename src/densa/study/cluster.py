@@ -17,13 +17,25 @@ from densa.version import VERSION
 # Read through the standard library, as another release may lack any function of ours.
 _VERSION_NAME = "densa.version:VERSION"
 _FETCH_SECONDS = 20
+_REPLACEMENT_SECONDS = 300
 _NO_WORKER_HAS = {"densa-keeps-its-data": 1}
 
 
 @contextmanager
-def on_cluster(backend: Any, data: Any, options: dict[str, Any]) -> Iterator[tuple[Any, Parallel]]:
-    """Gives what stands for the `data` in a task's arguments, and what runs the tasks."""
-    check_cluster(backend)
+def on_cluster(
+    backend: Any, data: Any, options: dict[str, Any], is_retry: bool = False
+) -> Iterator[tuple[Any, Parallel]]:
+    """Gives what stands for the `data` in a task's arguments, and what runs the tasks.
+
+    That yields None for a task that Dask gave up on because workers died with it.
+    """
+    if is_retry:
+        try:
+            backend.client.wait_for_workers(1, timeout=_REPLACEMENT_SECONDS)
+        except TimeoutError:
+            raise killed_workers() from None
+    else:
+        check_cluster(backend)
     # Scattered data dies with the workers that hold it. As a task's result it can be made again.
     shared = backend.client.submit(pickle.loads, pickle.dumps(data), pure=False)
     sturdy = _Backend(client=backend.client, **backend.submit_kwargs)
@@ -34,6 +46,13 @@ def on_cluster(backend: Any, data: Any, options: dict[str, Any]) -> Iterator[tup
     finally:
         for future in (*claims, shared):
             future.release()
+
+
+def killed_workers() -> DensaError:
+    return DensaError(
+        "one fit killed every worker that took it, or each was stopped before the fit could end. "
+        "Give the workers more memory or time, or try smaller networks."
+    )
 
 
 def _claim_copies(client: Any, shared: Any) -> list[Any]:
@@ -98,10 +117,7 @@ class _Backend(DaskDistributedBackend):
     def retrieve_result_callback(self, out: Any) -> list[Any]:
         """What a task itself raises comes wrapped. A bare exception is Dask's."""
         if isinstance(out, KilledWorker):
-            raise DensaError(
-                "one fit killed every worker that took it. Give the workers more memory, "
-                "or try smaller networks."
-            )
+            return [None]
         if isinstance(out, BaseException):
             reason = str(out).partition("\n")[0] or type(out).__name__
             raise DensaError(f"the cluster gave up on a fit ({reason}). Check its logs.")

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -51,22 +50,33 @@ def run_tasks(
     """
     backend, jobs, halt = get_active_backend()[0], jobs_for(n_jobs), Halt()
     options = {"return_as": "generator_unordered", "batch_size": 1}
-    place: AbstractContextManager[tuple[Any, Parallel]]
-    if hasattr(backend, "client"):
-        from densa.study.cluster import on_cluster
+    waiting = dict(enumerate(tasks))
 
-        place = on_cluster(backend, data, options)
-    else:
+    def run_waiting(shared: Any, parallel: Parallel) -> None:
+        calls = [delayed(_run)(VERSION, n, task, shared, halt) for n, task in waiting.items()]
+        for number, result in filter(None, parallel(calls)):
+            del waiting[number]
+            on_result(number, result)
+
+    is_local = not hasattr(backend, "client")
+    if is_local:
         compile_for(np.dtype(np.float32))
-        place = nullcontext(
-            (data, Parallel(min(jobs, len(tasks)) or 1, prefer="threads", **options))
-        )
-
-    with warnings.catch_warnings(action="ignore"), place as (shared, parallel):
+    with warnings.catch_warnings(action="ignore"):
         try:
-            calls = (delayed(_run)(VERSION, n, task, shared, halt) for n, task in enumerate(tasks))
-            for number, result in parallel(calls):
-                on_result(number, result)
+            if is_local:
+                run_waiting(data, Parallel(min(jobs, len(tasks)) or 1, prefer="threads", **options))
+                return
+            from densa.study.cluster import killed_workers, on_cluster
+
+            # Dask blames every task that a dead worker held, though it may have been pre-empted.
+            # So those that it gives up on are sent again, for as long as any of them then ends.
+            is_retry = False
+            while count := len(waiting):
+                with on_cluster(backend, data, options, is_retry) as place:
+                    run_waiting(*place)
+                if is_retry and len(waiting) == count:
+                    raise killed_workers()
+                is_retry = True
         finally:
             halt.asked = True
 
