@@ -1,7 +1,9 @@
 import json
+import warnings
 from datetime import datetime, time, timedelta
 
 import numpy as np
+import onnx
 import polars as pl
 import pytest
 from hypothesis import given
@@ -191,3 +193,17 @@ def test_onnxruntime_agrees_on_every_table_of_the_suite(data_folder, serve, reci
         unseen = X.with_columns(pl.lit("never seen").alias(name) for name in categories[::2])
         for rows in (X, X[-1], with_gaps(X), unseen):
             served.assert_agrees(model, rows)
+
+
+def test_string_operators_are_told_of_and_only_categories_have_them(tmp_path):
+    frame = pl.DataFrame({"x": np.linspace(0, 1, 60), "plan": ["a", "b", "c"] * 20})
+    for X, expected in ((frame, True), (frame.to_dummies("plan"), False)):
+        model = densa.TabularRegressor(members=1, epochs=30).fit(X, frame["x"] ** 2)
+        with warnings.catch_warnings(record=True, action="always") as said:
+            densa.to_onnx(model, tmp_path / "m.onnx")
+        kinds = {node.op_type for node in onnx.load(tmp_path / "m.onnx").graph.node}
+        assert bool(kinds & {"StringSplit", "StringNormalizer", "LabelEncoder"}) == expected
+        assert (
+            any('"plan"' in str(w.message) and "OpenVINO" in str(w.message) for w in said)
+            == expected
+        )

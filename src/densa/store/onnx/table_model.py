@@ -8,11 +8,17 @@ from densa.store.onnx.encoding import encoded_columns
 from densa.store.onnx.graph import Graph
 from densa.store.onnx.labels import flat, likeliest, put_labels
 from densa.store.onnx.layers import output_sums
+from densa.wording import listed, warn
 
 
 def table_graph(model: Model) -> Graph:
     graph = Graph(column.name for column in model.encoder.columns)
     inputs = encoded_columns(graph, model.encoder)
+    if words := [name for name, kind in graph.facts["kinds"].items() if kind == "category"]:
+        warn(
+            f"the graph reads {listed(words)} with string operators, which onnxruntime has and "
+            "OpenVINO and TensorRT lack. For those two, train on one-hot columns instead."
+        )
     dtype = model.members[0].layers[-1].weights.dtype
     sums = [output_sums(graph, member, inputs, dtype) for member in model.members]
     answers = _mean_answer(graph, sums, model)
