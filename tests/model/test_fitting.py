@@ -1,5 +1,6 @@
 import os
 import signal
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
+from densa.engine.learner import Learner
 from densa.errors import DensaError, DensaWarning
 from densa.model.calibration import fit_temperature
 from densa.model.fitting import fit_model
@@ -207,7 +209,33 @@ class TestAwkwardTables:
         assert np.isfinite(result.model.probabilities(frame)).all()
 
 
+def test_a_limit_that_allows_under_one_epoch_says_so(monkeypatch):
+    _, frame, rng = table(600, 4)
+    learn = Learner.learn
+    # One call to the engine would do all of so small an epoch.
+    monkeypatch.setattr(
+        Learner, "learn", lambda self, rows, order, last: learn(self, rows, order[:64], last)
+    )
+    with pytest.warns(DensaWarning) as said:
+        fit(frame, rng.random(600) < 0.3, options={"time_limit": 1e-9})
+    assert "encoding the table took" in str(said[0].message)
+    assert "allowed less than one epoch" in str(said[1].message)
+
+
+def test_a_time_limit_calibrates_on_a_sample_and_answers_for_every_held_row(monkeypatch):
+    _, frame, rng = table(600, 4)
+    y, sizes = rng.integers(3, size=600), []
+    monkeypatch.setattr("densa.model.fitting._MOST_TIMED_SUMS", 60)
+    monkeypatch.setattr(
+        "densa.model.fitting.fit_temperature", lambda sums, *_: sizes.append(sums.size) or 1.0
+    )
+    with warnings.catch_warnings(action="ignore"):
+        timed, free = fit(frame, y, options={"time_limit": 1e6}), fit(frame, y)
+    assert sizes[0] <= 60 < sizes[1] == free.held_predictions.size == timed.held_predictions.size
+
+
 @both_recipes
+@pytest.mark.filterwarnings("ignore:encoding the table took")
 def test_a_model_that_had_no_time_to_learn_blames_the_time_limit(recipe):
     _, frame, rng = table(600, 4)
     with pytest.warns(DensaWarning, match="constant guess .*The time limit ended training"):

@@ -90,7 +90,7 @@ def may_be_clock(cell: str) -> bool:
 
 def may_be_dates(numbers: pl.Series, name: str) -> bool:
     """20240131 and 20240131120000; and 45322, where the name says that it is a date."""
-    opening = numbers.head(50).drop_nulls().to_list()
+    opening = [number for number in numbers.head(50).to_list() if number is not None]
     words, ranges = set(name_words(name)), [(19e6, 21e6), (19e12, 21e12)]
     if words == {"day"} or (words & _DATE_WORDS and "to" not in words):  # not "sales to date"
         ranges.append(_SERIAL_DAYS)

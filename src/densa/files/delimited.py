@@ -135,7 +135,8 @@ class _Parser:
             return self._read(data, {})
         is_first, self._whole = self._whole is None, {}
         for name in self._floats if is_first else ():
-            if (cells[name] == cells[name].floor()).all():
+            values = cells[name].to_numpy()  # A Polars query for each column is slow.
+            if not (np.floor(values) < values).any():
                 self._whole[name] = pl.Int64
         return cells
 

@@ -1,5 +1,6 @@
 """Fit a model to a prepared table: train the members, check them and calibrate."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,8 +22,12 @@ from densa.model.preparing import METHODS, Prepared, only_for_classes, prepare
 from densa.model.recipe import Recipe, positive_number
 from densa.model.targets import Classes
 from densa.model.validation import Split
-from densa.model.verdicts import check_training
+from densa.model.verdicts import check_time, check_training
 from densa.network.checks import check_sizes
+from densa.wording import warn
+
+# Calibration comes after the deadline, so under a time limit it takes a sample of the outputs.
+_MOST_TIMED_SUMS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +89,11 @@ def fit_prepared(
     compile_for(rows.dtype)
     began += time.monotonic()
     deadline = time_limit and began + time_limit
+    if time_limit and prepared.seconds > time_limit / 2:
+        warn(
+            f"encoding the table took {prepared.seconds:.2g} s of the time limit of "
+            f"{time_limit:g} s, so the fit may overrun it. Allow more time, or use fewer columns."
+        )
     course = Course(method, recipe, cores_for(n_jobs), deadline, on_progress, checkpoint)
     members = course.run(
         [
@@ -92,12 +102,13 @@ def fit_prepared(
         ]
     )
     if not course.interrupts.seen:
+        check_time(members, time_limit)
         check_training(members, recipe)
 
     # Rows that were trained on would only make the model surer of itself.
     is_split = not np.array_equal(*prepared.splits[0])
     calibrate = method.CALIBRATED and isinstance(target, Classes) and is_split
-    temperature, held_rows, held = _out_of_fold(members, shape.output, calibrate)
+    temperature, held_rows, held = _out_of_fold(members, shape.output, calibrate, bool(time_limit))
     networks, histories = zip(*[(m.network, m.history) for m in members], strict=True)
     return Fit(
         Model(prepared.encoder, target, networks, recipe, histories, temperature),
@@ -118,7 +129,7 @@ def cores_for(n_jobs: Any) -> int:
 
 
 def _out_of_fold(
-    members: Sequence[Member], output: str, calibrate: bool
+    members: Sequence[Member], output: str, calibrate: bool, is_timed: bool
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The temperature, the rows that were held out, and the mean answer for each."""
     rows = members[0].lesson.rows
@@ -126,10 +137,15 @@ def _out_of_fold(
     sums = np.concatenate([output_sums(m.network, rows, m.lesson.held) for m in members])
     temperature = 1.0
     if calibrate and rows.targets is not None:
-        weights = None if rows.weights is None else rows.weights[held]
-        temperature = fit_temperature(sums, output, rows.targets[held, 0].astype(int), weights)
+        step = math.ceil(sums.size / _MOST_TIMED_SUMS) if is_timed else 1
+        used = held[::step]
+        weights = None if rows.weights is None else rows.weights[used]
+        classes = rows.targets[used, 0].astype(int)
+        temperature = fit_temperature(sums[::step], output, classes, weights)
     answers = answers_from(sums, output, temperature)
     held_rows, place, times = np.unique(held, return_inverse=True, return_counts=True)
+    if len(held_rows) == len(held):
+        return temperature, held_rows, answers[np.argsort(held)]
     totals = np.zeros((len(held_rows), answers.shape[1]))
     np.add.at(totals, place, answers)
     return temperature, held_rows, totals / times[:, None]

@@ -1,4 +1,4 @@
-"""Say so when training failed: it diverged, or learned nothing."""
+"""Say so when training failed: it diverged, ran out of time, or learned nothing."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -14,6 +14,16 @@ from densa.wording import warn
 
 class Diverged(DensaError):
     """Training blew up before it had learned anything."""
+
+
+def check_time(members: Sequence[Member], time_limit: float | None) -> None:
+    histories = [member.history for member in members]
+    if short := sum(h.reason == OUT_OF_TIME and not h.training_loss for h in histories):
+        whose = f" for {short} of {len(members)} members" if short < len(members) else ""
+        warn(
+            f"the time limit of {time_limit:g} s allowed less than one epoch{whose}, so some rows "
+            "were not learned from. Allow more time."
+        )
 
 
 def check_training(members: Sequence[Member], recipe: Any) -> None:
