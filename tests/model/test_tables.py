@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 from densa.encoding.encoder import learn_encoder
 from densa.errors import DensaError, DensaWarning
+from densa.model.streams import sample_table
 from densa.model.tables import ReadOptions, load_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -177,3 +178,10 @@ def test_real_files_read_as_their_publishers_describe(data_folder):
             mean = table.frame.to_series(check["position"] - 1).mean()
             assert mean == pytest.approx(check["mean"]), path.name
         assert_encodes_as(load_table(path, like=table.columns), table)
+
+
+def test_a_very_wide_file_says_that_it_is_slow_to_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("densa.model.streams._SLOW_COLUMNS", 2)
+    (tmp_path / "wide.csv").write_text("a,b,c\n1,2,3\n4,5,7\n")
+    with pytest.warns(DensaWarning, match="3 columns.*time limit starts only once it is read"):
+        sample_table(tmp_path / "wide.csv", ReadOptions())

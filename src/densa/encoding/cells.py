@@ -24,6 +24,14 @@ _FEW_ROWS = 500  # up to here Python is quicker than starting a Polars query
 _PADDING = " \t\r\n\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
 
 
+def unnamed(cells: pl.Series) -> pl.Series:
+    """Safe to compute with: most Series methods take a name such as "^x.*$" for a pattern.
+
+    So do `select` and `drop`, and "*" too. `frame[name]` and `frame[names]` are literal.
+    """
+    return cells.alias("")
+
+
 def is_text(cells: pl.Series) -> bool:
     return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
 

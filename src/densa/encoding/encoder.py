@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding import calendar
-from densa.encoding.cells import as_array
+from densa.encoding.cells import as_array, unnamed
 from densa.encoding.columns import Column
 from densa.encoding.inputs import CodeInput, NumberInput, Scaling, learn_levels, learn_values
 from densa.encoding.kinds import read_as
@@ -201,7 +201,7 @@ def learn_encoder(
 
 def describe_frame(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Column]]:
     """Decide the kinds of a Python user's columns, and type them."""
-    cells = frame.to_dict()
+    cells = {column.name: unnamed(column) for column in frame}
     is_array = frame.columns == positional_names(frame.width)
     numeric = {name for name in cells if cells[name].dtype.is_numeric()}
     choices = Choices(
@@ -224,7 +224,7 @@ def _features(
     features = {}
     for column in columns:
         if column.is_feature:
-            cells = given[positions[column.name]]
+            cells = unnamed(given[positions[column.name]])
             is_ready = column.kind == "category" or (
                 column.kind == "number" and cells.dtype.is_numeric() and not column.missing_codes
             )

@@ -1,9 +1,17 @@
-"""Whatever table a Python user passes, as a Polars frame."""
+"""Whatever table a Python user passes, as a Polars frame; and a guard for Polars in a fork."""
 
+import multiprocessing
 import numbers
-from collections.abc import Mapping, Sequence
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextvars import copy_context
 from datetime import date, datetime, time
-from typing import Any
+from functools import wraps
+from time import process_time
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,7 +20,63 @@ from densa.encoding.names import positional_names, unique_names
 from densa.errors import DensaError
 from densa.limits import MAX_COLUMNS
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
+_IMPORTED_IN = os.getpid()
+_POLL_SECONDS, _IDLE_CPU_SECONDS, _IDLE_POLLS = 0.5, 0.005, 4
+
+
+def fork_guarded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Raise where Polars would wait for ever for the threads that it had before a fork.
+
+    Many calls need no thread and work, and Polars does not say which. So in a fork the function
+    runs on a thread of its own, which is abandoned once it sits in Polars and no CPU is used.
+    """
+
+    @wraps(function)
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if not _is_forked():
+            return function(*args, **kwargs)
+        outcome: Future[Result] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(function(*args, **kwargs))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        thread = threading.Thread(target=copy_context().run, args=[work], daemon=True)
+        thread.start()
+        idle_polls, used = 0, process_time()
+        while not wait([outcome], _POLL_SECONDS).done:
+            before, used = used, process_time()
+            is_idle = used - before < _IDLE_CPU_SECONDS and _is_in_polars(thread)
+            idle_polls = idle_polls + 1 if is_idle else 0
+            if idle_polls == _IDLE_POLLS:
+                raise DensaError(
+                    "Polars cannot work on this table in a forked process, as it was used before "
+                    'the fork. Start processes with multiprocessing.get_context("spawn").'
+                )
+        return outcome.result()
+
+    return guarded
+
+
+def _is_forked() -> bool:
+    """multiprocessing also knows of a fork from before this module was imported."""
+    return os.getpid() != _IMPORTED_IN or (
+        multiprocessing.parent_process() is not None
+        and multiprocessing.get_start_method(allow_none=True) == "fork"
+    )
+
+
+def _is_in_polars(thread: threading.Thread) -> bool:
+    frame = sys._current_frames().get(thread.ident or 0)
+    return frame is not None and frame.f_globals.get("__name__", "").startswith("polars.")
+
+
+@fork_guarded
 def as_frame(table: Any) -> pl.DataFrame:
     """A data frame, a 2-D array, a list of rows, or a dict of columns or of one row's values.
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import as_array, factorize
+from densa.encoding.cells import as_array, factorize, unnamed
 from densa.encoding.columns import Column
+from densa.encoding.frames import fork_guarded
 from densa.wording import listed, warn
 
 _FEWEST_ROWS, _ROWS = 30, 4000
@@ -19,12 +20,12 @@ def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool
         return
     # Shuffled, so that rows with equal values are not neighbours for some other reason.
     sample = frame[np.random.default_rng(0).permutation(frame.height)[:_ROWS]]
-    labels = sample.get_column(target)
+    labels = unnamed(sample[target])
     truth = factorize(labels)[1] if classify else labels.cast(pl.Float64).to_numpy()
     features = [column for column in columns if column.is_feature]
     # Ranks, so that a few extreme values can neither hide a leak nor fake one.
     order = truth if classify else labels.rank().to_numpy()
-    names = [c.name for c in features if _foretells(sample.get_column(c.name), c, order, classify)]
+    names = [c.name for c in features if _foretells(unnamed(sample[c.name]), c, order, classify)]
     how = "alone gives" if len(names) == 1 else "each give"
     if not names and not classify:
         names = _terms_of_sum(sample, [c.name for c in features if c.kind == "number"], truth)
@@ -36,17 +37,19 @@ def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool
         )
 
 
+@fork_guarded
 def warn_of_copies(frame: pl.DataFrame, y: np.ndarray) -> None:
     """Only of columns that equal the target, which is cheap enough for every fit."""
     if frame.height < _FEWEST_ROWS:
         return
     # Rows of two labels at least, or any column of zeros would pass for a rare class.
-    probe = np.r_[:_FEWEST_ROWS, np.flatnonzero(y != y[0])[:_FEWEST_ROWS]]
+    probe = np.r_[:_FEWEST_ROWS, np.flatnonzero(y != y[0])[:_FEWEST_ROWS]].tolist()
     labels = y[probe].tolist()
     names = [
-        name
-        for name, cells in frame[probe].to_dict(as_series=False).items()
-        if all(map(_same, cells, labels)) and all(map(_same, frame[name], y.tolist()))
+        cells.name
+        for cells in frame
+        if all(_same(cells[row], label) for row, label in zip(probe, labels, strict=True))
+        and all(map(_same, cells, y.tolist()))
     ]
     if names:
         warn(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from densa.encoding.cells import unnamed
 from densa.encoding.columns import Column
 from densa.wording import listed, warn
 
@@ -17,7 +18,7 @@ def warn_of_missing_codes(frame: pl.DataFrame, columns: Sequence[Column]) -> Non
     suspects = defaultdict(list)
     for column in columns:
         if column.kind == "number" and column.left_out is None:
-            cells = frame.get_column(column.name)
+            cells = unnamed(frame[column.name])
             for extreme in {cells.min(), cells.max()}:
                 code = str(extreme).removesuffix(".0")
                 if _CODE.fullmatch(code) and _stands_apart(cells.drop_nulls(), float(code)):

@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from densa.encoding.frames import as_frame
+from densa.encoding.frames import as_frame, fork_guarded
 from densa.encoding.names import positional_layouts, positional_names
 from densa.errors import DensaError
 from densa.model.capping import Capping
@@ -87,6 +87,7 @@ def fitted_model(estimator: Any, otherwise: str = "") -> Model:
     return estimator._model
 
 
+@fork_guarded
 def rows_to_predict(estimator: Any, X: Any) -> pl.DataFrame:
     model, frame = fitted_model(estimator), as_rows(X)
     encoder = model.encoder

@@ -24,8 +24,8 @@ def open_parquet(source: Source, options: FileOptions) -> RawTable:
         schema = scan.collect_schema()
         check_width(source.name, len(schema))
         rows = scan.select(pl.len()).collect().item()
-        wordy = [name for name, dtype in schema.items() if not dtype.is_numeric()]
-        opening = scan.select(wordy).head(_OPENING_ROWS).collect()
+        wordy = [at for at, dtype in enumerate(schema.dtypes()) if not dtype.is_numeric()]
+        opening = scan.select(pl.nth(wordy)).head(_OPENING_ROWS).collect()
     row_bytes = 8 * len(schema) + int(opening.estimated_size()) // max(opening.height, 1)
     step = max(rows, 1)
     if options.is_part or is_large(rows, rows * row_bytes):
@@ -37,6 +37,8 @@ def open_parquet(source: Source, options: FileOptions) -> RawTable:
         for start in range(0, max(rows, 1), step):
             with _damage(source):
                 cells = scan.slice(start, step).collect()
+            # By position, as in text files: Polars takes some names for patterns.
+            cells.columns = [str(position) for position in range(cells.width)]
             yield Block(cells, np.arange(start + 1, start + 1 + cells.height))
 
     return RawTable(

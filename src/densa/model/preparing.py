@@ -10,6 +10,7 @@ import polars as pl
 
 from densa.encoding.columns import Column
 from densa.encoding.encoder import Encoder, learn_encoder
+from densa.encoding.frames import fork_guarded
 from densa.engine.rows import Rows
 from densa.errors import DensaError
 from densa.model import plain, tuned
@@ -50,6 +51,7 @@ class Prepared:
         return len(kept) if self.spill is None else self.spill.rows_following(kept)
 
 
+@fork_guarded
 def prepare(
     frame: pl.DataFrame,
     y: Any,
@@ -102,7 +104,11 @@ def prepare(
         splits = [Split(usable, len(y) + np.arange(len(validation[0])))] * len(seeds)
 
     trained = _rows_kept(splits, len(y))
-    training_frame = frame if len(trained) == len(y) else frame[trained]
+    training_frame = frame
+    if len(trained) < len(y):
+        # A column at a time needs none of Polars' threads, which a forked process lacks.
+        places = pl.Series(trained, dtype=pl.get_index_type())
+        training_frame = pl.DataFrame([cells[places] for cells in frame])
     if witnesses is not None:
         training_frame = pl.concat([training_frame, witnesses])
     encoder = learn_encoder(training_frame, scaling=method.SCALING, columns=columns)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from densa.encoding.cells import unnamed
 from densa.encoding.columns import Column
 from densa.encoding.reservoir import sample_size
 from densa.encoding.survey import survey
@@ -24,6 +25,8 @@ from densa.model.tables import (
     unlabelled_note,
 )
 from densa.wording import warn
+
+_SLOW_COLUMNS = 5_000
 
 
 @dataclass
@@ -58,11 +61,11 @@ class Stream:
         context.held = {}
         for cells, context.lines in reading.blocks(reading.plain_numbers(positions, columns)):
             given = cells.get_columns()
-            wanted = {c.name: given[positions[c.name]].alias("cell") for c in columns}
+            wanted = {c.name: unnamed(given[positions[c.name]]) for c in columns}
             frame = read_columns(wanted, columns, context, needs_target=self.labelled)
             keep = np.ones(frame.height, bool)
             if self.labelled:
-                keep = frame[target].is_not_null().to_numpy(writable=True)
+                keep = unnamed(frame[target]).is_not_null().to_numpy(writable=True)
                 unlabelled += frame.height - int(keep.sum())
             first, end = self.skipped.searchsorted([passed, passed + frame.height])
             keep[self.skipped[first:end] - passed] = False
@@ -104,6 +107,11 @@ def sample_table(
 ) -> Table:
     """As `load_table`, but of a large table this gives a `Sample`."""
     raw = open_source(source, options, like)
+    if len(raw.header) > _SLOW_COLUMNS:
+        warn(
+            f"{raw.name} has {len(raw.header):,} columns, so reading it takes a while. "
+            "A time limit starts only once it is read."
+        )
     if not raw.is_large:
         return type_table(raw, options, target=target, like=like, labelled=labelled)
     with reading_errors(raw.name):
@@ -117,7 +125,7 @@ def sample_table(
     sample, witnesses = table.frame.filter(found.in_sample), table.frame.filter(~found.in_sample)
     if labelled:
         sample = labelled_rows(replace(table, frame=sample)).frame
-        witnesses = witnesses.drop_nulls(pl.selectors.by_name(table.target or ()))
+        witnesses = witnesses.filter(unnamed(witnesses[str(table.target)]).is_not_null())
     others = Stream(raw, options, table.columns, labelled, found.numbers[found.in_sample])
     return Sample(table.name, sample, table.columns, table.notes, found.rows, witnesses, others)
 

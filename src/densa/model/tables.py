@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from densa.encoding.cells import unnamed
 from densa.encoding.columns import Column
 from densa.encoding.dates import ORDERS
+from densa.encoding.frames import fork_guarded
 from densa.encoding.gathering import Gatherer
 from densa.encoding.names import (
     find_column,
@@ -64,6 +66,7 @@ class Table:
         return find_column(wanted, self.frame.columns, self.name)
 
 
+@fork_guarded
 def load_table(
     source: str | Path,
     options: ReadOptions = ReadOptions(),
@@ -219,7 +222,7 @@ class Reading:
         self.context.lines = lines
         if self.gatherer.shows_decimal_point:
             self.context.decimals_seen.add(".")
-        return {name: columns[position].alias("cell") for name, position in positions.items()}
+        return {name: unnamed(columns[position]) for name, position in positions.items()}
 
     def _table(self, frame: pl.DataFrame, columns: list[Column]) -> Table:
         return Table(self.raw.name, frame, tuple(columns), (*self.raw.notes(), *self.context.notes))
@@ -237,7 +240,7 @@ def _without_spare(columns: list[Column]) -> list[Column]:
 
 def labelled_rows(table: Table) -> Table:
     assert table.target is not None
-    labels = table.frame.get_column(table.target)
+    labels = unnamed(table.frame[table.target])
     if labels.null_count() == len(labels):
         raise no_labels(table.target, table.name)
     if not labels.null_count():

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from densa.encoding.cells import unnamed
+from densa.encoding.frames import fork_guarded
 from densa.errors import DensaError
 from densa.model.features import hidden_layers, hidden_outputs
 from densa.model.model import Model
@@ -83,6 +85,7 @@ class Explanation(ShowsItself):
         return f"<Explanation of {self.rows:,} rows, by the rise in {self.loss}: {top}>"
 
 
+@fork_guarded
 def explain_model(
     subject: Subject, frame: pl.DataFrame, y: np.ndarray, seed: int, on_done: OnDone | None = None
 ) -> Explanation:
@@ -102,7 +105,7 @@ def explain_model(
     baseline, importances = loss_on(frame), []
     shuffles = [random.permutation(frame.height) for _ in range(SHUFFLES)]
     for cells in frame.get_columns():
-        rises = [loss_on(frame.with_columns(cells.gather(s))) - baseline for s in shuffles]
+        rises = [loss_on(frame.with_columns(cells[s])) - baseline for s in shuffles]
         importances.append(Importance(cells.name, float(np.mean(rises)), _sd(rises)))
         if on_done:
             on_done(len(importances), frame.width)
@@ -150,7 +153,7 @@ def _sd(values: list[float]) -> float:
 
 def _response(subject: Subject, frame: pl.DataFrame, cells: pl.Series) -> Response:
     """At values that occur: the commonest categories, or from the 2nd to the 98th percentile."""
-    present, dtype = cells.drop_nulls(), cells.dtype
+    present, dtype = unnamed(cells).drop_nulls(), cells.dtype
     kind = "number" if dtype.is_numeric() else "date" if dtype.is_temporal() else "category"
     if kind == "category":
         counts = present.cast(pl.String).alias("level").value_counts()

@@ -9,9 +9,10 @@ import polars as pl
 from sklearn.pipeline import Pipeline
 
 from densa.encoding.categories import warn_of_spellings
+from densa.encoding.cells import unnamed
 from densa.encoding.columns import Column
 from densa.encoding.encoder import describe_frame
-from densa.encoding.frames import as_frame
+from densa.encoding.frames import as_frame, fork_guarded
 from densa.errors import DensaError
 from densa.estimators.inputs import as_rows, as_target, fitted_model, target_name
 from densa.estimators.mlp import MLPClassifier, MLPRegressor
@@ -24,6 +25,7 @@ from densa.study.subjects import Bare, Subject, bare
 from densa.study.training import Controls
 
 
+@fork_guarded
 def problem_of(X: Any, y: Any, task: str | None, test_size: float, seed: int) -> Problem:
     if task not in (None, "classification", "regression"):
         raise DensaError(f"task must be classification or regression, not {task!r}.")
@@ -34,7 +36,7 @@ def problem_of(X: Any, y: Any, task: str | None, test_size: float, seed: int) ->
     target = as_frame(np.reshape(values, (-1, 1))).to_series().alias(name)
     task = task or infer_task(target)[0]
     if target.dtype == pl.String:
-        warn_of_spellings(target.unique().to_list())
+        warn_of_spellings(unnamed(target).unique().to_list())
     columns.append(Column(name, "number" if task == "regression" else "category", is_target=True))
     table = Table("the table", frame.with_columns(target), tuple(columns), ())
     return pose(table, Split(test_size, seed=seed), task)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from densa.encoding.cells import unnamed
 from densa.encoding.columns import Column
 from densa.encoding.values import present_text
 from densa.model.streams import Sample
@@ -39,7 +40,7 @@ def inspect_table(table: Table) -> Inspection:
         return Inspection(table.name, table.frame.height, table.columns, table.notes)
     missing = np.zeros(len(table.columns), int)
     for frame in chain([table.frame], table.others):
-        missing += [_count_missing(frame[column.name], column) for column in table.columns]
+        missing += [_count_missing(unnamed(frame[c.name]), c) for c in table.columns]
     columns = [replace(c, missing=n) for c, n in zip(table.columns, missing.tolist(), strict=True)]
     note = f"it is large, so kinds and examples come from {table.frame.height:,} sampled rows"
     return Inspection(table.name, table.rows, tuple(columns), (*table.notes, note))

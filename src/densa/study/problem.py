@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from densa.encoding.cells import unnamed
 from densa.encoding.columns import Column
 from densa.encoding.dates import are_versions, may_be_clock, may_be_date
 from densa.encoding.leaks import warn_of_leaks
@@ -72,7 +73,7 @@ def pose(table: Table, split: Split, task: str | None = None, test: Table | None
             kept, held = hold_out(y, split.test_size, split.seed, stratify=classify, groups=groups)
         else:
             kept, held = _hold_out_latest(frame[split.time], split.test_size)
-        _check_split(frame[table.target].gather(kept), len(held), classify)
+        _check_split(frame[table.target][kept], len(held), classify)
         frame, test_rows = frame[kept], frame[held]
     groups = None if groups is None else groups[kept]
     return Problem(table.columns, table.target, task, reason, frame, test_rows, groups, split)
@@ -101,7 +102,7 @@ def infer_task(target: pl.Series) -> tuple[str, str]:
     if not target.dtype.is_numeric():
         _refuse_dates(target)
         return "classification", f"it holds {distinct:,} labels"
-    values = target.unique().to_numpy()
+    values = unnamed(target).unique().to_numpy()
     if distinct == 2:
         return "classification", "it holds two values"
     # Codes are few, repeat, and mostly count up from 0 or 1. A score from 3 to 9 is an amount.
@@ -114,7 +115,7 @@ def infer_task(target: pl.Series) -> tuple[str, str]:
 
 def _refuse_dates(target: pl.Series) -> None:
     """A target's dates are read as labels, so each day would be a class."""
-    sample = value_sample(target.cast(pl.String), ())
+    sample = value_sample(unnamed(target).cast(pl.String), ())
     dates = [cell for cell in sample if may_be_date(cell) or may_be_clock(cell)]
     if len(dates) > 0.9 * len(sample) and not are_versions(dates):
         raise DensaError(
@@ -137,7 +138,7 @@ def _check_target(target: pl.Series, classify: bool, source: str) -> None:
         )
     if not classify and not target.dtype.is_numeric():
         _refuse_dates(target)
-        labels = quoted(target.unique(maintain_order=True).head(3).to_list())
+        labels = quoted(unnamed(target).unique(maintain_order=True).head(3).to_list())
         raise DensaError(f"{where} holds labels ({labels}), not numbers. Drop --task regression.")
     if classify and distinct > MAX_CLASSES:
         raise DensaError(
@@ -147,7 +148,7 @@ def _check_target(target: pl.Series, classify: bool, source: str) -> None:
         raise DensaError(
             f"{where} has a class of its own for every row. Check --target and --task."
         )
-    if classify and (lone := target.filter(target.is_unique()).to_list()):
+    if classify and (lone := target.filter(unnamed(target).is_unique()).to_list()):
         warn(f"{where} has only one row of {quoted(lone)}, too few to learn or to test.")
 
 
@@ -163,7 +164,7 @@ def _check_split(training: pl.Series, test_rows: int, classify: bool) -> None:
 
 def _group_numbers(groups: pl.Series) -> np.ndarray:
     """Rows with no group have nothing in common, so each is a group of its own."""
-    numbers = groups.cast(pl.String).rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    numbers = unnamed(groups).cast(pl.String).rank("dense").fill_null(0).to_numpy().astype(np.int64)
     if groups.n_unique() == 1:
         raise DensaError(f'--group "{groups.name}" has the same value in every row. Name another.')
     return np.where(numbers == 0, -np.arange(len(numbers)), numbers)
@@ -178,7 +179,9 @@ def moments_of(times: pl.Series) -> np.ndarray:
         raise DensaError(
             f'--time "{times.name}" is empty in {times.null_count():,} rows. Fill or remove them.'
         )
-    moments = times if times.dtype.is_numeric() or times.dtype.is_temporal() else _as_numbers(times)
+    moments = unnamed(times)
+    if not (times.dtype.is_numeric() or times.dtype.is_temporal()):
+        moments = _as_numbers(moments)
     if moments.null_count():
         example = times.filter(moments.is_null())[0]
         raise DensaError(f'--time needs dates or numbers, but "{times.name}" holds "{example}".')

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.categories import level_key
-from densa.encoding.cells import factorize
+from densa.encoding.cells import factorize, unnamed
 from densa.files.scratch import Spool
 from densa.model.spill import NO_LEADER
 from densa.model.streams import Sample
@@ -40,7 +40,7 @@ class Remainder:
         rows = sample.rows - sample.frame.height
         self.count = math.ceil(rows * (1 - share))
         self._needed = [c.name for c in problem.columns if c.is_feature or c.is_target]
-        row_bytes = sample.frame.select(self._needed).estimated_size() / sample.frame.height
+        row_bytes = sample.frame[self._needed].estimated_size() / sample.frame.height
         self.scratch_needed = math.ceil(rows * share * row_bytes)
         self.rows_dealt = 0  # to training, so far
 
@@ -48,7 +48,7 @@ class Remainder:
         split = self._problem.split
         lead = self._by_group() if split.group else self._by_time() if split.time else self._any()
         for frame in self.stream:
-            leaders, frame = lead(frame), frame.select(self._needed)
+            leaders, frame = lead(frame), frame[self._needed]
             is_test = leaders == _TEST
             if is_test.any():
                 self._spool.put(frame.filter(is_test))
@@ -59,7 +59,7 @@ class Remainder:
     def test_blocks(self) -> Iterator[pl.DataFrame]:
         if self._share:
             assert self._problem.test is not None
-            yield self._problem.test.select(self._needed)
+            yield self._problem.test[self._needed]
             yield from self._spool
 
     def _any(self) -> Callable[[pl.DataFrame], np.ndarray]:
@@ -113,5 +113,6 @@ class Remainder:
 
 def _group_keys(cells: pl.Series) -> tuple[list[str], np.ndarray]:
     """Each block spells a group its own commonest way, and these are alike for them all."""
+    cells = unnamed(cells)
     spellings, rows = factorize(cells.cast(pl.Datetime) if cells.dtype == pl.Date else cells)
     return list(map(level_key, spellings)), rows

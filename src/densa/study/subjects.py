@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from densa.encoding.cells import unnamed
 from densa.encoding.kinds import read_as
 from densa.encoding.names import match_columns, positional_names
 from densa.encoding.values import Context
@@ -72,7 +73,7 @@ def features_in(subject: Subject, frame: pl.DataFrame) -> pl.DataFrame:
     if isinstance(subject, Bare):
         return _numbers_in(subject, frame)
     subject.encoder.warn_of_novelty(frame)
-    columns, cells = subject.encoder.columns, frame.get_columns()
+    columns, cells = subject.encoder.columns, list(map(unnamed, frame))
     places = match_columns(frame.columns, columns, "the table")
     features = [column for column in columns if column.is_feature]
     return pl.DataFrame({c.name: read_as(cells[places[c.name]], c, Context()) for c in features})
@@ -94,7 +95,7 @@ def _numbers_in(subject: Bare, frame: pl.DataFrame) -> pl.DataFrame:
             f"the network takes rows of {counted(inputs, 'number')}, not {frame.width:,}."
         )
     return pl.DataFrame(
-        {name: _finite(cells, name) for name, cells in zip(names, frame, strict=True)}
+        {name: _finite(unnamed(cells), name) for name, cells in zip(names, frame, strict=True)}
     )
 
 

@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from densa.encoding import calendar
+from densa.encoding.cells import unnamed
 from densa.encoding.encoder import Encoder
+from densa.encoding.frames import fork_guarded
 from densa.errors import DensaError
 from densa.model.features import member_of
 from densa.model.model import Model
@@ -75,6 +77,7 @@ class Trace(ShowsItself, DrawsItself):
         return f"<Trace {len(self.inputs)} -> {sizes}: prediction {self.prediction!r}{loss}>"
 
 
+@fork_guarded
 def trace_row(
     subject: Subject, row: pl.DataFrame, label: Any, learning_rate: float, member: int
 ) -> Trace:
@@ -157,7 +160,8 @@ def _encoded(encoder: Encoder, row: pl.DataFrame) -> list[TracedInput]:
     for number, value in zip(encoder.number_inputs, numbers.tolist(), strict=True):
         raw = cells[number.column]
         if raw is not None and number.part != "value":
-            raw = calendar.NUMBER_PARTS[number.part](calendar.as_days(row[number.column]))[0]
+            days = calendar.as_days(unnamed(row[number.column]))
+            raw = calendar.NUMBER_PARTS[number.part](days)[0]
         raw = None if raw is None else float(raw)
         inputs.append(TracedInput(number.name, raw, number.centre, number.spread, value))
     indicators = zip(encoder.input_names, encoder.input_columns, strict=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from densa.encoding.cells import unnamed
 from densa.errors import DensaError
 from densa.files.checkpoints import Checkpoint
 from densa.files.scratch import Scratch, Spool
@@ -149,7 +150,7 @@ def match_classes(problem: Problem, controls: Controls) -> str | dict[Any, float
             f'{"--positive" if goal else "--class-weight"} needs classes, but "{problem.target}" '
             "is taken as an amount. Add --task classification if it holds class codes."
         )
-    classes = problem.training[problem.target].unique().sort().to_list()
+    classes = unnamed(problem.training[problem.target]).unique().sort().to_list()
     if goal:
         find_class(goal.positive, classes, "--positive")
     if weights is None or isinstance(weights, str):

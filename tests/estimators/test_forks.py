@@ -1,0 +1,51 @@
+"""The forks are made in a process of their own, with timeouts, so that a hang is a failure."""
+
+import multiprocessing
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import multiprocessing
+import numpy as np, pandas as pd
+import densa
+
+X = np.random.default_rng(0).normal(size=(600, 3))
+y, frame = X[:, 0] > 0, pd.DataFrame({"x": X[:, 0], "kind": ["a", "b"] * 300})
+fit = lambda rows: densa.TabularClassifier(members=1, epochs=1, random_state=0).fit(rows, y)
+of_array, of_frame = fit(X), fit(frame)
+must_work = [
+    lambda: of_array.predict_proba(X),
+    lambda: of_frame.predict_proba(frame[:1]),
+    lambda: fit(X).predict_proba(X),
+    lambda: densa.MLPClassifier(max_iter=2, random_state=0).fit(X, y).predict_proba(X),
+]
+jobs = must_work + [
+    lambda: of_frame.predict_proba(frame),
+    lambda: fit(frame).predict_proba(frame),
+    lambda: densa.read_table("sample:wdbc").shape,
+    lambda: densa.explain(of_frame, frame, y).rows,
+    lambda: densa.search(X, y, {"hidden": 2, "epochs": 1}).best.validation_loss,
+]
+expected = [job() for job in jobs]
+
+def run(number):
+    return jobs[number]()
+
+with multiprocessing.get_context("fork").Pool(len(jobs), maxtasksperchild=1) as pool:
+    for number, result in enumerate([pool.apply_async(run, [n]) for n in range(len(jobs))]):
+        try:
+            np.testing.assert_array_equal(result.get(30), expected[number])
+        except densa.DensaError as error:
+            assert number >= len(must_work) and "spawn" in str(error), number
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_fork_gives_the_answer_or_names_spawn():
+    run = subprocess.run(
+        [sys.executable, "-c", SCRIPT], capture_output=True, text=True, timeout=400
+    )
+    assert run.returncode == 0, run.stderr
