@@ -235,8 +235,10 @@ def test_a_time_limit_calibrates_on_a_sample_and_answers_for_every_held_row(monk
 
 
 @both_recipes
-@pytest.mark.filterwarnings("ignore:encoding the table took")
 def test_a_model_that_had_no_time_to_learn_blames_the_time_limit(recipe):
     _, frame, rng = table(600, 4)
-    with pytest.warns(DensaWarning, match="constant guess .*The time limit ended training"):
+    with (
+        pytest.warns(DensaWarning, match="encoding the table took"),
+        pytest.warns(DensaWarning, match="constant guess .*The time limit ended training"),
+    ):
         fit(frame, rng.random(600) < 0.3, recipe, options={"time_limit": 1e-9})
