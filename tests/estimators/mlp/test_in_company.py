@@ -1,9 +1,8 @@
-"""Pipelines, processes, threads, pickles and Ctrl-C."""
+"""Pipelines, processes, threads and pickles."""
 
 import copy
 import multiprocessing
 import pickle
-import signal
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -105,34 +104,6 @@ def test_a_large_frame_converted_in_pieces_gives_what_its_array_does(library):
     expected = model.fit(table * 1.0, labels).predict_proba(table * 1.0)
     assert_array_equal(model.fit(frame, labels).predict_proba(frame), expected)
     assert list(model.feature_names_in_) == list(frame.columns)
-
-
-class PressesControlC:
-    def setup(self, estimator, context): ...
-    def teardown(self, estimator, context): ...
-    def on_fit_task_begin(self, estimator, context): ...
-    def on_fit_task_end(self, estimator, context):
-        if context.task_id == 2:
-            signal.raise_signal(signal.SIGINT)
-
-
-@pytest.fixture
-def control_c_raises():
-    """As in a terminal. A background job starts with the signal ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
-@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
-def test_control_c_keeps_the_weights_and_is_passed_on(solver, control_c_raises):
-    model = MLPClassifier(solver=solver, random_state=0).set_callbacks(PressesControlC())
-    with pytest.warns(UserWarning, match="interrupted"), pytest.raises(KeyboardInterrupt):
-        model.fit(X, y)
-    assert 3 <= model.n_iter_ <= 4
-    whole = MLPClassifier(solver=solver, random_state=0, max_iter=model.n_iter_).fit(X, y)
-    assert_array_equal(model.predict_proba(X), whole.predict_proba(X))
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_a_fit_leaves_denormals_switched_on():

@@ -1,17 +1,18 @@
-"""What scikit-learn's MLP lacks: dropout, class weights, limits, validation, callbacks."""
+"""What scikit-learn's MLP lacks: dropout, class weights, limits, validation."""
+
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.callback import ScoringMonitor
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.utils.class_weight import compute_sample_weight
 
-from densa import MLPClassifier, MLPRegressor
+from densa import DensaError, MLPClassifier, MLPRegressor
 from densa.network.network import Network
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -86,35 +87,7 @@ def test_the_network_exists_only_after_a_fit():
     assert isinstance(classifier().fit(X, y).network_, Network)
 
 
-class Stopper:
-    def __init__(self):
-        self.events = []
-
-    def setup(self, estimator, context):
-        self.events.append("setup")
-
-    def teardown(self, estimator, context):
-        self.events.append("teardown")
-
-    def on_fit_task_begin(self, estimator, context):
-        self.events.append("begin")
-
-    def on_fit_task_end(self, estimator, context):
-        self.events.append("end")
-        return context.task_id == 2
-
-
-@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
-def test_a_callback_hears_of_every_epoch_and_can_stop_the_fit(solver):
-    stopper = Stopper()
-    model = classifier(solver=solver).set_callbacks(stopper).fit(X, y)
-    assert stopper.events == ["setup", "begin", *["begin", "end"] * 3, "end", "teardown"]
-    assert_array_equal(model.coefs_[0], classifier(solver=solver, max_iter=3).fit(X, y).coefs_[0])
-
-
-def test_scoring_monitor_scores_each_epochs_weights():
-    monitor = ScoringMonitor(scoring="neg_log_loss")
-    classifier(max_iter=3).set_callbacks(monitor).fit(X, y)
-    logged = [row["neg_log_loss"] for row in monitor.get_logs().data if row["task_name"] == "epoch"]
-    shorter = [classifier(max_iter=n).fit(X, y) for n in (1, 2, 3)]
-    assert_allclose(logged, [-log_loss(y, model.predict_proba(X)) for model in shorter])
+@pytest.mark.skipif(bool(find_spec("sklearn.callback")), reason="this scikit-learn has callbacks")
+def test_callbacks_name_the_scikit_learn_that_they_need():
+    with pytest.raises(DensaError, match=r"scikit-learn 1\.9"):
+        classifier().set_callbacks(object())

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import neural_network
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import has_fit_parameter
 
 from densa.errors import DensaWarning
 from densa.estimators.mlp import MLPClassifier, MLPRegressor
@@ -22,14 +23,21 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(130, 7))
 WEIGHTS = RANDOM.uniform(0.2, 3, len(X))
+WORDS = np.where(X[:, 0] * X[:, 1] + X[:, 2] > 0, "yes", "no")
 TARGETS = {
-    "binary": np.where(X[:, 0] * X[:, 1] + X[:, 2] > 0, "yes", "no"),
+    "binary": WORDS,
     "multiclass": X[:, :4].argmax(axis=1) * 10,
     "multilabel": (X[:, :3] > 0.2).astype(int),
     "number": X[:, 0] * X[:, 1] + X[:, 2],
     "numbers": X[:, :3] ** 2,
     "counts": RANDOM.poisson(np.exp(X[:, 0] / 2)),
 }
+# scikit-learn's MLP in 1.6 has no row weights or Poisson loss, and cannot stop early on text.
+BEFORE_1_7 = not has_fit_parameter(neural_network.MLPClassifier(), "sample_weight")
+WEIGHTED = {} if BEFORE_1_7 else {"sample_weight": WEIGHTS}
+if BEFORE_1_7:
+    del TARGETS["counts"]
+    TARGETS["binary"] = (WORDS == "yes") * 5
 
 
 def pair(task, **arguments):
@@ -83,21 +91,21 @@ def assert_same(ours, theirs, rows=X, tolerance=1e-8):
     ),
 )
 def test_any_arguments_give_the_same_model(task, weighted, arguments):
-    weights = WEIGHTS if weighted else None
-    assert_same(*(m.fit(X, TARGETS[task], weights) for m in pair(task, **arguments)))
+    weights = WEIGHTED if weighted else {}
+    assert_same(*(m.fit(X, TARGETS[task], **weights) for m in pair(task, **arguments)))
 
 
 @pytest.mark.parametrize("solver", ["adam", "sgd"])
 @pytest.mark.parametrize("task", ["binary", "multiclass", "numbers"])
 def test_one_row_batches_give_the_same_model(task, solver):
     models = pair(task, batch_size=1, solver=solver, max_iter=3, activation="tanh")
-    assert_same(*(model.fit(X, TARGETS[task], WEIGHTS) for model in models))
+    assert_same(*(model.fit(X, TARGETS[task], **WEIGHTED) for model in models))
 
 
 @pytest.mark.parametrize("task", TARGETS)
 def test_lbfgs_gives_the_same_model(task):
     models = pair(task, solver="lbfgs", activation="tanh", alpha=0.1, max_iter=15)
-    assert_same(*(model.fit(X, TARGETS[task], WEIGHTS) for model in models), tolerance=1e-6)
+    assert_same(*(model.fit(X, TARGETS[task], **WEIGHTED) for model in models), tolerance=1e-6)
 
 
 @pytest.mark.parametrize("early_stopping", [False, True])
@@ -165,7 +173,7 @@ def test_every_form_of_x_gives_the_same_model(form, solver):
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint16, np.float32, float, str, object])
 def test_labels_keep_their_type(dtype):
-    y = TARGETS["binary"] if dtype is object else X[:, 0] > 0
+    y = WORDS if dtype is object else X[:, 0] > 0
     assert_same(*(model.fit(X, y.astype(dtype)) for model in pair("binary", max_iter=2)))
 
 
@@ -234,4 +242,6 @@ def test_the_constructor_begins_with_scikit_learns_arguments(task):
         [(p.name, p.default, p.kind) for p in inspect.signature(type(model)).parameters.values()]
         for model in pair(task)
     )
+    if BEFORE_1_7:
+        ours = [parameter for parameter in ours if parameter[0] != "loss"]
     assert ours[: len(theirs)] == theirs

@@ -22,8 +22,10 @@ sys.exit(status)
 
 def test_scikit_learns_test_mlp_passes_with_our_classes(tmp_path):
     tests = Path(sklearn.neural_network.__file__).parent / "tests" / "test_mlp.py"
-    # test_gradient calls a private method of theirs.
-    options = ["-q", "-p", "no:cacheprovider", "-k", "not test_gradient"]
+    # test_gradient calls a private method of theirs. Ours keeps the regressor's partial_fit under
+    # L-BFGS, which scikit-learn 1.10 removed.
+    left_out = "test_gradient or test_partial_fit_available[lbfgs-MLPRegressor]"
+    options = ["-q", "-p", "no:cacheprovider", "-k", f"not ({left_out})"]
     run = subprocess.run(
         [sys.executable, "-c", RUN_SWAPPED, str(tests), *options],
         cwd=tmp_path,

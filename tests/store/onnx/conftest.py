@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import onnx
-import onnxruntime
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,6 +15,7 @@ class Served:
     def __init__(self, path):
         onnx.checker.check_model(path, full_check=True)
         assert {node.domain for node in onnx.load(path).graph.node} <= {"", "ai.onnx.ml"}
+        onnxruntime = pytest.importorskip("onnxruntime")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(path, options)

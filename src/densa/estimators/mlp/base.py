@@ -3,10 +3,10 @@
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
-from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.validation import check_is_fitted
 
 from densa.estimators.mlp.answers import hidden_outputs_for, outputs_for
+from densa.estimators.mlp.callbacks import CallbackSupportMixin
 from densa.estimators.mlp.fitting import Call, fit
 from densa.estimators.mlp.inputs import check_features
 from densa.estimators.mlp.weights import network_with, weights_of

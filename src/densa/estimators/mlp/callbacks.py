@@ -3,9 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from sklearn.callback import with_callbacks
-
+from densa.errors import DensaError
 from densa.estimators.mlp.job import Listener, Outcome
+
+try:
+    from sklearn.callback import CallbackSupportMixin
+except ImportError:
+
+    class CallbackSupportMixin:  # type: ignore[no-redef]
+        def set_callbacks(self, *callbacks: Any) -> None:
+            raise DensaError("callbacks need scikit-learn 1.9 or later. Upgrade it.")
 
 
 class _Subtasks:
@@ -30,11 +37,18 @@ class _Subtasks:
         return stop
 
 
-@with_callbacks
 def solve_aloud(
     model: Any, solve: Callable[[Listener], Outcome], data: dict[str, Any], incremental: bool
 ) -> Outcome:
     """Run `solve`, and tell the model's callbacks. `data` is what their hooks may ask for."""
+    from sklearn.callback import with_callbacks
+
+    return with_callbacks(_solve_as_task)(model, solve, data, incremental)
+
+
+def _solve_as_task(
+    model: Any, solve: Callable[[Listener], Outcome], data: dict[str, Any], incremental: bool
+) -> Outcome:
     arguments, in_full = {"estimator": model, **data}, model.solver == "lbfgs"
     root = model._init_callback_context(
         task_name="partial_fit" if incremental else "fit",

@@ -6,14 +6,13 @@ import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
 from densa.errors import DensaError
 from densa.estimators.mlp.base import BaseMLP
 from densa.estimators.mlp.fitting import Call, Targets, fit
-from densa.estimators.mlp.parameters import CONSTRAINTS
+from densa.estimators.mlp.parameters import CLASSIFIER_CONSTRAINTS
 from densa.estimators.mlp.targets import (
     check_class_count,
     class_numbers,
@@ -57,10 +56,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         The validation loss after each epoch, if there were validation rows.
     """
 
-    _parameter_constraints: ClassVar = {
-        **CONSTRAINTS,
-        "class_weight": [dict, StrOptions({"balanced"}), None],
-    }
+    _parameter_constraints: ClassVar = CLASSIFIER_CONSTRAINTS
     loss = "log_loss"
     _sparse_labels = False
 
@@ -110,7 +106,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             return np.asarray(self.classes_).take(chosen, mode="clip")  # A lone class is always it.
         if not self._sparse_labels:
             return chosen
-        return (csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix)(chosen)
+        as_array = get_config().get("sparse_interface") == "sparray"
+        return (csr_array if as_array else csr_matrix)(chosen)
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class or label, in the order of `classes_`."""

@@ -5,13 +5,14 @@ untouched skips it; anything else goes through it, and gets its conversions and 
 """
 
 from math import isfinite
+from numbers import Number
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import is_regressor
-from sklearn.utils import _safe_indexing, check_array, check_X_y, column_or_1d
-from sklearn.utils.validation import _check_sample_weight, validate_data
+from sklearn.utils import check_array, check_X_y, column_or_1d
+from sklearn.utils.validation import check_non_negative, validate_data
 
 from densa.engine.rows import Rows
 from densa.errors import DensaError
@@ -62,7 +63,17 @@ def check_weights(sample_weight: Any, X: Any) -> Array | None:
         and 0 < sum_of_squares(sample_weight) < np.inf
     ):
         return sample_weight
-    return _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+    if isinstance(sample_weight, Number):
+        sample_weight = np.full(X.shape[0], sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=FLOATS, order="C", input_name="sample_weight"
+    )
+    if weights.shape != X.shape[:1]:
+        raise DensaError(f"sample_weight.shape == {weights.shape}, expected {X.shape[:1]}!")
+    if not weights.any():
+        raise DensaError("Sample weights must contain at least one non-zero number.")
+    check_non_negative(weights, "`sample_weight`")
+    return weights
 
 
 def rows_of(X: Any, dtype: Any, targets: Any = None, weights: Array | None = None) -> Rows:
@@ -114,7 +125,7 @@ def _matrix_of(frame: Any, form: dict[str, Any]) -> Any:
     """Converted whole, a frame is copied twice: to one type, and then into row order."""
 
     def piece(start: int, stop: int) -> Any:
-        rows = _safe_indexing(frame, slice(start, stop))
+        rows = getattr(frame, "iloc", frame)[start:stop]
         return check_array(rows, ensure_all_finite=False, **form)
 
     first, step = piece(0, 1), CELLS_PER_PIECE // 16 // frame.shape[1] + 256

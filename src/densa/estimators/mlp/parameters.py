@@ -5,14 +5,20 @@ from math import inf
 from numbers import Integral, Real
 from typing import Any
 
-from sklearn.utils._param_validation import (
-    Interval,
-    Options,
-    StrOptions,
-    validate_parameter_constraints,
-)
-
 from densa.errors import DensaError
+
+# Private, but the only way to raise the very errors that scikit-learn's MLP raises.
+try:
+    from sklearn.utils._param_validation import (
+        Interval,
+        Options,
+        StrOptions,
+        validate_parameter_constraints,
+    )
+except ImportError:
+    raise ImportError(
+        "densa's MLP does not work with this scikit-learn. Install scikit-learn 1.6.1 to 1.10."
+    ) from None
 
 _COUNT = Interval(Integral, 1, None, closed="left")
 _ABOVE_ZERO = Interval(Real, 0, None, closed="neither")
@@ -20,7 +26,7 @@ _FROM_ZERO = Interval(Real, 0, None, closed="left")
 _SHARE = Interval(Real, 0, 1, closed="left")
 _PLAIN_TYPES = frozenset({bool, int, float, str, type(None)})
 
-CONSTRAINTS: dict[str, list[Any]] = {
+_CONSTRAINTS: dict[str, list[Any]] = {
     "hidden_layer_sizes": ["array-like", _COUNT],
     "activation": [StrOptions({"identity", "logistic", "tanh", "relu"})],
     "solver": [StrOptions({"adam", "sgd", "lbfgs"})],
@@ -41,6 +47,8 @@ CONSTRAINTS: dict[str, list[Any]] = {
         for name in ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")
     },
 }
+CLASSIFIER_CONSTRAINTS = {**_CONSTRAINTS, "class_weight": [dict, StrOptions({"balanced"}), None]}
+REGRESSOR_CONSTRAINTS = {**_CONSTRAINTS, "loss": [StrOptions({"squared_error", "poisson"})]}
 
 
 def check_parameters(model: Any) -> None:

@@ -4,12 +4,11 @@ from typing import Any, ClassVar, Self
 
 from scipy.sparse import issparse
 from sklearn.base import RegressorMixin
-from sklearn.utils._param_validation import StrOptions
 
 from densa.errors import DensaError
 from densa.estimators.mlp.base import BaseMLP
 from densa.estimators.mlp.fitting import Call, Targets, fit
-from densa.estimators.mlp.parameters import CONSTRAINTS
+from densa.estimators.mlp.parameters import REGRESSOR_CONSTRAINTS
 from densa.network.activations import Array
 
 
@@ -21,10 +20,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     `densa.MLPClassifier`; the score that early stopping watches by default is R².
     """
 
-    _parameter_constraints: ClassVar = {
-        **CONSTRAINTS,
-        "loss": [StrOptions({"squared_error", "poisson"})],
-    }
+    _parameter_constraints: ClassVar = REGRESSOR_CONSTRAINTS
 
     def __init__(
         self,

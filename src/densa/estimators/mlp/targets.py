@@ -60,11 +60,11 @@ def class_weighted(
     class_weight: Any, classes: Array, numbers: Array, weights: Array | None
 ) -> Array:
     """The factor on each class's rows. "balanced" gives every class the same total weight."""
-    factors = compute_class_weight(
-        class_weight, classes=classes, y=classes[numbers], sample_weight=weights
-    )
     if class_weight == "balanced":
-        return np.where(np.isfinite(factors), factors, 0)  # A class may have no weight to scale.
+        totals = np.bincount(numbers, weights, len(classes))
+        # A class may have no weight to scale.
+        return totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
+    factors = compute_class_weight(class_weight, classes=classes, y=classes[numbers])
     if not (np.isfinite(factors).all() and factors.min() >= 0):
         raise DensaError(f"class_weight must be finite and not negative, got {class_weight}.")
     return factors
