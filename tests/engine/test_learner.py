@@ -1,6 +1,5 @@
 """What the engine promises besides the reference's numbers."""
 
-
 import joblib
 import numpy as np
 import pytest

@@ -9,6 +9,7 @@ import polars as pl
 from densa.encoding.cells import unnamed
 from densa.encoding.columns import Column
 from densa.encoding.dates import are_versions, may_be_clock, may_be_date
+from densa.encoding.frames import fork_guarded
 from densa.encoding.leaks import warn_of_leaks
 from densa.encoding.values import value_sample
 from densa.errors import DensaError
@@ -79,6 +80,7 @@ def pose(table: Table, split: Split, task: str | None = None, test: Table | None
     return Problem(table.columns, table.target, task, reason, frame, test_rows, groups, split)
 
 
+@fork_guarded
 def part_of(problem: Problem, kept: np.ndarray, held: np.ndarray) -> Problem:
     """A smaller problem that trains on some of the training rows, and tests on others."""
     groups, rows = None if problem.groups is None else problem.groups[kept], problem.training

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from densa.encoding.frames import fork_guarded
 from densa.model.model import Model, Threshold
 from densa.model.targets import Classes, Quantity
 from densa.store.onnx.encoding import encoded_columns
@@ -11,6 +12,7 @@ from densa.store.onnx.layers import output_sums
 from densa.wording import listed, warn
 
 
+@fork_guarded
 def table_graph(model: Model) -> Graph:
     graph = Graph(column.name for column in model.encoder.columns)
     inputs = encoded_columns(graph, model.encoder)
