@@ -1,9 +1,12 @@
 """Small pieces of messages."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from densa.errors import DensaWarning
+
+_as_flags = False
 
 
 def warn(message: str) -> None:
@@ -23,3 +26,22 @@ def shown(text: str) -> str:
 def listed(texts: Sequence[str], most: int = 5) -> str:
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(f'"{shown(text)}"' for text in texts[:most]) + more
+
+
+def setting(name: str, value: object = None) -> str:
+    """A setting as its user types it: `--task regression`, or in Python `task="regression"`."""
+    if _as_flags:
+        return f"--{name.replace('_', '-')}" + ("" if value is None else f" {value}")
+    shown_value = f'"{value}"' if isinstance(value, str) else value
+    return name if value is None else f"{name}={shown_value}"
+
+
+@contextmanager
+def settings_as_flags() -> Iterator[None]:
+    """For the command line. It holds for every thread, as fits raise errors from their own."""
+    global _as_flags
+    before, _as_flags = _as_flags, True
+    try:
+        yield
+    finally:
+        _as_flags = before

@@ -27,6 +27,7 @@ from densa.cli.train import train
 from densa.cli.weka import AS_TYPED, weka
 from densa.errors import DensaError, DensaWarning
 from densa.version import VERSION
+from densa.wording import settings_as_flags
 
 BAD_INPUT = 2
 # The class of every fault in a command line. Typer exports only this subclass of it.
@@ -54,7 +55,7 @@ def densa(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    with _exit_on_signals(), standard_streams():
+    with _exit_on_signals(), standard_streams(), settings_as_flags():
         status = _run(list(sys.argv[1:] if arguments is None else arguments))
         if status != BAD_INPUT and (failure := stdout_failure()):
             complain("error", f"cannot write to standard output: {failure.strerror}.")
