@@ -6,13 +6,23 @@ from datetime import date, timedelta
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from xlsxwriter import Workbook
 
 import densa as library
-from densa.files.writing import write_table
 
 ODD = {"customer_id": "^id$", "age": "^.*$", "plan": "^p.*$", "spend": "*", "Churn": "^C.*$"}
 ODD |= {"day": "^d$", "shop": "^s$"}
 FEW = "--epochs 2 --members 1 --json"
+
+
+def write(frame, stem, suffix):
+    if suffix != "xlsx":
+        getattr(frame, f"write_{suffix}")(f"{stem}.{suffix}")
+        return
+    with Workbook(f"{stem}.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([frame.columns, *frame.rows()]):
+            sheet.write_row(number, 0, row)
 
 
 @pytest.fixture
@@ -26,8 +36,8 @@ def table(customers):
     ("suffix", "target"), [("csv", "Churn"), ("parquet", "age"), ("xlsx", "spend")]
 )
 def test_odd_names_train_the_same_model(densa, table, suffix, target):
-    write_table([table], f"plain.{suffix}")
-    write_table([table.rename(ODD)], f"odd.{suffix}")
+    write(table, "plain", suffix)
+    write(table.rename(ODD), "odd", suffix)
     plain = densa(f"train plain.{suffix} --target {target} --drop customer_id {FEW}").json
     odd = densa(f"train odd.{suffix} --target {ODD[target]} --drop ^id$ {FEW}").json
     assert json.dumps(odd["test"]).replace(ODD[target], target) == json.dumps(plain["test"])
