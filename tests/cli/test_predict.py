@@ -74,5 +74,7 @@ def test_a_tilde_is_the_home_folder(densa, customers, tmp_path, monkeypatch):
     assert densa("train customers.csv --target Churn --hidden 4 --out ~/m").status == 0
     assert densa("predict ~/m customers.csv --out ~/p.csv").status == 0
     assert "also an input" in densa("predict ~/m ~/p.csv --out ~/p.csv").error
+    assert densa("predict ~/m customers.csv --out ~draft.csv").status == 0
+    assert densa("inspect ~draft.csv").status == 0
     library.save(library.load("~/m"), "~/copy")
     assert {path.name for path in home.iterdir()} == {"m", "p.csv", "copy"}

@@ -7,7 +7,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from densa.files.saving import expanded
+from densa.files.folders import expanded
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from densa.errors import DensaError
-from densa.files.saving import expanded
+from densa.files.folders import expanded
 from densa.model.model import Model
 from densa.store.model_file import load_model, opens_as_model
 

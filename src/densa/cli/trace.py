@@ -80,7 +80,7 @@ def _is_json(model: str) -> bool:
 
 def _open(model: str, data: str | None) -> "Subject":
     from densa.cli.model_argument import open_model
-    from densa.files.saving import expanded
+    from densa.files.folders import expanded
     from densa.store.typed_network import network_from_json
     from densa.study.subjects import bare
 

@@ -19,8 +19,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from densa.errors import DensaError
-from densa.files.folders import table_files
-from densa.files.saving import expanded, write_atomically
+from densa.files.folders import expanded, table_files
+from densa.files.saving import write_atomically
 from densa.version import VERSION
 from densa.wording import warn
 

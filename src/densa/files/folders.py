@@ -2,6 +2,7 @@
 
 import filecmp
 import glob
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -20,14 +21,19 @@ class TableFile(NamedTuple):
     partitions: dict[str, str | None]
 
 
+def expanded(path: str | Path) -> Path:
+    """With `~` as the home folder. `Path.expanduser` would raise on a name such as `~draft.csv`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def names_many(source: str | Path) -> bool:
-    path = Path(source).expanduser()
+    path = expanded(source)
     return path.is_dir() or (not path.exists() and any(mark in str(source) for mark in "*?["))
 
 
 def table_files(source: str | Path) -> list[TableFile]:
     """In order of name, with part-2 before part-10."""
-    path = Path(source).expanduser()
+    path = expanded(source)
     if not names_many(source):
         if not path.exists():
             raise DensaError(f"there is no file {source}.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from densa.errors import DensaError
+from densa.files.folders import expanded, names_many, table_files
 
 
 class Sink(io.RawIOBase):
@@ -37,11 +38,6 @@ class Sink(io.RawIOBase):
 
     def fileno(self) -> int:
         return int(self._stream.fileno())
-
-
-def expanded(path: str | Path) -> Path:
-    """With `~` as the home folder. `Path.expanduser` would raise on a name such as `~draft.csv`."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def check_writable(path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
@@ -109,8 +105,6 @@ def _replace(target: Path, write: Callable[[BinaryIO], object]) -> None:
 
 
 def _files_among(inputs: Iterable[str | Path]) -> Iterator[Path]:
-    from densa.files.folders import names_many, table_files  # It loads Polars.
-
     for source in inputs:
         if names_many(source):
             yield from (file.path for file in table_files(source))

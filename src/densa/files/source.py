@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple, cast
 from charset_normalizer import from_bytes
 
 from densa.errors import DensaError
+from densa.files.folders import expanded
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_LINE = 1 << 26  # characters
@@ -62,7 +63,7 @@ class Passage(NamedTuple):
 def find_source(source: str | Path) -> Source:
     if source == "-":
         return Source("standard input", sys.stdin.buffer.read())
-    path = Path(source).expanduser()
+    path = expanded(source)
     if not path.exists():
         raise DensaError(f"there is no file {source}.")
     # A pipe can be read only once.

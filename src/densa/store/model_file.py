@@ -11,7 +11,8 @@ from safetensors.numpy import save
 
 from densa.errors import DensaError
 from densa.files.checkpoints import checksum
-from densa.files.saving import expanded, write_atomically
+from densa.files.folders import expanded
+from densa.files.saving import write_atomically
 from densa.model.model import Model
 from densa.store.checks import check_model
 from densa.store.layout import Header, Tensors, from_parts, get_settings, put_settings, to_parts

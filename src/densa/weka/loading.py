@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from densa.errors import DensaError
-from densa.files.saving import expanded
+from densa.files.folders import expanded
 from densa.model.tables import load_table
 from densa.model.targets import Classes
 from densa.store.model_file import load_with_settings
