@@ -53,12 +53,14 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [(path.name, b"old")]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="symbolic links need a privilege there")
 def test_a_link_is_written_through(tmp_path):
     (tmp_path / "link").symlink_to(tmp_path / "real")
     write_atomically(tmp_path / "link", b"new")
     assert (tmp_path / "real").read_bytes() == b"new"
 
 
+@pytest.mark.skipif(os.name == "nt", reason="symbolic links need a privilege there")
 def test_a_path_that_would_fail_or_destroy_an_input_is_refused_first(tmp_path):
     data = tmp_path / "data.csv"
     data.write_text("a\n1\n")

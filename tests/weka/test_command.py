@@ -180,6 +180,7 @@ def test_help_lists_the_flags(densa, flag):
     assert "-split-percentage" in densa(f"weka {flag}").out
 
 
+@pytest.mark.skipif(os.name == "nt", reason="a process cannot send itself Ctrl-C there")
 def test_ctrl_c_stops_every_fold(densa, shop):
     densa("weka -t shop.arff -N 1")  # Compiled before the clock starts.
     timer = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])
