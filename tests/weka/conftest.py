@@ -50,7 +50,7 @@ def shop(tmp_path):
                 f"{price:.7f}",
                 ["no", "'of course'"][member],
                 ["west", "east", "'far north'", "NA"][region],
-                str(np.datetime64("2020-01-01") + random.randint(900)),
+                str(np.datetime64("2020-01-01") + np.timedelta64(random.randint(900), "D")),
                 "7",
                 f"{spend:.2f}",
                 ["'leaves, soon'", "dithers_for_a_long_time", "stays"][(spend > 15) + (spend > 35)],
