@@ -15,10 +15,10 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from accuracy import compile_densa, densa, measure
+from densa.training.stopping import Keeping
 
 from densa.model import tuned
-from densa.training.schedules import RiseAndFall
-from densa.training.stopping import Keeping
+from densa.training.schedules import WarmUpAndDecay
 
 MEMBERS, SPLITS = 4, (0, 1)
 
@@ -40,7 +40,7 @@ def without_curves():
 
 
 def level_rate():
-    return patch.object(RiseAndFall, "_rate_at", lambda schedule, done: schedule.rate / 2)
+    return patch.object(WarmUpAndDecay, "_rate_at", lambda schedule, done: schedule.rate / 2)
 
 
 CHANGES = {

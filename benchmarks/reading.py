@@ -51,7 +51,7 @@ def reader(name):
         return pandas.read_csv
 
     from densa.encoding.encoder import learn_encoder
-    from densa.model.tables import load_table
+    from densa.encoding.table import load_table
 
     def read_and_encode(path):
         table = load_table(path)

@@ -1,7 +1,10 @@
 """Neural networks for tables, with backpropagation written from scratch."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from densa.pickles import OldModuleFinder
 
 if TYPE_CHECKING:
     from densa.api import compare, evaluate, explain, load, read_table, save, search, to_onnx, trace
@@ -10,7 +13,7 @@ if TYPE_CHECKING:
     from densa.estimators.perceptron import Perceptron
     from densa.estimators.tabular import TabularClassifier, TabularRegressor
     from densa.network.network import Network
-    from densa.report.pages.page import write_report
+    from densa.report.render import write_report
 
 __all__ = [
     "DensaError",
@@ -33,6 +36,8 @@ __all__ = [
     "write_report",
 ]
 
+sys.meta_path.append(OldModuleFinder())
+
 # Each name is imported on first use: scikit-learn takes over a second to load.
 _HOMES = {
     "DensaError": "densa.errors",
@@ -49,7 +54,7 @@ _HOMES = {
     "load": "densa.api",
     "read_table": "densa.api",
     "save": "densa.api",
-    "write_report": "densa.report.pages.page",
+    "write_report": "densa.report.render",
     "search": "densa.api",
     "to_onnx": "densa.api",
     "trace": "densa.api",

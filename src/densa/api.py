@@ -7,31 +7,28 @@ from typing import Any, Literal
 
 import polars as pl
 
-from densa.errors import DensaWarning
-from densa.estimators.inputs import as_rows, as_seed, as_target, fitted_model, rows_to_predict
-from densa.estimators.tabular import (
-    TabularClassifier,
-    TabularRegressor,
-    wrap_model,
-)
-from densa.files.saving import check_writable, write_atomically
-from densa.model.tables import ReadOptions, load_table
-from densa.store.model_file import load_with_settings, save_model
-from densa.study.comparison import Comparison, compare_models
-from densa.study.evaluation import Evaluation, evaluate_model
-from densa.study.explanation import Explanation, explain_model
-from densa.study.from_python import controls_of, one_row, problem_of, subject_of
-from densa.study.grids import recipe_of, recipes_of
-from densa.study.search import Search, search_recipes
-from densa.study.tracing import Trace, trace_row
+from densa.analysis.comparison import Comparison, compare_models
+from densa.analysis.evaluation import Evaluation, evaluate_predictions
+from densa.analysis.explanation import Explanation, explain_model
+from densa.analysis.search import Search, recipes_of, search_recipes
+from densa.analysis.tracing import Trace, trace_row
+from densa.encoding.reader import ReadOptions
+from densa.encoding.table import load_table
+from densa.errors import DensaError, DensaWarning
+from densa.estimators.conversion import graph_of, model_of
+from densa.estimators.inputs import as_rows, as_seed, as_target, one_row, study_dataset
+from densa.estimators.tabular import TabularEstimator, fitted_model, rows_to_predict, wrap_model
+from densa.io.files import check_writable, write_atomically
+from densa.model.file import load_with_settings, save_model
+from densa.model.recipe import recipe_of
+from densa.training.fit import FitOptions
 
-Estimator = TabularClassifier | TabularRegressor
 Task = Literal["classification", "regression"]
 
 
 def read_table(
     source: str | Path,
-    like: Estimator | None = None,
+    like: TabularEstimator | None = None,
     *,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -63,34 +60,30 @@ def read_table(
     return table.frame
 
 
-def save(model: Estimator, path: str | Path) -> None:
+def save(model: TabularEstimator, path: str | Path) -> None:
     """Write a fitted estimator to one file. A failed write leaves an older file whole."""
     check_writable(path)
     inner = fitted_model(model, "Keep any other model with pickle or joblib.dump.")
     save_model(inner, Path(path), model.get_params())
 
 
-def load(path: str | Path) -> Estimator:
+def load(path: str | Path) -> TabularEstimator:
     """Read a file from `save` or `densa train --out`. Loading runs no code from the file."""
-    model, settings = load_with_settings(Path(path))
-    estimator = wrap_model(model)
-    estimator.set_params(**settings)
-    return estimator
+    return wrap_model(*load_with_settings(Path(path)))
 
 
-def to_onnx(model: Any, path: str | Path) -> None:
+def to_onnx(model: object, path: str | Path) -> None:
     """Write any fitted densa estimator, or a `Network`, as one ONNX graph."""
-    from densa.study.export import graph_of  # Only this function needs the `onnx` extra.
-
     check_writable(path)
     write_atomically(path, graph_of(model).to_bytes())
 
 
-def evaluate(model: Estimator, X: Any, y: Any) -> Evaluation:
+def evaluate(model: TabularEstimator, X: Any, y: Any) -> Evaluation:
     """Score a fitted estimator on labelled rows, beside a constant guess."""
     inner = fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
     frame = rows_to_predict(model, X)
-    return evaluate_model(inner, frame, as_target(y, frame.height, inner.task))
+    targets = as_target(y, frame.height, type(inner.head))
+    return evaluate_predictions(inner, frame, targets, inner.predict_soft(frame))
 
 
 def search(
@@ -113,8 +106,8 @@ def search(
     """
     seed = as_seed(random_state)
     recipes = recipes_of({} if grid is None else grid, trials, seed)
-    problem = problem_of(X, y, task, test_size, seed)
-    return search_recipes(problem, recipes, controls_of(n_jobs, class_weight), score_all)
+    dataset = study_dataset(X, y, task, test_size, class_weight, seed)
+    return search_recipes(dataset, recipes, FitOptions(n_jobs=n_jobs), score_all)
 
 
 def compare(
@@ -131,26 +124,28 @@ def compare(
 ) -> Comparison:
     """Cross-validate a network with these `settings` beside the classic models, for a `verdict`."""
     recipe = recipe_of({} if settings is None else settings)
-    problem = problem_of(X, y, task, 0, as_seed(random_state))
-    return compare_models(problem, recipe, controls_of(n_jobs, class_weight), folds, repeats)
+    dataset = study_dataset(X, y, task, 0, class_weight, as_seed(random_state))
+    return compare_models(dataset, recipe, FitOptions(n_jobs=n_jobs), folds, repeats)
 
 
-def explain(model: Any, X: Any, y: Any, *, random_state: int | None = 0) -> Explanation:
+def explain(model: object, X: Any, y: Any, *, random_state: int | None = 0) -> Explanation:
     """Permutation importances, response curves and idle units, best taken on held-out rows.
 
     `model` is a fitted table estimator or MLP, or a `Network`.
     """
-    subject, frame = subject_of(model, one_answer=True), as_rows(X)
-    return explain_model(
-        subject, frame, as_target(y, frame.height, subject.task), as_seed(random_state)
-    )
+    inner = model_of(model)
+    if not inner.head.labels and (outputs := inner.members[0].output_layer.fan_out) > 1:
+        raise DensaError(f"this takes a model with one target, and this one has {outputs}.")
+    frame = as_rows(X)
+    targets = as_target(y, frame.height, type(inner.head))
+    return explain_model(inner, frame, targets, as_seed(random_state))
 
 
 def trace(
-    model: Any, row: Any, label: Any = None, *, learning_rate: float = 0.1, member: int = 0
+    model: object, row: Any, label: Any = None, *, learning_rate: float = 0.1, member: int = 0
 ) -> Trace:
     """Every sum and activation for one raw row; with `label`, the gradients and one step.
 
     `model` is a fitted table estimator or MLP, or a `Network`. It is not changed.
     """
-    return trace_row(subject_of(model), one_row(row), label, learning_rate, member)
+    return trace_row(model_of(model), one_row(row), label, learning_rate, member)

@@ -9,11 +9,11 @@ from importlib import import_module
 
 class ShowsItself:
     def _repr_html_(self) -> str:
-        return import_module("densa.report.pages.page").fragment_of(self)
+        return import_module("densa.report.render").fragment_of(self)
 
 
 class DrawsItself:
     def _repr_svg_(self) -> str | None:
         """None, for a network too large to draw, makes the notebook fall back on text."""
-        drawing = import_module("densa.report.pages.drawing")
+        drawing = import_module("densa.report.drawing")
         return drawing.svg_of(self) if drawing.can_draw(self) else None

@@ -28,12 +28,16 @@ def listed(texts: Sequence[str], most: int = 5) -> str:
     return ", ".join(f'"{shown(text)}"' for text in texts[:most]) + more
 
 
+def quoted(labels: Sequence[object]) -> str:
+    return listed([str(label) for label in labels], most=8)
+
+
 def setting(name: str, value: object = None) -> str:
     """A setting as its user types it: `--task regression`, or in Python `task="regression"`."""
     if _as_flags:
         return f"--{name.replace('_', '-')}" + ("" if value is None else f" {value}")
     shown_value = f'"{value}"' if isinstance(value, str) else value
-    return name if value is None else f"{name}={shown_value}"
+    return f"`{name}`" if value is None else f"{name}={shown_value}"
 
 
 @contextmanager

@@ -11,17 +11,16 @@ from pathlib import Path
 
 import psutil
 import pytest
+from densa.study.from_python import problem_of
+from densa.study.training import Controls
 from distributed import Client
 from joblib import parallel_config
 
 import densa as library
+from densa.analysis.cluster import on_cluster
+from densa.analysis.parallel import run_tasks
+from densa.analysis.search import recipes_of, search_recipes
 from densa.cli.cluster_flag import cluster_at
-from densa.study.cluster import on_cluster
-from densa.study.from_python import problem_of
-from densa.study.grids import recipes_of
-from densa.study.search import search_recipes
-from densa.study.tasks import run_tasks
-from densa.study.training import Controls
 
 CHURN = "customers.csv --target Churn --json"
 SEARCH = f"search {CHURN} --trials 6 --epochs 20 --score-all"

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 import pytest
+from densa.study import remainder
 from numpy.testing import assert_allclose
 
 from densa import limits
-from densa.encoding import reservoir
-from densa.files import delimited, parquet
+from densa.encoding import sampling
+from densa.io import delimited, typed_formats
 from densa.model import spill
-from densa.store.model_file import load_model
-from densa.study import remainder
+from densa.model.file import load_model
 
 ROWS = 12_000
 QUICK = "--hidden 16 --learning-rate 0.01 --epochs 4 --batch-size 64"
@@ -25,8 +25,8 @@ def streaming():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(limits, "LARGE_BYTES", 0)
         patch.setattr(limits, "LARGE_ROWS", 5000)
-        patch.setattr(reservoir, "MOST_ROWS", 1500)
-        patch.setattr(parquet, "BLOCK_BYTES", 80_000)
+        patch.setattr(sampling, "MOST_ROWS", 1500)
+        patch.setattr(typed_formats, "BLOCK_BYTES", 80_000)
         patch.setattr(delimited, "BLOCK_SIZE", 20_000)
         patch.setattr(spill, "BLOCK_BYTES", 50_000)
         yield

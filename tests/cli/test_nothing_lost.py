@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 LAUNCHER = """
 import _thread, atexit, ctypes, itertools, os, resource, signal, sys, threading
 from densa.cli.app import main
-from densa.files import checkpoints
+from densa.io import checkpoints
 checkpoints.INTERVAL, calls = 0, itertools.count()
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -183,7 +183,7 @@ def test_weka_hears_a_ctrl_c_that_wakes_no_waiting_thread(root):
     """As on Windows, and with `interrupt_main`."""
     setup = """
 import time
-from densa.weka import fits
+from densa.weka import multilayer_perceptron as fits
 def training(data, settings, should_stop):
     time.sleep(0.2)
     _thread.interrupt_main()

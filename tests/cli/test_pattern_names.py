@@ -48,8 +48,8 @@ def test_odd_names_train_the_same_model(densa, table, suffix, target):
 @pytest.mark.parametrize("target", ["^C.*$", "^.*$", "*"])
 def test_every_command_takes_odd_names(densa, table, target, streamed, monkeypatch):
     if streamed:
-        monkeypatch.setattr("densa.files.raw.RawTable.is_large", True)
-        monkeypatch.setattr("densa.model.streams.sample_size", lambda _: 150)
+        monkeypatch.setattr("densa.io.raw_table.RawTable.is_large", True)
+        monkeypatch.setattr("densa.encoding.table.sample_size", lambda _: 150)
     table.rename(ODD).write_parquet("odd.parquet")
     rows = f"odd.parquet --target {target}"
     for words in (

@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 import pytest
 
-from densa.files import checkpoints
+from densa.io import checkpoints
 
 SMALL_LIMITS = """
 import sys
 from densa import limits
 from densa.cli.app import main
-from densa.encoding import reservoir
-from densa.files import checkpoints
+from densa.encoding import sampling
+from densa.io import checkpoints
 from densa.model import spill
-checkpoints.INTERVAL, reservoir.MOST_ROWS, spill.BLOCK_BYTES = 0, 1000, 20_000
+checkpoints.INTERVAL, sampling.MOST_ROWS, spill.BLOCK_BYTES = 0, 1000, 20_000
 limits.LARGE_BYTES, limits.LARGE_ROWS = 0, 5000
 main()
 """

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from densa.files import checkpoints
-from densa.study import search
+from densa.analysis import search
+from densa.io import checkpoints
 
 SEARCH = (
     "search customers.csv --target spend --optimizer sgd --hidden 2 --hidden 8,4 --hidden 0 "
@@ -18,7 +18,7 @@ FOLDER = Path("best.densa.checkpoint")
 # The command, with a checkpoint from its first trial on.
 EAGER = """
 from densa.cli.app import main
-from densa.files import checkpoints
+from densa.io import checkpoints
 checkpoints.INTERVAL = 0
 main()
 """

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
-from densa.encoding.encoder import Encoder, learn_encoder
+from densa.encoding.encoder import Encoder, RangeCheck, learn_encoder
 from densa.encoding.frames import as_frame
 from densa.errors import DensaError, DensaWarning
 
@@ -23,8 +23,8 @@ def learn(table, scaling="standard"):
     return learn_encoder(as_frame(table), scaling=scaling)
 
 
-def lit(encoder, frame):
-    """The names of the indicators that each row lights."""
+def active(encoder, frame):
+    """The names of the indicators that are 1 in each row."""
     names = encoder.input_names[encoder.numbers :]
     return [[names[code] for code in row if code >= 0] for row in encoder.encode(frame).codes]
 
@@ -44,7 +44,7 @@ def test_scaling_agrees_with_scikit_learn(scaling, peer):
     assert_allclose(numbers, peer().fit_transform(table), atol=1e-4)
 
 
-def test_half_the_range_stands_in_for_quartiles_that_meet():
+def test_half_the_range_is_the_spread_when_the_quartiles_are_equal():
     assert learn({"x": [0, 0, 0, 0, 0, 10]}, "robust").spreads.tolist() == [5]
 
 
@@ -55,10 +55,10 @@ def test_inputs_are_always_finite(values, robust):
     assert (np.abs(numbers) <= 1e6).all()
 
 
-def test_gaps_are_filled_with_the_centre_and_flagged():
+def test_missing_values_are_filled_with_the_centre_and_flagged():
     encoder = learn(TRAIN)
     assert encoder.encode(TRAIN).numbers[2, 0] == 0
-    assert lit(encoder, TRAIN) == [
+    assert active(encoder, TRAIN) == [
         ["colour=red"],
         ["colour=blue"],
         ["size=(missing)", "colour=red"],
@@ -85,18 +85,18 @@ def test_columns_match_by_name_in_any_order_and_spelling():
 def test_codes_match_when_another_program_has_made_numbers_of_them():
     encoder = learn({"code": ["007", "012", "A1", "007"], "paid": ["yes", "no", "no", "no"]})
     frame = pl.DataFrame({"code": [7.0, 12.0], "paid": [True, False]})
-    assert lit(encoder, frame) == [["code=007", "paid=yes"], ["code=012", "paid=no"]]
+    assert active(encoder, frame) == [["code=007", "paid=yes"], ["code=012", "paid=no"]]
 
 
-def test_novel_rows_are_encoded_and_counted():
+def test_rows_unlike_training_are_encoded_and_counted():
     encoder = learn(TRAIN)
-    novel = pl.DataFrame({"size": [2.0, 400.0, 4.0], "colour": ["teal", "teal", "red"]})
-    assert lit(encoder, novel) == [[], [], ["colour=red"]]
+    unlike = pl.DataFrame({"size": [2.0, 400.0, 4.0], "colour": ["teal", "teal", "red"]})
+    assert active(encoder, unlike) == [[], [], ["colour=red"]]
     with pytest.warns(DensaWarning) as caught:
-        encoder.warn_of_novelty(novel)
+        RangeCheck(encoder).add(unlike).warn()
     assert '"colour" in 2 rows ("teal")' in str(caught[0].message)
     assert '"size" in 1 row (trained on 1 to 3)' in str(caught[1].message)
-    encoder.warn_of_novelty(TRAIN)
+    RangeCheck(encoder).add(TRAIN).warn()
 
 
 def test_infinity_is_refused_by_column_and_row():
@@ -110,15 +110,15 @@ def test_a_hundred_thousand_levels_make_few_inputs():
     frame = pl.DataFrame({"shop": [f"s{i % 100_000}" for i in range(200_000)]})
     encoder = learn(frame)
     assert encoder.indicators == 1001
-    assert lit(encoder, frame[[0, 99_999]]) == [["shop=s0"], ["shop=(other)"]]
-    encoder.warn_of_novelty(frame)
+    assert active(encoder, frame[[0, 99_999]]) == [["shop=s0"], ["shop=(other)"]]
+    RangeCheck(encoder).add(frame).warn()
 
 
 def test_dates_give_trend_season_weekday_and_hour():
     moments = [datetime(2020, 1, 1) + timedelta(hours=7 * i) for i in range(2000)]
     encoder = learn({"at": moments})
     frame = pl.DataFrame({"at": ["2021-01-01 06:00", "2 July 2021 6:00 pm"]})
-    assert lit(encoder, frame) == [["at: weekday=Fri", f"at: hour={hour}"] for hour in (6, 18)]
+    assert active(encoder, frame) == [["at: weekday=Fri", f"at: hour={hour}"] for hour in (6, 18)]
     parts = dict(zip(encoder.input_names, encoder.encode(frame).numbers.T, strict=False))
     assert_allclose(parts["at: year_cos"] * 0.5**0.5, [1, -1], atol=0.01)
     assert_allclose(parts["at: day_sin"] * 0.5**0.5, [1, -1], atol=0.01)

@@ -3,18 +3,18 @@ from datetime import date, datetime, time
 import polars as pl
 import pytest
 
-from densa.encoding.tables import Choices, decide_columns
-from densa.encoding.values import Context
+from densa.encoding.cells import Context
+from densa.encoding.kinds import Choices, infer_columns
 from densa.errors import DensaError, DensaWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def decide(cells, name="v", beside=None, choices=None, **context):
+def infer(cells, name="v", beside=None, choices=None, **context):
     """The values and the Column for a first column with these cells."""
     beside = beside or ["a"] * len(cells)
     table = {name: pl.Series(cells, dtype=pl.String), "beside": pl.Series(beside)}
-    frame, columns = decide_columns(table, choices or Choices(), Context(**context))
+    frame, columns = infer_columns(table, choices or Choices(), Context(**context))
     return frame[name].to_list(), columns[0]
 
 
@@ -45,36 +45,36 @@ def decide(cells, name="v", beside=None, choices=None, **context):
     ],
 )
 def test_numbers_are_read_as_people_write_them(cells, values):
-    read, column = decide(cells)
+    read, column = infer(cells)
     assert (read, column.kind) == (values, "number")
 
 
-def test_a_mark_in_doubt_follows_the_rest_of_the_table():
-    assert decide(["1,234", "2"], beside=["0,5", "1"], separator=";")[0] == [1.234, 2]
-    assert decide(["1,234", "2"], beside=["0.5", "1"], separator=";")[0] == [1234, 2]
-    assert decide(["1.234", "2"], beside=["0,5", "1"], separator=";")[0] == [1234, 2]
+def test_an_ambiguous_mark_follows_the_rest_of_the_table():
+    assert infer(["1,234", "2"], beside=["0,5", "1"], separator=";")[0] == [1.234, 2]
+    assert infer(["1,234", "2"], beside=["0.5", "1"], separator=";")[0] == [1234, 2]
+    assert infer(["1.234", "2"], beside=["0,5", "1"], separator=";")[0] == [1234, 2]
 
 
 @pytest.mark.parametrize(("cell", "separator"), [("1,234", ";"), ("1.234", ";"), ("1,234", "\t")])
-def test_a_mark_in_doubt_is_asked_about(cell, separator):
-    with pytest.raises(DensaError, match=rf'"v" .* {cell}.* thousands or decimals.*--decimal'):
-        decide([cell, "2"], separator=separator)
-    assert decide([cell, "2"], separator=separator, decimal=cell[1])[0] == [1.234, 2]
+def test_an_ambiguous_mark_is_an_error_unless_it_is_given(cell, separator):
+    with pytest.raises(DensaError, match=rf'"v" .* {cell}.* thousands or decimals.*decimal="."'):
+        infer([cell, "2"], separator=separator)
+    assert infer([cell, "2"], separator=separator, decimal=cell[1])[0] == [1.234, 2]
 
 
 def test_thousands_in_a_comma_file_are_read_but_not_in_silence():
-    with pytest.warns(DensaWarning, match="--decimal"):
-        assert decide(["1,234", "2"], separator=",")[0] == [1234, 2]
+    with pytest.warns(DensaWarning, match='decimal=","'):
+        assert infer(["1,234", "2"], separator=",")[0] == [1234, 2]
 
 
 def test_many_readings_below_a_limit_leave_a_measure_a_number():
     with pytest.warns(DensaWarning, match="15 cells"):
-        assert decide([f"{'<' * (i % 4 == 0)}{i}.5" for i in range(60)])[1].kind == "number"
+        assert infer([f"{'<' * (i % 4 == 0)}{i}.5" for i in range(60)])[1].kind == "number"
 
 
-def test_stray_words_leave_a_number_a_number():
+def test_a_few_words_leave_a_number_a_number():
     with pytest.warns(DensaWarning, match=r'2 cells that are not numbers \(row 31: "n.d.", "<5"'):
-        values, column = decide([*(str(i / 2) for i in range(30)), "n.d.", "<5"])
+        values, column = infer([*(str(i / 2) for i in range(30)), "n.d.", "<5"])
     assert (column.kind, column.missing, values[3]) == ("number", 2, 1.5)
 
 
@@ -107,7 +107,7 @@ def test_stray_words_leave_a_number_a_number():
     ],
 )
 def test_dates_are_read_in_their_usual_spellings(cell):
-    values, column = decide([cell, cell.replace("25", "26"), "NA"])
+    values, column = infer([cell, cell.replace("25", "26"), "NA"])
     assert (values, column.kind) == ([date(2021, 3, 25), date(2021, 3, 26), None], "date")
 
 
@@ -139,44 +139,44 @@ def test_dates_are_read_in_their_usual_spellings(cell):
     ],
 )
 def test_times_and_periods_are_read(cell, value):
-    assert decide([cell, None])[0] == [value, None]
+    assert infer([cell, None])[0] == [value, None]
 
 
 def test_a_spreadsheets_day_numbers_are_dates_where_the_name_says_so():
-    assert decide(["44280", "44290"], "order date")[0] == [date(2021, 3, 25), date(2021, 4, 4)]
-    assert decide(["44280", "44290"], "sales to date")[0] == [44280, 44290]
+    assert infer(["44280", "44290"], "order date")[0] == [date(2021, 3, 25), date(2021, 4, 4)]
+    assert infer(["44280", "44290"], "sales to date")[0] == [44280, 44290]
 
 
 def test_one_word_in_most_rows_leaves_a_measure_a_number():
     with pytest.warns(DensaWarning, match="90 cells"):
-        assert decide([f"{i}.5" for i in range(30)] + ["Not known"] * 90)[1].kind == "number"
+        assert infer([f"{i}.5" for i in range(30)] + ["Not known"] * 90)[1].kind == "number"
 
 
-def test_day_or_month_first_is_shown_asked_or_told():
+def test_day_or_month_first_is_inferred_or_given_or_else_an_error():
     cells = ["03/04/2021", "05/06/2021"]
-    assert decide([*cells, "13/06/2021"])[0][0] == date(2021, 4, 3)
-    assert decide(cells, beside=["06/13/2021", "06/14/2021"])[0][0] == date(2021, 3, 4)
-    assert decide(cells, date_order="mdy")[0][0] == date(2021, 3, 4)
-    with pytest.raises(DensaError, match=r'"v" .* 03/04/2021.*--date-order'):
-        decide(cells)
-    assert decide(cells, choices=Choices(drop={"v"}))[1].left_out
+    assert infer([*cells, "13/06/2021"])[0][0] == date(2021, 4, 3)
+    assert infer(cells, beside=["06/13/2021", "06/14/2021"])[0][0] == date(2021, 3, 4)
+    assert infer(cells, date_order="mdy")[0][0] == date(2021, 3, 4)
+    with pytest.raises(DensaError, match=r'"v" .* 03/04/2021.*date_order="dmy"'):
+        infer(cells)
+    assert infer(cells, choices=Choices(drop={"v"}))[1].left_out
 
 
 @pytest.mark.parametrize("form", ["01/{:02}/{}", "{}/1/{}"])
 def test_a_monthly_series_shows_its_order(form):
     months = [(month, year) for year in (2020, 2021) for month in range(1, 13)]
-    assert decide([form.format(*m) for m in months])[0] == [date(y, m, 1) for m, y in months]
+    assert infer([form.format(*m) for m in months])[0] == [date(y, m, 1) for m, y in months]
 
 
 def test_a_column_of_both_orders_is_not_misread_in_silence():
     cells = [f"{day}/03/2021" for day in range(1, 29)] + [f"03/{day}/2021" for day in (20, 21)]
     with pytest.warns(DensaWarning, match="03/20/2021"):
-        decide(cells)
+        infer(cells)
 
 
 def test_spellings_of_a_category_are_one_level():
-    assert decide(["Red", " red", "RED ", "Red", "blue"])[0] == ["Red"] * 4 + ["blue"]
-    assert decide(["yes", "Y", "TRUE", "no", "false", "yes"])[0] == [
+    assert infer(["Red", " red", "RED ", "Red", "blue"])[0] == ["Red"] * 4 + ["blue"]
+    assert infer(["yes", "Y", "TRUE", "no", "false", "yes"])[0] == [
         "yes",
         "yes",
         "yes",
@@ -184,14 +184,14 @@ def test_spellings_of_a_category_are_one_level():
         "no",
         "yes",
     ]
-    assert decide(["é", "e\u0301", "a"])[0] == ["é", "é", "a"]
+    assert infer(["é", "e\u0301", "a"])[0] == ["é", "é", "a"]
 
 
 @pytest.mark.parametrize(
     "cells", [["None", "Mild"], ["NA", "EU", "APAC"], ["+", "-"], ["Na", "K"], ["0", "1", "3+"]]
 )
 def test_a_word_that_could_mean_missing_can_be_a_category(cells):
-    assert decide(cells * 5)[0] == cells * 5
+    assert infer(cells * 5)[0] == cells * 5
 
 
 COUNT = range(1, 61)
@@ -229,7 +229,7 @@ COUNT = range(1, 61)
     ],
 )
 def test_each_column_gets_its_kind(name, cells, kind):
-    values, column = decide(cells, name)
+    values, column = infer(cells, name)
     assert column.kind == kind
     assert column.is_feature == (kind in ("number", "category"))
     if kind == "identifier":
@@ -238,16 +238,16 @@ def test_each_column_gets_its_kind(name, cells, kind):
 
 def test_the_user_overrules_a_kind():
     counter = [str(i) for i in COUNT]
-    assert decide(counter, "id", choices=Choices(keep={"id"}))[1].kind == "number"
-    assert decide(counter, "id", choices=Choices(categorical={"id"}))[1].kind == "category"
-    assert decide(counter, "id", choices=Choices(target="id"))[0] == list(COUNT)
+    assert infer(counter, "id", choices=Choices(keep={"id"}))[1].kind == "number"
+    assert infer(counter, "id", choices=Choices(categorical={"id"}))[1].kind == "category"
+    assert infer(counter, "id", choices=Choices(target="id"))[0] == list(COUNT)
     words = [f"w{i}" for i in COUNT]
-    assert decide(words, choices=Choices(keep={"v"}))[1].kind == "category"
-    assert decide(words, choices=Choices(target="v"))[1].kind == "category"
+    assert infer(words, choices=Choices(keep={"v"}))[1].kind == "category"
+    assert infer(words, choices=Choices(target="v"))[1].kind == "category"
 
 
 def test_a_missing_code_is_missing_however_it_is_spelled():
     choices = Choices(missing_codes=("-200", "refused", "inf"))
     cells = ["1,5", "-200", "-200,0", "refused", "inf", "2"]
-    assert decide(cells, choices=choices)[0] == [1.5, None, None, None, None, 2]
-    assert decide(["a", "refused", "-200.0", "b"], choices=choices)[0] == ["a", None, None, "b"]
+    assert infer(cells, choices=choices)[0] == [1.5, None, None, None, None, 2]
+    assert infer(["a", "refused", "-200.0", "b"], choices=choices)[0] == ["a", None, None, "b"]

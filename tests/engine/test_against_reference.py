@@ -10,13 +10,20 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from densa.engine.learner import Differentiator, Learner, Optimiser, Pace, Tally
+from densa.engine.learner import Differentiator, EpochSettings, EpochStatistics, Learner
 from densa.engine.rows import Rows
 from densa.network.activations import HIDDEN_ACTIVATIONS
-from densa.network.embedding import CURVES, Embedding
-from densa.network.layers import Dense
+from densa.network.layers import CURVES, Dense, Embedding
 from densa.network.losses import LOSSES
-from densa.network.network import arrays_of, network_of
+from densa.network.network import arrays_of, backpropagate, dropout_mask, network_of
+from densa.network.optimisers import (
+    OPTIMISERS,
+    Optimiser,
+    ParameterGroup,
+    l2_penalty,
+    update,
+    zero_moments,
+)
 
 slow = pytest.mark.slow
 # Each is a compilation. 64 bytes takes the tall tiles of AVX-512, and 16 is NEON's width.
@@ -32,11 +39,19 @@ VARIANTS = [
 ]
 variants = pytest.mark.parametrize(("dtype", "lanes"), VARIANTS)
 HEADS = [(output, loss) for output, losses in LOSSES.items() for loss in losses]
+DROPOUT_SEED = 5
 
 
 def random_embedding(rng, columns, inputs):
-    ramps, waves = rng.integers(1, 10, 2)
-    shapes = [(ramps,), (ramps,), (waves,), (waves,), (ramps + waves, CURVES), (1 + CURVES,)]
+    piecewise, periodic = rng.integers(1, 10, 2)
+    shapes = [
+        (piecewise,),
+        (piecewise,),
+        (periodic,),
+        (periodic,),
+        (piecewise + periodic, CURVES),
+        (1 + CURVES,),
+    ]
     arrays = [rng.normal(size=(columns, *shape)) / 2 for shape in shapes]
     return Embedding(*arrays, passed=inputs - columns)
 
@@ -101,38 +116,54 @@ def assert_close(actual, expected, dtype):
     assert_allclose(actual, expected, rtol=tolerance, atol=tolerance / 10)
 
 
-def reference_epoch(case, network, optimiser, rate, memory):
-    """Each optimiser as the textbook has it. Returns the mean loss, penalty included."""
-    arrays, total = arrays_of(network), 0
-    matrices = [layer.weights for layer in network.layers if isinstance(layer, Dense)]
-    for start in range(0, len(case.order), optimiser.batch_size):
+def engine_masks(network, rows, rate, seed, steps):
+    """The engine's dropout masks, which are a hash of the seed, step, layer, row and unit."""
+
+    def hashed(key):
+        key = key * 0x2545F4914F6CDD1D
+        key = (key ^ (key >> 32)) * 0x2545F4914F6CDD1D
+        return key ^ (key >> 29)
+
+    hidden = [index for index, layer in enumerate(network.layers[:-1]) if isinstance(layer, Dense)]
+    masks = {}
+    for number, index in enumerate(hidden, 1):
+        step_key = hashed(hashed(np.array([[seed + steps]], np.int64)) + number)
+        keys = hashed(step_key + np.arange(rows)[:, None]) + np.arange(
+            network.layers[index].fan_out
+        )
+        bits = keys.astype(np.int32) * 0x2C1B3C6D
+        bits = (bits ^ (bits >> 15)) * 0x297A2D39
+        masks[index] = dropout_mask(((bits >> 8) & 0xFFFFFF) / 2**24, rate)
+    return masks
+
+
+def reference_epoch(case, network, optimiser, moments, settings, steps):
+    """Returns the mean loss, with the penalty but without dropout."""
+    total = 0
+    for step, start in enumerate(range(0, len(case.order), optimiser.batch_size), steps + 1):
         batch = case.order[start : start + optimiser.batch_size]
+        X, y = case.X[batch], case.y[batch]
         weights = np.ones(len(batch)) if case.weights is None else case.weights[batch]
-        l2 = optimiser.l2 / weights.sum()
-        penalty = l2 / 2 * sum((matrix**2).sum() for matrix in matrices)
-        total += (network.loss(case.X[batch], case.y[batch], weights) + penalty) * len(batch)
-        slopes = network.gradients(case.X[batch], case.y[batch], weights)
-        t = memory["steps"] = memory.get("steps", 0) + 1
-        for i, slope in enumerate(slope for layer in slopes for slope in layer):
-            g = slope + l2 * arrays[i] * any(arrays[i] is matrix for matrix in matrices)
-            m, v = memory.get(i, (0, 0))
-            b1, b2 = optimiser.momentum, optimiser.beta_2
-            if optimiser.name == "adam":
-                m, v = b1 * m + (1 - b1) * g, b2 * v + (1 - b2) * g * g
-                change = -rate * (1 - b2**t) ** 0.5 / (1 - b1**t) * m / (v**0.5 + optimiser.epsilon)
-            else:
-                m = b1 * m - rate * g
-                change = {"sgd": -rate * g, "momentum": m, "nesterov": b1 * m - rate * g}
-                change = change[optimiser.name]
-            arrays[i] += change
-            memory[i] = m, v
+        penalty = l2_penalty(network, optimiser, weights.sum())
+        total += (network.loss(X, y, weights) + penalty) * len(batch)
+        masks = engine_masks(network, len(batch), settings.dropout, DROPOUT_SEED, step - 1)
+        gradients = backpropagate(network, X, y, weights, masks)
+        update(
+            network,
+            gradients,
+            optimiser,
+            moments,
+            rate=settings.rate,
+            step=step,
+            batch_weight=weights.sum(),
+        )
     return total / len(case.order)
 
 
-def run_epoch(learner, rows, order, pace, steps=0):
-    learner.begin_epoch(pace, steps, Tally())
+def run_epoch(learner, rows, order, settings, steps=0):
+    learner.begin_epoch(settings, steps, EpochStatistics())
     list(learner.learn(rows, order, ends_epoch=True))
-    return learner.tally()
+    return learner.statistics()
 
 
 @variants
@@ -154,21 +185,29 @@ def test_outputs_loss_and_gradients_match(dtype, lanes, case):
 @variants
 @given(
     case=cases,
-    name=st.sampled_from(["sgd", "momentum", "nesterov", "adam"]),
+    name=st.sampled_from(OPTIMISERS),
     batch=st.sampled_from([1, 1, 2, 7, 32, 1000]),
     l2=st.sampled_from([0, 0.05]),
+    grouped=st.booleans(),
+    dropout=st.sampled_from([0, 0, 0.25]),
 )
-@example(case=DEEP_PANELS, name="adam", batch=300, l2=0.05)
-def test_two_epochs_match(dtype, lanes, case, name, batch, l2):
+@example(case=DEEP_PANELS, name="adam", batch=300, l2=0.05, grouped=False, dropout=0)
+@example(case=DEEP_PANELS, name="nesterov", batch=300, l2=0.05, grouped=True, dropout=0.25)
+def test_two_epochs_match(dtype, lanes, case, name, batch, l2, grouped, dropout):
+    rows, network, steps = case.rows(dtype), copy.deepcopy(case.network), 0
+    groups = [ParameterGroup(1 / (1 + i % 3), i % 2) for i in range(len(arrays_of(network)))]
     # A large epsilon, or Adam would blow up rounding noise in gradients near zero.
-    optimiser = Optimiser(name, batch, momentum=0.7, beta_2=0.95, epsilon=1e-3, l2=l2)
-    rows, network, memory, steps = case.rows(dtype), copy.deepcopy(case.network), {}, 0
-    learner = Learner(network, rows, optimiser, lanes=lanes)
+    optimiser = Optimiser(
+        name, batch, 0.7, 0.95, 1e-3, l2, parameter_groups=groups if grouped else None
+    )
+    learner = Learner(network, rows, optimiser, dropout=dropout > 0, seed=DROPOUT_SEED, lanes=lanes)
+    moments, settings = zero_moments(network, optimiser), EpochSettings(0.002, dropout=dropout)
     for _ in range(2):
-        tally = run_epoch(learner, rows, case.order, Pace(0.002), steps)
-        steps += tally.steps
-        expected = reference_epoch(case, network, optimiser, 0.002, memory)
-        assert_close((tally.loss_sum + tally.penalty_sum) / tally.rows, expected, dtype)
+        epoch = run_epoch(learner, rows, case.order, settings, steps)
+        expected = reference_epoch(case, network, optimiser, moments, settings, steps)
+        steps += epoch.steps
+        if not dropout:
+            assert_close((epoch.loss_sum + epoch.penalty_sum) / epoch.rows, expected, dtype)
     for array, truth in zip(learner.parameters(), arrays_of(network), strict=True):
         assert_close(array, truth, dtype)
 
@@ -180,8 +219,8 @@ def test_threads_change_no_weight_and_no_output(case, batch, dropout):
     for threads in (1, 3):
         optimiser = Optimiser("adam", batch, l2=0.01)
         learner = Learner(case.network, rows, optimiser, dropout=dropout > 0, threads=threads)
-        tally = run_epoch(learner, rows, case.order, Pace(0.01, dropout=dropout))
-        results.append((tally, [*learner.parameters(), learner.outputs(rows)]))
+        statistics = run_epoch(learner, rows, case.order, EpochSettings(0.01, dropout=dropout))
+        results.append((statistics, [*learner.parameters(), learner.outputs(rows)]))
     assert_allclose(results[0][0], results[1][0], rtol=1e-5)
     for alone, together in zip(results[0][1], results[1][1], strict=True):
         assert_array_equal(alone, together)

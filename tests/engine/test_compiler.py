@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from densa.engine import machine_code
-from densa.engine.compiler import kernel, small_kernel, translate
-from densa.engine.machine_code import MachineCode
+from densa.engine.simd import machine_code
+from densa.engine.simd.compiler import kernel, small_kernel, translate
+from densa.engine.simd.machine_code import MachineCode
 
 
 class Pair(NamedTuple):

@@ -11,7 +11,9 @@ import llvmlite.binding
 import pytest
 
 import densa
-from densa.engine import host, machine_code, workspace
+from densa.engine import workspace
+from densa.engine.simd import machine_code
+from densa.engine.simd.cpu import VECTOR_BYTES
 from densa.errors import DensaError
 
 SAVED = Path(__file__).parents[1] / "store/saved/version-1"
@@ -33,7 +35,7 @@ print(together.tolist())
 SIGMOID_OF_ZERO = """
 import sys
 import numpy as np
-from densa.engine.machine_code import compile_progress
+from densa.engine.simd.machine_code import compile_progress
 from densa.engine.rows import Rows
 from densa.engine.workspace import outputs_of
 from densa.network.layers import Dense
@@ -82,7 +84,7 @@ def cached_file(warm_cache, tmp_path):
 @pytest.mark.parametrize(
     "cpu", [{}, pytest.param(PLAINEST_CPU, marks=pytest.mark.slow)], ids=["host", "16-byte vectors"]
 )
-def test_the_order_of_first_commands_changes_no_answer(tmp_path, cpu):
+def test_the_order_of_first_commands_changes_no_prediction(tmp_path, cpu):
     predict_first = [run(job, tmp_path / "a", **cpu) for job in (PREDICT, FIT, FIT)]
     fit_first = [run(job, tmp_path / "b", **cpu) for job in (FIT, PREDICT)]
     assert predict_first == [fit_first[1], fit_first[0], fit_first[0]]
@@ -105,17 +107,17 @@ def test_processes_cpus_and_float_types_share_a_folder(tmp_path):
     ],
 )
 def test_a_damaged_file_is_compiled_again(cached_file, tmp_path, damage):
-    sound = cached_file.read_bytes()
-    cached_file.write_bytes(damage(sound))
+    intact = cached_file.read_bytes()
+    cached_file.write_bytes(damage(intact))
     assert run(FLOAT32, tmp_path) == COMPILED
-    assert cached_file.read_bytes() == sound
+    assert cached_file.read_bytes() == intact
 
 
 @pytest.mark.parametrize(
     "fault",
     [
-        "from densa.engine import activations; activations.sigmoid = lambda x: x * 0 + 0.25",
-        "from densa.engine import embedding; embedding._TURN = 1.0",
+        "from densa.engine.kernels import activations; activations.sigmoid = lambda x: x * 0",
+        "from densa.engine.kernels import embedding; embedding._TURN = 1.0",
     ],
     ids=["outputs", "gradient"],
 )
@@ -173,4 +175,4 @@ def test_switching_numba_off_does_not_matter(warm_cache):
 def test_an_llvmlite_that_moved_a_name_gets_one_line_with_a_version_that_works(monkeypatch):
     monkeypatch.delattr(llvmlite.binding, "create_mcjit_compiler")
     with pytest.raises(DensaError, match=r"^[^\n]*pip install llvmlite==[\d.]+$"):
-        workspace.machine_code.__wrapped__(4, host.VECTOR_BYTES // 4)
+        workspace.machine_code.__wrapped__(4, VECTOR_BYTES // 4)

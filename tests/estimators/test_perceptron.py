@@ -12,11 +12,11 @@ CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 
 
 def test_it_learns_and_but_never_xor():
-    both = Perceptron().fit(CORNERS, [0, 0, 0, 1])
-    assert_array_equal(both.predict(CORNERS), [0, 0, 0, 1])
-    assert both.mistakes_[-1] == 0 and both.n_epochs_ < 10
-    either = Perceptron().fit(CORNERS, [0, 1, 1, 0])
-    assert min(either.mistakes_) > 0 and either.n_epochs_ == 100
+    and_gate = Perceptron().fit(CORNERS, [0, 0, 0, 1])
+    assert_array_equal(and_gate.predict(CORNERS), [0, 0, 0, 1])
+    assert and_gate.mistakes_[-1] == 0 and and_gate.n_epochs_ < 10
+    xor_gate = Perceptron().fit(CORNERS, [0, 1, 1, 0])
+    assert min(xor_gate.mistakes_) > 0 and xor_gate.n_epochs_ == 100
 
 
 def test_with_no_bias_the_boundary_passes_through_the_origin():

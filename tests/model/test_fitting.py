@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from densa.model.calibration import fit_temperature
+from densa.model.fitting import fit_model
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 from densa.engine.learner import Learner
 from densa.errors import DensaError, DensaWarning
-from densa.model.calibration import fit_temperature
-from densa.model.fitting import fit_model
 from densa.model.recipe import choose_recipe
-from densa.model.validation import member_splits
+from densa.training.splits import member_splits
 
 both_recipes = pytest.mark.parametrize("recipe", ["plain", "tuned"])
 pytestmark = pytest.mark.filterwarnings("error::densa.errors.DensaWarning")

@@ -2,13 +2,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from densa.model.spill import NO_LEADER, Spill
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from densa.engine.rows import Rows
-from densa.files.scratch import Scratch
+from densa.io.scratch import Scratch
 from densa.model import spill
-from densa.model.spill import NO_LEADER, OnDisk, Spill
+from densa.training.out_of_core import OnDisk
 
 LIKE = Rows(np.zeros((3, 1), np.float32), np.zeros(3), codes=np.zeros((3, 1), np.int32))
 

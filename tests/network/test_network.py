@@ -7,11 +7,16 @@ from sklearn.linear_model import LogisticRegression
 
 from densa.errors import DensaError
 from densa.network.activations import HIDDEN_ACTIVATIONS
-from densa.network.embedding import CURVES, Embedding
-from densa.network.losses import LOSSES
+from densa.network.layers import CURVES, Embedding
+from densa.network.losses import LOSSES, row_losses
 from densa.network.network import Network, arrays_of, network_of, passes
 
 HEADS = [(output, loss) for output, losses in LOSSES.items() for loss in losses]
+
+
+def embedding(knots=(1, 2)):
+    shapes = [knots, (1, 2), (1, 1), (1, 1), (1, 3, CURVES), (1, 1 + CURVES)]
+    return Embedding(*map(np.ones, shapes), passed=0)
 
 
 @pytest.fixture
@@ -22,9 +27,9 @@ def by_hand():
 def test_the_forward_pass_gives_the_hand_worked_numbers(by_hand):
     hidden, output = passes(by_hand, [[1.0, -0.5], [-0.8, 1.2]])
     assert by_hand.parameters == 9
-    assert_allclose(hidden.sums, [[1.5, -1.45], [-2.36, 2.54]])
+    assert_allclose(hidden.pre_activations, [[1.5, -1.45], [-2.36, 2.54]])
     assert_allclose(hidden.outputs, [[1.5, 0], [0, 2.54]])
-    assert_allclose(output.sums, [[1.25], [-3.702]])
+    assert_allclose(output.pre_activations, [[1.25], [-3.702]])
     assert_allclose(output.outputs, [[0.7773], [0.0241]], atol=5e-5)
 
 
@@ -65,14 +70,14 @@ def test_finite_differences_confirm_every_gradient(sizes, activation, head, embe
     network = network_of(front + dense.layers, dense.loss_name)
     X, weights = rng.normal(size=(5, network.layers[0].fan_in)) / 2, rng.uniform(0.1, 2, 5)
     y = rng.dirichlet(np.ones(sizes[-1]), 5)
-    slopes = [slope for layer in network.gradients(X, y, weights) for slope in layer]
-    for array, slope in zip(arrays_of(network), slopes, strict=True):
+    gradients = [gradient for layer in network.gradients(X, y, weights) for gradient in layer]
+    for array, gradient in zip(arrays_of(network), gradients, strict=True):
         for index in np.ndindex(array.shape):
             losses, value = [], array[index]
             for nudge in (1e-6, -1e-6, 0):
                 array[index] = value + nudge
                 losses.append(network.loss(X, y, weights))
-            assert slope[index] == pytest.approx((losses[0] - losses[1]) / 2e-6, 1e-5, 1e-7)
+            assert gradient[index] == pytest.approx((losses[0] - losses[1]) / 2e-6, 1e-5, 1e-7)
 
 
 def test_with_no_hidden_layer_it_is_logistic_regression():
@@ -106,6 +111,11 @@ def test_class_numbers_stand_for_one_hot_targets():
         (lambda n: Network([[[1, 2]], [[1]]], [[0, 0], [0]]), "layer 1 has 2 units"),
         (lambda n: Network([[[1, 2]]], [[0]]), "a bias per unit"),
         (lambda n: Network([[[1]]], [[0]], output="identity", loss="log"), "one of squared"),
+        (lambda n: network_of([embedding(knots=(1, 3))], "squared"), "shapes disagree"),
+        (lambda n: network_of([embedding(knots=())], "squared"), "shapes disagree"),
+        (lambda n: network_of([*n.layers, embedding()], "squared"), "only be the first"),
+        (lambda n: network_of([object()], "squared"), "not object"),
+        (lambda n: row_losses("hinge", "sigmoid", np.ones((1, 1)), np.ones((1, 1))), "not 'hinge'"),
         (lambda n: n.step([1, 2], [1], np.nan), "learning rate"),
         (lambda n: Network.random([2, 0, 1]), "above 0"),
         (lambda n: Network.random([2] * 1002), "limit of 1,000"),

@@ -4,12 +4,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+from densa.scoring.metrics import score_classes
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from densa.scoring.metrics import score_classes, score_numbers, wilson_interval
+from densa.model.metrics import score_numbers, wilson_interval
 
 
 def test_figures_match_wekas_for_the_same_confusion_counts():

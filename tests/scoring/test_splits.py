@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from densa.scoring.splits import folds, hold_out
+from densa.training.splits import folds, hold_out
 
 labels = st.lists(st.integers(0, 4), min_size=2, max_size=200).map(np.array)
 seeds = st.integers(0, 99)

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from densa.scoring.thresholds import count_alarms, cut_for_cost, cut_for_recall
+from densa.model.thresholds import count_alarms, cut_for_cost, cut_for_recall
 
 held_rows = st.lists(st.tuples(st.booleans(), st.integers(0, 10)), min_size=1).filter(
     lambda rows: any(positive for positive, _ in rows)

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from densa.model.fitting import fit_model
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -13,12 +14,12 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from densa import DensaError
-from densa.files.checkpoints import checksum
-from densa.model.fitting import fit_model
-from densa.model.model import History, Threshold
+from densa.io.checkpoints import checksum
+from densa.model import file as model_file
+from densa.model.classification import Threshold
+from densa.model.file import load_model, save_model
+from densa.model.model import History
 from densa.model.recipe import choose_recipe
-from densa.store import model_file
-from densa.store.model_file import load_model, save_model
 
 RANDOM = np.random.default_rng(0)
 FRAME = pl.DataFrame(

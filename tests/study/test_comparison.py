@@ -2,6 +2,9 @@ import math
 
 import numpy as np
 import pytest
+from densa.scoring import splits
+from densa.study import rivals
+from densa.study.rivals import Size
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
@@ -9,12 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import densa
-from densa.scoring import splits
-from densa.scoring.significance import corrected_p_value
-from densa.study import rivals
-from densa.study.comparison import Contender
-from densa.study.rivals import Size, reason_to_skip
-from densa.study.verdict import verdict_on
+from densa.analysis.baselines import reason_to_skip
+from densa.analysis.comparison import Contender, corrected_p_value, verdict_on
 
 SMALL = {"hidden": 16, "learning_rate": 0.02}
 

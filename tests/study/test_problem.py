@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from densa.study.labels import number_labels
-from densa.study.problem import infer_task
+from densa.model.classification import number_labels
+from densa.training.dataset import infer_task
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from joblib import parallel_config
 from numpy.testing import assert_array_equal
 
 import densa
-from densa.scoring.splits import hold_out
-from densa.study.grids import recipes_of
+from densa.analysis.search import recipes_of
+from densa.training.splits import hold_out
 
 GRID = {"hidden": [2, (8, 4)], "learning_rate": [0.0001, 0.01], "epochs": 30}
 

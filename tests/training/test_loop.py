@@ -6,14 +6,20 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from densa.engine import learner
-from densa.engine.learner import Optimiser
 from densa.engine.rows import Rows
 from densa.network.network import Network, arrays_of
-from densa.training.loop import OUT_OF_EPOCHS, Parts, train
-from densa.training.schedules import Constant, RiseAndFall, shuffled, unchanged
-from densa.training.sources import Block, InMemory
-from densa.training.state import State
-from densa.training.stopping import DIVERGED, STALLED, EarlyStopping
+from densa.network.optimisers import Optimiser
+from densa.training.loop import (
+    OUT_OF_EPOCHS,
+    Block,
+    InMemory,
+    Parts,
+    State,
+    shuffled,
+    train,
+    unchanged,
+)
+from densa.training.schedules import DIVERGED, STALLED, ConstantRate, EarlyStopping, WarmUpAndDecay
 
 X = np.random.default_rng(0).normal(size=(400, 3))
 Y = (X[:, 0] * X[:, 1] + np.random.default_rng(1).normal(size=400) / 5 > 0).astype(float)
@@ -31,7 +37,7 @@ def parts(optimiser, schedule, patience=np.inf, order=shuffled, dropout=False):
 @pytest.mark.parametrize("batch", [1, 7, 290])
 def test_training_cut_short_anywhere_and_pickled_goes_on_to_the_same_weights(batch, monkeypatch):
     plan = parts(
-        Optimiser("adam", batch), RiseAndFall(0.02, 0.2, 4, 300 // batch + 1), dropout=True
+        Optimiser("adam", batch), WarmUpAndDecay(0.02, 0.2, 4, 300 // batch + 1), dropout=True
     )
     whole, pieces = fresh(), fresh()
     assert train(whole, InMemory(ROWS), plan, 4) == OUT_OF_EPOCHS
@@ -56,7 +62,7 @@ def test_blocks_that_cut_across_batches_train_like_one_block():
                 rows = order[start:stop]
                 yield Block(Rows(X[rows], Y[rows]), np.arange(len(rows)), last=stop == 300)
 
-    plan, whole, pieces = parts(Optimiser("nesterov", 32), Constant(0.05)), fresh(), fresh()
+    plan, whole, pieces = parts(Optimiser("nesterov", 32), ConstantRate(0.05)), fresh(), fresh()
     train(whole, InMemory(ROWS), plan, 3)
     train(pieces, InPieces(), plan, 3)
     assert_allclose(pieces.training_loss, whole.training_loss)
@@ -66,7 +72,9 @@ def test_blocks_that_cut_across_batches_train_like_one_block():
 def test_the_history_and_the_weights_are_the_references():
     state = fresh()
     reference, losses = copy.deepcopy(state.network), []
-    train(state, InMemory(ROWS), parts(Optimiser("sgd", 300), Constant(0.5), order=unchanged), 3)
+    train(
+        state, InMemory(ROWS), parts(Optimiser("sgd", 300), ConstantRate(0.5), order=unchanged), 3
+    )
     for _ in range(3):
         before = reference.loss(X[KEPT], Y[KEPT])
         reference.step(X[KEPT], Y[KEPT], 0.5)
@@ -75,7 +83,10 @@ def test_the_history_and_the_weights_are_the_references():
 
 
 def test_it_stops_after_its_patience_and_has_kept_the_best_weights():
-    state, plan = fresh(sizes=(3, 64, 1)), parts(Optimiser("adam", 16), Constant(0.02), patience=5)
+    state, plan = (
+        fresh(sizes=(3, 64, 1)),
+        parts(Optimiser("adam", 16), ConstantRate(0.02), patience=5),
+    )
     assert train(state, InMemory(ROWS), plan, 500) == STALLED
     assert state.epochs == np.argmin(state.validation_loss) + 1 + 5
     state.set_parameters(state.best)
@@ -83,7 +94,7 @@ def test_it_stops_after_its_patience_and_has_kept_the_best_weights():
 
 
 def test_an_opening_plateau_of_two_update_epochs_is_waited_out():
-    state, plan = fresh("sigmoid"), parts(Optimiser("sgd", 150), Constant(0.5), patience=5)
+    state, plan = fresh("sigmoid"), parts(Optimiser("sgd", 150), ConstantRate(0.5), patience=5)
     train(state, InMemory(ROWS), plan, 5000)
     assert min(state.validation_loss[:40]) > 0.66
     assert min(state.validation_loss) < 0.5
@@ -91,5 +102,7 @@ def test_an_opening_plateau_of_two_update_epochs_is_waited_out():
 
 def test_divergence_stops_at_once():
     state = fresh(output="identity")
-    assert train(state, InMemory(ROWS), parts(Optimiser("sgd", 8), Constant(50)), 100) == DIVERGED
+    assert (
+        train(state, InMemory(ROWS), parts(Optimiser("sgd", 8), ConstantRate(50)), 100) == DIVERGED
+    )
     assert state.epochs == 1

@@ -12,11 +12,13 @@ from densa.weka.instances import Attribute, Header, Instances
 def test_weighted_figures_agree_with_scikit_learn(seed):
     random = np.random.default_rng(seed)
     actual, weights = np.arange(60) % 3, random.uniform(0.1, 3, 60)
-    answers = random.dirichlet([1, 1, 1], 60).round(1)  # Rounded, so that the curves have ties.
+    probabilities = random.dirichlet([1, 1, 1], 60).round(
+        1
+    )  # Rounded, so that the curves have ties.
     data = Instances(Header((Attribute("y", tuple("abc")),), 0), actual[:, None] * 1.0, weights)
-    evaluation = statistics.Evaluation([statistics.Tested(data, answers, None)])
-    confusion, predicted = evaluation.confusion(), answers.argmax(axis=1)
-    rates = evaluation.class_rates(confusion)
+    pooled = statistics.Statistics([statistics.FoldResult(data, probabilities, None)])
+    confusion, predicted = pooled.confusion(), probabilities.argmax(axis=1)
+    rates = pooled.class_rates(confusion)
 
     def close_to(metric, *arguments):
         return pytest.approx(metric(*arguments, sample_weight=weights))
@@ -24,7 +26,15 @@ def test_weighted_figures_agree_with_scikit_learn(seed):
     assert statistics.kappa(confusion) == close_to(metrics.cohen_kappa_score, actual, predicted)
     assert rates.f_measure[1] == close_to(metrics.f1_score, actual == 1, predicted == 1)
     assert rates.matthews[1] == close_to(metrics.matthews_corrcoef, actual == 1, predicted == 1)
-    assert rates.roc_area[1] == close_to(metrics.roc_auc_score, actual == 1, answers[:, 1])
+    assert rates.roc_area[1] == close_to(metrics.roc_auc_score, actual == 1, probabilities[:, 1])
     assert rates.prc_area[1] == close_to(
-        metrics.average_precision_score, actual == 1, answers[:, 1]
+        metrics.average_precision_score, actual == 1, probabilities[:, 1]
     )
+
+
+def test_a_roc_area_on_a_rounding_boundary_is_exact():
+    # 19.5 of 24 pairs. An error in the last bit would print 0.812 for 0.813.
+    actual, scores = np.repeat([0.0, 1.0], [4, 6]), np.array([1, 1, 1, 2, 1, 2, 2, 2, 2, 3]) / 4
+    data = Instances(Header((Attribute("y", ("a", "b")),), 0), actual[:, None], np.ones(10))
+    pooled = statistics.Statistics([statistics.FoldResult(data, np.c_[1 - scores, scores], None)])
+    assert pooled.class_rates(pooled.confusion()).roc_area.tolist() == [0.8125, 0.8125]

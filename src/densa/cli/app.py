@@ -7,25 +7,23 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
-from densa.cli.compare import compare
-from densa.cli.evaluate import evaluate
-from densa.cli.explain import explain
-from densa.cli.export import export
-from densa.cli.groups import with_flag_groups
-from densa.cli.inspect import inspect
+from densa.cli.model_commands import evaluate, explain, export, predict
 from densa.cli.output import complain, show_warning, standard_streams, stdout_failure
-from densa.cli.predict import predict
-from densa.cli.search import search
+from densa.cli.table_commands import compare, inspect, search, train
 from densa.cli.trace import trace
-from densa.cli.train import train
 from densa.cli.weka import AS_TYPED, weka
 from densa.errors import DensaError, DensaWarning
+from densa.io.files import expanded
 from densa.version import VERSION
 from densa.wording import settings_as_flags
 
@@ -33,9 +31,37 @@ BAD_INPUT = 2
 # The class of every fault in a command line. Typer exports only this subclass of it.
 _UsageError: Any = typer.BadParameter.__base__
 
+
+def _with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets commands share flags: a parameter typed as a dataclass stands for a flag per field.
+
+    Typer is shown the fields, and the command gets the dataclasses, and paths with no `~`.
+    """
+    groups: dict[str, Any] = {}
+    flags: list[Parameter] = []
+    for name, parameter in signature(command).parameters.items():
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flags += signature(parameter.annotation).parameters.values()
+        else:
+            flags.append(parameter)
+
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        given |= {name: expanded(path) for name, path in given.items() if isinstance(path, Path)}
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    named = [flag.replace(kind=Parameter.KEYWORD_ONLY) for flag in flags]
+    gathered.__signature__ = Signature(named)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return gathered
+
+
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (inspect, train, predict, evaluate, search, compare, explain, trace, export):
-    app.command()(with_flag_groups(command))
+    app.command()(_with_flag_groups(command))
 app.command(context_settings=AS_TYPED)(weka)
 
 

@@ -7,16 +7,24 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.console import Console, RenderableType
 from rich.text import Text
 from typer import Exit, Option
 
-from densa.files.saving import Sink
-from densa.report.text import line
+from densa.errors import DensaError
+from densa.io.files import PAGE, Sink, check_writable
+from densa.report.render import line, terminal_lines, write_report
+
+if TYPE_CHECKING:
+    from densa.analysis.result import Result
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Report = Annotated[
+    Path | None, Option(metavar="PAGE", help="Write the result, with plots, as one HTML file.")
+]
 
 # A file or a pipe has no edge to wrap at, but a table needs some bound.
 PIPE_WIDTH = 200
@@ -88,6 +96,28 @@ class Output:
 
     def note(self, notes: Iterable[str]) -> None:
         self.show(line(f"note: {note}") for note in notes)
+
+    def result(self, result: "Result", as_json: bool, **more: Any) -> None:
+        """`more` are keys for the JSON."""
+        if as_json:
+            print_json(result.to_dict() | more)
+        else:
+            self.show(terminal_lines(result, self.console.width))
+
+    def write_page(self, result: "Result", page: Path | None) -> None:
+        if page is not None:
+            write_report(result, page)
+            self.say(f"The report is in {page}.")
+
+
+def check_report(
+    page: Path | None, inputs: Iterable[str | Path | None], out: Path | None = None
+) -> None:
+    """Before any work: refuse a page that cannot be written, or would replace another file."""
+    if page is not None and out is not None and page.resolve() == out.resolve():
+        raise DensaError(f"--report and --out both name {page}. Give each its own file.")
+    if page is not None:
+        check_writable(page, inputs, PAGE)
 
 
 def print_json(result: dict[str, Any]) -> None:

@@ -37,7 +37,7 @@ def counting_bar(things: str) -> Iterator[Callable[[int, int], None]]:
 @contextmanager
 def telling_of_compiling(bars: Progress | None = None) -> Iterator[None]:
     """If the engine has to be compiled, say so and show a bar: among `bars`, or on its own."""
-    from densa.engine.machine_code import compile_progress
+    from densa.engine.simd.machine_code import compile_progress
 
     with ExitStack() as while_compiling:
         shown, task = bars, TaskID(0)

@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from densa.cli.output import AsJson, Output, print_json
-from densa.cli.reading_flags import FileFlags, read_options
+from densa.cli.model_commands import open_model
+from densa.cli.output import AsJson, Output
+from densa.cli.table_flags import FileFlags, read_options
 from densa.errors import DensaError
+from densa.io.files import DRAWING, check_writable, expanded, write_atomically
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from densa.study.subjects import Subject
+    from densa.model.model import Model
 
 
 def trace(
     *,
-    model: Annotated[
+    source: Annotated[
         str,
         Argument(metavar="MODEL", help="A saved model, or a network as JSON: a file or the text."),
     ],
@@ -43,52 +45,44 @@ def trace(
     file: FileFlags,
 ) -> None:
     """Follow one row through a network: every sum and activation, and each gradient."""
+    from densa.analysis.tracing import trace_row
     from densa.cli.progress import telling_of_compiling
-    from densa.files.extensions import DRAWING, check_extension
-    from densa.files.saving import check_writable, write_atomically
-    from densa.report.tracing import describe_trace
-    from densa.study.tracing import trace_row
 
     output = Output(data_only=as_json)
     if (data is None) == (typed is None) or (row and data is None):
         raise DensaError("give the row either as --input 1.0,-0.5 or as DATA --row N.")
     if svg is not None:
-        check_writable(svg, [name for name in (model, data) if name and not _is_json(name)])
-        check_extension(svg, DRAWING)
-    subject = _open(model, data)
-    if member > len(subject.members):
-        raise DensaError(f"--member is {member}, but the model has {len(subject.members)}.")
-    cells = _row_of(data, row or 1, subject, file, output) if data else _typed_row(typed or "")
+        check_writable(
+            svg, [name for name in (source, data) if name and not _is_json(name)], DRAWING
+        )
+    model = _open(source, data)
+    if member > len(model.members):
+        raise DensaError(f"--member is {member}, but the model has {len(model.members)}.")
+    cells = _row_of(data, row or 1, model, file, output) if data else _typed_row(typed or "")
     with telling_of_compiling():
-        result = trace_row(subject, cells, label, learning_rate, member - 1)
+        result = trace_row(model, cells, label, learning_rate, member - 1)
     if svg is not None:
-        from densa.report.pages.drawing import svg_of
+        from densa.report.drawing import svg_of
 
         write_atomically(svg, svg_of(result).encode())
 
-    if as_json:
-        print_json(result.to_dict())
-    else:
-        output.show(describe_trace(result))
+    output.result(result, as_json)
     if svg is not None:
         output.say(f"The drawing is in {svg}.")
 
 
-def _is_json(model: str) -> bool:
-    return model.lstrip().startswith("{")
+def _is_json(source: str) -> bool:
+    return source.lstrip().startswith("{")
 
 
-def _open(model: str, data: str | None) -> "Subject":
-    from densa.cli.model_argument import open_model
-    from densa.files.folders import expanded
-    from densa.store.typed_network import network_from_json
-    from densa.study.subjects import bare
+def _open(source: str, data: str | None) -> "Model":
+    from densa.model.bare import bare_model, network_from_json
 
-    if _is_json(model):
-        return bare(network_from_json(model, "the network"))
-    if model.lower().endswith(".json"):
-        return bare(network_from_json(expanded(model).read_bytes(), model))
-    return open_model("trace", expanded(model), data)
+    if _is_json(source):
+        return bare_model(network_from_json(source, "the network"))
+    if source.lower().endswith(".json"):
+        return bare_model(network_from_json(expanded(source).read_bytes(), source))
+    return open_model("trace", expanded(source), data)
 
 
 def _typed_row(typed: str) -> "pl.DataFrame":
@@ -116,13 +110,11 @@ def _with_commas(typed: str) -> str:
 
 
 def _row_of(
-    data: str, number: int, subject: "Subject", file: FileFlags, output: Output
+    data: str, number: int, model: "Model", file: FileFlags, output: Output
 ) -> "pl.DataFrame":
-    from densa.model.model import Model
-    from densa.model.tables import load_table
+    from densa.encoding.table import load_table
 
-    like = subject.encoder.columns if isinstance(subject, Model) else None
-    table = load_table(data, read_options(file), like=like)
+    table = load_table(data, read_options(file), like=model.encoder.columns or None)
     output.note(table.notes)
     if number > table.frame.height:
         raise DensaError(f"--row is {number:,}, but {table.name} has {table.frame.height:,}.")

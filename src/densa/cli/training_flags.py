@@ -1,22 +1,26 @@
 """The flags that say what to train and how."""
 
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
+from densa.cli.output import Output
 from densa.errors import DensaError
 
 if TYPE_CHECKING:
+    from densa.io.checkpoints import Checkpoint
     from densa.model.recipe import Recipe
-    from densa.study.problem import Problem
-    from densa.study.training import Controls
+    from densa.training.fit import FitOptions
 
 _network = partial(Option, rich_help_panel="Network (the recipe chooses what is not given)")
 _effort = partial(Option, rich_help_panel="Time")
 _costs = partial(Option, rich_help_panel="Rare or costly classes")
+_axis = partial(Option, rich_help_panel="Grid (as for train; repeat a flag to try each value)")
 
 
 def _seconds(typed: str) -> float:
@@ -36,6 +40,12 @@ ClassWeights = Annotated[
     list[str] | None, _costs(metavar="WEIGHTS", help="balanced, or CLASS=WEIGHT for a class.")
 ]
 Jobs = Annotated[int | None, _effort(metavar="N", help="Threads; all cores by default.")]
+Resume = Annotated[
+    bool, Option("--resume", help="Go on from the checkpoint that a long run left beside --out.")
+]
+
+# The test file counts by its content, and threads change no result.
+_NOT_SETTINGS = ("test", "jobs")
 
 
 @dataclass(frozen=True)
@@ -69,14 +79,13 @@ class RecipeFlags:
     members: Annotated[int | None, _network(metavar="N", help="Networks to average.")] = None
 
     def choose(self) -> "Recipe":
-        from densa.model.recipe import choose_recipe
+        from densa.model.recipe import recipe_of
 
-        settings: dict[str, Any] = asdict(self) | {"hidden": layer_sizes(self.hidden)}
-        return choose_recipe(settings.pop("recipe"), **settings)
+        return recipe_of(asdict(self) | {"hidden": layer_sizes(self.hidden)})
 
 
 @dataclass(frozen=True)
-class ControlFlags:
+class FitFlags:
     time_limit: TimeLimit = None
     jobs: Jobs = None
     class_weight: ClassWeights = None
@@ -90,27 +99,46 @@ class ControlFlags:
         float | None, _costs(metavar="N", help="Count a miss as N false alarms.")
     ] = None
 
-    def choose(self) -> "Controls":
-        from densa.study.costs import CostlyMiss
-        from densa.study.training import Controls
+    def choose(self) -> "FitOptions":
+        from densa.model.thresholds import threshold_goal
+        from densa.training.fit import FitOptions
 
-        goal = None
-        if self.positive is not None:
-            goal = CostlyMiss(self.positive, self.min_recall, self.miss_cost)
-        elif self.min_recall is not None or self.miss_cost is not None:
-            raise DensaError("--min-recall and --miss-cost need --positive to name the class.")
-        return Controls(self.time_limit, self.jobs, _class_weights(self.class_weight), goal)
+        goal = threshold_goal(self.positive, self.min_recall, self.miss_cost)
+        return FitOptions(self.time_limit, self.jobs, goal)
 
 
-def estimator_settings(problem: "Problem", controls: "Controls") -> dict[str, Any]:
-    """For the model file. `--jobs` is left out, so that the file does not depend on it."""
-    from densa.study.training import match_classes
+def _single(kind: type, wanted: str) -> Callable[[str], Any]:
+    def parse(typed: str) -> Any:
+        try:
+            return kind(typed)
+        except ValueError:
+            raise BadParameter(
+                f'"{typed}" is not {wanted}. Repeat the flag to try several.'
+            ) from None
 
-    return {
-        "class_weight": match_classes(problem, controls),
-        "time_limit": controls.time_limit,
-        "random_state": problem.split.seed,
-    }
+    return parse
+
+
+_rates = partial(_axis, metavar="RATE", parser=_single(float, "one number"))
+_counts = partial(_axis, metavar="N", parser=_single(int, "one whole number"))
+
+
+@dataclass(frozen=True)
+class GridFlags:
+    recipe: Annotated[list[str] | None, _axis(metavar="NAME", help="tuned or plain.")] = None
+    hidden: Annotated[list[str] | None, _axis(metavar="SIZES", help="Such as 16,8.")] = None
+    activation: Annotated[list[str] | None, _axis(metavar="NAME", help="Such as tanh.")] = None
+    optimizer: Annotated[list[str] | None, _axis(metavar="NAME", help="Such as sgd.")] = None
+    learning_rate: Annotated[list[float] | None, _rates(help="Step size.")] = None
+    loss: Annotated[list[str] | None, _axis(metavar="NAME", help="log or squared.")] = None
+    epochs: Annotated[list[int] | None, _counts(help="Most passes.")] = None
+    batch_size: Annotated[list[int] | None, _counts(help="Rows per step.")] = None
+    patience: Annotated[list[int] | None, _counts(help="Epochs to wait.")] = None
+    members: Annotated[list[int] | None, _counts(help="Networks to average.")] = None
+
+    def choices(self) -> dict[str, Any]:
+        given = asdict(self) | {"hidden": [layer_sizes(typed) for typed in self.hidden or ()]}
+        return {name: values for name, values in given.items() if values}
 
 
 def layer_sizes(typed: str | None) -> tuple[int, ...] | None:
@@ -123,7 +151,7 @@ def layer_sizes(typed: str | None) -> tuple[int, ...] | None:
     return () if sizes == (0,) else sizes
 
 
-def _class_weights(typed: list[str] | None) -> str | dict[str, float] | None:
+def class_weights(typed: list[str] | None) -> str | dict[str, float] | None:
     if not typed:
         return None
     if typed == ["balanced"]:
@@ -134,3 +162,23 @@ def _class_weights(typed: list[str] | None) -> str | dict[str, float] | None:
     if pair.sub("", joined):
         raise DensaError(f'--class-weight takes balanced or CLASS=WEIGHT, not "{joined}".')
     return {label: float(weight) for label, weight in pair.findall(joined)}
+
+
+def checkpoint_for(
+    out: Path | None,
+    sources: list[str | None],
+    groups: list[Any],
+    resume: bool,
+    output: Output,
+    **more_settings: Any,
+) -> "Checkpoint | None":
+    """`groups` are the command's groups of flags. Call this before the data is read."""
+    from densa.io.checkpoints import open_checkpoint
+
+    flags = {name: value for group in groups for name, value in asdict(group).items()}
+    settings = {name: value for name, value in flags.items() if name not in _NOT_SETTINGS}
+    checkpoint = open_checkpoint(out, sources, settings | more_settings, resume)
+    if checkpoint is not None and resume:
+        found = "Resuming from" if checkpoint.resumed else "Starting afresh, as there is no"
+        output.say(f"{found} {checkpoint.folder}.")
+    return checkpoint

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from typer import Context
 
 if TYPE_CHECKING:
-    from densa.weka.flags import Command
+    from densa.weka.options import Command
 
 # Typer hands over every word as typed: Weka's flags, such as -no-cv, are not in its style.
 AS_TYPED = {"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []}
@@ -58,7 +58,7 @@ Output
 
 def weka(context: Context) -> None:
     """Run a command line of Weka's MultilayerPerceptron."""
-    from densa.weka.flags import read_command
+    from densa.weka.options import read_command
 
     if not context.args or _ASKS_FOR_HELP.intersection(context.args):
         print(_HELP, end="")

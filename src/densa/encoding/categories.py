@@ -1,20 +1,100 @@
-"""Which spellings are one category."""
+"""Category columns: which spellings are one level, and the one-hot inputs of the levels."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import MISSING_WORDS, code_numbers, factorize, strip
-from densa.wording import listed, warn
+from densa.encoding.cells import MISSING_WORDS, Context, code_numbers, factorize, strip
+from densa.encoding.columns import Column
+from densa.wording import counted, listed, shown, warn
+
+MAX_LEVELS = 1_000
+_FEW_LEVELS = 32  # up to here, even a level with one row keeps its own input
+_RARE_REMEMBERED = 100_000
 
 _TRUTHS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
 _BESIDE_NORTH_AMERICA_OR_NAMIBIA = {"EU", "EMEA", "APAC", "LATAM", "AF", "OC", "ZA"}
 _NUMBER = re.compile(r"[-+]?\d{1,15}(?:[.,]\d+)?")
+
+
+@dataclass(frozen=True)
+class CodeInput:
+    """A one-hot group of inputs, in this order: the levels, other, missing."""
+
+    column: str
+    part: str  # "level", "gap" for a number's missing flag, or one of dates.CODE_PARTS
+    levels: tuple[str, ...] = ()
+    rare: tuple[str, ...] = ()  # these share the "other" indicator, as unseen levels then do
+    has_missing: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        prefix = self.column if self.part in ("level", "gap") else f"{self.column}: {self.part}"
+        extras = ["(other)"] * bool(self.rare) + ["(missing)"] * self.has_missing
+        return [f"{prefix}={level}" for level in (*self.levels, *extras)]
+
+    @property
+    def size(self) -> int:
+        return len(self.levels) + bool(self.rare) + self.has_missing
+
+    def of_cells(self, cells: pl.Series, column: Column) -> tuple[np.ndarray, dict[str, int]]:
+        """Each row's indicator within the group, or -1; and the row count of each unseen level."""
+        spellings, rows = factorize(cells)
+        missing = self.size - 1 if self.has_missing else -1
+        other = len(self.levels) if self.rare else -1
+        codes, unseen = [], {}
+        for i, cell in enumerate(spellings):
+            is_missing = strip(cell) in MISSING_WORDS and strip(cell) not in column.real_words
+            if is_missing or strip(cell) in column.missing_codes:
+                codes.append(missing)
+            elif (found := self._matcher.find(cell)) is None:
+                codes.append(other)
+                unseen[cell] = i
+            else:
+                codes.append(min(found, len(self.levels)))
+        if unseen:
+            counts = np.bincount(rows + 1)
+            unseen = {cell: int(counts[i + 1]) for cell, i in unseen.items()}
+        lookup = np.array([*codes, missing], dtype=np.int32)
+        return lookup.take(rows), unseen
+
+    @cached_property
+    def _matcher(self) -> "LevelMatcher":
+        return LevelMatcher(self.levels + self.rare)
+
+
+class CategoryKind:
+    """One indicator for each level."""
+
+    def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
+        levels = find_levels(cells, column.missing_codes, column.real_words)
+        if not column.is_target:
+            return levels.series(pl.Categorical)
+        matcher = LevelMatcher(column.labels)
+        names = [x if (i := matcher.find(x)) is None else column.labels[i] for x in levels.names]
+        return levels._replace(names=names).series(pl.String)
+
+    def needs_reading(self, cells: pl.Series, column: Column) -> bool:
+        return False  # `CodeInput` matches any spelling
+
+    def learn(self, cells: pl.Series, column: Column, scaling: str) -> tuple[list, list[CodeInput]]:
+        levels = find_levels(cells, column.missing_codes, column.real_words)
+        counts = np.bincount(levels.rows + 1, minlength=len(levels.names) + 1)
+        has_missing, counts = bool(counts[0]), counts[1:]
+        # By frequency, not by name, so that the spelling of a level cannot change the model.
+        names = tuple(levels.names[i] for i in np.argsort(-counts, kind="stable"))
+        common = len(names)
+        if common > _FEW_LEVELS:
+            common = min(MAX_LEVELS, max(_FEW_LEVELS, int(np.count_nonzero(counts > 1))))
+        rare = names[common : common + _RARE_REMEMBERED]
+        return [], [CodeInput(column.name, "level", names[:common], rare, has_missing)]
 
 
 class Levels(NamedTuple):
@@ -26,6 +106,13 @@ class Levels(NamedTuple):
     def series(self, dtype: type[pl.DataType]) -> pl.Series:
         at = np.where(self.rows < 0, len(self.names), self.rows)
         return pl.Series([*self.names, None], dtype=dtype).gather(at)
+
+    def merge_notes(self, column: str) -> list[str]:
+        if not self.merged:
+            return []
+        (spelling, name), others = self.merged[0], len(self.merged) - 1
+        more = f", and merged {counted(others, 'other spelling')}" if others else ""
+        return [f'in "{column}", read "{shown(spelling)}" as "{shown(name)}"{more}']
 
 
 def level_key(cell: str) -> str:
@@ -48,7 +135,7 @@ def find_levels(
     real_words: Collection[str] | None = None,
     is_declared: bool = False,
 ) -> Levels:
-    """`real_words` are not missing here; None leaves that to the cells."""
+    """`real_words` are levels although they usually mean missing. None infers them."""
     spellings, rows = factorize(cells)
     spellings = [strip(spelling) for spelling in spellings]
     if real_words is None:
@@ -74,21 +161,6 @@ def find_levels(
         if key is not None and spelling != commonest[key]
     ]
     return Levels(list(commonest.values()), lookup.take(rows), merged, tuple(sorted(real_words)))
-
-
-def warn_of_spellings(labels: Collection[object]) -> None:
-    """For labels that must stay as they are given, though a file's would be merged."""
-    words = [label for label in labels if isinstance(label, str)]
-    levels = find_levels(pl.Series(words, dtype=pl.String), ()).rows.tolist()
-    counts = Counter(levels)
-    alike = sorted(
-        (k, word) for k, word in zip(levels, words, strict=True) if k >= 0 and counts[k] > 1
-    )
-    if alike:
-        warn(
-            f"the labels {listed([word for _, word in alike], 6)} look like spellings of one "
-            "another, but each is a class of its own. Spell them alike in y."
-        )
 
 
 def _real_words(spellings: set[str], is_declared: bool) -> set[str]:
@@ -118,3 +190,18 @@ class LevelMatcher:
             backwards = list(enumerate(self._levels))[::-1]
             self._by_key = [{key(x): i for i, x in backwards} for key in (level_key, loose_key)]
         return self._by_key[0].get(level_key(cell), self._by_key[1].get(loose_key(cell)))
+
+
+def warn_of_spellings(labels: Collection[object]) -> None:
+    """For labels that must stay as they are given, though a file's would be merged."""
+    words = [label for label in labels if isinstance(label, str)]
+    levels = find_levels(pl.Series(words, dtype=pl.String), ()).rows.tolist()
+    counts = Counter(levels)
+    alike = sorted(
+        (k, word) for k, word in zip(levels, words, strict=True) if k >= 0 and counts[k] > 1
+    )
+    if alike:
+        warn(
+            f"the labels {listed([word for _, word in alike], 6)} look like spellings of one "
+            "another, but each is a class of its own. Spell them alike in y."
+        )

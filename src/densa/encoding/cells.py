@@ -1,12 +1,19 @@
-"""Cells as text, and which of them mean that there is no value."""
+"""What reading any column needs: cells as text, missing cells, and cells that do not parse."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
-from densa.encoding.calendar import as_days
+from densa.encoding.columns import Column
+from densa.errors import DensaError
+from densa.wording import counted, listed, shown, warn
+
+T = TypeVar("T")
 
 # "Na" is sodium and "None" is an answer, so case counts, and more words count among numbers.
 MISSING_WORDS = frozenset(
@@ -22,6 +29,7 @@ MISSING_VALUES = MISSING_WORDS | (
 )
 _FEW_ROWS = 500  # up to here Python is quicker than starting a Polars query
 _PADDING = " \t\r\n\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
+_WORDS_REMEMBERED = 10_000
 
 
 def unnamed(cells: pl.Series) -> pl.Series:
@@ -46,6 +54,20 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String)
 
 
+def as_floats(text: pl.Series) -> pl.Series | None:
+    """None unless every cell is plainly a number, or null."""
+    values = text.cast(pl.Float64, strict=False)
+    return values if values.null_count() == text.null_count() else None
+
+
+def as_days(cells: pl.Series) -> np.ndarray:
+    """NaN where missing. A time of day is a fraction of day 0."""
+    ticks = cells.to_physical().cast(pl.Float64).to_numpy()
+    if cells.dtype == pl.Date:
+        return ticks
+    return ticks / (86_400e9 if cells.dtype == pl.Time else 86_400e6)
+
+
 def as_array(cells: pl.Series) -> np.ndarray:
     """Numbers, or the days of dates, with NaN where one is missing."""
     dtype = cells.dtype
@@ -64,6 +86,10 @@ def without_missing(text: pl.Series, words: Iterable[str]) -> pl.Series:
     return text.to_frame().select(pl.when(~cell.is_in(list(words))).then(cell)).to_series()
 
 
+def present_text(cells: pl.Series, missing_codes: Sequence[str]) -> pl.Series:
+    return without_missing(as_text(cells), [*MISSING_VALUES, *missing_codes])
+
+
 def code_numbers(codes: Sequence[str]) -> list[float]:
     """The user's missing codes that are numbers, so that -200 also covers -200.0."""
     numbers = [code for code in codes if re.fullmatch(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?", code)]
@@ -79,7 +105,9 @@ def factorize(cells: pl.Series) -> tuple[list[str], np.ndarray]:
         rows = [-1 if c is None else index.setdefault(c, len(index)) for c in cells.to_list()]
         return list(index), np.array(rows, dtype=np.int32)
     if cells.dtype == pl.String:
-        cells = cells.cast(pl.Categorical(pl.Categories.random()))  # hashed once, and let go
+        cells = cells.cast(
+            pl.Categorical(pl.Categories.random())
+        )  # a private, temporary dictionary
     distinct = cells.unique(maintain_order=True).drop_nulls()
     ids = distinct.to_physical().to_numpy()
     null_id = int(ids.max(initial=0)) + 1
@@ -95,15 +123,141 @@ def any_cell(text: pl.Series, pattern: str) -> bool:
     return bool(text.str.contains(pattern).any())
 
 
-def as_floats(text: pl.Series) -> pl.Series | None:
-    """None unless every cell is plainly a number, or null."""
-    values = text.cast(pl.Float64, strict=False)
-    return values if values.null_count() == text.null_count() else None
-
-
 def spread_sample(cells: pl.Series, count: int) -> list:
-    """Cells from all the way down the column."""
+    """About `count` evenly spaced cells that are not null."""
     if len(cells) <= _FEW_ROWS:
         present = [cell for cell in cells.to_list() if cell is not None]
         return present[:: max(1, len(present) // count)]
     return cells.drop_nulls().gather_every(max(1, cells.count() // count)).to_list()
+
+
+def value_sample(cells: pl.Series, missing_codes: Sequence[str]) -> list[str]:
+    """Some evenly spaced cells, without those that mean a missing number or date."""
+    for count in (60, 5000, len(cells)):
+        stripped = map(strip, spread_sample(cells, max(1, count)))
+        sample = [c for c in stripped if c not in MISSING_VALUES and c not in missing_codes]
+        if len(sample) >= 10 or count >= len(cells):
+            break
+    return sample[:: max(1, len(sample) // 60)]
+
+
+class AmbiguousSpelling(DensaError):
+    """A column can be read in two ways. Another column may yet show which."""
+
+
+@dataclass
+class Context:
+    """The state that the columns of one table share while they are read."""
+
+    source: str = "the table"
+    lines: np.ndarray | None = None
+    unit: str = "row"
+    separator: str | None = None
+    decimal: str | None = None  # as the user gave them
+    date_order: str | None = None
+    decimals_seen: set[str] = field(default_factory=set)
+    orders_seen: set[str] = field(default_factory=set)
+    is_last_pass: bool = True  # False while other columns may yet show the spelling
+    is_quiet: bool = False  # for a second reading, whose warnings the user has had
+    notes: list[str] = field(default_factory=list)
+    # If set, warnings wait here for the last block.
+    deferred: "dict[str, ParseWarnings] | None" = None
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {row + 1 if self.lines is None else self.lines[row]}"
+
+    def read_each(self, cells: dict[str, pl.Series], read: Callable[[str], T]) -> dict[str, T]:
+        """Call `read` for each name, and put off an ambiguous column until the others are read.
+
+        Empties `cells` as it goes, so that a table is not held as both text and values.
+        """
+        names, results = list(cells), {}
+        for self.is_last_pass in (False, True):
+            for name in list(cells):
+                try:
+                    results[name] = read(name)
+                    del cells[name]
+                except AmbiguousSpelling:
+                    if self.is_last_pass:
+                        raise
+        return {name: results[name] for name in names}
+
+
+@dataclass
+class Parsed:
+    """A column read as numbers or dates, with null for cells that are missing or invalid."""
+
+    values: pl.Series
+    text: pl.Series | None = None  # the cells that were not missing, if they came as text
+    decimal: str | None = None
+    date_order: str | None = None
+    warning: str | None = None  # due if the column is read this way
+
+    @cached_property
+    def invalid_rows(self) -> np.ndarray:
+        """The rows whose cells could not be read."""
+        if self.text is None or self.values.null_count() == self.text.null_count():
+            return np.empty(0, dtype=int)
+        return np.flatnonzero((self.values.is_null() & self.text.is_not_null()).to_numpy())
+
+    def invalid_words(self) -> list[str]:
+        assert self.text is not None
+        return self.text.gather(self.invalid_rows).unique(maintain_order=True).to_list()
+
+    def checked(self, column: Column, context: Context) -> pl.Series:
+        """The values in their final type. Warns of invalid cells, and refuses infinity."""
+        if (self.warning or len(self.invalid_rows)) and not context.is_quiet:
+            deferred = {} if context.deferred is None else context.deferred
+            deferred.setdefault(column.name, ParseWarnings(column)).add(self, context)
+            if context.deferred is None:
+                deferred[column.name].warn()
+        values = self.values
+        if values.dtype == pl.Datetime and (values.dt.truncate("1d") == values).all():
+            return values.cast(pl.Date)
+        if values.dtype == pl.Float64:
+            for row in np.flatnonzero(np.isinf(values.to_numpy()))[:1]:
+                raise infinite_value(column.name, f"{context.place(row)} of {context.source}")
+            if column.is_target:
+                present = values.drop_nulls().to_numpy()
+                if (present == np.floor(present)).all() and (np.abs(present) < 2**53).all():
+                    return values.cast(pl.Int64)
+        return values
+
+
+@dataclass
+class ParseWarnings:
+    """What is wrong with one column's cells. It adds up over the blocks of a table."""
+
+    column: Column
+    warning: str | None = None
+    invalid_count: int = 0
+    first_place: str = ""
+    words: list[str] = field(default_factory=list)
+
+    def add(self, parsed: Parsed, context: Context) -> None:
+        self.warning = self.warning or parsed.warning
+        if len(parsed.invalid_rows):
+            self.invalid_count += len(parsed.invalid_rows)
+            self.first_place = self.first_place or context.place(parsed.invalid_rows[0])
+            if len(self.words) < _WORDS_REMEMBERED:
+                self.words = list(dict.fromkeys(self.words + parsed.invalid_words()))
+
+    def warn(self) -> None:
+        if self.warning:
+            warn(self.warning)
+        if self.invalid_count:
+            column, one = self.column, self.invalid_count == 1
+            kind = "time" if column.is_clock else "date" if column.kind == "date" else "number"
+            warn(
+                f'"{column.name}" has {counted(self.invalid_count, "cell")} that '
+                f"{f'is not a {kind}' if one else f'are not {kind}s'} "
+                f"({self.first_place}: {listed(self.words)}); "
+                f"{'it counts' if one else 'they count'} as missing."
+            )
+
+
+def infinite_value(name: str, place: str) -> DensaError:
+    return DensaError(
+        f'"{shown(name)}" is infinity in {place}. Mend the cell, or have it count as missing '
+        "with --missing inf."
+    )

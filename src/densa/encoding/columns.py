@@ -1,13 +1,23 @@
-"""What is known about one column. A model stores these, and later files are read by them."""
+"""The columns of a table: what is known of each, and finding them by name or position."""
 
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
+
+from densa.errors import DensaError
+from densa.wording import counted, listed
 
 Kind = Literal["number", "category", "date", "text", "identifier", "constant", "empty"]
 
 
 @dataclass(frozen=True)
 class Column:
+    """A model stores these, and later files are read by them."""
+
     name: str
     kind: Kind
     missing: int = 0
@@ -18,7 +28,7 @@ class Column:
 
     # How it was spelled, where the cells showed it.
     decimal: str | None = None
-    unit: str | None = None  # written after every number, or one of those in `numbers`
+    unit: str | None = None  # written after every number, or numbers.ABBREVIATED or DURATION
     date_order: str | None = None
     is_clock: bool = False  # a date column that holds only times of day
     missing_codes: tuple[str, ...] = ()
@@ -38,3 +48,128 @@ class Column:
             k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
         }
         return cls(**fields)
+
+
+def target_of(columns: Sequence[Column]) -> str | None:
+    return next((column.name for column in columns if column.is_target), None)
+
+
+def check_usable(columns: Sequence[Column], source: str) -> None:
+    if any(column.is_feature for column in columns):
+        return
+    others = [column for column in columns if not column.is_target]
+    if not others:
+        raise DensaError(
+            f"{source} has no column to learn from but the target. "
+            "If its lines were not split into columns, use --separator."
+        )
+    raise DensaError(
+        f"{source} has no usable column: {listed([column.name for column in others])} left out "
+        f"(the first because {others[0].left_out}). --keep uses one anyway."
+    )
+
+
+def positional_names(count: int) -> list[str]:
+    return [f"column_{position}" for position in range(1, count + 1)]
+
+
+def unique_names(header: Sequence[str]) -> list[str]:
+    """The second "x" becomes "x_2", and a column with no name is called by its position."""
+    written = [name.strip() for name in header]
+    taken, seen = set(written), Counter[str]()
+    names = []
+    for given, fallback in zip(written, positional_names(len(header)), strict=True):
+        name = base = given or fallback
+        seen[base] += 1
+        if seen[base] > 1 or (not given and name in taken):
+            while name in taken:
+                seen[base] = max(seen[base], 2)
+                name = f"{base}_{seen[base]}"
+                seen[base] += name in taken
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+def name_words(name: str) -> list[str]:
+    """The words in "customerID" or "customer_id"."""
+    return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def find_column(wanted: str, names: Sequence[str], source: str) -> str:
+    """By name or, failing that, by 1-based position."""
+    if wanted in names:
+        return wanted
+    alike = [name for name in names if _loose(name) == _loose(wanted)]
+    if len(alike) == 1:
+        return alike[0]
+    if wanted.strip().isdecimal():
+        if 1 <= int(wanted) <= len(names):
+            return names[int(wanted) - 1]
+        raise DensaError(f"no column {wanted} in {source}: positions run from 1 to {len(names)}.")
+    hint = _suggestion(wanted, names) or f"Its columns are {listed(names, 12)}."
+    if list(names) == positional_names(len(names)):
+        hint = f"It has no header, so give a position from 1 to {len(names)}, or use --header."
+    raise DensaError(f'no column "{wanted}" in {source}. {hint}')
+
+
+def find_columns(wanted: Sequence[str], names: Sequence[str], source: str) -> set[str]:
+    """Each of `wanted` is a column, or several with commas between them."""
+    parts = [part for item in wanted for part in ([item] if item in names else item.split(","))]
+    return {find_column(part.strip(), names, source) for part in parts if part.strip()}
+
+
+def match_columns(names: Sequence[str], columns: Sequence[Column], source: str) -> dict[str, int]:
+    """Where each stored column is among `names`. Every feature must be there."""
+    if list(names) == positional_names(len(names)):
+        return _match_by_position(len(names), columns, source)
+    exact = {name: position for position, name in enumerate(names)}
+    found = {column.name: exact[column.name] for column in columns if column.name in exact}
+    absent = [column for column in columns if column.name not in found]
+    if any(column.is_feature for column in absent) or len(found) < len(names):
+        spare = [name for name in names if name not in found]
+        counts = Counter(map(_loose, spare))
+        alike = {_loose(name): exact[name] for name in spare if counts[_loose(name)] == 1}
+        for column in absent:
+            if _loose(column.name) in alike:
+                found[column.name] = alike.pop(_loose(column.name))
+    lacking = [column.name for column in absent if column.is_feature and column.name not in found]
+    if not lacking:
+        return found
+    if not any(column.named for column in columns):
+        return _match_by_position(len(names), columns, source)
+    used = set(found.values())
+    hint = _suggestion(lacking[0], [name for i, name in enumerate(names) if i not in used])
+    noun, them = ("columns", "them") if len(lacking) > 1 else ("column", "it")
+    advice = hint or f"Add {them}, with empty cells where a value is not known."
+    raise DensaError(
+        f"{source} lacks the {noun} {listed(lacking)}, which the model needs. {advice}"
+    )
+
+
+def positional_layouts(columns: Sequence[Column]) -> dict[int, list[Column]]:
+    """By their number, the columns that a table with no names may hold."""
+    features = [column for column in columns if column.is_feature]
+    unlabelled = [column for column in columns if not column.is_target]
+    return {len(layout): layout for layout in (features, unlabelled, list(columns))}
+
+
+def _match_by_position(count: int, columns: Sequence[Column], source: str) -> dict[str, int]:
+    layouts = positional_layouts(columns)
+    if count not in layouts:
+        expected = " or ".join(map(str, sorted(layouts)))
+        raise DensaError(
+            f"{source} has {counted(count, 'column')} and no names to match, but the model "
+            f"expects {expected}, in the order that it was trained on."
+        )
+    return {column.name: position for position, column in enumerate(layouts[count])}
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _suggestion(wanted: str, names: Sequence[str]) -> str | None:
+    by_key = {_loose(name): name for name in names}
+    close = difflib.get_close_matches(_loose(wanted), by_key, n=1)
+    return f'Did you mean "{by_key[close[0]]}"?' if close else None

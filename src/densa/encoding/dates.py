@@ -1,10 +1,39 @@
-"""Dates and times of day in their usual spellings. A time is taken as written, in its own zone."""
+"""Date and time columns: reading their usual spellings, and the inputs made from them.
+
+A time is taken as written, in its own zone.
+"""
 
 import re
+from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
-from densa.encoding.names import name_words
+from densa.encoding.categories import CodeInput
+from densa.encoding.cells import AmbiguousSpelling, Context, Parsed, as_days, present_text
+from densa.encoding.columns import Column
+from densa.encoding.numbers import Inputs, NumberInput, Scaling, learn_scale, split_missing
+from densa.wording import setting
+
+YEAR = 365.2425
+
+# The parts of a date, each a function of the days since 1970.
+# Sine and cosine put December beside January, and 23:00 beside midnight.
+NUMBER_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "days": lambda days: days,
+    "year_sin": lambda days: np.sin(2 * np.pi * days / YEAR),
+    "year_cos": lambda days: np.cos(2 * np.pi * days / YEAR),
+    "day_sin": lambda days: np.sin(2 * np.pi * (days % 1)),
+    "day_cos": lambda days: np.cos(2 * np.pi * (days % 1)),
+}
+CODE_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "weekday": lambda days: (np.floor(days) + 3) % 7,  # 1970 began on a Thursday
+    "hour": lambda days: np.floor(days * 24 + 1e-6) % 24,
+}
+CODE_LEVELS = {
+    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
+    "hour": tuple(map(str, range(24))),
+}
 
 _MONTHS = {
     name: f"{number:02}"
@@ -63,43 +92,80 @@ _FORMS += [
     rf"^(?P<y>\d{{4}})-(?P<m>\d\d)-(?P<d>\d\d)-{_CLOCK}$",  # as Db2 does
     rf"^(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d){_CLOCK}$",
 ]
-_TIME_OF_DAY = rf"^{_CLOCK}{_ZONE}$"
-_ANY_FORM = "|".join(re.sub(r"\?P<\w+>", "?:", form) for form in _FORMS)
-_SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, as a spreadsheet counts
-_DATE_WORDS = {"date", "datetime", "timestamp", "dob", "datum", "fecha"}
+TIME_OF_DAY = rf"^{_CLOCK}{_ZONE}$"
+ANY_DATE = "|".join(re.sub(r"\?P<\w+>", "?:", form) for form in _FORMS)
 ORDERS = ("dmy", "mdy", "ymd")
 
 
-def may_be_date(cell: str) -> bool:
-    """A quick test that spares other columns the real one."""
-    if not 6 <= len(cell) <= 80 or not re.search(r"\d\d", cell):
-        return False
-    return re.match(_ANY_FORM, " ".join(cell.lower().split())) is not None
+class DateKind:
+    """The scaled day count, and the season, weekday and hour where the dates vary in them."""
+
+    def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
+        return parse_dates(cells, column, context).checked(column, context)
+
+    def needs_reading(self, cells: pl.Series, column: Column) -> bool:
+        return True
+
+    def learn(self, cells: pl.Series, column: Column, scaling: Scaling) -> Inputs:
+        days, flags = split_missing(as_days(cells), column)
+        cycles, code_parts = _useful_parts(days, column.is_clock)
+        numbers = [learn_scale(column.name, "days", days, scaling)]
+        numbers += [NumberInput(column.name, part, 0, 0.5**0.5, -1, 1) for part in cycles]
+        codes = [CodeInput(column.name, part, CODE_LEVELS[part]) for part in code_parts]
+        return numbers, codes + flags
 
 
-def are_versions(sample: list[str]) -> bool:
-    """Days run past the 12th, as the first part of 1.4.10 seldom does."""
-    return all(re.fullmatch(r"(?:\d|1[0-2])\.\d\d?\.\d\d?", cell) for cell in sample) and any(
-        re.search(r"(?:^|\.)[1-9]\.", cell) for cell in sample
+def _useful_parts(days: np.ndarray, is_clock: bool) -> tuple[list[str], list[str]]:
+    """The sine and cosine parts, and the code parts, whose periods these days span."""
+    span = float(np.ptp(days)) if len(days) else 0.0
+    numbers, codes = [], []
+    if span >= 300:
+        numbers += ["year_sin", "year_cos"]
+    # The weekday of a yearly or monthly figure means nothing.
+    if span >= 7 and np.median(np.diff(np.unique(np.floor(days)))) < 7:
+        codes.append("weekday")
+    if (is_clock or span >= 1) and len(days) and np.ptp(CODE_PARTS["hour"](days)) > 0:
+        numbers += ["day_sin", "day_cos"]
+        codes += ["hour"] if len(days) >= 500 else []
+    return numbers, codes
+
+
+def parse_dates(cells: pl.Series, column: Column, context: Context) -> Parsed:
+    if cells.dtype == pl.Datetime:
+        moments = cells.dt.replace_time_zone(None).dt.cast_time_unit("us")
+        return Parsed(moments.dt.time() if column.is_clock else moments)
+    if cells.dtype == (pl.Time if column.is_clock else pl.Date):
+        return Parsed(cells)
+    text = present_text(cells, column.missing_codes)
+    if column.is_clock:
+        return Parsed(_read_clocks(text), text)
+    orders, ambiguous = _possible_orders(text)
+    order = context.date_order or (orders[0] if len(orders) == 1 else None)
+    if len(orders) == 1 and column.date_order is not None and context.date_order is None:
+        # The stored order stands unless these cells rule it out.
+        stored = _read_dates(text, column.date_order)
+        if stored.null_count() <= _read_dates(text, orders[0]).null_count():
+            return Parsed(stored, text, date_order=column.date_order)
+    if order is None and ambiguous is not None:
+        order = _resolve_order(ambiguous, column, context)
+    elif len(orders) == 1:
+        context.orders_seen.add(orders[0])
+    return Parsed(_read_dates(text, order or "dmy"), text, date_order=order)
+
+
+def _resolve_order(cell: str, column: Column, context: Context) -> str:
+    if context.is_last_pass and len(context.orders_seen) == 1:
+        return next(iter(context.orders_seen))
+    if context.is_last_pass and column.date_order is not None:
+        return column.date_order
+    raise AmbiguousSpelling(
+        f'"{column.name}" in {context.source} has dates like {cell}, and none shows whether the '
+        f"day or the month is first. Say which with {setting('date_order', 'dmy')} or "
+        f"{setting('date_order', 'mdy')}."
     )
 
 
-def may_be_clock(cell: str) -> bool:
-    return bool(re.match(r"\d\d?(:\d\d|\.\d\d\.)", cell) and re.match(_TIME_OF_DAY, cell.lower()))
-
-
-def may_be_dates(numbers: pl.Series, name: str) -> bool:
-    """20240131 and 20240131120000; and 45322, where the name says that it is a date."""
-    opening = [number for number in numbers.head(50).to_list() if number is not None]
-    words, ranges = set(name_words(name)), [(19e6, 21e6), (19e12, 21e12)]
-    if words == {"day"} or (words & _DATE_WORDS and "to" not in words):  # not "sales to date"
-        ranges.append(_SERIAL_DAYS)
-    elif words & {"id", "no", "number"}:
-        return False
-    return bool(opening) and any(low < min(opening) and max(opening) < high for low, high in ranges)
-
-
-def possible_orders(text: pl.Series) -> tuple[list[str], str | None]:
+def _possible_orders(text: pl.Series) -> tuple[list[str], str | None]:
     """The orders that read the most cells, and a cell on which they differ, if one does."""
     cells = _tidy(text.unique(maintain_order=True))
     cells = cells.filter(cells.str.contains(_EITHER_ORDER))
@@ -120,13 +186,11 @@ def possible_orders(text: pl.Series) -> tuple[list[str], str | None]:
     return orders[:2], differing[0] if len(differing) else None
 
 
-def read_dates(text: pl.Series, order: str) -> pl.Series:
+def _read_dates(text: pl.Series, order: str) -> pl.Series:
     """Datetimes, with null for a cell that is no date. Cells may differ in their spelling."""
+    head = text.head(20)
     for iso in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
-        if (
-            text.head(20).str.to_datetime(iso, strict=False).null_count()
-            > text.head(20).null_count()
-        ):
+        if head.str.to_datetime(iso, strict=False).null_count() > head.null_count():
             continue
         dates = text.str.to_datetime(iso, time_unit="us", strict=False)
         if dates.null_count() == text.null_count() and (dates.dt.year() >= 1000).all():
@@ -142,8 +206,8 @@ def read_dates(text: pl.Series, order: str) -> pl.Series:
     return text.replace_strict(distinct, dates, default=None, return_dtype=pl.Datetime("us"))
 
 
-def read_clocks(text: pl.Series) -> pl.Series:
-    parts = _tidy(text).str.extract_groups(_TIME_OF_DAY).struct.unnest()
+def _read_clocks(text: pl.Series) -> pl.Series:
+    parts = _tidy(text).str.extract_groups(TIME_OF_DAY).struct.unnest()
     moment = pl.datetime(2000, 1, 1) + _since_midnight()
     is_clock = pl.col("min").is_not_null() | pl.col("half").is_not_null()
     return parts.select(pl.when(is_clock).then(moment.dt.time())).to_series()

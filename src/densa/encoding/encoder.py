@@ -1,26 +1,26 @@
 """Turn the columns of a table into the numbers and codes that a network takes."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from densa.encoding import calendar
-from densa.encoding.cells import as_array, unnamed
-from densa.encoding.columns import Column
-from densa.encoding.inputs import CodeInput, NumberInput, Scaling, learn_levels, learn_values
-from densa.encoding.kinds import read_as
-from densa.encoding.names import match_columns, positional_names
-from densa.encoding.novelty import Novelty
-from densa.encoding.tables import Choices, check_usable, decide_columns
-from densa.encoding.values import Context, infinite_value
+from densa.encoding.categories import CodeInput
+from densa.encoding.cells import Context, as_array, infinite_value, unnamed
+from densa.encoding.columns import Column, check_usable, match_columns
+from densa.encoding.dates import CODE_PARTS, NUMBER_PARTS
+from densa.encoding.kinds import describe_frame, kind_of
+from densa.encoding.numbers import NumberInput, Scaling
 from densa.errors import DensaError
+from densa.wording import counted, listed, warn
 
 LARGEST_INPUT = 1e6
 _CELLS_AT_A_TIME = 1 << 18
+_LEVELS_REMEMBERED = 100_000
 
 
 class Encoded(NamedTuple):
@@ -69,13 +69,9 @@ class Encoder:
             with np.errstate(over="ignore"):
                 values -= self.centres[:, None]
                 values /= self.spreads[:, None]
-            # False for NaN too, so ordinary rows need no more passes.
-            if (
-                not -LARGEST_INPUT
-                <= values.min(initial=0)
-                <= values.max(initial=0)
-                <= LARGEST_INPUT
-            ):
+            low, high = values.min(initial=0), values.max(initial=0)
+            # NaN fails this comparison too, so ordinary rows need no more passes.
+            if not -LARGEST_INPUT <= low <= high <= LARGEST_INPUT:
                 np.clip(values, -LARGEST_INPUT, LARGEST_INPUT, out=values)
                 values[np.isnan(values)] = 0
             numbers[start : start + values.shape[1]] = values.T
@@ -84,33 +80,38 @@ class Encoder:
         for position, group in enumerate(self.code_inputs):
             cells = features[group.column]
             if group.part == "level":
-                lit = group.of_cells(cells, self._by_name[group.column])[0]
+                index = group.of_cells(cells, self._by_name[group.column])[0]
+            elif group.part == "gap":
+                index = np.where(np.isnan(as_array(cells)), 0, -1)
             else:
-                lit = group.of_values(as_array(cells))
-            codes[:, position] = np.where(lit < 0, -1, lit + offset)
+                index = np.nan_to_num(CODE_PARTS[group.part](as_array(cells)), nan=-1)
+            codes[:, position] = np.where(index < 0, -1, index + offset)
             offset += group.size
         return Encoded(numbers, codes)
 
-    def warn_of_novelty(self, frame: pl.DataFrame) -> None:
-        """Say where the rows are unlike any that the model was trained on."""
-        novelty = Novelty()
-        self.count_novelty(frame, novelty)
-        novelty.warn()
-
-    def count_novelty(self, frame: pl.DataFrame, novelty: Novelty) -> None:
-        features = _features(frame, self.columns, quietly=True)
-        for group in self.code_inputs:
-            if group.part == "level":
-                unseen = group.of_cells(features[group.column], self._by_name[group.column])[1]
-                novelty.add_unseen(group.column, unseen)
-        novelty.far.update(dict(zip(self.number_inputs, self._count_far(features), strict=True)))
+    def features(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The columns that are used, under their training names, and read as their kinds."""
+        RangeCheck(self).add(frame).warn()
+        positions, given = (
+            match_columns(frame.columns, self.columns, "the table"),
+            frame.get_columns(),
+        )
+        return pl.DataFrame(
+            {
+                column.name: kind_of(column).read(
+                    unnamed(given[positions[column.name]]), column, Context()
+                )
+                for column in self.columns
+                if column.is_feature
+            }
+        )
 
     def outside(self, numbers: np.ndarray, margin: float) -> np.ndarray:
-        """Which encoded rows pass a training range by over this share of its width."""
+        """Which encoded rows leave a training range by more than this share of its width."""
         ends = np.array([(number.low, number.high) for number in self.number_inputs])
         low, high = (ends.reshape(-1, 2).T - self.centres) / self.spreads
-        slack = margin * (high - low)
-        return ((numbers < low - slack) | (numbers > high + slack)).any(axis=1)
+        tolerance = margin * (high - low)
+        return ((numbers < low - tolerance) | (numbers > high + tolerance)).any(axis=1)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -144,9 +145,9 @@ class Encoder:
     def _unscaled(
         self, features: dict[str, pl.Series], rows: int
     ) -> Iterator[tuple[int, np.ndarray]]:
-        """The first row and the (inputs, rows) float64 values of one stretch after another.
+        """The first row and the (inputs, rows) float64 values of one chunk after another.
 
-        Each stretch overwrites the last.
+        Each chunk overwrites the last.
         """
         step = max(2048, _CELLS_AT_A_TIME // max(1, self.numbers))
         buffer = np.empty((self.numbers, min(step, rows)))
@@ -156,28 +157,70 @@ class Encoder:
                 cells = features[number.column]
                 values[position] = as_array(cells if rows <= step else cells.slice(start, step))
                 if number.part != "value":
-                    values[position] = calendar.NUMBER_PARTS[number.part](values[position])
+                    values[position] = NUMBER_PARTS[number.part](values[position])
             if np.isinf(values).any():
                 position, row = np.argwhere(np.isinf(values))[0]
                 raise infinite_value(self.number_inputs[position].column, f"row {start + row + 1}")
             yield start, values
 
-    def _count_far(self, features: dict[str, pl.Series]) -> list[int]:
-        """Far is more than the width of the training range beyond either end of it."""
-        low = np.array([[number.low] for number in self.number_inputs]).reshape(-1, 1)
-        high = np.array([[number.high] for number in self.number_inputs]).reshape(-1, 1)
-        counts = np.zeros(self.numbers, dtype=int)
+
+class RangeCheck:
+    """Counts the rows with a level that training lacked, or a number far outside its range.
+
+    Far is more than the width of the training range beyond either end of it.
+    """
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._unseen_rows = Counter[str]()
+        self._unseen_levels: dict[str, dict[str, int]] = defaultdict(dict)
+        self._far_rows = np.zeros(encoder.numbers, dtype=int)
+
+    def add(self, frame: pl.DataFrame) -> Self:
+        encoder = self._encoder
+        features = _features(frame, encoder.columns, quietly=True)
+        for group in encoder.code_inputs:
+            if group.part == "level":
+                name = group.column
+                unseen = group.of_cells(features[name], encoder._by_name[name])[1]
+                self._unseen_rows[name] += sum(unseen.values())
+                if len(self._unseen_levels[name]) < _LEVELS_REMEMBERED:
+                    self._unseen_levels[name] |= unseen
+        low = np.array([number.low for number in encoder.number_inputs])[:, None]
+        high = np.array([number.high for number in encoder.number_inputs])[:, None]
         with np.errstate(over="ignore"):
             width = np.where(high > low, high - low, 1)
-            for _, values in self._unscaled(features, len(next(iter(features.values())))):
-                counts += ((values < low - width) | (values > high + width)).sum(axis=1)
-        return counts.tolist()
+            for _, values in encoder._unscaled(features, frame.height):
+                self._far_rows += ((values < low - width) | (values > high + width)).sum(axis=1)
+        return self
+
+    def warn(self) -> None:
+        unseen = [
+            f'"{name}" in {counted(count, "row")} ({listed(list(self._unseen_levels[name]), 3)})'
+            for name, count in self._unseen_rows.items()
+            if count
+        ]
+        if unseen:
+            warn(f"unseen categories, which training never had: {_first_few(unseen)}.")
+        far = [
+            f'"{number.column}" in {counted(count, "row")}'
+            + (f" (trained on {number.low:g} to {number.high:g})" if number.part == "value" else "")
+            for number, count in zip(self._encoder.number_inputs, self._far_rows, strict=True)
+            if count
+        ]
+        if far:
+            warn(f"values far outside the training range: {_first_few(far)}.")
+
+
+def _first_few(items: list[str]) -> str:
+    more = f"; and {counted(len(items) - 5, 'more column')}" if len(items) > 5 else ""
+    return "; ".join(items[:5]) + more
 
 
 def learn_encoder(
     frame: pl.DataFrame, *, scaling: Scaling, columns: Sequence[Column] | None = None
 ) -> Encoder:
-    """Learn from these rows alone. Without `columns`, their kinds are decided here too."""
+    """Learn from these rows alone. Without `columns`, their kinds are inferred here too."""
     if frame.is_empty():
         raise DensaError(f"there is nothing to learn from in a table of shape {frame.shape}.")
     if columns is None:
@@ -187,31 +230,11 @@ def learn_encoder(
     numbers: list[NumberInput] = []
     codes: list[CodeInput] = []
     for column in columns:
-        if column.is_feature and column.kind == "category":
-            codes.append(learn_levels(features[column.name], column))
-        elif column.is_feature:
-            values = as_array(features[column.name])
-            for row in np.flatnonzero(np.isinf(values))[:1]:
-                raise infinite_value(column.name, f"row {row + 1}")
-            more_numbers, more_codes = learn_values(values, column, scaling)
+        if column.is_feature:
+            more_numbers, more_codes = kind_of(column).learn(features[column.name], column, scaling)
             numbers += more_numbers
             codes += more_codes
     return Encoder(tuple(columns), tuple(numbers), tuple(group for group in codes if group.size))
-
-
-def describe_frame(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Column]]:
-    """Decide the kinds of a Python user's columns, and type them."""
-    cells = {column.name: unnamed(column) for column in frame}
-    is_array = frame.columns == positional_names(frame.width)
-    numeric = {name for name in cells if cells[name].dtype.is_numeric()}
-    choices = Choices(
-        # Whoever builds an array of numbers has chosen the features already.
-        keep=numeric if is_array else (),
-        measured=numeric,
-        declared={name for name in cells if cells[name].dtype in (pl.Categorical, pl.Enum)},
-        unnamed=set(cells) if is_array else (),
-    )
-    return decide_columns(cells, choices, Context())
 
 
 def _features(
@@ -224,9 +247,8 @@ def _features(
     features = {}
     for column in columns:
         if column.is_feature:
-            cells = unnamed(given[positions[column.name]])
-            is_ready = column.kind == "category" or (
-                column.kind == "number" and cells.dtype.is_numeric() and not column.missing_codes
-            )
-            features[column.name] = cells if is_ready else read_as(cells, column, context)
+            kind, cells = kind_of(column), unnamed(given[positions[column.name]])
+            if kind.needs_reading(cells, column):
+                cells = kind.read(cells, column, context)
+            features[column.name] = cells
     return features

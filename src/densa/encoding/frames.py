@@ -16,7 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import polars as pl
 
-from densa.encoding.names import positional_names, unique_names
+from densa.encoding.columns import positional_names, unique_names
 from densa.errors import DensaError
 from densa.limits import MAX_COLUMNS
 

@@ -1,28 +1,40 @@
-"""Decide what one column is from its cells, or read it as what a model says that it is."""
+"""The kind of each column: inferring it from the name and cells, and the class that handles it."""
 
 import re
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
-from densa.encoding import dates, numbers
-from densa.encoding.categories import LevelMatcher, Levels, find_levels
-from densa.encoding.cells import any_cell, as_floats, as_text, is_text, spread_sample, strip
-from densa.encoding.columns import Column, Kind
-from densa.encoding.identifiers import Place, kind_of_whole_numbers, kind_of_words, may_be_code
-from densa.encoding.values import (
+from densa.encoding.categories import CategoryKind, find_levels
+from densa.encoding.cells import (
     Context,
-    Values,
-    checked,
-    date_values,
-    number_values,
+    Parsed,
+    any_cell,
+    as_floats,
+    as_text,
+    is_text,
     present_text,
+    spread_sample,
+    strip,
+    unnamed,
     value_sample,
-    without_codes,
 )
-from densa.wording import counted, shown
+from densa.encoding.columns import Column, Kind, name_words, positional_names
+from densa.encoding.dates import ANY_DATE, TIME_OF_DAY, DateKind, parse_dates
+from densa.encoding.numbers import (
+    Inputs,
+    NumberKind,
+    Scaling,
+    are_addresses,
+    may_be_number,
+    parse_numbers,
+    shared_unit,
+)
+from densa.errors import DensaError
+from densa.wording import shown
 
 _WHY_LEFT_OUT = {
     "identifier": "it names rows rather than describing them",
@@ -30,203 +42,371 @@ _WHY_LEFT_OUT = {
     "constant": "it is the same in every row",
     "empty": "it has no values",
 }
+_ID_WORDS = {"id", "ids", "uuid", "guid", "identifier", "pid", "uid", "rowid", "isbn", "ssn"}
+_ID_ENDING = re.compile(
+    r"(?:customer|cust|user|client|patient|order|product|item|passenger|employee|emp|student|loan"
+    r"|account|record|case|sample|subject|transaction|member|session|object|store)id"
+)
+_INDEX_NAME = re.compile(
+    r"unnamed: ?\d+|__index_level_\d+__|index|idx|row[ ._]?(?:names?|number|num|no)?|#|no\.?|nr\.?"
+    r"|(?:s|sl|sr|serial)[ ._]*no\.?|\.\.\.1"
+)
+_SERIAL_WORDS = {"no", "nr", "num", "number", "code", "key", "serial", "ref", "phone", "account"}
+_POSTAL_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "fips"}
+_MEASURE_WORDS = (
+    {"x", "t", "n", "time", "age", "size", "level", "dose", "rank", "count", "experience"}
+    | {"second", "minute", "hour", "day", "week", "month", "year"}
+    | {"seconds", "minutes", "hours", "days", "weeks", "months", "years"}
+)
+_DATE_WORDS = {"date", "datetime", "timestamp", "dob", "datum", "fecha"}
+_SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, as a spreadsheet counts
+
+_Typed = tuple[pl.Series, Column]  # a column's typed values, and what is known of it
 
 
-class Typed(NamedTuple):
-    cells: pl.Series
-    column: Column
+class ColumnKind(Protocol):
+    """How the columns of one kind are read, and how their inputs are learned."""
+
+    def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
+        """_Typed values, from cells in any spelling."""
+
+    def needs_reading(self, cells: pl.Series, column: Column) -> bool:
+        """False if these cells can be learned from and encoded as they are."""
+
+    def learn(self, cells: pl.Series, column: Column, scaling: Scaling) -> Inputs:
+        """The network's inputs for this column, from its training rows."""
 
 
-class Wishes(NamedTuple):
-    """What the user, or the format, says of a column."""
+class LeftOutKind:
+    """No inputs. Identifiers are read as text, to be written beside predictions."""
 
-    keep: bool = False
-    categorical: bool = False
-    declared: bool = False  # the format calls it a category
+    def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
+        return as_text(cells) if column.kind == "identifier" else cells
+
+    def needs_reading(self, cells: pl.Series, column: Column) -> bool:
+        return False
+
+    def learn(self, cells: pl.Series, column: Column, scaling: Scaling) -> Inputs:
+        return [], []
 
 
-def decide(
-    cells: pl.Series, column: Column, place: Place, wishes: Wishes, context: Context
-) -> Typed:
-    """`column` comes with its name and role, and goes back with its kind and spelling."""
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-        return Typed(cells, replace(column, kind="text", left_out="it holds lists or raw bytes"))
-    may_leave_out = not (wishes.keep or wishes.categorical or column.is_target)
-    if not (wishes.categorical or wishes.declared or cells.dtype == pl.Boolean):
-        found = _find_values(cells, column, context)
-        if found is not None:
-            read, column = found
-            kind = _kind_of_values(cells, read, column, place if may_leave_out else None)
-            if kind == "identifier":
-                return _described(as_text(cells), column, kind)
-            if kind != "category":
-                return _described(_settled(read, column, context), column, kind, may_leave_out)
-            may_leave_out = False
-    return _as_words(cells, column, place if may_leave_out else None, wishes, context)
+_KINDS: dict[Kind, ColumnKind] = {
+    "number": NumberKind(),
+    "date": DateKind(),
+    "category": CategoryKind(),
+}
+
+
+def kind_of(column: Column) -> ColumnKind:
+    return _KINDS[column.kind] if column.left_out is None else LeftOutKind()
 
 
 def read_as(cells: pl.Series, column: Column, context: Context) -> pl.Series:
-    """Read by the stored kind, with no fresh guess."""
-    if column.left_out is not None:
-        return as_text(cells) if column.kind == "identifier" else cells
-    if column.kind == "category":
-        levels = find_levels(cells, column.missing_codes, column.real_words)
-        if not column.is_target:
-            return levels.series(pl.Categorical)
-        matcher = LevelMatcher(column.labels)
-        names = [x if (i := matcher.find(x)) is None else column.labels[i] for x in levels.names]
-        return levels._replace(names=names).series(pl.String)
-    if column.kind == "date":
-        return _settled(date_values(cells, column, context), column, context)
-    if is_text(cells) and {str(cell).lower() for cell in cells.head(20)} & {"true", "false"}:
-        cells = as_text(cells).str.replace(r"(?i)^true$", "1").str.replace(r"(?i)^false$", "0")
-    read = without_codes(number_values(cells, column, context), column.missing_codes)
-    return _settled(read, column, context)
+    """Read by the stored kind, without inferring it again."""
+    return kind_of(column).read(cells, column, context)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user, and the format, say about the columns."""
+
+    target: str | None = None
+    drop: Collection[str] = ()
+    keep: Collection[str] = ()
+    categorical: Collection[str] = ()
+    declared: Collection[str] = ()
+    measured: Collection[str] = ()  # numbers, unless their names say that they are codes
+    unnamed: Collection[str] = ()
+    missing_codes: tuple[str, ...] = ()
+    rows: int = 0  # of the whole table, if the cells are only a sample
+
+
+class _Place(NamedTuple):
+    """What a column's name and position say about whether it is an identifier."""
+
+    name: str  # "" if it has none
+    is_first: bool
+    has_header: bool
+    may_count: bool  # whether the values alone can show that it numbers the rows
+    rows: int = 0  # of the whole table, if the cells are only a sample
+
+
+def describe_frame(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Column]]:
+    """Infer the kinds of a Python user's columns, and type them."""
+    cells = {column.name: unnamed(column) for column in frame}
+    is_array = frame.columns == positional_names(frame.width)
+    numeric = {name for name in cells if cells[name].dtype.is_numeric()}
+    choices = Choices(
+        # Whoever builds an array of numbers has chosen the features already.
+        keep=numeric if is_array else (),
+        measured=numeric,
+        declared={name for name in cells if cells[name].dtype in (pl.Categorical, pl.Enum)},
+        unnamed=set(cells) if is_array else (),
+    )
+    return infer_columns(cells, choices, Context())
+
+
+def infer_columns(
+    cells: dict[str, pl.Series], choices: Choices, context: Context
+) -> tuple[pl.DataFrame, list[Column]]:
+    """The typed table and its columns. Empties `cells`."""
+    first = next(iter(cells))
+    has_header = len(choices.unnamed) < len(cells)
+    # The only column that could be a feature is one, even if it counts 1, 2, 3.
+    has_others = len(cells) - (choices.target is not None) > 1
+
+    def infer(name: str) -> _Typed:
+        named, is_target = name not in choices.unnamed, name == choices.target
+        codes = choices.missing_codes
+        column = Column(name, "empty", is_target=is_target, named=named, missing_codes=codes)
+        may_count = has_others and name not in choices.measured
+        is_first = name == first and has_others
+        place = _Place(name if named else "", is_first, has_header, may_count, choices.rows)
+        if name in choices.drop:
+            return _infer_dropped(cells[name], column, place, context)
+        return _infer(cells[name], column, place, choices, context)
+
+    typed = context.read_each(cells, infer)
+    frame = pl.DataFrame({name: values for name, (values, _) in typed.items()})
+    return frame, [column for _, column in typed.values()]
+
+
+def _infer(
+    cells: pl.Series, column: Column, place: _Place, choices: Choices, context: Context
+) -> _Typed:
+    """`column` comes with its name and role, and goes back with its kind and spelling."""
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+        return cells, replace(column, kind="text", left_out="it holds lists or raw bytes")
+    is_categorical = column.name in choices.categorical
+    is_declared = column.name in choices.declared
+    may_leave_out = not (column.name in choices.keep or is_categorical or column.is_target)
+    is_category = is_categorical or is_declared or cells.dtype == pl.Boolean
+    if not is_category and (found := _find_values(cells, column, context)):
+        parsed, column = found
+        kind = _kind_of_values(cells, parsed, column, place if may_leave_out else None)
+        if kind == "identifier":
+            return _described(as_text(cells), column, kind)
+        if kind != "category":
+            return _described(parsed.checked(column, context), column, kind, may_leave_out)
+        may_leave_out = False
+    return _as_words(cells, column, place if may_leave_out else None, is_declared, context)
+
+
+def _infer_dropped(cells: pl.Series, column: Column, place: _Place, context: Context) -> _Typed:
+    """A dropped column gives no note, warning or error."""
+    quiet = replace(context, notes=[], is_quiet=True, is_last_pass=True)
+    try:
+        cells, column = _infer(cells, column, place, Choices(), quiet)
+    except DensaError:
+        cells, column = as_text(cells), replace(column, kind="text")
+    return cells, replace(column, left_out="it was dropped with --drop")
 
 
 def _find_values(
     cells: pl.Series, column: Column, context: Context
-) -> tuple[Values, Column] | None:
+) -> tuple[Parsed, Column] | None:
     """The column as numbers or dates, if that is what nearly all of it is."""
     if cells.dtype in (pl.Date, pl.Datetime, pl.Time):
         column = replace(column, kind="date", is_clock=cells.dtype == pl.Time)
-        return (date_values(cells, column, context), column) if not column.is_target else None
+        return (parse_dates(cells, column, context), column) if not column.is_target else None
     if not is_text(cells) or (cells.dtype == pl.String and as_floats(cells) is not None):
         return _as_numbers(cells, column, context)
     sample = value_sample(cells, column.missing_codes)
-    if not sample or numbers.are_addresses(sample) or dates.are_versions(sample):
+    if not sample or are_addresses(sample) or are_versions(sample):
         return None
-    unit = None if column.is_target and len(set(sample)) < 30 else numbers.shared_unit(sample)
-    if unit or any(sum(map(numbers.may_be_number, s)) >= 0.4 * len(s) for s in (sample, {*sample})):
-        read, spelled = _as_numbers(cells, replace(column, unit=unit), context)
-        if _few_strays(read):
-            return read, spelled
-    for is_clock, may_be in ((False, dates.may_be_date), (True, dates.may_be_clock)):
+    unit = None if column.is_target and len(set(sample)) < 30 else shared_unit(sample)
+    if unit or any(sum(map(may_be_number, s)) >= 0.4 * len(s) for s in (sample, {*sample})):
+        parsed, spelled = _as_numbers(cells, replace(column, unit=unit), context)
+        if _mostly_parsed(parsed):
+            return parsed, spelled
+    for is_clock, may_be in ((False, may_be_date), (True, may_be_clock)):
         if not column.is_target and sum(map(may_be, sample)) >= 0.6 * len(sample):
             spelled = replace(column, kind="date", is_clock=is_clock)
-            read = date_values(cells, spelled, context)
-            if _few_strays(read):
-                return read, replace(spelled, date_order=read.date_order)
+            parsed = parse_dates(cells, spelled, context)
+            if _mostly_parsed(parsed):
+                return parsed, replace(spelled, date_order=parsed.date_order)
     return None
 
 
-def _as_numbers(cells: pl.Series, column: Column, context: Context) -> tuple[Values, Column]:
-    read = without_codes(number_values(cells, column, context), column.missing_codes)
-    if dates.may_be_dates(read.values, column.name):
+def _as_numbers(cells: pl.Series, column: Column, context: Context) -> tuple[Parsed, Column]:
+    parsed = parse_numbers(cells, column, context)
+    if _may_be_date_numbers(parsed.values, column.name):
         as_dates = replace(column, kind="date")
-        days = date_values(read.values, as_dates, context)
-        if not len(days.strays) and not len(read.strays) and not column.is_target:
+        days = parse_dates(parsed.values, as_dates, context)
+        if not len(days.invalid_rows) and not len(parsed.invalid_rows) and not column.is_target:
             return days, as_dates
-    return read, replace(column, kind="number", decimal=read.decimal)
+    return parsed, replace(column, kind="number", decimal=parsed.decimal)
 
 
-def _few_strays(read: Values) -> bool:
-    strays = len(read.strays)
-    if not strays:
+def _mostly_parsed(parsed: Parsed) -> bool:
+    invalid = len(parsed.invalid_rows)
+    if not invalid:
         return True
-    good = read.values.count()
-    distinct = read.values.drop_nulls().n_unique()
-    words = read.stray_words()
-    if distinct <= 10:  # "3+" among 0, 1 and 2 is a category, not a slip
+    good = parsed.values.count()
+    distinct = parsed.values.drop_nulls().n_unique()
+    words = parsed.invalid_words()
+    if distinct <= 10:  # "3+" among 0, 1 and 2 is a category, not a typing error
         share = 50 if any(re.search(r"\d", word) for word in words) else 19
-        return strays <= max(1, good // share) and good >= 3 * strays
-    is_measured = len(words) <= 5 or read.decimal is not None
-    return len(words) <= 2 or strays <= max(2, good / 9) or (strays <= good and is_measured)
+        return invalid <= max(1, good // share) and good >= 3 * invalid
+    is_measured = len(words) <= 5 or parsed.decimal is not None
+    return len(words) <= 2 or invalid <= max(2, good / 9) or (invalid <= good and is_measured)
 
 
-def _kind_of_values(cells: pl.Series, read: Values, column: Column, place: Place | None) -> Kind:
+def may_be_date(cell: str) -> bool:
+    """A cheap test, so that other columns are not parsed as dates."""
+    if not 6 <= len(cell) <= 80 or not re.search(r"\d\d", cell):
+        return False
+    return re.match(ANY_DATE, " ".join(cell.lower().split())) is not None
+
+
+def may_be_clock(cell: str) -> bool:
+    return bool(re.match(r"\d\d?(:\d\d|\.\d\d\.)", cell) and re.match(TIME_OF_DAY, cell.lower()))
+
+
+def are_versions(sample: list[str]) -> bool:
+    """Versions like 1.4.10. Dates with points would have some day past the 12th."""
+    return all(re.fullmatch(r"(?:\d|1[0-2])\.\d\d?\.\d\d?", cell) for cell in sample) and any(
+        re.search(r"(?:^|\.)[1-9]\.", cell) for cell in sample
+    )
+
+
+def _may_be_date_numbers(numbers: pl.Series, name: str) -> bool:
+    """20240131 and 20240131120000; and 45322, where the name says that it is a date."""
+    opening = [number for number in numbers.head(50).to_list() if number is not None]
+    words, ranges = set(name_words(name)), [(19e6, 21e6), (19e12, 21e12)]
+    if words == {"day"} or (words & _DATE_WORDS and "to" not in words):  # not "sales to date"
+        ranges.append(_SERIAL_DAYS)
+    elif words & {"id", "no", "number"}:
+        return False
+    return bool(opening) and any(low < min(opening) and max(opening) < high for low, high in ranges)
+
+
+def _kind_of_values(cells: pl.Series, parsed: Parsed, column: Column, place: _Place | None) -> Kind:
     """`place` is None for a column that must be used."""
     if column.kind == "date" or (place is None and not column.is_target):
         return column.kind
-    is_padded = _is_padded(read)
+    is_padded = _is_padded(parsed)
     if place is None:
         return "category" if is_padded else "number"
-    if not (is_padded or may_be_code(place, read.values)):
+    if not (is_padded or _may_be_code(place, parsed.values)):
         return "number"
-    values = read.values.drop_nulls().to_numpy()
+    values = parsed.values.drop_nulls().to_numpy()
     if len(values) < 2 or not np.isfinite(values).all() or (values != np.floor(values)).any():
         return "number"
     if values.min() >= 1e14:  # too long for a float to tell apart
-        values = 1e14 + as_text(cells).filter(read.values.is_not_null()).rank("dense").to_numpy()
-    return kind_of_whole_numbers(place, values, is_padded) if np.ptp(values) else "number"
+        values = 1e14 + as_text(cells).filter(parsed.values.is_not_null()).rank("dense").to_numpy()
+    return _kind_of_whole_numbers(place, values, is_padded) if np.ptp(values) else "number"
 
 
-def _is_padded(read: Values) -> bool:
+def _is_padded(parsed: Parsed) -> bool:
     """Codes like 02134. Two digits are more likely an hour or a month."""
-    if read.text is None or read.decimal is not None:
+    if parsed.text is None or parsed.decimal is not None:
         return False
-    return any_cell(read.text, r"^'?0\d\d+$")
+    return any_cell(parsed.text, r"^'?0\d\d+$")
 
 
-def _settled(read: Values, column: Column, context: Context) -> pl.Series:
-    values = checked(read, column, context)
-    if values.dtype == pl.Datetime and (values.dt.truncate("1d") == values).all():
-        return values.cast(pl.Date)
-    if column.is_target and values.dtype == pl.Float64:
-        present = values.drop_nulls().to_numpy()
-        if (present == np.floor(present)).all() and (np.abs(present) < 2**53).all():
-            return values.cast(pl.Int64)
-    return values
+def _may_be_code(place: _Place, numbers: pl.Series) -> bool:
+    """A cheap test, so that most columns skip `_kind_of_whole_numbers`."""
+    words = name_words(place.name)
+    if _says_id(words) or _is_serial(words) or _POSTAL_WORDS & set(words) or _is_index(place):
+        return True
+    if not place.may_count or len(numbers) < 2:
+        return False
+    first, last = numbers[0] or 0, numbers[-1] or 0
+    return place.is_first or first >= 1e14 or last - first == (place.rows or len(numbers)) - 1 >= 19
+
+
+def _kind_of_whole_numbers(place: _Place, values: np.ndarray, is_padded: bool) -> Kind:
+    """`values` has none missing. `is_padded` says that some were written with leading zeros."""
+    words = name_words(place.name)
+    if _POSTAL_WORDS & set(words):
+        return "category"
+    is_index, is_serial, is_long = _is_index(place), _is_serial(words), values.min() >= 1e14
+    count, distinct = len(values), 1 + np.count_nonzero(np.diff(np.sort(values)))
+    if _says_id(words) or is_padded:
+        is_many = distinct >= 0.9 * count or (_says_id(words) and distinct > max(50, count / 5))
+        return "identifier" if is_many else "category"
+    if is_index and distinct == count:
+        return "identifier"
+    if count < 10 or distinct < 0.9 * count or _MEASURE_WORDS & set(words):
+        return "number"
+    counts_rows = distinct == count and np.ptp(values) < 1.1 * (place.rows or count)
+    # 1, 1001 and 73204 start counters; 18 and 2001 start ages and years.
+    if counts_rows and (is_serial or values.min() in (0, 1, 101, 1001) or values.min() > 5000):
+        return "identifier"
+    is_large = np.median(values) >= (1e4 if is_serial else 1e5)
+    is_key = is_serial or (place.is_first and not place.name)
+    return "identifier" if is_long or (is_large and is_key) else "number"
 
 
 def _as_words(
-    cells: pl.Series, column: Column, place: Place | None, wishes: Wishes, context: Context
-) -> Typed:
+    cells: pl.Series, column: Column, place: _Place | None, is_declared: bool, context: Context
+) -> _Typed:
+    """As a category or, given a `place`, perhaps as an identifier, text or a constant."""
     if place is not None and cells.dtype == pl.String:
         # Most identifiers and prose are known without the cost of comparing their spellings.
         sample = value_sample(cells, column.missing_codes)
         if len(cells) > 5000 and len(set(sample)) > 0.9 * len(sample) > 0:
             text = present_text(cells, column.missing_codes).drop_nulls()
-            kind = kind_of_words(place, sample, text.n_unique(), len(text))
+            kind = _kind_of_words(place, sample, text.n_unique(), len(text))
             if kind != "category":
                 return _described(cells, column, kind)
-    levels = find_levels(cells, column.missing_codes, is_declared=wishes.declared)
+    levels = find_levels(cells, column.missing_codes, is_declared=is_declared)
     count = int(np.count_nonzero(levels.rows >= 0))
     if place is not None and len(levels.names) > 1:
-        kind = kind_of_words(place, levels.names[:100], len(levels.names), count)
+        kind = _kind_of_words(place, levels.names[:100], len(levels.names), count)
         if kind != "category":
             return _described(as_text(cells), column, kind)
-    _note_merges(levels, column, context)
+    context.notes += levels.merge_notes(column.name)
     column = replace(column, real_words=levels.real_words, decimal=None, unit=None)
     if column.is_target:
         column = replace(column, labels=tuple(levels.names))
         return _described(levels.series(pl.String), column, "category", may_leave_out=False)
     is_constant = place is not None and len(levels.names) == 1 and count == len(cells)
-    return _described(
-        levels.series(pl.Categorical), column, "constant" if is_constant else "category"
-    )
+    kind = "constant" if is_constant else "category"
+    return _described(levels.series(pl.Categorical), column, kind)
 
 
-def _note_merges(levels: Levels, column: Column, context: Context) -> None:
-    if levels.merged:
-        spelling, name = levels.merged[0]
-        others = len(levels.merged) - 1
-        more = f", and merged {counted(others, 'other spelling')}" if others else ""
-        context.notes.append(
-            f'in "{column.name}", read "{shown(spelling)}" as "{shown(name)}"{more}'
-        )
+def _kind_of_words(place: _Place, sample: list[str], distinct: int, count: int) -> Kind:
+    words = name_words(place.name)
+    if _says_id(words) and (distinct >= 0.9 * count or distinct > max(50, count / 5)):
+        return "identifier"
+    if _is_index(place) and distinct == count:
+        return "identifier"
+    is_prose = sum(len(cell.split()) for cell in sample) > 3.5 * len(sample)
+    if is_prose and "name" not in words and distinct > max(10, count / 2):
+        return "text"
+    return "identifier" if count >= 10 and distinct >= 0.9 * count else "category"
 
 
-def _described(cells: pl.Series, column: Column, kind: Kind, may_leave_out: bool = True) -> Typed:
+def _says_id(words: list[str]) -> bool:
+    return bool(words and ({words[0], words[-1]} & _ID_WORDS or _ID_ENDING.fullmatch(words[-1])))
+
+
+def _is_serial(words: list[str]) -> bool:
+    return bool(words) and words[-1] in _SERIAL_WORDS
+
+
+def _is_index(place: _Place) -> bool:
+    """Whether it is a row index, as pandas and R write one."""
+    if not place.name:
+        return place.is_first and place.has_header
+    return _INDEX_NAME.fullmatch(place.name.lower()) is not None
+
+
+def _described(cells: pl.Series, column: Column, kind: Kind, may_leave_out: bool = True) -> _Typed:
+    """With the column's final kind, its count of missing cells, and examples."""
     missing = cells.null_count()
     if kind in ("identifier", "text"):
         missing = present_text(cells, column.missing_codes).null_count()
     if missing == len(cells):
         kind = "empty"
-    # One value and gaps is a tick box, which says something.
+    # A column of one value and missing cells is a tick box, not a constant.
     elif kind in ("number", "date") and may_leave_out and not missing:
         is_same = cells[0] == cells[-1] and cells.min() == cells.max()
         kind = "constant" if is_same else kind
     head = cells.head(30).to_list() if missing == 0 else spread_sample(cells, 30)
     distinct = [strip(str(cell)) for cell in dict.fromkeys(head)]
-    examples = [shown(cell.removesuffix(".0")) for cell in list(filter(None, distinct))[:3]]
-    return Typed(
-        cells,
-        replace(
-            column,
-            kind=kind,
-            missing=missing,
-            examples=tuple(examples),
-            left_out=_WHY_LEFT_OUT.get(kind),
-        ),
-    )
+    examples = tuple(shown(cell.removesuffix(".0")) for cell in list(filter(None, distinct))[:3])
+    left_out = _WHY_LEFT_OUT.get(kind)
+    return cells, replace(column, kind=kind, missing=missing, examples=examples, left_out=left_out)

@@ -1,9 +1,38 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, $12, 7 %, (30), 12 kg, 1.5M and 41:07."""
+"""Number columns: reading them as people write them, and scaling them.
 
+Among the spellings are 1,234.5 and 1.234,5, $12, 7 %, (30), 12 kg, 1.5M and 41:07.
+"""
+
+import math
 import re
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
+import numpy as np
 import polars as pl
+
+from densa.encoding.categories import CodeInput
+from densa.encoding.cells import (
+    AmbiguousSpelling,
+    Context,
+    Parsed,
+    any_cell,
+    as_array,
+    as_floats,
+    as_text,
+    code_numbers,
+    infinite_value,
+    is_text,
+    present_text,
+)
+from densa.encoding.columns import Column
+from densa.wording import setting
+
+Scaling = Literal["standard", "robust"]
+
+_ROWS_FOR_QUARTILES = 100_000
+_CHUNK = 1 << 14
 
 _CURRENCY = (
     r"(?:US|R|AU?|CA?|NZ|HK|MX|NT|S)?\$|[€£¥￥₹₩₽₺₪₫₱฿₦₴円元]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|NZD|SEK"
@@ -31,20 +60,233 @@ def _grammar(decimal: str, group: str) -> str:
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 
 
-class Marks(NamedTuple):
-    """What a column's cells show of its decimal mark."""
+@dataclass(frozen=True)
+class NumberInput:
+    """(value - centre) / spread, and 0 where the value is missing."""
 
-    decimal: str | None  # the one that most of the telling cells use
-    doubtful: str | None  # if none tells, a cell like 1,234 whose value depends on it
+    column: str
+    part: str  # "value", or one of dates.NUMBER_PARTS
+    centre: float
+    spread: float
+    low: float  # the range in training
+    high: float
+
+    @property
+    def name(self) -> str:
+        return self.column if self.part == "value" else f"{self.column}: {self.part}"
+
+
+Inputs = tuple[list[NumberInput], list[CodeInput]]
+
+
+class NumberKind:
+    """One scaled input, and a flag for missing values if training had any."""
+
+    def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
+        if is_text(cells) and {str(cell).lower() for cell in cells.head(20)} & {"true", "false"}:
+            cells = as_text(cells).str.replace(r"(?i)^true$", "1").str.replace(r"(?i)^false$", "0")
+        return parse_numbers(cells, column, context).checked(column, context)
+
+    def needs_reading(self, cells: pl.Series, column: Column) -> bool:
+        return not cells.dtype.is_numeric() or bool(column.missing_codes)
+
+    def learn(self, cells: pl.Series, column: Column, scaling: Scaling) -> Inputs:
+        values, flags = split_missing(as_array(cells), column)
+        return [learn_scale(column.name, "value", values, scaling)], flags
+
+
+def split_missing(values: np.ndarray, column: Column) -> tuple[np.ndarray, list[CodeInput]]:
+    """The values that are not NaN, and an input that flags the others if there are any."""
+    for row in np.flatnonzero(np.isinf(values))[:1]:
+        raise infinite_value(column.name, f"row {row + 1}")
+    is_missing = np.isnan(values)
+    if not is_missing.any():
+        return values, []
+    return values[~is_missing], [CodeInput(column.name, "gap", has_missing=True)]
+
+
+def learn_scale(name: str, part: str, values: np.ndarray, scaling: Scaling) -> NumberInput:
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+    if low == high:
+        return NumberInput(name, part, low, 1.0, low, high)
+    half_range = high / 2 - low / 2
+    if scaling == "robust":
+        lower, centre, upper = _quartiles(values)
+        spread = upper - lower
+    else:
+        # Squares of very large or very small values would leave the range of a float.
+        size = max(abs(low), abs(high))
+        unit = 1.0 if 1e-100 < size < 1e100 else size
+        shrunk = values if unit == 1 else values / unit
+        mean = shrunk.mean()
+        centre, spread = mean * unit, _deviation(shrunk, mean) * unit
+    spread = spread if 0 < spread < np.inf else half_range or 1.0
+    return NumberInput(name, part, float(centre), float(spread), low, high)
+
+
+def _deviation(values: np.ndarray, mean: float) -> float:
+    """The standard deviation, in chunks that stay in the cache; `std` copies the whole column."""
+    chunks = (values[at : at + _CHUNK] for at in range(0, len(values), _CHUNK))
+    return math.sqrt(sum(np.square(part - mean).sum() for part in chunks) / len(values))
+
+
+def _quartiles(values: np.ndarray) -> np.ndarray:
+    if len(values) > _ROWS_FOR_QUARTILES:
+        values = values[np.random.default_rng(0).integers(len(values), size=_ROWS_FOR_QUARTILES)]
+    positions = np.array([0.25, 0.5, 0.75]) * (len(values) - 1)
+    return np.interp(positions, np.arange(len(values)), np.sort(values))
+
+
+def parse_numbers(cells: pl.Series, column: Column, context: Context) -> Parsed:
+    """`column` gives the name, the missing codes and whatever is known of the spelling."""
+    return without_codes(_parse(cells, column, context), column.missing_codes)
+
+
+def without_codes(parsed: Parsed, missing_codes: Sequence[str]) -> Parsed:
+    """Null for NaN and for the user's codes."""
+    values = parsed.values.to_numpy()
+    absent = np.isnan(values)
+    codes = code_numbers(missing_codes)
+    codes += [float(code) for code in missing_codes if re.fullmatch(r"(?i)-?inf(inity)?", code)]
+    if codes:
+        absent |= np.isin(values, codes)
+    if np.count_nonzero(absent) == parsed.values.null_count():
+        return parsed
+    invalid_rows = parsed.invalid_rows
+    parsed.values = pl.Series(np.where(absent, np.nan, values), nan_to_null=True)
+    parsed.invalid_rows = invalid_rows
+    return parsed
+
+
+def _parse(cells: pl.Series, column: Column, context: Context) -> Parsed:
+    if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
+        return Parsed(cells.cast(pl.Float64), decimal=column.decimal)
+    if cells.dtype == pl.Duration:
+        return Parsed(cells.dt.total_microseconds() / 1e6)
+    text = as_text(cells)
+    plain = as_floats(text)
+    if plain is None:
+        text = present_text(text, column.missing_codes)
+        plain = as_floats(text)
+    if column.unit == DURATION and plain is None:
+        return Parsed(_read_durations(text), text)
+    if plain is not None and context.decimal != ",":
+        if any(map(shows_point, text.head(50).to_list())):
+            context.decimals_seen.add(".")
+            return Parsed(plain, text, ".")
+        if not any_cell(text, r"\."):
+            return Parsed(plain, text)
+    digits = _bare_digits(text, column.unit)
+    shown_mark, ambiguous = _find_decimal_mark(digits)
+    decimal, warning = context.decimal or shown_mark, None
+    if decimal is None and ambiguous is not None:
+        decimal, warning = _resolve_decimal(ambiguous, column, context)
+    values = _read_numbers(digits, decimal or ".")
+    if shown_mark and values.null_count() - text.null_count() < len(text) / 10:
+        context.decimals_seen.add(shown_mark)
+    return Parsed(values, text, decimal, warning=warning)
+
+
+def _resolve_decimal(cell: str, column: Column, context: Context) -> tuple[str, str | None]:
+    """The mark for a column in which every marked cell is like 1,234, and any warning."""
+    written = "," if "," in cell else "."
+    question = (
+        f'"{column.name}" in {context.source} has numbers like {cell}, where the '
+        f"{'comma' if written == ',' else 'point'} could mark thousands or decimals."
+    )
+    if not context.is_last_pass:
+        raise AmbiguousSpelling(question)
+    if len(context.decimals_seen) == 1:
+        (decimal,) = context.decimals_seen
+        is_noted = any(note.startswith("took the mark") for note in context.notes)
+        if "," in (written, decimal) and not is_noted:
+            role = "decimals" if written == decimal else "thousands"
+            context.notes.append(
+                f'took the mark in {cell} ("{column.name}") for {role}, as other columns suggest; '
+                f"{setting('decimal')} says otherwise"
+            )
+        return decimal, None
+    usual = {";": ",", ",": "."}.get(context.separator or ",")
+    if column.decimal is not None and (column.decimal == usual or usual is None):
+        return column.decimal, None
+    if written == "." and (usual != "," or column.decimal == "."):
+        return ".", None
+    # The marks are in quotes on the command line too.
+    point, comma = (setting("decimal", mark).replace(f" {mark}", f' "{mark}"') for mark in ".,")
+    if usual == ".":
+        return ".", f"{question} They are read as thousands; {comma} says otherwise."
+    raise AmbiguousSpelling(f"{question} Name the decimal mark: {point} or {comma}.")
+
+
+def _find_decimal_mark(digits: pl.Series) -> tuple[str | None, str | None]:
+    """The mark that most unambiguous cells use or, if there are none, a cell like 1,234."""
+    marked = pl.first().filter(pl.first().str.contains("[.,]"))
+    point, comma = (marked.str.contains(_GRAMMARS[mark]) for mark in ".,")
+    points, commas, ambiguous = (
+        digits.to_frame()
+        .select(
+            points=(point & ~comma).sum(),
+            commas=(comma & ~point).sum(),
+            ambiguous=marked.filter(point & comma).first(),
+        )
+        .row(0)
+    )
+    if points or commas:
+        return "." if points >= commas else ",", None
+    return None, ambiguous
+
+
+def _bare_digits(text: pl.Series, unit: str | None) -> pl.Series:
+    """Without signs of currency or percent, and with any minus in front."""
+    cell = pl.first()
+    if unit == ABBREVIATED:
+        for letters, exponent in _EXPONENTS.items():
+            cell = cell.str.replace(rf"\s?{letters}$", exponent)
+    elif unit:
+        cell = cell.str.strip_suffix(unit)
+    if unit or text.str.contains(r"[^0-9.,eE+-]|-$").any():
+        cell = (
+            cell.str.normalize("NFKC")
+            .str.replace_all("[\u2212\u2013]", "-")
+            .str.replace_all("\u2019", "'")
+            .str.replace_all(_SIGNS, "")
+            .str.strip_chars()
+            .str.replace(r"^'|[.,]--?$", "")  # a spreadsheet's mark of text; the price 12,-
+            .str.replace(r"D([-+]\d+)$", "e$1")  # Fortran
+            .str.replace(r"^\(\s*([\d.,' ]+?)\s*\)$|^([\d.,' ]+)-$|^-\s+([\d.,' ]+)$", "-$1$2$3")
+        )
+    return text.to_frame().select(cell).to_series()
+
+
+def _read_numbers(digits: pl.Series, decimal: str) -> pl.Series:
+    """Floats, with null for a cell that is no number under this decimal mark."""
+    cell = pl.first()
+    group = "," if decimal == "." else "."
+    bare = cell.str.replace_all(f"[{group} ']", "").str.replace(",", ".", literal=True)
+    is_number = cell.str.contains(_GRAMMARS[decimal] + r"|^[-+]?(?i:inf|infinity)$")
+    numbers = pl.when(is_number).then(bare).cast(pl.Float64, strict=False)
+    return digits.to_frame().select(numbers).to_series()
+
+
+def _read_durations(text: pl.Series) -> pl.Series:
+    """Seconds, taking 41:07 for minutes and seconds."""
+    hours, minutes, seconds = (pl.nth(i).cast(pl.Float64, strict=False) for i in range(3))
+    parts = text.str.extract_groups(_DURATION).struct.unnest()
+    return parts.select((hours.fill_null(0) * 60 + minutes) * 60 + seconds).to_series()
+
+
+def shows_point(cell: str | None) -> bool:
+    """Whether a cell that reads as a float has a point that cannot mark thousands."""
+    return cell is not None and "." in cell and not re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", cell)
 
 
 def may_be_number(cell: str) -> bool:
-    """A quick test that spares columns of words the real one."""
+    """A cheap test, so that columns of words are not parsed."""
     return _MAY_BE_NUMBER.fullmatch(cell) is not None
 
 
 def are_addresses(sample: list[str]) -> bool:
-    """192.168.100.200 has no thousands marks."""
+    """IP addresses, whose points do not mark thousands."""
     return all(map(_ADDRESS.fullmatch, sample))
 
 
@@ -70,64 +312,3 @@ def _endings(pattern: re.Pattern[str], sample: list[str]) -> set[str | None]:
 
 def _is_past_a_day(cell: str) -> bool:
     return re.match(r"(?:2[5-9]|[3-9]\d|[1-9]\d\d+):", cell) is not None
-
-
-def read_durations(text: pl.Series) -> pl.Series:
-    """Seconds, taking 41:07 for minutes and seconds."""
-    hours, minutes, seconds = (pl.nth(i).cast(pl.Float64, strict=False) for i in range(3))
-    parts = text.str.extract_groups(_DURATION).struct.unnest()
-    return parts.select((hours.fill_null(0) * 60 + minutes) * 60 + seconds).to_series()
-
-
-def bare_digits(text: pl.Series, unit: str | None) -> pl.Series:
-    """Without signs of currency or percent, and with any minus in front."""
-    cell = pl.first()
-    if unit == ABBREVIATED:
-        for letters, exponent in _EXPONENTS.items():
-            cell = cell.str.replace(rf"\s?{letters}$", exponent)
-    elif unit:
-        cell = cell.str.strip_suffix(unit)
-    if unit or text.str.contains(r"[^0-9.,eE+-]|-$").any():
-        cell = (
-            cell.str.normalize("NFKC")
-            .str.replace_all("[\u2212\u2013]", "-")
-            .str.replace_all("\u2019", "'")
-            .str.replace_all(_SIGNS, "")
-            .str.strip_chars()
-            .str.replace(r"^'|[.,]--?$", "")  # a spreadsheet's mark of text; the price 12,-
-            .str.replace(r"D([-+]\d+)$", "e$1")  # Fortran
-            .str.replace(r"^\(\s*([\d.,' ]+?)\s*\)$|^([\d.,' ]+)-$|^-\s+([\d.,' ]+)$", "-$1$2$3")
-        )
-    return text.to_frame().select(cell).to_series()
-
-
-def find_marks(digits: pl.Series) -> Marks:
-    marked = pl.first().filter(pl.first().str.contains("[.,]"))
-    point, comma = (marked.str.contains(_GRAMMARS[mark]) for mark in ".,")
-    points, commas, doubtful = (
-        digits.to_frame()
-        .select(
-            points=(point & ~comma).sum(),
-            commas=(comma & ~point).sum(),
-            doubtful=marked.filter(point & comma).first(),
-        )
-        .row(0)
-    )
-    if points or commas:
-        return Marks("." if points >= commas else ",", None)
-    return Marks(None, doubtful)
-
-
-def read_numbers(digits: pl.Series, decimal: str) -> pl.Series:
-    """Floats, with null for a cell that is no number under this decimal mark."""
-    cell = pl.first()
-    group = "," if decimal == "." else "."
-    bare = cell.str.replace_all(f"[{group} ']", "").str.replace(",", ".", literal=True)
-    is_number = cell.str.contains(_GRAMMARS[decimal] + r"|^[-+]?(?i:inf|infinity)$")
-    numbers = pl.when(is_number).then(bare).cast(pl.Float64, strict=False)
-    return digits.to_frame().select(numbers).to_series()
-
-
-def shows_point(cell: str | None) -> bool:
-    """Whether a cell that reads as a float has a point that cannot mark thousands."""
-    return cell is not None and "." in cell and not re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", cell)

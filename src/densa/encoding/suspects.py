@@ -1,4 +1,4 @@
-"""Warn of numbers like -999 that probably stand for a missing value."""
+"""Warn of suspect columns: those that leak the target, and those with a code for missing."""
 
 import re
 from collections import defaultdict
@@ -7,30 +7,123 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import unnamed
+from densa.encoding.cells import as_array, factorize, unnamed
 from densa.encoding.columns import Column
-from densa.wording import listed, warn
+from densa.encoding.frames import fork_guarded
+from densa.wording import listed, setting, warn
 
+_FEWEST_ROWS, _ROWS = 30, 4000
+_COLUMNS_IN_A_SUM = 200
 _CODE = re.compile(r"-1|-9+|-[1-9]00+|-?9{2,}[89]?|-?999+\.9+|-(?:7{2,}|8{2,})")
 
 
+def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool) -> None:
+    """Of columns that give the target away, as those filled in after the fact do."""
+    target = next(column.name for column in columns if column.is_target)
+    if frame.height < _FEWEST_ROWS:
+        return
+    # Shuffled, so that rows with equal values are not neighbours for some other reason.
+    sample = frame[np.random.default_rng(0).permutation(frame.height)[:_ROWS]]
+    labels = unnamed(sample[target])
+    truth = factorize(labels)[1] if classify else labels.cast(pl.Float64).to_numpy()
+    features = [column for column in columns if column.is_feature]
+    # Ranks, so that a few extreme values can neither hide a leak nor fake one.
+    order = truth if classify else labels.rank().to_numpy()
+    names = [c.name for c in features if _is_leak(unnamed(sample[c.name]), c, order, classify)]
+    how = "alone gives" if len(names) == 1 else "each give"
+    if not names and not classify:
+        names = _terms_of_sum(sample, [c.name for c in features if c.kind == "number"], truth)
+        how = "gives" if len(names) == 1 else "together give"
+    if names:
+        warn(
+            f'{listed(names)} {how} away the target "{target}", so the scores may flatter. '
+            "Use --drop on any column that will not be known when you predict."
+        )
+
+
+@fork_guarded
+def warn_of_copies(frame: pl.DataFrame, y: np.ndarray) -> None:
+    """Only of columns that equal the target, which is cheap enough for every fit."""
+    if frame.height < _FEWEST_ROWS:
+        return
+    # Rows of two labels at least, or any column of zeros would pass for a rare class.
+    probe = np.r_[:_FEWEST_ROWS, np.flatnonzero(y != y[0])[:_FEWEST_ROWS]].tolist()
+    labels = y[probe].tolist()
+    names = [
+        cells.name
+        for cells in frame
+        if all(_same(cells[row], label) for row, label in zip(probe, labels, strict=True))
+        and all(map(_same, cells, y.tolist()))
+    ]
+    if names:
+        warn(
+            f"X gives away the target: y is the same as {listed(names)}, so the scores will "
+            "flatter. Leave the target out of X."
+        )
+
+
+def _same(cell: object, label: object) -> bool:
+    return cell == label or cell == str(label)  # pandas' categories arrive as text
+
+
+def _is_leak(cells: pl.Series, column: Column, truth: np.ndarray, classify: bool) -> bool:
+    """Whether rows that are neighbours in this column almost always agree on the target."""
+    is_category = column.kind == "category"
+    values = factorize(cells)[1] if is_category else as_array(cells)
+    order = np.argsort(values, kind="stable")
+    before, after = truth[order[:-1]], truth[order[1:]]
+    if is_category:
+        same_level = np.diff(values[order]) == 0
+        if same_level.mean() < 0.5:
+            return False
+        before, after = before[same_level], after[same_level]
+    if not classify:
+        return bool(np.mean((after - before) ** 2) < 0.002 * np.var(truth))
+    shares = np.bincount(truth) / len(truth)
+    by_chance = len(before) * (1 - shares @ shares)
+    unavoidable = 0 if is_category else len(shares) - 1
+    disagreeing = np.count_nonzero(before != after) - unavoidable
+    return bool(by_chance >= max(10, 3 * unavoidable) and disagreeing <= 0.02 * by_chance)
+
+
+def _terms_of_sum(sample: pl.DataFrame, names: list[str], truth: np.ndarray) -> list[str]:
+    """The few columns of which the target is an exact weighted sum, if there are such."""
+    names = names[: min(_COLUMNS_IN_A_SUM, len(truth) // 3)]
+    if not names:
+        return []
+    table = np.column_stack([sample.get_column(name).cast(pl.Float64) for name in names] + [truth])
+    whole = np.isnan(table).mean(axis=0) < 0.1
+    table = table[:, whole]
+    table = table[~np.isnan(table).any(axis=1)]
+    if len(table) < 2 * table.shape[1] + 10:
+        return []
+    with np.errstate(all="ignore"):
+        table = np.nan_to_num((table - table.mean(axis=0)) / table.std(axis=0), posinf=0, neginf=0)
+    weights = np.linalg.lstsq(table[:, :-1], table[:, -1], rcond=1e-8)[0]
+    if np.mean((table[:, :-1] @ weights - table[:, -1]) ** 2) > 1e-6:
+        return []
+    terms = np.array(names)[whole[:-1]][np.abs(weights) > 1e-3].tolist()
+    return terms if len(terms) <= 8 else []
+
+
 def warn_of_missing_codes(frame: pl.DataFrame, columns: Sequence[Column]) -> None:
+    """Of numbers like -999 that probably stand for a missing value."""
     suspects = defaultdict(list)
     for column in columns:
         if column.kind == "number" and column.left_out is None:
             cells = unnamed(frame[column.name])
             for extreme in {cells.min(), cells.max()}:
                 code = str(extreme).removesuffix(".0")
-                if _CODE.fullmatch(code) and _stands_apart(cells.drop_nulls(), float(code)):
+                if _CODE.fullmatch(code) and _is_outlier(cells.drop_nulls(), float(code)):
                     suspects[code].append(column.name)
     for code, names in suspects.items():
         warn(
             f"{code} stands apart from the other values in {listed(names)}. "
-            f"If it means missing, add --missing {code}."
+            f"If it means missing, add {setting('missing', code)}."
         )
 
 
-def _stands_apart(cells: pl.Series, code: float) -> bool:
+def _is_outlier(cells: pl.Series, code: float) -> bool:
     values = cells.to_numpy()
     count = np.count_nonzero(values == code)
     sample = values[:: max(1, len(values) // 20_000)]

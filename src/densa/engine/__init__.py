@@ -1,1 +1,1 @@
-"""The mathematics compiled. `workspace.py` is the way in, and `passes.py` the way through."""
+"""The network compiled. Start at `workspace.py`, and at `kernels/passes.py` for the kernels."""

@@ -6,45 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densa.engine.host import VECTOR_BYTES
-from densa.engine.records import LOSS_CODES, OPTIMISER_CODES, job_fields
+from densa.engine.kernels.losses import LOSS_CODES
+from densa.engine.kernels.optimisers import OPTIMISER_CODES
+from densa.engine.kernels.records import job_fields
 from densa.engine.rows import Rows
+from densa.engine.simd.cpu import VECTOR_BYTES
 from densa.engine.workspace import WEIGHTS_PER_CALL, Workspace, machine_code, shape_of
 from densa.network.activations import Array
+from densa.network.checks import check_choice
+from densa.network.layers import Dense
 from densa.network.network import Network
+from densa.network.optimisers import UPDATE_RULES, Optimiser
 
-_MOMENTS = {"sgd": 0, "momentum": 1, "nesterov": 1, "adam": 2}
 _GRADIENT, _FIRST_MOMENT = 1, 2
 # An update costs about as much as taking this many rows through the network.
 _ROWS_PER_UPDATE = 8
-# Validation rows share the buffers, so these hold a fair run even when batches are tiny.
+# Validation rows share the buffers, so these hold a fair chunk even when batches are tiny.
 _LEAST_CAPACITY = 32
 _CHOICES, _SETTINGS = job_fields("loss", "seed"), job_fields("momentum", "smoothing")
-_EPOCH, _TALLY = job_fields("steps", "dropout"), job_fields("steps", "penalty_sum")
+_EPOCH, _STATISTICS = job_fields("steps", "dropout"), job_fields("steps", "penalty_sum")
 _SUMS = job_fields("loss_sum", "penalty_sum")
 
 
-class Optimiser(NamedTuple):
-    """How a batch becomes a step.
-
-    The gradient is that of (the weighted sum of row losses + l2 / 2 * the sum of squared dense
-    weights) / the batch's weight, or if `weights_scale_steps`, / its rows.
-    Adam's first beta is `momentum`. `paces` may give each
-    parameter array a factor on the rate, and a decay: the share lost per step and unit of rate.
-    """
-
-    name: str
-    batch_size: int
-    momentum: float = 0.9
-    beta_2: float = 0.999
-    epsilon: float = 1e-8
-    l2: float = 0.0
-    label_smoothing: float = 0.0
-    weights_scale_steps: bool = False
-    paces: Sequence[tuple[float, float]] | None = None
-
-
-class Pace(NamedTuple):
+class EpochSettings(NamedTuple):
     """One epoch's settings. The rate moves by `rate_change` at each step, the first included."""
 
     rate: float
@@ -52,7 +36,7 @@ class Pace(NamedTuple):
     dropout: float = 0.0
 
 
-class Tally(NamedTuple):
+class EpochStatistics(NamedTuple):
     """An epoch so far, in whole batches. The sums are of batch means times batch rows."""
 
     rows: int = 0
@@ -62,12 +46,12 @@ class Tally(NamedTuple):
 
 
 def compile_for(dtype: np.dtype) -> None:
-    """Compile now what training will need, while Ctrl-C still answers at once."""
+    """Compile now what training will need, while Ctrl-C still works at once."""
     machine_code(dtype.itemsize, VECTOR_BYTES // dtype.itemsize)
 
 
 class Learner(Workspace):
-    """Learns from rows shaped `like` these. `seed` picks the units that dropout silences."""
+    """Learns from rows shaped `like` these. `seed` picks the units that dropout zeroes."""
 
     def __init__(
         self,
@@ -83,22 +67,25 @@ class Learner(Workspace):
         layers, batch = network.layers, optimiser.batch_size
         if batch < 1:
             raise ValueError("a batch needs at least one row")
+        check_choice("loss", network.loss_name, LOSS_CODES)
+        check_choice("optimiser", optimiser.name, OPTIMISER_CODES)
         shape = shape_of(layers, like, max(batch, _LEAST_CAPACITY), threads, lanes)
-        one_by_one = batch == 1 and like.columns == layers[0].fan_in and not shape.embedding
-        threads = 1 if one_by_one else shape.threads
+        all_dense = all(type(layer) is Dense for layer in layers)
+        online = batch == 1 and like.columns == layers[0].fan_in and all_dense
+        threads = 1 if online else shape.threads
         super().__init__(
             layers,
-            shape._replace(threads=threads, learns=True, dropout=dropout, one_by_one=one_by_one),
+            shape._replace(threads=threads, learns=True, dropout=dropout, online=online),
         )
-        self._moments = _MOMENTS[optimiser.name]
+        self._moments = UPDATE_RULES[optimiser.name].moments
         groups = self._layout.groups
-        if optimiser.paces is not None:
+        if optimiser.parameter_groups is not None:
             groups = groups.copy()
-            groups[["rate", "decay"]] = list(optimiser.paces)
+            groups[["rate", "decay"]] = list(optimiser.parameter_groups)
         self._prepare_to_learn(groups)
         codes = LOSS_CODES[network.loss_name], OPTIMISER_CODES[optimiser.name]
-        self._tell(_CHOICES, *codes, batch, optimiser.weights_scale_steps, seed)
-        self._tell(
+        self._set_fields(_CHOICES, *codes, batch, optimiser.weights_scale_steps, seed)
+        self._set_fields(
             _SETTINGS,
             optimiser.momentum,
             optimiser.beta_2,
@@ -107,7 +94,7 @@ class Learner(Workspace):
             optimiser.label_smoothing,
         )
         work_per_row = self._weights_per_row * (1 + _ROWS_PER_UPDATE / batch)
-        # Whole batches, or whole runs of a long one: where calls are cut then changes no sum.
+        # Whole batches, or whole chunks of a long one: where calls are cut then changes no sum.
         unit = min(batch, shape.capacity)
         self._rows_per_call = max(1, int(WEIGHTS_PER_CALL / work_per_row / unit)) * unit
 
@@ -119,22 +106,24 @@ class Learner(Workspace):
         for moment, arrays in enumerate(moments[: self._moments]):
             self._write(_FIRST_MOMENT + moment, arrays)
 
-    def begin_epoch(self, pace: Pace, steps_before: int, tally: Tally) -> None:
-        """Start an epoch, or with a tally that is not empty, take it up again."""
-        if not 0 <= pace.dropout < 1 or (pace.dropout and not self.shape.dropout):
-            raise ValueError(f"this learner cannot drop {pace.dropout} of its units")
-        rows, steps, losses, penalties = tally
-        self._tell(_EPOCH, steps_before + steps, steps_before, rows, 0, 0, 0, 0, 0, *pace)
+    def begin_epoch(
+        self, settings: EpochSettings, steps_before: int, statistics: EpochStatistics
+    ) -> None:
+        """Start an epoch, or with statistics that are not empty, resume it."""
+        if not 0 <= settings.dropout < 1 or (settings.dropout and not self.shape.dropout):
+            raise ValueError(f"this learner cannot drop {settings.dropout} of its units")
+        rows, steps, losses, penalties = statistics
+        self._set_fields(_EPOCH, steps_before + steps, steps_before, rows, 0, 0, 0, 0, 0, *settings)
         if rows:  # Each thread adds up its own share, so the first takes over the sums so far.
             _SUMS.form.pack_into(self._job_bytes, _SUMS.offset, losses, penalties)
 
-    def tally(self) -> Tally:
+    def statistics(self) -> EpochStatistics:
         loss_sum = penalty_sum = 0.0
         for start in self._job_starts:
-            fields = _TALLY.form.unpack_from(self._job_bytes, start + _TALLY.offset)
+            fields = _STATISTICS.form.unpack_from(self._job_bytes, start + _STATISTICS.offset)
             steps, first_step, rows, _, losses, penalties = fields
             loss_sum, penalty_sum = loss_sum + losses, penalty_sum + penalties
-        return Tally(rows, steps - first_step, loss_sum, penalty_sum)
+        return EpochStatistics(rows, steps - first_step, loss_sum, penalty_sum)
 
     def learn(self, rows: Rows, order: Array, ends_epoch: bool) -> Iterator[int]:
         """Train on the rows in `order`, pausing about every 100 ms to say how many are done."""
@@ -152,13 +141,13 @@ class Learner(Workspace):
         weight = len(order) if rows.weights is None else rows.weights[order].sum(dtype=float)
         loss = 0.0
         for _, piece in self._pieces(rows, order):
-            self._run("answer", piece, 0)
-            loss += sum(self._jobs["answered_loss"].tolist())
+            self._run("predict", piece, 0)
+            loss += sum(self._jobs["forward_loss"].tolist())
         return float(loss / weight)
 
 
 class Differentiator(Learner):
-    """The loss and its gradient over all rows, for a driver that takes its own steps."""
+    """The loss and its gradient over all rows, for a solver that takes its own steps."""
 
     def __init__(
         self, network: Network, like: Rows, *, threads: int | None = None, lanes: int | None = None
@@ -168,7 +157,7 @@ class Differentiator(Learner):
     def loss_and_gradients(self, rows: Rows) -> tuple[float, list[Array]]:
         """The weighted mean loss, with no penalty, and its gradient for each parameter array."""
         self._memory[self._layout.block : 2 * self._layout.block] = 0
-        self.begin_epoch(Pace(0.0), 0, Tally())
+        self.begin_epoch(EpochSettings(0.0), 0, EpochStatistics())
         for _ in self.learn(rows, np.arange(rows.count), ends_epoch=False):
             pass
         weight = float(self._jobs["batch_weight"][0])

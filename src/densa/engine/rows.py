@@ -1,10 +1,19 @@
-"""A block of rows, in the form that the kernels read."""
+"""A block of rows in the form that the kernels read, and the shuffle of their order."""
 
+import ctypes
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.random import BitGenerator, RandomState
 
+from densa.engine.simd.cpu import call_address
+from densa.engine.simd.machine_code import MachineCode, load_machine_code
+from densa.engine.simd.values import array_at
 from densa.network.activations import Array
+
+# NumPy's shuffle is as quick on fewer rows, and on more it draws 64 bits at a time.
+_WORTH_COMPILING = range(64, 2**32)
 
 
 def address_of(array: Array | None) -> int:
@@ -15,7 +24,7 @@ class Rows:
     """Inputs, and for training their targets and weights, all in the dtype of `numbers`.
 
     A network's inputs are `numbers` (rows, columns), followed by a sparse part: either the
-    one-hot inputs that `codes` (rows, any) light, where -1 lights none, or a SciPy CSR matrix.
+    one-hot inputs that `codes` (rows, any) set to 1, where -1 sets none, or a SciPy CSR matrix.
     `targets` has a column per output unit, or one column of class numbers. Arrays that are
     contiguous and of the right type are not copied.
     """
@@ -48,7 +57,7 @@ class Rows:
                 or len(starts) != self.count + 1
                 or (np.diff(starts, prepend=0, append=min(len(entries), len(values))) < 0).any()
             ):
-                raise ValueError(f"sparse must be a sound CSR matrix of {self.count} rows")
+                raise ValueError(f"sparse must be a valid CSR matrix of {self.count} rows")
         elif codes is not None:
             entries = self.codes = self._per_row(codes, np.int32, 2)
         # How many sparse inputs a network must have, to have every one that these rows name.
@@ -83,3 +92,49 @@ class Rows:
 
     def __reduce__(self) -> Any:
         raise TypeError("Rows hold addresses: send the arrays, and make them anew")
+
+
+def shuffle(order: Array, random: RandomState) -> None:
+    """Leave both the int64 `order` and the generator as `random.shuffle(order)` would.
+
+    It is quicker, as it lacks the branch that NumPy mispredicts on every third draw.
+    """
+    if len(order) in _WORTH_COMPILING and order.dtype == np.int64 and order.flags.carray:
+        _shuffle(_shuffle_code(), order, random)
+    else:
+        random.shuffle(order)
+
+
+def _shuffle(code: MachineCode, order: Array, random: RandomState) -> None:
+    generator, mask = random._bit_generator, (1 << len(order).bit_length()) - 1
+    with generator.lock:
+        code.functions["fisher_yates"](address_of(order), len(order), mask, *_addresses(generator))
+
+
+@cache
+def _shuffle_code() -> MachineCode:
+    return load_machine_code([fisher_yates], (), _agrees_with_numpy)
+
+
+def _agrees_with_numpy(code: MachineCode) -> bool:
+    order = np.arange(100, dtype=np.int64)
+    _shuffle(code, order, RandomState(0))
+    return np.array_equal(order, RandomState(0).permutation(100))
+
+
+@lru_cache(maxsize=32)
+def _addresses(generator: BitGenerator) -> tuple[Any, int]:
+    interface = generator.ctypes
+    return ctypes.cast(interface.next_uint32, ctypes.c_void_p).value, interface.state_address
+
+
+def fisher_yates(address: Any, count: int, mask: int, next_uint32: Any, state: Any) -> int:
+    order, last = array_at(address, np.int64), count - 1
+    while last > 0:
+        mask >>= int(mask >> 1 >= last)
+        drawn = call_address(next_uint32, state) & mask
+        # A draw past the end is thrown away: the last row swaps with itself, and stays last.
+        other = min(drawn, last)
+        order[last], order[other] = order[other], order[last]
+        last -= int(drawn <= last)
+    return 1

@@ -13,15 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from densa.engine.activations import Span
-from densa.engine.compiler import kernel, small_kernel
-from densa.engine.control import call_address, count_up, read_shared
-from densa.engine.records import CAPACITY
-from densa.engine.values import Record
+from densa.engine.kernels.records import CAPACITY
 
-# A thread earns its keep with this many multiplications a batch, and this many rows.
+# A thread pays for its overhead with this many multiplications a batch, and this many rows.
 _WORK_PER_THREAD, _ROWS_PER_THREAD = 2_000_000, 16
-_SPINS_BEFORE_GIVING_WAY = 2_000
 
 
 def cores_allowed() -> int:
@@ -51,7 +46,7 @@ def threads_for(weights: int, rows: int) -> int:
     return min(useful, cores_allowed()) if useful > 1 else 1
 
 
-def run_parts(calls: Sequence[Callable[[], int]], barrier: np.ndarray) -> list[int]:
+def run_threads(calls: Sequence[Callable[[], int]], barrier: np.ndarray) -> list[int]:
     """Make the calls at once. No thread outlives the call, so forks are safe."""
     barrier[:] = 0
     with ThreadPoolExecutor(len(calls) - 1) as pool:
@@ -60,24 +55,3 @@ def run_parts(calls: Sequence[Callable[[], int]], barrier: np.ndarray) -> list[i
             return [calls[0](), *(other.result() for other in others)]
         finally:
             barrier[1] = 1  # Releases any thread that waits for one that never came.
-
-
-@small_kernel
-def share_of(job: Record, count: int, unit: int) -> Span:
-    """This thread's share of `count` things, which starts at a multiple of `unit`."""
-    if job.parts == 1:
-        return Span(0, count)
-    each = (count + job.parts * unit - 1) // (job.parts * unit) * unit
-    return Span(min(count, job.part * each), min(count, (job.part + 1) * each))
-
-
-@kernel
-def meet(job: Record) -> None:
-    """Wait until every thread has come this far."""
-    if job.parts == 1:
-        return
-    everyone, spins = (count_up(job.barrier) // job.parts + 1) * job.parts, 0
-    while read_shared(job.barrier) < everyone and not read_shared(job.barrier + 8):
-        spins += 1
-        if spins > _SPINS_BEFORE_GIVING_WAY:
-            call_address(job.give_way)

@@ -9,18 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from densa.engine.control import give_way_address
-from densa.engine.host import VECTOR_BYTES
-from densa.engine.layout import Shape, lay_out
-from densa.engine.machine_code import MachineCode, load_machine_code
-from densa.engine.passes import answer, learn
-from densa.engine.records import CAPACITY, JOB, LOSS_CODES, Fields, job_fields
+from densa.engine.kernels.losses import LOSS_CODES
+from densa.engine.kernels.passes import learn, predict
+from densa.engine.kernels.records import (
+    CAPACITY,
+    JOB,
+    Fields,
+    LayerShape,
+    WorkspaceShape,
+    job_fields,
+)
+from densa.engine.layout import lay_out
 from densa.engine.rows import Rows, address_of
-from densa.engine.threads import run_parts, threads_for
-from densa.engine.vectors import CACHE_LINE_BYTES
+from densa.engine.simd.cpu import VECTOR_BYTES, yield_address
+from densa.engine.simd.machine_code import MachineCode, load_machine_code
+from densa.engine.simd.vectors import CACHE_LINE_BYTES
+from densa.engine.threads import run_threads, threads_for
 from densa.network.activations import Array
-from densa.network.embedding import CURVES, Embedding
-from densa.network.layers import Dense, Layer
+from densa.network.layers import CURVES, Dense, Embedding, Layer
 from densa.network.network import Network, arrays_of, network_of
 
 # About 100 ms of work, after which Python gets to see progress and Ctrl-C.
@@ -32,30 +38,35 @@ _MEMORY, _ROWS = job_fields("memory", "layer_count"), job_fields("row_count", "r
 
 def shape_of(
     layers: Sequence[Layer], like: Rows, rows: int, threads: int | None, lanes: int | None
-) -> Shape:
+) -> WorkspaceShape:
     """The shape for `rows` rows at a time. None: as many threads as pay; the host's lanes."""
-    embedding = None
-    if isinstance(front := layers[0], Embedding):
-        if len(front.scales) != like.columns:
-            raise ValueError("an embedding must take every number, and no more")
-        embedding, layers = (front.knots.shape[1], front.phases.shape[1]), layers[1:]
-    sizes = tuple([(layer.fan_in, layer.fan_out, layer.activation) for layer in layers])
+    shapes = [
+        LayerShape(
+            type(layer),
+            layer.fan_in,
+            layer.fan_out,
+            layer.activation,
+            tuple([array.shape for array in layer.parameters]),
+        )
+        for layer in layers
+    ]
     rows, itemsize = max(1, min(rows, CAPACITY)), like.dtype.itemsize
-    threads = threads or threads_for(sum([a * b for a, b, _ in sizes]), rows)
+    weights = sum([shape.fan_in * shape.fan_out for shape in shapes if shape.kind is Dense])
+    threads = threads or threads_for(weights, rows)
     lanes = lanes or VECTOR_BYTES // itemsize
-    return Shape(sizes, like.columns, itemsize, lanes, rows, threads, embedding)
+    return WorkspaceShape(tuple(shapes), like.columns, itemsize, lanes, rows, threads)
 
 
 class Workspace:
-    """Answers for rows. It belongs to one Python thread; the layers it copied do not."""
+    """Predicts for rows. It belongs to one Python thread; the layers it copied do not."""
 
     def __init__(
-        self, layers: Sequence[Layer], shape: Shape, code: MachineCode | None = None
+        self, layers: Sequence[Layer], shape: WorkspaceShape, code: MachineCode | None = None
     ) -> None:
         self.shape = shape
         self._code = code or machine_code(shape.itemsize, shape.lanes)
         self._layout = layout = lay_out(shape)
-        self._units = shape.layers[-1][1]
+        self._units = shape.layers[-1].fan_out
         spare = CACHE_LINE_BYTES // shape.itemsize
         memory = np.zeros(layout.size + spare, "f" if shape.itemsize == 4 else "d")
         address = address_of(memory)
@@ -65,19 +76,17 @@ class Workspace:
         self._jobs = np.frombuffer(self._job_bytes, JOB)
         self._job_starts = range(0, len(self._job_bytes), JOB.itemsize)
         self._jobs_address = address_of(self._jobs)
-        self._tell(_MEMORY, address + skipped, address_of(layout.layers), len(layout.layers))
+        self._set_fields(_MEMORY, address + skipped, address_of(layout.layers), len(layout.layers))
         self._rows: Rows | None = None
         if shape.threads > 1:
             self._barrier = np.zeros(2, np.int64)
             self._jobs["barrier"] = address_of(self._barrier)
-            self._jobs["give_way"] = give_way_address()
+            self._jobs["yield_function"] = yield_address()
         self._weights_per_row = _WORK_PER_ROW + layout.parameters
         self._blocks: dict[int, list[Array]] = {}
         self.set_parameters([array for layer in layers for array in layer.parameters])
-        if isinstance(front := layers[0], Embedding):
-            for name, fixed in (("knots", front.knots), ("steepness", front.steepness)):
-                place = layout.jobs[name][0]
-                self._memory[place : place + shape.columns * front.knots.shape[1]] = fixed.ravel()
+        for index, attribute, place in layout.constants:
+            self._memory[place] = getattr(layers[index], attribute).ravel()
 
     def set_parameters(self, arrays: Sequence[Array]) -> None:
         self._write(0, arrays)
@@ -91,7 +100,7 @@ class Workspace:
         count = rows.count if order is None else len(order)
         outputs = np.empty((count, self._units), rows.dtype)
         for start, piece in self._pieces(rows, order):
-            self._run("answer", piece, address_of(outputs) + start * outputs.strides[0])
+            self._run("predict", piece, address_of(outputs) + start * outputs.strides[0])
         return outputs
 
     def forget_rows(self) -> None:
@@ -115,13 +124,13 @@ class Workspace:
             in_table = entry(jobs, *arguments)
         else:
             calls = [partial(entry, jobs + start, *arguments) for start in self._job_starts]
-            in_table = all(run_parts(calls, self._barrier))
+            in_table = all(run_threads(calls, self._barrier))
         if not in_table:
             raise IndexError("the order names a row outside the table")
 
     def _prepare_to_learn(self, groups: Array) -> None:
         self._groups = groups
-        self._tell(_GROUPS, address_of(groups), len(groups))
+        self._set_fields(_GROUPS, address_of(groups), len(groups))
         self._memory[self._layout.one] = 1
 
     def _use(self, rows: Rows) -> None:
@@ -133,11 +142,11 @@ class Workspace:
             or rows.reach > self._layout.sparse_inputs
         ):
             raise ValueError("these rows are not the ones that this network takes")
-        self._tell(_ROWS, *rows.job_fields)
+        self._set_fields(_ROWS, *rows.job_fields)
         self._rows = rows
 
-    def _tell(self, fields: Fields, *values: Any) -> None:
-        """Set a run of fields in every thread's job."""
+    def _set_fields(self, fields: Fields, *values: Any) -> None:
+        """Set neighbouring fields in every thread's job."""
         for start in self._job_starts:
             fields.form.pack_into(self._job_bytes, start + fields.offset, *values)
 
@@ -175,14 +184,15 @@ def machine_code(itemsize: int, lanes: int) -> MachineCode:
     def is_right(code: MachineCode) -> bool:
         return all(_agrees(code, network, itemsize, lanes) for network in _probe_networks(lanes))
 
-    return load_machine_code([learn, answer], (8 * itemsize, lanes), is_right)
+    return load_machine_code([learn, predict], (8 * itemsize, lanes), is_right)
 
 
 def _probe_networks(lanes: int) -> list[Network]:
     """Small networks of 3 numbers and 2 levels, whose widths need every size of tile."""
-    draw = partial(np.random.default_rng(0).uniform, -0.5, 0.5)
-    shapes = [(2,)] * 4 + [(4, CURVES), (1 + CURVES,)]
-    embedding, wide = Embedding(*(draw((3, *shape)) for shape in shapes), passed=2), 3 * lanes - 1
+    draw: Any = partial(np.random.default_rng(0).uniform, -0.5, 0.5)
+    knots, steepness, frequencies, phases = draw((4, 3, 2))
+    mix, scales, wide = draw((3, 4, CURVES)), draw((3, 1 + CURVES)), 3 * lanes - 1
+    embedding = Embedding(knots, steepness, frequencies, phases, mix, scales, passed=2)
 
     def dense(fan_in: int, fan_out: int, activation: str) -> Dense:
         return Dense(draw((fan_in, fan_out)), draw(fan_out), activation)
@@ -203,7 +213,8 @@ def _agrees(code: MachineCode, network: Network, itemsize: int, lanes: int) -> b
     workspace = Workspace(network.layers, shape, code)
     actual, expected = [workspace.outputs(rows)], [network.forward(X)]
     workspace._prepare_to_learn(workspace._layout.groups)
-    workspace._jobs[["loss", "batch", "rate"]] = LOSS_CODES[network.loss_name], len(order), 1.0
+    job = workspace._jobs[0]
+    job["loss"], job["batch"], job["rate"] = LOSS_CODES[network.loss_name], len(order), 1.0
     workspace._run("learn", order, True)
     network.step(X, levels, 1.0)
     pairs = zip(actual + workspace.parameters(), expected + arrays_of(network), strict=True)

@@ -1,19 +1,25 @@
-"""What users hand to an estimator, checked in scikit-learn's words, as a frame and an array."""
+"""What Python users pass, checked in scikit-learn's words, as frames, arrays and datasets."""
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.sparse import issparse
 from sklearn.utils import check_random_state
-from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import column_or_1d
 
+from densa.encoding.categories import warn_of_spellings
+from densa.encoding.cells import unnamed
+from densa.encoding.columns import Column, find_column, positional_names
 from densa.encoding.frames import as_frame, fork_guarded
-from densa.encoding.names import positional_layouts, positional_names
+from densa.encoding.kinds import describe_frame
+from densa.encoding.table import Table
 from densa.errors import DensaError
-from densa.model.capping import Capping
-from densa.model.model import Model
+from densa.model.head import Head
+from densa.model.recipe import HEADS
+from densa.training.dataset import ClassWeight, Dataset, dataset_of_table, infer_task
 
 
 def as_rows(X: Any) -> pl.DataFrame:
@@ -31,8 +37,8 @@ def has_names(columns: list[str]) -> bool:
     return columns != positional_names(len(columns))
 
 
-def as_target(y: Any, rows: int, task: str | None) -> np.ndarray:
-    """With no `task` yet, labels and amounts are both let through."""
+def as_target(y: Any, rows: int, head: type[Head] | None) -> np.ndarray:
+    """With no `head` yet, labels and amounts are both let through."""
     if y is None:
         raise DensaError("fitting or scoring requires y to be passed, but the target y is None.")
     if isinstance(y, str):
@@ -49,16 +55,7 @@ def as_target(y: Any, rows: int, task: str | None) -> np.ndarray:
         )
     if y.dtype.kind == "f" and np.isinf(y).any():
         raise DensaError(f"y holds infinity at index {np.isinf(y).argmax()}. Leave that row out.")
-    if task is None:
-        return y
-    if task == "classification":
-        if y.dtype.kind == "f" and type_of_target(y) == "continuous":
-            raise DensaError("Unknown label type: y is continuous. Use TabularRegressor.")
-        return y
-    try:
-        return y.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise DensaError(f"y must hold numbers ({error}). Use TabularClassifier.") from None
+    return y if head is None else head.check_y(y)
 
 
 def target_name(y: Any, taken: list[str]) -> str:
@@ -76,29 +73,64 @@ def as_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def fitted_model(estimator: Any, otherwise: str = "") -> Model:
-    """`otherwise` says what to do with any other kind of estimator."""
-    if not hasattr(estimator, "_task"):
+def as_groups(groups: Any, rows: int) -> pl.Series:
+    if isinstance(groups, str):
         raise DensaError(
-            f"expected a TabularClassifier or TabularRegressor, not {type(estimator).__name__}."
-            + (otherwise and f" {otherwise}")
+            f"groups holds each row's group, not a name. Pass X[{groups!r}], and X without it."
         )
-    check_is_fitted(estimator)
-    return estimator._model
+    labels = column_or_1d(np.asarray(groups), warn=True)
+    if len(labels) != rows:
+        raise DensaError(f"X has {rows:,} rows but groups has {len(labels):,}. Give one for each.")
+    return _as_column(labels).alias("")
+
+
+def time_column(frame: pl.DataFrame, name: Any) -> pl.Series:
+    """With dates that are written as text read as dates."""
+    if not isinstance(name, str):
+        raise DensaError(f"time is the name of a column of X, not a {type(name).__name__}.")
+    cells = frame[find_column(name, frame.columns, "X")]
+    return describe_frame(cells.to_frame())[0].to_series() if cells.dtype == pl.String else cells
 
 
 @fork_guarded
-def rows_to_predict(estimator: Any, X: Any) -> pl.DataFrame:
-    model, frame = fitted_model(estimator), as_rows(X)
-    encoder = model.encoder
-    if not has_names(frame.columns) and frame.width not in positional_layouts(encoder.columns):
-        raise DensaError(
-            f"X has {frame.width} features, but {type(estimator).__name__} is expecting "
-            f"{estimator.n_features_in_} features as input."
-        )
-    encoder.warn_of_novelty(frame)
-    Capping(model).add(frame).warn()
-    return frame
+def study_dataset(
+    X: Any, y: Any, task: str | None, test_size: float, class_weight: ClassWeight, seed: int
+) -> Dataset:
+    """For `search` and `compare`, which infer the task and set test rows aside as commands do."""
+    if task not in (None, *HEADS):
+        raise DensaError(f"task must be classification or regression, not {task!r}.")
+    if not (isinstance(test_size, Real) and 0 <= float(test_size) < 1):
+        raise DensaError(f"test_size is a share from 0 to below 1, such as 0.2, not {test_size!r}.")
+    frame, columns = describe_frame(as_rows(X))
+    name = target_name(y, frame.columns)
+    target = _as_column(as_target(y, frame.height, None)).alias(name)
+    head = HEADS[task] if task else infer_task(target)[0]
+    if target.dtype == pl.String:
+        warn_of_spellings(unnamed(target).unique().to_list())
+    columns.append(Column(name, head.column_kind, is_target=True))
+    table = Table("the table", frame.with_columns(target), tuple(columns))
+    return dataset_of_table(
+        table, task=head.task, class_weight=class_weight, test_size=test_size, seed=seed
+    )
+
+
+def one_row(row: Any) -> pl.DataFrame:
+    """From a flat list or array, a dict, a pandas Series or a table of one row."""
+    if isinstance(row, str):
+        raise DensaError(f"a row is a list or a dict of its values, not the text {row[:40]!r}.")
+    if isinstance(row, Real):
+        row = [row]
+    if hasattr(row, "iloc") and row.ndim == 1:
+        row = row.to_dict()
+    if isinstance(row, Mapping):
+        return as_rows([row])
+    is_flat = isinstance(row, list | tuple) and not any(isinstance(cell, Mapping) for cell in row)
+    is_flat = (is_flat or hasattr(row, "dtype")) and np.asarray(row, object).ndim == 1
+    return as_rows([list(row)] if is_flat else row)
+
+
+def _as_column(values: np.ndarray) -> pl.Series:
+    return as_frame(np.reshape(values, (-1, 1))).to_series()
 
 
 def _missing_rows(y: np.ndarray) -> list[int]:

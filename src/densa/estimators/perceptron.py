@@ -1,4 +1,4 @@
-"""Rosenblatt's perceptron: a weighted sum, a step, and a nudge after each mistake."""
+"""Rosenblatt's perceptron: a weighted sum, a step function, and an update after each mistake."""
 
 from numbers import Integral
 from typing import Any, Self
@@ -15,7 +15,7 @@ _UNFITTED = "This %(name)s is not fitted yet. Call fit, or set both coef_ and in
 
 
 class Perceptron(ClassifierMixin, BaseEstimator):
-    """A unit that fires where its weighted sum is above 0, for the second of two classes.
+    """A unit that predicts the second of two classes where its weighted sum is above 0.
 
     Weights start at 0 and rows are taken in order. After a mistake, the weights move by
     `learning_rate` * (target - output) * row. Training ends after an epoch with no mistake, or
@@ -23,7 +23,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
     classes get a unit each, and the largest sum wins.
 
     `coef_` (units, features) and `intercept_` (units,) can be read and set. `mistakes_` counts
-    the rows got wrong in each epoch.
+    the misclassified rows in each epoch.
     """
 
     def __init__(self, learning_rate: float = 1.0, epochs: int = 100, bias: bool = True) -> None:
@@ -34,8 +34,8 @@ class Perceptron(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         if not (isinstance(self.epochs, Integral) and self.epochs > 0):
             raise DensaError(f"epochs must be a whole number above 0, not {self.epochs!r}.")
-        X, y = self._checked(X, y, reset=True)
-        self._start(y)
+        X, y = self._check_training(X, y, reset=True)
+        self._initialise(y)
         for _ in range(self.epochs):
             if self._epoch(X, y) == 0:
                 break
@@ -43,17 +43,17 @@ class Perceptron(ClassifierMixin, BaseEstimator):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """One pass over these rows. The first call needs `classes` unless `y` has them all."""
-        fresh = not hasattr(self, "classes_")
-        X, y = self._checked(X, y, reset=fresh)
-        if fresh:
-            by_hand = {k: v for k, v in vars(self).items() if k in ("coef_", "intercept_")}
-            self._start(y if classes is None else classes)
-            for name, given in by_hand.items():
-                if np.size(given) != (start := getattr(self, name)).size:
+        first_call = not hasattr(self, "classes_")
+        X, y = self._check_training(X, y, reset=first_call)
+        if first_call:
+            assigned = {k: v for k, v in vars(self).items() if k in ("coef_", "intercept_")}
+            self._initialise(y if classes is None else classes)
+            for name, given in assigned.items():
+                if np.size(given) != (initial := getattr(self, name)).size:
                     raise DensaError(
-                        f"{name} needs shape {start.shape} for these rows and classes."
+                        f"{name} needs shape {initial.shape} for these rows and classes."
                     )
-                start[:] = np.reshape(given, start.shape)
+                initial[:] = np.reshape(given, initial.shape)
         if len(new := np.setdiff1d(y, self.classes_)):
             raise DensaError(f"y has the class {new.tolist()[0]!r}, which the first call lacked.")
         self._epoch(X, y)
@@ -86,7 +86,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         """With weights that were set by hand and never fitted, classes are numbered from 0."""
         return getattr(self, "classes_", np.arange(max(2, len(np.atleast_2d(self.coef_)))))
 
-    def _checked(self, X: Any, y: Any, reset: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _check_training(self, X: Any, y: Any, reset: bool) -> tuple[np.ndarray, np.ndarray]:
         check_rate(self.learning_rate)
         if not isinstance(self.bias, bool | np.bool_):
             raise DensaError(f"bias must be True or False, not {self.bias!r}.")
@@ -94,7 +94,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         return X, y
 
-    def _start(self, labels: Any) -> None:
+    def _initialise(self, labels: Any) -> None:
         classes = np.unique(labels)
         if len(classes) < 2:
             raise DensaError("y has only one class, so there is nothing to tell apart.")

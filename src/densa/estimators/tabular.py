@@ -1,105 +1,86 @@
 """`TabularClassifier` and `TabularRegressor`: a raw table in, predictions out."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
+import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from densa.encoding.categories import warn_of_spellings
-from densa.encoding.leaks import warn_of_copies
+from densa.encoding.columns import positional_layouts
+from densa.encoding.frames import fork_guarded
+from densa.encoding.suspects import warn_of_copies
 from densa.errors import DensaError
 from densa.estimators.inputs import (
+    as_groups,
     as_rows,
     as_seed,
     as_target,
     has_names,
-    rows_to_predict,
     target_name,
+    time_column,
 )
-from densa.model.features import hidden_outputs, member_of
-from densa.model.fitting import fit_model
-from densa.model.model import Model
-from densa.model.recipe import RECIPE_SETTINGS, choose_recipe
-from densa.model.targets import Classes
+from densa.model.classification import Classification
+from densa.model.head import Head
+from densa.model.model import Model, PredictionCheck
+from densa.model.recipe import RECIPE_SETTINGS, USER_SETTINGS, recipe_of
+from densa.model.regression import Regression
+from densa.model.thresholds import ThresholdGoal, threshold_goal
+from densa.training.dataset import Dataset, Examples, Roles, checked_examples
+from densa.training.ensemble import OnProgress
+from densa.training.fit import FitOptions, fit
 
 
-class _Tabular(BaseEstimator):
-    _task: ClassVar[str]
+# A dataclass writes the `__init__` that scikit-learn asks for, and gives an older pickle the
+# default of each setting that it lacks.
+@dataclass(eq=False, repr=False)
+class TabularEstimator(BaseEstimator):
+    _head_type: ClassVar[type[Head]]
 
-    def __init__(
-        self,
-        recipe: Literal["tuned", "plain"] | None = None,
-        hidden: int | Sequence[int] | None = None,
-        activation: str | None = None,
-        optimizer: Literal["sgd", "momentum", "nesterov", "adam"] | None = None,
-        learning_rate: float | None = None,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        patience: int | None = None,
-        loss: Literal["log", "squared"] | None = None,
-        members: int | None = None,
-        time_limit: float | None = None,
-        class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.recipe = recipe
-        self.hidden = hidden
-        self.activation = activation
-        self.optimizer = optimizer
-        self.learning_rate = learning_rate
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.patience = patience
-        self.loss = loss
-        self.members = members
-        self.time_limit = time_limit
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    recipe: Literal["tuned", "plain"] | None = None
+    hidden: int | Sequence[int] | None = None
+    activation: str | None = None
+    optimizer: Literal["sgd", "momentum", "nesterov", "adam"] | None = None
+    learning_rate: float | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    patience: int | None = None
+    loss: str | None = None
+    members: int | None = None
+    time_limit: float | None = None
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
+    n_jobs: int | None = None
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = False
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, X_val: Any = None, y_val: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+        time: str | None = None,
     ) -> Self:
         """Learn the encoding and the weights from a pandas or Polars frame, or an array.
 
-        `X_val` and `y_val` are your own validation rows, used in place of a share of `X`.
+        `X_val` and `y_val` are your own validation rows, used in place of a share of `X`. Without
+        them, rows with the same value in `groups` are held out together; or with `time`, the name
+        of a column, rows are held out in stretches of time.
         Ctrl-C leaves the best model so far in the estimator, and is then raised again.
         """
-        settings = {name: getattr(self, name) for name in RECIPE_SETTINGS}
-        recipe = choose_recipe(self.recipe, **settings)
-        frame = as_rows(X)
-        if (X_val is None) != (y_val is None):
-            raise DensaError("X_val and y_val go together. Give both or neither.")
-        validation = None
-        if X_val is not None:
-            held = as_rows(X_val)
-            validation = held, as_target(y_val, held.height, self._task)
-        targets = as_target(y, frame.height, self._task)
-        warn_of_copies(frame, targets)
-        if targets.dtype.kind in "OU":
-            warn_of_spellings(set(targets.tolist()))
-        fit = fit_model(
-            frame,
-            targets,
-            self._task,
-            recipe,
-            target_name=target_name(y, frame.columns),
-            seed=as_seed(self.random_state),
-            sample_weight=sample_weight,
-            class_weight=self.class_weight,
-            validation=validation,
-            time_limit=self.time_limit,
-            n_jobs=self.n_jobs,
-            on_progress=_progress_printer() if self.verbose else None,
-        )
-        self._adopt(fit.model)
-        if fit.interrupted:
+        recipe = recipe_of({name: getattr(self, name) for name in USER_SETTINGS})
+        options = FitOptions(self.time_limit, self.n_jobs, self._threshold_goal())
+        dataset = self._dataset(X, y, sample_weight, X_val, y_val, groups, time)
+        result = fit(dataset, recipe, options, _progress_printer() if self.verbose else None)
+        self._adopt(result.model)
+        if result.interrupted:
             raise KeyboardInterrupt
         return self
 
@@ -111,7 +92,38 @@ class _Tabular(BaseEstimator):
     def hidden_activations(self, X: Any, member: int = 0) -> list[np.ndarray]:
         """The outputs of each hidden layer of one member, as a list of (rows, units) arrays."""
         frame = rows_to_predict(self, X)
-        return hidden_outputs(member_of(self._model.members, member), self._model.rows(frame))
+        return self._model.member(member).hidden_activations(self._model.rows(frame))
+
+    def _threshold_goal(self) -> ThresholdGoal | None:
+        return None
+
+    @fork_guarded
+    def _dataset(
+        self, X: Any, y: Any, weights: Any, X_val: Any, y_val: Any, groups: Any, time: str | None
+    ) -> Dataset:
+        frame, head, validation = as_rows(X), self._head_type, None
+        if (X_val is None) != (y_val is None):
+            raise DensaError("X_val and y_val go together. Give both or neither.")
+        if X_val is not None:
+            rows = as_rows(X_val)
+            validation = Examples(rows, as_target(y_val, rows.height, head))
+            if rows.is_empty():
+                raise DensaError("X_val has 0 sample(s). Give at least 1, or leave it out.")
+        targets = as_target(y, frame.height, head)
+        warn_of_copies(frame, targets)
+        if targets.dtype.kind in "OU":
+            warn_of_spellings(set(targets.tolist()))
+        groups = None if groups is None else as_groups(groups, frame.height)
+        times = None if time is None else time_column(frame, time)
+        return Dataset(
+            checked_examples(frame, targets, weights, groups, times),
+            target_name(y, frame.columns),
+            head,
+            as_seed(self.random_state),
+            self.class_weight,
+            roles=Roles(time=time),
+            validation=validation,
+        )
 
     def _adopt(self, model: Model) -> None:
         names = [column.name for column in model.encoder.columns if not column.is_target]
@@ -130,46 +142,88 @@ class _Tabular(BaseEstimator):
         return tags
 
 
-class TabularClassifier(ClassifierMixin, _Tabular):
+@dataclass(eq=False, repr=False)
+class TabularClassifier(ClassifierMixin, TabularEstimator):
     """A neural network that predicts a class from a table of numbers, categories and dates.
 
     A setting left at None is the recipe's choice. The recipe is "tuned", unless `hidden`,
     `activation`, `optimizer`, `learning_rate` or `loss` is given: then it is "plain", and you get
     just that network. `members` networks are averaged, on `n_jobs` threads, within about
     `time_limit` seconds. `class_weight` is "balanced" or a weight for each label.
+
+    To miss fewer of the class `positive`, give the share of it to catch as `min_recall`, or the
+    false alarms that a miss is worth as `miss_cost`. `predict` then goes by `threshold_`.
     """
 
-    _task = "classification"
+    _head_type = Classification
+
+    positive: Any = None
+    min_recall: float | None = None
+    miss_cost: float | None = None
 
     @property
     def classes_(self) -> np.ndarray:
-        return cast(Classes, self._model.target).classes
+        return cast(Classification, self._model.head).classes
+
+    @property
+    def threshold_(self) -> float | None:
+        """The probability from which the positive class is predicted, if there is such a class."""
+        threshold = cast(Classification, self._model.head).threshold
+        return None if threshold is None else threshold.cut
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, classes), in the order of `classes_`."""
         frame = rows_to_predict(self, X)
-        return self._model.probabilities(frame)
+        return self._model.predict_soft(frame)
+
+    def _threshold_goal(self) -> ThresholdGoal | None:
+        return threshold_goal(self.positive, self.min_recall, self.miss_cost)
 
 
-class TabularRegressor(RegressorMixin, _Tabular):
+class TabularRegressor(RegressorMixin, TabularEstimator):
     """A neural network that predicts a number, in any unit, from a table.
 
-    It takes `TabularClassifier`'s settings, of which `class_weight` must stay None.
+    It takes `TabularClassifier`'s settings up to `verbose`, of which `class_weight` must stay None.
     """
 
-    _task = "regression"
+    _head_type = Regression
 
 
-def wrap_model(model: Model) -> TabularClassifier | TabularRegressor:
-    """A fitted estimator around a model from a file."""
-    kind = TabularClassifier if model.task == "classification" else TabularRegressor
-    settings = {name: getattr(model.recipe, name) for name in RECIPE_SETTINGS}
-    estimator = kind().set_params(recipe=model.recipe.name, **settings)
+def wrap_model(model: Model, settings: Mapping[str, Any] | None = None) -> TabularEstimator:
+    """A fitted estimator around a model, with its recipe's settings and these others."""
+    kinds = TabularClassifier, TabularRegressor
+    estimator = next(kind() for kind in kinds if isinstance(model.head, kind._head_type))
+    resolved = {name: getattr(model.recipe, name) for name in RECIPE_SETTINGS}
+    estimator.set_params(recipe=model.recipe.name, **resolved, **(settings or {}))
     estimator._adopt(model)
     return estimator
 
 
-def _progress_printer() -> Callable[[float, int, float], None]:
+def fitted_model(estimator: object, otherwise: str = "") -> Model:
+    """`otherwise` says what to do with any other kind of estimator."""
+    if not isinstance(estimator, TabularEstimator):
+        raise DensaError(
+            f"expected a TabularClassifier or TabularRegressor, not {type(estimator).__name__}."
+            + (otherwise and f" {otherwise}")
+        )
+    check_is_fitted(estimator)
+    return estimator._model
+
+
+@fork_guarded
+def rows_to_predict(estimator: TabularEstimator, X: Any) -> pl.DataFrame:
+    model, frame = fitted_model(estimator), as_rows(X)
+    encoder = model.encoder
+    if not has_names(frame.columns) and frame.width not in positional_layouts(encoder.columns):
+        raise DensaError(
+            f"X has {frame.width} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input."
+        )
+    PredictionCheck(model).add(frame).warn()
+    return frame
+
+
+def _progress_printer() -> OnProgress:
     """Prints a line for each tenth of the work."""
     shown = set()
 

@@ -1,1 +1,1 @@
-"""The fitted thing, and the recipes that fit it."""
+"""The fitted model, its heads and metrics, its file and its ONNX graph."""

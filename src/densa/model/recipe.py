@@ -1,20 +1,25 @@
-"""The settings of the `plain` and `tuned` recipes, and which of the two a user means."""
+"""What to train: the user's settings, and the full settings of one member."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, Self
 
 from densa.errors import DensaError
 from densa.limits import MAX_LAYERS, MAX_MEMBERS
+from densa.model.classification import Classification
+from densa.model.head import Head
+from densa.model.regression import Regression
 from densa.network.activations import HIDDEN_ACTIVATIONS
+from densa.network.optimisers import OPTIMISERS
 
+HEADS: dict[str, type[Head]] = {head.task: head for head in (Classification, Regression)}
 CHOICES = {
     "recipe": ("tuned", "plain"),
     "activation": HIDDEN_ACTIVATIONS,
-    "optimizer": ("sgd", "momentum", "nesterov", "adam"),
-    "loss": ("log", "squared"),
+    "optimizer": tuple(OPTIMISERS),
+    "loss": tuple(dict.fromkeys(loss for head in HEADS.values() for loss in head.losses)),
 }
 
 
@@ -34,46 +39,73 @@ class Recipe:
     loss: str | None = None
     members: int | None = None
 
-    def with_defaults(self, **defaults: Any) -> Any:
+    def with_defaults(self, **defaults: Any) -> Self:
         unset = {field.name for field in fields(self) if getattr(self, field.name) is None}
         return replace(self, **{name: defaults[name] for name in unset & defaults.keys()})
 
 
+@dataclass(frozen=True)
+class MemberSettings:
+    """How one network is built and trained. The defaults are those of a textbook network."""
+
+    hidden: tuple[int, ...]
+    activation: str
+    optimizer: str
+    learning_rate: float
+    epochs: int
+    batch_size: int
+    loss: str
+    patience: int | None = None
+    # "glorot": uniform weights, and one learning rate. "fan_in": a layer's first weights and its
+    # learning rate both go by 1 / sqrt(inputs), and the output layer starts at 0.
+    parametrisation: Literal["glorot", "fan_in"] = "glorot"
+    # The embedding's piecewise-linear bins and periodic features for each number. 0: no embedding.
+    bins: int = 0
+    frequencies: int = 0
+    # The share of the run over which the rate rises, before it decays to 0. None: a constant rate.
+    warm_up: float | None = None
+    beta_2: float = 0.999
+    dropout: float = 0.0
+    weight_decay: float = 0.0
+    label_smoothing: float = 0.0
+    # As in `EarlyStopping`.
+    weight_averaging: float = 0.0
+    tolerance: float = 0.0
+
+
 RECIPE_SETTINGS = tuple(field.name for field in fields(Recipe) if field.name != "name")
+USER_SETTINGS = ("recipe", *RECIPE_SETTINGS)
+_NETWORK_SETTINGS = ("hidden", "activation", "optimizer", "learning_rate", "loss")
 
 
-def choose_recipe(
-    name: str | None = None,
-    *,
-    hidden: int | Sequence[int] | None = None,
-    activation: str | None = None,
-    optimizer: str | None = None,
-    learning_rate: float | None = None,
-    epochs: int | None = None,
-    batch_size: int | None = None,
-    patience: int | None = None,
-    loss: str | None = None,
-    members: int | None = None,
-) -> Recipe:
+def recipe_of(settings: Mapping[str, Any]) -> Recipe:
     """Check a user's settings. Whoever describes a network, and names no recipe, gets just that."""
-    named = {"recipe": name, "activation": activation, "optimizer": optimizer, "loss": loss}
-    for setting, value in named.items():
-        if value is not None and value not in CHOICES[setting]:
-            choices = ", ".join(CHOICES[setting])
-            raise DensaError(f"{setting} must be one of {choices}, not {value!r}.")
-    described = any(v is not None for v in (hidden, activation, optimizer, learning_rate, loss))
+    check_names(settings)
+    given = settings.get
+    for name, choices in CHOICES.items():
+        if given(name) is not None and given(name) not in choices:
+            raise DensaError(f"{name} must be one of {', '.join(choices)}, not {given(name)!r}.")
+    describes_a_network = any(given(name) is not None for name in _NETWORK_SETTINGS)
     return Recipe(
-        name or ("plain" if described else "tuned"),
-        _layer_sizes(hidden),
-        activation,
-        optimizer,
-        positive_number("the learning rate", learning_rate),
-        _count("epochs", epochs),
-        _count("the batch size", batch_size),
-        _count("patience", patience),
-        loss,
-        _count("members", members, MAX_MEMBERS),
+        given("recipe") or ("plain" if describes_a_network else "tuned"),
+        _layer_sizes(given("hidden")),
+        given("activation"),
+        given("optimizer"),
+        positive_number("the learning rate", given("learning_rate")),
+        _count("epochs", given("epochs")),
+        _count("the batch size", given("batch_size")),
+        _count("patience", given("patience")),
+        given("loss"),
+        _count("members", given("members"), MAX_MEMBERS),
     )
+
+
+def check_names(settings: Mapping[str, Any]) -> None:
+    if not isinstance(settings, Mapping):
+        raise DensaError(f"settings come in a dict, by name, not in a {type(settings).__name__}.")
+    for name in settings:
+        if name not in USER_SETTINGS:
+            raise DensaError(f"{name!r} is not a setting. They are {', '.join(USER_SETTINGS)}.")
 
 
 def positive_number(name: str, value: Any) -> float | None:

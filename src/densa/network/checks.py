@@ -1,6 +1,6 @@
-"""Refuse what is not a network, or does not fit one, so that the mathematics need not."""
+"""Check a network's layers, inputs and targets, so that the mathematics needs no checks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from numbers import Integral, Real
 
@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from densa.errors import DensaError
 from densa.limits import MAX_LAYERS, check_memory
 from densa.network.activations import HIDDEN_ACTIVATIONS, Array
-from densa.network.layers import Dense, Layer
-from densa.network.losses import LOSSES
+from densa.network.layers import LAYER_KINDS, Dense, Embedding, Layer
+from densa.network.losses import LOSSES, check_targets
 
 # Weights, gradients, two moments, the best weights and the copies on the way in and out.
 _BYTES_PER_WEIGHT_IN_TRAINING = 10 * 4
@@ -23,7 +23,7 @@ def check_sizes(sizes: Sequence[int], copies: int = 1) -> None:
         raise DensaError(f"layer sizes must be two or more whole numbers above 0, not {sizes}.")
     if len(sizes) - 1 > MAX_LAYERS:
         raise DensaError(f"{len(sizes) - 1:,} layers is past the limit of {MAX_LAYERS:,}.")
-    # A narrow layer is padded to a whole vector, and every unit has buffers for a run of rows.
+    # A narrow layer is padded to a whole vector, and every unit has buffers for a chunk of rows.
     weights = sum((int(a) + 200) * max(int(b), 16) for a, b in pairwise(sizes))
     check_memory(copies * weights * _BYTES_PER_WEIGHT_IN_TRAINING)
 
@@ -35,7 +35,7 @@ def dense_layers(
         raise DensaError(
             f"give a bias vector for each weight matrix, not {len(biases)} for {len(weights)}."
         )
-    _check_choice("activation", activation, HIDDEN_ACTIVATIONS)
+    check_choice("activation", activation, HIDDEN_ACTIVATIONS)
     names = [activation] * (len(weights) - 1) + [output]
     return [
         Dense(_numbers(matrix, "weights").copy(), _numbers(bias, "biases").flatten(), name)
@@ -45,26 +45,23 @@ def dense_layers(
 
 def check_layers(layers: Sequence[Layer], loss: str | None) -> None:
     for number, layer in enumerate(layers, 1):
-        if isinstance(layer, Dense) and not (
-            layer.weights.ndim == 2
-            and layer.weights.size
-            and layer.bias.shape == layer.weights.shape[1:]
-        ):
-            raise DensaError(
-                f"layer {number} needs an (inputs, units) matrix and a bias per unit, "
-                f"not shapes {layer.weights.shape} and {layer.bias.shape}."
-            )
+        if type(layer) not in LAYER_KINDS.values():
+            kinds, given = ", ".join(LAYER_KINDS), type(layer).__name__
+            raise DensaError(f"layer {number} must be one of {kinds}, not {given}.")
+        if isinstance(layer, Embedding) and number > 1:
+            raise DensaError("a layer is out of place: an embedding can only be the first")
+        layer.check(number)
     for number, (layer, following) in enumerate(pairwise(layers), 1):
-        _check_choice("activation", layer.activation, HIDDEN_ACTIVATIONS)
+        check_choice("activation", layer.activation, HIDDEN_ACTIVATIONS)
         if layer.fan_out != following.fan_in:
             raise DensaError(
                 f"layer {number} has {layer.fan_out} units, but the weights of layer "
                 f"{number + 1} have {following.fan_in} rows. They need a row per input."
             )
     output = layers[-1].activation
-    _check_choice("output", output, tuple(LOSSES))
+    check_choice("output", output, LOSSES)
     if loss is not None:
-        _check_choice(f"the loss of a {output} output", loss, LOSSES[output])
+        check_choice(f"the loss of a {output} output", loss, LOSSES[output])
 
 
 def check_rate(rate: object) -> None:
@@ -91,13 +88,7 @@ def as_targets(
         raise DensaError(
             f"y needs shape {outputs.shape}, or a class number below {units} for each row."
         )
-    if loss == "log" and ((targets < 0) | (targets > 1)).any():
-        raise DensaError(
-            f"log-loss needs y from 0 to 1, not {targets.min():g} to {targets.max():g}. Number "
-            'the classes from 0, or use output="identity" for a quantity.'
-        )
-    if loss == "poisson" and (targets < 0).any():
-        raise DensaError(f"Poisson loss needs y of 0 or more, not {targets.min():g}.")
+    check_targets(loss, targets)
     shares = np.ones(rows) if weights is None else _numbers(weights, "sample_weight")
     if shares.shape != (rows,) or shares.min() < 0 or shares.sum() == 0:
         raise DensaError(f"sample_weight needs {rows} numbers, none negative and not all zero.")
@@ -114,6 +105,6 @@ def _numbers(values: ArrayLike, name: str) -> Array:
     return numbers
 
 
-def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise DensaError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")

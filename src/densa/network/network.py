@@ -20,12 +20,15 @@ from densa.network.layers import Layer
 from densa.network.losses import LOSSES, output_delta, row_losses
 from densa.notebook import DrawsItself
 
+# Dropout: for a hidden layer's index, the (rows, units) factors of its outputs.
+Masks = dict[int, Array]
+
 
 class Pass(NamedTuple):
-    """What one layer saw and made on the way forward."""
+    """One layer's values in a forward pass."""
 
     inputs: Array
-    sums: Array
+    pre_activations: Array
     outputs: Array
 
 
@@ -33,7 +36,7 @@ class Network(DrawsItself):
     """A multilayer perceptron whose weights you can set, read and step by hand.
 
     `weights` has one (inputs, units) matrix per layer, and `biases` one vector. The hidden
-    layers use `activation`; the last uses `output`, and is judged by `loss`.
+    layers use `activation`; the last uses `output`, and is scored by `loss`.
     """
 
     layers: list[Any]
@@ -86,41 +89,61 @@ class Network(DrawsItself):
     def gradients(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> list[Any]:
-        """The slope of the mean loss: for each layer, a gradient of `weights` and of `bias`."""
-        seen = passes(self, X)
-        targets, shares = as_targets(y, sample_weight, seen[-1].outputs, self.loss_name)
-        delta = output_delta(self.loss_name, self.layers[-1].activation, seen[-1].sums, targets)
-        delta = delta * shares[:, None]
-        gradients: list[Any] = []
-        for index in reversed(range(len(self.layers))):
-            gradient, blame = self.layers[index].backward(seen[index].inputs, delta)
-            gradients.insert(0, gradient)
-            if index > 0:
-                below = ACTIVATIONS[self.layers[index - 1].activation]
-                delta = below.backward(seen[index - 1].sums, blame)
-        return gradients
+        """The gradient of the mean loss: for each layer, that of `weights` and of `bias`."""
+        return backpropagate(self, X, y, sample_weight)
 
     def step(self, X: ArrayLike, y: ArrayLike, learning_rate: float) -> None:
         """Move every parameter a little way down its gradient."""
         check_rate(learning_rate)
         for layer, gradient in zip(self.layers, self.gradients(X, y), strict=True):
-            for array, slope in zip(layer.parameters, gradient, strict=True):
-                array -= learning_rate * slope
+            for array, grad in zip(layer.parameters, gradient, strict=True):
+                array -= learning_rate * grad
 
     def __repr__(self) -> str:
         layers = " -> ".join(f"{layer.fan_out} {layer.activation}" for layer in self.layers)
         return f"<Network {self.layers[0].fan_in} -> {layers}, {self.loss_name} loss>"
 
 
-def passes(network: Network, X: ArrayLike) -> list[Pass]:
+def passes(network: Network, X: ArrayLike, masks: Masks | None = None) -> list[Pass]:
     """The forward pass, with everything that backpropagation needs of it."""
-    inputs = as_inputs(X, network.layers[0].fan_in)
-    seen = []
-    for layer in network.layers:
-        sums = layer.forward(inputs)
-        seen.append(Pass(inputs, sums, ACTIVATIONS[layer.activation].forward(sums)))
-        inputs = seen[-1].outputs
-    return seen
+    inputs, forward = as_inputs(X, network.layers[0].fan_in), []
+    for index, layer in enumerate(network.layers):
+        z = layer.forward(inputs)
+        outputs = ACTIVATIONS[layer.activation].forward(z)
+        if masks and index in masks:
+            outputs = outputs * masks[index]
+        forward.append(Pass(inputs, z, outputs))
+        inputs = outputs
+    return forward
+
+
+def backpropagate(
+    network: Network,
+    X: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    masks: Masks | None = None,
+) -> list[Any]:
+    """The gradient of the mean loss: for each layer, a named tuple like its `parameters`."""
+    layers, loss, forward = network.layers, network.loss_name, passes(network, X, masks)
+    targets, shares = as_targets(y, sample_weight, forward[-1].outputs, loss)
+    delta = output_delta(loss, layers[-1].activation, forward[-1].pre_activations, targets)
+    delta = delta * shares[:, None]
+    gradients: list[Any] = []
+    for index in reversed(range(len(layers))):
+        gradient, grad_input = layers[index].backward(forward[index].inputs, delta)
+        gradients.insert(0, gradient)
+        if (below := index - 1) >= 0:
+            if masks and below in masks:
+                grad_input = grad_input * masks[below]
+            activation = ACTIVATIONS[layers[below].activation]
+            delta = activation.backward(forward[below].pre_activations, grad_input)
+    return gradients
+
+
+def dropout_mask(uniform: Array, rate: float) -> Array:
+    """From draws in [0, 1): 0 for a dropped unit, and for the rest what keeps the mean output."""
+    return (uniform >= rate) / (1 - rate)
 
 
 def network_of(layers: Sequence[Layer], loss: str) -> Network:

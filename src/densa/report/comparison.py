@@ -1,32 +1,46 @@
-"""The network beside the classic models, for the terminal."""
+"""The document of `compare`: the network beside the classic models."""
 
 import math
 import statistics
 from collections.abc import Iterator
 
-from rich.console import RenderableType
-
-from densa.report.text import Cells, grid, line, score
-from densa.study.comparison import Comparison
+from densa.analysis.comparison import Comparison
+from densa.report.document import Bold, Document, Plots, Section, TextTable, score
 from densa.wording import counted
 
 
-def describe_comparison(comparison: Comparison) -> Iterator[RenderableType]:
+def build_document(comparison: Comparison) -> Document:
     metric = "Accuracy" if comparison.metric == "accuracy" else "RMSE"
     again = f", cut {comparison.repeats} times" if comparison.repeats > 1 else ""
-    yield ""
-    yield line(f"{metric} on {comparison.folds} folds of {comparison.rows:,} rows{again}", "bold")
-    yield grid(*contender_table(comparison), left=[0])
-    yield line("p is for the gap to densa, by a corrected resampled t-test. Times are per fold.")
-    for model in comparison.models:
-        if model.skipped:
-            yield line(f"Skipped {model.name}: {model.skipped.rstrip('.')}.")
-    yield line(seed_spread(comparison))
-    yield ""
-    yield line(comparison.verdict, "bold")
+    folds = f"{comparison.folds} folds of {comparison.rows:,} rows{again}"
+    note = "p is for the gap to densa, by a corrected resampled t-test. Times are per fold."
+    skipped = [
+        f"Skipped {m.name}: {m.skipped.rstrip('.')}." for m in comparison.models if m.skipped
+    ]
+    models = Section(
+        "Models",
+        note,
+        table=_model_table(comparison),
+        wide=True,
+        above=[Bold(f"{metric} on {folds}")],
+        below=[note, *skipped, _seed_spread(comparison)],
+    )
+    verdict = Section(above=[Bold(comparison.verdict)], only="terminal")
+    return Document(
+        [Plots(lambda: _plots(comparison)), models, verdict],
+        f'Comparing models of "{comparison.target}"',
+        comparison.verdict,
+        [f"Every model had the same {folds}.", _seed_spread(comparison), *skipped],
+    )
 
 
-def contender_table(comparison: Comparison) -> Cells:
+def _plots(comparison: Comparison) -> Iterator[Section]:
+    from densa.report.model_plots import comparison_sections
+
+    return comparison_sections(comparison)
+
+
+def _model_table(comparison: Comparison) -> TextTable:
     rows = [
         [
             model.name,
@@ -38,10 +52,10 @@ def contender_table(comparison: Comparison) -> Cells:
         for model in comparison.models
         if not model.skipped
     ]
-    return ["model", "test", "sd", "training", "fit (s)", "predict (s)", "p"], rows
+    return TextTable(["model", "test", "sd", "training", "fit (s)", "predict (s)", "p"], rows)
 
 
-def seed_spread(comparison: Comparison) -> str:
+def _seed_spread(comparison: Comparison) -> str:
     scores = comparison.seed_scores
     low, high, sd = (score(f(scores), comparison.metric) for f in (min, max, statistics.stdev))
     return (

@@ -1,42 +1,67 @@
-"""Scores beside those of a constant guess, for the terminal and the pages."""
+"""The document of `evaluate`: scores beside a constant guess's. `train` and `search` reuse it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from rich.cells import cell_len
-from rich.console import RenderableType
 
+from densa.analysis.evaluation import Evaluation
+from densa.model.classification import Classification
+from densa.model.metrics import ClassificationScores, RegressionScores
 from densa.model.model import Model
-from densa.report.text import Cells, amount, fraction, grid, line
-from densa.scoring.metrics import ClassificationScores, RegressionScores
-from densa.study.evaluation import Evaluation
-from densa.study.labels import classes_of
+from densa.report.document import (
+    Bold,
+    Document,
+    FitToWidth,
+    Part,
+    Plots,
+    Section,
+    TextTable,
+    amount,
+    fraction,
+)
 from densa.wording import counted, shown
 
 MOST_CONFUSIONS = 10
 
 
-def describe_evaluation(
-    evaluation: Evaluation, rows_are: str, width: int
-) -> Iterator[RenderableType]:
-    """`rows_are` says which rows were scored, and `width` is the terminal's."""
-    scores = evaluation.scores
-    yield line(f"On {counted(scores.rows, f'{rows_are} row')}", "bold")
-    yield grid(*headline_table(evaluation), left=[0])
+def build_document(evaluation: Evaluation) -> Document:
+    model = evaluation.scored_rows.model
+    return Document(
+        [*score_parts(evaluation, "labelled"), Plots(lambda: evaluation_plots(evaluation))],
+        f'Evaluating a model of "{model.head.name}"',
+        conclusion(evaluation, "labelled"),
+        [*commonest_mistake(evaluation), *(f"Note: {note}." for note in threshold_notes(model))],
+    )
+
+
+def score_parts(evaluation: Evaluation, scored_on: str) -> Iterator[Part]:
+    """`scored_on` says which rows were scored: "test", "validation" or "labelled"."""
+    scores, classes = evaluation.scores, evaluation.classes
+    yield Section(
+        "Scores",
+        "A model is worth using only if it beats a constant guess.",
+        table=_headline_table(evaluation),
+        above=[Bold(f"On {counted(scores.rows, f'{scored_on} row')}")],
+    )
     if isinstance(scores, ClassificationScores):
-        yield ""
-        yield grid(*per_class_table(scores, evaluation.classes), left=[0])
-        yield ""
-        yield from _confusion(scores.confusion, evaluation.classes, width)
+        note = "Precision is the share of claims that are right; recall, of rows found."
+        yield Section("By class", note, table=_per_class_table(scores, classes))
+        yield FitToWidth(lambda width: _confusion(scores.confusion, classes, width))
     if not _beats_guess(evaluation):
-        yield ""
-        yield line(conclusion(evaluation, rows_are))
+        yield Section(above=[conclusion(evaluation, scored_on)], only="terminal")
 
 
-def conclusion(evaluation: Evaluation, rows_are: str) -> str:
+def evaluation_plots(evaluation: Evaluation) -> Iterator[Section]:
+    from densa.report.prediction_plots import prediction_sections
+
+    return prediction_sections(evaluation)
+
+
+def conclusion(evaluation: Evaluation, scored_on: str) -> str:
     scores, baseline = evaluation.scores, evaluation.baseline
-    rows = counted(scores.rows, f"{rows_are} row")
+    rows = counted(scores.rows, f"{scored_on} row")
     if isinstance(scores, RegressionScores):
         assert isinstance(baseline, RegressionScores)
         doubt = "" if _beats_guess(evaluation) else " It is no better than that guess."
@@ -63,27 +88,39 @@ def _beats_guess(evaluation: Evaluation) -> bool:
     return scores.accuracy_interval[0] > baseline.accuracy
 
 
+def commonest_mistake(evaluation: Evaluation) -> Iterator[str]:
+    if isinstance(evaluation.scores, RegressionScores):
+        return
+    mistakes = evaluation.scores.confusion.copy()
+    np.fill_diagonal(mistakes, 0)
+    if mistakes.any():
+        cell = np.unravel_index(mistakes.argmax(), mistakes.shape)
+        actual, predicted = (shown(str(evaluation.classes[k])) for k in cell)
+        rows = counted(int(mistakes.max()), "row")
+        yield f'The commonest mistake is "{actual}" taken for "{predicted}", in {rows}.'
+
+
 def threshold_notes(model: Model) -> Iterator[str]:
-    """Unexplained, a prediction that is not the likeliest class looks like a fault."""
-    if model.threshold is not None:
-        positive = shown(str(classes_of(model)[model.threshold.positive]))
+    """Without this note, a prediction that is not the likeliest class looks like a bug."""
+    if isinstance(head := model.head, Classification) and head.threshold is not None:
+        positive = shown(str(head.labels[head.threshold.positive]))
         yield (
-            f'the model predicts "{positive}" from a probability of {model.threshold.cut:.3g}, '
+            f'the model predicts "{positive}" from a probability of {head.threshold.cut:.3g}, '
             "a threshold set in training with --positive, rather than the likeliest class"
         )
 
 
-def headline_table(evaluation: Evaluation) -> Cells:
+def _headline_table(evaluation: Evaluation) -> TextTable:
     scores, baseline = evaluation.scores, evaluation.baseline
     if isinstance(scores, RegressionScores):
         assert isinstance(baseline, RegressionScores)
         header = ["", "model", f"always the mean, {amount(evaluation.guess)}"]
         figures = [(amount(s.rmse), amount(s.mae), fraction(s.r2)) for s in (scores, baseline)]
-        return header, list(zip(["RMSE", "MAE", "R²"], *figures, strict=True))
+        return TextTable(header, list(zip(["RMSE", "MAE", "R²"], *figures, strict=True)))
     assert isinstance(baseline, ClassificationScores)
     names = ["accuracy", "  95% interval", "kappa", "log-loss", "ROC AUC"]
     headline = zip(names, _headline(scores), _headline(baseline), strict=True)
-    return ["", "model", f'always "{evaluation.guess}"'], list(headline)
+    return TextTable(["", "model", f'always "{evaluation.guess}"'], list(headline))
 
 
 def _headline(scores: ClassificationScores) -> list[str]:
@@ -92,28 +129,30 @@ def _headline(scores: ClassificationScores) -> list[str]:
     return [f"{scores.accuracy:.2%}", f"{low:.1%} to {high:.1%}", *others]
 
 
-def per_class_table(scores: ClassificationScores, classes: Sequence[Any]) -> Cells:
+def _per_class_table(scores: ClassificationScores, classes: Sequence[Any]) -> TextTable:
     rows = [
-        (label, *map(fraction, [own.precision, own.recall, own.f1]), f"{own.rows:,}")
-        if own.rows
+        (label, *map(fraction, [c.precision, c.recall, c.f1]), f"{c.rows:,}")
+        if c.rows
         else (label, "", "", "", 0)
-        for label, own in zip(classes, scores.per_class, strict=True)
+        for label, c in zip(classes, scores.per_class, strict=True)
     ]
     weighted = [scores.precision_weighted, scores.recall_weighted, scores.f1_weighted]
     rows.append(("weighted", *map(fraction, weighted), f"{scores.rows:,}"))
-    return ["class", "precision", "recall", "F1", "rows"], rows
+    return TextTable(["class", "precision", "recall", "F1", "rows"], rows)
 
 
-def _confusion(counts: np.ndarray, classes: Sequence[Any], width: int) -> Iterator[RenderableType]:
+def _confusion(counts: np.ndarray, classes: Sequence[Any], width: int) -> Section:
+    """The confusion matrix if it fits the terminal, and else its largest mistakes."""
     corner = "actual \\ predicted"
-    labels = [cell_len(str(label)) for label in classes]
-    cells = np.maximum(labels, [len(str(most)) for most in counts.max(axis=0)])
-    if max(len(corner), *labels) + np.sum(cells + 2) <= width:
+    label_widths = [cell_len(str(label)) for label in classes]
+    column_widths = np.maximum(label_widths, [len(str(most)) for most in counts.max(axis=0)])
+    if max(len(corner), *label_widths) + np.sum(column_widths + 2) <= width:
         rows = [(label, *row) for label, row in zip(classes, counts, strict=True)]
-        yield grid([corner, *classes], rows, left=[0])
-        return
-    yield line("The commonest mistakes (the whole confusion matrix is in --json)")
+        return Section(table=TextTable([corner, *classes], rows))
     mistakes = [(a, p) for a, p in zip(*np.nonzero(counts), strict=True) if a != p]
     mistakes.sort(key=lambda cell: -counts[cell])
     worst = [(classes[a], classes[p], counts[a, p]) for a, p in mistakes[:MOST_CONFUSIONS]]
-    yield grid(["actual", "predicted", "rows"], worst, left=[0, 1])
+    return Section(
+        table=TextTable(["actual", "predicted", "rows"], worst, left=[0, 1]),
+        above=["The commonest mistakes (the whole confusion matrix is in --json)"],
+    )

@@ -1,53 +1,93 @@
-"""Importances, responses and idle units, for the terminal."""
+"""The document of `explain`: permutation importance, response curves and idle hidden units."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from rich.console import RenderableType
 
-from densa.report.text import Cells, amount, grid, line
-from densa.study.explanation import Explanation, Importance, LayerHealth, Response
-from densa.wording import counted, shown
+from densa.analysis.explanation import Explanation, Response
+from densa.report.document import Bold, Document, Part, Plots, Section, TextTable, amount
+from densa.wording import counted, listed, shown
 
 MOST_COLUMNS, MOST_POINTS = 20, 5
 
 
-def describe_explanation(explanation: Explanation) -> Iterator[RenderableType]:
+def build_document(explanation: Explanation) -> Document:
+    details = [
+        f"Its {explanation.loss} on {explanation.rows:,} rows is {amount(explanation.baseline)}."
+    ]
+    if units := sum(layer.units for layer in explanation.layers):
+        idle = sum(layer.dead + layer.saturated for layer in explanation.layers)
+        details.append(f"Dead or saturated: {idle:,} of {counted(units, 'hidden unit')}.")
+    parts = [*_importances(explanation), *_responses(explanation), *_hidden_units(explanation)]
+    return Document(parts, "Explaining a model", _conclusion(explanation), details)
+
+
+def _conclusion(explanation: Explanation) -> str:
+    leading = [i for i in explanation.importances[:3] if i.mean > i.sd]
+    if not leading:
+        return f"No column clearly matters: shuffling one hardly raises the {explanation.loss}."
+    return (
+        f"The model leans most on {listed([i.column for i in leading])}. Shuffling "
+        f"{'the first' if leading[1:] else 'it'} raises the {explanation.loss} from "
+        f"{amount(explanation.baseline)} to {amount(explanation.baseline + leading[0].mean)}."
+    )
+
+
+def _importances(explanation: Explanation) -> Iterator[Part]:
+    def plots() -> Iterator[Section]:
+        from densa.report.model_plots import importance_section
+
+        yield importance_section(explanation)
+
+    yield Plots(plots)
+    header = ["column", "rise", "sd"]
+    rows = [(i.column, amount(i.mean), amount(i.sd)) for i in explanation.importances]
+    note = f"The rise in {explanation.loss} when the column is shuffled, and its sd over shuffles."
+    yield Section("Every column", note, table=TextTable(header, rows), only="page")
     loss = f"{explanation.loss} ({amount(explanation.baseline)} on {explanation.rows:,} rows)"
-    yield line(f"Rise in {loss} when a column is shuffled", "bold")
-    top = explanation.importances[:MOST_COLUMNS]
-    yield grid(*importance_table(top), left=[0])
-    if more := len(explanation.importances) - len(top):
-        yield line(f"--json has {counted(more, 'more column')}.")
-    yield line("Columns that say the same thing share their importance.")
-    yield ""
-    yield line("The mean answer if every row had this value", "bold")
-    responses = [_response(own, explanation) for own in explanation.responses]
-    yield grid(["column", "answer", "value: mean"], responses, left=[0, 1, 2])
-    if explanation.layers:
-        yield ""
-        yield line("Hidden units", "bold")
-        yield grid(*health_table(explanation.layers), left=[1])
+    more = len(rows) - MOST_COLUMNS
+    footnotes = [f"--json has {counted(more, 'more column')}."] if more > 0 else []
+    yield Section(
+        table=TextTable(header, rows[:MOST_COLUMNS]),
+        above=[Bold(f"Rise in {loss} when a column is shuffled")],
+        below=[*footnotes, "Columns that say the same thing share their importance."],
+        only="terminal",
+    )
 
 
-def importance_table(importances: Sequence[Importance]) -> Cells:
-    rows = [(own.column, amount(own.mean), amount(own.sd)) for own in importances]
-    return ["column", "rise", "sd"], rows
+def _responses(explanation: Explanation) -> Iterator[Part]:
+    def plots() -> Iterator[Section]:
+        from densa.report.model_plots import response_section
+
+        yield response_section(explanation)
+
+    if explanation.responses:
+        yield Plots(plots)
+    rows = [_response_row(response, explanation) for response in explanation.responses]
+    yield Section(
+        table=TextTable(["column", "answer", "value: mean"], rows, left=[0, 1, 2]),
+        above=[Bold("The mean answer if every row had this value")],
+        only="terminal",
+    )
 
 
-def health_table(layers: Sequence[LayerHealth]) -> Cells:
-    rows = [(own.layer, own.activation, own.units, own.dead, own.saturated) for own in layers]
-    return ["layer", "activation", "units", "dead", "saturated"], rows
-
-
-def _response(response: Response, explanation: Explanation) -> tuple[str, str, str]:
+def _response_row(response: Response, explanation: Explanation) -> tuple[str, str, str]:
     """A few points of the curve that moves most."""
     curve, count = int(np.ptp(response.curves, axis=0).argmax()), len(response.values)
-    places = np.linspace(0, count - 1, min(count, MOST_POINTS)).round().astype(int)
-    is_chance = explanation.task == "classification"
+    indices = np.linspace(0, count - 1, min(count, MOST_POINTS)).round().astype(int)
+    is_probability = explanation.task == "classification"
     points = []
-    for place in range(len(places)) if response.kind == "category" else places:
-        value, mean = response.values[place], response.curves[place, curve]
+    for index in range(len(indices)) if response.kind == "category" else indices:
+        value, mean = response.values[index], response.curves[index, curve]
         at = shown(value) if isinstance(value, str) else amount(value)
-        points.append(f"{at}: {f'{mean:.0%}' if is_chance else amount(mean)}")
+        points.append(f"{at}: {f'{mean:.0%}' if is_probability else amount(mean)}")
     return response.column, explanation.outputs[curve], ",  ".join(points)
+
+
+def _hidden_units(explanation: Explanation) -> Iterator[Section]:
+    if rows := [(h.layer, h.activation, h.units, h.dead, h.saturated) for h in explanation.layers]:
+        table = TextTable(["layer", "activation", "units", "dead", "saturated"], rows, left=[0, 1])
+        note = "A dead unit never fires, and a saturated one is stuck where its curve is flat."
+        yield Section("Hidden units", note, table=table, only="page")
+        yield Section(table=replace(table, left=[1]), above=[Bold("Hidden units")], only="terminal")

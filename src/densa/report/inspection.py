@@ -1,21 +1,15 @@
-"""How a file was read, for the terminal."""
+"""The document of `inspect`: how a file was read. It has no page."""
 
-from collections.abc import Iterator
-
-from rich.console import RenderableType
-
-from densa.report.text import grid, line
-from densa.study.inspection import Inspection
+from densa.analysis.inspection import Inspection
+from densa.report.document import Bold, Document, Section, TextTable
 from densa.wording import counted
 
 LONGEST_EXAMPLE = 24
 
 
-def describe_inspection(inspection: Inspection) -> Iterator[RenderableType]:
+def build_document(inspection: Inspection) -> Document:
     shape = f"{counted(inspection.rows, 'row')}, {counted(len(inspection.columns), 'column')}"
-    yield line(f"{inspection.name}: {shape}", "bold")
-    yield from (line(f"note: {note}") for note in inspection.notes)
-    yield ""
+    summary = [Bold(f"{inspection.name}: {shape}"), *(f"note: {n}" for n in inspection.notes)]
     rows = [
         (
             position,
@@ -27,7 +21,10 @@ def describe_inspection(inspection: Inspection) -> Iterator[RenderableType]:
         )
         for position, column in enumerate(inspection.columns, start=1)
     ]
-    yield grid(["#", "column", "kind", "missing", "use", "examples"], rows, left=[1, 2, 4, 5])
+    table = TextTable(
+        ["#", "column", "kind", "missing", "use", "examples"], rows, left=[1, 2, 4, 5]
+    )
+    return Document([Section(above=summary), Section(table=table)])
 
 
 def _shortened(example: str) -> str:

@@ -1,32 +1,47 @@
-"""A search's ranked trials and its winner, for the terminal."""
+"""The document of `search`: the ranked trials, and then the winner's training."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from rich.console import RenderableType
-
-from densa.report.text import Cells, amount, grid, line, score
-from densa.report.training import describe_training
-from densa.study.search import Search, Trial
+from densa.analysis.search import Search, Trial
+from densa.report.document import Bold, Document, Plots, Section, TextTable, amount, score
+from densa.report.evaluation import conclusion
+from densa.report.training import training_details, training_parts
 from densa.wording import counted
 
 _ALWAYS_SHOWN = ("hidden", "learning_rate")
 _TITLES = {"name": "recipe", "epochs": "most epochs"}
+_TEST_FOOTNOTE = "* Not used for choosing: the best of many test scores flatters its trial."
 
 
-def describe_search(search: Search, width: int) -> Iterator[RenderableType]:
-    trials = counted(len(search.trials), "trial")
-    yield ""
-    yield line(f"{trials} in {search.seconds:.1f} s, ranked by validation {search.loss}", "bold")
-    yield grid(*trial_table(search), left=[1])
-    if search.best.test_score is not None:
-        yield line("* Not used for choosing: the best of many test scores flatters its trial.")
-    yield ""
-    yield line(f"Best: {winning_flags(search)}", "bold")
-    yield from describe_training(search.training, width)
+def build_document(search: Search) -> Document:
+    training, flags = search.training, _winning_flags(search)
+    trials, loss = counted(len(search.trials), "trial"), f"validation {search.loss}"
+    footnotes = [] if search.best.test_score is None else [_TEST_FOOTNOTE]
+    ranking = Section(
+        "Trials",
+        " ".join([f"Ranked by {loss}. What follows this table is of the winner.", *footnotes]),
+        table=_trial_table(search),
+        wide=True,
+        above=[Bold(f"{trials} in {search.seconds:.1f} s, ranked by {loss}")],
+        below=footnotes,
+    )
+    best = f"The best of {trials} is {flags}. " if search.axes else ""
+    chosen = f"It was chosen by its {loss}, {amount(search.best.validation_loss)}."
+    return Document(
+        [Plots(lambda: _plots(search)), ranking, *training_parts(training, Bold(f"Best: {flags}"))],
+        f'Searching for a model of "{training.model.head.name}"',
+        best + conclusion(training.evaluation, training.scored_on),
+        [chosen, *training_details(training)],
+    )
 
 
-def trial_table(search: Search) -> Cells:
+def _plots(search: Search) -> Iterator[Section]:
+    from densa.report.model_plots import search_sections
+
+    return search_sections(search)
+
+
+def _trial_table(search: Search) -> TextTable:
     others = [axis for axis in search.axes if axis not in _ALWAYS_SHOWN]
     header = ["#", "layers", "parameters", "rate"]
     header += [_TITLES.get(axis, axis.replace("_", " ")) for axis in others]
@@ -36,23 +51,23 @@ def trial_table(search: Search) -> Cells:
     rows = [
         [
             "" if trial.failure else rank,
-            _typed(trial.recipe.hidden),
+            _flag_value(trial.recipe.hidden),
             "" if trial.failure else f"{trial.parameters:,}",
-            *(_typed(getattr(trial.recipe, axis)) for axis in ["learning_rate", *others]),
+            *(_flag_value(getattr(trial.recipe, axis)) for axis in ["learning_rate", *others]),
             *_figures(trial, search.metric),
         ][: len(header)]
         for rank, trial in enumerate(search.trials, start=1)
     ]
-    return header, rows
+    return TextTable(header, rows, left=[1])
 
 
-def winning_flags(search: Search) -> str:
+def _winning_flags(search: Search) -> str:
     """The winner's value on each axis, as `densa train` takes it."""
     axes = list(search.axes)
     if axes and search.best.recipe.name == "tuned":
         axes.insert(0, "name")  # Without it, naming a layer or a rate would select plain.
     flags = {axis: "recipe" if axis == "name" else axis.replace("_", "-") for axis in axes}
-    values = {flag: _typed(getattr(search.best.recipe, axis)) for axis, flag in flags.items()}
+    values = {flag: _flag_value(getattr(search.best.recipe, axis)) for axis, flag in flags.items()}
     return " ".join(f"--{flag} {value}" for flag, value in values.items()) or "the only trial"
 
 
@@ -63,7 +78,7 @@ def _figures(trial: Trial, metric: str) -> list[str]:
     return [f"{trial.epochs:,}", amount(trial.training_loss), amount(trial.validation_loss), tested]
 
 
-def _typed(setting: Any) -> str:
+def _flag_value(setting: object) -> str:
     if isinstance(setting, tuple):
         return ",".join(map(str, setting)) or "0"
     return "" if setting is None else f"{setting:g}" if isinstance(setting, float) else str(setting)

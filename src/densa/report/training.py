@@ -1,49 +1,46 @@
-"""What is about to be trained and how it went, for the terminal."""
+"""The document of `train`, and the lines that say beforehand what will be trained."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from rich.console import RenderableType
 
+from densa.analysis.training import Training
 from densa.model.recipe import Recipe
-from densa.model.streams import Sample
-from densa.report.evaluation import describe_evaluation
-from densa.report.text import Cells, grid, line
-from densa.study.costs import Tradeoff
-from densa.study.problem import Problem, Tables
-from densa.study.training import Training
+from densa.model.thresholds import Tradeoff
+from densa.report.document import Bold, Document, Part, Plots, Section, TextTable
+from densa.report.evaluation import commonest_mistake, conclusion, evaluation_plots, score_parts
+from densa.report.render import line
+from densa.training.dataset import Dataset
 from densa.wording import counted, listed
 
 MOST_PLAUSIBLE_CLASSES = 100
 
 
-def describe_streaming(tables: Tables) -> Iterator[RenderableType]:
-    for table in tables:
-        if isinstance(table, Sample):
-            yield line(f"Streaming {table.name} from disk: it has {table.rows:,} rows.")
-
-
-def describe_problem(problem: Problem) -> Iterator[RenderableType]:
-    other = "regression" if problem.task == "classification" else "classification"
-    target = problem.training[problem.target]
+def describe_dataset(dataset: Dataset) -> Iterator[RenderableType]:
+    for table in filter(None, [dataset.table, dataset.test_table]):
+        yield line(f"Streaming {table.name} from disk: it has {table.rows:,} rows.")
+    task, columns, roles = dataset.head_type.task, dataset.columns or (), dataset.roles
+    other = "regression" if task == "classification" else "classification"
+    target = dataset.training.frame[dataset.target]
     could_differ = target.dtype.is_numeric() and 2 < target.n_unique() <= MOST_PLAUSIBLE_CLASSES
-    hint = f" (or use --task {other})" if could_differ and problem.task_reason != "asked" else ""
-    yield line(f'Task: {problem.task} of "{problem.target}", as {problem.task_reason}{hint}.')
-    features = sum(column.is_feature for column in problem.columns)
+    hint = f" (or use --task {other})" if could_differ and dataset.task_reason != "asked" else ""
+    yield line(f'Task: {task} of "{dataset.target}", as {dataset.task_reason}{hint}.')
+    features = sum(column.is_feature for column in columns)
     yield line(f"Features: {counted(features, 'column')}.")
     left_out = defaultdict(list)
-    for column in problem.columns:
+    for column in columns:
         if column.left_out and not column.is_target:
             left_out[column.left_out].append(column.name)
     for reason, names in left_out.items():
         subject = "each" if len(names) > 1 else "it"
         yield line(f"Left out {listed(names)}: {subject} {reason.removeprefix('it ')}.")
-    if problem.split.group:
-        yield line(f'Rows with the same "{problem.split.group}" stay on one side of every split.')
-    if problem.split.time:
-        yield line(
-            f'Rows are held out in order of "{problem.split.time}": the latest for any test.'
-        )
+    if roles.group:
+        yield line(f'Rows with the same "{roles.group}" stay on one side of every split.')
+    if roles.time:
+        yield line(f'Rows are held out in order of "{roles.time}": the latest for any test.')
+    if roles.weight:
+        yield line(f'Rows count by "{roles.weight}" in training; a test score counts each once.')
 
 
 def describe_recipe(recipe: Recipe, was_named: bool) -> RenderableType:
@@ -52,20 +49,49 @@ def describe_recipe(recipe: Recipe, was_named: bool) -> RenderableType:
     return line(f"Recipe: {recipe.name}{why}.")
 
 
-def describe_training(training: Training, width: int) -> Iterator[RenderableType]:
-    yield from map(line, training_sentences(training))
+def build_document(training: Training) -> Document:
+    return Document(
+        list(training_parts(training)),
+        f'Training a model of "{training.model.head.name}"',
+        conclusion(training.evaluation, training.scored_on),
+        list(training_details(training)),
+    )
+
+
+def training_details(training: Training) -> Iterator[str]:
+    if training.interrupted:
+        yield "Training was interrupted: this is the best model until then."
+    yield from _caveats(training)
+    yield from commonest_mistake(training.evaluation)
+    yield from _summary(training)
+
+
+def training_parts(training: Training, *headings: Bold) -> Iterator[Part]:
+    """The threshold comes before the scores in the terminal, and after them on a page."""
+    yield Section(above=[*headings, *_summary(training)], only="terminal")
     if training.tradeoff:
-        yield ""
-        yield line(threshold_rule(training.tradeoff), "bold")
-        yield grid(*tradeoff_table(training.tradeoff), left=[0])
-    yield ""
-    yield from describe_evaluation(training.evaluation, training.scored_on, width)
+        rule, table = _threshold_rule(training.tradeoff), _tradeoff_table(training.tradeoff)
+        yield Section(table=table, above=[Bold(rule)], only="terminal")
+    yield from score_parts(training.evaluation, training.scored_on)
+    if training.tradeoff:
+        yield Section("Threshold", f"{rule}.", table=table, only="page")
+    if caveats := list(_caveats(training)):
+        yield Section(above=caveats, only="terminal")
+    yield Plots(lambda: _plots(training))
+
+
+def _plots(training: Training) -> list[Section]:
+    from densa.report.model_plots import loss_sections
+
+    return [*loss_sections(training.model.histories), *evaluation_plots(training.evaluation)]
+
+
+def _caveats(training: Training) -> Iterator[str]:
     if training.scored_on != "test":
-        yield ""
-        yield line(f"These are {training.scored_on} figures: expect a little less on new rows.")
+        yield f"These are {training.scored_on} figures: expect a little less on new rows."
 
 
-def training_sentences(training: Training) -> Iterator[str]:
+def _summary(training: Training) -> Iterator[str]:
     model, recipe = training.model, training.model.recipe
     sizes = ",".join(map(str, recipe.hidden or ()))
     layers = f"{sizes} {recipe.activation} units" if sizes else "no hidden layer"
@@ -75,20 +101,20 @@ def training_sentences(training: Training) -> Iterator[str]:
     )
     reasons = "; ".join(dict.fromkeys(history.reason for history in model.histories))
     steps = f"{recipe.optimizer} at rate {recipe.learning_rate:g}"
-    yield (f"{counted(model.epochs, 'epoch')} of {steps}. Stopped: {reasons}.")
-    watched = training.rows - training.rows_trained
-    split = f": it learned from {training.rows_trained:,} and was validated on {watched:,}"
-    yield (f"The model saw {counted(training.rows, 'row')}{split if watched else ''}.")
+    yield f"{counted(model.epochs, 'epoch')} of {steps}. Stopped: {reasons}."
+    validated = training.rows - training.rows_trained
+    split = f": it learned from {training.rows_trained:,} and was validated on {validated:,}"
+    yield f"The model saw {counted(training.rows, 'row')}{split if validated else ''}."
 
 
-def threshold_rule(tradeoff: Tradeoff) -> str:
+def _threshold_rule(tradeoff: Tradeoff) -> str:
     rule = f'Predicts "{tradeoff.positive}" from a probability of {tradeoff.cut:.3g}'
     return f"{rule}, a threshold chosen on validation rows"
 
 
-def tradeoff_table(tradeoff: Tradeoff) -> Cells:
+def _tradeoff_table(tradeoff: Tradeoff) -> TextTable:
     rows = [
         (name, f"{a.caught / (a.caught + a.missed):.1%}", f"{a.missed:,}", f"{a.false_alarms:,}")
         for name, a in [("likeliest class", tradeoff.before), ("threshold", tradeoff.after)]
     ]
-    return ["rule", "recall", "missed", "false alarms"], rows
+    return TextTable(["rule", "recall", "missed", "false alarms"], rows)

@@ -1,1 +1,1 @@
-"""The one epoch loop, the state that it continues from, and the parts that steer it."""
+"""From a dataset and a recipe to a model."""

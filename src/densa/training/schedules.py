@@ -1,27 +1,39 @@
-"""Schedules and row orders: what the next epoch runs at, and in what order."""
+"""What is decided between epochs: the learning rate, which weights to keep, and when to stop."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from densa.engine.learner import Pace
+from densa.engine.learner import EpochSettings, EpochStatistics, Learner
+from densa.engine.rows import Rows
 from densa.network.activations import Array
-from densa.training.state import State
+from densa.training.loop import State
+
+STALLED = "no better validation loss"
+DIVERGED = "diverged"
+
+# Losses above this share of the constant guess's mean that learning has not begun. Such an
+# opening plateau is waited out for a number of updates, however few of them make an epoch.
+_PLATEAU_SHARE, _PLATEAU_STEPS = 0.9, 20_000
+# Training has diverged if its loss stays this far above the constant guess's, or leaps past it.
+_HIGH_LOSS, _HIGH_EPOCHS, _RUNAWAY_LOSS = 4, 3, 1e6
 
 
 @dataclass(frozen=True)
-class Constant:
+class ConstantRate:
     rate: float
+    dropout: float = 0.0
 
-    def __call__(self, state: State) -> Pace:
-        return Pace(self.rate)
+    def __call__(self, state: State) -> EpochSettings:
+        return EpochSettings(self.rate, 0.0, self.dropout)
 
 
 @dataclass(frozen=True)
-class RiseAndFall:
-    """The rate rises from 0 over the first `warm_up` share of the run, then falls back to 0.
+class WarmUpAndDecay:
+    """The rate rises from 0 over the first `warm_up` share of the run, then decays linearly.
 
     Dropout holds for half the run, and then fades too. `time_used` may give the share of a time
-    limit that is gone: a run that will be cut short then cools down in time.
+    limit that is gone: a run that will be cut short then decays in time.
     """
 
     rate: float
@@ -31,23 +43,77 @@ class RiseAndFall:
     warm_up: float = 0.1
     time_used: Callable[[], float] | None = None
 
-    def __call__(self, state: State) -> Pace:
+    def __call__(self, state: State) -> EpochSettings:
         start, stop = state.epochs / self.epochs, (state.epochs + 1) / self.epochs
         if self.time_used is not None and state.epochs:
             start = max(start, self.time_used())
             stop = start * (state.epochs + 1) / state.epochs
-        # An epoch that holds the whole rise and some of the fall starts high.
+        # An epoch that holds the whole warm-up and much of the decay starts high.
         first = self.rate if start == 0 and stop > 0.5 else self._rate_at(start)
         change = (self._rate_at(stop) - first) / (self.steps_per_epoch + 1)
-        return Pace(first, change, self.dropout * min(max(2 - start - stop, 0), 1))
+        return EpochSettings(first, change, self.dropout * min(max(2 - start - stop, 0), 1))
 
     def _rate_at(self, done: float) -> float:
         return self.rate * max(0, min(done / self.warm_up, (1 - done) / (1 - self.warm_up)))
 
 
-def shuffled(state: State) -> Array:
-    return state.random.permutation(state.order)
+@dataclass(frozen=True)
+class EarlyStopping:
+    """Keep the weights of the best epoch, and stop after `patience` epochs without a better one.
 
+    `constant_loss` is what the best constant guess costs on the training rows.
+    """
 
-def unchanged(state: State) -> Array:
-    return state.order
+    rows: Rows
+    validation_indices: Array
+    constant_loss: float
+    patience: float = math.inf
+    # Validate and keep a moving average of the weights, over about this share of the epochs so far.
+    weight_averaging: float = 0.0
+    # A later epoch still wins if it is worse by under tolerance / sqrt(rows) of the best loss: on
+    # few rows, so small a lead is luck.
+    tolerance: float = 0.0
+
+    def __call__(self, state: State, learner: Learner, statistics: EpochStatistics) -> str | None:
+        memory, training_loss = state.memory, state.training_loss[-1]
+        state.validation_loss.append(self.keep_if_best(state, learner))
+        high = training_loss > _HIGH_LOSS * self.constant_loss and self._rising_or_level(state)
+        memory["high_epochs"] = memory.get("high_epochs", 0) + 1 if high else 0
+        if (
+            not training_loss < _RUNAWAY_LOSS * self.constant_loss
+            or memory["high_epochs"] >= _HIGH_EPOCHS
+        ):
+            return DIVERGED
+        lowest = min(training_loss, memory.get("best_loss", math.inf))
+        if lowest > _PLATEAU_SHARE * self.constant_loss and state.steps < _PLATEAU_STEPS:
+            memory["waiting_since"] = state.epochs
+        stale = state.epochs - max(memory.get("best_epoch", 0), memory.get("waiting_since", 0))
+        return STALLED if stale >= self.patience else None
+
+    def keep_if_best(self, state: State, learner: Learner) -> float:
+        """The validation loss of this epoch's weights, or of their moving average."""
+        if not self.weight_averaging:
+            return self._validate(state, learner)
+        current = learner.parameters()
+        step = 1 / (1 + self.weight_averaging * max(state.epochs - 1, 0))
+        pairs = zip(state.average or current, current, strict=True)
+        state.average = [old + step * (new - old) for old, new in pairs]
+        learner.set_parameters(state.average)
+        loss = self._validate(state, learner)
+        learner.set_parameters(current)
+        return loss
+
+    def _validate(self, state: State, learner: Learner) -> float:
+        loss, best = (
+            learner.loss(self.rows, self.validation_indices),
+            state.memory.get("best_loss", math.inf),
+        )
+        if loss < best * (1 + self.tolerance / math.sqrt(len(self.validation_indices))):
+            state.memory.update(best_loss=min(loss, best), best_epoch=state.epochs)
+            state.best = learner.parameters()
+        return loss
+
+    @staticmethod
+    def _rising_or_level(state: State) -> bool:
+        """A high loss that is the lowest so far is only a slow start."""
+        return state.training_loss[-1] >= min(state.training_loss[:-1], default=0)

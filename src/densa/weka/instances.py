@@ -1,9 +1,29 @@
-"""A table as Weka sees it: every cell is a float, and NaN where it is missing."""
+"""Weka's instances: read from any table, then shuffled and split into folds as Weka does."""
 
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+import polars as pl
+
+from densa.encoding.categories import LevelMatcher
+from densa.encoding.cells import MISSING_WORDS, as_days
+from densa.encoding.columns import Column, Kind, find_column, match_columns, unique_names
+from densa.encoding.reader import ReadOptions
+from densa.encoding.table import type_table
+from densa.errors import DensaError
+from densa.io.raw_table import FileOptions, RawTable
+from densa.io.reading import open_table, reading_errors
+from densa.limits import MAX_CLASSES
+from densa.wording import counted, listed, warn
+
+MILLISECONDS_A_DAY = 86_400_000
+
+_MULTIPLIER, _INCREMENT, _MASK = 0x5DEECE66D, 0xB, 2**48 - 1
 
 
 @dataclass(frozen=True)
@@ -36,6 +56,8 @@ class Header:
 
 @dataclass(frozen=True, eq=False)
 class Instances:
+    """Every cell is a float, and NaN where it is missing."""
+
     header: Header
     values: np.ndarray  # (rows, attributes)
     weights: np.ndarray
@@ -49,16 +71,255 @@ class Instances:
 
     @property
     def labelled(self) -> np.ndarray:
-        """The numbers of the rows whose target is known."""
+        """The indices of the rows whose target is known."""
         return np.flatnonzero(~np.isnan(self.actual))
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, values=self.values[rows], weights=self.weights[rows])
 
     def prior(self) -> np.ndarray:
-        """The answer that ignores the inputs: the mean, or the classes' shares counted from 1."""
+        """The baseline prediction: the mean, or the class frequencies with Laplace smoothing."""
         actual, weights = self.actual[self.labelled], self.weights[self.labelled]
         if not self.header.classes:
             return np.array([actual @ weights / weights.sum()])
         counts = 1 + np.bincount(actual.astype(int), weights, len(self.header.classes))
         return counts / counts.sum()
+
+
+class InstancesFile(NamedTuple):
+    """`columns` says how the cells were spelled, for a later file to be read by."""
+
+    data: Instances
+    columns: tuple[Column, ...]
+    notes: tuple[str, ...]
+
+
+def read_training(source: str, target: str | None) -> InstancesFile:
+    """Every column is used, and an ARFF file keeps the types that it declares."""
+    with _weka_reading_errors(source):
+        raw = open_table(source, FileOptions())
+        if arff := _read_arff(raw):
+            (frame, weights), notes = arff, tuple[str, ...]()
+            columns = [Column(name, "empty") for name in frame.columns]
+        else:
+            table = type_table(raw, ReadOptions(keep=tuple(unique_names(raw.header))))
+            frame, weights, columns, notes = (
+                table.frame,
+                None,
+                list(table.columns),
+                tuple(table.notes),
+            )
+    header = Header(tuple(map(attribute_of, frame)), find_target(target, frame.columns, raw.name))
+    _check_header(header, raw.name)
+    described = [_column_for(header, at, column) for at, column in enumerate(columns)]
+    return InstancesFile(instances_of(frame, header, weights, raw.name), tuple(described), notes)
+
+
+def read_test(source: str, header: Header, columns: Sequence[Column]) -> InstancesFile:
+    """Columns and labels are matched by name. The target's column may be absent."""
+    with _weka_reading_errors(source):
+        expected = tuple(column.name for column in columns if column.named)
+        raw = open_table(source, FileOptions(expected=expected))
+        if arff := _read_arff(raw):
+            (frame, weights), notes = arff, tuple[str, ...]()
+            places = match_columns(frame.columns, columns, raw.name)
+            frame = pl.DataFrame({name: frame.to_series(at) for name, at in places.items()})
+        else:
+            table = type_table(raw, like=columns)
+            frame, weights, notes = table.frame, None, tuple(table.notes)
+    return InstancesFile(instances_of(frame, header, weights, raw.name), tuple(columns), notes)
+
+
+def find_target(target: str | None, names: Sequence[str], source: str) -> int:
+    """As in Weka, a number is a position, even if some column has it for a name."""
+    position = {None: str(len(names)), "last": str(len(names)), "first": "1"}.get(target, target)
+    if position and position.isdecimal() and 1 <= int(position) <= len(names):
+        return int(position) - 1
+    return names.index(find_column(str(position), names, source))
+
+
+def attribute_of(cells: pl.Series) -> Attribute:
+    """Labels come in the order declared, or else in the order in which they first appear."""
+    if isinstance(cells.dtype, pl.Enum):
+        return Attribute(cells.name, tuple(cells.dtype.categories))
+    if cells.dtype.is_numeric() or cells.dtype.is_temporal() or not cells.count():
+        return Attribute(cells.name, is_date=cells.dtype.is_temporal())
+    labels = cells.cast(pl.String).drop_nulls().unique(maintain_order=True)
+    return Attribute(cells.name, tuple(labels))
+
+
+def instances_of(
+    frame: pl.DataFrame, header: Header, weights: np.ndarray | None, source: str
+) -> Instances:
+    values = np.full((frame.height, len(header.attributes)), np.nan)
+    given = frame.to_dict()
+    for at, attribute in enumerate(header.attributes):
+        if attribute.name in given and given[attribute.name].count():
+            values[:, at] = _floats(given[attribute.name], attribute, source)
+    for row, at in np.argwhere(np.isinf(values))[:1]:
+        raise DensaError(
+            f'"{header.attributes[at].name}" is infinity in row {row + 1} of {source}. '
+            "Mend the cell, or write ? for a missing value."
+        )
+    return Instances(header, values, np.ones(frame.height) if weights is None else weights)
+
+
+@contextmanager
+def _weka_reading_errors(source: str) -> Iterator[None]:
+    """The readers' advice may name flags that Weka's command line lacks."""
+    try:
+        with reading_errors(source):
+            yield
+    except DensaError as error:
+        if not re.search(r"\s--[a-z]", str(error)):
+            raise
+        raise DensaError(
+            f"{error} But densa weka has no reading flags: mend the file, or save it as ARFF."
+        ) from None
+
+
+def _read_arff(raw: RawTable) -> tuple[pl.DataFrame, np.ndarray] | None:
+    """An ARFF file's cells and weights; None for any other format."""
+    rest = raw.blocks(())
+    if (first := next(rest, None)) is None or first.weights is None:
+        return None
+    blocks = [first, *rest]
+    frame = pl.concat([block.cells for block in blocks])
+    frame.columns = unique_names(raw.header)
+    if frame.is_empty():
+        raise DensaError(f"{raw.name} has a header but no rows.")
+    for name, dtype in frame.schema.items():
+        if dtype == pl.String:
+            raise DensaError(
+                f'"{name}" in {raw.name} is a string attribute, which Weka\'s network cannot take. '
+                "Remove it, declare its labels, or use densa train."
+            )
+    return frame, np.concatenate([block.weights for block in blocks if block.weights is not None])
+
+
+def _floats(cells: pl.Series, attribute: Attribute, source: str) -> np.ndarray:
+    if attribute.labels is not None:
+        return _label_indices(cells.cast(pl.String), attribute.labels, source)
+    if attribute.is_date and cells.dtype.is_temporal():
+        return np.rint(as_days(cells) * MILLISECONDS_A_DAY)
+    if attribute.is_date or not cells.dtype.is_numeric():
+        kind = "dates" if attribute.is_date else "numbers"
+        raise DensaError(f'"{cells.name}" held {kind} in training, but does not in {source}.')
+    return cells.cast(pl.Float64).to_numpy()
+
+
+def _label_indices(cells: pl.Series, labels: Sequence[str], source: str) -> np.ndarray:
+    matcher, spellings = LevelMatcher(labels), cells.drop_nulls().unique(maintain_order=True)
+    found = {spelling: matcher.find(spelling) for spelling in spellings}
+    numbers = cells.replace_strict(found, return_dtype=pl.Float64)
+    if unseen := [spelling for spelling, number in found.items() if number is None]:
+        rows = counted(numbers.null_count() - cells.null_count(), "row")
+        warn(
+            f'"{cells.name}" has labels that training never had in {rows} of {source} '
+            f"({listed(unseen, 3)}); they count as missing."
+        )
+    return numbers.to_numpy()
+
+
+def _check_header(header: Header, source: str) -> None:
+    name, labels = header.target.name, header.target.labels
+    if not header.features:
+        raise DensaError(f'{source} has no column to learn from but the target "{name}".')
+    if labels is not None and len(labels) < 2:
+        raise DensaError(f'"{name}" has only one class. Choose another target with -c.')
+    if len(header.classes) > MAX_CLASSES:
+        raise DensaError(
+            f'"{name}" has {len(header.classes):,} classes, past the limit of {MAX_CLASSES:,}. '
+            "Choose another target with -c."
+        )
+
+
+def _column_for(header: Header, at: int, column: Column) -> Column:
+    attribute, is_target = header.attributes[at], at == header.target_at
+    labels = attribute.labels or ()
+    kind: Kind = "category" if labels else "date" if attribute.is_date else "number"
+    return replace(
+        column,
+        kind=kind,
+        left_out=None,
+        is_target=is_target,
+        real_words=tuple(sorted(MISSING_WORDS.intersection(labels))),
+        labels=labels if is_target else (),
+    )
+
+
+class JavaRandom:
+    """The generator that Java's documentation specifies for java.util.Random."""
+
+    def __init__(self, seed: int) -> None:
+        self._state = (seed ^ _MULTIPLIER) & _MASK
+
+    def next_int(self, bound: int) -> int:
+        draw = self._next_bits(31)
+        if bound & (bound - 1) == 0:
+            return bound * draw >> 31
+        # The last, partial run of `bound` values would favour the low ones.
+        while draw - draw % bound + bound > 2**31:
+            draw = self._next_bits(31)
+        return draw % bound
+
+    def next_double(self) -> float:
+        return ((self._next_bits(26) << 27) + self._next_bits(27)) / 2**53
+
+    def shuffled(self, rows: np.ndarray) -> np.ndarray:
+        """Fisher-Yates, from the last row down."""
+        order = rows.tolist()
+        for index in range(len(order) - 1, 0, -1):
+            other = self.next_int(index + 1)
+            order[index], order[other] = order[other], order[index]
+        return np.array(order, np.int64)
+
+    def _next_bits(self, count: int) -> int:
+        self._state = (self._state * _MULTIPLIER + _INCREMENT) & _MASK
+        return self._state >> (48 - count)
+
+
+class Fold(NamedTuple):
+    train: np.ndarray
+    test: np.ndarray
+
+
+def percentage_split(rows: int, percent: float, seed: int | None) -> Fold:
+    """With no seed, the rows keep their order."""
+    order = np.arange(rows) if seed is None else JavaRandom(seed).shuffled(np.arange(rows))
+    cut = math.floor(rows * percent / 100 + 0.5)
+    if not 0 < cut < rows:
+        raise DensaError(
+            f"-split-percentage {percent:g} of {rows} rows leaves none to "
+            f"{'test' if cut else 'train'} on. Move it towards 50."
+        )
+    return Fold(order[:cut], order[cut:])
+
+
+def cross_validation(data: Instances, count: int, seed: int) -> list[Fold]:
+    if count > len(data):
+        raise DensaError(
+            f"{count} folds need as many rows, and there are {len(data)}. Lower -x, or use -no-cv."
+        )
+    random = JavaRandom(seed)
+    order = random.shuffled(np.arange(len(data)))
+    if data.header.classes:
+        order = _grouped_by_class(order, np.nan_to_num(data.actual, nan=-1).tolist())
+        order = np.concatenate([order[offset::count] for offset in range(count)])
+    blocks = np.array_split(order, count)
+    return [
+        Fold(random.shuffled(np.concatenate(blocks[:k] + blocks[k + 1 :])), block)
+        for k, block in enumerate(blocks)
+    ]
+
+
+def _grouped_by_class(rows: np.ndarray, class_of: list[float]) -> np.ndarray:
+    """Group the rows by class. The swaps disturb the rows still to come, so no sort gives this."""
+    order, done = rows.tolist(), 0
+    while done < len(order):
+        current = class_of[order[done]]
+        for index in range(done, len(order)):
+            if class_of[order[index]] == current:
+                order[done], order[index] = order[index], order[done]
+                done += 1
+    return np.array(order, np.int64)

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from densa.model.metrics import area_under_roc
 from densa.weka.instances import Instances
 
 
-class Tested(NamedTuple):
-    """`prior` is the constant answer that errors are relative to, if training rows are at hand."""
+class FoldResult(NamedTuple):
+    """Predictions for test rows. `prior` is the baseline of relative errors, if one is known."""
 
     data: Instances
-    answers: np.ndarray
+    predicted: np.ndarray
     prior: np.ndarray | None
 
 
@@ -34,33 +35,33 @@ class ClassRates(NamedTuple):
     prc_area: np.ndarray
 
 
-class Evaluation:
-    """The folds of a test, pooled."""
+class Statistics:
+    """The measures of one test, with its folds pooled."""
 
-    def __init__(self, parts: Sequence[Tested]) -> None:
+    def __init__(self, parts: Sequence[FoldResult]) -> None:
         self.classes = parts[0].data.header.classes
-        self._every_row = actual, answers, weights = (
+        self._with_unlabelled = actual, predicted, weights = (
             np.concatenate([part.data.actual for part in parts]),
-            np.concatenate([part.answers for part in parts]),
+            np.concatenate([part.predicted for part in parts]),
             np.concatenate([part.data.weights for part in parts]),
         )
         known = ~np.isnan(actual)
-        self.actual, self.answers, self.weights = actual[known], answers[known], weights[known]
+        self.actual, self.predicted, self.weights = actual[known], predicted[known], weights[known]
         self.total, self.unknown = self.weights.sum(), weights[~known].sum()
         priors = [np.tile(p.prior, (len(p.data), 1)) for p in parts if p.prior is not None]
         self.priors = np.concatenate(priors)[known] if priors else None
 
-    def errors(self, answers: np.ndarray) -> Errors:
+    def errors(self, predicted: np.ndarray) -> Errors:
         """For classes, these average over the probability of every class."""
-        wanted = self.actual[:, None]
-        gaps = answers - (wanted == np.arange(len(self.classes)) if self.classes else wanted)
-        absolute, squared = (self.weights @ x.mean(axis=1) for x in (np.abs(gaps), gaps**2))
+        targets = self.actual[:, None]
+        errors = predicted - (targets == np.arange(len(self.classes)) if self.classes else targets)
+        absolute, squared = (self.weights @ x.mean(axis=1) for x in (np.abs(errors), errors**2))
         return Errors(absolute / self.total, np.sqrt(squared / self.total))
 
     def correlation(self) -> float:
         actual, predicted = (
             values - self.weights @ values / self.total
-            for values in (self.actual, self.answers[:, 0])
+            for values in (self.actual, self.predicted[:, 0])
         )
         if self.total and not (np.ptp(actual) and np.ptp(predicted)):
             return 0.0
@@ -70,31 +71,26 @@ class Evaluation:
     def confusion(self) -> np.ndarray:
         """(actual, predicted)"""
         counts = np.zeros((len(self.classes), len(self.classes)))
-        np.add.at(counts, (self.actual.astype(int), self.answers.argmax(axis=1)), self.weights)
+        np.add.at(counts, (self.actual.astype(int), self.predicted.argmax(axis=1)), self.weights)
         return counts
 
     def class_rates(self, confusion: np.ndarray) -> ClassRates:
-        hits, actual, predicted = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
-        others, false_alarms = (_without_each(counts) for counts in (actual, confusion))
-        precision, recall = hits / predicted, hits / actual
+        true_positives = np.diag(confusion)
+        actual, predicted = confusion.sum(axis=1), confusion.sum(axis=0)
+        others, false_positives = (_sums_of_others(counts) for counts in (actual, confusion))
+        precision, recall = true_positives / predicted, true_positives / actual
         f_measure = np.where(
             precision + recall == 0, 0, 2 * precision * recall / (precision + recall)
         )
-        margins = actual * others * predicted * _without_each(predicted)
-        covariance = hits * (others - false_alarms) - false_alarms * (actual - hits)
+        margins = actual * others * predicted * _sums_of_others(predicted)
+        true_negatives, false_negatives = others - false_positives, actual - true_positives
+        covariance = true_positives * true_negatives - false_positives * false_negatives
         matthews = np.where(margins > 0, covariance / np.sqrt(margins), np.nan)
         # Weka's curves count a row of unknown class as a negative.
-        every_actual, answers, weights = self._every_row
-        areas = [_areas(every_actual == k, chances, weights) for k, chances in enumerate(answers.T)]
-        return ClassRates(
-            recall,
-            false_alarms / others,
-            precision,
-            recall,
-            f_measure,
-            matthews,
-            *np.transpose(areas),
-        )
+        all_actual, scores, weights = self._with_unlabelled
+        areas = [_curve_areas(all_actual == k, scores[:, k], weights) for k in range(len(actual))]
+        fp_rate, (roc, prc) = false_positives / others, np.transpose(areas)
+        return ClassRates(recall, fp_rate, precision, recall, f_measure, matthews, roc, prc)
 
 
 def kappa(confusion: np.ndarray) -> float:
@@ -109,17 +105,17 @@ def weighted_average(rates: np.ndarray, confusion: np.ndarray) -> float:
     return sum(rates[counts > 0] * counts[counts > 0]) / counts.sum()
 
 
-def _without_each(counts: np.ndarray) -> np.ndarray:
+def _sums_of_others(counts: np.ndarray) -> np.ndarray:
     """For each class, the sum of the others' counts; of a matrix, those in its column."""
     return np.where(np.eye(len(counts)), 0, counts.reshape(len(counts), -1)).sum(axis=0)
 
 
-def _areas(
-    is_positive: np.ndarray, chances: np.ndarray, weights: np.ndarray
+def _curve_areas(
+    is_positive: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float]:
-    """Under the ROC and precision-recall curves. Rows with equal chances make one step."""
-    step = np.unique(-chances, return_inverse=True)[1]
+    """Under the ROC and precision-recall curves. Equal probabilities make one step."""
+    step = np.unique(-probabilities, return_inverse=True)[1]
     positives, negatives = (np.bincount(step, weights * x) for x in (is_positive, ~is_positive))
-    found, raised = positives.cumsum(), (positives + negatives).cumsum()
-    roc = negatives @ (found - positives / 2) / (positives.sum() * negatives.sum())
-    return roc, positives @ np.nan_to_num(found / raised) / positives.sum()
+    true_positives, flagged = positives.cumsum(), (positives + negatives).cumsum()
+    roc = area_under_roc(negatives[::-1], positives[::-1])
+    return roc, positives @ np.nan_to_num(true_positives / flagged) / positives.sum()

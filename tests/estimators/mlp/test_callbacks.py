@@ -40,7 +40,7 @@ class Stopper(callback.FitCallback):
 
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
-def test_a_callback_hears_of_every_epoch_and_can_stop_the_fit(solver):
+def test_a_callback_is_called_for_every_epoch_and_can_stop_the_fit(solver):
     stopper = Stopper()
     model = classifier(solver=solver).set_callbacks(stopper).fit(X, y)
     assert stopper.events == ["setup", "begin", *["begin", "end"] * 3, "end", "teardown"]

@@ -1,6 +1,5 @@
 """scikit-learn's MLP on densa's engine: the same arguments give the same model."""
 
-from densa.estimators.mlp.classifier import MLPClassifier
-from densa.estimators.mlp.regressor import MLPRegressor
+from densa.estimators.mlp.estimators import MLPClassifier, MLPRegressor
 
 __all__ = ["MLPClassifier", "MLPRegressor"]

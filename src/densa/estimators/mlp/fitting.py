@@ -1,23 +1,50 @@
-"""One call to `fit` or `partial_fit`: check, set up, solve, diagnose."""
+"""One call to `fit` or `partial_fit`: check, initialise, solve, diagnose.
+
+Random numbers are drawn in scikit-learn's order: weights, the split, then each epoch's shuffle.
+"""
 
 import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from math import sqrt
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.random import RandomState
 from scipy.sparse import csr_array, issparse
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 
+from densa.engine.learner import compile_for
 from densa.engine.rows import Rows
 from densa.errors import DensaError, DensaWarning
-from densa.estimators.mlp.callbacks import solve_aloud
-from densa.estimators.mlp.diagnoses import cause_of_overflow, diagnose
-from densa.estimators.mlp.draws import Stream, initial_weights
-from densa.estimators.mlp.full_batch import fit_in_full
-from densa.estimators.mlp.inputs import FLOATS, check_training, check_weights, rows_of
-from densa.estimators.mlp.job import DIVERGED, INTERRUPTED, OUT_OF_TIME, Job, Listener, Outcome
-from densa.estimators.mlp.parameters import check_parameters, hidden_sizes
-from densa.estimators.mlp.stochastic import fit_in_batches
-from densa.estimators.mlp.weights import as_attributes, network_with, weights_of
+from densa.estimators.mlp.arguments import (
+    FLOATS,
+    check_parameters,
+    check_training,
+    check_weights,
+    hidden_sizes,
+)
+from densa.estimators.mlp.convergence import (
+    DIVERGED,
+    INTERRUPTED,
+    OUT_OF_TIME,
+    SolverOutcome,
+    SolverRun,
+    cause_of_overflow,
+    diagnose,
+)
+from densa.estimators.mlp.forward import (
+    as_attributes,
+    engine_dtype,
+    network_with,
+    rows_of,
+    weights_of,
+)
+from densa.estimators.mlp.lbfgs import fit_lbfgs
+from densa.estimators.mlp.stochastic import fit_stochastic
 from densa.network.activations import Array
 from densa.network.checks import check_sizes
 from densa.network.network import arrays_of
@@ -34,9 +61,11 @@ _HISTORY = (
     "_no_improvement_count",
     "_optimizer",
 )
+# Making a generator takes twenty times as long as seeding one, so they are reused.
+_idle_generators: list[RandomState] = []
 
 
-class Call(NamedTuple):
+class FitArguments(NamedTuple):
     """The arguments, as the user gave them."""
 
     X: Any
@@ -48,22 +77,14 @@ class Call(NamedTuple):
     classes: Any = None
 
 
-class Targets(NamedTuple):
-    """What a face makes of y, once it has set `n_outputs_` and `out_activation_`."""
-
-    values: Array
-    # By class number, a factor on the row weights.
-    class_weights: Array | None = None
-
-
-def fit(model: Any, call: Call) -> None:
+def fit(model: BaseEstimator, call: FitArguments) -> None:
     """A call that fails leaves the model as it was. An interrupted one keeps what it learned."""
     check_parameters(model)
     _check_call(model, call)
     before = vars(model).copy()
     pending: list[Warning] = []
     try:
-        with Stream(model.random_state) as random:
+        with _generator_for(model.random_state) as random:
             reason = _fit(model, call, random, pending)
     except BaseException:
         vars(model).clear()
@@ -78,7 +99,7 @@ def fit(model: Any, call: Call) -> None:
         warnings.warn(warning, stacklevel=3)
 
 
-def _check_call(model: Any, call: Call) -> None:
+def _check_call(model: BaseEstimator, call: FitArguments) -> None:
     if call.incremental and model.early_stopping and model.solver != "lbfgs":
         raise DensaError("partial_fit does not support early_stopping=True")
     if (call.X_val is None) != (call.y_val is None):
@@ -87,80 +108,159 @@ def _check_call(model: Any, call: Call) -> None:
         raise DensaError("X_val needs solver='adam' or 'sgd': L-BFGS does not validate.")
 
 
-def _fit(model: Any, call: Call, random: RandomState, pending: list[Warning]) -> str:
-    fresh = "coefs_" not in vars(model) or not (model.warm_start or call.incremental)
+def _fit(
+    model: BaseEstimator, call: FitArguments, random: RandomState, pending: list[Warning]
+) -> str:
+    from_scratch = "coefs_" not in vars(model) or not (model.warm_start or call.incremental)
     hidden = hidden_sizes(model)
-    X, y, squares = check_training(model, call.X, call.y, reset=fresh)
+    X, y, squares = check_training(model, call.X, call.y, reset=from_scratch)
     weights = check_weights(call.sample_weight, X)
-    targets = model._learn_targets(y, weights, call, fresh)
+    targets, class_weights = model._fit_targets(y, weights, call, from_scratch)
     sizes = [X.shape[1], *hidden, model.n_outputs_]
-    start = _begin(model, random, sizes, X.dtype) if fresh else _resume(model, sizes, call, pending)
-    dtype = start[0].dtype if start[0].dtype in FLOATS else FLOATS[0]
+    if from_scratch:
+        initial = _cold_start(model, random, sizes, X.dtype)
+    else:
+        initial = _warm_start(model, sizes, call, pending)
+    dtype = engine_dtype(initial[0].dtype)
     # SciPy's optimiser takes its steps in float64, even along float32 gradients.
-    kept_as = FLOATS[0] if model.solver == "lbfgs" else dtype
-    network = network_with(model, [array.astype(kept_as) for array in start], X.shape[1])
-    rows = _rows(X, dtype, targets.values, weights, targets)
-    own_validation = None
+    stored_dtype = FLOATS[0] if model.solver == "lbfgs" else dtype
+    network = network_with(model, [array.astype(stored_dtype) for array in initial], X.shape[1])
+    rows = _weighted_rows(X, dtype, targets, weights, class_weights)
+    validation_rows = None
     if call.X_val is not None:
         X_val, y_val, _ = check_training(model, call.X_val, call.y_val, reset=False)
         if issparse(X_val) != issparse(X):
             X_val = csr_array(X_val) if issparse(X) else X_val.toarray()
-        own_validation = _rows(X_val, dtype, model._known_targets(y_val), None, targets)
+        y_val = model._encode_targets(y_val)
+        validation_rows = _weighted_rows(X_val, dtype, y_val, None, class_weights)
 
-    def solve(listener: Listener | None) -> Outcome:
-        job = Job(
-            network, start, rows, own_validation, random, fresh, call.incremental, listener, pending
-        )
-        return _solve(model, job, X, squares)
-
+    run = SolverRun(
+        network, initial, X, rows, validation_rows, random, from_scratch, call.incremental, pending
+    )
     if "_skl_callbacks" not in vars(model):
-        return solve(None).reason
+        return _solve(model, run, squares).reason
+    from sklearn.callback import with_callbacks  # New in scikit-learn 1.9.
+
     metadata = None if weights is None else {"sample_weight": weights}
     data = {"X": call.X, "y": call.y, "metadata": metadata}
-    return solve_aloud(model, solve, data, call.incremental).reason
+    return with_callbacks(_solve_as_task)(model, run, squares, data).reason
 
 
-def _solve(model: Any, job: Job, X: Any, squares: float) -> Outcome:
-    outcome = (fit_in_full if model.solver == "lbfgs" else fit_in_batches)(model, job)
+def _solve(model: BaseEstimator, run: SolverRun, squares: float) -> SolverOutcome:
+    compile_for(run.rows.dtype)  # Before a time limit starts.
+    outcome = (fit_lbfgs if model.solver == "lbfgs" else fit_stochastic)(model, run)
     if outcome.reason == DIVERGED:
         raise DensaError(
             "Solver produced non-finite parameter weights. The input data may contain large "
-            "values and need to be preprocessed. "
-            + cause_of_overflow(model, job, outcome.losses, X)
+            "values and need to be preprocessed. " + cause_of_overflow(model, run, outcome.losses)
         )
-    vars(model).update(as_attributes(arrays_of(job.network)))
+    vars(model).update(as_attributes(arrays_of(run.network)))
     if outcome.reason == OUT_OF_TIME:
         message = f"time_limit={model.time_limit:g} was reached before training converged."
-        job.warnings.append(ConvergenceWarning(message))
-    if outcome.reason != INTERRUPTED and (cause := diagnose(model, job, outcome, X, squares)):
-        job.warnings.append(DensaWarning(cause))
+        run.warnings.append(ConvergenceWarning(message))
+    if outcome.reason != INTERRUPTED and (cause := diagnose(model, run, outcome, squares)):
+        run.warnings.append(DensaWarning(cause))
     return outcome
 
 
-def _begin(model: Any, random: RandomState, sizes: list[int], dtype: Any) -> list[Array]:
+def _cold_start(
+    model: BaseEstimator, random: RandomState, sizes: list[int], dtype: np.dtype
+) -> list[Array]:
     check_sizes(sizes, copies=dtype.itemsize // 4)
     for name in _HISTORY:
         vars(model).pop(name, None)
     model.n_iter_ = model.t_ = 0
     model.n_layers_ = len(sizes)
-    return initial_weights(random, sizes, model.activation, dtype)
+    return _glorot_weights(random, sizes, model.activation, dtype)
 
 
-def _resume(model: Any, sizes: list[int], call: Call, pending: list[Warning]) -> list[Array]:
-    start = weights_of(model)
-    *hidden, units = [bias.size for bias in start[1::2]]
+def _warm_start(
+    model: BaseEstimator, sizes: list[int], call: FitArguments, pending: list[Warning]
+) -> list[Array]:
+    initial = weights_of(model)
+    *hidden, units = [bias.size for bias in initial[1::2]]
     if units != sizes[-1]:
         raise DensaError(f"y needs {sizes[-1]} output units, but the model has {units}.")
     if hidden != sizes[1:-1] and not call.incremental:
         message = f"warm_start keeps the hidden layers {hidden}, so hidden_layer_sizes is ignored."
         pending.append(DensaWarning(message))
-    return start
+    return initial
 
 
-def _rows(X: Any, dtype: Any, values: Array, weights: Array | None, targets: Targets) -> Rows:
-    if targets.class_weights is not None:
-        factors = targets.class_weights[values]
+def _weighted_rows(
+    X: Any, dtype: np.dtype, targets: Array, weights: Array | None, class_weights: Array | None
+) -> Rows:
+    if class_weights is not None:
+        factors = class_weights[targets]
         weights = factors if weights is None else factors * weights
         if not weights.any():
             raise DensaError("class_weight leaves every row with a weight of 0.")
-    return rows_of(X, dtype, values, weights)
+    return rows_of(X, dtype, targets, weights)
+
+
+@contextmanager
+def _generator_for(random_state: int | RandomState | None) -> Iterator[RandomState]:
+    if type(random_state) is not int:
+        yield check_random_state(random_state)
+        return
+    try:
+        generator = _idle_generators.pop()
+    except IndexError:
+        generator = RandomState()
+    generator.seed(random_state)
+    yield generator
+    _idle_generators.append(generator)
+
+
+def _glorot_weights(
+    random: RandomState, sizes: Sequence[int], activation: str, dtype: np.dtype
+) -> list[Array]:
+    """Glorot's uniform weights, with biases drawn alike: weights and bias for each layer."""
+    arrays = []
+    for fan_in, fan_out in pairwise(sizes):
+        bound = sqrt((2 if activation == "logistic" else 6) / (fan_in + fan_out))
+        drawn = random.uniform(-bound, bound, (fan_in + 1, fan_out)).astype(dtype, copy=False)
+        arrays += [drawn[:-1], drawn[-1]]
+    return arrays
+
+
+def _solve_as_task(
+    model: BaseEstimator, run: SolverRun, squares: float, data: dict[str, Any]
+) -> SolverOutcome:
+    """`_solve`, reporting to the model's callbacks. `data` is what their hooks may ask for."""
+    arguments, is_lbfgs = {"estimator": model, **data}, model.solver == "lbfgs"
+    root = model._init_callback_context(
+        task_name="partial_fit" if run.incremental else "fit",
+        max_subtasks=1 if run.incremental and not is_lbfgs else model.max_iter,
+    )
+    root.call_on_fit_task_begin(**arguments)
+    subtasks = _Subtasks(root, "lbfgs-iter" if is_lbfgs else "epoch", arguments)
+    subtasks.begin()
+    outcome = _solve(model, run._replace(on_iteration=subtasks), squares)
+    subtasks.end(None)
+    root.call_on_fit_task_end(**arguments, reconstruction_attributes={})
+    return outcome
+
+
+class _Subtasks:
+    """In scikit-learn's callback protocol, a fit has a subtask for each epoch or iteration."""
+
+    def __init__(self, root: Any, name: str, arguments: dict[str, Any]) -> None:
+        self._root, self._name, self._arguments = root, name, arguments
+        self._current: Any = None
+
+    def begin(self) -> None:
+        self._current = self._root.subcontext(task_name=self._name)
+        self._current.call_on_fit_task_begin(**self._arguments)
+
+    def end(self, attributes: Callable[[], dict[str, Any]] | None) -> bool:
+        ending, self._current = self._current, None
+        return ending is not None and ending.call_on_fit_task_end(
+            **self._arguments, reconstruction_attributes=attributes
+        )
+
+    def __call__(self, attributes: Callable[[], dict[str, Any]], last: bool) -> bool:
+        stop = self.end(attributes)
+        if not (stop or last):
+            self.begin()
+        return stop

@@ -1,57 +1,77 @@
-"""SGD and Adam: scikit-learn's choices, as parts of the one epoch loop."""
+"""The SGD and Adam solvers: scikit-learn's schedules and stopping rule, on the epoch loop."""
 
-from math import ceil, inf
+from dataclasses import dataclass, field, replace
+from math import ceil, inf, isfinite
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import RandomState
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
 
-from densa.engine.learner import Pace, compile_for
+from densa.engine.learner import EpochSettings, EpochStatistics, Learner
+from densa.engine.rows import Rows, shuffle
 from densa.errors import DensaError, DensaWarning
-from densa.estimators.mlp.draws import reshuffled, split
-from densa.estimators.mlp.inputs import sum_of_squares
-from densa.estimators.mlp.job import DIVERGED, INTERRUPTED, OUT_OF_TIME, UNFINISHED, Job, Outcome
-from densa.estimators.mlp.optimiser import RunningOptimiser, settings_of
-from densa.estimators.mlp.stopping import StallCounter, Validation
+from densa.estimators.mlp.arguments import sum_of_squares
+from densa.estimators.mlp.convergence import (
+    ASKED_TO_STOP,
+    CONVERGED,
+    DIVERGED,
+    INTERRUPTED,
+    NOT_CONVERGED,
+    OUT_OF_TIME,
+    SolverOutcome,
+    SolverRun,
+)
+from densa.estimators.mlp.forward import as_attributes, predicted_classes
 from densa.network.activations import Array
 from densa.network.network import arrays_of
-from densa.training.interrupts import Interrupts
-from densa.training.loop import OUT_OF_EPOCHS, Parts, learner_for, train
-from densa.training.schedules import unchanged
-from densa.training.sources import InMemory
-from densa.training.state import State
+from densa.network.optimisers import Optimiser
+from densa.training.loop import (
+    OUT_OF_EPOCHS,
+    InMemory,
+    Interrupts,
+    Parts,
+    State,
+    learner_for,
+    train,
+    unchanged,
+)
 
 _AUTO_BATCH = 200
+_RATE_DIVISOR, _MIN_RATE = 5.0, 1e-6
 
 
-def fit_in_batches(model: Any, job: Job) -> Outcome:
-    order, validation = _hold_out(model, job)
-    optimiser, batch = _optimiser(model, job), _batch_size(model, job, len(order))
-    state = State(job.network, order, job.random, moments=optimiser.moments, steps=optimiser.steps)
+def fit_stochastic(model: BaseEstimator, run: SolverRun) -> SolverOutcome:
+    order, validation = _validation_split(model, run)
+    optimiser, batch_size = _optimiser_for(model, run), _batch_size(model, run, len(order))
+    state = State(run.network, order, run.random, moments=optimiser.moments, steps=optimiser.steps)
     if model.dropout:
-        state.dropout_seed = job.random.randint(2**31 - 1)
+        state.dropout_seed = run.random.randint(2**31 - 1)
     # Under warm_start, scikit-learn keeps the last weights if no epoch beats the old score.
-    if model.early_stopping and (job.fresh or model.monitor == "loss"):
-        state.best = job.start
-    counter, dropout = StallCounter(model, job, optimiser, validation), model.dropout
+    if model.early_stopping and (run.from_scratch or model.monitor == "loss"):
+        state.best = run.initial_weights
+    counter, dropout = StallCounter(model, run, optimiser, validation), model.dropout
     parts = Parts(
-        optimiser.for_engine(batch, model.alpha),
-        lambda _: Pace(optimiser.learning_rate, 0.0, dropout),
-        reshuffled if model.shuffle else unchanged,
+        optimiser.for_engine(batch_size, model.alpha),
+        lambda _: EpochSettings(optimiser.learning_rate, 0.0, dropout),
+        _reshuffle if model.shuffle else unchanged,
         counter,
         dropout > 0,
     )
-    compile_for(job.rows.dtype)
-    if job.incremental and batch == len(order) and job.listener is None and not dropout:
-        reason = _update_once(state, job, parts, optimiser)
+    if run.incremental and batch_size == len(order) and run.on_iteration is None and not dropout:
+        reason = _update_once(state, run, parts, optimiser)
     else:
-        optimiser.spare = {}  # Its moments are about to fall behind.
-        reason = _train(state, job, parts, counter.epochs, model.time_limit)
+        optimiser.learner_cache = {}  # Its moments would be out of date.
+        reason = _train(state, run, parts, counter.epochs, model.time_limit)
+    if reason == OUT_OF_EPOCHS:
+        reason = NOT_CONVERGED
     if state.best is not None:
         state.set_parameters(state.best)
-    if reason == DIVERGED or not all(map(_is_finite, arrays_of(job.network))):
-        return Outcome(DIVERGED, counter.losses)
+    if reason == DIVERGED or not _all_finite(arrays_of(run.network)):
+        return SolverOutcome(DIVERGED, counter.losses)
 
     optimiser.moments, optimiser.steps = state.moments, state.steps
     if state.unfinished is not None and state.unfinished.rows:
@@ -61,17 +81,206 @@ def fit_in_batches(model: Any, job: Job) -> Outcome:
         model.loss_ = counter.losses[-1]
     model._optimizer = optimiser
     counter.record()
-    if reason == UNFINISHED and not job.incremental:
+    if reason == NOT_CONVERGED and not run.incremental:
         message = (
             f"Stochastic Optimizer: Maximum iterations ({model.max_iter}) reached "
             "and the optimization hasn't converged yet."
         )
-        job.warnings.append(ConvergenceWarning(message))
-    kept = counter.kept_epoch
-    return Outcome(reason, counter.losses, kept, kept * ceil(len(order) / batch))
+        run.warnings.append(ConvergenceWarning(message))
+    updates = counter.best_epoch * ceil(len(order) / batch_size)
+    return SolverOutcome(reason, counter.losses, counter.best_epoch, updates)
 
 
-def _train(state: State, job: Job, parts: Parts, epochs: int, time_limit: float | None) -> str:
+class SolverSettings(NamedTuple):
+    """Fixed when an optimiser is made. `alpha` and `batch_size` are read at every call."""
+
+    name: str
+    initial_rate: float
+    momentum: float
+    beta_2: float = 0.0
+    epsilon: float = 0.0
+    schedule: str = "constant"
+    power: float = 0.0
+
+
+def _solver_settings(model: BaseEstimator) -> SolverSettings:
+    rate = float(model.learning_rate_init)
+    if model.solver == "adam":
+        return SolverSettings("adam", rate, model.beta_1, model.beta_2, model.epsilon)
+    name = "nesterov" if model.nesterovs_momentum else "momentum"
+    return SolverSettings(
+        name if model.momentum else "sgd",
+        rate,
+        model.momentum,
+        schedule=model.learning_rate,
+        power=model.power_t,
+    )
+
+
+@dataclass
+class SolverState:
+    """What `partial_fit` keeps between calls."""
+
+    settings: SolverSettings
+    learning_rate: float
+    steps: int = 0
+    moments: list[list[Array]] = field(default_factory=list)
+    # The learner that holds these moments, keyed by its settings and shapes. A call pops it, so a
+    # failed call or a copy of the model never finds one that has trained further.
+    learner_cache: dict[tuple, Learner] = field(default_factory=dict, compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "learner_cache": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, learner_cache={})  # Pickles of version 0.1.0 lack it.
+
+    def for_engine(self, batch_size: int, alpha: float) -> Optimiser:
+        name, _, momentum, beta_2, epsilon, *_ = self.settings
+        return Optimiser(name, batch_size, momentum, beta_2, epsilon, alpha)
+
+    def end_epoch(self, rows_seen: int) -> None:
+        if self.settings.schedule == "invscaling":
+            self.learning_rate = self.settings.initial_rate / (rows_seen + 1) ** self.settings.power
+
+    def reduce_rate(self) -> bool:
+        """Lower the learning rate. False if it is not adaptive, or already at its minimum."""
+        if self.settings.schedule != "adaptive" or self.learning_rate <= _MIN_RATE:
+            return False
+        self.learning_rate /= _RATE_DIVISOR
+        return True
+
+
+class ValidationRows(NamedTuple):
+    rows: Rows
+    indices: Array
+    # Those of the rows at `indices`.
+    targets: Array
+    weights: Array | None
+
+
+class StallCounter:
+    """scikit-learn's stopping rule: count the epochs that do not beat the best by `tol`.
+
+    It continues from the model's counts and best values, and changes the model only in `record`.
+    """
+
+    def __init__(
+        self,
+        model: BaseEstimator,
+        run: SolverRun,
+        optimiser: SolverState,
+        validation: ValidationRows | None,
+    ) -> None:
+        self._model, self._run, self._optimiser = model, run, optimiser
+        self._validation, self._loss_scale = validation, run.loss_scale
+        self.epochs = 1 if run.incremental else model.max_iter
+        self.losses: list[float] = []
+        self.best_epoch = 0
+        self._scores: list[float] = []
+        self._validation_losses: list[float] = []
+        attributes = vars(model)
+        self._rows_seen = attributes.get("t_", 0)
+        self._stalls = attributes.get("_no_improvement_count", 0)
+        loss, score = attributes.get("best_loss_"), attributes.get("best_validation_score_")
+        self._best_loss = inf if loss is None else loss
+        self._best_score = -inf if score is None else score
+        self._best_validation_loss = attributes.get("_best_validation_loss", inf)
+
+    def __call__(self, state: State, learner: Learner, tally: EpochStatistics) -> str | None:
+        model, loss = self._model, self.loss_of(tally)
+        self.losses.append(loss)
+        self._rows_seen += tally.rows
+        if model.verbose:
+            print(f"Iteration {state.epochs}, loss = {loss:.8f}")
+        if self._validation is not None:
+            self._validate(state, learner, self._validation)
+        if not model.early_stopping:
+            self._count(loss > self._best_loss - model.tol)
+            if loss < self._best_loss:
+                self._best_loss = loss
+        self._optimiser.end_epoch(self._rows_seen)
+        reason = self._on_stall() if self._stalls > model.n_iter_no_change else None
+        # No later epoch can recover from a weight that is not finite.
+        if not (isfinite(loss) or model.early_stopping or _all_finite(learner.parameters())):
+            reason = DIVERGED
+        if self._run.on_iteration and self._run.on_iteration(
+            lambda: {**as_attributes(learner.parameters()), "loss_": loss, "n_iter_": state.epochs},
+            reason is not None or state.epochs == self.epochs,
+        ):
+            return reason or ASKED_TO_STOP
+        return reason
+
+    def loss_of(self, tally: EpochStatistics) -> float:
+        return (tally.loss_sum * self._loss_scale + tally.penalty_sum) / tally.rows
+
+    def record(self) -> None:
+        model = self._model
+        model.n_iter_, model.t_ = len(self.losses), self._rows_seen
+        model._no_improvement_count = self._stalls
+        model.best_loss_ = None if model.early_stopping else self._best_loss
+        attributes = vars(model)
+        attributes.setdefault("loss_curve_", []).extend(self.losses)
+        for name, values in (
+            ("validation_scores_", self._scores),
+            ("validation_loss_curve_", self._validation_losses),
+        ):
+            earlier = attributes.setdefault(name, None)
+            if self._validation is not None:
+                attributes[name] = (earlier or []) + values
+        attributes.setdefault("best_validation_score_", None)
+        if self._validation is not None:
+            model.best_validation_score_ = self._best_score
+            model._best_validation_loss = self._best_validation_loss
+
+    def _validate(self, state: State, learner: Learner, validation: ValidationRows) -> None:
+        model, (rows, indices, targets, weights) = self._model, validation
+        output = state.network.layers[-1].activation
+        score = _validation_score(learner.outputs(rows, indices), output, targets, weights)
+        loss = learner.loss(rows, indices) * self._loss_scale
+        self._scores.append(score)
+        self._validation_losses.append(loss)
+        if model.verbose:
+            print(f"Validation score: {score:f}")
+        if model.monitor == "score":
+            stalled, best = score < self._best_score + model.tol, score > self._best_score
+        else:
+            stalled = not loss <= self._best_validation_loss - model.tol
+            best = loss < self._best_validation_loss
+            if model.verbose:
+                print(f"Validation loss: {loss:f}")
+        if best:
+            self._best_score, self._best_validation_loss = score, loss
+        if model.early_stopping:
+            self._count(stalled)
+            if best:
+                state.best, self.best_epoch = learner.parameters(), state.epochs
+
+    def _count(self, stalled: bool) -> None:
+        self._stalls = self._stalls + 1 if stalled else 0
+
+    def _on_stall(self) -> str | None:
+        model, optimiser = self._model, self._optimiser
+        continues = optimiser.reduce_rate()
+        if model.verbose:
+            monitored = f"Validation {model.monitor}" if model.early_stopping else "Training loss"
+            action = "Stopping."
+            if continues:
+                action = f"Setting learning rate to {optimiser.learning_rate:f}"
+            elif optimiser.settings.schedule == "adaptive":
+                action = "Learning rate too small. Stopping."
+            print(
+                f"{monitored} did not improve more than tol={model.tol:f} "
+                f"for {model.n_iter_no_change:.0f} consecutive epochs. {action}"
+            )
+        if continues:
+            self._stalls = 0
+        return None if continues else CONVERGED
+
+
+def _train(
+    state: State, run: SolverRun, parts: Parts, epochs: int, time_limit: float | None
+) -> str:
     deadline, count = inf if time_limit is None else monotonic() + time_limit, len(state.order)
 
     def watch(state: State, done: int) -> str | None:
@@ -83,81 +292,124 @@ def _train(state: State, job: Job, parts: Parts, epochs: int, time_limit: float 
 
     try:
         with Interrupts() as interrupts:
-            reason = train(state, InMemory(job.rows), parts, epochs, watcher=watch)
+            reason = train(state, InMemory(run.rows), parts, epochs, watcher=watch)
     except KeyboardInterrupt:  # From a callback, or from the program's own signal handler.
         return INTERRUPTED
-    if interrupts.seen:
-        return INTERRUPTED
-    return UNFINISHED if reason == OUT_OF_EPOCHS else reason
+    return INTERRUPTED if interrupts.seen else reason
 
 
-def _update_once(state: State, job: Job, parts: Parts, optimiser: RunningOptimiser) -> str:
+def _update_once(state: State, run: SolverRun, parts: Parts, optimiser: SolverState) -> str:
     """`partial_fit` on one batch, where setting up would cost more than the work.
 
     So it uses the last call's learner again, and lets Ctrl-C undo the call like any error.
     """
-    source, layers = InMemory(job.rows), job.network.layers
+    source, layers = InMemory(run.rows), run.network.layers
     sizes = [(layer.weights.shape, layer.activation) for layer in layers]
-    purpose = parts.optimiser, job.rows.dtype, job.rows.columns, *sizes
-    learner, optimiser.spare = optimiser.spare.pop(purpose, None), {}
+    key = parts.optimiser, run.rows.dtype, run.rows.columns, *sizes
+    learner, optimiser.learner_cache = optimiser.learner_cache.pop(key, None), {}
     if learner is None:
         learner = learner_for(state, source, parts)
     else:
-        learner.set_parameters(job.start)
+        learner.set_parameters(run.initial_weights)
     reason = train(state, source, parts, 1, learner=learner)
     if learner.shape.threads == 1:  # The limit on threads may change between calls.
         learner.forget_rows()
-        optimiser.spare[purpose] = learner
-    return UNFINISHED if reason == OUT_OF_EPOCHS else reason
+        optimiser.learner_cache[key] = learner
+    return reason
 
 
-def _hold_out(model: Any, job: Job) -> tuple[Array, Validation | None]:
-    rows = job.own_validation
+def _validation_split(model: BaseEstimator, run: SolverRun) -> tuple[Array, ValidationRows | None]:
+    rows = run.validation_rows
     if rows is not None:
-        training, held = np.arange(job.rows.count), np.arange(rows.count)
+        train_indices, indices = np.arange(run.rows.count), np.arange(rows.count)
     elif model.early_stopping:
-        rows, output = job.rows, job.network.layers[-1]
+        rows, output = run.rows, run.network.layers[-1]
         binary = output.activation == "sigmoid" and output.fan_out == 1
         classes = model.classes_ if binary else None
-        training, held = split(job.random, rows, model.validation_fraction, classes)
+        train_indices, indices = _random_split(run.random, rows, model.validation_fraction, classes)
     else:
-        if model.monitor == "loss" and not job.incremental:
+        if model.monitor == "loss" and not run.incremental:
             message = "monitor='loss' does nothing without early_stopping=True."
-            job.warnings.append(DensaWarning(message))
-        return np.arange(job.rows.count), None
-    weights = None if rows.weights is None else rows.weights[held]
+            run.warnings.append(DensaWarning(message))
+        return np.arange(run.rows.count), None
+    weights = None if rows.weights is None else rows.weights[indices]
     if weights is not None and not weights.any():
         raise DensaError("every validation row has a weight of 0. Leave such rows out of X.")
     assert rows.targets is not None
-    return training, Validation(rows, held, rows.targets[held], weights)
+    return train_indices, ValidationRows(rows, indices, rows.targets[indices], weights)
 
 
-def _optimiser(model: Any, job: Job) -> RunningOptimiser:
+def _optimiser_for(model: BaseEstimator, run: SolverRun) -> SolverState:
     """A new one, or for `partial_fit` a copy of the last, so that a failed call changes nothing."""
-    settings, last = settings_of(model), vars(model).get("_optimizer")
-    if last is None or not job.incremental:
-        return RunningOptimiser(settings, settings.first_rate)
-    if last.moments and [m.shape for m in last.moments[0]] != [a.shape for a in job.start]:
-        return RunningOptimiser(settings, settings.first_rate)  # Other layers were assigned.
+    settings, last = _solver_settings(model), vars(model).get("_optimizer")
+    if last is None or not run.incremental:
+        return SolverState(settings, settings.initial_rate)
+    shapes = [array.shape for array in run.initial_weights]
+    if last.moments and [moment.shape for moment in last.moments[0]] != shapes:
+        return SolverState(settings, settings.initial_rate)  # The user assigned other layers.
     if last.settings != settings:
         message = (
             "partial_fit keeps the optimiser that it began with, so a new solver, learning rate "
             "or momentum is ignored. Use fit with warm_start=True to change them."
         )
-        job.warnings.append(DensaWarning(message))
-    return RunningOptimiser(last.settings, last.learning_rate, last.steps, last.moments, last.spare)
+        run.warnings.append(DensaWarning(message))
+    return replace(last)
 
 
-def _batch_size(model: Any, job: Job, rows: int) -> int:
+def _batch_size(model: BaseEstimator, run: SolverRun, rows: int) -> int:
     if model.batch_size == "auto":
         return min(_AUTO_BATCH, rows)
     if model.batch_size > rows:
         message = (
             "Got `batch_size` less than 1 or larger than sample size. It is going to be clipped"
         )
-        job.warnings.append(UserWarning(message))
+        run.warnings.append(UserWarning(message))
     return min(int(model.batch_size), rows)
 
 
-def _is_finite(array: Array) -> bool:
-    return sum_of_squares(array) < inf or bool(np.isfinite(array).all())
+def _all_finite(arrays: list[Array]) -> bool:
+    return all(sum_of_squares(array) < inf or np.isfinite(array).all() for array in arrays)
+
+
+def _random_split(
+    random: RandomState, rows: Rows, fraction: float, binary_classes: Array | None
+) -> tuple[Array, Array]:
+    """Training and validation indices. scikit-learn stratifies only binary targets."""
+    strata = None
+    if binary_classes is not None and rows.targets is not None:
+        strata = np.where(rows.targets[:, 0], "True", "False")
+    try:
+        train_indices, validation_indices = train_test_split(
+            np.arange(rows.count), test_size=fraction, random_state=random, stratify=strata
+        )
+    except ValueError as error:
+        if binary_classes is None or "least populated" not in str(error):
+            raise
+        rare = binary_classes.tolist()[-1 if "'True'" in str(error) else 0]
+        raise DensaError(f"{error}, which stands for the class {rare!r}.") from None
+    if len(validation_indices) < 2:
+        raise DensaError(
+            "The validation set is too small. Increase 'validation_fraction' "
+            "or the size of your dataset."
+        )
+    return train_indices, validation_indices
+
+
+def _reshuffle(state: State) -> Array:
+    shuffle(state.order, state.random)
+    return state.order
+
+
+def _validation_score(outputs: Array, output: str, targets: Array, weights: Array | None) -> float:
+    """Accuracy or R², as `score` gives them, without its checks. NaN after divergence."""
+    if output in ("sigmoid", "softmax"):
+        correct = (predicted_classes(outputs, output).reshape(targets.shape) == targets).all(axis=1)
+        return float(np.average(correct, weights=weights))
+    if not np.isfinite(outputs).all():
+        return np.nan
+    targets = targets.astype(float)
+    with np.errstate(all="ignore"):
+        errors = np.average((targets - outputs) ** 2, axis=0, weights=weights)
+        mean = np.average(targets, axis=0, weights=weights)
+        variances = np.average((targets - mean) ** 2, axis=0, weights=weights)
+        return float(np.where(variances > 0, 1 - errors / variances, errors == 0).mean())

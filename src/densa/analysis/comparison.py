@@ -1,0 +1,322 @@
+"""Does the network earn its place? Cross-validate it beside the classic models."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import stdtr
+from sklearn.base import BaseEstimator
+from threadpoolctl import threadpool_limits
+
+from densa.analysis.baselines import (
+    LINEAR,
+    TRIVIAL,
+    FoldSize,
+    Predictor,
+    baselines_for,
+    fit_baseline,
+    reason_to_skip,
+    thread_pools,
+)
+from densa.analysis.parallel import Cancellation, OnDone, jobs_for, run_tasks
+from densa.analysis.result import Result
+from densa.encoding.encoder import learn_encoder
+from densa.errors import DensaError
+from densa.model.head import Head
+from densa.model.recipe import Recipe
+from densa.training import splits
+from densa.training.dataset import Dataset, Examples
+from densa.training.fit import FitOptions, fit
+from densa.training.splits import Split
+from densa.wording import setting
+
+NETWORK = "densa"
+SIGNIFICANT = 0.05
+SEEDS = 5
+MAX_FOLDS = 1_000
+# The training score is taken on at most this many rows.
+_ENOUGH_ROWS = 2_000
+
+# What every fit of a comparison shares: the dataset and its folds.
+Folds = tuple[Dataset, Sequence[Split]]
+
+
+class FoldResult(NamedTuple):
+    score: float
+    training_score: float
+    seconds: float
+    predict_seconds: float
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`scores` are by fold, the times are means, and `p_value` is for the gap to the network."""
+
+    name: str
+    scores: tuple[float, ...] = ()
+    mean: float = math.nan
+    sd: float = math.nan
+    training_mean: float = math.nan
+    seconds: float = math.nan
+    predict_seconds: float = math.nan
+    p_value: float = math.nan
+    skipped: str | None = None
+
+
+@dataclass(frozen=True)
+class Comparison(Result):
+    """`models` are ranked. `seed_scores` are the network's on the first fold, one for each seed."""
+
+    models: tuple[Contender, ...]
+    metric: str
+    higher_is_better: bool
+    task: str
+    target: str
+    rows: int
+    folds: int
+    repeats: int
+    seed_scores: tuple[float, ...]
+    verdict: str
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {len(self.models)} models: {self.verdict}>"
+
+
+def compare_models(
+    dataset: Dataset,
+    recipe: Recipe,
+    options: FitOptions,
+    folds: int,
+    repeats: int,
+    on_done: OnDone | None = None,
+) -> Comparison:
+    """Every model gets the same folds of the training rows, and encodes within each.
+
+    Weights of rows and of classes hold for fitting and for scoring.
+    """
+    head, rows = dataset.head_type, len(dataset.training.y)
+    _check_counts(folds, repeats, rows)
+    repeats = 1 if dataset.roles.time else repeats
+    cuts = _cut(dataset, folds, repeats)
+    size = _size_of(dataset, cuts)
+    baselines = baselines_for(size, dataset.seed)
+    skipped = {name: reason for name in baselines if (reason := reason_to_skip(name, size))}
+    has_class_weights = dataset.weight_by_label is not None
+
+    # The network takes the first fold `SEEDS` times over, and then each of the others.
+    each = [0] * SEEDS + list(range(1, len(cuts)))
+    seeds = np.random.SeedSequence(dataset.seed).generate_state(len(each)).tolist()
+    network = partial(_network_on_fold, recipe, options._replace(n_jobs=1))
+    tasks: dict[str, list[Callable[..., Any]]] = {
+        NETWORK: [partial(network, *pair) for pair in zip(seeds, each, strict=True)]
+    }
+    for name in [name for name in baselines if name not in skipped]:
+        tasks[name] = [partial(_baseline_on_fold, baselines[name], n) for n in range(len(cuts))]
+    results = _run(tasks, (dataset, cuts), options.n_jobs, on_done)
+
+    reseeded, results[NETWORK] = results[NETWORK][:SEEDS], results[NETWORK][SEEDS - 1 :]
+    ratio = sum(len(cut.validation) for cut in cuts) / sum(len(cut.train) for cut in cuts)
+    models = [_contender(name, own, results[NETWORK], ratio) for name, own in results.items()]
+    models += [Contender(name, skipped=reason) for name, reason in skipped.items()]
+    sign = -1 if head.higher_is_better else 1
+    models.sort(key=lambda model: math.inf if model.skipped else sign * model.mean)
+    verdict = verdict_on([model for model in models if not model.skipped], head)
+    if has_class_weights:
+        verdict += " Each accuracy counts the classes by their weights."
+    if dataset.training.weights is not None:
+        verdict += " Each score counts the rows by their weights."
+    return Comparison(
+        tuple(models),
+        head.metric,
+        head.higher_is_better,
+        head.task,
+        dataset.target,
+        rows,
+        folds,
+        repeats,
+        tuple(result.score for result in reseeded),
+        verdict,
+    )
+
+
+def _check_counts(folds: int, repeats: int, rows: int) -> None:
+    if not (isinstance(folds, Integral) and 2 <= folds < rows):
+        raise DensaError(f"folds must be a whole number from 2 to {rows - 1:,}, not {folds!r}.")
+    if not (isinstance(repeats, Integral) and repeats > 0):
+        raise DensaError(f"repeats must be a whole number above 0, not {repeats!r}.")
+    if folds * repeats > MAX_FOLDS:
+        raise DensaError(f"{folds * repeats:,} folds in all is past the limit of {MAX_FOLDS:,}.")
+
+
+def _cut(dataset: Dataset, folds: int, repeats: int) -> list[Split]:
+    y, groups, stratify = dataset.training.y, dataset.training.groups, dataset.head_type.stratified
+    rows, random = np.arange(len(y)), np.random.default_rng(dataset.seed)
+    if dataset.roles.time:
+        # Each stretch of time is predicted from all that came before it.
+        return [Split(rows[: fold[0]], fold) for fold in np.array_split(rows, folds + 1)[1:]]
+    cuts = [
+        Split(np.delete(rows, fold), fold)
+        for _ in range(repeats)
+        for fold in splits.folds(y, folds, random, stratify=stratify, groups=groups)
+    ]
+    if not all(len(cut.validation) for cut in cuts):
+        what = "rows" if groups is None else "groups"
+        raise DensaError(f"there are too few {what} for {folds} folds. Lower {setting('folds')}.")
+    return cuts
+
+
+def _size_of(dataset: Dataset, cuts: Sequence[Split]) -> FoldSize:
+    """This encoder only counts the inputs: no model sees it."""
+    encoder = learn_encoder(dataset.training.frame, scaling="standard", columns=dataset.columns)
+    inputs = encoder.numbers + encoder.indicators
+    return FoldSize(max(len(cut.train) for cut in cuts), inputs, len(dataset.head.labels))
+
+
+def _run(
+    tasks: dict[str, list[Callable[..., Any]]],
+    folds: Folds,
+    n_jobs: int | None,
+    on_done: OnDone | None,
+) -> dict[str, list[Any]]:
+    """Each task's result, in that task's place."""
+    every = [task for own in tasks.values() for task in own]
+    results: dict[int, Any] = {}
+
+    def finish(number: int, result: Any) -> None:
+        results[number] = result
+        if on_done:
+            on_done(len(results), len(every))
+
+    jobs = jobs_for(n_jobs)  # Counted first, as the limit on BLAS would bring it down to one.
+    with threadpool_limits(1, user_api="blas"):
+        run_tasks(every, folds, jobs, finish)
+    in_order = (results[number] for number in range(len(every)))
+    return {name: list(islice(in_order, len(own))) for name, own in tasks.items()}
+
+
+def _network_on_fold(
+    recipe: Recipe,
+    options: FitOptions,
+    seed: int,
+    fold: int,
+    folds: Folds,
+    cancellation: Cancellation,
+) -> FoldResult:
+    def fit_network(part: Dataset) -> Predictor:
+        result = fit(replace(part, seed=seed), recipe, options, cancellation)
+        if result.interrupted:
+            raise KeyboardInterrupt
+        return result.model.predict
+
+    return _score_fold(folds, fold, fit_network)
+
+
+def _baseline_on_fold(
+    baseline: BaseEstimator, fold: int, folds: Folds, _: Cancellation
+) -> FoldResult | str:
+    """The result, or why there is none."""
+    try:
+        with thread_pools().limit(limits=1, user_api="openmp"):
+            return _score_fold(folds, fold, partial(fit_baseline, baseline))
+    except ValueError as error:
+        return f"it could not be fitted: {str(error).splitlines()[0]}"
+
+
+def _score_fold(folds: Folds, fold: int, fit_model: Callable[[Dataset], Predictor]) -> FoldResult:
+    dataset, part = folds[0], folds[0].part(folds[1][fold])
+    assert part.test is not None
+    started = time.perf_counter()
+    predict = fit_model(part)
+    fitted = time.perf_counter()
+    predictions = predict(part.test.frame)
+    predicted = time.perf_counter()
+
+    def score(predictions: np.ndarray, rows: Examples) -> float:
+        weights = dataset.scoring_weights(rows.y, rows.weights)
+        return dataset.head_type.score(predictions, rows.y, weights)
+
+    count = len(part.training.y)
+    some = pl.int_range(count, eager=True).sample(min(_ENOUGH_ROWS, count), seed=0).to_numpy()
+    seen = part.training.take(some)
+    scores = score(predictions, part.test), score(predict(seen.frame), seen)
+    return FoldResult(*scores, fitted - started, predicted - fitted)
+
+
+def _contender(
+    name: str, results: Sequence[Any], network: Sequence[FoldResult], test_to_training: float
+) -> Contender:
+    if reasons := [result for result in results if isinstance(result, str)]:
+        return Contender(name, skipped=reasons[0])
+    scores = tuple(result.score for result in results)
+    if not np.isfinite(scores).all():
+        return Contender(name, skipped="its predictions were not finite")
+    mean, training_mean, *times = np.mean(results, axis=0).tolist()
+    gaps = np.subtract(scores, [result.score for result in network])
+    p_value = math.nan if name == NETWORK else corrected_p_value(gaps, test_to_training)
+    sd = statistics.stdev(scores)
+    return Contender(name, scores, mean, sd, training_mean, times[0], times[1], p_value)
+
+
+def corrected_p_value(differences: np.ndarray, test_to_training: float) -> float:
+    """Two-sided, by Nadeau and Bengio's corrected resampled t-test.
+
+    Folds share training rows, so their scores are not independent. The variance of the mean is
+    therefore widened by the ratio of test rows to training rows.
+    """
+    if np.ptp(differences) == 0:
+        return 0.0 if differences[0] else 1.0
+    differences = differences / np.abs(differences).max()
+    variance = differences.var(ddof=1) * (1 / len(differences) + test_to_training)
+    return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / np.sqrt(variance)))
+
+
+def verdict_on(ranked: Sequence[Contender], head: type[Head]) -> str:
+    """The network against the trivial guess, then the linear model, then the best baseline."""
+    names = [model.name for model in ranked]
+    network = ranked[names.index(NETWORK)]
+    baselines = {model.name: model for model in ranked if model is not network}
+    ahead = names[: names.index(NETWORK)]
+    better = [name for name in ahead if baselines[name].p_value < SIGNIFICANT]
+    tied = [name for name in baselines if baselines[name].p_value >= SIGNIFICANT]
+    linear = LINEAR[head.task]
+
+    def figures(name: str) -> str:
+        theirs, ours, p = baselines[name].mean, network.mean, baselines[name].p_value
+        scores = f"{theirs:.2%} against the network's {ours:.2%}"
+        if head.metric == "rmse":
+            scores = f"RMSE {theirs:.4g} against the network's {ours:.4g}"
+        return f"({scores}, {'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
+
+    beaten = f" {_capital(better[0])} beats it {figures(better[0])}." if better else ""
+    if TRIVIAL in better + tied:
+        lead = f"The network is not shown to beat a trivial guess {figures(TRIVIAL)}."
+        return lead + (beaten if better[:1] != [TRIVIAL] else "")
+    if linear in better:
+        return f"{_capital(linear)} beats the network {figures(linear)}: use the simpler model."
+    if linear in tied:
+        lead = f"{_capital(linear)} is as good as the network, as far as these folds can tell"
+        if better:
+            return f"{lead} {figures(linear)}, and {better[0]} is better {figures(better[0])}."
+        return f"{lead} {figures(linear)}: use the simpler model."
+    simplest = linear if linear in baselines else TRIVIAL
+    if better:
+        return f"The network beats {simplest}, but {better[0]} is better {figures(better[0])}."
+    if tied:
+        return (
+            f"The network earns its place: it beats {simplest} {figures(simplest)}, though "
+            f"{tied[0]} is as good {figures(tied[0])}."
+        )
+    best = next(iter(baselines))
+    return f"The network earns its place: it beats every rival, even {best} {figures(best)}."
+
+
+def _capital(words: str) -> str:
+    return words[0].upper() + words[1:]

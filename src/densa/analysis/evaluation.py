@@ -1,0 +1,107 @@
+"""Score a model on labelled rows, beside always guessing the commonest class or the mean."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from densa.analysis.prediction import in_pieces
+from densa.analysis.result import Result, as_json
+from densa.encoding.sampling import Reservoir, sample_size
+from densa.errors import DensaError
+from densa.model.head import Accumulator
+from densa.model.metrics import ClassificationScores, RegressionScores
+from densa.model.model import Model
+
+_HEADLINE = ("accuracy", "log_loss", "kappa", "f1_weighted", "roc_auc", "rmse", "mae", "r2")
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    """What was scored, row by row: class numbers and their probabilities, or two amounts."""
+
+    model: Model
+    frame: pl.DataFrame
+    actual: np.ndarray
+    outputs: np.ndarray
+
+
+@dataclass(frozen=True)
+class Evaluation(Result):
+    """`baseline` scores the constant `guess`. `classes` is empty in regression."""
+
+    scores: ClassificationScores | RegressionScores
+    baseline: ClassificationScores | RegressionScores
+    guess: Any
+    scored_rows: ScoredRows = field(compare=False)
+    classes: tuple[Any, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = as_json(asdict(self.scores))
+        headline = [key for key in _HEADLINE if key in figures]
+        baseline = {key: as_json(getattr(self.baseline, key)) for key in headline}
+        if self.classes:
+            pairs = zip(self.classes, figures["per_class"], strict=True)
+            figures["per_class"] = [{"class": label, **own} for label, own in pairs]
+            figures["classes"] = list(self.classes)
+        return figures | {"baseline": {"guess": self.guess, **baseline}}
+
+    def __repr__(self) -> str:
+        figures = [
+            f"{key} {value:.4g}" for key, value in vars(self.scores).items() if key in _HEADLINE
+        ]
+        return f"<Evaluation of {self.scores.rows:,} rows: {', '.join(figures)}>"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickles of densa 0.1.0 have another name for `scored_rows`."""
+        vars(self).update({"scored_rows" if k == "answers" else k: v for k, v in state.items()})
+
+
+def evaluate_predictions(
+    model: Model,
+    frame: pl.DataFrame,
+    y: np.ndarray,
+    soft: np.ndarray,
+    training_y: np.ndarray | None = None,
+) -> Evaluation:
+    """Score soft predictions. The constant guess comes from `training_y`, or else from `y`."""
+    if len(y) == 0:
+        raise DensaError("there are no rows to score. Give at least one with a target.")
+    accumulator = model.head.accumulator()
+    accumulator.add(y, soft)
+    return _evaluation(model, accumulator, frame, y, soft, training_y)
+
+
+def evaluate_blocks(
+    model: Model, blocks: Iterable[pl.DataFrame], training_y: np.ndarray | None = None
+) -> Evaluation:
+    """The blocks hold the target. Of several, the `scored_rows` are an even sample."""
+    frames, name = in_pieces(model, blocks), model.head.name
+    first, second = next(frames), next(frames, None)
+    if second is None:
+        soft = model.predict_soft(first)
+        return evaluate_predictions(model, first, first[name].to_numpy(), soft, training_y)
+    accumulator = model.head.accumulator()
+    reservoir = Reservoir(sample_size(8 * (first.width + len(model.head.labels))))
+    for frame in chain([first, second], frames):
+        is_needed = accumulator.add(frame[name].to_numpy(), model.predict_soft(frame))
+        reservoir.add(frame, -1.0 * is_needed)
+    sample = reservoir.sample()[0]
+    soft = model.predict_soft(sample)
+    return _evaluation(model, accumulator, sample, sample[name].to_numpy(), soft, training_y)
+
+
+def _evaluation(
+    model: Model,
+    accumulator: Accumulator,
+    frame: pl.DataFrame,
+    y: np.ndarray,
+    soft: np.ndarray,
+    training_y: np.ndarray | None,
+) -> Evaluation:
+    rows = ScoredRows(model, frame, *accumulator.aligned(y, soft))
+    scores, baseline, guess, classes = accumulator.result(training_y)
+    return Evaluation(scores, baseline, guess, rows, classes)

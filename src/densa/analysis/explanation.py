@@ -1,0 +1,178 @@
+"""Which columns a model leans on, how its prediction moves with them, and which units are idle."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from densa.analysis.parallel import OnDone
+from densa.analysis.result import Result
+from densa.encoding.cells import unnamed
+from densa.encoding.frames import fork_guarded
+from densa.errors import DensaError
+from densa.model.classification import number_labels
+from densa.model.model import Model
+from densa.wording import counted, quoted, warn
+
+MOST_ROWS, MOST_COLUMNS = 2_000, 2_000
+SHUFFLES = 5
+TOP_COLUMNS, POINTS, ROWS_PER_POINT = 6, 15, 500
+
+_SILENT = 1e-3
+# A unit is saturated if, on this share of the rows, its slope is under 4% of its steepest.
+_NEARLY_ALWAYS = 0.95
+_IS_FLAT: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "sigmoid": lambda outputs: np.abs(outputs - 0.5) > 0.49,
+    "tanh": lambda outputs: np.abs(outputs) > 0.98,
+}
+
+
+@dataclass(frozen=True)
+class Importance:
+    """How much the loss rises when the column is shuffled: the mean and sd over the shuffles."""
+
+    column: str
+    mean: float
+    sd: float
+
+
+@dataclass(frozen=True)
+class Response:
+    """`curves` is (values, outputs): the mean prediction if every row had that value."""
+
+    column: str
+    kind: str
+    values: tuple[Any, ...]
+    curves: np.ndarray
+
+
+@dataclass(frozen=True)
+class LayerHealth:
+    """A hidden layer, numbered from 1. Its units are counted over all the members."""
+
+    layer: int
+    activation: str
+    units: int
+    dead: int
+    saturated: int
+
+
+@dataclass(frozen=True)
+class Explanation(Result):
+    """`baseline` is the `loss` with nothing shuffled, and `outputs` name a response's curves."""
+
+    rows: int
+    task: str
+    loss: str
+    baseline: float
+    outputs: tuple[str, ...]
+    importances: tuple[Importance, ...]
+    responses: tuple[Response, ...]
+    layers: tuple[LayerHealth, ...]
+
+    def __repr__(self) -> str:
+        top = ", ".join(f"{own.column} {own.mean:+.3g}" for own in self.importances[:TOP_COLUMNS])
+        return f"<Explanation of {self.rows:,} rows, by the rise in {self.loss}: {top}>"
+
+
+@fork_guarded
+def explain_model(
+    model: Model, frame: pl.DataFrame, y: np.ndarray, seed: int, on_done: OnDone | None = None
+) -> Explanation:
+    random, head, classes = np.random.default_rng(seed), model.head, model.head.labels
+    frame = model.encoder.features(frame)
+    if frame.width > MOST_COLUMNS:
+        raise DensaError(
+            f"the model uses {frame.width:,} columns, and explain takes at most {MOST_COLUMNS:,}."
+        )
+    rows = _rows_to_use(y, classes, random)
+    frame, y = frame[rows], y[rows]
+
+    def loss_on(table: pl.DataFrame) -> float:
+        return head.mean_loss(head.usual_loss, model.predict_soft(table), y)
+
+    baseline, importances = loss_on(frame), []
+    shuffles = [random.permutation(frame.height) for _ in range(SHUFFLES)]
+    for cells in frame.get_columns():
+        rises = [loss_on(frame.with_columns(cells[s])) - baseline for s in shuffles]
+        importances.append(Importance(cells.name, float(np.mean(rises)), _sd(rises)))
+        if on_done:
+            on_done(len(importances), frame.width)
+    importances.sort(key=lambda importance: -importance.mean)
+
+    top = [frame[importance.column] for importance in importances[:TOP_COLUMNS]]
+    return Explanation(
+        frame.height,
+        head.task,
+        head.usual_loss,
+        baseline,
+        tuple(map(str, classes[1:] if len(classes) == 2 else classes or [head.name])),
+        tuple(importances),
+        tuple(_response(model, frame.head(ROWS_PER_POINT), c) for c in top if c.count()),
+        _health(model, frame),
+    )
+
+
+def _rows_to_use(y: np.ndarray, classes: list[Any], random: np.random.Generator) -> np.ndarray:
+    """A sample of the rows in random order, without those of classes that the model never saw."""
+    rows = np.arange(len(y))
+    if classes:
+        y, labels = number_labels(y.tolist(), classes)
+        rows, new = rows[y < len(classes)], quoted(labels[len(classes) :])
+        if new and not len(rows):
+            raise DensaError(
+                f"the rows are labelled {new}, but the model's classes are {quoted(classes)}. "
+                "Spell the labels as in training."
+            )
+        if new:
+            warn(f"the model never saw {new}: {counted(len(y) - len(rows), 'row')} left out.")
+    if len(rows) < 2:
+        raise DensaError("shuffling a column takes at least 2 labelled rows. Give more.")
+    return random.permutation(rows)[:MOST_ROWS]
+
+
+def _sd(values: list[float]) -> float:
+    unit = np.abs(values).max() or 1.0
+    return float(unit * np.std(np.divide(values, unit), ddof=1))
+
+
+def _response(model: Model, frame: pl.DataFrame, cells: pl.Series) -> Response:
+    """At values that occur: the commonest categories, or from the 2nd to the 98th percentile."""
+    present, dtype = unnamed(cells).drop_nulls(), cells.dtype
+    kind = "number" if dtype.is_numeric() else "date" if dtype.is_temporal() else "category"
+    if kind == "category":
+        counts = present.cast(pl.String).alias("level").value_counts()
+        points = counts.sort(["count", "level"], descending=[True, False])["level"].head(POINTS)
+    elif present.n_unique() <= POINTS:
+        points = present.unique().sort()
+    else:
+        places = np.linspace(0.02, 0.98, POINTS) * (len(present) - 1)
+        points = present.sort().gather(places.round().astype(int)).unique(maintain_order=True)
+    settings = (
+        points.new_from_index(n, frame.height).alias(cells.name) for n in range(len(points))
+    )
+    means = [model.predict_soft(frame.with_columns(own)).mean(axis=0) for own in settings]
+    curves = np.reshape(means, (len(points), -1))
+    values = tuple(map(float if kind == "number" else str, points))
+    return Response(cells.name, kind, values, curves[:, 1:] if curves.shape[1] == 2 else curves)
+
+
+def _health(model: Model, frame: pl.DataFrame) -> tuple[LayerHealth, ...]:
+    layers, rows = model.members[0].hidden_layers, model.rows(frame)
+    counts = np.zeros((len(layers), 3), int)
+    for member in model.members:
+        for place, outputs in enumerate(member.hidden_activations(rows)):
+            counts[place] += outputs.shape[1], *_idle_units(layers[place].activation, outputs)
+    return tuple(
+        LayerHealth(place + 1, layer.activation, *counts[place].tolist())
+        for place, layer in enumerate(layers)
+    )
+
+
+def _idle_units(activation: str, outputs: np.ndarray) -> tuple[int, int]:
+    """How many are dead, and how many saturated."""
+    if activation in _IS_FLAT:
+        return 0, int(np.sum(_IS_FLAT[activation](outputs).mean(axis=0) >= _NEARLY_ALWAYS))
+    return int(np.sum(np.abs(outputs).max(axis=0) < _SILENT)), 0

@@ -1,0 +1,50 @@
+"""How a file was read, column by column."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from densa.analysis.result import Result
+from densa.encoding.cells import present_text, unnamed
+from densa.encoding.columns import Column
+from densa.encoding.table import Table
+
+
+@dataclass(frozen=True)
+class Inspection(Result):
+    name: str
+    rows: int
+    columns: tuple[Column, ...]
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        columns = [
+            {
+                "name": column.name,
+                "kind": column.kind,
+                "missing": column.missing,
+                "examples": list(column.examples),
+                "left_out": column.left_out,
+            }
+            for column in self.columns
+        ]
+        return {"rows": self.rows, "columns": columns, "notes": list(self.notes)}
+
+
+def inspect_table(table: Table) -> Inspection:
+    if not table.is_large:
+        return Inspection(table.name, table.rows, table.columns, tuple(table.notes))
+    missing, notes = np.zeros(len(table.columns), int), tuple(table.notes)
+    for frame in table.blocks():
+        missing += [_count_missing(unnamed(frame[c.name]), c) for c in table.columns]
+    columns = [replace(c, missing=n) for c, n in zip(table.columns, missing.tolist(), strict=True)]
+    note = f"it is large, so kinds and examples come from {table.frame.height:,} sampled rows"
+    return Inspection(table.name, table.rows, tuple(columns), (*notes, note))
+
+
+def _count_missing(cells: pl.Series, column: Column) -> int:
+    """The cells of a column that is left out come as they were written."""
+    as_written = column.left_out is not None and not cells.dtype.is_nested()
+    return (present_text(cells, column.missing_codes) if as_written else cells).null_count()

@@ -1,0 +1,97 @@
+"""Run a study's fits side by side, through joblib: on threads, or on the backend in force."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from typing import Any, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+
+from densa.engine.learner import compile_for
+from densa.errors import DensaError
+from densa.training.fit import cores_for
+from densa.version import VERSION
+
+Result = TypeVar("Result")
+# (tasks done, tasks in all)
+OnDone = Callable[[int, int], None]
+
+
+class Cancellation:
+    """A fit's progress callback, which ends the fit once nobody waits for it.
+
+    A thread cannot be stopped from outside, and would train on after Ctrl-C.
+    """
+
+    asked = False
+
+    def __call__(self, *_progress: Any) -> None:
+        if self.asked:
+            raise CancelledError
+
+
+def jobs_for(n_jobs: int | None) -> int:
+    """None is what joblib's `parallel_config` says, or else every core."""
+    return cores_for(get_active_backend()[1] if n_jobs is None else n_jobs)
+
+
+def run_tasks(
+    tasks: Sequence[Callable[[Any, Cancellation], Result]],
+    data: Any,
+    n_jobs: int | None,
+    on_result: Callable[[int, Result], None],
+) -> None:
+    """Call each task on the `data`, and hand over its number and result as soon as it ends.
+
+    A task is small, pickles and carries its own seed, so it can run anywhere. What goes wrong in
+    one of many fits belongs in its result, so their warnings are not shown.
+    """
+    backend, jobs, cancellation = get_active_backend()[0], jobs_for(n_jobs), Cancellation()
+    options = {"return_as": "generator_unordered", "batch_size": 1}
+    waiting = dict(enumerate(tasks))
+
+    def run_waiting(shared: Any, parallel: Parallel) -> None:
+        calls = [
+            delayed(_run)(VERSION, n, task, shared, cancellation) for n, task in waiting.items()
+        ]
+        for number, result in filter(None, parallel(calls)):
+            del waiting[number]
+            on_result(number, result)
+
+    is_local = not hasattr(backend, "client")
+    if is_local:
+        compile_for(np.dtype(np.float32))
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            if is_local:
+                run_waiting(data, Parallel(min(jobs, len(tasks)) or 1, prefer="threads", **options))
+                return
+            from densa.analysis.cluster import killed_workers, on_cluster
+
+            # Dask blames every task that a dead worker held, though it may have been pre-empted.
+            # So those that it gives up on are sent again, for as long as any of them then ends.
+            is_retry = False
+            while count := len(waiting):
+                with on_cluster(backend, data, options, is_retry) as place:
+                    run_waiting(*place)
+                if is_retry and len(waiting) == count:
+                    raise killed_workers()
+                is_retry = True
+        finally:
+            cancellation.asked = True
+
+
+def _run(
+    version: str,
+    number: int,
+    task: Callable[[Any, Cancellation], Result],
+    data: Any,
+    cancellation: Cancellation,
+) -> tuple[int, Result]:
+    if version != VERSION:  # A worker can join a cluster after it was checked.
+        raise DensaError(
+            f"a worker has densa {VERSION}, and this run has {version}. Install the same there."
+        )
+    return number, task(data, cancellation)

@@ -1,0 +1,41 @@
+"""A model's prediction for each row of a table."""
+
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from densa.model.model import Model, PredictionCheck
+
+_MOST_OUTPUTS = 1 << 23
+
+
+def predict_blocks(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Identifiers, `prediction`, and `probability_CLASS` for each class, in the table's order."""
+    return (_predict(model, frame) for frame in in_pieces(model, checked_blocks(model, blocks)))
+
+
+def in_pieces(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Cut short enough for their probabilities to fit in memory, however many the classes."""
+    for frame in blocks:
+        yield from frame.iter_slices(_MOST_OUTPUTS // model.head.units)
+
+
+def checked_blocks(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same blocks, and after the last, one warning for them all."""
+    check = PredictionCheck(model)
+    for frame in blocks:
+        check.add(frame)
+        yield frame
+    check.warn()
+
+
+def _predict(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+    predictions = model.head.prediction_columns(model.predict_soft(frame))
+    taken = {series.name for series in predictions}
+    names = [column.name for column in model.encoder.columns if column.kind == "identifier"]
+    identifiers = [
+        frame[name].alias(f"{name}_input" if name in taken else name)
+        for name in names
+        if name in frame.columns
+    ]
+    return pl.DataFrame(identifiers + predictions)

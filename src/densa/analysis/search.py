@@ -1,0 +1,279 @@
+"""Try many recipes, choose one on validation rows, and test that one."""
+
+import math
+import random
+import time
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from densa.analysis.parallel import Cancellation, OnDone, run_tasks
+from densa.analysis.result import Result, as_json
+from densa.analysis.training import Training, train_and_test
+from densa.errors import DensaError
+from densa.io.checkpoints import Checkpoint
+from densa.model.recipe import Recipe, check_names, recipe_of
+from densa.training.dataset import Dataset, Examples
+from densa.training.fit import Diverged, Fit, FitOptions, fit, resolve
+from densa.training.schedules import DIVERGED
+from densa.training.splits import member_splits
+from densa.wording import counted, setting, warn
+
+if TYPE_CHECKING:
+    from densa.estimators.tabular import TabularEstimator
+
+MAX_TRIALS = 10_000
+_USUAL_LAYERS = [(8,), (32,), (128,), (32, 32), (128, 128)]
+_USUAL_RATES = {
+    "adam": [0.0003, 0.001, 0.003, 0.01],
+    "sgd": [0.01, 0.03, 0.1, 0.3],
+    "momentum": [0.001, 0.003, 0.01, 0.03],
+    "nesterov": [0.001, 0.003, 0.01, 0.03],
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A trial with a `failure` has no figures."""
+
+    recipe: Recipe
+    seconds: float
+    parameters: int | None = None
+    epochs: int | None = None
+    training_loss: float = math.nan
+    validation_loss: float = math.nan
+    test_score: float | None = None
+    failure: str | None = None
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> Self:
+        """From `asdict`, by way of JSON."""
+        settings = stored["recipe"] | {"hidden": tuple(stored["recipe"]["hidden"])}
+        return replace(cls(**stored), recipe=Recipe(**settings))
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = asdict(self)
+        settings = figures.pop("recipe")
+        renamed = {"recipe": settings.pop("name"), "max_epochs": settings.pop("epochs")}
+        return as_json(renamed | settings | figures)
+
+
+@dataclass(frozen=True)
+class Search(Result):
+    """`trials` are ranked by their validation `loss`; `metric` is that of their test scores.
+
+    `axes` are the recipes' fields that vary, and `training` is the winner's.
+    """
+
+    trials: tuple[Trial, ...]
+    axes: tuple[str, ...]
+    loss: str
+    metric: str
+    seconds: float
+    training: Training
+
+    @property
+    def best(self) -> Trial:
+        return self.trials[0]
+
+    @property
+    def model(self) -> "TabularEstimator":
+        """The winner as an estimator. Only this loads scikit-learn."""
+        from densa.estimators.tabular import wrap_model
+
+        return wrap_model(self.training.model, self.training.settings)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "trials": [trial.to_dict() for trial in self.trials],
+            "best": self.best.to_dict(),
+            "loss": self.loss,
+            "metric": self.metric,
+            "seconds": self.seconds,
+            "test": None,
+            self.training.scored_on: self.training.evaluation.to_dict(),
+        }
+
+    def __repr__(self) -> str:
+        winner = [f"{axis}={getattr(self.best.recipe, axis)!r}" for axis in self.axes]
+        winner.append(f"validation {self.loss} {self.best.validation_loss:.4g}")
+        return f"<Search of {counted(len(self.trials), 'trial')}, best: {', '.join(winner)}>"
+
+
+def search_recipes(
+    dataset: Dataset,
+    recipes: Sequence[Recipe],
+    options: FitOptions,
+    score_all: bool = False,
+    on_done: OnDone | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Search:
+    """Trials keep no weights. The winner is trained once more, just as `train` would."""
+    if score_all and dataset.test is None:
+        raise DensaError(
+            f"{setting('score_all')} needs test rows. Raise {setting('test_size')} above 0, "
+            "or give --test."
+        )
+    started, axes = time.perf_counter(), _axes_of(recipes)
+    loss = dataset.head_type.ranking_loss([recipe.loss for recipe in recipes])
+    # Networks validate on the same rows only if there are equally many of them.
+    are_unlike = {"name", "members"} & set(axes)
+    trial_data = _with_common_validation(dataset) if are_unlike else replace(dataset, test=None)
+    with warnings.catch_warnings(action="ignore"):  # The winner's own fit will give them.
+        for recipe in recipes:
+            resolve(trial_data, recipe, options._replace(n_jobs=1))
+    shared = trial_data, dataset.test if score_all else None
+    run = partial(_run_trial, FitOptions(options.time_limit, n_jobs=1), loss)
+    tasks = [partial(run, recipe) for recipe in recipes]
+    trials = _run_trials(tasks, shared, options.n_jobs, on_done, checkpoint)
+    trials.sort(key=lambda trial: math.inf if trial.failure else trial.validation_loss)
+    if trials[0].failure:
+        raise Diverged("training diverged in every trial. Try lower learning rates.")
+    training = train_and_test(dataset, trials[0].recipe, options)
+    if training.interrupted:
+        raise KeyboardInterrupt
+    seconds = time.perf_counter() - started
+    return Search(tuple(trials), axes, loss, dataset.head_type.metric, seconds, training)
+
+
+def _with_common_validation(dataset: Dataset) -> Dataset:
+    """Its `test` rows are some of the training rows, on which every trial is then validated."""
+    (split,) = member_splits(
+        dataset.training.y,
+        1,
+        np.random.default_rng(dataset.seed),
+        stratify=dataset.head_type.stratified,
+        groups=dataset.training.groups,
+        in_time_order=dataset.roles.time is not None,
+    )
+    return dataset.part(split)
+
+
+def _run_trials(
+    tasks: Sequence[partial[Trial]],
+    shared: object,
+    n_jobs: int | None,
+    on_done: OnDone | None,
+    checkpoint: Checkpoint | None,
+) -> list[Trial]:
+    """In the tasks' order. Those that the checkpoint holds are not run again."""
+    numbers = range(len(tasks))
+    stored = {n: checkpoint.read(f"trial-{n}") for n in numbers} if checkpoint else {}
+    trials = {n: Trial.restored(part) for n, part in stored.items() if part}
+    waiting = [n for n in numbers if n not in trials]
+
+    def finish(place: int, trial: Trial) -> None:
+        trials[waiting[place]] = trial
+        if checkpoint:
+            checkpoint.keep(f"trial-{waiting[place]}", asdict(trial))
+        if on_done:
+            on_done(len(trials), len(tasks))
+
+    if on_done:
+        on_done(len(trials), len(tasks))
+    run_tasks([tasks[n] for n in waiting], shared, n_jobs, finish)
+    return [trials[n] for n in numbers]
+
+
+def _run_trial(
+    options: FitOptions,
+    loss: str,
+    recipe: Recipe,
+    shared: tuple[Dataset, Examples | None],
+    cancellation: Cancellation,
+) -> Trial:
+    """`shared` holds the dataset, and any test rows to score besides."""
+    dataset, test = shared
+    resolved, started = resolve(dataset, recipe, options), time.perf_counter()
+    try:
+        result = fit(dataset, recipe, options, cancellation)
+    except Diverged:
+        return Trial(resolved, time.perf_counter() - started, failure=DIVERGED)
+    if result.interrupted:
+        raise KeyboardInterrupt
+    model, seconds = result.model, time.perf_counter() - started
+    if any(history.reason == DIVERGED for history in model.histories):
+        return Trial(resolved, seconds, failure=DIVERGED)
+    score = None if test is None else model.head.score(model.predict(test.frame), test.y, None)
+    losses = _losses(result, dataset, loss)
+    return Trial(resolved, seconds, model.parameters, model.epochs, *losses, score)
+
+
+def _losses(result: Fit, dataset: Dataset, loss: str) -> tuple[float, float]:
+    """On the rows that were trained on; and on the dataset's test rows, or else out of fold."""
+    model, rows, held_out = result.model, dataset.training, result.validation_indices
+
+    def mean_loss(soft: np.ndarray, examples: Examples, indices: Any = slice(None)) -> float:
+        y, weights = examples.y[indices], examples.weights
+        weights = dataset.scoring_weights(y, None if weights is None else weights[indices])
+        return model.head.mean_loss(loss, soft, y, weights)
+
+    if dataset.test is None:
+        validation_loss = mean_loss(result.out_of_fold, rows, held_out)
+    else:
+        validation_loss = mean_loss(model.predict_soft(dataset.test.frame), dataset.test)
+    # A single network never trained on the rows that it held out.
+    count = len(rows.y)
+    trained = np.delete(np.arange(count), held_out if result.rows_trained < count else [])
+    trained = trained if len(trained) else held_out
+    return mean_loss(model.predict_soft(rows.frame)[trained], rows, trained), validation_loss
+
+
+def recipes_of(grid: Mapping[str, Any], trials: int | None, seed: int) -> list[Recipe]:
+    """Every combination of the choices, or `trials` of them at random."""
+    check_names(grid)
+    choices = {name: _choices(name, given) for name, given in grid.items()}
+    if all(len(own) == 1 for own in choices.values()):
+        choices = _usual_choices(_combination(choices, 0)) | choices
+    count = math.prod(map(len, choices.values()))
+    if trials is not None and not (isinstance(trials, Integral) and trials > 0):
+        raise DensaError(f"trials must be a whole number above 0, not {trials!r}.")
+    if min(count, trials or count) > MAX_TRIALS:
+        raise DensaError(
+            f"{min(count, trials or count):,} trials is past the limit of {MAX_TRIALS:,}. "
+            f"Draw fewer at random with {setting('trials')}."
+        )
+    if trials is not None and trials > count:
+        warn(f"the grid has only {counted(count, 'combination')}; each is tried once.")
+    numbers = sorted(random.Random(seed).sample(range(count), min(count, trials or count)))
+    return [recipe_of(_combination(choices, number)) for number in numbers]
+
+
+def _axes_of(recipes: Sequence[Recipe]) -> tuple[str, ...]:
+    """The fields in which the recipes differ."""
+    names = [field.name for field in fields(Recipe)]
+    return tuple(name for name in names if len({getattr(r, name) for r in recipes}) > 1)
+
+
+def _choices(name: str, given: Any) -> list[Any]:
+    """The distinct choices, each checked. As layers, (16, 8) is one choice and [16, 8] is two."""
+    one_network = name == "hidden" and type(given) is tuple
+    one_network = one_network and all(isinstance(size, Integral) for size in given)
+    if one_network or isinstance(given, str) or not isinstance(given, Iterable):
+        given = [given]
+    distinct = {(recipe_of({name: choice}), choice is None): choice for choice in given}
+    if not distinct:
+        raise DensaError(f"the grid has no choices for {name}. Give some, or leave it out.")
+    return list(distinct.values())
+
+
+def _usual_choices(fixed: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """What to vary if the user varies nothing. The rates are those of `plain`."""
+    if fixed.get("recipe") == "tuned":
+        return {"hidden": _USUAL_LAYERS}
+    rates = _USUAL_RATES[fixed.get("optimizer") or "adam"]
+    return {"hidden": _USUAL_LAYERS, "learning_rate": rates}
+
+
+def _combination(choices: Mapping[str, list[Any]], number: int) -> dict[str, Any]:
+    """Combinations count up like digits, so a large grid is never spelt out."""
+    settings = {}
+    for name, own in reversed(list(choices.items())):
+        number, digit = divmod(number, len(own))
+        settings[name] = own[digit]
+    return settings

@@ -1,0 +1,246 @@
+"""One row through one network, with every number on the way, by the NumPy reference."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from densa.analysis.result import Result, as_json
+from densa.encoding import dates
+from densa.encoding.cells import as_days, unnamed
+from densa.encoding.encoder import Encoder
+from densa.encoding.frames import fork_guarded
+from densa.errors import DensaError
+from densa.model.bare import IdentityEncoder
+from densa.model.classification import Classification, find_class
+from densa.model.model import Model
+from densa.model.regression import Regression
+from densa.network.checks import check_rate
+from densa.network.layers import Layer
+from densa.network.network import Network, Pass, network_of, passes
+from densa.notebook import DrawsItself
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class TracedInput:
+    """`value` is (raw - centre) / spread, or 0 if missing. With no centre, nothing is scaled."""
+
+    name: str
+    raw: str | float | None
+    centre: float | None
+    spread: float | None
+    value: float
+
+
+@dataclass(frozen=True)
+class TracedLayer:
+    """With a label, `gradients` and the `stepped` parameters have the keys of `parameters`."""
+
+    kind: str
+    activation: str
+    parameters: Arrays
+    sums: np.ndarray
+    outputs: np.ndarray
+    gradients: Arrays | None = None
+    stepped: Arrays | None = None
+
+
+@dataclass(frozen=True)
+class Trace(Result, DrawsItself):
+    """The layers are one member's. `steps` lead from its outputs to the model's prediction."""
+
+    inputs: tuple[TracedInput, ...]
+    layers: tuple[TracedLayer, ...]
+    output_names: tuple[str, ...]
+    prediction: Any
+    probabilities: dict[Any, float] | None
+    steps: tuple[str, ...]
+    member: int
+    members: int
+    loss_name: str
+    learning_rate: float
+    label: Any = None
+    loss: float | None = None
+    loss_after: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        by_name = self.probabilities and {str(k): p for k, p in self.probabilities.items()}
+        return as_json(asdict(self) | {"probabilities": by_name})
+
+    def __repr__(self) -> str:
+        sizes = " -> ".join(str(len(layer.outputs)) for layer in self.layers)
+        loss = "" if self.loss is None else f", loss {self.loss:.4g}"
+        return f"<Trace {len(self.inputs)} -> {sizes}: prediction {self.prediction!r}{loss}>"
+
+
+@fork_guarded
+def trace_row(
+    model: Model, row: pl.DataFrame, label: Any, learning_rate: float, member: int
+) -> Trace:
+    """The step is one of plain descent, taken on a copy: the model is left as it was."""
+    if row.height != 1:
+        raise DensaError(f"a trace is of one row, not {row.height:,}.")
+    check_rate(learning_rate)
+    network, row = _copy_of(model.member(member).network), model.encoder.features(row)
+    inputs = _inputs(model.encoder, row)
+    values = [own.value for own in inputs]
+    with np.errstate(all="ignore"):
+        trace = _forward(model, network, row, inputs, member, learning_rate)
+        if label is None:
+            return trace
+        label, targets = _targets(model, network.layers[-1].fan_out, label)
+        loss, gradients = network.loss(values, targets), network.gradients(values, targets)
+        moved = _copy_of(network)
+        moved.step(values, targets, learning_rate)
+        layers = [
+            replace(traced, gradients=gradient._asdict(), stepped=_parameters(layer))
+            for traced, gradient, layer in zip(trace.layers, gradients, moved.layers, strict=True)
+        ]
+        loss_after = moved.loss(values, targets)
+    return replace(trace, layers=tuple(layers), label=label, loss=loss, loss_after=loss_after)
+
+
+def _forward(
+    model: Model,
+    network: Network,
+    row: pl.DataFrame,
+    inputs: list[TracedInput],
+    member: int,
+    learning_rate: float,
+) -> Trace:
+    seen = passes(network, [own.value for own in inputs])
+    layers = [
+        TracedLayer(
+            type(layer).__name__.lower(),
+            layer.activation,
+            _parameters(layer),
+            own.pre_activations[0],
+            own.outputs[0],
+        )
+        for layer, own in zip(network.layers, seen, strict=True)
+    ]
+    if not all(np.isfinite(layer.outputs).all() for layer in layers):
+        raise DensaError("the sums overflow on this row. Use smaller inputs or weights.")
+    return Trace(
+        tuple(inputs),
+        tuple(layers),
+        *_post_processing(model, row, seen[-1]),
+        int(member),
+        len(model.members),
+        network.loss_name,
+        float(learning_rate),
+    )
+
+
+def _copy_of(network: Network) -> Network:
+    """In float64, as sums done by hand are."""
+    layers = []
+    for layer in network.layers:
+        arrays = {k: v for k, v in vars(layer).items() if isinstance(v, np.ndarray)}
+        layers.append(replace(layer, **{k: v.astype(np.float64) for k, v in arrays.items()}))
+    return network_of(layers, network.loss_name)
+
+
+def _parameters(layer: Layer) -> Arrays:
+    return {k: v for k, v in vars(layer).items() if any(v is array for array in layer.parameters)}
+
+
+def _inputs(encoder: Encoder, row: pl.DataFrame) -> list[TracedInput]:
+    if isinstance(encoder, IdentityEncoder):
+        return [TracedInput(name, v, None, None, v) for name, v in row.row(0, named=True).items()]
+    (numbers,), (codes,) = encoder.encode(row)
+    inputs, cells = [], row.row(0, named=True)
+    for number, value in zip(encoder.number_inputs, numbers.tolist(), strict=True):
+        raw = cells[number.column]
+        if raw is not None and number.part != "value":
+            days = as_days(unnamed(row[number.column]))
+            raw = dates.NUMBER_PARTS[number.part](days)[0]
+        raw = None if raw is None else float(raw)
+        inputs.append(TracedInput(number.name, raw, number.centre, number.spread, value))
+    indicators = zip(encoder.input_names, encoder.input_columns, strict=True)
+    for code, (name, column) in enumerate(list(indicators)[encoder.numbers :]):
+        cell = None if cells[column] is None else str(cells[column])
+        inputs.append(TracedInput(name, cell, None, None, float(code in codes)))
+    return inputs
+
+
+def _targets(model: Model, units: int, label: Any) -> tuple[Any, np.ndarray]:
+    """The label as the model spells it, and what the output units should have given."""
+    if classes := model.head.labels:
+        number = find_class(label, classes, "the label")
+        return classes[number], np.eye(1, units, number) if units > 1 else np.array([[number]])
+    try:
+        numbers = np.array(label.split(",") if isinstance(label, str) else label, float).ravel()
+    except (TypeError, ValueError):
+        numbers = np.array([])
+    if len(numbers) != units or not np.isfinite(numbers).all():
+        expected = "a number" if units == 1 else f"{units} numbers, one for each output"
+        raise DensaError(f'the label must be {expected}, not "{label}".')
+    label = numbers.item() if units == 1 else numbers.tolist()
+    return label, model.head.targets(numbers)[None]
+
+
+class _PostProcessing(NamedTuple):
+    """From one network's outputs to the model's prediction, with each step in words."""
+
+    output_names: tuple[str, ...]
+    prediction: Any
+    probabilities: dict[Any, float] | None
+    steps: tuple[str, ...]
+
+
+def _post_processing(model: Model, row: pl.DataFrame, last: Pass) -> _PostProcessing:
+    head, output = model.head, model.members[0].output_layer
+    is_bare, units = isinstance(model.encoder, IdentityEncoder), output.fan_out
+    if is_bare and not head.labels:
+        names = ["output"] if units == 1 else [f"output {n + 1}" for n in range(units)]
+        return _PostProcessing(tuple(names), last.outputs.squeeze().tolist(), None, ())
+    if isinstance(head, Regression):
+        steps = [*_averaging(model, row, 0), *_unscaling(head)]
+        return _PostProcessing((head.name,), model.predict(row).item(), None, tuple(steps))
+    assert isinstance(head, Classification)
+    soft = (
+        head.outputs(last.pre_activations, output.activation)
+        if is_bare
+        else model.predict_soft(row)
+    )
+    classes, chosen = head.labels, int(head.decide(soft)[0])
+    steps = [f'The output is the probability of "{classes[-1]}".'] if units == 1 else []
+    if head.temperature != 1:
+        steps.append(
+            f"To calibrate, the output sums are divided by {head.temperature:.6g} "
+            f"before the {output.activation}."
+        )
+    if units > 1 and output.activation == "sigmoid":
+        steps.append("Each output is divided by their total, so that they add up to 1.")
+    steps += _averaging(model, row, len(classes) - 1 if units == 1 else chosen)
+    if head.threshold:
+        positive, cut = classes[head.threshold.positive], head.threshold.cut
+        steps.append(f'"{positive}" is predicted from a probability of {cut:.6g}.')
+    names, probabilities = (
+        list(map(str, classes[-units:])),
+        zip(classes, soft[0].tolist(), strict=False),
+    )
+    return _PostProcessing(tuple(names), classes[chosen], dict(probabilities), tuple(steps))
+
+
+def _averaging(model: Model, row: pl.DataFrame, column: int) -> Iterator[str]:
+    if len(model.members) > 1:
+        rows, classes = model.rows(row), model.head.labels
+        outputs = [model.member_outputs(member, rows)[0, column] for member in model.members]
+        weights = [member.weight for member in model.members]
+        what = f'probabilities of "{classes[column]}"' if classes else "outputs"
+        each, mean = ", ".join(f"{x:.6g}" for x in outputs), np.average(outputs, weights=weights)
+        kind = "mean" if len(set(weights)) == 1 else "weighted mean"
+        yield f"The members' {what} are {each}, with a {kind} of {mean:.6g}."
+
+
+def _unscaling(head: Regression) -> Iterator[str]:
+    formula = f"output * {head.spread:.6g} + {head.centre:z.6g}".replace("+ -", "- ")
+    yield f"In the target's unit, that is {formula}."
+    if head.low is not None:
+        yield f"It is kept within the training range, {head.low:.6g} to {head.high:.6g}."

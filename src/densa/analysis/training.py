@@ -1,0 +1,95 @@
+"""Fit a model to a dataset, and score it on rows that it has not seen."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import polars as pl
+
+from densa.analysis.evaluation import Evaluation, evaluate_blocks, evaluate_predictions
+from densa.analysis.result import Result
+from densa.io.checkpoints import Checkpoint
+from densa.io.scratch import Spool
+from densa.model.model import Model
+from densa.model.recipe import Recipe
+from densa.model.thresholds import Tradeoff
+from densa.training.dataset import Dataset
+from densa.training.ensemble import OnProgress
+from densa.training.fit import FitOptions, fit
+from densa.training.out_of_core import needed_columns
+
+
+@dataclass(frozen=True)
+class Training(Result):
+    """`scored_on` is "test" or, with no test rows, "validation"."""
+
+    model: Model
+    rows: int
+    rows_trained: int
+    seconds: float
+    interrupted: bool
+    scored_on: str
+    evaluation: Evaluation
+    tradeoff: Tradeoff | None
+    # What an estimator needs besides the recipe, to fit this model again.
+    settings: dict[str, Any] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "task": self.model.head.task,
+            "target": self.model.head.name,
+            "recipe": asdict(self.model.recipe),
+            "rows": self.rows,
+            "parameters": self.model.parameters,
+            "epochs": self.model.epochs,
+            "seconds": self.seconds,
+            "interrupted": self.interrupted,
+            "threshold": self.tradeoff.to_dict() if self.tradeoff else None,
+            "test": None,
+            self.scored_on: self.evaluation.to_dict(),
+        }
+
+
+def train_and_test(
+    dataset: Dataset,
+    recipe: Recipe,
+    options: FitOptions,
+    on_progress: OnProgress | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Training:
+    rows = dataset.training
+    with Spool() as test_rows:
+        result = fit(dataset, recipe, options, on_progress, checkpoint, test_rows)
+        if dataset.test is None:
+            frame, y, *_ = rows.take(result.validation_indices)
+            evaluation = evaluate_predictions(result.model, frame, y, result.out_of_fold, rows.y)
+        else:
+            evaluation = evaluate_blocks(result.model, _test_blocks(dataset, test_rows), rows.y)
+    # `n_jobs` is left out, so that the model file does not depend on it.
+    settings = {
+        "class_weight": dataset.weight_by_label,
+        "time_limit": options.time_limit,
+        "random_state": dataset.seed,
+    }
+    return Training(
+        result.model,
+        result.rows,
+        result.rows_trained,
+        result.seconds,
+        result.interrupted,
+        "validation" if dataset.test is None else "test",
+        evaluation,
+        result.tradeoff,
+        settings,
+    )
+
+
+def _test_blocks(dataset: Dataset, set_aside: Spool) -> Iterator[pl.DataFrame]:
+    assert dataset.test is not None
+    if dataset.test_table is not None:
+        yield from dataset.test_table.blocks()
+    elif dataset.table is not None and dataset.test_size:
+        yield dataset.test.frame[needed_columns(dataset)]
+        yield from set_aside
+    else:
+        yield dataset.test.frame

@@ -1,0 +1,164 @@
+"""The commands that take a saved model: predict, evaluate, explain and export."""
+
+import shlex
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from densa.cli.output import (
+    AsJson,
+    Output,
+    Report,
+    check_report,
+    json_text,
+    print_json,
+    stop_if_stdout_is_lost,
+)
+from densa.cli.table_flags import Data, FileFlags, ModelFile, read_options
+from densa.errors import DensaError
+from densa.io.files import GRAPH, check_writable, expanded, write_atomically
+from densa.wording import counted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from densa.model.model import Model
+
+
+def predict(
+    *,
+    model_file: ModelFile,
+    data: Data,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file; else CSV to stdout."),
+    ] = None,
+    as_json: AsJson = False,
+    file: FileFlags,
+) -> None:
+    """Predict each row of a table with a saved model."""
+    from densa.analysis.prediction import predict_blocks
+    from densa.cli.progress import telling_of_compiling
+    from densa.encoding.table import stream_table
+    from densa.io.writing import check_table_path, csv_text, write_table
+    from densa.report.evaluation import threshold_notes
+
+    output = Output(data_only=as_json or out is None)
+    if out is not None:
+        check_writable(out, [model_file, data])
+        check_table_path(out)
+    model = open_model("predict", model_file, data)
+    table, rows = stream_table(data, read_options(file), model.encoder.columns), 0
+
+    def predictions() -> Iterator["pl.DataFrame"]:
+        """JSON is printed as the blocks go by, so the count of rows comes last."""
+        nonlocal rows
+        for block in predict_blocks(model, table.blocks()):
+            if as_json:
+                records = json_text(block.to_dicts())[1:-1]
+                print(", " if rows else '{"predictions": [', records, sep="", end="")
+            rows += block.height
+            yield block
+            if out is None:
+                stop_if_stdout_is_lost()
+        if as_json:
+            print(f'], "rows": {rows}}}', flush=True)
+
+    with telling_of_compiling():
+        if out is not None:
+            write_table(predictions(), out)
+        elif as_json:
+            deque(predictions(), maxlen=0)
+        else:
+            for text in csv_text(predictions()):
+                print(text, end="", flush=True)
+    output.note([*table.notes, *threshold_notes(model)])
+    if out is not None:
+        output.say(f"Wrote {counted(rows, 'prediction')} to {out}.")
+
+
+def evaluate(
+    *,
+    model_file: ModelFile,
+    data: Data,
+    report: Report = None,
+    as_json: AsJson = False,
+    file: FileFlags,
+) -> None:
+    """Score a saved model on a table that holds the right answers."""
+    from densa.analysis.evaluation import evaluate_blocks
+    from densa.analysis.prediction import checked_blocks
+    from densa.cli.progress import telling_of_compiling
+    from densa.encoding.table import stream_table
+    from densa.report.evaluation import threshold_notes
+
+    output = Output(data_only=as_json)
+    check_report(report, [model_file, data])
+    model = open_model("evaluate", model_file, data)
+    table = stream_table(data, read_options(file), model.labelled_columns, labelled=True)
+    with telling_of_compiling():
+        evaluation = evaluate_blocks(model, checked_blocks(model, table.blocks()))
+    output.note([*table.notes, *threshold_notes(model)])
+    output.result(evaluation, as_json)
+    output.write_page(evaluation, report)
+
+
+def explain(
+    *,
+    model_file: ModelFile,
+    data: Data,
+    seed: Annotated[int, Option(metavar="N", min=0, help="Fixes the shuffles.")] = 0,
+    report: Report = None,
+    as_json: AsJson = False,
+    file: FileFlags,
+) -> None:
+    """Show which columns a saved model leans on, and how, from a table with the right answers."""
+    from densa.analysis.explanation import explain_model
+    from densa.cli.progress import counting_bar
+    from densa.encoding.table import sample_table, sampling_notes
+
+    output = Output(data_only=as_json)
+    check_report(report, [model_file, data])
+    model = open_model("explain", model_file, data)
+    table = sample_table(data, read_options(file), like=model.labelled_columns, labelled=True)
+    output.note([*table.notes, *sampling_notes(table)])
+    with counting_bar("columns") as advance:
+        y = table.frame[model.head.name].to_numpy()
+        explanation = explain_model(model, table.frame, y, seed, advance)
+    output.result(explanation, as_json)
+    output.write_page(explanation, report)
+
+
+def export(
+    *,
+    model_file: ModelFile,
+    out: Annotated[Path, Option(metavar="FILE", help="The .onnx file to write.")],
+    as_json: AsJson = False,
+) -> None:
+    """Write a saved model as one ONNX graph, which takes the raw columns."""
+    from densa.model.file import load_model
+    from densa.model.onnx.models import table_graph
+
+    check_writable(out, [model_file], GRAPH)
+    graph = table_graph(load_model(model_file))
+    write_atomically(out, graph.to_bytes())
+    inputs = counted(len(graph.facts["kinds"]), "input")
+    Output(data_only=as_json).say(f"Wrote {out}, a graph of {inputs}.")
+    if as_json:
+        print_json({"out": str(out), **graph.facts})
+
+
+def open_model(command: str, model_file: Path, data: str | None) -> "Model":
+    """The MODEL of a command that takes MODEL DATA."""
+    from densa.model.file import load_model, opens_as_model
+
+    def is_model(path: Path) -> bool:
+        return path.is_file() and opens_as_model(path)  # A pipe can be read only once.
+
+    if data is not None and is_model(expanded(data)) and not is_model(model_file):
+        mended = shlex.join(["densa", command, data, str(model_file)])
+        raise DensaError(f"the model comes first, and then the table: {mended}")
+    return load_model(model_file)

@@ -1,0 +1,211 @@
+"""The commands that take a table: inspect, train, search and compare."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from typer import Exit, Option
+
+from densa.cli.cluster_flag import Cluster, cluster_at
+from densa.cli.output import AsJson, Output, Report, check_report, complain
+from densa.cli.table_flags import ColumnFlags, Data, DatasetFlags, FileFlags, Target, read_options
+from densa.cli.training_flags import (
+    ClassWeights,
+    FitFlags,
+    GridFlags,
+    Jobs,
+    RecipeFlags,
+    Resume,
+    TimeLimit,
+    checkpoint_for,
+    class_weights,
+)
+from densa.io.files import MODEL, check_writable
+
+INTERRUPTED = 130
+
+
+def inspect(
+    *,
+    data: Data,
+    target: Target = None,
+    as_json: AsJson = False,
+    columns: ColumnFlags,
+    file: FileFlags,
+) -> None:
+    """Show how a file is read, column by column."""
+    from densa.analysis.inspection import inspect_table
+    from densa.encoding.table import sample_table
+
+    table = sample_table(data, read_options(file, columns), target=target)
+    Output(data_only=as_json).result(inspect_table(table), as_json)
+
+
+def train(
+    *,
+    data: Data,
+    rows: DatasetFlags,
+    out: Annotated[Path | None, Option(metavar="MODEL", help="Save the model here.")] = None,
+    resume: Resume = False,
+    report: Report = None,
+    as_json: AsJson = False,
+    network: RecipeFlags,
+    fitting: FitFlags,
+    columns: ColumnFlags,
+    file: FileFlags,
+) -> None:
+    """Train a model on a table, and test it on rows that it has not seen."""
+    from densa.analysis.training import train_and_test
+    from densa.cli.progress import training_bar
+    from densa.model.file import save_model
+    from densa.report.training import describe_dataset, describe_recipe
+
+    output, sources = Output(data_only=as_json), [data, rows.test]
+    recipe, options, weights = (
+        network.choose(),
+        fitting.choose(),
+        class_weights(fitting.class_weight),
+    )
+    _check_outputs(out, report, sources)
+    checkpoint = checkpoint_for(
+        out, sources, [rows, network, fitting, columns, file], resume, output
+    )
+    dataset = rows.load(data, read_options(file, columns), weights, output)
+    output.show([*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)])
+
+    # Reading the rest of a large table may add notes.
+    notes = [] if dataset.table is None else dataset.table.notes
+    notes_shown = len(notes)
+    with training_bar() as advance:
+        training = train_and_test(dataset, recipe, options, advance, checkpoint)
+    output.note(notes[notes_shown:])
+    if out is not None:
+        save_model(training.model, out, training.settings)
+    if checkpoint is not None and not training.interrupted:
+        checkpoint.remove()
+
+    output.result(training, as_json, out=out)
+    model = "Interrupted. The best model so far" if training.interrupted else "The model"
+    _say_where_saved(model, out, as_json, output)
+    if training.interrupted and checkpoint is not None and checkpoint.begun:
+        output.say("To go on, run the same command with --resume.")
+    output.write_page(training, report)
+    if training.interrupted:
+        raise Exit(INTERRUPTED)
+
+
+def search(
+    *,
+    data: Data,
+    rows: DatasetFlags,
+    trials: Annotated[
+        int | None, Option(metavar="N", help="Try N combinations at random, not all of them.")
+    ] = None,
+    score_all: Annotated[
+        bool, Option("--score-all", help="Show every trial's test score. It is not used to choose.")
+    ] = False,
+    out: Annotated[Path | None, Option(metavar="MODEL", help="Save the winner here.")] = None,
+    resume: Resume = False,
+    report: Report = None,
+    as_json: AsJson = False,
+    grid: GridFlags,
+    fitting: FitFlags,
+    cluster: Cluster = None,
+    columns: ColumnFlags,
+    file: FileFlags,
+) -> None:
+    """Try many settings, choose on validation rows, and test the winner."""
+    from densa.analysis.search import recipes_of, search_recipes
+    from densa.cli.progress import counting_bar
+    from densa.model.file import save_model
+    from densa.report.training import describe_dataset
+
+    output, sources = Output(data_only=as_json), [data, rows.test]
+    recipes = recipes_of(grid.choices(), trials, rows.seed)
+    options, weights = fitting.choose(), class_weights(fitting.class_weight)
+    _check_outputs(out, report, sources)
+    flags = [rows, grid, fitting, columns, file]
+    checkpoint = checkpoint_for(
+        out, sources, flags, resume, output, trials=trials, score_all=score_all
+    )
+    with cluster_at(cluster, fitting.jobs):
+        dataset = rows.load(data, read_options(file, columns), weights, output, sample_only=True)
+        output.show(describe_dataset(dataset))
+        try:
+            with counting_bar("trials") as advance:
+                result = search_recipes(dataset, recipes, options, score_all, advance, checkpoint)
+        except BaseException:
+            if checkpoint is not None and checkpoint.begun:
+                complain("note", f"the finished trials are in {checkpoint.folder}, for --resume.")
+            raise
+    if out is not None:
+        save_model(result.training.model, out, result.training.settings)
+    if checkpoint is not None:
+        checkpoint.remove()
+
+    output.show([] if as_json else [""])
+    output.result(result, as_json, out=out)
+    _say_where_saved("The winner", out, as_json, output)
+    output.write_page(result, report)
+
+
+@dataclass(frozen=True)
+class EveryRowFlags(DatasetFlags):
+    """Each row takes its turn in a test fold, so there are no flags for setting some aside."""
+
+    test_size: ClassVar[float] = 0  # type: ignore[misc]
+    test: ClassVar[None] = None  # type: ignore[misc]
+
+
+def compare(
+    *,
+    data: Data,
+    rows: EveryRowFlags,
+    folds: Annotated[int, Option(metavar="N", help="Parts to cut the rows into.")] = 5,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="Times to cut them afresh: 2 by default.")
+    ] = None,
+    report: Report = None,
+    as_json: AsJson = False,
+    network: RecipeFlags,
+    time_limit: TimeLimit = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    class_weight: ClassWeights = None,
+    columns: ColumnFlags,
+    file: FileFlags,
+) -> None:
+    """Cross-validate the network beside the classic models, and say if it earns its place."""
+    from densa.analysis.comparison import compare_models
+    from densa.cli.progress import counting_bar
+    from densa.report.training import describe_dataset, describe_recipe
+
+    output, recipe = Output(data_only=as_json), network.choose()
+    options, weights = FitFlags(time_limit, jobs).choose(), class_weights(class_weight)
+    check_report(report, [data])
+    if repeats is None:
+        repeats = 2
+    elif repeats > 1 and rows.time is not None:
+        complain("warning", "--repeats is ignored: with --time there is one way to cut the rows.")
+    with cluster_at(cluster, jobs):
+        dataset = rows.load(data, read_options(file, columns), weights, output, sample_only=True)
+        output.show(
+            [*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)]
+        )
+        with counting_bar("fits") as advance:
+            comparison = compare_models(dataset, recipe, options, folds, repeats, advance)
+    output.show([] if as_json else [""])
+    output.result(comparison, as_json)
+    output.write_page(comparison, report)
+
+
+def _check_outputs(out: Path | None, report: Path | None, sources: list[str | None]) -> None:
+    if out is not None:
+        check_writable(out, sources, MODEL)
+    check_report(report, sources, out)
+
+
+def _say_where_saved(model: str, out: Path | None, as_json: bool, output: Output) -> None:
+    output.show([] if as_json else [""])
+    where = "was not saved: add --out FILE to keep it" if out is None else f"is saved in {out}"
+    output.say(f"{model} {where}.")

@@ -1,0 +1,151 @@
+"""The flags that name a table, and say how to read it, what to predict and what to test on."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from densa.cli.output import Output, complain
+from densa.errors import DensaError
+from densa.io.files import share_a_file
+
+if TYPE_CHECKING:
+    from densa.encoding.reader import ReadOptions
+    from densa.training.dataset import ClassWeight, Dataset
+
+Data = Annotated[
+    str,
+    Argument(
+        metavar="DATA",
+        help="A CSV, TSV, xlsx, Parquet or ARFF file, or a folder or quoted pattern of them; "
+        "- for standard input; or sample:wdbc.",
+    ),
+]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file from densa train --out.")]
+Target = Annotated[
+    str | None, Option(metavar="COL", help="The column to predict: a name, or a position from 1.")
+]
+
+_file = partial(Option, rich_help_panel="Reading the file (worked out unless given)")
+_columns = partial(Option, metavar="COL", rich_help_panel="Columns (repeat a flag, or use commas)")
+_testing = partial(Option, rich_help_panel="Testing")
+_USUAL_TEST_SIZE = 0.2
+
+
+@dataclass(frozen=True)
+class FileFlags:
+    encoding: Annotated[str | None, _file(metavar="NAME", help="Such as shift_jis.")] = None
+    sheet: Annotated[
+        str | None, _file(metavar="NAME", help="A workbook's sheet; the first by default.")
+    ] = None
+    separator: Annotated[str | None, _file(metavar="CHAR", help="What divides the cells.")] = None
+    header: Annotated[
+        bool | None, _file("--header/--no-header", help="Whether a row names the columns.")
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, _file(help="The decimal mark: settles what 1,234 means.")
+    ] = None
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, _file(help="Day or month first: settles 03/04/2020.")
+    ] = None
+    missing: Annotated[
+        list[str] | None, _file(metavar="CODE", help="A code for missing, such as -200.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class ColumnFlags:
+    drop: Annotated[list[str] | None, _columns(help="Leave this column out.")] = None
+    keep: Annotated[list[str] | None, _columns(help="Use a column that would be left out.")] = None
+    categorical: Annotated[
+        list[str] | None, _columns(help="Take this column's numbers as codes, not amounts.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class DatasetFlags:
+    target: Target = None
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        Option(
+            "--task", metavar="TASK", help="classification or regression; inferred from the target."
+        ),
+    ] = None
+    test_size: Annotated[
+        float | None,
+        _testing(metavar="SHARE", help="Rows to test on: 0.2 by default; 0 trains on them all."),
+    ] = None
+    test: Annotated[str | None, _testing(metavar="DATA", help="Test on this file instead.")] = None
+    group: Annotated[
+        str | None, _testing(metavar="COL", help="Keep rows that share this value together.")
+    ] = None
+    time: Annotated[
+        str | None, _testing(metavar="COL", help="Test on the latest rows by this column.")
+    ] = None
+    weight: Annotated[
+        str | None, Option(metavar="COL", help="How much each row counts in training.")
+    ] = None
+    seed: Annotated[
+        int, _testing(metavar="N", min=0, max=2**32 - 1, help="Fixes the splits and the weights.")
+    ] = 0
+
+    def __post_init__(self) -> None:
+        if self.test_size is not None and not 0 <= self.test_size < 1:
+            raise DensaError(
+                f"--test-size is a share from 0 to below 1, such as 0.2, not {self.test_size:g}."
+            )
+        if self.test is not None and self.test_size is not None:
+            raise DensaError("--test and --test-size both choose the test rows. Give one of them.")
+        if self.group is not None and self.time is not None:
+            raise DensaError("--group and --time split the rows differently. Give one of them.")
+
+    def load(
+        self,
+        data: str,
+        options: "ReadOptions",
+        class_weight: "ClassWeight",
+        output: Output,
+        sample_only: bool = False,
+    ) -> "Dataset":
+        """With `sample_only`, a large table's sample stands for all of it."""
+        from densa.encoding.table import Table, sample_table, sampling_notes
+        from densa.training.dataset import Roles, dataset_of_table
+
+        table = sample_table(data, options, target=self.target, labelled=True)
+        output.note(table.notes)
+        typed = self.group, self.time, self.weight
+        roles = Roles(*(None if name is None else table.find(name) for name in typed))
+        tables = [table]
+        if self.test is not None:
+            like = roles.applied_to(table.columns)
+            tables.append(sample_table(self.test, options, like=like, labelled=True))
+            output.note(f"{tables[1].name}: {note}" for note in tables[1].notes)
+            if share_a_file(data, self.test):
+                complain(
+                    "warning",
+                    f"--test {self.test} holds training rows, so its scores will flatter the "
+                    "model. Leave out --test to set some rows aside.",
+                )
+        used = [Table(t.name, t.frame, t.columns) for t in tables] if sample_only else tables
+        dataset = dataset_of_table(
+            *used,
+            task=self.task,
+            roles=roles,
+            class_weight=class_weight,
+            test_size=_USUAL_TEST_SIZE if self.test_size is None else self.test_size,
+            seed=self.seed,
+        )
+        if sample_only:
+            output.note(note for table in tables for note in sampling_notes(table))
+        return dataset
+
+
+def read_options(*groups: FileFlags | ColumnFlags) -> "ReadOptions":
+    from densa.encoding.reader import ReadOptions
+
+    given = {name: value for group in groups for name, value in asdict(group).items()}
+    for name, value in given.items():
+        given[name] = tuple(value) if isinstance(value, list) else value
+    return ReadOptions(**{name: value for name, value in given.items() if value is not None})

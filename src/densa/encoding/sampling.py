@@ -1,0 +1,168 @@
+"""Sample a large table in one pass over its blocks.
+
+A uniform sample would miss what is rare. So rare-level rows are kept beside it: a few rows for
+each value of every column that has few values, and for the missing cells of every column.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from densa.encoding.categories import MAX_LEVELS
+from densa.encoding.cells import is_text
+from densa.limits import MAX_CLASSES
+
+_BYTES = 1 << 26
+MOST_ROWS, FEWEST_ROWS = 250_000, 10_000
+_ROWS_PER_LEVEL, _ROWS_PER_CLASS = 2, 5
+# A target with more numbers than this is an amount, whose rare values are nothing special.
+_MOST_CLASS_NUMBERS = 100
+
+
+def sample_size(row_bytes: float) -> int:
+    return min(max(int(_BYTES / row_bytes), FEWEST_ROWS), MOST_ROWS)
+
+
+class Reservoir:
+    """Reservoir sampling: each row draws a key from 0 to 1, and the lowest keys are kept."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._highest, self._passed = size, np.inf, 0
+        self._random = np.random.default_rng(0)
+        self._parts: list[tuple[pl.DataFrame, np.ndarray, np.ndarray]] = []
+
+    def add(self, frame: pl.DataFrame, offset: np.ndarray | float = 0.0) -> None:
+        """A row's `offset` is added to its key: -1 puts it first, and 1 last."""
+        keys = self._random.random(frame.height) + offset
+        at = np.flatnonzero(keys < self._highest)
+        self._parts.append((_own_copy(frame[at]), self._passed + at, keys[at]))
+        self._passed += frame.height
+        if sum(len(part[1]) for part in self._parts) > 1.5 * self._size:
+            self._trim()
+
+    def sample(self) -> tuple[pl.DataFrame, np.ndarray]:
+        """The rows in their original order, and their numbers from 0."""
+        self._trim()
+        return self._parts[0][:2]
+
+    def _trim(self) -> None:
+        frames, numbers, part_keys = zip(*self._parts, strict=True)
+        keys = np.concatenate(part_keys)
+        at = np.sort(np.argsort(keys)[: self._size])
+        if len(at) == self._size:
+            self._highest = keys[at].max()
+        frame = _own_copy(pl.concat(frames, how="vertical_relaxed")[at])
+        self._parts = [(frame, np.concatenate(numbers)[at], keys[at])]
+
+
+def _own_copy(frame: pl.DataFrame) -> pl.DataFrame:
+    """Text that is picked from a block would otherwise keep all the block's text in memory."""
+    return frame.with_columns(pl.col(pl.String) + "")
+
+
+class SampledRows(NamedTuple):
+    """The sample and the rare-level rows, in the table's order."""
+
+    cells: pl.DataFrame
+    lines: np.ndarray
+    numbers: np.ndarray  # of the rows in the table, from 0
+    in_sample: np.ndarray
+    rows: int  # of the table
+
+
+def sample_blocks(
+    blocks: Iterable[tuple[pl.DataFrame, np.ndarray]], size: int, target: int | None
+) -> SampledRows:
+    """The sample has `size` rows, and up to five more of each class that is scarce among them."""
+    reservoir, passed, kept = Reservoir(size), 0, 0
+    trackers: dict[int, _LevelTracker] = defaultdict(
+        lambda: _LevelTracker(MAX_LEVELS, _ROWS_PER_LEVEL)
+    )
+    if target is not None:
+        trackers[target] = _LevelTracker(MAX_CLASSES, _ROWS_PER_CLASS)
+    rare, last = [], []
+    for cells, lines in blocks:
+        numbered = _numbered(cells, lines, passed)
+        unlabelled = 0.0 if target is None else cells.to_series(target).is_null().to_numpy()
+        reservoir.add(numbered, unlabelled)
+        # Stop at about `size` rare-level rows, except for the target's classes.
+        tracked = [i for i in range(cells.width) if kept < size or i == target]
+        found = {row for i in tracked for row in trackers[i].new_rows(cells.to_series(i), passed)}
+        if cells.height:  # The first and the last row show whether a column counts the rows.
+            found, last = found if passed else found | {0}, [numbered.tail(1)]
+        rare.append(_own_copy(numbered[sorted(found)]))
+        passed, kept = passed + cells.height, kept + len(found)
+
+    sample, taken = reservoir.sample()
+    if target is not None:
+        taken = np.union1d(taken, trackers[target].scarce_rows(sample.to_series(target)))
+    rows = pl.concat([sample, *rare, *last], how="vertical_relaxed")
+    numbers, first = np.unique(rows["row"].to_numpy(), return_index=True)
+    rows = rows[first]
+    cells, lines = rows.drop("row", "line"), rows["line"].to_numpy()
+    return SampledRows(cells, lines, numbers, np.isin(numbers, taken), passed)
+
+
+def _numbered(cells: pl.DataFrame, lines: np.ndarray, first: int) -> pl.DataFrame:
+    columns = [column.alias(str(position)) for position, column in enumerate(cells)]
+    numbers = np.arange(first, first + len(lines))
+    return pl.DataFrame([*columns, pl.Series("row", numbers), pl.Series("line", lines)])
+
+
+class _LevelTracker:
+    """The first few rows with each value of one column, until it has too many values to list."""
+
+    def __init__(self, most_values: int, rows_each: int) -> None:
+        self._most_values, self._rows_each = most_values, rows_each
+        self._rows: dict[Any, list[int]] | None = {}
+        self._complete: pl.Series | None = None
+        self._missing_rows = 0
+
+    def new_rows(self, cells: pl.Series, first: int) -> list[int]:
+        """Which rows of this block to keep. `first` is its first row's number."""
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Null):
+            return []
+        cells, found = _comparable(cells), []
+        if self._missing_rows < self._rows_each and cells.null_count():
+            found = cells.is_null().arg_true().head(self._rows_each).to_list()
+            self._missing_rows += len(found)
+        if self._rows is None:
+            return found
+        is_needed = cells.is_not_null()
+        if self._complete is not None:
+            is_needed &= ~cells.is_in(self._complete.implode())
+        if not is_needed.any():
+            return found
+        fresh = pl.DataFrame({"value": cells}).with_row_index().filter(is_needed)
+        if len(self._rows.keys() | set(fresh["value"].unique().head(self._most_values + 1))) > (
+            self._most_values
+        ):
+            self._rows = None
+            return found
+        for value, row in fresh.group_by("value", maintain_order=True).head(self._rows_each).rows():
+            rows = self._rows.setdefault(value, [])
+            if len(rows) < self._rows_each:
+                rows.append(first + row)
+                found.append(row)
+        complete = [value for value, rows in self._rows.items() if len(rows) == self._rows_each]
+        self._complete = pl.Series(complete, dtype=cells.dtype)
+        return found
+
+    def scarce_rows(self, sample: pl.Series) -> np.ndarray:
+        """For a target: the kept rows of the classes that the sample has too few of."""
+        rows, sample = self._rows or {}, _comparable(sample)
+        is_words = is_text(sample) and sample.cast(pl.Float64, strict=False).count() == 0
+        if not rows or (len(rows) > _MOST_CLASS_NUMBERS and not is_words):
+            return np.empty(0, int)
+        counts = dict(sample.alias("value").value_counts().rows())
+        scarce = [value for value in rows if counts.get(value, 0) < self._rows_each]
+        return np.array([row for value in scarce for row in rows[value]], int)
+
+
+def _comparable(cells: pl.Series) -> pl.Series:
+    if is_text(cells):
+        return cells.cast(pl.String)
+    return cells.fill_nan(None) if cells.dtype.is_float() and cells.is_nan().any() else cells

@@ -1,0 +1,213 @@
+"""A table of any size: its columns, a sample of its rows, and all its rows in blocks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from densa.encoding.cells import unnamed
+from densa.encoding.columns import Column, find_column, target_of
+from densa.encoding.frames import fork_guarded
+from densa.encoding.reader import ReadOptions, TableReader
+from densa.encoding.sampling import sample_blocks, sample_size
+from densa.errors import DensaError
+from densa.io.raw_table import CellBlock, FileOptions, RawTable
+from densa.io.reading import open_table, reading_errors
+from densa.wording import counted, warn
+
+_SLOW_COLUMNS = 5_000
+_NO_OPTIONS = ReadOptions()
+
+
+@dataclass
+class _LargeFile:
+    """Where the rows outside a sample come from."""
+
+    raw: RawTable
+    options: ReadOptions
+    columns: Sequence[Column]
+    labelled: bool
+    rows: int = 0  # known once the file has been read through
+    sampled: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # row numbers, from 0
+
+    def blocks(self, columns: Sequence[Column], notes: list[str]) -> Iterator[pl.DataFrame]:
+        """After the last block, this gives the warnings and adds to `notes`."""
+        reader, target = TableReader(self.raw, self.options), target_of(columns) or ""
+        reader.context.deferred = {}
+        passed = unlabelled = 0
+        for frame in reader.read_blocks(columns, self.labelled):
+            keep = np.ones(frame.height, bool)
+            if self.labelled:
+                keep = unnamed(frame[target]).is_not_null().to_numpy(writable=True)
+                unlabelled += frame.height - int(keep.sum())
+            first, end = self.sampled.searchsorted([passed, passed + frame.height])
+            keep[self.sampled[first:end] - passed] = False
+            passed += frame.height
+            if keep.any():
+                yield frame if keep.all() else frame.filter(keep)
+        if unlabelled == passed:
+            raise _no_labels(target, self.raw.name)
+        self.rows = passed
+        # Reading a sample has warned of ragged rows already.
+        if not len(self.sampled) and (ragged := self.raw.ragged_warning()):
+            warn(ragged)
+        for warnings in reader.context.deferred.values():
+            warnings.warn()
+        found = dict.fromkeys(reader.notes() + _unlabelled_note(unlabelled, target))
+        notes += [note for note in found if note not in notes]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A small table is its own sample. The other rows of a large one stay in its file."""
+
+    name: str
+    frame: pl.DataFrame  # the sample
+    columns: tuple[Column, ...]
+    notes: list[str] = field(default_factory=list)  # grows as blocks are read; copies share it
+    # Rows outside the sample that show the rare classes and categories which it may lack.
+    rare_level_rows: pl.DataFrame | None = None
+    _file: _LargeFile | None = None
+
+    @property
+    def target(self) -> str | None:
+        return target_of(self.columns)
+
+    @property
+    def is_large(self) -> bool:
+        return self._file is not None
+
+    @property
+    def rows(self) -> int:
+        return self.frame.height if self._file is None else self._file.rows
+
+    def find(self, typed: str) -> str:
+        """The name of the column with this name or 1-based position."""
+        return find_column(typed, [column.name for column in self.columns], self.name)
+
+    def blocks(self) -> Iterator[pl.DataFrame]:
+        """All rows: the sample, and then the others."""
+        if self.frame.height:
+            yield self.frame
+        yield from self.other_blocks()
+
+    def other_blocks(self, columns: Sequence[Column] | None = None) -> Iterator[pl.DataFrame]:
+        """The rows outside the sample, read by `columns` or else as the table was loaded."""
+        if self._file is not None:
+            with reading_errors(self._file.raw.name):
+                yield from self._file.blocks(columns or self._file.columns, self.notes)
+
+
+@fork_guarded
+def load_table(
+    source: str | Path,
+    options: ReadOptions = _NO_OPTIONS,
+    *,
+    target: str | None = None,
+    like: Sequence[Column] | None = None,
+    labelled: bool = False,
+) -> Table:
+    """Read all of a path, "-" or "sample:NAME", by the stored columns in `like` if there are any.
+
+    A `labelled` table must have its target, and loses the rows in which that is missing.
+    """
+    raw = _open(source, options, like)
+    return type_table(raw, options, target=target, like=like, labelled=labelled)
+
+
+def type_table(
+    raw: RawTable,
+    options: ReadOptions = _NO_OPTIONS,
+    *,
+    target: str | None = None,
+    like: Sequence[Column] | None = None,
+    labelled: bool = False,
+) -> Table:
+    """As `load_table`, for a table that is already open."""
+    with reading_errors(raw.name):
+        reader = TableReader(raw, options)
+        frame, columns = reader.read(target, like, labelled)
+        table = Table(raw.name, frame, tuple(columns), reader.notes())
+    return _labelled_rows(table) if labelled else table
+
+
+def sample_table(
+    source: str | Path,
+    options: ReadOptions,
+    *,
+    target: str | None = None,
+    like: Sequence[Column] | None = None,
+    labelled: bool = False,
+) -> Table:
+    """As `load_table`, but only a sample of a large table is held in memory."""
+    raw = _open(source, options, like)
+    if len(raw.header) > _SLOW_COLUMNS:
+        warn(
+            f"{raw.name} has {len(raw.header):,} columns, so reading it takes a while. "
+            "A time limit starts only once it is read."
+        )
+    if not raw.is_large:
+        return type_table(raw, options, target=target, like=like, labelled=labelled)
+    with reading_errors(raw.name):
+        reader = TableReader(raw, options)
+        position = reader.target_position(target, like, labelled)
+        found = sample_blocks(reader.blocks(()), sample_size(raw.size / raw.likely_rows), position)
+    block = CellBlock(found.cells, found.lines)
+    reader = TableReader(replace(raw, blocks=lambda plain: iter([block])), options, found.rows)
+    reader.context.deferred = {}  # Invalid cells are counted later, over the whole table.
+    frame, columns = reader.read(target, like, labelled)
+    sample, rare = frame.filter(found.in_sample), frame.filter(~found.in_sample)
+    if labelled:
+        sample = _labelled_rows(Table(raw.name, sample, tuple(columns))).frame
+        rare = rare.filter(unnamed(rare[str(target_of(columns))]).is_not_null())
+    file = _LargeFile(raw, options, columns, labelled, found.rows, found.numbers[found.in_sample])
+    return Table(raw.name, sample, tuple(columns), reader.notes(), rare, file)
+
+
+def stream_table(
+    source: str | Path, options: ReadOptions, like: Sequence[Column], *, labelled: bool = False
+) -> Table:
+    """For one pass over `blocks()`. A large table gets no sample, and `rows` only after it."""
+    raw = _open(source, options, like)
+    if not raw.is_large:
+        return type_table(raw, options, like=like, labelled=labelled)
+    file = _LargeFile(raw, options, like, labelled)
+    return Table(raw.name, pl.DataFrame(), tuple(like), _file=file)
+
+
+def sampling_notes(table: Table) -> list[str]:
+    """For a command that uses only the sample."""
+    if not table.is_large:
+        return []
+    sizes = f"{table.frame.height:,} of its {table.rows:,} rows"
+    return [f"{table.name} is large, so this uses an even sample: {sizes}"]
+
+
+def _open(source: str | Path, options: ReadOptions, like: Sequence[Column] | None) -> RawTable:
+    expected = None if like is None else tuple(column.name for column in like if column.named)
+    file_options = FileOptions(
+        options.encoding, options.sheet, options.separator, options.header, expected
+    )
+    with reading_errors(source):
+        return open_table(source, file_options)
+
+
+def _labelled_rows(table: Table) -> Table:
+    assert table.target is not None
+    labels = unnamed(table.frame[table.target])
+    if labels.null_count() == len(labels):
+        raise _no_labels(table.target, table.name)
+    if not labels.null_count():
+        return table
+    notes = table.notes + _unlabelled_note(labels.null_count(), table.target)
+    return replace(table, frame=table.frame.filter(labels.is_not_null()), notes=notes)
+
+
+def _no_labels(target: str, source: str) -> DensaError:
+    return DensaError(f'the target "{target}" has no values in {source}.')
+
+
+def _unlabelled_note(rows: int, target: str) -> list[str]:
+    return [f'left out {counted(rows, "row")} with no "{target}"'] if rows else []

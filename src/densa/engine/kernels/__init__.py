@@ -1,0 +1,1 @@
+"""The mathematics of `densa.network`, in the Python that `densa.engine.simd` compiles."""

@@ -1,0 +1,1 @@
+"""A small compiler from Python to vector instructions. It knows nothing of networks."""

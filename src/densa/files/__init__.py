@@ -1,1 +1,0 @@
-"""Finding and reading the table in a file, and writing files safely."""

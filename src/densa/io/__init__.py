@@ -1,0 +1,1 @@
+"""Find and read the table in a file; write files safely."""

@@ -1,0 +1,232 @@
+"""What the reader of every format takes and returns: a file's bytes, and a raw table."""
+
+import codecs
+import gzip
+import io
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, cast
+
+import numpy as np
+import polars as pl
+from charset_normalizer import from_bytes
+
+from densa import limits
+from densa.errors import DensaError
+from densa.wording import setting
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+MAX_LINE = 1 << 26  # characters
+_LOOK_AHEAD = 1 << 16
+
+Record = tuple[int, list[str]]  # the line on which a row begins, and its cells
+
+
+@dataclass(frozen=True)
+class ByteSource:
+    """Bytes that can be read from the start as often as needed."""
+
+    name: str
+    content: Path | bytes
+
+    @property
+    def is_zipped(self) -> bool:
+        with self._open_as_stored() as stream:
+            return stream.read(2) == b"\x1f\x8b"
+
+    @property
+    def size(self) -> int:
+        """In bytes once unzipped, estimated from how well the start is compressed."""
+        size = len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+        if not self.is_zipped:
+            return size
+        with self._open_as_stored() as stored, gzip.open(stored) as stream:
+            return size * len(stream.read(1 << 24)) // stored.tell()
+
+    def open(self) -> BinaryIO:
+        if not self.is_zipped:
+            return self._open_as_stored()
+        stored = io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content
+        return cast(BinaryIO, gzip.open(stored))
+
+    def _open_as_stored(self) -> BinaryIO:
+        if isinstance(self.content, bytes):
+            return io.BytesIO(self.content)
+        return self.content.open("rb")
+
+
+class TextChunk(NamedTuple):
+    """Whole lines of text, each ending in a line feed."""
+
+    text: str
+    is_last: bool
+
+
+def find_encoding(source: ByteSource, given: str | None) -> str:
+    if given is not None:
+        try:
+            "".encode(given)
+        except LookupError:
+            raise DensaError(
+                f'unknown {setting("encoding")} "{given}". Try cp1250 or shift_jis.'
+            ) from None
+        return codecs.lookup(given).name
+    # No threshold: tables of codes and signs look like noise to a test that is made for prose.
+    matches = from_bytes(_non_ascii_sample(source), cp_isolation=ENCODINGS, threshold=math.inf)
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    if not possible:
+        raise binary_file_error(source.name)
+    return min(possible, key=ENCODINGS.index)
+
+
+def _non_ascii_sample(source: ByteSource) -> bytes:
+    """The first part that is not plain ASCII, ending on a whole character."""
+    with source.open() as stream:
+        while (chunk := stream.read(1 << 18)) and chunk.isascii():
+            pass
+        while chunk and chunk[-1] >= 0x80 and len(chunk) < 1 << 19 and (more := stream.read(2)):
+            chunk += more
+    return chunk
+
+
+def text_chunks(source: ByteSource, encoding: str, size: int, skip: int = 0) -> Iterator[TextChunk]:
+    """The text after `skip` lines, about `size` characters at a time.
+
+    The last chunk takes in a short remainder, so it holds all of the notes under a table.
+    """
+    with io.TextIOWrapper(source.open(), encoding) as stream:
+        try:
+            for _ in range(skip):
+                stream.readline()
+            ahead = "" if skip else stream.read(1).lstrip("\ufeff")
+            while True:
+                text, rest_of_line = stream.read(size), stream.readline(MAX_LINE)
+                if len(rest_of_line) == MAX_LINE:
+                    raise DensaError(
+                        f"{source.name} has a line of over {MAX_LINE:,} characters, "
+                        "which is the limit."
+                    )
+                text, ahead = "".join([ahead, text, rest_of_line]), stream.read(_LOOK_AHEAD)
+                if len(ahead) < _LOOK_AHEAD:
+                    text = (text + ahead).rstrip("\x1a\0")  # end marks and padding from DOS
+                    yield TextChunk(text.removesuffix("\n") + "\n", True)
+                    return
+                yield TextChunk(text, False)
+        except UnicodeError:
+            raise DensaError(
+                f"{source.name} is not {encoding.replace('_', '-')} text throughout. "
+                f"Name its encoding with {setting('encoding')}."
+            ) from None
+
+
+def binary_file_error(name: str) -> DensaError:
+    return DensaError(
+        f"{name} is a binary file, not a table that densa reads (CSV, xlsx, Parquet or ARFF). "
+        f"If it is text, name its encoding with {setting('encoding')}."
+    )
+
+
+class NoRows(DensaError):
+    """A file is empty, or all header. In a folder, such a file is skipped."""
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What the user, or a model, knows about a file. None means that the file decides."""
+
+    encoding: str | None = None
+    sheet: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    # The column names that a model looks for; empty if it was trained without any.
+    expected: tuple[str, ...] | None = None
+    is_part: bool = False  # of a table in several files
+
+
+class CellBlock(NamedTuple):
+    """Consecutive rows, and the line of the file on which each begins."""
+
+    cells: pl.DataFrame
+    lines: np.ndarray
+    weights: np.ndarray | None = None  # of the rows; ARFF always has them, and nothing else does
+
+
+@dataclass
+class Remarks:
+    """What the reader did that the user must be told. Reading twice adds nothing."""
+
+    notes: list[str] = field(default_factory=list)
+    # The lines of each kind of row that was left out.
+    skipped: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    ragged: dict[int, int] = field(default_factory=dict)  # line -> its number of cells
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """A table whose columns have no kinds yet. Each `blocks(as_floats)` reads from the top.
+
+    Cells are text unless the format has types. The columns at the positions in `as_floats`
+    may come as floats, in any block where all their cells are unformatted numbers.
+    """
+
+    name: str
+    header: list[str]  # "" where a column has no name
+    blocks: Callable[[Collection[int]], Iterator[CellBlock]]
+    remarks: Remarks = field(default_factory=Remarks)
+    separator: str | None = None
+    target: str | None = None
+    likely_rows: int = 0  # for text, estimated from the first lines
+    size: int = 0  # likewise: bytes in memory, at 8 a cell or the length of the text
+    is_joined: bool = False  # from several files
+    types: pl.Schema | None = None  # if the format states them
+
+    @property
+    def is_large(self) -> bool:
+        return is_large(self.likely_rows, self.size)
+
+    @property
+    def unit(self) -> str:
+        return "line" if self.separator and not self.is_joined else "row"
+
+    def notes(self) -> list[str]:
+        skipped = [(what, lines) for what, lines in self.remarks.skipped.items() if lines]
+        skipped.sort(key=lambda item: min(item[1]))
+        return self.remarks.notes + [
+            f"left out {what} ({self._listed_lines(lines)})" for what, lines in skipped
+        ]
+
+    def ragged_warning(self) -> str | None:
+        ragged = self.remarks.ragged
+        if not ragged:
+            return None
+        first = min(ragged)
+        others = f" ({len(ragged):,} rows are ragged: {self._listed_lines(ragged)})"
+        return (
+            f"line {first} of {self.name} has {ragged[first]} cells, not {len(self.header)}"
+            f"{others if len(ragged) > 1 else ''}; cells are read from the left, and those "
+            "that a row lacks count as missing."
+        )
+
+    def _listed_lines(self, lines: Collection[int]) -> str:
+        shown = ", ".join(map(str, sorted(lines)[:5]))
+        more = f" and {len(lines) - 5:,} more" if len(lines) > 5 else ""
+        return f"{self.unit}{'s' if len(lines) > 1 else ''} {shown}{more}"
+
+
+def is_large(rows: int, size: int) -> bool:
+    return size >= limits.LARGE_BYTES and rows >= limits.LARGE_ROWS
+
+
+def text_schema(width: int) -> dict[str, type[pl.DataType]]:
+    return {str(position): pl.String for position in range(width)}
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > limits.MAX_COLUMNS:
+        raise DensaError(
+            f"{name} has {columns:,} columns, and the limit is {limits.MAX_COLUMNS:,}. "
+            "If its rows and columns are swapped, transpose it."
+        )

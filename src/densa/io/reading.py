@@ -1,0 +1,191 @@
+"""Open the table in a file or in a folder of files. The content decides the format."""
+
+import re
+import sys
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from densa.errors import DensaError
+from densa.io.delimited import open_delimited
+from densa.io.files import TableFile, is_folder_or_pattern, table_files
+from densa.io.raw_table import (
+    ByteSource,
+    CellBlock,
+    FileOptions,
+    NoRows,
+    RawTable,
+    Remarks,
+    binary_file_error,
+    find_encoding,
+    text_chunks,
+)
+from densa.io.samples import open_sample
+from densa.io.typed_formats import open_arff, open_parquet
+from densa.io.workbook import open_workbook
+from densa.wording import setting
+
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_ARFF = re.compile(r"(?:\s*+%.*+)*+\s*@(?:relation|attribute)\s", re.IGNORECASE)
+_OTHER_FORMAT = re.compile(r'\s*(?:<[?!]|<html|<table|%PDF|\[\s*\{|\{\s*")', re.IGNORECASE)
+_LEAST_BLOCK_BYTES = 1 << 22
+_MOST_NOTES = 5
+
+
+def open_table(source: str | Path, options: FileOptions) -> RawTable:
+    """`source` is a file, a folder, a pattern, "-" for standard input, or "sample:NAME"."""
+    if isinstance(source, str) and source.startswith("sample:"):
+        return open_sample(source)
+    if not is_folder_or_pattern(source):
+        if source == "-":
+            return _open_file(ByteSource("standard input", sys.stdin.buffer.read()), options)
+        [(path, _)] = table_files(source)
+        content = path if path.is_file() else path.read_bytes()  # A pipe can be read only once.
+        return _open_file(ByteSource(str(source), content), options)
+    files, parts, options = [], [], replace(options, is_part=True)
+    for file in table_files(source):
+        with suppress(NoRows):
+            parts.append(_open_file(ByteSource(str(file.path), file.path), options))
+            files.append(file)
+    if not parts:
+        raise NoRows(f"the files of {source} have no rows.")
+    return _join_tables(str(source), files, parts)
+
+
+@contextmanager
+def reading_errors(source: str | Path) -> Iterator[None]:
+    """Blocks are read on demand, so this goes around all the use of a table."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DensaError(f"cannot read {source}: {reason}.") from None
+
+
+def _open_file(source: ByteSource, options: FileOptions) -> RawTable:
+    with source.open() as stream:
+        magic = stream.read(5)
+    if magic.startswith(_WORKBOOK_MAGIC):
+        return open_workbook(source, options)
+    if options.sheet is not None:
+        raise DensaError(
+            f"{source.name} is not a workbook, so it has no sheets. Leave out {setting('sheet')}."
+        )
+    if magic == b"PAR1\x15":
+        return open_parquet(source, options)
+    return _open_text(source, options)
+
+
+def _open_text(source: ByteSource, options: FileOptions) -> RawTable:
+    encoding = find_encoding(source, options.encoding)
+    head = next(text_chunks(source, encoding, 1 << 18))
+    if not head.text.strip():
+        raise NoRows(f"{source.name} is empty.")
+    start = head.text[:4096]
+    if len(_CONTROL.findall(start)) > max(2, len(start) // 50):
+        raise binary_file_error(source.name)
+    if _OTHER_FORMAT.match(start):
+        raise DensaError(
+            f"{source.name} looks like JSON, HTML, XML or PDF, not a table. Save it as CSV or xlsx."
+        )
+    if _ARFF.match(head.text):
+        return open_arff(source, encoding)
+    table = open_delimited(source, encoding, head, options)
+    if encoding == "cp1252" and options.encoding is None:
+        note = f"read as Windows-1252 text; {setting('encoding')} names another"
+        table.remarks.notes.insert(0, note)
+    return table
+
+
+def _join_tables(name: str, files: Sequence[TableFile], parts: Sequence[RawTable]) -> RawTable:
+    """One table from the files of a folder or a pattern. Its rows are numbered right through."""
+    first, remarks = parts[0], Remarks()
+    added = [key for key in files[0].partitions if key not in first.header]
+    orders = [_column_order(part, first) for part in parts]
+    for file in files:
+        if lacking := [key for key in added if key not in file.partitions]:
+            raise DensaError(f"{file.path} is not in a {lacking[0]}= folder, as {first.name} is.")
+    types = _common_types(name, parts, orders)
+    header = [*first.header, *added]
+
+    def pieces(as_floats: Collection[int]) -> Iterator[pl.DataFrame]:
+        for file, part, order in zip(files, parts, orders, strict=True):
+            constants = [pl.lit(file.partitions[key], pl.String).alias(f"={key}") for key in added]
+            for block in part.blocks([order[i] for i in as_floats if i < len(order)]):
+                cells = _reordered(block.cells, order)
+                yield (cells if types is None else cells.cast(types)).with_columns(constants)
+            _copy_notes(part, remarks)
+
+    def blocks(as_floats: Collection[int]) -> Iterator[CellBlock]:
+        row = 1
+        for cells in _batched(pieces(as_floats)):
+            yield CellBlock(cells, np.arange(row, row + cells.height))
+            row += cells.height
+
+    rows, size = sum(part.likely_rows for part in parts), sum(part.size for part in parts)
+    return RawTable(
+        name, header, blocks, remarks, first.separator, likely_rows=rows, size=size, is_joined=True
+    )
+
+
+def _column_order(part: RawTable, first: RawTable) -> list[int]:
+    """Where each of the first file's columns is in this one."""
+    if part.header == first.header:
+        return list(range(len(first.header)))
+    places = {name: position for position, name in enumerate(part.header)}
+    if sorted(part.header) == sorted(first.header) and len(places) == len(part.header):
+        return [places[name] for name in first.header]
+    odd = sorted(filter(None, set(part.header) ^ set(first.header)))
+    which = f': only one has "{odd[0]}"' if odd else ""
+    raise DensaError(
+        f"{part.name} and {first.name} have different columns{which}. "
+        "Move the odd file, or name the others with a pattern such as 'data/part-*.csv'."
+    )
+
+
+def _reordered(cells: pl.DataFrame, order: list[int]) -> pl.DataFrame:
+    columns = cells.get_columns()
+    return pl.DataFrame([columns[at].alias(str(position)) for position, at in enumerate(order)])
+
+
+def _common_types(
+    name: str, parts: Sequence[RawTable], orders: list[list[int]]
+) -> pl.Schema | None:
+    """One file may hold whole numbers where another has fractions. Text files have no types."""
+    if all(part.separator for part in parts):
+        return None
+    schemas = (part.types or next(part.blocks(())).cells.schema for part in parts)
+    empty = list(map(_reordered, (pl.DataFrame(schema=schema) for schema in schemas), orders))
+    try:
+        return pl.concat(empty, how="vertical_relaxed").schema
+    except pl.exceptions.PolarsError:
+        raise DensaError(
+            f"the files of {name} disagree on what type a column is. Write them alike."
+        ) from None
+
+
+def _batched(pieces: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Small files share a block: the first block decides the kinds, and each has an overhead."""
+    batch: list[pl.DataFrame] = []
+    size = 0.0
+    for piece in pieces:
+        if batch and (size >= _LEAST_BLOCK_BYTES or piece.schema != batch[0].schema):
+            yield pl.concat(batch, rechunk=len(batch) > 1)
+            batch, size = [], 0
+        batch.append(piece)
+        size += piece.estimated_size()
+    yield pl.concat(batch, rechunk=len(batch) > 1)
+
+
+def _copy_notes(part: RawTable, remarks: Remarks) -> None:
+    notes = [f"{part.name}: {note}" for note in part.notes()]
+    for note in filter(None, [*notes, part.ragged_warning()]):
+        if note not in remarks.notes and len(remarks.notes) <= _MOST_NOTES:
+            is_full = len(remarks.notes) == _MOST_NOTES
+            remarks.notes.append("other files have notes too" if is_full else note)

@@ -1,0 +1,230 @@
+"""Keep the rows that are data, and report the others: totals, notes, comments and headers."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from densa.errors import DensaError
+from densa.io.header import TextRow, is_value, is_value_column, is_word, quantile, text_rows
+from densa.io.raw_table import CellBlock, Record, Remarks, text_schema
+
+_TAIL_ROWS = 100  # in which a footer is sought
+_TOTALS, _NOTES = "a row of totals", "notes under the table"
+_TOTAL = re.compile(
+    r"(?:(?:grand|overall|sub)[ -]?)?(?:totals?|sum|summe|gesamt\w*|insgesamt|totaal|totale|somme"
+    r"|suma|razem|итого|合計|合计)(?: result| général| general| \(.*\))?\s?:?",
+    re.IGNORECASE,
+)
+_SUBTOTAL = r"(?i)\b(?:(?:sub-?)?totals?|(?:zwischen)?summe|ergebnis|(?:ins)?gesamt)\b"
+_STATISTIC = re.compile(
+    r"(?:average|avg|mean|median|min|max|minimum|maximum|count|sd|std|stdev|all|mittelwert)\.?:?",
+    re.IGNORECASE,
+)
+_ROW_COUNT = re.compile(r"\(?\d+ (?:row|record)(?:s|\(s\))? (?:selected|affected|in set).*")
+_PROSE = re.compile(r"[*©†#(\[`=_-]|[^\W\d][\w ]*:(?:\s|$)|(?:\S+\s+){2}\S")
+
+
+class PaddedBlock(NamedTuple):
+    """Rows cut or padded to the width of the table."""
+
+    block: CellBlock
+    lengths: np.ndarray  # cells in each row as written
+    overflows: np.ndarray  # whether something was cut off
+
+
+def pad_records(records: list[Record], width: int) -> PaddedBlock:
+    padding = [""] * width
+    rows = [cells if len(cells) == width else (cells + padding)[:width] for _, cells in records]
+    columns = list(zip(*rows, strict=True)) or [()] * width
+    frame = pl.DataFrame(columns, schema=text_schema(width), orient="col")
+    return PaddedBlock(
+        CellBlock(frame, np.array([line for line, _ in records], dtype=np.int64)),
+        np.array([len(cells) for _, cells in records], dtype=np.int64),
+        np.array([bool("".join(cells[width:]).strip()) for _, cells in records], dtype=bool),
+    )
+
+
+@dataclass(frozen=True)
+class RowFilter:
+    name: str
+    header: list[str]
+    remarks: Remarks
+
+    def data_rows(self, padded: PaddedBlock, is_first: bool, is_last: bool) -> CellBlock:
+        cells, lines, _ = padded.block
+        keep = ~_blank_rows(cells) | padded.overflows
+        others = self._comments_and_headers(padded, keep)
+        if is_first and is_last:
+            others |= _find_subtotals(padded.block)
+        if is_last:
+            others |= _find_footer(padded, is_whole=is_first)
+        for line, what in others.items():
+            self.remarks.skipped[what].add(line)
+        keep &= ~np.isin(lines, list(others))
+        self._report_ragged(padded, keep)
+        return padded.block if keep.all() else CellBlock(cells.filter(keep), lines[keep])
+
+    def _comments_and_headers(self, padded: PaddedBlock, filled: np.ndarray) -> dict[int, str]:
+        """By line. A header comes again where files were concatenated."""
+        cells, lines, _ = padded.block
+        first = cells.to_series(0)
+        if first.dtype != pl.String:
+            return {}
+        name = self.header[0]
+        suspect = first.str.starts_with("#") | (first.str.strip_chars(" \ufeff") == name)
+        if not name:
+            suspect |= first.is_null()
+        found = {}
+        at = np.flatnonzero(suspect.fill_null(False).to_numpy() & filled)
+        for i, record in zip(at, cells[at].cast(pl.String).iter_rows(), strict=True):
+            row = [" ".join((cell or "").split()) for cell in record]
+            is_alone = len(row) > 2 and not any(row[1:]) and row[0].startswith("# ")
+            if row[0].startswith("#") and (padded.lengths[i] != len(row) or is_alone):
+                if row[0].startswith(("# ", "##")) or row[0] == "#" or not any(row[1:]):
+                    found[int(lines[i])] = "comments"
+            elif len(row) > 1 and row[1:] == self.header[1:] and any(map(is_word, self.header)):
+                found[int(lines[i])] = "the header where it comes again"
+        return found
+
+    def _report_ragged(self, padded: PaddedBlock, keep: np.ndarray) -> None:
+        width, lines = len(self.header), padded.block.lines
+        for i in np.flatnonzero(padded.overflows & keep)[:1]:
+            raise DensaError(
+                f"line {lines[i]} of {self.name} has {padded.lengths[i]} cells, not {width}. "
+                "Mend the line; a cell that holds the separator needs quotes around it."
+            )
+        named = TextRow(0, self.header).used_width or width
+        for i in np.flatnonzero(((padded.lengths < named) | (padded.lengths > width)) & keep):
+            self.remarks.ragged[int(lines[i])] = int(padded.lengths[i])
+
+
+def _blank_rows(cells: pl.DataFrame) -> np.ndarray:
+    """Most rows have a first cell, so each column checks only the rows that are blank so far."""
+    at = np.arange(cells.height)
+    for column in cells:
+        rest = column if len(at) == cells.height else column.gather(at)
+        empty = rest.str.strip_chars() == "" if rest.dtype == pl.String else rest.is_null()
+        at = at[empty.fill_null(True).to_numpy()]
+        if not len(at):
+            break
+    blank = np.zeros(cells.height, dtype=bool)
+    blank[at] = True
+    return blank
+
+
+def _find_footer(padded: PaddedBlock, is_whole: bool) -> dict[int, str]:
+    """What each row of the footer is, by line. `is_whole` if the block is all of the table."""
+    block, tail = padded.block, slice(-_TAIL_ROWS, None)
+    lines = block.lines[tail]
+    rows = text_rows(zip(lines.tolist(), block.cells.tail(_TAIL_ROWS).rows(), strict=True))
+    ragged = set(lines[padded.lengths[tail] != block.cells.width].tolist())
+    footer = dict.fromkeys(_second_table(rows), _NOTES)
+    rows = [row for row in rows if row.line not in footer]
+    while len(rows) > 1:
+        row, above = rows[-1], rows[:-1]
+        if _is_total(row, above) or (is_whole and _is_sum(row, block)):
+            footer[row.line] = _TOTALS
+        elif _is_note(row, above, ragged):
+            footer[row.line] = _NOTES
+        else:
+            break
+        rows.pop()
+    return footer
+
+
+def _find_subtotals(block: CellBlock) -> dict[int, str]:
+    """Rows named as totals that sum the rows above or below them, up to the next total."""
+    labels = block.cells.to_series(0).cast(pl.String)
+    named = np.flatnonzero(labels.str.contains(_SUBTOTAL).fill_null(False).to_numpy()).tolist()
+    if not 0 < len(named) <= len(labels) / 2 or block.cells.width < 2:
+        return {}
+    numbers = np.column_stack([_as_numbers(cells) for cells in block.cells[:, 1:21]])
+    found = {}
+    for before, at, after in zip([-1, *named], named, [*named[1:], None], strict=False):
+        nonzero = numbers[at] != 0
+        for group in (numbers[before + 1 : at], numbers[at + 1 : after]):
+            adds_up = np.isclose(group.sum(axis=0)[nonzero], numbers[at, nonzero], rtol=1e-3)
+            if len(group) and adds_up.sum() > len(adds_up) / 2:
+                found[int(block.lines[at])] = _TOTALS
+    return found
+
+
+def _as_numbers(cells: pl.Series) -> np.ndarray:
+    text = cells.cast(pl.String).str.replace(",", ".", literal=True)
+    return np.nan_to_num(text.cast(pl.Float64, strict=False).to_numpy(), posinf=0, neginf=0)
+
+
+def _second_table(rows: list[TextRow]) -> list[int]:
+    """The lines of a short, narrower table under a blank row and a heading of its own."""
+    at = max((i for i, row in enumerate(rows) if row.after_blank), default=0)
+    above, below = rows[:at], rows[at:]
+    if len(below) > len(above) / 2 or not below or any(map(is_value, below[0].cells)):
+        return []
+    width = quantile([row.used_width for row in above], 0.25)
+    return [row.line for row in below] if all(row.used_width < width for row in below) else []
+
+
+def _is_total(row: TextRow, above: list[TextRow]) -> bool:
+    """Whether the row's first word names a total or a statistic, and is new to its column."""
+    label = next((cell for cell in row.filled if is_word(cell)), "")
+    if not label:
+        return False
+    position = row.cells.index(label)
+    column = [other.at(position) for other in above]
+    if label in column or len(above) < 2:
+        return False
+    is_only_word = sum(map(is_word, row.cells)) == 1
+    if _TOTAL.fullmatch(label):
+        return is_only_word or label == row.filled[0]
+    # "Total sales" among a few regions is a total; "Total Recall" among films is not.
+    is_repetitive = len(set(column)) <= len(column) / 3 or is_value_column(above, position)
+    if _TOTAL.fullmatch(label.split()[0]) and is_only_word and is_repetitive:
+        return not any(cell.startswith(label.split()[0]) for cell in column[:-3])
+    # "Average" and "All" are also ordinary categories.
+    is_unique = len(set(column)) == len(column) >= 10
+    among_totals = row.after_blank or any(_TOTAL.fullmatch(cell) for cell in column[-4:])
+    stands_out = is_value_column(above, position) or is_unique or among_totals
+    return is_only_word and stands_out and _STATISTIC.fullmatch(label) is not None
+
+
+def _is_sum(row: TextRow, block: CellBlock) -> bool:
+    """Whatever its label, a row in which the numbers are the sums of their columns."""
+    count = int(np.searchsorted(block.lines, row.line))
+    if count < 5 or sum(map(is_word, row.cells)) > 1:
+        return False
+    sums = []
+    for position in [i for i, cell in enumerate(row.cells) if is_value(cell)][:20]:
+        numbers = _as_numbers(block.cells.to_series(position).head(count + 1))
+        if np.count_nonzero(numbers[:-1]) >= 5 and numbers[-1]:
+            sums.append(abs(numbers[:-1].sum() - numbers[-1]) <= 1e-4 * abs(numbers[-1]))
+    return sum(sums) > len(sums) / 2 and (sum(sums) > 1 or len(row.filled) == 1)
+
+
+def _is_note(row: TextRow, above: list[TextRow], ragged: set[int]) -> bool:
+    if _ROW_COUNT.fullmatch(" ".join(row.filled)) or row.is_ruled_line:
+        return True
+    first = row.filled[0]
+    position = row.cells.index(first)
+    usual_filled = quantile([len(other.filled) for other in above], 0.75)
+    data = [other for other in above if len(other.filled) >= usual_filled]
+    column = [other.at(position) for other in data]
+    if first in column or not (is_word(first) or re.fullmatch(r"[-=_*`]{3,}", first)):
+        return False
+    is_label = first.endswith(":") or first.lower().startswith(("source:", "note:", "notes:"))
+    # Prose is a sign of a note only where the column holds little of it.
+    prose_cells = sum(bool(_PROSE.match(cell)) for cell in column)
+    is_prose = bool(_PROSE.match(first)) and prose_cells <= len(data) / 4
+    if len(row.filled) > usual_filled / 2:
+        is_ragged_text = row.line in ragged and not any(map(is_value, row.cells[2:]))
+        return is_prose and (is_label or is_ragged_text)
+    # The row is sparse, so weaker signs are enough.
+    if is_label or is_prose:
+        return True
+    if sum(map(is_value, row.cells)) > 1:
+        return False
+    if any(other.after_blank for other in [*above, row] if other.line > data[-1].line):
+        return True  # a blank row parts it from the last full row
+    return len(row.filled) == 1 and (row.line in ragged or is_value_column(data, position))

@@ -1,0 +1,85 @@
+"""Temporary files for what does not fit in memory.
+
+A scratch file has no name, so the system frees it however the process ends.
+"""
+
+import io
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from densa.errors import DensaError
+
+_ADVICE = "Free some space, or set TMPDIR to a folder on a larger disk."
+
+
+def check_space(needed: int) -> None:
+    folder = tempfile.gettempdir()
+    free = shutil.disk_usage(folder).free
+    if needed > free:
+        raise DensaError(
+            f"this table needs {needed / 1e6:,.0f} MB of scratch space, and {folder} has "
+            f"{free / 1e6:,.0f} MB. {_ADVICE}"
+        )
+
+
+class Scratch:
+    """Bytes that are appended, and then read by any number of threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _file(self) -> io.FileIO:
+        """Made on first use, as a small table needs none."""
+        return tempfile.TemporaryFile(buffering=0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        if "_file" in vars(self):
+            self._file.close()
+
+    def append(self, data: memoryview) -> None:
+        self._file.seek(0, io.SEEK_END)
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            where = tempfile.gettempdir()
+            raise DensaError(f"cannot write in {where}: {error.strerror}. {_ADVICE}") from None
+
+    def read_into(self, array: np.ndarray, offset: int) -> None:
+        with self._lock:
+            self._file.seek(offset)
+            count = self._file.readinto(array.data)
+        assert count == array.nbytes, "only what was appended is read"
+
+
+class Spool(Scratch):
+    """Frames that are stored on disk, and then read back in order as often as needed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sizes: list[int] = []
+
+    def put(self, frame: pl.DataFrame) -> None:
+        stream = io.BytesIO()
+        frame.write_ipc_stream(stream)
+        self.append(stream.getbuffer())
+        self._sizes.append(stream.tell())
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        offset = 0
+        for size in self._sizes:
+            stored = np.empty(size, np.uint8)
+            self.read_into(stored, offset)
+            offset += size
+            yield pl.read_ipc_stream(stored.tobytes())

@@ -1,0 +1,145 @@
+"""Write a table as CSV, TSV, xlsx or Parquet. Text stays text in a spreadsheet."""
+
+import codecs
+import io
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from densa.errors import DensaError
+from densa.io.files import Sink, write_atomically
+from densa.io.scratch import Spool
+from densa.wording import shown
+
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384  # under the header
+_CELL_CHARACTERS, _CELL_DIGITS = 32_767, 15
+_CHUNK_BYTES = 1 << 20
+# A spreadsheet runs a CSV cell that starts with one of these, unless it is a bare sign or number.
+_FORMULA = r"^(?:\s*[=+@-]|[\t\r])"
+_SIGNED_NUMBER = r"^\s*[+-][\d.,\s%]*(?:[eE][+-]?\d+)?$"
+
+
+def write_table(blocks: Iterable[pl.DataFrame], path: str | Path) -> None:
+    """The blocks have the same columns, and there is at least one."""
+    check_table_path(path)
+    write_atomically(path, partial(_WRITERS[Path(path).suffix.lower()], blocks))
+
+
+def check_table_path(path: str | Path) -> None:
+    if Path(path).suffix.lower() not in _WRITERS:
+        raise DensaError(
+            f"cannot tell the format of {path}. End it in .csv, .tsv, .xlsx or .parquet."
+        )
+
+
+def csv_text(blocks: Iterable[pl.DataFrame], separator: str = ",") -> Iterator[str]:
+    """Text that a spreadsheet would run gets the apostrophe that marks it as text."""
+    for number, frame in enumerate(blocks):
+        names = _escaped(pl.Series(frame.columns, dtype=pl.String))
+        columns = [_escaped(cells.cast(pl.String)) if _is_text(cells) else cells for cells in frame]
+        renamed = [column.alias(name) for column, name in zip(columns, names, strict=True)]
+        yield pl.DataFrame(renamed).write_csv(separator=separator, include_header=number == 0)
+
+
+def _is_text(column: pl.Series) -> bool:
+    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def _escaped(text: pl.Series) -> pl.Series:
+    text = text.alias("text")
+    runs = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+    return ("'" + text).zip_with(runs.fill_null(False), text)
+
+
+def _plain_csv(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
+    stream.writelines(text.encode() for text in csv_text(blocks))
+
+
+def _csv(blocks: Iterable[pl.DataFrame], stream: BinaryIO, separator: str = ",") -> None:
+    """Excel reads UTF-8 only after a byte order mark. ASCII needs none, so it gets none."""
+    may_need_mark = stream.readable()  # A pipe goes to a program, not to Excel.
+    for text in csv_text(blocks, separator):
+        if may_need_mark and not text.isascii():
+            _prepend(codecs.BOM_UTF8, stream)
+            may_need_mark = False
+        stream.write(text.encode())
+
+
+def _prepend(prefix: bytes, stream: BinaryIO) -> None:
+    """Move the content along, last chunk first, and leave the position at its end."""
+    for start in reversed(range(0, end := stream.tell(), _CHUNK_BYTES)):
+        stream.seek(start)
+        chunk = stream.read(min(_CHUNK_BYTES, end - start))
+        stream.seek(start + len(prefix))
+        stream.write(chunk)
+    stream.seek(0)
+    stream.write(prefix)
+    stream.seek(0, io.SEEK_END)
+
+
+def _xlsx(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
+    from xlsxwriter import Workbook
+
+    parts = []
+    for block in blocks:
+        parts.append(block)
+        if sum(map(len, parts)) > _SHEET_ROWS or block.width > _SHEET_COLUMNS:
+            raise DensaError(
+                f"a sheet holds at most {_SHEET_ROWS:,} rows by {_SHEET_COLUMNS:,} columns, and "
+                "these do not fit. Write .csv or .parquet."
+            )
+        _check_cell_lengths(block)
+    settings = dict.fromkeys(
+        ["in_memory", "nan_inf_to_errors", "remove_timezone", "use_zip64"], True
+    )
+    # Zipped in memory: after a failed write, xlsxwriter leaves its archive open.
+    zipped = io.BytesIO()
+    book = Workbook(zipped, settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"})
+    sheet = book.add_worksheet()
+    for position, column in enumerate(pl.concat(parts)):
+        if column.dtype.is_integer() and (column.cast(float).abs() >= 10**_CELL_DIGITS).any():
+            column = column.cast(pl.String)  # As numbers, they would be rounded.
+        sheet.write_string(0, position, column.name)
+        write = sheet.write_string if _is_text(column) else sheet.write
+        for row, value in enumerate(column, 1):
+            if value is not None:
+                write(row, position, value)
+    book.close()
+    stream.write(zipped.getbuffer())
+
+
+def _check_cell_lengths(block: pl.DataFrame) -> None:
+    for column in block:
+        lengths = column.cast(pl.String).str.len_chars() if _is_text(column) else pl.Series([0])
+        if len(column.name) > _CELL_CHARACTERS or (lengths > _CELL_CHARACTERS).any():
+            raise DensaError(
+                f"a sheet's cell holds at most {_CELL_CHARACTERS:,} characters, and column "
+                f'"{shown(column.name)}" has a longer one. Write .csv or .parquet.'
+            )
+
+
+def _parquet(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
+    # Polars pulls its input from a thread of its own, where errors and Ctrl-C would be lost.
+    with Spool() as spool:
+        for block in blocks:
+            spool.put(block)
+        frames = register_io_source(lambda *_: iter(spool), schema=block.schema)
+        # Polars would report a failed write as a fault in the Parquet format.
+        sink = Sink(stream)
+        frames.sink_parquet(cast(BinaryIO, sink))
+    if sink.error:
+        raise sink.error
+
+
+_WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], BinaryIO], None]] = {
+    "": _plain_csv,
+    ".csv": _csv,
+    ".txt": _plain_csv,
+    ".tsv": partial(_csv, separator="\t"),
+    ".xlsx": _xlsx,
+    ".parquet": _parquet,
+}

@@ -1,0 +1,314 @@
+"""The head that predicts a class, and the matching of labels as users type them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import polars as pl
+
+from densa.encoding.cells import unnamed
+from densa.errors import DensaError
+from densa.limits import MAX_CLASSES
+from densa.model.head import Head, Scored, require
+from densa.model.metrics import ClassificationTotals, row_log_losses, score_guess
+from densa.network.activations import ACTIVATIONS
+from densa.network.losses import row_losses
+from densa.wording import quoted, setting, warn
+
+if TYPE_CHECKING:
+    from densa.model.onnx.graph import Graph
+
+_TEMPERATURE_BOUNDS = math.log(0.25), math.log(3.0)
+# Few rows can be all right by luck, which must not make the model certain. So the temperature's
+# logarithm has a normal prior about 0 with this deviation, which many rows outweigh.
+_PRIOR_DEVIATION = 0.2
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Predict class number `positive` wherever its probability reaches `cut`."""
+
+    positive: int
+    cut: float
+
+
+@dataclass(frozen=True, eq=False)
+class Classification(Head):
+    """`classes` are sorted. Two share one output unit, which stands for the second.
+
+    Each member's logits are divided by the `temperature`.
+    """
+
+    name: str
+    classes: Any  # a NumPy array
+    temperature: float = 1.0
+    threshold: Threshold | None = None
+
+    task, column_kind, stratified = "classification", "category", True
+    losses, usual_loss = ("log", "squared"), "log-loss"
+    metric, higher_is_better = "accuracy", True
+
+    @property
+    def units(self) -> int:
+        return len(self.classes) if len(self.classes) > 2 else 1
+
+    @property
+    def activation(self) -> str:
+        return "softmax" if self.units > 1 else "sigmoid"
+
+    @property
+    def labels(self) -> list[Any]:
+        return self.classes.tolist()
+
+    @classmethod
+    def check_column(cls, target: pl.Series, where: str) -> None:
+        distinct, flag = target.n_unique(), setting("target")
+        if distinct > MAX_CLASSES:
+            raise DensaError(
+                f"{where} has {distinct:,} classes, and the limit is {MAX_CLASSES:,}. Check {flag}."
+            )
+        if distinct == len(target):
+            raise DensaError(
+                f"{where} has a class of its own for every row. Check {flag} and {setting('task')}."
+            )
+        if single := target.filter(unnamed(target).is_unique()).to_list():
+            warn(f"{where} has only one row of {quoted(single)}, too few to learn or to test.")
+
+    @classmethod
+    def check_y(cls, y: np.ndarray) -> np.ndarray:
+        if y.dtype.kind == "f" and not ((y == np.round(y)) & (np.abs(y) < 2.0**63)).all():
+            raise DensaError("Unknown label type: y is continuous. Use TabularRegressor.")
+        return y
+
+    @classmethod
+    def learn(cls, name: str, y: np.ndarray) -> Self:
+        distinct = set(y.tolist())
+        if any(label is None or label != label for label in distinct):
+            raise DensaError(f'"{name}" has missing labels (NaN or None). Leave those rows out.')
+        try:
+            classes = np.array(sorted(distinct), y.dtype) if y.dtype == object else np.unique(y)
+        except TypeError:
+            raise DensaError(f'"{name}" mixes text and numbers. Give labels of one type.') from None
+        if len(classes) < 2:
+            raise DensaError(f'"{name}" has only one class, so there is nothing to tell apart.')
+        if len(classes) > MAX_CLASSES:
+            raise DensaError(
+                f'"{name}" has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}. '
+                "If it is a quantity, use regression."
+            )
+        return cls(name, classes)
+
+    def values(self, y: np.ndarray) -> np.ndarray:
+        number_of = {label: number for number, label in enumerate(self.labels)}
+        try:
+            return np.array([number_of[label] for label in y.tolist()], np.int64)
+        except KeyError as error:
+            raise DensaError(
+                f'"{self.name}" has the class {error.args[0]!r}, which no training row has.'
+            ) from None
+
+    def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if self.units == 1:
+            return np.array([np.average(targets, weights=weights)])
+        return np.bincount(targets.astype(int), weights, self.units) / weights.sum()
+
+    def constant_logits(self, outputs: np.ndarray) -> np.ndarray:
+        shares = np.clip(outputs, 1e-6, 1 - 1e-6)
+        return np.log(shares / (1 - shares) if self.units == 1 else shares * len(shares))
+
+    def constant_losses(self, loss: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        if self.units == 1:
+            return row_losses(
+                loss, "sigmoid", np.full((len(targets), 1), outputs), targets[:, None]
+            )
+        # In closed form, as one-hot targets for thousands of classes would be large.
+        share = np.maximum(outputs[targets.astype(int)], 1e-7)
+        return {"log": -np.log(share), "squared": (outputs @ outputs + 1) / 2 - share}[loss]
+
+    def calibrated(
+        self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+    ) -> Self:
+        """Temperature scaling: the least log-loss, plus the prior's penalty."""
+        from scipy.optimize import minimize_scalar  # Slow to import, and predicting needs none.
+
+        actual = targets.astype(int)
+
+        def loss(log_temperature: float) -> float:
+            head = replace(self, temperature=math.exp(log_temperature))
+            losses = row_log_losses(actual, head.outputs(logits, self.activation))
+            penalty = (log_temperature / _PRIOR_DEVIATION) ** 2 / 2 / len(actual)
+            return float(np.average(losses, weights=weights)) + penalty
+
+        best = minimize_scalar(loss, bounds=_TEMPERATURE_BOUNDS, options={"xatol": 1e-3})
+        return replace(self, temperature=math.exp(best.x))
+
+    def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray:
+        """A column per class, adding up to 1."""
+        if logits.shape[1] == 1:
+            logits = np.hstack([-logits, logits])
+        probabilities = ACTIVATIONS[activation].forward(logits / self.temperature)
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    def soft(self, mean_outputs: np.ndarray) -> np.ndarray:
+        return mean_outputs
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """The class number for each row: the likeliest, unless a threshold says otherwise."""
+        if self.threshold is None:
+            return probabilities.argmax(axis=1)
+        positive, scores = self.threshold.positive, probabilities.copy()
+        scores[:, positive] = np.where(scores[:, positive] >= self.threshold.cut, 2, -1)
+        return scores.argmax(axis=1)
+
+    def predictions(self, soft: np.ndarray) -> np.ndarray:
+        return self.classes[self.decide(soft)]
+
+    def prediction_columns(self, soft: np.ndarray) -> list[pl.Series]:
+        each = [
+            pl.Series(f"probability_{label}", soft[:, k]) for k, label in enumerate(self.labels)
+        ]
+        return [pl.Series("prediction", self.labels).gather(self.decide(soft)), *each]
+
+    @classmethod
+    def score(cls, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        predicted, labels = number_labels(predictions.tolist(), np.unique(predictions).tolist())
+        return float(np.average(number_labels(y.tolist(), labels)[0] == predicted, weights=weights))
+
+    @classmethod
+    def ranking_loss(cls, training_losses: Sequence[str | None]) -> str:
+        return "squared error" if set(training_losses) == {"squared"} else cls.usual_loss
+
+    def mean_loss(
+        self, name: str, soft: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
+        actual, classes = number_labels(y.tolist(), self.labels)
+        probabilities = _padded(soft, classes)
+        if name == self.usual_loss:
+            return float(np.average(row_log_losses(actual, probabilities), weights=weights))
+        # Half the squared error of the output units, of which two classes share one.
+        errors = (probabilities**2).sum(axis=1) - 2 * probabilities[np.arange(len(y)), actual] + 1
+        return float(np.average(errors / (4 if self.units == 1 else 2), weights=weights))
+
+    def accumulator(self) -> "_ClassAccumulator":
+        return _ClassAccumulator(self)
+
+    def to_header(self) -> dict[str, Any]:
+        labels = [
+            label.item() if isinstance(label, np.generic) else label for label in self.classes
+        ]
+        return {
+            "target": {"name": self.name, "classes": labels},
+            "temperature": self.temperature,
+            "threshold": self.threshold and asdict(self.threshold),
+        }
+
+    @classmethod
+    def fields_from(cls, header: dict[str, Any]) -> dict[str, Any]:
+        labels = header["target"]["classes"]
+        are_labels = all(isinstance(label, str) or math.isfinite(label) for label in labels)
+        require(isinstance(labels, list) and are_labels, "its classes are not labels")
+        classes = np.array(labels, object if any(isinstance(x, str) for x in labels) else None)
+        calibration = {key: header[key] for key in ("temperature", "threshold")}
+        return {"name": header["target"]["name"], "classes": classes, **calibration}
+
+    def check(self, units: int, activation: str) -> None:
+        count, threshold = len(self.classes), self.threshold
+        require(self.temperature > 0, "its temperature is not above 0")
+        require(len(set(self.labels)) == count > 1, "it lacks two distinct classes")
+        require(not threshold or 0 <= threshold.positive < count, "its threshold is for no class")
+        # `densa weka` gives each class a sigmoid.
+        allowed = (self.units, self.activation), (count, "sigmoid")
+        require((units, activation) in allowed, "its outputs miss its target")
+
+    def onnx_outputs(self, graph: "Graph", logits: str, units: int, activation: str) -> str:
+        op = graph.op
+        if units == 1:
+            logits = op("Concat", op("Neg", logits), logits, axis=1)
+        logits = op("Div", logits, float(self.temperature))
+        if activation == "softmax":
+            return op("Softmax", logits)
+        # Not Sigmoid, which a runtime rounds to 0 for tiny values, and all may be tiny.
+        sigmoids = op("Reciprocal", op("Add", op("Exp", op("Neg", logits)), 1.0))
+        return op("Div", sigmoids, op("ReduceSum", sigmoids, [1]))
+
+    def onnx_predictions(self, graph: "Graph", mean_outputs: str) -> None:
+        scores, count = mean_outputs, len(self.classes)
+        if self.threshold is not None:
+            # Above every probability where the cut is reached, and below them all where it is not.
+            ruled = graph.op(
+                "Where", graph.op("Less", scores, float(self.threshold.cut)), -1.0, 2.0
+            )
+            scores = graph.op("Where", np.arange(count) == self.threshold.positive, ruled, scores)
+        graph.output_labels(graph.argmax(scores), self.classes)
+        graph.output("probabilities", mean_outputs, np.float64, count)
+
+
+class _ClassAccumulator:
+    """Labels that the model never saw follow its own classes, with a probability of 0."""
+
+    def __init__(self, head: Classification) -> None:
+        self._head, self._classes = head, head.labels
+        self._totals = ClassificationTotals(len(self._classes))
+
+    def add(self, y: np.ndarray, soft: np.ndarray) -> np.ndarray:
+        actual, self._classes = number_labels(y.tolist(), self._classes)
+        present, first_rows = np.unique(actual, return_index=True)
+        is_first_of_class = np.zeros(len(y), bool)
+        earlier = np.flatnonzero(self._totals.confusion.any(axis=1))
+        is_first_of_class[first_rows] = ~np.isin(present, earlier)
+        self._totals.add(actual, self._head.decide(soft), _padded(soft, self._classes))
+        return is_first_of_class
+
+    def aligned(self, y: np.ndarray, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return number_labels(y.tolist(), self._classes)[0], _padded(soft, self._classes)
+
+    def result(self, training_y: np.ndarray | None) -> Scored:
+        scores, classes, known = self._totals.scores(), self._classes, self._head.labels
+        counts = guide = scores.confusion.sum(axis=1)
+        new, rows = quoted(classes[len(known) :]), int(counts[len(known) :].sum())
+        if rows == counts.sum():
+            raise DensaError(
+                f"the rows to score are labelled {new}, but the model's classes are "
+                f"{quoted(known)}. Spell the labels as in training."
+            )
+        if rows:
+            warn(f"the model never saw {new} ({rows:,} rows); those count as errors.")
+        if training_y is not None:
+            guide = np.bincount(number_labels(training_y.tolist(), classes)[0], None, len(classes))
+        baseline = score_guess(counts, guide / guide.sum())
+        return Scored(scores, baseline, classes[guide.argmax()], tuple(classes))
+
+
+def _padded(probabilities: np.ndarray, classes: list[Any]) -> np.ndarray:
+    return np.pad(probabilities, [(0, 0), (0, len(classes) - probabilities.shape[1])])
+
+
+def number_labels(labels: Sequence[Any], classes: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Each label's place in `classes`, and those classes followed by any labels new to them."""
+    known = list(classes)
+    places = {_loosely(label): place for place, label in enumerate(known)}
+    exact = {label: place for place, label in enumerate(known)}
+    for label in dict.fromkeys(labels):
+        if label not in exact:
+            exact[label] = places.setdefault(_loosely(label), len(known))
+            if exact[label] == len(known):
+                known.append(label)
+    return np.array([exact[label] for label in labels], dtype=np.intp), known
+
+
+def find_class(typed: Any, classes: Sequence[Any], named_by: str) -> int:
+    (place,), _ = number_labels([typed], classes)
+    if place == len(classes):
+        raise DensaError(f'{named_by} names "{typed}", but the classes are {quoted(classes)}.')
+    return int(place)
+
+
+def _loosely(label: Any) -> str | float:
+    """The same for 1, 1.0 and "1", and for "Yes" and " yes"."""
+    text = str(label).strip().casefold()
+    try:
+        return text if text == "nan" else float(text)
+    except ValueError:
+        return text

@@ -1,0 +1,261 @@
+"""One safetensors file: the weights, under a JSON header. docs/model-file.md has the layout."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from numbers import Real
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from densa.encoding.encoder import Encoder
+from densa.errors import DensaError
+from densa.io.checkpoints import checksum
+from densa.io.files import expanded, write_atomically
+from densa.model.head import require
+from densa.model.model import History, Member, Model
+from densa.model.recipe import HEADS, MemberSettings, Recipe
+from densa.network.layers import LAYER_KINDS, Embedding, Layer
+from densa.network.network import network_of
+
+T = TypeVar("T")
+Header = dict[str, Any]
+Tensors = dict[str, np.ndarray]
+
+# Version 2 gives each member its settings and weight. A model that needs neither is version 1.
+VERSION = 2
+_KEY = "densa"
+# A header with any other key was written with a checksum.
+_KEYS_BEFORE_CHECKSUMS = {
+    *("version", "task", "target", "encoder", "recipe"),
+    *("temperature", "threshold", "members", "origin"),
+}
+# safetensors refuses 100 MB of metadata and tensor entries together.
+_MAX_HEADER_BYTES, _BYTES_PER_ENTRY = 99_000_000, 128
+_IN_TENSOR = {"version": 1, "tensor": "header"}
+
+_SETTINGS = ("class_weight", "time_limit", "n_jobs", "random_state", "verbose")
+_THRESHOLD_SETTINGS = ("positive", "min_recall", "miss_cost")
+_CURVES = ("training_loss", "validation_loss")
+
+
+def save_model(model: Model, path: Path, settings: Mapping[str, Any] | None = None) -> None:
+    """`settings` are an estimator's parameters. Those that the recipe does not hold are kept."""
+    header, tensors = _to_parts(model)
+    try:
+        header = header | {"settings": _put_settings(settings or {})}
+        text = _json(header | {"checksum": checksum(header, tensors)})
+        if len(_json(text)) + _BYTES_PER_ENTRY * len(tensors) > _MAX_HEADER_BYTES:
+            tensors["header"], text = np.frombuffer(text.encode(), np.uint8), _json(_IN_TENSOR)
+        content = save(tensors, metadata={_KEY: text})
+    except (TypeError, ValueError, SafetensorError) as error:
+        raise DensaError(f"this model cannot be written to {path}: {error}.") from None
+    write_atomically(path, content)
+
+
+def load_model(path: Path) -> Model:
+    return load_with_settings(path)[0]
+
+
+def load_with_settings(path: Path) -> tuple[Model, dict[str, Any]]:
+    path = expanded(path)
+    _check_opening(path)
+    try:
+        header, tensors = _read(path)
+        version = int(header["version"])
+        if version <= VERSION:
+            has_checksum = not header.keys() <= _KEYS_BEFORE_CHECKSUMS
+            if has_checksum and header.pop("checksum") != checksum(header, tensors):
+                raise ValueError("its checksum does not match")
+            model = _from_parts(header, tensors)
+            _check_model(model)
+            return model, _get_settings(header.get("settings", {}))
+    except SafetensorError:
+        raise DensaError(f"{path} is cut short or damaged. Copy it again, or retrain.") from None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = f"no {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        raise DensaError(f"{path} is damaged ({cause}). Copy it again, or retrain.") from None
+    raise DensaError(
+        f"{path} is a version {version} model file, and this densa reads up to version {VERSION}. "
+        "Upgrade densa."
+    )
+
+
+def opens_as_model(path: Path) -> bool:
+    """A safetensors file opens with the header's length in 8 bytes, and then its metadata."""
+    with path.open("rb") as file:
+        opening = file.read(1024)
+    return opening[8:9] == b"{" and f'"{_KEY}"'.encode() in opening
+
+
+def _check_opening(path: Path) -> None:
+    try:
+        is_model = opens_as_model(path)
+    except OSError as error:
+        raise DensaError(f"cannot read the model {path}: {error.strerror}.") from None
+    if not is_model:
+        raise DensaError(f"{path} is not a densa model file. Make one with densa train --out.")
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, allow_nan=False, separators=(",", ":"))
+
+
+def _read(path: Path) -> tuple[Header, Tensors]:
+    with safe_open(path, framework="numpy") as file:
+        header, names = json.loads(file.metadata()[_KEY]), file.keys()
+        tensors = {name: file.get_tensor(name) for name in names}
+    if header == _IN_TENSOR:
+        header = json.loads(tensors.pop("header").tobytes())
+    return header, tensors
+
+
+def _to_parts(model: Model) -> tuple[Header, Tensors]:
+    """Arrays become tensors, and the rest the header."""
+    tensors: Tensors = {}
+    are_alike = len({(member.settings, member.weight) for member in model.members}) == 1
+    members: list[Header] = []
+    for m, member in enumerate(model.members):
+        layers = [_put_layer(x, f"{m}.{n}.", tensors) for n, x in enumerate(member.network.layers)]
+        history = _put_history(member.history)
+        members.append({"layers": layers, "loss": member.network.loss_name, "history": history})
+        if not are_alike:
+            settings = member.settings and asdict(member.settings)
+            members[-1] |= {"settings": settings, "weight": member.weight}
+    header = {
+        "version": 1 if are_alike else 2,
+        "task": model.head.task,
+        "target": None,
+        "encoder": model.encoder.to_dict(),
+        "recipe": asdict(model.recipe),
+        "temperature": 1.0,
+        "threshold": None,
+        "members": members,
+        "origin": model.origin,
+    }
+    return header | model.head.to_header(), tensors
+
+
+def _from_parts(header: Header, tensors: Tensors) -> Model:
+    head = HEADS[header["task"]]
+    return Model(
+        _typed(Encoder, Encoder.from_dict(header["encoder"])),
+        _typed(head, head.fields_from(header)),
+        tuple(_get_member(stored, f"{m}.", tensors) for m, stored in enumerate(header["members"])),
+        _typed(Recipe, header["recipe"]),
+        _typed(Header, origin) if (origin := header.get("origin")) else None,
+    )
+
+
+def _check_model(model: Model) -> None:
+    """The kernels check no bounds. `network_of` has checked the shapes within each network."""
+    encoder = model.encoder
+    require(len(model.members) > 0, "it holds no network")
+    require(all(encoder.spreads > 0), "a column's spread is not above 0")
+    require(all(group.size for group in encoder.code_inputs), "a category has no levels")
+    # Encoding a blank row looks up every column, and every part of a date, that an input names.
+    blank = {column.name: pl.Series([None], dtype=pl.String) for column in encoder.columns}
+    encoder.encode(pl.DataFrame(blank))
+    for member in model.members:
+        first, last = member.network.layers[0], member.output_layer
+        values = [value for layer in member.network.layers for value in vars(layer).values()]
+        arrays = [value for value in values if isinstance(value, np.ndarray)]
+        require(all(array.dtype == np.float32 for array in arrays), "a weight is not a float32")
+        require(all(np.isfinite(array).all() for array in arrays), "a weight is not finite")
+        require(member.weight > 0, "a member's weight is not above 0")
+        passed = first.passed if isinstance(first, Embedding) else encoder.indicators
+        inputs = encoder.numbers + encoder.indicators, encoder.indicators
+        require((first.fan_in, passed) == inputs, "its inputs miss its columns")
+        model.head.check(last.fan_out, last.activation)
+
+
+def _put_settings(settings: Mapping[str, Any]) -> Header:
+    names = _SETTINGS + (() if settings.get("positive") is None else _THRESHOLD_SETTINGS)
+    stored = {name: _scalar(settings[name]) for name in names if name in settings}
+    if isinstance(weights := stored.get("class_weight"), Mapping):
+        # Pairs, as JSON would turn every label into text.
+        stored["class_weight"] = [list(map(_scalar, pair)) for pair in weights.items()]
+    if isinstance(random := stored.get("random_state"), np.random.RandomState):
+        state: Any = random.get_state(legacy=False)
+        is_usual = state["bit_generator"] == "MT19937"
+        stored["random_state"] = (
+            [state["state"]["key"].tolist(), state["state"]["pos"]] if is_usual else None
+        )
+    return stored
+
+
+def _get_settings(stored: Header) -> dict[str, Any]:
+    settings = {name: stored[name] for name in _SETTINGS + _THRESHOLD_SETTINGS if name in stored}
+    if isinstance(pairs := settings.get("class_weight"), list):
+        settings["class_weight"] = dict(pairs)
+    if isinstance(state := settings.get("random_state"), list):
+        key, position = _typed(tuple[list[int], int], state)
+        if not 0 <= position <= len(key) == 624:  # NumPy does not check the position.
+            raise ValueError("its random state is not MT19937's")
+        settings["random_state"] = np.random.RandomState()
+        settings["random_state"].set_state(("MT19937", key, position))
+    return settings
+
+
+def _scalar(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return float(value) if isinstance(value, Real) and not isinstance(value, int) else value
+
+
+def _put_layer(layer: Layer, prefix: str, tensors: Tensors) -> Header:
+    settings = {"kind": next(name for name, kind in LAYER_KINDS.items() if type(layer) is kind)}
+    for name, value in vars(layer).items():
+        if isinstance(value, np.ndarray):
+            tensors[prefix + name] = np.ascontiguousarray(value)
+        else:
+            settings[name] = value
+    return settings
+
+
+def _get_member(member: Header, prefix: str, tensors: Tensors) -> Member:
+    layers = []
+    for n, settings in enumerate(member["layers"]):
+        kind = LAYER_KINDS[settings["kind"]]
+        values = {
+            field.name: _typed(field.type, settings[field.name])
+            if field.type in (int, str)
+            else tensors[f"{prefix}{n}.{field.name}"]
+            for field in fields(kind)
+        }
+        layers.append(kind(**values))
+    return Member(
+        network_of(layers, _typed(str, member["loss"])),
+        _get_history(member["history"]),
+        _typed(MemberSettings, member["settings"]) if member.get("settings") else None,
+        _typed(float, member.get("weight", 1.0)),
+    )
+
+
+def _put_history(history: History) -> Header:
+    """JSON has no NaN, which a loss is once training has diverged."""
+    curves = {name: getattr(history, name) for name in _CURVES}
+    finite = {name: [x if math.isfinite(x) else None for x in xs] for name, xs in curves.items()}
+    return asdict(history) | finite
+
+
+def _get_history(stored: Header) -> History:
+    curves = (tuple(math.nan if x is None else float(x) for x in stored[name]) for name in _CURVES)
+    training, validation = curves
+    return History(training, validation, int(stored["best_epoch"]), str(stored["reason"]))
+
+
+def _typed(kind: type[T], stored: Any) -> T:
+    """The stored value as `kind`, with every field of the type that it is declared to have."""
+    strictness = ConfigDict(allow_inf_nan=False, revalidate_instances="always")
+    try:
+        return TypeAdapter(list[kind], config=strictness).validate_python([stored])[0]  # type: ignore[valid-type]
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, [kind.__name__, *first["loc"][1:]]))
+        raise ValueError(f"{place}: {first['msg']}") from None

@@ -1,0 +1,190 @@
+"""A head is all of a model that depends on its task.
+
+A target goes in by three steps: `y` as the user gave it, `values` (class numbers or amounts), and
+the `targets` that a network learns. An answer comes out by four: each member's `logits`, its
+`outputs`, the `soft` prediction (probabilities or amounts) made of the members' mean output, and
+the prediction itself.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+import polars as pl
+
+from densa.model.metrics import ClassificationScores, RegressionScores
+
+if TYPE_CHECKING:
+    from densa.model.onnx.graph import Graph
+
+
+class Scored(NamedTuple):
+    """A model's scores, beside the `baseline` scores of the constant `guess`."""
+
+    scores: ClassificationScores | RegressionScores
+    baseline: ClassificationScores | RegressionScores
+    guess: Any
+    classes: tuple[Any, ...] = ()
+
+
+class Accumulator(Protocol):
+    """Scores one block of rows, or a stream of them."""
+
+    def add(self, y: np.ndarray, soft: np.ndarray) -> np.ndarray:
+        """Return a mask of the rows that a sample for plots must include."""
+
+    def aligned(self, y: np.ndarray, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Some of the rows that were added, as values and soft predictions that match `result`."""
+
+    def result(self, training_y: np.ndarray | None) -> Scored:
+        """The constant guess comes from `training_y`, or else from the rows that were added."""
+
+
+class Head(ABC):
+    name: str  # of the target
+
+    task: ClassVar[str]
+    column_kind: ClassVar[Any]  # how the target is read from a file
+    stratified: ClassVar[bool]  # whether a split keeps each value's share of the rows
+    losses: ClassVar[tuple[str, ...]]  # that it can be trained with; the first is the default
+    metric: ClassVar[str]  # what `score` measures
+    higher_is_better: ClassVar[bool]
+    usual_loss: ClassVar[str]  # what `mean_loss` measures by default
+
+    @property
+    @abstractmethod
+    def units(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def activation(self) -> str: ...
+
+    @property
+    def labels(self) -> list[Any]:
+        """The classes, if there are any."""
+        return []
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether predictions are clipped to the training targets' range."""
+        return False
+
+    # From a target to what a network learns
+
+    @classmethod
+    @abstractmethod
+    def check_column(cls, target: pl.Series, where: str) -> None:
+        """Refuse a table's column that cannot be this task's target."""
+
+    @classmethod
+    @abstractmethod
+    def check_y(cls, y: np.ndarray) -> np.ndarray:
+        """The same for an estimator's `y`, which is returned in the type to learn from."""
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, name: str, y: np.ndarray) -> Self: ...
+
+    @abstractmethod
+    def values(self, y: np.ndarray) -> np.ndarray: ...
+
+    def scaled_to(self, values: np.ndarray, bounded: bool) -> Self:
+        """With any scaling learned from the values of the training rows."""
+        return self
+
+    def widened_to(self, values: np.ndarray) -> Self:
+        """With any bounds moved to include more training rows."""
+        return self
+
+    def targets(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    # The constant baseline
+
+    @abstractmethod
+    def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The network outputs that do best without looking at a row."""
+
+    @abstractmethod
+    def constant_logits(self, outputs: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def constant_losses(self, loss: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Each row's training loss, if every row gets the same outputs."""
+
+    # From logits to predictions
+
+    def calibrated(
+        self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+    ) -> Self:
+        """With any calibration fitted to rows that the networks were not trained on."""
+        return self
+
+    @abstractmethod
+    def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray: ...
+
+    @abstractmethod
+    def soft(self, mean_outputs: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def predictions(self, soft: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def prediction_columns(self, soft: np.ndarray) -> list[pl.Series]:
+        """What `densa predict` writes."""
+
+    def clipped_rows(self, mean_outputs: np.ndarray, is_outside: np.ndarray) -> np.ndarray:
+        """Which rows the bounds hold back. `is_outside` marks inputs past their training range."""
+        return np.zeros(len(mean_outputs), bool)
+
+    def warn_of_clipping(self, share: float) -> None:
+        raise NotImplementedError("only a bounded head clips")
+
+    # Metrics
+
+    @classmethod
+    @abstractmethod
+    def score(cls, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float: ...
+
+    @classmethod
+    def ranking_loss(cls, training_losses: Sequence[str | None]) -> str:
+        """The name of the loss by which to compare models that were trained with these."""
+        return cls.usual_loss
+
+    @abstractmethod
+    def mean_loss(
+        self, name: str, soft: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    ) -> float: ...
+
+    @abstractmethod
+    def accumulator(self) -> Accumulator: ...
+
+    # The model file and ONNX
+
+    @abstractmethod
+    def to_header(self) -> dict[str, Any]:
+        """The model file's `target`, and its `temperature` and `threshold` if they apply."""
+
+    @classmethod
+    @abstractmethod
+    def fields_from(cls, header: dict[str, Any]) -> dict[str, Any]:
+        """This head's fields, whose types the caller checks."""
+
+    @abstractmethod
+    def check(self, units: int, activation: str) -> None:
+        """Raise ValueError if a loaded head is unsound, or does not go with an output layer."""
+
+    @abstractmethod
+    def onnx_outputs(self, graph: "Graph", logits: str, units: int, activation: str) -> str:
+        """As `outputs`."""
+
+    @abstractmethod
+    def onnx_predictions(self, graph: "Graph", mean_outputs: str) -> None:
+        """As `soft` and `predictions`, which become the graph's outputs."""
+
+
+def require(holds: object, otherwise: str) -> None:
+    """For a model that was loaded."""
+    if not holds:
+        raise ValueError(otherwise)

@@ -1,0 +1,139 @@
+"""From a table's raw columns to a network's numbers and codes, as `Encoder.encode` does it."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from densa.encoding import dates
+from densa.encoding.categories import CodeInput, level_key, loose_key
+from densa.encoding.cells import MISSING_WORDS, Parsed
+from densa.encoding.columns import Column
+from densa.encoding.encoder import LARGEST_INPUT, Encoder
+from densa.encoding.numbers import without_codes
+from densa.model.onnx.graph import Graph
+from densa.model.onnx.layers import Inputs
+
+_NOT_LISTED = -2
+_SYNONYMS = {"1.0": ("yes", "y", "true", "t"), "0.0": ("no", "n", "false", "f")}
+# A period in days, and a phase in turns. Some runtimes have no cosine of doubles.
+_PERIODIC_PARTS = {
+    "year_sin": (dates.YEAR, 0.0),
+    "year_cos": (dates.YEAR, 0.25),
+    "day_sin": (1.0, 0.0),
+    "day_cos": (1.0, 0.25),
+}
+# floor(days * rate + shift) % period
+_CYCLES = {"weekday": (1.0, 3.0, 7), "hour": (24.0, 1e-6, 24)}
+
+
+def encoded_columns(graph: Graph, encoder: Encoder) -> Inputs:
+    """Gives the graph an input for each feature."""
+    columns = {column.name: column for column in encoder.columns if column.is_feature}
+    cells = {name: _cells(graph, column) for name, column in columns.items()}
+
+    values = [
+        cells[n.column] if n.part == "value" else _number_part(graph, cells[n.column], n.part)
+        for n in encoder.number_inputs
+    ]
+    places = [_places(graph, cells[g.column], g, columns[g.column]) for g in encoder.code_inputs]
+    return Inputs(
+        _scaled(graph, graph.op("Concat", *values, axis=1), encoder) if values else None,
+        _numbered(graph, graph.op("Concat", *places, axis=1), encoder) if places else None,
+        encoder.indicators,
+    )
+
+
+def _cells(graph: Graph, column: Column) -> str:
+    cells = graph.input(column.name, object if column.kind == "category" else np.float64, 1)
+    graph.facts.setdefault("kinds", {})[cells] = "time" if column.is_clock else column.kind
+    if column.kind == "number":
+        for code in _missing_numbers(column):
+            cells = graph.op("Where", graph.op("Equal", cells, code), np.nan, cells)
+    return cells
+
+
+def _missing_numbers(column: Column) -> list[float]:
+    if not column.missing_codes:
+        return []
+    typed = pl.Series(column.missing_codes).str.replace(",", ".")
+    numbers = typed.cast(pl.Float64, strict=False).drop_nulls()
+    kept = without_codes(Parsed(numbers), column.missing_codes).values
+    return numbers.filter(kept.is_null()).to_list()
+
+
+def _scaled(graph: Graph, values: str, encoder: Encoder) -> str:
+    scaled = graph.op("Div", graph.shift(values, -encoder.centres), encoder.spreads)
+    filled = graph.op("Where", graph.op("IsNaN", scaled), 0.0, scaled)
+    return graph.cast(graph.op("Clip", filled, -LARGEST_INPUT, LARGEST_INPUT), np.float32)
+
+
+def _places(graph: Graph, cells: str, group: CodeInput, column: Column) -> str:
+    """Each row's indicator within its group, or -1."""
+    if group.part == "level":
+        return _level_codes(graph, cells, group, column)
+    if group.part in dates.CODE_PARTS:
+        return graph.op("Where", graph.op("IsNaN", cells), -1, _code_part(graph, cells, group.part))
+    return graph.op("Where", graph.op("IsNaN", cells), 0, -1)
+
+
+def _numbered(graph: Graph, places: str, encoder: Encoder) -> str:
+    """Counted through all of the groups."""
+    offsets = np.cumsum([0, *(group.size for group in encoder.code_inputs[:-1])])
+    return graph.op("Where", graph.op("Less", places, 0), -1, graph.op("Add", places, offsets))
+
+
+def _number_part(graph: Graph, days: str, part: str) -> str:
+    if part == "days":
+        return days
+    period, phase = _PERIODIC_PARTS[part]
+    turns = graph.op("Add", graph.op("Div", days, period), phase)
+    return graph.op("Sin", graph.op("Mul", turns, 2 * np.pi))
+
+
+def _code_part(graph: Graph, days: str, part: str) -> str:
+    rate, shift, period = _CYCLES[part]
+    steps = graph.op("Floor", graph.op("Add", graph.op("Mul", days, rate), shift))
+    # Whole numbers, since the remainder of doubles is negative before 1970.
+    return graph.op("Mod", graph.cast(steps, np.int64), period)
+
+
+def _level_codes(graph: Graph, cells: str, group: CodeInput, column: Column) -> str:
+    """(rows, 1) strings -> (rows, 1) places in the group, or -1 for none.
+
+    densa's own matcher fills the look-up tables, so its rules are not written a second time.
+    """
+    # Case counts at first: "NA" is missing, and "Na" is sodium.
+    exact = _codes([*sorted(MISSING_WORDS), *column.missing_codes, *group.levels], group, column)
+    spellings = [_lower_ascii(word) for level in group.levels for word in _spellings(level)]
+    nothing_missing = replace(column, real_words=tuple(MISSING_WORDS), missing_codes=())
+    folded = _codes(["", *spellings], group, nothing_missing)
+
+    # A cell that is never blank keeps the string operators from returning an empty tensor.
+    padded = graph.op("Concat", graph.op("Reshape", cells, [-1]), np.array(["x"], object), axis=0)
+    trimmed = graph.op("Reshape", graph.op("StringSplit", padded, maxsplit=0, results=2), [-1])
+    # Any other locale would have to be installed wherever the model is served.
+    lowered = graph.op("StringNormalizer", trimmed, case_change_action="LOWER", locale="C")
+    first = graph.look_up(trimmed, exact, _NOT_LISTED)
+    second = graph.look_up(lowered, folded, len(group.levels) if group.rare else -1)
+    codes = graph.op("Where", graph.op("Equal", first, _NOT_LISTED), second, first)
+    return graph.op("Unsqueeze", graph.op("Slice", codes, [0], [-1]), [1])
+
+
+def _codes(cells: Iterable[str], group: CodeInput, column: Column) -> dict[str, int]:
+    distinct = list(dict.fromkeys(cells))
+    return dict(zip(distinct, group.of_cells(pl.Series(distinct), column)[0].tolist(), strict=True))
+
+
+def _spellings(level: str) -> Iterator[str]:
+    """The likely ways to write a level that lowering A to Z does not make the same."""
+    key, loose = level_key(level), loose_key(level)
+    for word in (level.strip(), key, key.upper(), key.title(), key.capitalize(), level.lower()):
+        yield from (word, unicodedata.normalize("NFD", word))
+    yield from (f"{key}.", loose, loose.removesuffix(".0"), *_SYNONYMS.get(loose, ()))
+
+
+def _lower_ascii(text: str) -> str:
+    return text.encode().lower().decode()

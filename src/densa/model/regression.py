@@ -1,0 +1,172 @@
+"""The head that predicts an amount."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import polars as pl
+
+from densa.encoding.cells import unnamed
+from densa.errors import DensaError
+from densa.model.head import Head, Scored, require
+from densa.model.metrics import RegressionTotals, rmse
+from densa.network.activations import ACTIVATIONS
+from densa.network.losses import row_losses
+from densa.wording import quoted, setting, warn
+
+if TYPE_CHECKING:
+    from densa.model.onnx.graph import Graph
+
+# Shares of the target range's width: what counts as at its end, and as clearly past it.
+_NEAR, _PAST = 0.02, 0.05
+# Targets pile up at an end that is within so many deviations of their mean, as amounts do at 0.
+_PILED_UP = 1.4
+
+
+@dataclass(frozen=True)
+class Regression(Head):
+    """A network learns (y - centre) / spread. Predictions stay within any `low` and `high`."""
+
+    name: str
+    centre: float
+    spread: float
+    low: float | None = None
+    high: float | None = None
+
+    task, column_kind, stratified = "regression", "number", False
+    losses, usual_loss = ("squared",), "RMSE"
+    metric, higher_is_better = "rmse", False
+    units, activation = 1, "identity"
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.low != self.high
+
+    @classmethod
+    def check_column(cls, target: pl.Series, where: str) -> None:
+        if not target.dtype.is_numeric():
+            labels = quoted(unnamed(target).unique(maintain_order=True).head(3).to_list())
+            raise DensaError(
+                f"{where} holds labels ({labels}), not numbers. Drop {setting('task', cls.task)}."
+            )
+
+    @classmethod
+    def check_y(cls, y: np.ndarray) -> np.ndarray:
+        try:
+            return y.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise DensaError(f"y must hold numbers ({error}). Use TabularClassifier.") from None
+
+    @classmethod
+    def learn(cls, name: str, y: np.ndarray) -> Self:
+        return cls(name, 0.0, 1.0)
+
+    def values(self, y: np.ndarray) -> np.ndarray:
+        try:
+            values = np.asarray(y, np.float64)
+        except (TypeError, ValueError):
+            message = f'"{self.name}" is not all numbers, so it needs classification.'
+            raise DensaError(message) from None
+        if not np.isfinite(values).all():
+            row = np.flatnonzero(~np.isfinite(values))[0] + 1
+            raise DensaError(f'"{self.name}" is NaN or infinite in row {row}. Leave such rows out.')
+        return values
+
+    def scaled_to(self, values: np.ndarray, bounded: bool) -> Self:
+        unit = np.abs(values).max() or 1.0  # Squares of extreme values would overflow.
+        centre, spread = (values / unit).mean() * unit, (values / unit).std() * unit
+        bounds = (float(values.min()), float(values.max())) if bounded else (None, None)
+        return type(self)(self.name, float(centre), float(spread or unit * 1e-9), *bounds)
+
+    def widened_to(self, values: np.ndarray) -> Self:
+        if self.low is None or self.high is None:
+            return self
+        low, high = min(self.low, float(values.min())), max(self.high, float(values.max()))
+        return replace(self, low=low, high=high)
+
+    def targets(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.centre) / self.spread
+
+    def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.array([np.average(targets, weights=weights)])
+
+    def constant_logits(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs
+
+    def constant_losses(self, loss: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return row_losses(loss, "identity", np.full((len(targets), 1), outputs), targets[:, None])
+
+    def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray:
+        return ACTIVATIONS[activation].forward(logits)
+
+    def soft(self, mean_outputs: np.ndarray) -> np.ndarray:
+        values = mean_outputs[:, 0] * self.spread + self.centre
+        return values if self.low is None else np.clip(values, self.low, self.high)
+
+    def predictions(self, soft: np.ndarray) -> np.ndarray:
+        return soft
+
+    def prediction_columns(self, soft: np.ndarray) -> list[pl.Series]:
+        return [pl.Series("prediction", soft)]
+
+    def clipped_rows(self, mean_outputs: np.ndarray, is_outside: np.ndarray) -> np.ndarray:
+        outputs, (low, high) = mean_outputs[:, 0], self.targets(np.array([self.low, self.high]))
+        past = np.maximum(low - outputs, outputs - high) / (high - low)
+        is_open_end = np.where(outputs < (low + high) / 2, -low, high) > _PILED_UP
+        return (past > _PAST) | ((past > -_NEAR) & is_open_end & is_outside)
+
+    def warn_of_clipping(self, share: float) -> None:
+        warn(
+            f"{share:.0%} of the predictions are held at an end of the training targets' range, "
+            f"{self.low:g} to {self.high:g}, which the tuned recipe never leaves. "
+            'To extrapolate, train with --recipe plain (recipe="plain").'
+        )
+
+    @classmethod
+    def score(cls, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        return rmse(predictions, y, weights)
+
+    def mean_loss(
+        self, name: str, soft: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
+        return rmse(soft, y, weights)
+
+    def accumulator(self) -> "_AmountAccumulator":
+        return _AmountAccumulator()
+
+    def to_header(self) -> dict[str, Any]:
+        return {"target": asdict(self)}
+
+    @classmethod
+    def fields_from(cls, header: dict[str, Any]) -> dict[str, Any]:
+        return header["target"]
+
+    def check(self, units: int, activation: str) -> None:
+        require((self.low is None) == (self.high is None), "its target has half a range")
+        require((units, activation) == (self.units, self.activation), "its outputs miss its target")
+
+    def onnx_outputs(self, graph: "Graph", logits: str, units: int, activation: str) -> str:
+        return logits
+
+    def onnx_predictions(self, graph: "Graph", mean_outputs: str) -> None:
+        scaled = graph.op("Mul", graph.flatten(mean_outputs), float(self.spread))
+        values = graph.shift(scaled, self.centre)
+        if self.low is not None:
+            values = graph.op("Clip", values, np.float64(self.low), np.float64(self.high))
+        graph.output("prediction", values, np.float64)
+
+
+class _AmountAccumulator:
+    def __init__(self) -> None:
+        self._totals = RegressionTotals()
+
+    def add(self, y: np.ndarray, soft: np.ndarray) -> np.ndarray:
+        self._totals.add(*self.aligned(y, soft))
+        return np.zeros(len(y), bool)
+
+    def aligned(self, y: np.ndarray, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return y.astype(np.float64), soft
+
+    def result(self, training_y: np.ndarray | None) -> Scored:
+        guess = None if training_y is None else float(np.mean(training_y.astype(np.float64)))
+        return Scored(*self._totals.scores_beside(guess))

@@ -1,0 +1,126 @@
+"""Where to cut a probability when a missed positive costs more than a false alarm.
+
+A row is predicted positive when its probability is at or above the cut.
+"""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from densa.errors import DensaError
+from densa.model.classification import Classification, Threshold, find_class, number_labels
+from densa.model.head import Head
+from densa.wording import setting
+
+
+@dataclass(frozen=True)
+class ThresholdGoal:
+    """Catch `min_recall` of the class `positive`, or count a miss as `miss_cost` false alarms."""
+
+    positive: Any
+    min_recall: float | None = None
+    miss_cost: float | None = None
+
+
+@dataclass(frozen=True)
+class Alarms:
+    """What a rule does with the positive class."""
+
+    caught: int
+    missed: int
+    false_alarms: int
+
+
+@dataclass(frozen=True)
+class Tradeoff:
+    """On the validation rows: the likeliest class (`before`) against the threshold (`after`)."""
+
+    positive: Any
+    cut: float
+    before: Alarms
+    after: Alarms
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def threshold_goal(positive: Any, min_recall: Any, miss_cost: Any) -> ThresholdGoal | None:
+    """Check a user's settings."""
+    names = setting("positive"), setting("min_recall"), setting("miss_cost")
+    if positive is None:
+        if min_recall is not None or miss_cost is not None:
+            raise DensaError(f"{names[1]} and {names[2]} need {names[0]} to name the class.")
+        return None
+    if (min_recall is None) == (miss_cost is None):
+        raise DensaError(f"{names[0]} needs one of {names[1]} and {names[2]}.")
+    given = miss_cost if min_recall is None else min_recall
+    number = float(given) if isinstance(given, Real) else math.nan
+    typed = f"{number:g}" if isinstance(given, Real) else repr(given)
+    if min_recall is not None and not 0 < number <= 1:
+        raise DensaError(f"{names[1]} is a share above 0 and at most 1, such as 0.98, not {typed}.")
+    if not 0 < number < math.inf:
+        raise DensaError(f"{names[2]} must be above 0, such as 10, not {typed}.")
+    return ThresholdGoal(positive, min_recall, miss_cost)
+
+
+def with_threshold(
+    head: Head, goal: ThresholdGoal, probabilities: np.ndarray, y: np.ndarray
+) -> tuple[Head, Tradeoff]:
+    """Choose from `probabilities` that were given by members that did not train on those rows."""
+    assert isinstance(head, Classification), "a fit refuses a goal for any other head"
+    classes = head.labels
+    positive = find_class(goal.positive, classes, setting("positive"))
+    is_positive = number_labels(y.tolist(), classes)[0] == positive
+    if not is_positive.any():
+        raise DensaError(
+            f'no validation row is "{classes[positive]}", so no threshold can be chosen. '
+            f"Add rows of that class, or leave out {setting('positive')}."
+        )
+    if goal.min_recall is not None:
+        cut = cut_for_recall(is_positive, probabilities[:, positive], goal.min_recall)
+    else:
+        cut = cut_for_cost(is_positive, probabilities[:, positive], goal.miss_cost or 1)
+    moved = replace(head, threshold=Threshold(positive, cut))
+    before, after = (
+        count_alarms(is_positive, rule.decide(probabilities) == positive) for rule in (head, moved)
+    )
+    return moved, Tradeoff(classes[positive], cut, before, after)
+
+
+def count_alarms(is_positive: np.ndarray, predicted: np.ndarray) -> Alarms:
+    return Alarms(
+        caught=int(np.sum(is_positive & predicted)),
+        missed=int(np.sum(is_positive & ~predicted)),
+        false_alarms=int(np.sum(~is_positive & predicted)),
+    )
+
+
+def cut_for_recall(is_positive: np.ndarray, probability: np.ndarray, recall: float) -> float:
+    """The cut with the fewest false alarms that catches at least this share of the positives."""
+    cuts, caught, false_alarms = _every_cut(is_positive, probability)
+    fewest = false_alarms[caught / caught[-1] >= recall].min()
+    return float(cuts[false_alarms == fewest][-1])
+
+
+def cut_for_cost(is_positive: np.ndarray, probability: np.ndarray, miss_cost: float) -> float:
+    """The cheapest cut, when a miss costs `miss_cost` and a false alarm costs 1."""
+    cuts, caught, false_alarms = _every_cut(is_positive, probability)
+    cost = miss_cost * (caught[-1] - caught) + false_alarms
+    return float(cuts[cost == cost.min()][-1])
+
+
+def _every_cut(
+    is_positive: np.ndarray, probability: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cuts from high to low, with the positives and the negatives at or above each.
+
+    Each lies halfway to the next lower probability, which leaves new rows a margin.
+    """
+    levels, level_of_row = np.unique(-probability.astype(np.float64), return_inverse=True)
+    caught = np.bincount(level_of_row, weights=is_positive).cumsum()
+    false_alarms = np.bincount(level_of_row, weights=~is_positive).cumsum()
+    descending = np.append(-levels, 0.0)
+    return (descending[:-1] + descending[1:]) / 2, caught, false_alarms

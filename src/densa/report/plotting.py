@@ -1,0 +1,120 @@
+"""Matplotlib figures as inline SVG, in one style, whatever the user's own settings are."""
+
+import functools
+import io
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from densa.wording import shown
+
+# In inches: at these widths a plot's text is about the size of the page's.
+HALF, WIDE = 5.4, 11.2
+# Colour-blind safe, after Okabe and Ito's palette.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#444444")
+BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#9aa5b1"
+MOST_POINTS = 1_000
+SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+
+_STYLE = {
+    "svg.fonttype": "none",  # Text stays text, in any script that the browser has a font for.
+    "svg.hashsalt": "densa",  # The same result gives the same bytes.
+    "text.parse_math": False,  # A $ in a name is a $.
+    "font.sans-serif": ["DejaVu Sans"],
+    "font.size": 9,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.titlesize": 9,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "figure.constrained_layout.use": True,
+    "figure.constrained_layout.hspace": 0.08,
+    "figure.constrained_layout.wspace": 0.05,
+}
+
+
+def as_svg(draw: Callable[..., Any]) -> Callable[..., str]:
+    """Make a function that returns the axes or figure that it drew return SVG instead."""
+
+    @functools.wraps(draw)
+    def wrapper(*arguments: Any) -> str:
+        stream = io.StringIO()
+        with style.context(["default", _STYLE]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+            no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+            draw(*arguments).figure.savefig(stream, format="svg", metadata=no_metadata)
+        return _inline(stream.getvalue())
+
+    return wrapper
+
+
+def _inline(document: str) -> str:
+    """Without the XML prologue, the page-wide style, and ids that every plot would repeat."""
+    opening = re.search(r'<svg [^>]*(viewBox="[^"]*")[^>]*>', document)
+    assert opening is not None
+    body = re.sub(r'(?<=<g) id="[^"]*"|<style.*?</style>', "", document[opening.end() :])
+    return f'<svg class="plot" {opening[1]}>{body}'
+
+
+def new_axes(x: str = "", y: str = "", size: tuple[float, float] = (HALF, 3.6)) -> Axes:
+    axes = Figure(size).add_subplot()
+    axes.set(xlabel=x, ylabel=y)
+    return axes
+
+
+def short_label(name: object, longest: int = 28) -> str:
+    """Cut from the middle, since long names often differ only at their ends."""
+    text, half = str(name), longest // 2
+    return shown(text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}")
+
+
+def add_legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    """Beneath the plot, where it hides nothing."""
+    columns = max(1, int(axes.figure.bbox.width / 8) // (max(map(len, labels)) + 6))
+    axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+
+
+def label_heatmap(axes: Axes, columns: Sequence[str], rows: Sequence[str]) -> None:
+    """Label a heatmap, slanting the names of its columns if they would touch."""
+    crowded = len(columns) * (max(map(len, columns)) + 1) > axes.figure.bbox.width / 11
+    axes.set_xticks(range(len(columns)), columns, **(SLANTED if crowded else {}))
+    axes.set_yticks(range(len(rows)), rows)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def annotate_cell(axes: Axes, row: int, column: int, words: str, on_dark: bool) -> None:
+    colour = "white" if on_dark else "black"
+    size = 11 if max(axes.images[0].get_size()) <= 4 else 8
+    axes.text(
+        column, row, words, ha="center", va="center", color=colour, size=size, in_layout=False
+    )
+
+
+def label_log_axis(axis: Axis) -> None:
+    """With plain numbers, since Matplotlib's own are mathematical markup."""
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
+
+
+def sample_rows(rows: int, most: int = MOST_POINTS) -> np.ndarray:
+    """Every row number, or a fixed random choice of `most`."""
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
+
+
+def sampling_note(rows: int, most: int = MOST_POINTS) -> str:
+    return f" From {most:,} random rows of {rows:,}." if rows > most else ""

@@ -1,0 +1,113 @@
+"""A result's document as terminal lines or as HTML, in both of which users' text stays text."""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from densa.errors import DensaError
+from densa.io.files import check_writable, write_atomically
+from densa.notebook import ShowsItself
+from densa.report.document import Bold, Document, FitToWidth, Plots, Section, TextTable
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+# By class name, so that a command imports the analysis behind its own result and no other.
+_BUILDERS = {
+    "Training": "densa.report.training",
+    "Evaluation": "densa.report.evaluation",
+    "Search": "densa.report.search",
+    "Comparison": "densa.report.comparison",
+    "Explanation": "densa.report.explanation",
+    "Trace": "densa.report.tracing",
+    "Inspection": "densa.report.inspection",
+}
+
+
+def _document_of(result: object) -> Document:
+    return import_module(_BUILDERS[type(result).__name__]).build_document(result)
+
+
+def terminal_lines(result: object, width: int) -> Iterator[RenderableType]:
+    """For a terminal `width` columns wide, with a blank line between sections."""
+    parts = (p.build(width) if isinstance(p, FitToWidth) else p for p in _document_of(result).parts)
+    sections = (part for part in parts if isinstance(part, Section) and part.only != "page")
+    for index, section in enumerate(sections):
+        if index:
+            yield ""
+        yield from (line(text, "bold" if isinstance(text, Bold) else "") for text in section.above)
+        if section.table:
+            yield _rich_table(section.table)
+        yield from map(line, section.below)
+
+
+def _rich_table(table: TextTable) -> Table:
+    rich = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, title in enumerate(table.header):
+        is_left = index in table.left
+        rich.add_column(line(title), justify="left" if is_left else "right", overflow="fold")
+    for row in table.rows:
+        rich.add_row(*map(line, row))
+    return rich
+
+
+def line(words: object, style: str = "") -> Text:
+    """Rich reads no markup in it."""
+    return Text(printable(words), style=style)
+
+
+def printable(words: object) -> str:
+    """A control character is shown as its escape rather than obeyed."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(words))
+
+
+def write_report(result: object, path: str | Path) -> None:
+    """Write the result of `evaluate`, `search`, `compare`, `explain` or `trace` as one HTML file.
+
+    The page works offline. A failed write leaves an older file whole.
+    """
+    check_writable(path)
+    write_atomically(path, _html(result, "page.html").encode())
+
+
+def fragment_of(result: object) -> str:
+    """The page's body alone, for a notebook."""
+    return _html(result, "fragment.html")
+
+
+def _html(result: object, template: str) -> str:
+    if not isinstance(result, ShowsItself):
+        raise DensaError(
+            "write_report takes the result of evaluate, search, compare, explain or trace, "
+            f"not a {type(result).__name__}."
+        )
+    document = _document_of(result)
+    sections: list[Section] = []
+    for part in document.parts:
+        if isinstance(part, Plots):
+            sections += part.draw()
+        elif isinstance(part, Section) and part.only != "terminal":
+            sections.append(part)
+    return _templates().get_template(template).render(document=document, sections=sections)
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("densa.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["printable"] = printable
+    return environment

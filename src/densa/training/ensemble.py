@@ -1,0 +1,160 @@
+"""Train a model's members, each on a thread of its own, within any time limit."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from densa.engine.learner import Learner
+from densa.engine.threads import threads_for
+from densa.io.checkpoints import Checkpoint
+from densa.model.model import History, Member
+from densa.model.recipe import MemberSettings
+from densa.training.loop import InMemory, Interrupts, Parts, Saver, Source, State, shuffled, train
+from densa.training.member_data import EncodedData, MemberData
+from densa.training.out_of_core import OnDisk
+from densa.training.recipes import initial_network, optimiser_and_schedule
+from densa.training.schedules import EarlyStopping
+
+INTERRUPTED = "interrupted"
+OUT_OF_TIME = "time limit"
+
+# (share done, epoch, the last validation loss or NaN). It is called from the members' threads.
+OnProgress = Callable[[float, int, float], None]
+
+
+class TrainedMember(NamedTuple):
+    member: Member
+    settings: MemberSettings
+    data: MemberData
+    validation_loss: float
+
+
+@dataclass
+class EnsembleTrainer:
+    """Trains a member for each of the `settings`, on the split of the same number."""
+
+    encoded: EncodedData
+    settings: Sequence[MemberSettings]
+    cores: int
+    deadline: float | None = None
+    on_progress: OnProgress | None = None
+    checkpoint: Checkpoint | None = None
+    interrupts: Interrupts = field(default_factory=Interrupts)
+    _shares_done: dict[int, float] = field(default_factory=dict)
+
+    def run(self) -> list[TrainedMember]:
+        """The members that were trained: all of them, but for a time limit or Ctrl-C."""
+        numbers = range(len(self.settings))
+        with self.interrupts:
+            results = map(self._train, numbers) if self._workers == 1 else self._in_threads(numbers)
+            trained = [result for result in results if result is not None]
+        # A half-trained member would only drag down the finished ones.
+        return [own for own in trained if own.member.history.reason != INTERRUPTED] or trained
+
+    @property
+    def _workers(self) -> int:
+        return min(self.cores, len(self.settings))
+
+    def _in_threads(self, numbers: range) -> list[TrainedMember | None]:
+        with ThreadPoolExecutor(self._workers) as pool:
+            try:
+                futures = [pool.submit(self._train, number) for number in numbers]
+                while wait(futures, timeout=0.1).not_done:
+                    pass  # Ctrl-C cannot interrupt an endless wait on Windows.
+            except BaseException:
+                self.interrupts.seen = True
+                raise
+        return [future.result() for future in futures]
+
+    def _train(self, number: int) -> TrainedMember | None:
+        time_used = self._clock(number)
+        if number and (self.interrupts.seen or (time_used and time_used() >= 1)):
+            return None
+        settings, encoded = self.settings[number], self.encoded
+        data = MemberData(encoded, encoded.splits[number], encoded.seeds[number])
+        random = np.random.default_rng(data.seed)
+        network = initial_network(settings, data, random)
+        state = State(network, data.split.train, random, int(random.integers(2**62)))
+        optimiser, schedule = optimiser_and_schedule(
+            settings, network, data.rows_per_epoch, time_used
+        )
+        rule = _early_stopping(settings, data)
+
+        def watch(state: State, rows_done: int) -> str | None:
+            used = time_used() if time_used else 0
+            done = (state.epochs + rows_done / data.rows_per_epoch) / settings.epochs
+            self._report(number, max(done, used), state)
+            return INTERRUPTED if self.interrupts.seen else OUT_OF_TIME if used >= 1 else None
+
+        source: Source = InMemory(encoded.rows)
+        parts = Parts(optimiser, schedule, shuffled, rule, settings.dropout > 0)
+        if encoded.row_file is not None:
+            source = OnDisk(encoded.row_file, data.split.train, optimiser.batch_size)
+            parts = parts._replace(row_order=source.shuffled)
+        # Members take one thread each, but a single wide network can use several.
+        threads = threads_for(network.parameters, settings.batch_size)
+        threads = min(self.cores, threads) if len(self.settings) == 1 else 1
+        run = partial(train, state, source, parts, settings.epochs, watcher=watch, threads=threads)
+        reason = self._with_checkpoints(run, state, f"member-{number}")
+        if state.unfinished is not None and state.best is None:
+            # Cut short in its first epoch: these weights are all there is.
+            rule.keep_if_best(state, Learner(network, encoded.rows, optimiser, threads=1))
+        self._report(number, 1, state)
+        if state.best is not None:
+            state.set_parameters(state.best)
+        losses = tuple(state.training_loss), tuple(state.validation_loss)
+        history = History(*losses, int(state.memory.get("best_epoch", 0)), reason)
+        best_loss = state.memory.get("best_loss", math.inf)
+        return TrainedMember(Member(network, history, settings), settings, data, best_loss)
+
+    def _with_checkpoints(self, run: Callable[..., str], state: State, name: str) -> str:
+        """Take up the state where any resumed run left it, and train to the end."""
+        checkpoint = self.checkpoint
+        if checkpoint is None:
+            return run()
+        if stored := checkpoint.read(name):
+            state.restore(stored["state"])
+            if stored["reason"] not in (None, INTERRUPTED):
+                return stored["reason"]
+
+        def keep(state: State, reason: str | None = None) -> None:
+            checkpoint.keep(name, {"state": state.snapshot(), "reason": reason})
+
+        reason = run(saver=Saver(partial(checkpoint.is_due, name), keep))
+        keep(state, reason)
+        return reason
+
+    def _clock(self, member: int) -> Callable[[], float] | None:
+        """The share gone of this member's time: what is left, split among the rounds to come."""
+        if self.deadline is None:
+            return None
+        began = time.monotonic()
+        rounds = math.ceil((len(self.settings) - member) / self._workers)
+        allowed = (self.deadline - began) / rounds
+        return lambda: (time.monotonic() - began) / allowed if allowed > 0 else 1
+
+    def _report(self, member: int, share: float, state: State) -> None:
+        if self.on_progress is not None:
+            self._shares_done[member] = min(share, 1)
+            done = sum(self._shares_done.copy().values()) / len(self.settings)
+            loss = state.validation_loss[-1] if state.validation_loss else math.nan
+            self.on_progress(done, state.epochs, loss)
+
+
+def _early_stopping(settings: MemberSettings, data: MemberData) -> EarlyStopping:
+    # Floor the baseline loss: with label smoothing or random first weights, no network reaches 0.
+    floor = max(1e-3, 4 * settings.label_smoothing)
+    return EarlyStopping(
+        data.encoded.rows,
+        data.split.validation,
+        max(data.constant_loss(settings.loss, data.split.train), floor),
+        settings.patience or math.inf,
+        settings.weight_averaging,
+        settings.tolerance,
+    )

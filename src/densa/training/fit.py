@@ -1,0 +1,218 @@
+"""The one way into a fit: encode, train the members, check them, calibrate, set a threshold."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from numbers import Integral
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from densa.engine.learner import compile_for
+from densa.engine.threads import cores_allowed
+from densa.errors import DensaError
+from densa.io.checkpoints import Checkpoint
+from densa.io.scratch import Scratch, Spool
+from densa.model.classification import find_class
+from densa.model.head import Head
+from densa.model.model import Model
+from densa.model.recipe import MemberSettings, Recipe, positive_number
+from densa.model.thresholds import ThresholdGoal, Tradeoff, with_threshold
+from densa.network.checks import check_sizes
+from densa.training.dataset import Dataset
+from densa.training.ensemble import OUT_OF_TIME, EnsembleTrainer, OnProgress, TrainedMember
+from densa.training.member_data import EncodedData, encode, usable_rows
+from densa.training.out_of_core import write_rows
+from densa.training.recipes import RECIPES, layer_sizes
+from densa.training.schedules import DIVERGED
+from densa.wording import setting, warn
+
+# Calibration comes after the deadline, so under a time limit it takes a sample of the logits.
+_MOST_TIMED_LOGITS = 1_000_000
+
+
+class Diverged(DensaError):
+    """Training blew up before it had learned anything."""
+
+
+class FitOptions(NamedTuple):
+    """What shapes a fit besides its dataset and its recipe."""
+
+    time_limit: float | None = None
+    n_jobs: int | None = None
+    goal: ThresholdGoal | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`out_of_fold` holds soft predictions for the `validation_indices`, each made by members that
+    did not train on that row, unless the table was too small to split. A user's own validation
+    rows are numbered on from the last training row. `seconds` leaves out compiling."""
+
+    model: Model
+    validation_indices: np.ndarray
+    out_of_fold: np.ndarray
+    tradeoff: Tradeoff | None
+    rows: int
+    rows_trained: int
+    seconds: float
+    interrupted: bool
+
+
+def fit(
+    dataset: Dataset,
+    recipe: Recipe,
+    options: FitOptions = FitOptions(),  # noqa: B008
+    on_progress: OnProgress | None = None,
+    checkpoint: Checkpoint | None = None,
+    test_rows: Spool | None = None,
+) -> Fit:
+    """After Ctrl-C this returns the best model so far, marked as interrupted.
+
+    Of a large table, the test rows beyond the sample are put in `test_rows`.
+    """
+    time_limit = positive_number("the time limit", options.time_limit)
+    encoded = _encode(dataset, recipe, options)
+    with ExitStack() as on_disk:
+        if dataset.table is not None:
+            assert test_rows is not None, "a large table's test rows need somewhere to go"
+            resolve(dataset, recipe, options)  # to refuse before the long pass
+            learned = encoded.encoder, encoded.head, encoded.rows
+            row_file, head = write_rows(
+                dataset, *learned, on_disk.enter_context(Scratch()), test_rows
+            )
+            encoded = replace(encoded, head=head, row_file=row_file)
+        recipe, settings = _resolve_settings(encoded, recipe, options.n_jobs)
+        compile_for(encoded.rows.dtype)
+        began = time.monotonic() - encoded.seconds
+        if time_limit and encoded.seconds > time_limit / 2:
+            warn(
+                f"encoding the table took {encoded.seconds:.2g} s of the time limit of "
+                f"{time_limit:g} s, so the fit may overrun it. "
+                "Allow more time, or use fewer columns."
+            )
+        deadline, cores = time_limit and began + time_limit, cores_for(options.n_jobs)
+        trainer = EnsembleTrainer(encoded, settings, cores, deadline, on_progress, checkpoint)
+        trained = trainer.run()
+    if not trainer.interrupts.seen:
+        _check_epochs(trained, time_limit)
+        _check_losses(trained)
+
+    # Rows that were trained on would only make the model surer of itself.
+    calibrate = RECIPES[recipe.name].post_processed and not np.array_equal(*encoded.splits[0])
+    head, indices, soft = _out_of_fold(trained, calibrate, is_timed=bool(time_limit))
+    tradeoff = None
+    if options.goal:
+        y = [examples.y for examples in (dataset.training, dataset.validation) if examples]
+        head, tradeoff = with_threshold(head, options.goal, soft, np.concatenate(y)[indices])
+    return Fit(
+        Model(encoded.encoder, head, tuple(own.member for own in trained), recipe),
+        indices,
+        soft,
+        tradeoff,
+        len(dataset.values) + (encoded.row_file.rows_read if encoded.row_file else 0),
+        encoded.rows_trained([own.data.split for own in trained]),
+        time.monotonic() - began,
+        trainer.interrupts.seen,
+    )
+
+
+def resolve(dataset: Dataset, recipe: Recipe, options: FitOptions) -> Recipe:
+    """The recipe with nothing left open. What cannot be trained is refused, before any work."""
+    return _resolve_settings(_encode(dataset, recipe, options), recipe, options.n_jobs)[0]
+
+
+def cores_for(n_jobs: object) -> int:
+    """None or -1 is every core allowed; -2 is all but one, and so on, as in joblib."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise DensaError(f"the number of jobs must be 1 or more, or -1 for all, not {n_jobs!r}.")
+    jobs = -1 if n_jobs is None else int(n_jobs)
+    return jobs if jobs > 0 else max(1, cores_allowed() + 1 + jobs)
+
+
+def _encode(dataset: Dataset, recipe: Recipe, options: FitOptions) -> EncodedData:
+    if options.goal:
+        labels = dataset.classes_for("positive").labels
+        find_class(options.goal.positive, labels, setting("positive"))
+    definition = RECIPES[recipe.name]
+    members = recipe.members or definition.member_count(len(usable_rows(dataset)))
+    return encode(dataset, members, definition.scaling, definition.post_processed)
+
+
+def _resolve_settings(
+    encoded: EncodedData, recipe: Recipe, n_jobs: int | None
+) -> tuple[Recipe, list[MemberSettings]]:
+    head, shape, count = encoded.head, encoded.shape, len(encoded.splits)
+    if recipe.loss not in (None, *head.losses):
+        other = "a quantity" if head.labels else "classes"
+        own = "holds classes" if head.labels else "is a quantity"
+        raise DensaError(f'{recipe.loss}-loss is for {other}, but "{head.name}" {own}.')
+    settings = RECIPES[recipe.name].member_settings(recipe, shape, head, count)
+    for distinct in set(settings):
+        copies = min(cores_for(n_jobs), count) + count // 8
+        check_sizes(layer_sizes(distinct, shape, head), copies)
+    return recipe.with_defaults(**vars(settings[0]), members=count), settings
+
+
+def _out_of_fold(
+    trained: Sequence[TrainedMember], calibrate: bool, is_timed: bool
+) -> tuple[Head, np.ndarray, np.ndarray]:
+    """The head, calibrated if asked; the rows that were held out; and their soft predictions."""
+    head, rows = trained[0].data.encoded.head, trained[0].data.encoded.rows
+    indices = np.concatenate([own.data.split.validation for own in trained])
+    logits = np.concatenate([own.member.logits(rows, own.data.split.validation) for own in trained])
+    if calibrate and rows.targets is not None:
+        step = math.ceil(logits.size / _MOST_TIMED_LOGITS) if is_timed else 1
+        weights = None if rows.weights is None else rows.weights[indices[::step]]
+        head = head.calibrated(logits[::step], rows.targets[indices[::step], 0], weights)
+    outputs = head.outputs(logits, head.activation)
+    distinct, place, times = np.unique(indices, return_inverse=True, return_counts=True)
+    if len(distinct) == len(indices):
+        return head, distinct, head.soft(outputs[np.argsort(indices)])
+    totals = np.zeros((len(distinct), outputs.shape[1]))
+    np.add.at(totals, place, outputs)
+    return head, distinct, head.soft(totals / times[:, None])
+
+
+def _check_epochs(trained: Sequence[TrainedMember], time_limit: float | None) -> None:
+    histories = [own.member.history for own in trained]
+    if short := sum(h.reason == OUT_OF_TIME and not h.training_loss for h in histories):
+        whose = f" for {short} of {len(trained)} members" if short < len(trained) else ""
+        warn(
+            f"the time limit of {time_limit:g} s allowed less than one epoch{whose}, so some rows "
+            "were not learned from. Allow more time."
+        )
+
+
+def _check_losses(trained: Sequence[TrainedMember]) -> None:
+    """Say so if training diverged, or learned nothing."""
+    constant = [t.data.constant_loss(t.settings.loss, t.data.split.validation) for t in trained]
+    for own, constant_loss in zip(trained, constant, strict=True):
+        history, rate = own.member.history, own.settings.learning_rate
+        if history.reason != DIVERGED and np.isfinite(own.validation_loss):
+            continue
+        epoch = max(1, len(history.training_loss))
+        what = f"training diverged in epoch {epoch} at learning rate {rate:g}"
+        advice = f"Try a learning rate of {min(rate / 10, 0.01):g}."
+        if not own.validation_loss < constant_loss:
+            raise Diverged(f"{what}. {advice}")
+        warn(f"{what}; the weights of epoch {history.best_epoch} were kept. {advice}")
+        return
+    loss, constant_loss = fmean(own.validation_loss for own in trained), fmean(constant)
+    # The share of the loss that each member's pick of its best epoch can gain by chance.
+    rows = sum(len(own.data.split.validation) for own in trained)
+    by_chance = min(0.002 + 2 * (1 + len(trained)) / rows, 0.2)
+    if loss >= constant_loss * (1 - by_chance):
+        cause = (
+            "The time limit ended training: allow more time."
+            if any(own.member.history.reason == OUT_OF_TIME for own in trained)
+            else "The columns may say little about the target; or try more epochs, or another "
+            f"learning rate than {trained[0].settings.learning_rate:g}."
+        )
+        warn(
+            f"the model is no better than a constant guess (validation loss {loss:.4g} against "
+            f"{constant_loss:.4g}). {cause}"
+        )

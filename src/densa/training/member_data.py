@@ -1,0 +1,166 @@
+"""A dataset as the members take it: encoded, and split for each of them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from densa.encoding.encoder import Encoder, learn_encoder
+from densa.encoding.frames import fork_guarded
+from densa.encoding.numbers import Scaling
+from densa.engine.rows import Rows
+from densa.errors import DensaError
+from densa.model.head import Head
+from densa.training.dataset import Dataset, checked_weights
+from densa.training.out_of_core import RowFile
+from densa.training.splits import FEWEST_ROWS_TO_SPLIT, Split, member_splits
+
+
+class TableShape(NamedTuple):
+    """All that a recipe may know of a table, besides its head. `rows` are one member's."""
+
+    rows: int
+    numbers: int
+    indicators: int
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedData:
+    """Fits only read this. `rows` are the training rows, then any validation rows of the user's.
+
+    Of a large table, `rows` are a sample, and `row_file` holds all that are to be trained on.
+    """
+
+    encoder: Encoder
+    head: Head
+    rows: Rows
+    splits: list[Split]
+    seeds: list[np.random.SeedSequence]
+    seconds: float
+    row_file: RowFile | None = None
+
+    @cached_property
+    def shape(self) -> TableShape:
+        rows = self.rows_trained(self.splits[:1])
+        return TableShape(rows, self.encoder.numbers, self.encoder.indicators)
+
+    def rows_trained(self, splits: Sequence[Split]) -> int:
+        trained = _rows_trained(splits, self.rows.count)
+        return len(trained) if self.row_file is None else self.row_file.rows_anchored_to(trained)
+
+
+@dataclass(frozen=True)
+class MemberData:
+    """One member's share of the data."""
+
+    encoded: EncodedData
+    split: Split
+    seed: np.random.SeedSequence
+
+    @cached_property
+    def rows_per_epoch(self) -> int:
+        return self.encoded.rows_trained([self.split])
+
+    @cached_property
+    def constant_outputs(self) -> np.ndarray:
+        return self.encoded.head.constant_outputs(*self._targets_and_weights(self.split.train))
+
+    def constant_loss(self, loss: str, indices: np.ndarray) -> float:
+        """What the best constant for the training rows costs on these."""
+        targets, weights = self._targets_and_weights(indices)
+        losses = self.encoded.head.constant_losses(loss, self.constant_outputs, targets)
+        return float(np.average(losses, weights=weights))
+
+    def _targets_and_weights(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows = self.encoded.rows
+        assert rows.targets is not None
+        weights = np.ones(len(indices)) if rows.weights is None else rows.weights[indices]
+        return rows.targets[indices, 0].astype(np.float64), weights.astype(np.float64)
+
+
+def usable_rows(dataset: Dataset) -> np.ndarray:
+    """The training rows that have any weight."""
+    return np.flatnonzero(_values_and_weights(dataset)[1])
+
+
+@fork_guarded
+def encode(dataset: Dataset, members: int, scaling: Scaling, bounded: bool) -> EncodedData:
+    """Scaling is learned only from rows that some member trains on."""
+    if (key := (members, scaling, bounded)) in dataset.encodings:
+        return dataset.encodings[key]
+    began, frame = time.monotonic(), dataset.training.frame
+    values, weights, class_weights = _values_and_weights(dataset)
+    split_seed, *seeds = np.random.SeedSequence(dataset.seed).spawn(1 + members)
+    splits = _splits(dataset, values, np.flatnonzero(weights), members, split_seed)
+
+    trained, seen = _rows_trained(splits, len(values)), frame
+    if len(trained) < len(values):
+        # A column at a time needs none of Polars' threads, which a forked process lacks.
+        places = pl.Series(trained, dtype=pl.get_index_type())
+        seen = pl.DataFrame([cells[places] for cells in frame])
+    if dataset.rare_level_rows is not None:
+        seen = pl.concat([seen, dataset.rare_level_rows])
+    encoder = learn_encoder(seen, scaling=scaling, columns=dataset.columns)
+    head = dataset.head.scaled_to(values[trained], bounded)
+
+    arrays = [*encoder.encode(frame), values, weights]
+    if dataset.validation is not None:
+        values = head.values(dataset.validation.y)
+        weights = np.ones(len(values)) if class_weights is None else class_weights[values]
+        more = [*encoder.encode(dataset.validation.frame), values, weights]
+        arrays = [np.concatenate(pair) for pair in zip(arrays, more, strict=True)]
+    numbers, codes, values, weights = arrays
+    are_even = weights.min() == weights.max()
+    rows = Rows(
+        numbers, head.targets(values), None if are_even else weights / weights.mean(), codes=codes
+    )
+    dataset.encodings[key] = EncodedData(
+        encoder, head, rows, splits, seeds, time.monotonic() - began
+    )
+    return dataset.encodings[key]
+
+
+def _values_and_weights(dataset: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Of the training rows; and the class weights, if any, that those weights include."""
+    values, weights = dataset.values, dataset.training.weights
+    weights = np.ones(len(values)) if weights is None else weights
+    if dataset.weight_by_label is None:
+        return values, weights, None
+    by_class = dataset.class_weights(np.bincount(values, weights, len(dataset.head.labels)))
+    return values, checked_weights(weights * by_class[values], len(values)), by_class
+
+
+def _splits(
+    dataset: Dataset,
+    values: np.ndarray,
+    usable: np.ndarray,
+    members: int,
+    seed: np.random.SeedSequence,
+) -> list[Split]:
+    groups, stratify = dataset.training.groups, dataset.head.stratified
+    if stratify and np.ptp(values[usable]) == 0:
+        raise DensaError("the weights leave only one class, so there is nothing to tell apart.")
+    if dataset.validation is not None:
+        return [Split(usable, len(values) + np.arange(len(dataset.validation.y)))] * members
+    if len(usable) < FEWEST_ROWS_TO_SPLIT:
+        return [Split(usable, usable)] * members
+    splits = member_splits(
+        values[usable],
+        members,
+        np.random.default_rng(seed),
+        stratify=stratify,
+        groups=None if groups is None else groups[usable],
+        in_time_order=dataset.roles.time is not None,
+    )
+    return [Split(usable[train], usable[validation]) for train, validation in splits]
+
+
+def _rows_trained(splits: Sequence[Split], count: int) -> np.ndarray:
+    is_trained = np.zeros(count, bool)
+    for split in splits:
+        is_trained[split.train] = True
+    return np.flatnonzero(is_trained)

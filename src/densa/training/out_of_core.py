@@ -1,0 +1,238 @@
+"""Train on all the rows of a large table: split them, keep them on disk, and shuffle them.
+
+The table's sample is split as any table is, and the other rows follow. Each may have a sampled row
+as its anchor: the first of its group, or the last before it in time. It is then trained on only by
+members that train on its anchor.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+
+import numpy as np
+import polars as pl
+
+from densa.encoding.categories import level_key
+from densa.encoding.cells import factorize, unnamed
+from densa.encoding.encoder import Encoder
+from densa.engine.rows import Rows
+from densa.io.scratch import Scratch, Spool, check_space
+from densa.model.head import Head
+from densa.training.dataset import Dataset, as_times, as_weights
+from densa.training.loop import Block, State
+from densa.training.splits import hold_out
+
+BLOCK_BYTES = 1 << 24
+_CHUNKS_IN_A_BLOCK = 512
+# In place of an anchor: every member trains on the row; none does, as it is a test row.
+NO_ANCHOR, _TEST = -1, -2
+_TYPED_KINDS = ("number", "date", "category")
+
+Anchors = Callable[[pl.DataFrame], np.ndarray]
+
+
+class RowFile:
+    """Encoded rows on disk, as 4-byte fields: numbers, codes, any weight, target and anchor."""
+
+    def __init__(self, scratch: Scratch, sample: Rows, has_weights: bool) -> None:
+        assert sample.codes is not None
+        self.sample, self.rows = sample, 0
+        self.rows_read = 0  # beyond the sample, and not for testing; some may weigh nothing
+        self.class_weights: np.ndarray | None = None
+        self._scratch, self._has_weights = scratch, has_weights
+        self._inputs = sample.columns + sample.codes.shape[1]
+        self._fields = self._inputs + has_weights + 2
+        self._anchored = np.zeros(sample.count + 1, np.int64)  # NO_ANCHOR's come last.
+        self.row_bytes = 4 * self._fields
+        self.chunk_rows = max(1, BLOCK_BYTES // _CHUNKS_IN_A_BLOCK // self.row_bytes)
+
+    def add(
+        self,
+        numbers: np.ndarray,
+        codes: np.ndarray,
+        weights: np.ndarray,
+        targets: np.ndarray,
+        anchors: np.ndarray,
+    ) -> None:
+        floats = np.column_stack([weights, targets] if self._has_weights else [targets])
+        fields = numbers.view(np.int32), codes, floats.astype(np.float32).view(np.int32)
+        records = np.column_stack([*fields, anchors.astype(np.int32)])
+        self._scratch.append(records.reshape(-1).view(np.uint8).data)
+        np.add.at(self._anchored, anchors, 1)
+        self.rows += len(records)
+
+    def rows_anchored_to(self, indices: np.ndarray) -> int:
+        return int(self._anchored[indices].sum() + self._anchored[NO_ANCHOR])
+
+    def read(self, chunks: np.ndarray, before: np.ndarray | None) -> np.ndarray:
+        """The records of these chunks, after any that come `before`."""
+        firsts = chunks * self.chunk_rows
+        counts = np.clip(self.rows - firsts, 0, self.chunk_rows)
+        at = 0 if before is None else len(before)
+        records = np.empty((at + counts.sum(), self._fields), np.int32)
+        records[:at] = 0 if before is None else before
+        for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
+            if count:
+                self._scratch.read_into(records[at : at + count], first * self.row_bytes)
+            at += count
+        return records
+
+    def as_rows(self, records: np.ndarray) -> Rows:
+        floats, numbers = records.view(np.float32), self.sample.columns
+        targets, weights = floats[:, -2], floats[:, -3] if self._has_weights else None
+        if self.class_weights is not None:
+            weights = self.class_weights[targets.astype(int)] * (1 if weights is None else weights)
+        return Rows(floats[:, :numbers], targets, weights, codes=records[:, numbers : self._inputs])
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """One member's source of rows. The state's order is of chunks, with a line for each block.
+
+    Every block takes a random chunk from each stretch of the file. So each is a fair mix however
+    the table was sorted, and an epoch reads the file once.
+    """
+
+    file: RowFile
+    train_indices: np.ndarray
+    batch_size: int
+
+    @property
+    def like(self) -> Rows:
+        return self.file.sample
+
+    def shuffled(self, state: State) -> np.ndarray:
+        chunks = math.ceil(self.file.rows / self.file.chunk_rows)
+        blocks = math.ceil(chunks / _CHUNKS_IN_A_BLOCK)
+        stretches = np.arange(math.ceil(chunks / blocks) * blocks).reshape(-1, blocks)
+        return state.random.permutation(state.random.permuted(stretches, axis=1)).T
+
+    def blocks(self, order: np.ndarray) -> Iterator[Block]:
+        is_trained, left_over = np.zeros(self.like.count + 1, bool), None
+        is_trained[self.train_indices] = is_trained[NO_ANCHOR] = True
+        for number, chunks in enumerate(order, 1):
+            records, last = self.file.read(chunks, left_over), number == len(order)
+            # Seeded by the order, which is all that a resumed epoch has to go by.
+            random = np.random.default_rng(chunks.tolist())
+            mixed = random.permutation(np.flatnonzero(is_trained[records[:, -1]]))
+            # Whole batches only, so that a checkpoint can be taken after any block.
+            end = len(mixed) if last else len(mixed) - len(mixed) % self.batch_size
+            left_over = records[mixed[end:]]
+            yield Block(self.file.as_rows(records), mixed[:end], last)
+
+
+def write_rows(
+    dataset: Dataset, encoder: Encoder, head: Head, sample: Rows, scratch: Scratch, test_rows: Spool
+) -> tuple[RowFile, Head]:
+    """Write every training row to `scratch`, and the test rows beyond the sample to `test_rows`.
+
+    The head that is returned has bounds that hold all the training rows.
+    """
+    table, roles, needed = dataset.table, dataset.roles, needed_columns(dataset)
+    assert table is not None and sample.codes is not None and sample.targets is not None
+    file, others = RowFile(scratch, sample, roles.weight is not None), table.rows - len(table.frame)
+    raw_bytes = table.frame[needed].estimated_size() / len(table.frame)
+    training_bytes = (others * (1 - dataset.test_size) + sample.count) * file.row_bytes
+    check_space(math.ceil(training_bytes + others * dataset.test_size * raw_bytes))
+    class_totals = np.zeros(len(head.labels))
+
+    def add(
+        inputs: tuple[np.ndarray, ...],
+        frame: pl.DataFrame,
+        targets: np.ndarray,
+        anchors: np.ndarray,
+    ) -> None:
+        weights = np.ones(len(frame)) if roles.weight is None else as_weights(frame[roles.weight])
+        counts = weights > 0
+        if dataset.class_weight is not None:
+            class_totals[:] += np.bincount(targets.astype(int), weights, len(class_totals))
+            counts &= dataset.class_weights(class_totals)[targets.astype(int)] > 0
+        used = slice(None) if counts.all() else counts
+        file.add(*(array[used] for array in (*inputs, weights, targets, anchors)))
+
+    sampled = np.arange(sample.count)
+    add((sample.numbers, sample.codes), dataset.training.frame, sample.targets[:, 0], sampled)
+    # Even if it is no feature, a column with a role is read as it was in the sample.
+    columns = [
+        replace(c, left_out=None) if c.name in roles and c.kind in _TYPED_KINDS else c
+        for c in table.columns
+    ]
+    anchors_of = (_by_group if roles.group else _by_time if roles.time else _at_random)(dataset)
+    for frame in table.other_blocks(columns):
+        anchors = anchors_of(frame)
+        if (is_test := anchors == _TEST).any():
+            test_rows.put(frame[needed].filter(is_test))
+        if not is_test.all():
+            frame = frame.filter(~is_test)
+            values = head.values(frame[head.name].to_numpy())
+            add(encoder.encode(frame), frame, head.targets(values), anchors[~is_test])
+            counted = (
+                values if roles.weight is None else values[as_weights(frame[roles.weight]) > 0]
+            )
+            head = head.widened_to(counted) if len(counted) else head
+            file.rows_read += len(frame)
+    if dataset.class_weight is not None:
+        by_class = dataset.class_weights(class_totals)
+        file.class_weights = by_class / np.average(by_class, weights=class_totals * (by_class > 0))
+    return file, head
+
+
+def needed_columns(dataset: Dataset) -> list[str]:
+    """Those that a test row is kept with."""
+    return [c.name for c in dataset.columns or () if c.is_feature or c.is_target]
+
+
+def _at_random(dataset: Dataset) -> Anchors:
+    random = np.random.default_rng([dataset.seed, 1])
+
+    def anchors_of(frame: pl.DataFrame) -> np.ndarray:
+        anchors = np.full(frame.height, NO_ANCHOR)
+        anchors[hold_out(anchors, dataset.test_size, random, stratify=False).validation] = _TEST
+        return anchors
+
+    return anchors_of
+
+
+def _by_time(dataset: Dataset) -> Anchors:
+    name = str(dataset.roles.time)
+    sampled, first_test_time = as_times(dataset.training.frame[name]), np.inf
+    if dataset.test_size and dataset.test is not None:
+        first_test_time = as_times(dataset.test.frame[name]).min()
+
+    def anchors_of(frame: pl.DataFrame) -> np.ndarray:
+        times = as_times(frame[name])
+        before = np.maximum(sampled.searchsorted(times, "right") - 1, 0)
+        return np.where(times >= first_test_time, _TEST, before)
+
+    return anchors_of
+
+
+def _by_group(dataset: Dataset) -> Anchors:
+    name, salt, at_random = str(dataset.roles.group), dataset.seed.to_bytes(8), _at_random(dataset)
+    keys, rows = _group_keys(dataset.training.frame[name])
+    groups, first_rows = np.unique(rows, return_index=True)
+    known = {keys[group]: row for group, row in zip(groups, first_rows, strict=True) if group >= 0}
+    if dataset.test_size and dataset.test is not None:
+        known |= dict.fromkeys(_group_keys(dataset.test.frame[name])[0], _TEST)
+
+    def anchor_of(key: str) -> int:
+        """A group that the sample lacks goes by its hash, which is the same in every block."""
+        if key in known:
+            return known[key]
+        draw = int.from_bytes(blake2b(key.encode(), digest_size=4, salt=salt).digest())
+        return _TEST if draw < dataset.test_size * 2**32 else NO_ANCHOR
+
+    def anchors_of(frame: pl.DataFrame) -> np.ndarray:
+        keys, rows = _group_keys(frame[name])
+        anchors = np.array([*map(anchor_of, keys), NO_ANCHOR])[rows]
+        return np.where(rows < 0, at_random(frame), anchors)
+
+    return anchors_of
+
+
+def _group_keys(cells: pl.Series) -> tuple[list[str], np.ndarray]:
+    """Keys that are the same in every block, however it spells a group; and each row's key."""
+    cells = unnamed(cells)
+    spellings, rows = factorize(cells.cast(pl.Datetime) if cells.dtype == pl.Date else cells)
+    return list(map(level_key, spellings)), rows

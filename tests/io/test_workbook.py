@@ -1,0 +1,109 @@
+import io
+import zipfile
+from datetime import date
+
+import pytest
+from xlsxwriter import Workbook
+
+from densa.errors import DensaError, DensaWarning
+
+
+def workbook(sheets):
+    stream = io.BytesIO()
+    with Workbook(stream, {"default_date_format": "yyyy-mm-dd"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows, 2):
+                sheet.write_row(number, 1, row)
+    return stream.getvalue()
+
+
+def test_a_sheet_is_read_like_a_csv_file(read):
+    rows = [[f"{i:04}", date(2024, 1, i), 1.125 + i, f"{i},5", i % 2 == 0] for i in range(1, 13)]
+    sheet = [["Orders"], [], ["code", "day", "size", "typed", "paid"], *rows, ["Total", "", 91.5]]
+    table = read(workbook({"Orders": sheet, "Other": [["a"], [1]]}))
+    assert table.frame.height == 12
+    assert table.frame.row(0) == ("0001", date(2024, 1, 1), 2.125, 1.5, "FALSE")
+    assert table.notes[0] == 'read the sheet "Orders"; sheet chooses another: "Other"'
+    assert "left out a row of totals (row 18)" in table.notes
+
+
+def test_a_sheet_is_chosen_by_name_or_position(read):
+    book = workbook({"Empty": [], "Data": [["a", "b"], [1, 2], [3, 5]]})
+    assert read(book, sheet="data").frame.rows() == read(book, sheet="2").frame.rows() != []
+    with pytest.raises(DensaError, match=r'no sheet "x" .* "Empty", "Data"'):
+        read(book, sheet="x")
+    with pytest.raises(DensaError, match=r"is empty.*with sheet"):
+        read(book, sheet="Empty")
+
+
+def test_a_sheet_of_notes_before_the_table_is_passed_over(read):
+    table = read(workbook({"Read me": [["About"], ["us"]], "Data": [["a", "b"], [1, 2], [3, 5]]}))
+    assert table.frame.rows() == [(1, 2), (3, 5)]
+    assert table.notes[0].startswith('read the sheet "Data"')
+
+
+def test_a_cover_sheet_is_passed_over_but_a_small_table_is_not(read):
+    data = [["a", "b"], *([i, i % 3] for i in range(9))]
+    assert (
+        read(workbook({"Cover": [["Title", "Sales"], ["By", "us"]], "Data": data})).frame.height
+        == 9
+    )
+    assert read(workbook({"New": data[:3], "Old": data})).frame.height == 2
+
+
+def test_a_cell_merged_down_a_column_belongs_to_each_row(read):
+    stream = io.BytesIO()
+    with Workbook(stream) as book:
+        sheet = book.add_worksheet()
+        sheet.write(2, 1, "region")
+        sheet.write_column(2, 2, ["sales", 3, 5, 4, 9])
+        sheet.merge_range(3, 1, 4, 1, "north")
+        sheet.merge_range(5, 1, 6, 1, "south")
+    assert read(stream.getvalue()).frame["region"].to_list() == ["north", "north", "south", "south"]
+
+
+def test_numbers_and_typed_decimal_commas_share_a_column(read):
+    book = workbook({"Data": [["a", "b"], [1.125, 1], ["2,5", 2], [3.5, 2]]})
+    assert read(book).frame["a"].to_list() == [1.125, 2.5, 3.5]
+
+
+def test_a_word_far_down_a_sheet_is_reported(read):
+    rows = [["a", "b"], *([i / 2, i % 3] for i in range(2500)), ["broken", 1]]
+    with pytest.warns(DensaWarning, match='row 2504: "broken"'):
+        read(workbook({"Data": rows}))
+
+
+@pytest.mark.parametrize(
+    ("shown", "scale"),
+    [(9, 1), (10, 1), ("0.0%;[Red]-0.0%", 1), ('0.0"%"', 100), (r"0.0\%", 100), ("0.0_%", 100)],
+)
+def test_percentages_are_the_same_in_a_sheet_as_in_csv(read, shown, scale):
+    stream = io.BytesIO()
+    with Workbook(stream) as book:
+        book.add_worksheet("Other").write_column(0, 0, ["a", 1, 2])
+        sheet, style = book.add_worksheet("R&D"), book.add_format({"num_format": shown})
+        sheet.write_column(2, 26, ["share", 0.5, 0.25, 0.125, 0.75])
+        sheet.write_column(2, 27, ["off", 0.07 * scale, "n/a", -0.015 * scale, "12%"], style)
+        sheet.write_blank(20, 30, None, style)
+        sheet.write_blank(0, 0, None, style)
+    text = "share,off\n0.5,7%\n0.25,n/a\n0.125,-1.5%\n0.75,12%\n"
+    expected, found = read(text).frame, read(stream.getvalue(), sheet="R&D").frame
+    assert found["share"].equals(expected["share"])
+    assert found["off"].to_list() == pytest.approx(expected["off"].to_list())
+
+
+def test_a_workbook_that_hides_its_percentages_draws_a_warning(read):
+    cell = '<table:table-cell office:value-type="{}" office:value="{}"/>'
+    rows = "".join(
+        f"<table:table-row>{cell.format('float', a)}"
+        f"{cell.format('percentage', b)}</table:table-row>"
+        for a, b in [(3, 0.1), (8, 0.25), (5, 0.05)]
+    )
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
+    with pytest.warns(DensaWarning, match='any 10% in "column_2" is read as 0.1'):
+        assert read(stream.getvalue()).frame["column_2"].to_list() == [0.1, 0.25, 0.05]
