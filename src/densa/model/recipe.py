@@ -62,6 +62,7 @@ class MemberSettings:
     # The embedding's piecewise-linear bins and periodic features for each number. 0: no embedding.
     bins: int = 0
     frequencies: int = 0
+    frequency_scale: float = 1.0  # the deviation of the first frequencies
     # The share of the run over which the rate rises, before it decays to 0. None: a constant rate.
     warm_up: float | None = None
     beta_2: float = 0.999

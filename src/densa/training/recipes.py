@@ -169,10 +169,11 @@ def _embedding(
     edges = np.array([_bin_edges(column, settings.bins) for column in sample.T], np.float32)
     widths = np.diff(edges)
     mix = random.uniform(-1, 1, (shape.numbers, features, CURVES)) / math.sqrt(features)
+    frequencies = random.standard_normal((shape.numbers, settings.frequencies), np.float32)
     return Embedding(
         knots=edges[:, :-1] + widths / 2,
         steepness=(widths > 0) / np.maximum(widths, 1e-6),
-        frequencies=random.standard_normal((shape.numbers, settings.frequencies), np.float32),
+        frequencies=frequencies * settings.frequency_scale,
         phases=random.random((shape.numbers, settings.frequencies), np.float32),
         mix=mix.astype(np.float32),
         scales=np.ones((shape.numbers, 1 + CURVES), np.float32),
