@@ -17,10 +17,10 @@ from distributed import Client
 from joblib import parallel_config
 
 import densa as library
-from densa.analysis.cluster import on_cluster
-from densa.analysis.parallel import run_tasks
 from densa.analysis.search import recipes_of, search_recipes
 from densa.cli.cluster_flag import cluster_at
+from densa.training.cluster import on_cluster
+from densa.training.parallel import run_tasks
 
 CHURN = "customers.csv --target Churn --json"
 SEARCH = f"search {CHURN} --trials 6 --epochs 20 --score-all"

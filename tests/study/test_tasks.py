@@ -4,7 +4,7 @@ from concurrent.futures import CancelledError
 import pytest
 from joblib import parallel_config
 
-from densa.analysis.parallel import jobs_for, run_tasks
+from densa.training.parallel import jobs_for, run_tasks
 
 
 def test_a_result_is_handed_over_while_an_earlier_task_still_runs():

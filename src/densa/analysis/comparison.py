@@ -26,7 +26,6 @@ from densa.analysis.baselines import (
     reason_to_skip,
     thread_pools,
 )
-from densa.analysis.parallel import Cancellation, OnDone, jobs_for, run_tasks
 from densa.analysis.result import Result
 from densa.encoding.encoder import learn_encoder
 from densa.errors import DensaError
@@ -35,6 +34,7 @@ from densa.model.recipe import Recipe
 from densa.training import splits
 from densa.training.dataset import Dataset, Examples
 from densa.training.fit import FitOptions, fit
+from densa.training.parallel import Cancellation, OnDone, jobs_for, run_tasks
 from densa.training.splits import Split
 from densa.wording import setting
 

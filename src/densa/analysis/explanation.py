@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from densa.analysis.parallel import OnDone
 from densa.analysis.result import Result
 from densa.encoding.cells import unnamed
 from densa.encoding.frames import fork_guarded
 from densa.errors import DensaError
 from densa.model.classification import number_labels
 from densa.model.model import Model
+from densa.training.parallel import OnDone
 from densa.wording import counted, quoted, warn
 
 MOST_ROWS, MOST_COLUMNS = 2_000, 2_000

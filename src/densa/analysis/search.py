@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from densa.analysis.parallel import Cancellation, OnDone, run_tasks
 from densa.analysis.result import Result, as_json
 from densa.analysis.training import Training, train_and_test
 from densa.errors import DensaError
@@ -20,6 +19,7 @@ from densa.io.checkpoints import Checkpoint
 from densa.model.recipe import Recipe, check_names, recipe_of
 from densa.training.dataset import Dataset, Examples
 from densa.training.fit import Diverged, Fit, FitOptions, fit, resolve
+from densa.training.parallel import Cancellation, OnDone, run_tasks
 from densa.training.schedules import DIVERGED
 from densa.training.splits import member_splits
 from densa.wording import counted, setting, warn

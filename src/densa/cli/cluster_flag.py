@@ -35,7 +35,7 @@ def cluster_at(address: str | None, jobs: int | None) -> Iterator[None]:
         raise DensaError('--cluster needs Dask. Add it with: pip install "densa[dask]"') from None
     from joblib import parallel_config
 
-    from densa.analysis.cluster import check_cluster
+    from densa.training.cluster import check_cluster
 
     # Dask logs tracebacks for what it then mends, and what it cannot mend becomes our error.
     logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
@@ -84,7 +84,7 @@ def _local_cluster(jobs: int | None) -> Any:
 
     from densa.cli.progress import telling_of_compiling
     from densa.engine.learner import compile_for
-    from densa.training.fit import cores_for
+    from densa.training.parallel import cores_for
 
     with telling_of_compiling():
         compile_for(np.dtype(np.float32))  # Once, for every worker to find on disk.

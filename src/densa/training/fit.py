@@ -5,14 +5,12 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from numbers import Integral
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from densa.engine.learner import compile_for
-from densa.engine.threads import cores_allowed
 from densa.errors import DensaError
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Scratch, Spool
@@ -26,6 +24,7 @@ from densa.training.dataset import Dataset
 from densa.training.ensemble import OUT_OF_TIME, EnsembleTrainer, OnProgress, TrainedMember
 from densa.training.member_data import EncodedData, encode, usable_rows
 from densa.training.out_of_core import write_rows
+from densa.training.parallel import cores_for
 from densa.training.recipes import RECIPES, layer_sizes
 from densa.training.schedules import DIVERGED
 from densa.wording import setting, warn
@@ -123,14 +122,6 @@ def fit(
 def resolve(dataset: Dataset, recipe: Recipe, options: FitOptions) -> Recipe:
     """The recipe with nothing left open. What cannot be trained is refused, before any work."""
     return _resolve_settings(_encode(dataset, recipe, options), recipe, options.n_jobs)[0]
-
-
-def cores_for(n_jobs: object) -> int:
-    """None or -1 is every core allowed; -2 is all but one, and so on, as in joblib."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise DensaError(f"the number of jobs must be 1 or more, or -1 for all, not {n_jobs!r}.")
-    jobs = -1 if n_jobs is None else int(n_jobs)
-    return jobs if jobs > 0 else max(1, cores_allowed() + 1 + jobs)
 
 
 def _encode(dataset: Dataset, recipe: Recipe, options: FitOptions) -> EncodedData:

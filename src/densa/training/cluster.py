@@ -1,4 +1,4 @@
-"""Run a study's tasks on the Dask cluster that joblib was given. Only this needs Dask."""
+"""Run tasks on the Dask cluster that joblib was given. Only this needs Dask."""
 
 import pickle
 from collections.abc import Callable, Iterator

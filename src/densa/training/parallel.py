@@ -1,8 +1,9 @@
-"""Run a study's fits side by side, through joblib: on threads, or on the backend in force."""
+"""Run fits side by side, through joblib: on threads, or on the backend in force."""
 
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,8 +11,8 @@ from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
 from densa.engine.learner import compile_for
+from densa.engine.threads import cores_allowed
 from densa.errors import DensaError
-from densa.training.fit import cores_for
 from densa.version import VERSION
 
 Result = TypeVar("Result")
@@ -30,6 +31,14 @@ class Cancellation:
     def __call__(self, *_progress: Any) -> None:
         if self.asked:
             raise CancelledError
+
+
+def cores_for(n_jobs: object) -> int:
+    """None or -1 is every core allowed; -2 is all but one, and so on, as in joblib."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise DensaError(f"the number of jobs must be 1 or more, or -1 for all, not {n_jobs!r}.")
+    jobs = -1 if n_jobs is None else int(n_jobs)
+    return jobs if jobs > 0 else max(1, cores_allowed() + 1 + jobs)
 
 
 def jobs_for(n_jobs: int | None) -> int:
@@ -68,7 +77,7 @@ def run_tasks(
             if is_local:
                 run_waiting(data, Parallel(min(jobs, len(tasks)) or 1, prefer="threads", **options))
                 return
-            from densa.analysis.cluster import killed_workers, on_cluster
+            from densa.training.cluster import killed_workers, on_cluster
 
             # Dask blames every task that a dead worker held, though it may have been pre-empted.
             # So those that it gives up on are sent again, for as long as any of them then ends.
