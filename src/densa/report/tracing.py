@@ -13,6 +13,7 @@ from densa.wording import counted
 
 # Past these sizes, the rest is left to --json.
 MOST_TERMS, MOST_UNITS, MOST_ROWS = 6, 8, 300
+_WHAT_IT_GIVES = {"embedding": "each number, softly clipped, and its learned curves"}
 
 
 def build_document(trace: Trace) -> Document:
@@ -85,9 +86,9 @@ def _forward_pass(trace: Trace, names: list[Sequence[str]]) -> Iterator[Section]
         if layer.kind == "dense":
             yield _dense_layer(title, layer, values, names[index], names[index + 1])
         else:
-            title = f"{title}: each number, softly clipped, and its learned curves"
             rows = list(zip(names[index + 1], layer.outputs, strict=True))
-            yield _section(title, "", ["unit", "value"], rows)
+            what = _WHAT_IT_GIVES.get(layer.kind, layer.kind)
+            yield _section(f"{title}: {what}", "", ["unit", "value"], rows)
         values = layer.outputs
 
 

@@ -85,7 +85,7 @@ def _gradient(memory: Pointer, job: Record, layer: Record, order: Any, rows: int
             _sparse_gradient(memory, job, layer, order, rows, share)
 
 
-DENSE_KERNELS = LayerKernels(DENSE, _plan, _forward, _backward, _gradient, can_be_first=True)
+KERNELS = LayerKernels(DENSE, _plan, _forward, _backward, _gradient, can_be_first=True)
 
 
 @small_kernel

@@ -201,4 +201,4 @@ def _add_totals(out: Pointer, vectors: Pointer, count: int) -> None:
         store(out + first, load(out + first) + first_lanes(sums, count - first, 0))
 
 
-EMBEDDING_KERNELS = LayerKernels(EMBEDDING, _plan, _forward, None, _gradient, can_be_first=True)
+KERNELS = LayerKernels(EMBEDDING, _plan, _forward, None, _gradient, can_be_first=True)

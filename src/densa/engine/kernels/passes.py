@@ -5,13 +5,13 @@ several chunks, and over several calls, so memory and the time per call stay bou
 Both entry points return 1, or 0 if `order` names a row outside the table.
 """
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from densa.engine.kernels.activations import activate, apply_dropout
-from densa.engine.kernels.dense import DENSE, DENSE_KERNELS
-from densa.engine.kernels.embedding import EMBEDDING_KERNELS
+from densa.engine.kernels.dense import DENSE
 from densa.engine.kernels.losses import loss_and_deltas
 from densa.engine.kernels.matmul import Matrix
 from densa.engine.kernels.online_sgd import is_sigmoid_sgd, learn_from_row, learn_sigmoid_sgd
@@ -28,10 +28,14 @@ from densa.engine.simd.cpu import (
 )
 from densa.engine.simd.values import Pointer, Record, array_at, first_pointer, floats_at, viewed_as
 from densa.engine.simd.vectors import lanes_of, load, load_first, per_cache_line, prefetch, store
-from densa.network.layers import Dense, Embedding
+from densa.network.layers import LAYER_KINDS
 
-# Every kind of layer. Its position is its code, and the loops over this table unroll.
-LAYER_KERNELS: dict[type, LayerKernels] = {Dense: DENSE_KERNELS, Embedding: EMBEDDING_KERNELS}
+# Each of the reference's kinds of layer has its `KERNELS` in the file of its name, as in dense.py.
+# A kind's position is its code, and the loops over this table unroll.
+LAYER_KERNELS: dict[type, LayerKernels] = {
+    kind: import_module(f"densa.engine.kernels.{name}").KERNELS
+    for name, kind in LAYER_KINDS.items()
+}
 
 # Shuffled rows miss the cache, so each is prefetched this many rows early.
 _AHEAD = 12
