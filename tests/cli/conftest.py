@@ -46,14 +46,14 @@ def customers(tmp_path):
     """Written to customers.csv. Who leaves follows from age and plan, with some noise."""
     rng = np.random.default_rng(0)
     age, plan = rng.normal(45, 12, 400).round(1), rng.choice(["basic", "plus", "pro"], 400)
-    urge = (age - 50) / 5 + 2 * (plan == "basic") - 1 + rng.logistic(size=400) / 2
+    logits = (age - 50) / 5 + 2 * (plan == "basic") - 1 + rng.logistic(size=400) / 2
     frame = pl.DataFrame(
         {
             "customer_id": [f"{number:05}" for number in rng.permutation(400)],
             "age": age,
             "plan": plan,
             "spend": (20 * age + 300 * (plan == "pro") + rng.normal(0, 60, 400)).round(2),
-            "Churn": np.where(urge > 0, "Yes", "No"),
+            "Churn": np.where(logits > 0, "Yes", "No"),
         }
     )
     frame.write_csv(tmp_path / "customers.csv")

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import psutil
 import pytest
-from densa.study.from_python import problem_of
-from densa.study.training import Controls
 from distributed import Client
 from joblib import parallel_config
 
 import densa as library
 from densa.analysis.search import recipes_of, search_recipes
 from densa.cli.cluster_flag import cluster_at
+from densa.estimators.inputs import study_dataset
 from densa.training.cluster import on_cluster
+from densa.training.fit import FitOptions
 from densa.training.parallel import run_tasks
 
 CHURN = "customers.csv --target Churn --json"
@@ -32,12 +32,12 @@ GRID = {"hidden": list(range(2, 14)), "epochs": 400, "patience": 400}
 class Cluster:
     def __init__(self, stack, folder):
         self._stack, self._folder, self.workers = stack, folder, []
-        card = folder / "scheduler.json"
-        self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", card)
-        while not (card.exists() and card.read_text().endswith("}")):
+        scheduler_file = folder / "scheduler.json"
+        self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", scheduler_file)
+        while not (scheduler_file.exists() and scheduler_file.read_text().endswith("}")):
             assert self.scheduler.poll() is None
             time.sleep(0.05)
-        self.address = json.loads(card.read_text())["address"]
+        self.address = json.loads(scheduler_file.read_text())["address"]
         self.client = Client(self.address, set_as_default=False)
         stack.callback(self.client.close)
 
@@ -71,15 +71,15 @@ def other_release(tmp_path):
     return str(copy.parent)
 
 
-def timeless(result):
+def without_times(result):
     if isinstance(result, dict):
-        return {key: timeless(v) for key, v in result.items() if not key.endswith("seconds")}
-    return list(map(timeless, result)) if isinstance(result, list) else result
+        return {key: without_times(v) for key, v in result.items() if not key.endswith("seconds")}
+    return list(map(without_times, result)) if isinstance(result, list) else result
 
 
 def search_with(customers, on_done):
-    problem = problem_of(customers["age", "plan"], customers["Churn"], None, 0.2, 0)
-    return search_recipes(problem, recipes_of(GRID, None, 0), Controls(), on_done=on_done)
+    dataset = study_dataset(customers["age", "plan"], customers["Churn"], None, 0.2, None, 0)
+    return search_recipes(dataset, recipes_of(GRID, None, 0), FitOptions(), on_done=on_done)
 
 
 @pytest.mark.slow
@@ -88,8 +88,8 @@ def test_a_cluster_of_one_thread_does_the_work_and_gives_the_local_results(
 ):
     cluster.add_workers(1)
     for words in (SEARCH, COMPARE):
-        away = densa(f"{words} --cluster {cluster.address}").json
-        assert timeless(away) == timeless(densa(words).json)
+        remote = densa(f"{words} --cluster {cluster.address}").json
+        assert without_times(remote) == without_times(densa(words).json)
     done = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(done.values()) >= 6 + (5 + 1) + 8 * 2
 
@@ -99,19 +99,19 @@ def test_local_workers_listen_on_loopback_alone_and_end_with_the_command(custome
     X, y, grid = customers["age", "plan"], customers["Churn"], {"hidden": [2, 3], "epochs": 5}
     before = set(psutil.Process().children())
     with cluster_at("local", 2):
-        away = library.search(X, y, grid)
+        remote = library.search(X, y, grid)
         started = set(psutil.Process().children()) - before
         sockets = [own for p in [psutil.Process(), *started] for own in p.net_connections()]
         listening = {own.laddr.ip for own in sockets if own.status == psutil.CONN_LISTEN}
         workers = [process for process in started if process.net_connections()]
     assert listening == {"127.0.0.1"} and len(workers) == 2
     assert not any(worker.is_running() for worker in workers)
-    assert timeless(away.to_dict()) == timeless(library.search(X, y, grid).to_dict())
+    assert without_times(remote.to_dict()) == without_times(library.search(X, y, grid).to_dict())
 
 
 @pytest.mark.slow
 def test_the_data_travels_once_and_killed_workers_lose_no_trial(customers, cluster):
-    local = timeless(search_with(customers, None).to_dict())
+    local = without_times(search_with(customers, None).to_dict())
     cluster.add_workers(2)
 
     def kill_every_holder_of_the_data(done, _):
@@ -124,7 +124,7 @@ def test_the_data_travels_once_and_killed_workers_lose_no_trial(customers, clust
             cluster.add_workers(1)
 
     with parallel_config("dask", client=cluster.client):
-        assert timeless(search_with(customers, None).to_dict()) == local
+        assert without_times(search_with(customers, None).to_dict()) == local
         work = cluster.client.run(
             lambda dask_worker: (
                 sum(len(transfer["keys"]) for transfer in dask_worker.transfer_incoming_log),
@@ -134,7 +134,9 @@ def test_the_data_travels_once_and_killed_workers_lose_no_trial(customers, clust
         # One worker has the data from the scheduler, and the other from it.
         assert sorted(fetched for fetched, _ in work.values()) == [0, 1]
         assert min(executed for _, executed in work.values()) > 1
-        assert timeless(search_with(customers, kill_every_holder_of_the_data).to_dict()) == local
+        assert (
+            without_times(search_with(customers, kill_every_holder_of_the_data).to_dict()) == local
+        )
 
 
 @pytest.mark.slow
@@ -203,7 +205,7 @@ def test_a_study_outlives_more_preemptions_than_dask_allows(cluster, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_fit_that_kills_its_workers_is_an_error_not_a_wait(cluster, workers, monkeypatch):
-    monkeypatch.setattr("densa.study.cluster._REPLACEMENT_SECONDS", 1)
+    monkeypatch.setattr("densa.training.cluster._REPLACEMENT_SECONDS", 1)
     cluster.add_workers(workers)
     cluster.client.run_on_scheduler(
         lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0)

@@ -50,7 +50,7 @@ def test_an_undefined_figure_is_null(densa, churn_model, customers):
     assert densa(f"evaluate {churn_model} one.csv --json").json["roc_auc"] is None
 
 
-def test_a_table_without_answers_is_refused(densa, churn_model, customers):
+def test_a_table_without_its_target_is_refused(densa, churn_model, customers):
     customers.drop("Churn").write_csv("new.csv")
     assert '"Churn"' in densa(f"evaluate {churn_model} new.csv").error
 

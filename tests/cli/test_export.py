@@ -32,14 +32,15 @@ def test_bad_input_is_refused(densa, churn_model, words, cause):
 
 
 def test_without_onnx_the_error_says_how_to_install_it(densa, churn_model, monkeypatch):
-    for name in ("graph", "table_model"):
-        monkeypatch.delitem(sys.modules, f"densa.store.onnx.{name}", raising=False)
+    for name in ("graph", "models"):
+        monkeypatch.delitem(sys.modules, f"densa.model.onnx.{name}", raising=False)
+        monkeypatch.delattr(f"densa.model.onnx.{name}", raising=False)
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert 'pip install "densa[onnx]"' in densa("export churn.densa --out m.onnx").error
 
 
 def test_a_model_too_large_for_the_format_is_refused(densa, churn_model, monkeypatch):
-    monkeypatch.setattr("densa.store.onnx.graph.MOST_BYTES", 100)
+    monkeypatch.setattr("densa.model.onnx.graph.MOST_BYTES", 100)
     assert "at most 2 GB" in densa("export churn.densa --out m.onnx").error
     assert not Path("m.onnx").exists()
 

@@ -3,18 +3,19 @@
 import shutil
 import tempfile
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
-from densa.study import remainder
 from numpy.testing import assert_allclose
 
 from densa import limits
+from densa.analysis import training
 from densa.encoding import sampling
 from densa.io import delimited, typed_formats
-from densa.model import spill
 from densa.model.file import load_model
+from densa.training import out_of_core
 
 ROWS = 12_000
 QUICK = "--hidden 16 --learning-rate 0.01 --epochs 4 --batch-size 64"
@@ -28,7 +29,7 @@ def streaming():
         patch.setattr(sampling, "MOST_ROWS", 1500)
         patch.setattr(typed_formats, "BLOCK_BYTES", 80_000)
         patch.setattr(delimited, "BLOCK_SIZE", 20_000)
-        patch.setattr(spill, "BLOCK_BYTES", 50_000)
+        patch.setattr(out_of_core, "BLOCK_BYTES", 50_000)
         yield
 
 
@@ -123,58 +124,70 @@ def test_nothing_is_too_rare_to_be_learned_of(streamed, table, name, tmp_path):
     run = streamed(f"train {name} --target label {QUICK} --out m")
     assert 'only one row of "maybe"' in run.err
     model = load_model(tmp_path / "m")
-    assert model.target.classes.tolist() == ["maybe", "no", "yes"]
+    assert model.head.classes.tolist() == ["maybe", "no", "yes"]
     assert {"kind=z", "a=(missing)", "flag"} <= set(model.encoder.input_names)
     assert "running" not in model.encoder.input_names
 
 
 @pytest.fixture
-def dealt(monkeypatch):
-    """The rows that each side of the test split got, as (sample, others, leaders, test)."""
-    seen, original = {"others": [], "leaders": []}, remainder.Remainder.training_blocks
+def split_rows(monkeypatch):
+    """Where the rows went, as (sampled, other training rows, their anchors, test rows)."""
+    seen, test_blocks = {"others": [], "anchors": []}, training._test_blocks
 
-    def training_blocks(self):
-        for frame, leaders in original(self):
-            seen["others"].append(frame["a"].to_numpy())
-            seen["leaders"].append(leaders)
-            yield frame, leaders
-        seen["sample"] = self._problem.training["a"].to_numpy()
-        seen["test"] = pl.concat(self.test_blocks())["a"].to_numpy()
+    def recorded(anchors_for, dataset):
+        anchors_of = anchors_for(dataset)
 
-    monkeypatch.setattr(remainder.Remainder, "training_blocks", training_blocks)
+        def record(frame):
+            anchors = anchors_of(frame)
+            is_trained = anchors != out_of_core._TEST
+            seen["others"].append(frame["a"].to_numpy()[is_trained])
+            seen["anchors"].append(anchors[is_trained])
+            return anchors
+
+        return record
+
+    def recorded_test_blocks(dataset, set_aside):
+        blocks = list(test_blocks(dataset, set_aside))
+        seen["sample"] = dataset.training.frame["a"].to_numpy()
+        seen["test"] = pl.concat(blocks)["a"].to_numpy()
+        return blocks
+
+    for name in ("_by_group", "_by_time"):
+        monkeypatch.setattr(out_of_core, name, partial(recorded, getattr(out_of_core, name)))
+    monkeypatch.setattr(training, "_test_blocks", recorded_test_blocks)
 
     def rows(table):
         row_of = {a: row for row, a in enumerate(table["a"])}
         parts = seen["sample"], np.concatenate(seen["others"]), seen["test"]
         sample, others, test = (np.array([row_of[a] for a in part]) for part in parts)
         assert sorted([*sample, *others, *test]) == list(range(ROWS))
-        return sample, others, np.concatenate(seen["leaders"]), test
+        return sample, others, np.concatenate(seen["anchors"]), test
 
     return rows
 
 
 @pytest.mark.parametrize("spelling", ["{}", "site {}"])
-def test_a_group_stays_on_one_side_of_every_split(streamed, table, dealt, spelling):
+def test_a_group_stays_on_one_side_of_every_split(streamed, table, split_rows, spelling):
     groups = np.random.default_rng(1).integers(2000, size=ROWS)
     write(table.with_columns(site=pl.Series(map(spelling.format, groups))), "t.csv")
     assert streamed(f"train t.csv --target label --group site {QUICK}").status == 0
-    sample, others, leaders, test = dealt(table)
+    sample, others, anchors, test = split_rows(table)
     assert not {*groups[sample], *groups[others]} & set(groups[test])
     assert len(test) == pytest.approx(ROWS / 5, rel=0.15)
-    led = np.isin(groups[others], groups[sample])
-    assert (groups[sample[leaders[led]]] == groups[others[led]]).all()
-    assert (leaders[~led] == spill.NO_LEADER).all() and 0 < led.mean() < 1
+    anchored = np.isin(groups[others], groups[sample])
+    assert (groups[sample[anchors[anchored]]] == groups[others[anchored]]).all()
+    assert (anchors[~anchored] == out_of_core.NO_ANCHOR).all() and 0 < anchored.mean() < 1
 
 
 @pytest.mark.parametrize("flags", ["", "--drop day"])
-def test_the_latest_rows_are_tested_on(streamed, table, dealt, flags):
+def test_the_latest_rows_are_tested_on(streamed, table, split_rows, flags):
     days = np.random.default_rng(1).integers(10_000, 11_000, ROWS)
     write(table.with_columns(day=pl.Series(days).cast(pl.Date)), "t.csv")
     assert streamed(f"train t.csv --target label --time day {QUICK} {flags}").status == 0
-    sample, others, leaders, test = dealt(table)
+    sample, others, anchors, test = split_rows(table)
     assert max(days[sample].max(), days[others].max()) < days[test].min()
     assert len(test) == pytest.approx(ROWS / 5, rel=0.15)
-    assert np.abs(days[others] - days[sample[leaders]]).max() < 15
+    assert np.abs(days[others] - days[sample[anchors]]).max() < 15
 
 
 def test_class_weights_and_thresholds_work_as_in_memory(densa, streamed):
@@ -249,6 +262,6 @@ def test_too_little_disk_is_refused_before_any_is_used(streamed, table, tmp_path
     write(table, "t.parquet")
     usage = shutil.disk_usage(tmp_path)._replace(free=ROWS * 10)
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage)
-    monkeypatch.setattr(spill.Spill, "add", lambda *_: pytest.fail("rows were written"))
+    monkeypatch.setattr(out_of_core.RowFile, "add", lambda *_: pytest.fail("rows were written"))
     error = streamed(f"train t.parquet --target label {QUICK}").error
     assert f"scratch space, and {tempfile.gettempdir()} has" in error

@@ -134,7 +134,7 @@ def test_training_survives_a_kill_a_full_disk_and_a_closed_pipe(root):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
-def test_any_mishap_leaves_the_right_result_or_a_clear_error(root, name):
+def test_any_failure_leaves_the_right_result_or_a_clear_error(root, name):
     job, random = Job(root, COMMANDS[name]), np.random.default_rng(list(name.encode()))
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
         for share in random.uniform([0.3, 0.9], [0.9, 0.99]):
@@ -179,7 +179,7 @@ weka._printout = compiling
     assert (done.returncode, done.stderr) == (128 + signal.Signals[name], b"")
 
 
-def test_weka_hears_a_ctrl_c_that_wakes_no_waiting_thread(root):
+def test_weka_stops_on_a_ctrl_c_that_wakes_no_waiting_thread(root):
     """As on Windows, and with `interrupt_main`."""
     setup = """
 import time

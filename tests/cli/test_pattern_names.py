@@ -67,7 +67,7 @@ def test_every_command_takes_odd_names(densa, table, target, streamed, monkeypat
 
 
 def test_estimators_take_odd_names(table):
-    def answers(frame, target):
+    def results(frame, target):
         X, y = frame[[name for name in frame.columns if name != target]], frame[target]
         model = library.TabularClassifier(members=1, epochs=2, random_state=0).fit(X, y)
         library.trace(model, X[5], y[5])
@@ -76,4 +76,4 @@ def test_estimators_take_odd_names(table):
         return [*model.predict_proba(X).ravel(), *rises, found.best.validation_loss]
 
     table = table.drop("customer_id")
-    assert_array_equal(answers(table.rename(ODD, strict=False), "^C.*$"), answers(table, "Churn"))
+    assert_array_equal(results(table.rename(ODD, strict=False), "^C.*$"), results(table, "Churn"))

@@ -30,7 +30,7 @@ def test_another_layout_of_the_same_row_predicts_the_same(densa, churn_model, cu
     assert_frame_equal(predicted(densa(f"predict {churn_model} one.csv")), expected)
 
 
-def test_gaps_and_novelties_are_predicted_with_a_warning(densa, churn_model):
+def test_missing_and_unseen_values_are_predicted_with_a_warning(densa, churn_model):
     Path("new.csv").write_text("age,plan,spend\n,gold,900\n4e9,basic,?\n")
     run = densa(f"predict {churn_model} new.csv --json")
     assert [0 <= row["probability_Yes"] <= 1 for row in run.json["predictions"]] == [True, True]

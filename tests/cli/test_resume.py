@@ -18,8 +18,8 @@ from densa import limits
 from densa.cli.app import main
 from densa.encoding import sampling
 from densa.io import checkpoints
-from densa.model import spill
-checkpoints.INTERVAL, sampling.MOST_ROWS, spill.BLOCK_BYTES = 0, 1000, 20_000
+from densa.training import out_of_core
+checkpoints.INTERVAL, sampling.MOST_ROWS, out_of_core.BLOCK_BYTES = 0, 1000, 20_000
 limits.LARGE_BYTES, limits.LARGE_ROWS = 0, 5000
 main()
 """

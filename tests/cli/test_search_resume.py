@@ -31,15 +31,15 @@ def without_times(result):
 @pytest.fixture
 def interrupted(densa, customers, monkeypatch):
     """A search that Ctrl-C ended in its fifth trial. Gives the list of every trial begun."""
-    run_trial, begun = search.run_trial, []
+    run_trial, begun = search._run_trial, []
 
-    def counting(recipe, *rest):
-        begun.append(recipe)
+    def counting(*arguments):
+        begun.append(arguments)
         if len(begun) == 5:
             raise KeyboardInterrupt
-        return run_trial(recipe, *rest)
+        return run_trial(*arguments)
 
-    monkeypatch.setattr(search, "run_trial", counting)
+    monkeypatch.setattr(search, "_run_trial", counting)
     monkeypatch.setattr(checkpoints, "INTERVAL", 0)
     run = densa(f"{SHORT} --out best.densa")
     assert run.status == 130 and "--resume" in run.err and not Path("best.densa").exists()
@@ -72,14 +72,14 @@ def test_resume_needs_an_output(densa, customers):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_search_killed_again_and_again_ends_as_an_unbroken_one(densa, customers, seed):
     words = f"{SEARCH} --epochs 1000 --patience 1000 --jobs 2"
-    chance, finished = random.Random(seed), {}
+    generator, finished = random.Random(seed), {}
     # The last kill falls while the winner is trained.
-    for wanted in [chance.randint(1, 3), chance.randint(4, 7), 9]:
+    for wanted in [generator.randint(1, 3), generator.randint(4, 7), 9]:
         command = [sys.executable, "-c", EAGER, *f"{words} --out best.densa --resume".split()]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             while len(list(FOLDER.glob("*.safetensors"))) < wanted and process.poll() is None:
                 time.sleep(0.002)
-            time.sleep(chance.uniform(0, 0.03))
+            time.sleep(generator.uniform(0, 0.03))
             process.kill()
         parts = {path: path.read_bytes() for path in FOLDER.glob("*.safetensors")}
         # A trial run twice would differ in its seconds.

@@ -52,7 +52,7 @@ def test_compare_ends_with_the_verdict_of_its_json(densa, customers):
 
 
 @pytest.mark.parametrize("flag", ["--group", "--time"])
-def test_compare_keeps_groups_and_times_from_giving_the_answer_away(densa, tmp_path, flag):
+def test_compare_keeps_groups_and_times_from_leaking_the_target(densa, tmp_path, flag):
     # Each visit repeats its patient's reading and outcome, which are unrelated.
     rng = np.random.default_rng(0)
     columns = {

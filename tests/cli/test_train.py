@@ -86,7 +86,7 @@ def test_the_seed_decides_the_file(densa, customers):
     assert Path("a").read_bytes() == Path("b").read_bytes() != Path("c").read_bytes()
 
 
-def test_who_asks_for_a_network_gets_that_network(densa):
+def test_a_described_network_is_the_one_trained(densa):
     flags = "--activation sigmoid --optimizer sgd --loss squared --batch-size 1 --learning-rate 0.5"
     result = densa(f"train sample:wdbc --hidden 15 {flags} --epochs 5 --json").json
     assert (result["parameters"], result["epochs"]) == (30 * 15 + 15 + 15 + 1, 5)
@@ -113,7 +113,7 @@ def test_a_heavier_class_is_caught_more_often(densa, customers, weights):
     assert called_yes(f"--class-weight {weights}") > called_yes("")
 
 
-def test_a_group_cannot_give_its_own_answer_away(densa):
+def test_a_group_cannot_leak_its_target(densa):
     rng = np.random.default_rng(0)
     people = pl.DataFrame(rng.normal(size=(100, 10))).with_columns(
         person=pl.Series([f"p{number}" for number in range(100)]),

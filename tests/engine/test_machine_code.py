@@ -16,7 +16,7 @@ from densa.engine.simd import machine_code
 from densa.engine.simd.cpu import VECTOR_BYTES
 from densa.errors import DensaError
 
-SAVED = Path(__file__).parents[1] / "store/saved/version-1"
+SAVED = Path(__file__).parents[1] / "model/saved/version-1"
 PREDICT = ["-m", "densa", "predict", SAVED / "tuned-quantity.densa", SAVED / "customers.csv"]
 FIT = [
     "-c",

@@ -24,7 +24,7 @@ def test_a_sheet_is_read_like_a_csv_file(read):
     table = read(workbook({"Orders": sheet, "Other": [["a"], [1]]}))
     assert table.frame.height == 12
     assert table.frame.row(0) == ("0001", date(2024, 1, 1), 2.125, 1.5, "FALSE")
-    assert table.notes[0] == 'read the sheet "Orders"; sheet chooses another: "Other"'
+    assert table.notes[0] == 'read the sheet "Orders"; `sheet` chooses another: "Other"'
     assert "left out a row of totals (row 18)" in table.notes
 
 
@@ -33,7 +33,7 @@ def test_a_sheet_is_chosen_by_name_or_position(read):
     assert read(book, sheet="data").frame.rows() == read(book, sheet="2").frame.rows() != []
     with pytest.raises(DensaError, match=r'no sheet "x" .* "Empty", "Data"'):
         read(book, sheet="x")
-    with pytest.raises(DensaError, match=r"is empty.*with sheet"):
+    with pytest.raises(DensaError, match=r"is empty.*with `sheet`"):
         read(book, sheet="Empty")
 
 

@@ -23,15 +23,17 @@ from densa.training.schedules import DIVERGED, STALLED, ConstantRate, EarlyStopp
 
 X = np.random.default_rng(0).normal(size=(400, 3))
 Y = (X[:, 0] * X[:, 1] + np.random.default_rng(1).normal(size=400) / 5 > 0).astype(float)
-ROWS, KEPT, HELD = Rows(X, Y), np.arange(300), np.arange(300, 400)
+ROWS, TRAIN, VALIDATION = Rows(X, Y), np.arange(300), np.arange(300, 400)
 
 
 def fresh(activation="relu", sizes=(3, 9, 1), output="sigmoid"):
-    return State(Network.random(sizes, activation, output, seed=0), KEPT, np.random.default_rng(0))
+    return State(Network.random(sizes, activation, output, seed=0), TRAIN, np.random.default_rng(0))
 
 
 def parts(optimiser, schedule, patience=np.inf, order=shuffled, dropout=False):
-    return Parts(optimiser, schedule, order, EarlyStopping(ROWS, HELD, 0.69, patience), dropout)
+    return Parts(
+        optimiser, schedule, order, EarlyStopping(ROWS, VALIDATION, 0.69, patience), dropout
+    )
 
 
 @pytest.mark.parametrize("batch", [1, 7, 290])
@@ -76,13 +78,13 @@ def test_the_history_and_the_weights_are_the_references():
         state, InMemory(ROWS), parts(Optimiser("sgd", 300), ConstantRate(0.5), order=unchanged), 3
     )
     for _ in range(3):
-        before = reference.loss(X[KEPT], Y[KEPT])
-        reference.step(X[KEPT], Y[KEPT], 0.5)
-        losses.append((before, reference.loss(X[HELD], Y[HELD])))
+        before = reference.loss(X[TRAIN], Y[TRAIN])
+        reference.step(X[TRAIN], Y[TRAIN], 0.5)
+        losses.append((before, reference.loss(X[VALIDATION], Y[VALIDATION])))
     assert_allclose(np.transpose([state.training_loss, state.validation_loss]), losses)
 
 
-def test_it_stops_after_its_patience_and_has_kept_the_best_weights():
+def test_it_stops_after_its_patience_and_keeps_the_best_weights():
     state, plan = (
         fresh(sizes=(3, 64, 1)),
         parts(Optimiser("adam", 16), ConstantRate(0.02), patience=5),
@@ -90,7 +92,9 @@ def test_it_stops_after_its_patience_and_has_kept_the_best_weights():
     assert train(state, InMemory(ROWS), plan, 500) == STALLED
     assert state.epochs == np.argmin(state.validation_loss) + 1 + 5
     state.set_parameters(state.best)
-    assert state.network.loss(X[HELD], Y[HELD]) == pytest.approx(min(state.validation_loss))
+    assert state.network.loss(X[VALIDATION], Y[VALIDATION]) == pytest.approx(
+        min(state.validation_loss)
+    )
 
 
 def test_an_opening_plateau_of_two_update_epochs_is_waited_out():

@@ -2,9 +2,6 @@ import math
 
 import numpy as np
 import pytest
-from densa.scoring import splits
-from densa.study import rivals
-from densa.study.rivals import Size
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
@@ -12,8 +9,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import densa
-from densa.analysis.baselines import reason_to_skip
+from densa.analysis import baselines
+from densa.analysis.baselines import FoldSize, reason_to_skip
 from densa.analysis.comparison import Contender, corrected_p_value, verdict_on
+from densa.model.classification import Classification
+from densa.training import splits
 
 SMALL = {"hidden": 16, "learning_rate": 0.02}
 
@@ -31,10 +31,10 @@ def linear():
     return X, y, densa.compare(X, y, SMALL, repeats=1)
 
 
-def test_a_rival_scores_as_in_scikit_learns_own_cross_validation(linear):
+def test_a_baseline_scores_as_in_scikit_learns_own_cross_validation(linear):
     X, y, comparison = linear
-    held = splits.folds(y, 5, np.random.default_rng(0), classes=True)
-    folds = [(np.delete(np.arange(200), rows), rows) for rows in held]
+    held_out = splits.folds(y, 5, np.random.default_rng(0), stratify=True)
+    folds = [(np.delete(np.arange(200), rows), rows) for rows in held_out]
     theirs = cross_val_score(make_pipeline(StandardScaler(), LogisticRegression()), X, y, cv=folds)
     ours = by_name(comparison)["logistic regression"]
     assert ours.scores == pytest.approx(theirs)
@@ -45,10 +45,10 @@ def test_balanced_classes_give_scikit_learns_balanced_accuracy(linear):
     X, y = linear[0], linear[0][:, 0] + linear[0][:, 1] / 100 > 1.5
     y[:3] = True
     models = by_name(densa.compare(X, y, SMALL, folds=3, repeats=1, class_weight="balanced"))
-    held = splits.folds(y, 3, np.random.default_rng(0), classes=True)
-    folds = [(np.delete(np.arange(200), rows), rows) for rows in held]
-    rival = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
-    theirs = cross_val_score(rival, X, y, cv=folds, scoring="balanced_accuracy")
+    held_out = splits.folds(y, 3, np.random.default_rng(0), stratify=True)
+    folds = [(np.delete(np.arange(200), rows), rows) for rows in held_out]
+    baseline = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
+    theirs = cross_val_score(baseline, X, y, cv=folds, scoring="balanced_accuracy")
     assert models["logistic regression"].scores == pytest.approx(theirs)
     assert models["trivial guess"].mean == pytest.approx(0.5) and models["densa"].mean > 0.8
 
@@ -72,11 +72,12 @@ def test_on_a_product_the_network_earns_its_place_with_any_threads():
 
 
 def test_a_slow_model_is_skipped_with_the_reason(shop, monkeypatch):
-    assert reason_to_skip("RBF SVM", Size(5_000, 30, 2)) is None
+    assert reason_to_skip("RBF SVM", FoldSize(5_000, 30, 2)) is None
     assert (
-        reason_to_skip("RBF SVM", Size(100_000, 30, 2)) == "too slow for 100,000 rows of 30 inputs"
+        reason_to_skip("RBF SVM", FoldSize(100_000, 30, 2))
+        == "too slow for 100,000 rows of 30 inputs"
     )
-    monkeypatch.setattr(rivals, "_LONGEST_FIT", 0)
+    monkeypatch.setattr(baselines, "_LONGEST_FIT", 0)
     models = densa.compare(*shop[:2], SMALL, folds=2, repeats=1).to_dict()["models"]
     assert [bool(model["skipped"]) for model in models] == [False] * 4 + [True] * 5
     assert models[-1]["mean"] is None
@@ -107,7 +108,7 @@ def test_the_verdict_follows_the_evidence(trivial, linear, forest, words):
     names = ["densa", "trivial guess", "logistic regression", "random forest"]
     figures = zip(names, [(0.8, math.nan), trivial, linear, forest], strict=True)
     models = [Contender(name, mean=mean, p_value=p) for name, (mean, p) in figures]
-    assert words in verdict_on(sorted(models, key=lambda m: -m.mean), "classification")
+    assert words in verdict_on(sorted(models, key=lambda m: -m.mean), Classification)
 
 
 @pytest.mark.parametrize("counts", [{"folds": 1}, {"folds": 400}, {"repeats": 0}, {"repeats": 999}])

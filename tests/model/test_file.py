@@ -6,7 +6,6 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from densa.model.fitting import fit_model
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -19,7 +18,9 @@ from densa.model import file as model_file
 from densa.model.classification import Threshold
 from densa.model.file import load_model, save_model
 from densa.model.model import History
-from densa.model.recipe import choose_recipe
+from densa.model.recipe import HEADS, recipe_of
+from densa.training.dataset import Dataset, Examples
+from densa.training.fit import fit
 
 RANDOM = np.random.default_rng(0)
 FRAME = pl.DataFrame(
@@ -34,14 +35,16 @@ TARGETS = {"classification": np.digitize(SIZE, [-0.5, 0.5]), "regression": 100 *
 
 
 def fitted(name, task):
-    recipe = choose_recipe(name, hidden=(5,), members=2, epochs=40, learning_rate=0.03)
-    return fit_model(FRAME, TARGETS[task], task, recipe, seed=0).model
+    settings = {"recipe": name, "hidden": 5, "members": 2, "epochs": 40, "learning_rate": 0.03}
+    dataset = Dataset(Examples(FRAME, TARGETS[task]), "y", HEADS[task], seed=0)
+    return fit(dataset, recipe_of(settings)).model
 
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    path = tmp_path_factory.mktemp("store") / "m.densa"
-    save_model(replace(fitted("tuned", "classification"), threshold=Threshold(2, 0.1)), path)
+    path = tmp_path_factory.mktemp("models") / "m.densa"
+    model = fitted("tuned", "classification")
+    save_model(replace(model, head=replace(model.head, threshold=Threshold(2, 0.1))), path)
     return path
 
 
@@ -67,13 +70,16 @@ def test_a_loaded_model_is_the_saved_one(name, task, tmp_path):
     save_model(model, tmp_path / "m.densa")
     loaded = load_model(tmp_path / "m.densa")
     assert_array_equal(loaded.predict(FRAME), model.predict(FRAME))
-    for part in ["encoder", "recipe", "histories", "temperature", "parameters"]:
+    for part in ["encoder", "recipe", "histories", "parameters"]:
         assert getattr(loaded, part) == getattr(model, part)
+    assert loaded.head.to_header() == model.head.to_header()
 
 
 def test_a_history_that_ended_in_divergence_is_kept(saved, tmp_path):
     history = History((1.0, np.inf), (1.0, np.nan), 1, "diverged")
-    save_model(replace(load_model(saved), histories=(history, history)), tmp_path / "m.densa")
+    model = load_model(saved)
+    members = tuple(replace(member, history=history) for member in model.members)
+    save_model(replace(model, members=members), tmp_path / "m.densa")
     assert_array_equal(load_model(tmp_path / "m.densa").histories[0].validation_loss, [1, np.nan])
 
 
@@ -126,8 +132,9 @@ def test_a_foreign_file_is_called_so(tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(saved):
-    with pytest.raises(DensaError, match=r"version 2 .* Upgrade"):
-        load_model(rewritten(saved, {"version": 2}, {}))
+    newer = model_file.VERSION + 1
+    with pytest.raises(DensaError, match=rf"version {newer} .* Upgrade"):
+        load_model(rewritten(saved, {"version": newer}, {}))
 
 
 @pytest.mark.parametrize(
@@ -161,7 +168,7 @@ def test_a_changed_header_is_refused_or_still_gives_probabilities(saved, random,
         )
     place[key] = value
     try:
-        probabilities = load_model(rewritten(saved, header, tensors)).probabilities(FRAME)
+        probabilities = load_model(rewritten(saved, header, tensors)).predict_soft(FRAME)
     except DensaError:
         return
     assert probabilities.sum(axis=1) == pytest.approx(1)

@@ -25,27 +25,27 @@ class Served:
     def __call__(self, rows):
         if isinstance(rows, pl.DataFrame):
             kinds = self.facts["kinds"].items()
-            rows = {name: _fed(rows[name], kind).to_numpy()[:, None] for name, kind in kinds}
+            rows = {name: _as_input(rows[name], kind).to_numpy()[:, None] for name, kind in kinds}
         outputs = self.session.get_outputs()
-        answers = self.session.run(None, rows if isinstance(rows, dict) else {"X": rows})
-        assert [list(a.shape[1:]) for a in answers] == [output.shape[1:] for output in outputs]
-        return {output.name: answer for output, answer in zip(outputs, answers, strict=True)}
+        results = self.session.run(None, rows if isinstance(rows, dict) else {"X": rows})
+        assert [list(a.shape[1:]) for a in results] == [output.shape[1:] for output in outputs]
+        return {output.name: array for output, array in zip(outputs, results, strict=True)}
 
     def assert_agrees(self, model, rows):
-        answers, predicted = self(rows), model.predict(rows)
-        assert answers["prediction"].shape == predicted.shape
+        results, predicted = self(rows), model.predict(rows)
+        assert results["prediction"].shape == predicted.shape
         if hasattr(model, "predict_proba"):
-            chances = model.predict_proba(rows)
-            assert_allclose(answers["probabilities"], chances, rtol=0, atol=1e-5)
-            # Rounding may settle a near tie either way.
-            clear = np.diff(np.sort(chances)[:, -2:])[:, 0] > 2e-5
-            assert_array_equal(answers["prediction"][clear], predicted[clear])
+            probabilities = model.predict_proba(rows)
+            assert_allclose(results["probabilities"], probabilities, rtol=0, atol=1e-5)
+            # Rounding may break a near tie either way.
+            clear = np.diff(np.sort(probabilities)[:, -2:])[:, 0] > 2e-5
+            assert_array_equal(results["prediction"][clear], predicted[clear])
         else:
             scale = np.abs(predicted).max()
-            assert_allclose(answers["prediction"], predicted, rtol=0, atol=1e-5 * scale)
+            assert_allclose(results["prediction"], predicted, rtol=0, atol=1e-5 * scale)
 
 
-def _fed(cells, kind):
+def _as_input(cells, kind):
     if kind == "category":
         return cells.cast(pl.String).fill_null("")
     if kind == "date":

@@ -39,9 +39,9 @@ def test_the_output_layer_is_a_logistic_regression_on_the_hidden_activations(sho
     model = densa.TabularClassifier(**settings | {"members": 1}, random_state=0).fit(X, y)
     first, last = model.hidden_activations(X)
     assert (first.shape, last.shape) == ((400, 8), (400, 4))
-    odds = np.log(np.divide(*model.predict_proba(X).T))
+    logits = np.log(np.divide(*model.predict_proba(X).T))
     design = np.column_stack([last, np.ones(400)])
-    assert_allclose(design @ np.linalg.lstsq(design, odds)[0], odds, atol=1e-3)
+    assert_allclose(design @ np.linalg.lstsq(design, logits)[0], logits, atol=1e-3)
     with pytest.raises(densa.DensaError, match="from 0 to 0"):
         model.hidden_activations(X, member=1)
 

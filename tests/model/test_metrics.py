@@ -4,13 +4,18 @@ from functools import partial
 
 import numpy as np
 import pytest
-from densa.scoring.metrics import score_classes
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from densa.model.metrics import score_numbers, wilson_interval
+from densa.model.metrics import ClassificationTotals, score_numbers, wilson_interval
+
+
+def score_classes(actual, predicted, probabilities):
+    totals = ClassificationTotals(probabilities.shape[1])
+    totals.add(actual, predicted, probabilities)
+    return totals.scores()
 
 
 def test_figures_match_wekas_for_the_same_confusion_counts():
@@ -47,7 +52,7 @@ def test_every_figure_matches_scikit_learns(seed, classes, more_rows):
 
 
 @pytest.mark.filterwarnings("error")
-def test_one_row_is_scored_without_noise():
+def test_one_row_is_scored_without_warnings():
     scores = score_classes(np.array([1]), np.array([1]), np.array([[0.2, 0.8]]))
     assert scores.accuracy == 1
     assert math.isnan(scores.roc_auc)

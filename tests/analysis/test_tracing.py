@@ -37,7 +37,7 @@ def test_a_small_step_lowers_the_loss_by_the_rate_times_the_squared_gradient(siz
         network, rng.normal(size=sizes[0]), rng.normal(size=sizes[-1]), learning_rate=1e-7
     )
     squares = sum(
-        (slopes**2).sum() for layer in trace.layers for slopes in layer.gradients.values()
+        (gradient**2).sum() for layer in trace.layers for gradient in layer.gradients.values()
     )
     assert (trace.loss - trace.loss_after) / 1e-7 == pytest.approx(squares, rel=1e-3, abs=1e-6)
 
@@ -78,13 +78,13 @@ def test_a_tuned_ensemble_is_traced_member_by_member(shop):
     traces = [
         densa.trace(model.fit(X, spend), X[0], 900, learning_rate=1e-4, member=n) for n in (0, 1)
     ]
-    target = model._model.target
+    head = model._model.head
     mean = np.mean([trace.layers[-1].outputs for trace in traces])
-    assert mean * target.spread + target.centre == pytest.approx(model.predict(X[0])[0], rel=1e-4)
-    front = traces[0].layers[0]
-    assert front.kind == "embedding"
-    for name, slopes in front.gradients.items():
-        assert_allclose(front.stepped[name], front.parameters[name] - 1e-4 * slopes)
+    assert mean * head.spread + head.centre == pytest.approx(model.predict(X[0])[0], rel=1e-4)
+    first = traces[0].layers[0]
+    assert first.kind == "embedding"
+    for name, gradient in first.gradients.items():
+        assert_allclose(first.stepped[name], first.parameters[name] - 1e-4 * gradient)
 
 
 def test_a_networks_inputs_can_be_named_as_it_names_them():
@@ -96,10 +96,12 @@ def test_an_mlp_is_traced_with_its_own_names_and_classes():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)), columns=["a", "b"])
     y = np.array(["low", "mid", "top"])[np.digitize(X["a"], [-0.5, 0.5])]
     model = densa.MLPClassifier(3, solver="lbfgs", tol=0.01, random_state=0).fit(X, y)
-    trace, chances = densa.trace(model, X.iloc[0][::-1], "top"), model.predict_proba(X[:1])[0]
+    trace, probabilities = densa.trace(model, X.iloc[0][::-1], "top"), model.predict_proba(X[:1])[0]
     assert [own.name for own in trace.inputs] == ["a", "b"]
-    assert trace.probabilities == pytest.approx(dict(zip(model.classes_, chances, strict=True)))
-    assert trace.loss == pytest.approx(-np.log(max(chances[2], np.finfo(float).eps)))
+    assert trace.probabilities == pytest.approx(
+        dict(zip(model.classes_, probabilities, strict=True))
+    )
+    assert trace.loss == pytest.approx(-np.log(max(probabilities[2], np.finfo(float).eps)))
 
 
 @pytest.mark.parametrize(

@@ -199,11 +199,11 @@ def test_string_operators_are_told_of_and_only_categories_have_them(tmp_path):
     frame = pl.DataFrame({"x": np.linspace(0, 1, 60), "plan": ["a", "b", "c"] * 20})
     for X, expected in ((frame, True), (frame.to_dummies("plan"), False)):
         model = densa.TabularRegressor(members=1, epochs=30).fit(X, frame["x"] ** 2)
-        with warnings.catch_warnings(record=True, action="always") as said:
+        with warnings.catch_warnings(record=True, action="always") as caught:
             densa.to_onnx(model, tmp_path / "m.onnx")
         kinds = {node.op_type for node in onnx.load(tmp_path / "m.onnx").graph.node}
         assert bool(kinds & {"StringSplit", "StringNormalizer", "LabelEncoder"}) == expected
         assert (
-            any('"plan"' in str(w.message) and "OpenVINO" in str(w.message) for w in said)
+            any('"plan"' in str(w.message) and "OpenVINO" in str(w.message) for w in caught)
             == expected
         )

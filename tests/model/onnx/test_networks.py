@@ -16,8 +16,8 @@ LABELS = {
 
 def test_the_forward_pass_worked_by_hand(serve):
     network = densa.Network([[[1.2, -0.8], [-1.0, 1.5]], [[1.1], [-1.3]]], [[-0.2, 0.1], [-0.4]])
-    answers = serve(network)(np.array([[1.0, -0.5], [-0.8, 1.2]]))
-    assert_allclose(answers["prediction"], [[0.7773], [0.0241]], atol=5e-5)
+    results = serve(network)(np.array([[1.0, -0.5], [-0.8, 1.2]]))
+    assert_allclose(results["prediction"], [[0.7773], [0.0241]], atol=5e-5)
 
 
 @pytest.mark.parametrize("output", ["sigmoid", "softmax", "identity", "exp"])
@@ -45,6 +45,6 @@ def test_an_mlp_regressor(serve, y, loss):
 
 @pytest.mark.parametrize("labels", ["two", "three"])
 @pytest.mark.parametrize("bias", [True, False])
-def test_a_perceptron_even_where_its_sums_are_zero(serve, labels, bias):
+def test_a_perceptron_even_where_its_logits_are_zero(serve, labels, bias):
     model, rows = densa.Perceptron(bias=bias).fit(X, LABELS[labels]), np.vstack([X, [0, 0, 0]])
     assert_array_equal(serve(model)(rows)["prediction"], model.predict(rows))

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from densa.model.thresholds import count_alarms, cut_for_cost, cut_for_recall
 
-held_rows = st.lists(st.tuples(st.booleans(), st.integers(0, 10)), min_size=1).filter(
+validation_rows = st.lists(st.tuples(st.booleans(), st.integers(0, 10)), min_size=1).filter(
     lambda rows: any(positive for positive, _ in rows)
 )
 
@@ -18,7 +18,7 @@ def every_rule(is_positive, probability):
     return [count_alarms(is_positive, probability >= cut) for cut in probability]
 
 
-@given(held_rows, st.floats(0.01, 1))
+@given(validation_rows, st.floats(0.01, 1))
 def test_the_recall_is_met_with_the_fewest_false_alarms(rows, recall):
     is_positive, probability = arrays(rows)
     cut = cut_for_recall(is_positive, probability, recall)
@@ -29,7 +29,7 @@ def test_the_recall_is_met_with_the_fewest_false_alarms(rows, recall):
     assert chosen.false_alarms == min(rule.false_alarms for rule in enough)
 
 
-@given(held_rows, st.integers(1, 50))
+@given(validation_rows, st.integers(1, 50))
 def test_no_other_cut_is_cheaper(rows, miss_cost):
     is_positive, probability = arrays(rows)
 

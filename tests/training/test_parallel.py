@@ -21,11 +21,11 @@ def test_a_result_is_handed_over_while_an_earlier_task_still_runs():
 def test_ctrl_c_ends_the_fits_that_are_running():
     began, ended = threading.Event(), threading.Event()
 
-    def endless(_, halt):
+    def endless(_, cancellation):
         began.set()
         with pytest.raises(CancelledError):
             for _ in range(3_000):
-                halt(0.5, 1, 0.3)
+                cancellation(0.5, 1, 0.3)
                 ended.wait(0.01)
         ended.set()
 

@@ -37,11 +37,11 @@ def test_the_validation_loss_is_that_of_the_winners_best_epoch(shop, loss):
     assert result.best.validation_loss == pytest.approx(best_epoch, rel=1e-4)
 
 
-def test_the_test_rows_have_no_say(shop):
+def test_the_test_rows_do_not_affect_the_choice(shop):
     X, y, _ = shop
-    held = hold_out(y, 0.2, 0, stratify=True)[1]
+    test_rows = hold_out(y, 0.2, 0, stratify=True)[1]
     age = X["age"].to_numpy().copy()
-    age[held] = age[held][::-1]
+    age[test_rows] = age[test_rows][::-1]
     clean, spoilt = (densa.search(own, y, GRID) for own in (X, X.with_columns(age=age)))
     assert losses(clean) == losses(spoilt)
     assert spoilt.to_dict()["test"]["accuracy"] < clean.to_dict()["test"]["accuracy"] - 0.1
@@ -50,9 +50,9 @@ def test_the_test_rows_have_no_say(shop):
 def test_score_all_adds_scores_and_changes_nothing(shop):
     X, y, _ = shop
     scored = densa.search(X, y, GRID, score_all=True)
-    held = hold_out(y, 0.2, 0, stratify=True)[1]
+    test_rows = hold_out(y, 0.2, 0, stratify=True)[1]
     assert losses(scored) == losses(densa.search(X, y, GRID))
-    assert scored.best.test_score == scored.model.score(X[held], y[held])
+    assert scored.best.test_score == scored.model.score(X[test_rows], y[test_rows])
 
 
 def test_threads_do_not_change_the_result(shop):
@@ -79,7 +79,7 @@ def test_a_diverging_trial_is_marked_and_last(shop):
 
 
 def test_a_trial_that_cannot_be_trained_is_refused_before_any_is(shop, monkeypatch):
-    monkeypatch.setattr("densa.study.search.run_trial", lambda *_: pytest.fail("a trial ran"))
+    monkeypatch.setattr("densa.analysis.search._run_trial", lambda *_: pytest.fail("a trial ran"))
     with pytest.raises(densa.DensaError, match="does not fit in memory"):
         densa.search(*shop[:2], {"hidden": [2, (10**6, 10**6)]})
 
