@@ -31,12 +31,10 @@ from densa.encoding.encoder import learn_encoder
 from densa.errors import DensaError
 from densa.model.head import Head
 from densa.model.recipe import Recipe
-from densa.training import splits
 from densa.training.dataset import Dataset, Examples
 from densa.training.fit import FitOptions, fit
 from densa.training.parallel import Cancellation, OnDone, jobs_for, run_tasks
 from densa.training.splits import Split
-from densa.wording import setting
 
 NETWORK = "densa"
 SIGNIFICANT = 0.05
@@ -105,7 +103,7 @@ def compare_models(
     head, rows = dataset.head_type, len(dataset.training.y)
     _check_counts(folds, repeats, rows)
     repeats = 1 if dataset.roles.time else repeats
-    cuts = _cut(dataset, folds, repeats)
+    cuts = dataset.cross_validation_splits(folds, repeats)
     size = _size_of(dataset, cuts)
     baselines = baselines_for(size, dataset.seed)
     skipped = {name: reason for name in baselines if (reason := reason_to_skip(name, size))}
@@ -154,23 +152,6 @@ def _check_counts(folds: int, repeats: int, rows: int) -> None:
         raise DensaError(f"repeats must be a whole number above 0, not {repeats!r}.")
     if folds * repeats > MAX_FOLDS:
         raise DensaError(f"{folds * repeats:,} folds in all is past the limit of {MAX_FOLDS:,}.")
-
-
-def _cut(dataset: Dataset, folds: int, repeats: int) -> list[Split]:
-    y, groups, stratify = dataset.training.y, dataset.training.groups, dataset.head_type.stratified
-    rows, random = np.arange(len(y)), np.random.default_rng(dataset.seed)
-    if dataset.roles.time:
-        # Each stretch of time is predicted from all that came before it.
-        return [Split(rows[: fold[0]], fold) for fold in np.array_split(rows, folds + 1)[1:]]
-    cuts = [
-        Split(np.delete(rows, fold), fold)
-        for _ in range(repeats)
-        for fold in splits.folds(y, folds, random, stratify=stratify, groups=groups)
-    ]
-    if not all(len(cut.validation) for cut in cuts):
-        what = "rows" if groups is None else "groups"
-        raise DensaError(f"there are too few {what} for {folds} folds. Lower {setting('folds')}.")
-    return cuts
 
 
 def _size_of(dataset: Dataset, cuts: Sequence[Split]) -> FoldSize:

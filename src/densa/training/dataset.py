@@ -20,7 +20,7 @@ from densa.model.classification import Classification, find_class
 from densa.model.head import Head
 from densa.model.recipe import HEADS
 from densa.model.regression import Regression
-from densa.training.splits import Split, hold_out, hold_out_latest
+from densa.training.splits import Split, folds, hold_out, hold_out_latest
 from densa.wording import setting
 
 FEWEST_ROWS = 5
@@ -147,6 +147,27 @@ class Dataset:
                 + (f" Add {task} if it holds class codes." if self.task_reason else "")
             )
         return self.head
+
+    def cross_validation_splits(self, count: int, repeats: int = 1) -> list[Split]:
+        """`count` folds of the training rows, cut afresh for each repeat unless in time order."""
+        y, groups, stratify = self.training.y, self.training.groups, self.head_type.stratified
+        rows, random = np.arange(len(y)), np.random.default_rng(self.seed)
+        if self.roles.time:
+            # Each stretch of time is predicted from all that came before it.
+            stretches = np.array_split(rows, count + 1)[1:]
+            splits = [Split(rows[: fold.min(initial=len(y))], fold) for fold in stretches]
+        else:
+            splits = [
+                Split(np.delete(rows, fold), fold)
+                for _ in range(repeats)
+                for fold in folds(y, count, random, stratify=stratify, groups=groups)
+            ]
+        if not all(len(split.validation) for split in splits):
+            what = "rows" if groups is None else "groups"
+            raise DensaError(
+                f"there are too few {what} for {count} folds. Lower {setting('folds')}."
+            )
+        return splits
 
     @fork_guarded
     def part(self, split: Split) -> Self:
