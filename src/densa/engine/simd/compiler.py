@@ -27,6 +27,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Whether each kernel is inlined.
 _KERNELS: dict[Callable[..., Any], bool] = {}
+_UNSET = object()
 _RETURN_TYPES = {None: ir.VoidType(), bool: BOOL, int: I64, float: F64}
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -174,6 +175,8 @@ class _Call(ast.NodeVisitor):
                 ends.append((self.builder.block, None))
         if ends:
             self.merge(ends)
+        if len(ends) > 1:
+            self.forget_names_in(node)
         return not ends
 
     def visit_While(self, node: ast.While) -> None:
@@ -222,6 +225,7 @@ class _Call(ast.NodeVisitor):
             self.builder.branch(head)
         self.loops.pop()
         self.builder.position_at_end(after)
+        self.forget_names_in(node)
 
     # Expressions
 
@@ -230,6 +234,8 @@ class _Call(ast.NodeVisitor):
 
     def visit_Name(self, node: ast.Name) -> Any:
         value = self.names[node.id]
+        if value is _UNSET:
+            raise TypeError(f"`{node.id}` needs a value before the branch or loop that sets it")
         return self.read(value) if isinstance(value, _Variable) else value
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
@@ -247,14 +253,16 @@ class _Call(ast.NodeVisitor):
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         if not isinstance(node.op, ast.Not | ast.USub):
             self.generic_visit(node)
-        operand = self.visit(node.operand)
-        return operand == 0 if isinstance(node.op, ast.Not) else -operand
+        operand = _no_pointer(self.visit(node.operand))
+        if isinstance(node.op, ast.USub):
+            return -operand
+        return operand == 0 if isinstance(operand, Value) else not operand
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         """In a chain such as `a <= b < c`, all operands are evaluated."""
         operands, result = self.items([node.left, *node.comparators]), True
         for sign, a, b in zip(node.ops, operands, operands[1:], strict=False):
-            result = _OPERATORS[type(sign)](a, b) & result
+            result = _OPERATORS[type(sign)](_no_pointer(a), _no_pointer(b)) & result
         return result
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
@@ -292,10 +300,8 @@ class _Call(ast.NodeVisitor):
         key = function, _type_of(_with_leaves(arguments, leaves))
         returns = _RETURN_TYPES[function.__annotations__["return"]]
         if key not in self.translated:
-            module, kind = (
-                self.builder.module,
-                ir.FunctionType(returns, [v.ir.type for v in leaves]),
-            )
+            module = self.builder.module
+            kind = ir.FunctionType(returns, [leaf.ir.type for leaf in leaves])
             emitted = ir.Function(module, kind, module.get_unique_name(function.__name__))
             emitted.linkage = "internal"
             emitted.attributes.add("noinline")
@@ -314,7 +320,7 @@ class _Call(ast.NodeVisitor):
     def branches(self, test: Any) -> Iterable[bool]:
         """Yield each outcome that a test can have, with the builder in that outcome's block."""
         if not isinstance(test, Value):
-            yield bool(test)
+            yield bool(_no_pointer(test))
             return
         blocks = {taken: self.builder.append_basic_block() for taken in (True, False)}
         self.builder.cbranch(test.truth().ir, *blocks.values())
@@ -360,8 +366,10 @@ class _Call(ast.NodeVisitor):
                 self.assign(part, item)
         elif isinstance(target, ast.Attribute):
             self.visit(target.value).store(target.attr, value)
+        elif hasattr(array := self.visit(target.value), "ir"):
+            array[self.visit(target.slice)] = value
         else:
-            self.visit(target.value)[self.visit(target.slice)] = value
+            raise TypeError("a kernel cannot change a Python object")
 
     def bind(self, name: str, value: Any) -> None:
         local = self.names.maps[0]
@@ -371,6 +379,10 @@ class _Call(ast.NodeVisitor):
             self.write(local[name], value)
         else:
             local[name] = self.new_variable(value)
+
+    def forget_names_in(self, node: ast.AST) -> None:
+        """After code that may not run, only a name with a stack slot can tell whether it did."""
+        self.names.update(dict.fromkeys(_assignments(node).keys() - self.reassigned, _UNSET))
 
     def new_variable(self, value: Any) -> _Variable:
         leaves, block = self.leaves(value), self.builder.block
@@ -417,16 +429,26 @@ class _Call(ast.NodeVisitor):
 def _parse(function: Any) -> tuple[Any, set[str], list[dict[str, Any]]]:
     """A function's tree, the names that it assigns more than once, and the names around it."""
     tree = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-    assigned = Counter(
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    closure = dict(zip(function.__code__.co_freevars, cells, strict=True))
+    reassigned = {name for name, count in _assignments(tree).items() if count > 1}
+    return tree, reassigned, [closure, function.__globals__, function.__builtins__]
+
+
+def _assignments(tree: ast.AST) -> Counter[str]:
+    return Counter(
         node.arg if isinstance(node, ast.arg) else node.id
         for node in ast.walk(tree)
         if isinstance(node, ast.arg)
         or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
     )
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    closure = dict(zip(function.__code__.co_freevars, cells, strict=True))
-    reassigned = {name for name, count in assigned.items() if count > 1}
-    return tree, reassigned, [closure, function.__globals__, function.__builtins__]
+
+
+def _no_pointer(value: Any) -> Any:
+    """Python would test or compare the object that stands for a pointer, not its address."""
+    if hasattr(value, "ir") and not isinstance(value, Value):
+        raise TypeError("a kernel cannot test or compare a pointer, an array or a record")
+    return value
 
 
 def _with_leaves(like: Any, leaves: Iterable[Any]) -> Any:

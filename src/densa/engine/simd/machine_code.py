@@ -32,6 +32,16 @@ _listeners: list[Callable[[float], None]] = []
 Entry = Callable[..., int]
 
 
+def _hash_sources() -> bytes:
+    # The kernels take constants and codes from the reference.
+    sources = sorted([*_ENGINE.rglob("*.py"), *(_ENGINE.parent / "network").glob("*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+
+
+# Taken on import: an upgrade may replace the files while this process holds the old modules.
+_IMPORTED_SOURCES = _hash_sources()
+
+
 class MachineCode:
     """A loaded object file. Its `functions` take and return integers, and release the GIL."""
 
@@ -56,6 +66,8 @@ def load_machine_code(
         for object_file in _cached(name):
             if is_right(code := MachineCode(object_file, entries, len(constants))):
                 return code
+        if _hash_sources() != _IMPORTED_SOURCES:
+            raise DensaError("densa's files have changed since it was imported. Restart Python.")
         object_file = _compile(entries, constants)
         if not is_right(code := MachineCode(object_file, entries, len(constants))):
             raise RuntimeError("the compiled code disagrees with NumPy")
@@ -116,9 +128,7 @@ def _explaining_failure() -> Iterator[None]:
 
 
 def _file_name(entries: Sequence[Entry], constants: Sequence[int]) -> str:
-    # The kernels take constants and codes from the reference.
-    sources = sorted([*_ENGINE.rglob("*.py"), *(_ENGINE.parent / "network").glob("*.py")])
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    digest = hashlib.sha256(_IMPORTED_SOURCES)
     digest.update(repr((TRIPLE, CPU_NAME, CPU_FEATURES, llvmlite.__version__)).encode())
     words = [*(entry.__name__ for entry in entries), *constants, digest.hexdigest()[:24]]
     return "-".join(map(str, words)) + ".code"

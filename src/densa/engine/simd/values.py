@@ -230,7 +230,8 @@ class Address:
         return f"pointer to {self.lanes} x float{self.bits}"
 
     def __add__(self, count: Any) -> "Address":
-        offset = as_value(self.builder, count).ir
+        offset = as_value(self.builder, count)
+        offset = (offset.cast(I64) if offset.element == BOOL else offset).ir  # LLVM's True is -1.
         moved = self.builder.gep(self.ir, [offset], source_etype=_FLOATS[self.bits])
         return Address(self.builder, moved, self.bits, self.lanes)
 
@@ -313,9 +314,6 @@ class Elements:
         return replace(self, ir=self.builder.insert_value(pair, (self.length() - count).ir, 1))
 
     def __getitem__(self, index: Any) -> Any:
-        """Only a constant index can be negative."""
-        if isinstance(index, int) and index < 0:
-            index = self.length() + index
         if self.static_type.fields:
             return Structure(self.builder, self._element(index), self.static_type)
         return Value(self.builder, self.builder.load(self._integer(index))).cast(I64)
@@ -324,6 +322,9 @@ class Elements:
         self.builder.store(number.ir, self._integer(index))
 
     def _element(self, index: Any) -> Any:
+        """Only a constant index can be negative."""
+        if isinstance(index, int) and index < 0:
+            index = self.length() + index
         offset = as_value(self.builder, index * self.static_type.itemsize)
         return self.builder.gep(self.builder.extract_value(self.ir, 0), [offset.ir], inbounds=True)
 
