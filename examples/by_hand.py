@@ -13,19 +13,19 @@ def show(name, values):
     print(f"{name:<26}", *(f"{value:z8.4f}" for value in np.ravel(values)))
 
 
-sums = x @ W1 + b1
-hidden = np.maximum(sums, 0)
-output_sum = hidden @ W2 + b2
-probability = 1 / (1 + np.exp(-output_sum))
+z = x @ W1 + b1
+hidden = np.maximum(z, 0)
+logit = hidden @ W2 + b2
+probability = 1 / (1 + np.exp(-logit))
 loss = -np.log(probability)
-show("hidden sums", sums)
+show("hidden pre-activations", z)
 show("hidden activations", hidden)
-show("output sum", output_sum)
+show("logit", logit)
 show("probability", probability)
 show("log-loss", loss)
 
 output_delta = probability - label
-hidden_delta = (W2 @ output_delta) * (sums > 0)  # ReLU passes blame only where it fired.
+hidden_delta = (W2 @ output_delta) * (z > 0)  # ReLU's derivative is 1 where z > 0, else 0.
 show("gradient of output bias", output_delta)
 show("gradient of output weights", hidden * output_delta)
 show("gradient of hidden biases", hidden_delta)

@@ -1,4 +1,4 @@
-"""What scaling, the seed and capacity do to a network, and whether it earns its place."""
+"""What scaling, the seed and capacity do to a network, and whether it beats simpler models."""
 
 import warnings
 

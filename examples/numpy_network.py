@@ -6,7 +6,7 @@ import numpy as np
 
 from densa import Network, read_table
 
-LEARNING_RATE, BATCH_SIZE, MOST_EPOCHS, PATIENCE = 0.1, 16, 500, 10
+LEARNING_RATE, BATCH_SIZE, MAX_EPOCHS, PATIENCE = 0.1, 16, 500, 10
 
 table = read_table("sample:wdbc")
 X = table.drop("diagnosis").to_numpy()
@@ -20,7 +20,7 @@ X = (X - X[training].mean(axis=0)) / X[training].std(axis=0)
 network = Network.random([30, 15, 1], activation="sigmoid", seed=0)
 best, best_loss, best_epoch = network, np.inf, 0
 
-for epoch in range(1, MOST_EPOCHS + 1):
+for epoch in range(1, MAX_EPOCHS + 1):
     order = random.permutation(training)
     for start in range(0, len(order), BATCH_SIZE):
         batch = order[start : start + BATCH_SIZE]

@@ -46,15 +46,15 @@ def run_split(seed):
         model.fit(X_train, y_train)
         return model.n_epochs_, min(model.history_[0].validation_loss), *test(model)
 
-    def rival(model):
+    def baseline(model):
         return test(make_pipeline(StandardScaler(), model).fit(X_train, y_train))
 
     grid = np.array([trial(width, rate) for width, rate in GRID])
     return grid, {
         "densa, chosen on validation": grid[grid[:, 1].argmin(), 2:],
         "densa, chosen on test (a leak)": grid[grid[:, 2].argmax(), 2:],
-        "scikit-learn's MLP": rival(MLPClassifier(random_state=seed)),
-        "logistic regression": rival(LogisticRegression()),
+        "scikit-learn's MLP": baseline(MLPClassifier(random_state=seed)),
+        "logistic regression": baseline(LogisticRegression()),
     }
 
 
