@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -59,11 +60,12 @@ class Member:
     def hidden_activations(self, rows: Rows) -> list[np.ndarray]:
         """(rows, units) for each hidden layer."""
         activations, layers = [], []
-        for layer in self.network.layers[:-1]:
+        for layer, following in pairwise(self.network.layers):
             layers.append(layer)
             if isinstance(layer, Dense):
                 activations.append(outputs_of(layers, rows))
-                layers, rows = [], Rows(activations[-1])
+                if isinstance(following, Dense):  # Not every kind of layer can be first.
+                    layers, rows = [], Rows(activations[-1])
         return activations
 
 
