@@ -77,3 +77,14 @@ def test_estimators_take_odd_names(table):
 
     table = table.drop("customer_id")
     assert_array_equal(results(table.rename(ODD, strict=False), "^C.*$"), results(table, "Churn"))
+
+
+@pytest.mark.parametrize("target", [1, 4])
+def test_weka_takes_odd_names(densa, table, target):
+    table = table.drop("customer_id")
+    write(table, "plain", "csv")
+    write(table.rename(ODD, strict=False), "odd", "csv")
+    plain, odd = (densa(f"weka -t {s}.csv -T {s}.csv -c {target} -N 3") for s in ("plain", "odd"))
+    assert odd.status == 0, odd.err
+    scores = [run.out.partition("=== Error on test data ===")[2] for run in (plain, odd)]
+    assert scores[0] == scores[1] != ""

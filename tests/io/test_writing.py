@@ -70,3 +70,10 @@ def test_a_workbook_may_be_larger_than_a_plain_zip_file(tmp_path, monkeypatch):
     monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
     write_table([FRAME], tmp_path / "out.xlsx")
     assert CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0).height == 9
+
+
+@pytest.mark.parametrize("cell", ["text", 7, 2**53 + 1])
+def test_a_workbook_takes_a_column_named_like_a_pattern(tmp_path, cell):
+    write_table([pl.DataFrame({"^x.*$": cell})], tmp_path / "out.xlsx")
+    rows = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0).to_python()
+    assert rows == [["^x.*$"], [cell if cell == 7 else str(cell)]]

@@ -101,9 +101,10 @@ def _xlsx(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
     book = Workbook(zipped, settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"})
     sheet = book.add_worksheet()
     for position, column in enumerate(pl.concat(parts)):
+        sheet.write_string(0, position, column.name)
+        column = column.alias("")
         if column.dtype.is_integer() and (column.cast(float).abs() >= 10**_CELL_DIGITS).any():
             column = column.cast(pl.String)  # As numbers, they would be rounded.
-        sheet.write_string(0, position, column.name)
         write = sheet.write_string if _is_text(column) else sheet.write
         for row, value in enumerate(column, 1):
             if value is not None:
@@ -114,7 +115,8 @@ def _xlsx(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
 
 def _check_cell_lengths(block: pl.DataFrame) -> None:
     for column in block:
-        lengths = column.cast(pl.String).str.len_chars() if _is_text(column) else pl.Series([0])
+        cells = column.alias("")  # Polars would take a name such as "^x.*$" for a pattern.
+        lengths = cells.cast(pl.String).str.len_chars() if _is_text(cells) else pl.Series([0])
         if len(column.name) > _CELL_CHARACTERS or (lengths > _CELL_CHARACTERS).any():
             raise DensaError(
                 f"a sheet's cell holds at most {_CELL_CHARACTERS:,} characters, and column "

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.categories import LevelMatcher
-from densa.encoding.cells import MISSING_WORDS, as_days
+from densa.encoding.cells import MISSING_WORDS, as_days, unnamed
 from densa.encoding.columns import Column, Kind, find_column, match_columns, unique_names
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import type_table
@@ -144,7 +144,7 @@ def attribute_of(cells: pl.Series) -> Attribute:
         return Attribute(cells.name, tuple(cells.dtype.categories))
     if cells.dtype.is_numeric() or cells.dtype.is_temporal() or not cells.count():
         return Attribute(cells.name, is_date=cells.dtype.is_temporal())
-    labels = cells.cast(pl.String).drop_nulls().unique(maintain_order=True)
+    labels = unnamed(cells).cast(pl.String).drop_nulls().unique(maintain_order=True)
     return Attribute(cells.name, tuple(labels))
 
 
@@ -155,7 +155,7 @@ def instances_of(
     given = frame.to_dict()
     for at, attribute in enumerate(header.attributes):
         if attribute.name in given and given[attribute.name].count():
-            values[:, at] = _floats(given[attribute.name], attribute, source)
+            values[:, at] = _floats(unnamed(given[attribute.name]), attribute, source)
     for row, at in np.argwhere(np.isinf(values))[:1]:
         raise DensaError(
             f'"{header.attributes[at].name}" is infinity in row {row + 1} of {source}. '
@@ -199,23 +199,23 @@ def _read_arff(raw: RawTable) -> tuple[pl.DataFrame, np.ndarray] | None:
 
 def _floats(cells: pl.Series, attribute: Attribute, source: str) -> np.ndarray:
     if attribute.labels is not None:
-        return _label_indices(cells.cast(pl.String), attribute.labels, source)
+        return _label_indices(cells.cast(pl.String), attribute.name, attribute.labels, source)
     if attribute.is_date and cells.dtype.is_temporal():
         return np.rint(as_days(cells) * MILLISECONDS_A_DAY)
     if attribute.is_date or not cells.dtype.is_numeric():
         kind = "dates" if attribute.is_date else "numbers"
-        raise DensaError(f'"{cells.name}" held {kind} in training, but does not in {source}.')
+        raise DensaError(f'"{attribute.name}" held {kind} in training, but does not in {source}.')
     return cells.cast(pl.Float64).to_numpy()
 
 
-def _label_indices(cells: pl.Series, labels: Sequence[str], source: str) -> np.ndarray:
+def _label_indices(cells: pl.Series, name: str, labels: Sequence[str], source: str) -> np.ndarray:
     matcher, spellings = LevelMatcher(labels), cells.drop_nulls().unique(maintain_order=True)
     found = {spelling: matcher.find(spelling) for spelling in spellings}
     numbers = cells.replace_strict(found, return_dtype=pl.Float64)
     if unseen := [spelling for spelling, number in found.items() if number is None]:
         rows = counted(numbers.null_count() - cells.null_count(), "row")
         warn(
-            f'"{cells.name}" has labels that training never had in {rows} of {source} '
+            f'"{name}" has labels that training never had in {rows} of {source} '
             f"({listed(unseen, 3)}); they count as missing."
         )
     return numbers.to_numpy()
