@@ -8,13 +8,17 @@ import pytest
 
 SCRIPT = """
 import multiprocessing
-import numpy as np, pandas as pd
+import numpy as np, pandas as pd, polars as pl
 import densa
 
 X = np.random.default_rng(0).normal(size=(600, 3))
 y, frame = X[:, 0] > 0, pd.DataFrame({"x": X[:, 0], "kind": ["a", "b"] * 300})
 fit = lambda rows: densa.TabularClassifier(members=1, epochs=1, random_state=0).fit(rows, y)
 of_array, of_frame = fit(X), fit(frame)
+numbers = pl.DataFrame(X)
+mlp = lambda: densa.MLPClassifier(max_iter=2, random_state=0).fit(numbers, y)
+perceptron = lambda: densa.Perceptron(epochs=1).fit(numbers, y)
+fitted_mlp, fitted_perceptron = mlp(), perceptron()
 must_work = [
     lambda: of_array.predict_proba(X),
     lambda: of_frame.predict_proba(frame[:1]),
@@ -22,6 +26,10 @@ must_work = [
     lambda: densa.MLPClassifier(max_iter=2, random_state=0).fit(X, y).predict_proba(X),
 ]
 jobs = must_work + [
+    lambda: mlp().coefs_[0],
+    lambda: fitted_mlp.predict_proba(numbers),
+    lambda: perceptron().classes_,
+    lambda: fitted_perceptron.predict(numbers),
     lambda: of_frame.predict_proba(frame),
     lambda: fit(frame).predict_proba(frame),
     lambda: densa.read_table("sample:wdbc").shape,

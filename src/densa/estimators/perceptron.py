@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from densa.encoding.frames import fork_guarded
 from densa.errors import DensaError
 from densa.network.checks import check_rate
 
@@ -62,7 +63,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """The weighted sums: one for each row or, with three or more classes, (rows, classes)."""
         check_is_fitted(self, ["coef_", "intercept_"], msg=_UNFITTED)
-        X = validate_data(self, X, dtype=np.float64, reset=False)
+        X = fork_guarded(validate_data)(self, X, dtype=np.float64, reset=False)
         weights = np.atleast_2d(self.coef_)
         if weights.shape[1] != X.shape[1]:
             raise DensaError(f"X has {X.shape[1]} features, but coef_ has {weights.shape[1]}.")
@@ -90,7 +91,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         check_rate(self.learning_rate)
         if not isinstance(self.bias, bool | np.bool_):
             raise DensaError(f"bias must be True or False, not {self.bias!r}.")
-        X, y = validate_data(self, X, y, dtype=np.float64, reset=reset)
+        X, y = fork_guarded(validate_data)(self, X, y, dtype=np.float64, reset=reset)
         check_classification_targets(y)
         return X, y
 

@@ -4,6 +4,7 @@ scikit-learn's validation takes longer than a small fit. So an array that it wou
 untouched skips it; anything else goes through it, and gets its conversions and its messages.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from math import inf, isfinite
 from numbers import Integral, Number, Real
@@ -117,7 +118,7 @@ def check_training(model: BaseEstimator, X: Any, y: Any, reset: bool) -> tuple[A
                 vars(model).pop("feature_names_in_", None)
                 model.n_features_in_ = X.shape[1]
             return X, y, squares
-    X, y = _validated(model, X, y, reset)
+    X, y = _guarded(_validated, X)(model, X, y, reset)
     if y.ndim == 2 and y.shape[1] == 1:
         y = column_or_1d(y, warn=True)
     return X, y, sum_of_squares(X)
@@ -127,7 +128,7 @@ def check_features(model: BaseEstimator, X: Any) -> Any:
     """Return X as an array or a CSR matrix of numbers, for a fitted model."""
     if _is_ready(model, X, False) and isfinite(sum_of_squares(X)):
         return X
-    return validate_data(model, X, accept_sparse="csr", reset=False)
+    return _guarded(validate_data, X)(model, X, accept_sparse="csr", reset=False)
 
 
 def check_weights(sample_weight: Any, X: Any) -> Array | None:
@@ -177,6 +178,15 @@ def _is_ready_target(y: Any, rows: int) -> bool:
         and len(y) == rows
         and (y.dtype.kind in "biuU" or (y.dtype in FLOATS and isfinite(sum_of_squares(y))))
     )
+
+
+def _guarded(check: Callable[..., Any], X: Any) -> Callable[..., Any]:
+    """Converting a Polars frame can hang in a fork. No other X should cost the import of Polars."""
+    if not type(X).__module__.startswith("polars."):
+        return check
+    from densa.encoding.frames import fork_guarded
+
+    return fork_guarded(check)
 
 
 def _validated(model: BaseEstimator, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
