@@ -148,3 +148,9 @@ def test_with_nothing_to_vary_layers_and_rates_are():
 def test_bad_arguments_are_refused(shop, arguments, cause):
     with pytest.raises(densa.DensaError, match=cause):
         densa.search(*shop[:2], **arguments)
+
+
+def test_the_winner_has_the_class_weights_of_the_search(shop):
+    X, y, _ = shop
+    model = densa.search(X, y, {"hidden": [2, 3], "epochs": 3}, class_weight={"yes": 4}).model
+    assert model.class_weight == {"Yes": 4}

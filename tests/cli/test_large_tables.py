@@ -265,3 +265,34 @@ def test_too_little_disk_is_refused_before_any_is_used(streamed, table, tmp_path
     monkeypatch.setattr(out_of_core.RowFile, "add", lambda *_: pytest.fail("rows were written"))
     error = streamed(f"train t.parquet --target label {QUICK}").error
     assert f"scratch space, and {tempfile.gettempdir()} has" in error
+
+
+@pytest.mark.parametrize(
+    ("target", "figure", "flags"),
+    [
+        ("amount", "rmse", ""),
+        ("label", "log_loss", ""),
+        ("label", "log_loss", "--class-weight yes=3"),
+    ],
+)
+def test_row_weights_work_as_in_memory(densa, streamed, target, figure, flags):
+    """Rows of no weight have their inputs negated, and are half of the table."""
+    other, weights = "amount" if target == "label" else "label", np.resize([0, 300, 0, 100], ROWS)
+    table = generate(ROWS).drop(other).with_columns(w=weights)
+    write(table.with_columns(pl.col("a", "b") * (2 * pl.col("w").sign() - 1)), "t.csv")
+    write(generate(3000, seed=1).drop(other), "test.csv")
+    # A rate that decays, as the noise of a constant one would blur the comparison.
+    network = "--recipe tuned --hidden 16 --members 1 --epochs 6"
+    command = f"train t.csv --target {target} --test test.csv {network} {flags} --json"
+    run, in_memory = streamed(f"{command} --weight w"), densa(f"{command} --weight w").json
+    assert "Streaming t.csv" in run.err
+    assert run.json["test"][figure] == pytest.approx(in_memory["test"][figure], rel=0.05)
+    assert run.json["test"][figure] < 0.6 * run.json["test"]["baseline"][figure]
+
+
+@pytest.mark.parametrize(("cell", "cause"), [(-1, '"-1'), (None, "empty")])
+def test_a_bad_weight_far_down_is_refused(streamed, table, cell, cause):
+    write(
+        table.with_columns(w=np.resize([1, 2], ROWS)).with_columns(at(11_500, cell, "w")), "t.csv"
+    )
+    assert cause in streamed(f"train t.csv --target label {QUICK} --weight w --test-size 0").error

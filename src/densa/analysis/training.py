@@ -71,6 +71,8 @@ def train_and_test(
         "time_limit": options.time_limit,
         "random_state": dataset.seed,
     }
+    if options.goal and result.tradeoff:
+        settings |= asdict(options.goal) | {"positive": result.tradeoff.positive}
     return Training(
         result.model,
         result.rows,

@@ -81,7 +81,8 @@ def as_groups(groups: Any, rows: int) -> pl.Series:
     labels = column_or_1d(np.asarray(groups), warn=True)
     if len(labels) != rows:
         raise DensaError(f"X has {rows:,} rows but groups has {len(labels):,}. Give one for each.")
-    return _as_column(labels).alias("")
+    cells = _as_column(labels).alias("")
+    return cells.fill_nan(None) if cells.dtype.is_float() else cells
 
 
 def time_column(frame: pl.DataFrame, name: Any) -> pl.Series:
@@ -89,6 +90,8 @@ def time_column(frame: pl.DataFrame, name: Any) -> pl.Series:
     if not isinstance(name, str):
         raise DensaError(f"time is the name of a column of X, not a {type(name).__name__}.")
     cells = frame[find_column(name, frame.columns, "X")]
+    if unnamed(cells).n_unique() == 1:
+        raise DensaError(f'time "{name}" has the same value in every row. Name another.')
     return describe_frame(cells.to_frame())[0].to_series() if cells.dtype == pl.String else cells
 
 

@@ -21,7 +21,7 @@ from densa.model.head import Head
 from densa.model.recipe import HEADS
 from densa.model.regression import Regression
 from densa.training.splits import Split, folds, hold_out, hold_out_latest
-from densa.wording import setting
+from densa.wording import counted, setting
 
 FEWEST_ROWS = 5
 MOST_CLASS_CODES = 20
@@ -173,6 +173,10 @@ class Dataset:
     def part(self, split: Split) -> Self:
         """A dataset that trains on some of the training rows, and tests on others."""
         training, test = map(self.training.take, split)
+        if training.weights is not None and not training.weights.any():
+            raise DensaError(
+                "every row that is left to train on has a weight of 0. Give more rows a weight."
+            )
         return replace(self, training=training, test=test)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -216,13 +220,10 @@ def dataset_of_table(
     warn_of_leaks(frame, columns, head_type.stratified)
 
     groups, times, weights = (None if role is None else frame[role] for role in roles)
-    examples = checked_examples(
-        frame,
-        frame[name].to_numpy(),
-        None if weights is None else as_weights(weights),
-        groups,
-        times,
-    )
+    numbers = None if weights is None else as_weights(weights)
+    if numbers is not None and not numbers.any():
+        raise DensaError(f'{setting("weight")} "{roles.weight}" is 0 in every row. Name another.')
+    examples = checked_examples(frame, frame[name].to_numpy(), numbers, groups, times)
     dataset = Dataset(
         examples,
         name,
@@ -345,8 +346,9 @@ def _group_numbers(groups: pl.Series) -> np.ndarray:
 def as_times(cells: pl.Series) -> np.ndarray:
     """A column of dates or numbers, as numbers in the same order."""
     name, times = setting("time"), unnamed(cells)
-    if empty := cells.null_count():
-        raise DensaError(f'{name} "{cells.name}" is empty in {empty:,} rows. Fill or remove them.')
+    if empty := (times.fill_nan(None) if times.dtype.is_float() else times).null_count():
+        rows = counted(empty, "row")
+        raise DensaError(f'{name} "{cells.name}" is empty in {rows}. Fill or remove them.')
     if not (cells.dtype.is_numeric() or cells.dtype.is_temporal()):
         times = _as_numbers(times)
     if times.null_count():
