@@ -1,6 +1,7 @@
 """Checkpoints are taken at every chance, and the runs are stopped for real."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 
 from densa.io import checkpoints
@@ -150,3 +152,42 @@ def test_a_run_told_to_stop_leaves_only_its_checkpoint(tmp_path, stop):
     assert process.wait() == 128 + signal.Signals[stop]
     left = {path.suffix for path in tmp_path.rglob("*") if path.is_file()}
     assert left == {".parquet", ".safetensors"}
+
+
+@pytest.mark.slow
+def test_two_killed_runs_with_one_output_resume_as_unbroken_or_are_refused(densa, tmp_path):
+    write_table(tmp_path / "t.parquet", 2000)
+    commands = [f"train t.parquet --target y {TUNED} --epochs 300 --seed {n} --out" for n in (0, 1)]
+    folder, left = tmp_path / "m.checkpoint", tmp_path / "left"
+    processes = [start(f"{command} m", tmp_path) for command in commands]
+    try:
+        # Neither may finish while the other starts up, so each is held once it has written.
+        waiting, deadline = dict(enumerate(processes)), time.monotonic() + 300
+        while waiting:
+            assert time.monotonic() < deadline
+            for seed in seeds_in(folder) & waiting.keys():
+                psutil.Process(waiting.pop(seed).pid).suspend()
+            time.sleep(0.001)
+        for process in processes:
+            psutil.Process(process.pid).resume()
+        wait_for_changes(processes[0], folder, 40)
+    finally:
+        for process in processes:
+            process.kill()
+    assert all(process.wait() != 0 for process in processes)
+    folder.rename(left)
+    for seed, command in enumerate(commands):
+        shutil.copytree(left, folder, dirs_exist_ok=True)
+        run = densa(f"{command} m --resume")
+        if seed not in seeds_in(left):
+            assert "--seed was" in run.error
+            continue
+        assert "Resuming from" in run.out
+        assert densa(f"{command} whole").status == 0
+        assert (tmp_path / "m").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def seeds_in(folder):
+    """Of the runs that wrote a checkpoint's parts."""
+    runs = [checkpoints._read(path)[0] for path in folder.glob("*.safetensors")]
+    return {run["settings"]["seed"] for run in runs if run}

@@ -1,5 +1,6 @@
 import _thread
 import pickle
+import sys
 import threading
 
 import numpy as np
@@ -234,3 +235,22 @@ def test_predictions_held_at_the_targets_range_draw_a_warning(recwarn):
     for beyond in (130, -30):
         with pytest.warns(DensaWarning, match="50% of the predictions .* --recipe plain"):
             line.predict([[50], [beyond]])
+
+
+@pytest.mark.xfail(reason="it is 36", raises=AssertionError, strict=True)
+def test_a_warm_fit_runs_code_in_few_enough_files_to_read(shoppers):
+    model, modules = TabularClassifier(epochs=3, random_state=0).fit(*shoppers), set()
+
+    def note(frame, *_):
+        modules.add(frame.f_globals.get("__name__", ""))
+
+    sys.setprofile(note)
+    threading.setprofile(note)
+    try:
+        model.fit(*shoppers)
+    finally:
+        sys.setprofile(None)
+        threading.setprofile(None)
+    ours = sorted(name for name in modules if name.startswith("densa."))
+    assert "densa.training.loop" in ours
+    assert len(ours) <= 32, " ".join(ours)
