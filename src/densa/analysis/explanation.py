@@ -1,5 +1,6 @@
 """Which columns a model leans on, how its prediction moves with them, and which units are idle."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -160,15 +161,15 @@ def _response(model: Model, frame: pl.DataFrame, cells: pl.Series) -> Response:
 
 
 def _health(model: Model, frame: pl.DataFrame) -> tuple[LayerHealth, ...]:
-    layers, rows = model.members[0].hidden_layers, model.rows(frame)
-    counts = np.zeros((len(layers), 3), int)
+    """Members may differ, so their layers are summed by depth and activation."""
+    rows = model.rows(frame)
+    counts: dict[tuple[int, str], np.ndarray] = defaultdict(lambda: np.zeros(3, int))
     for member in model.members:
-        for place, outputs in enumerate(member.hidden_activations(rows)):
-            counts[place] += outputs.shape[1], *_idle_units(layers[place].activation, outputs)
-    return tuple(
-        LayerHealth(place + 1, layer.activation, *counts[place].tolist())
-        for place, layer in enumerate(layers)
-    )
+        pairs = zip(member.hidden_layers, member.hidden_activations(rows), strict=True)
+        for depth, (layer, outputs) in enumerate(pairs, 1):
+            idle = _idle_units(layer.activation, outputs)
+            counts[depth, layer.activation] += outputs.shape[1], *idle
+    return tuple(LayerHealth(*key, *counts[key].tolist()) for key in sorted(counts))
 
 
 def _idle_units(activation: str, outputs: np.ndarray) -> tuple[int, int]:
