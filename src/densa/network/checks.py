@@ -106,5 +106,5 @@ def _numbers(values: ArrayLike, name: str) -> Array:
 
 
 def check_choice(name: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise DensaError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
