@@ -1,8 +1,8 @@
-"""Accuracy and fit time of densa and its peers on a folder of real tables.
+"""Accuracy and fit time of densa and its peers on folders of real tables.
 
-    python benchmarks/accuracy.py DATA/suite results.jsonl --models catboost,densa --threads 1
+    python benchmarks/accuracy.py DATA/suite DATA/wide results.jsonl --models catboost,bagged,densa
 
-The folder holds Parquet files and `suite.json`, a list of {name, file, target, task}. Each fit
+A folder holds Parquet files and `suite.json`, a list of {name, file, target, task}. Each fit
 adds one line to the results file, and a fit that is there already is not run again: after a
 change to densa, delete its lines.
 """
@@ -11,6 +11,7 @@ import argparse
 import json
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +20,14 @@ from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, root_mean_squared_error
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
-YARDSTICK = "catboost"
+# Every good model's loss is near 0 on it, so its ratios would swamp a mean.
+LEFT_OUT_OF_MEANS = ["anneal"]
 
 
 def categories(X):
@@ -45,17 +47,43 @@ def as_dense_numbers(X):
     )
 
 
-def catboost(X, classify, seed, threads):
+def catboost_alone(X, classify, seed, threads, **settings):
     from catboost import CatBoostClassifier, CatBoostRegressor
 
-    booster = (CatBoostClassifier if classify else CatBoostRegressor)(
+    return (CatBoostClassifier if classify else CatBoostRegressor)(
         cat_features=categories(X),
         random_seed=seed,
         thread_count=threads,
         verbose=False,
         allow_writing_files=False,
+        **settings,
     )
-    return make_pipeline(FunctionTransformer(name_missing_levels), booster)
+
+
+def catboost(*task):
+    return make_pipeline(FunctionTransformer(name_missing_levels), catboost_alone(*task))
+
+
+class BaggedCatBoost:
+    """As careful users run it: five boosters, each stopped on its own fold, and averaged."""
+
+    def __init__(self, X, classify, seed, threads):
+        settings = {"iterations": 3000, "learning_rate": 0.06, "one_hot_max_size": 16}
+        self.boosters = [catboost_alone(X, classify, seed, threads, **settings) for _ in range(5)]
+        self.folds = (StratifiedKFold if classify else KFold)(5, shuffle=True, random_state=seed)
+
+    def fit(self, X, y):
+        X = name_missing_levels(X)
+        for booster, (train, fold) in zip(self.boosters, self.folds.split(X, y), strict=True):
+            held_out = X.iloc[fold], y[fold]
+            booster.fit(X.iloc[train], y[train], eval_set=held_out, early_stopping_rounds=100)
+        self.classes_ = self.boosters[0].classes_
+
+    def predict(self, X):
+        return np.mean([own.predict(name_missing_levels(X)) for own in self.boosters], axis=0)
+
+    def predict_proba(self, X):
+        return np.mean([own.predict_proba(name_missing_levels(X)) for own in self.boosters], axis=0)
 
 
 def lightgbm(X, classify, seed, threads):
@@ -111,26 +139,31 @@ def densa(X, classify, seed, threads, recipe=None):
     return estimator(recipe=recipe, random_state=seed, n_jobs=threads)
 
 
-def densa_plain(X, classify, seed, threads):
-    return densa(X, classify, seed, threads, recipe="plain")
-
-
 MODELS = {
     "catboost": catboost,
+    "bagged": BaggedCatBoost,
     "lightgbm": lightgbm,
     "sklearn-mlp": sklearn_mlp,
     "linear": linear,
     "realmlp": realmlp,
     "densa": densa,
-    "densa-plain": densa_plain,
+    "densa-plain": partial(densa, recipe="plain"),
+    "densa-best": partial(densa, recipe="best"),
 }
 
 
-def compile_densa(name):
+def compile_densa():
     """Compiling happens once per installation, so it is kept out of the fit times."""
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
-    MODELS[name](X, True, 0, 1).fit(X, X["a"] > 0)
-    MODELS[name](X, False, 0, 1).fit(X, X["a"] + X["b"])
+    densa(X, True, 0, 1).fit(X, X["a"] > 0)
+
+
+def read_sets(folders):
+    return [
+        about | {"file": folder / about["file"]}
+        for folder in folders
+        for about in json.loads((folder / "suite.json").read_text())
+    ]
 
 
 def measure(table, about, make_model, seed, threads):
@@ -158,74 +191,74 @@ def read_results(path):
     return [json.loads(line) for line in lines]
 
 
-def run(folder, path, sets, models, splits, threads):
+def run(path, sets, models, splits, threads):
     done = {(r["set"], r["model"], r["split"], r["threads"]) for r in read_results(path)}
     for name in models:
         if name.startswith("densa"):
-            compile_densa(name)
+            compile_densa()
         for seed in splits:
             for about in sets:
                 if (about["name"], name, seed, threads) in done:
                     continue
                 key = {"set": about["name"], "model": name, "split": seed, "threads": threads}
-                table = pd.read_parquet(folder / about["file"])
+                table = pd.read_parquet(about["file"])
                 line = json.dumps(key | measure(table, about, MODELS[name], seed, threads))
                 with path.open("a") as results:
                     print(line, file=results)
 
 
-def ratios(results, model, figure):
-    """Per set: the model's mean over CatBoost's, on the splits that both have run."""
+def ratios(results, model, peer, figure):
+    """Per set: the model's mean over the peer's, on the splits that both have run."""
     by_model = results.pivot(index=["set", "split"], columns="model", values=figure)
-    means = by_model[list({model, YARDSTICK})].dropna().astype(float).groupby("set").mean()
-    return (means[model] / means[YARDSTICK]).replace([0, np.inf], np.nan).dropna()
+    means = by_model[[model, peer]].dropna().astype(float).groupby("set").mean()
+    return (means[model] / means[peer]).replace([0, np.inf], np.nan).dropna()
 
 
-def summary(results):
-    models = [name for name in MODELS if name != YARDSTICK and name in set(results["model"])]
-    loss = {model: ratios(results, model, "loss") for model in models}
-    yardstick = results[results["model"] == YARDSTICK].groupby("set")[["loss", "seconds"]].mean()
-    rows = [["set", "CatBoost loss", "its seconds", *models], ["---"] * (3 + len(models))]
-    for name, own in yardstick.iterrows():
-        cells = [f"{loss[model][name]:.2f}" if name in loss[model] else "" for model in models]
-        rows.append([name, f"{own['loss']:.4g}", f"{own['seconds']:.1f}", *cells])
-    for label, figure in [
-        ("**geometric mean of loss**", "loss"),
-        ("of error rate", "error"),
-        ("of fit time", "seconds"),
-        ("of CPU time", "cpu_seconds"),
-    ]:
-        means = [np.exp(np.log(ratios(results, model, figure)).mean()) for model in models]
-        rows.append([label, "", "", *(f"{mean:.3g}" for mean in means)])
-    rows.append(["worst loss", "", "", *(f"{each.max():.2f}" for each in loss.values())])
-    tallies = [f"{(each < 1).sum()} / {(each > 1).sum()}" for each in loss.values()]
-    rows.append(["wins / losses", "", "", *tallies])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def summary(results, peer):
+    """Each model's loss and fit time over the peer's."""
+    models = [name for name in MODELS if name != peer and name in set(results["model"])]
+    figures = {"loss": "loss", "time": "seconds", "CPU time": "cpu_seconds"}
+    table = pd.DataFrame(
+        {
+            (model, label): ratios(results, model, peer, figure)
+            for model in models
+            for label, figure in figures.items()
+        }
+    )
+    counted = table.drop(LEFT_OUT_OF_MEANS, errors="ignore")
+    totals = {
+        "geometric mean": np.exp(np.log(counted).mean()),
+        "worst": counted.max(),
+        "sets below 1": (counted < 1).sum(),
+        "sets": counted.count(),
+    }
+    return pd.concat([table, pd.DataFrame(totals).T]).to_string(float_format="{:.3f}".format)
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("results", type=Path)
     parser.add_argument(
         "--models",
-        default="catboost,lightgbm,sklearn-mlp,linear,densa",
+        default="catboost,bagged,densa",
         help=f"from {', '.join(MODELS)}; an empty list prints the summary alone",
     )
+    parser.add_argument("--over", default="bagged,catboost", help="the models to divide by")
     parser.add_argument("--sets", help="names from suite.json; all by default")
-    parser.add_argument("--splits", default="0,1,2", help="seeds of the 75/25 splits")
+    parser.add_argument("--splits", default="0", help="seeds of the 75/25 splits")
     parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()
 
-    sets = json.loads((args.folder / "suite.json").read_text())
+    sets = read_sets(args.folders)
     if args.sets:
         sets = [about for about in sets if about["name"] in args.sets.split(",")]
     models = [name for name in args.models.split(",") if name]
     splits = [int(seed) for seed in args.splits.split(",")]
     warnings.simplefilter("ignore")  # iteration limits, and categories that only a test row has
-    run(args.folder, args.results, sets, models, splits, args.threads)
+    run(args.results, sets, models, splits, args.threads)
 
     results = pd.DataFrame(read_results(args.results))
     chosen = results[
@@ -233,10 +266,9 @@ def main():
         & results["split"].isin(splits)
         & results["set"].isin([about["name"] for about in sets])
     ]
-    if YARDSTICK in set(chosen["model"]):
-        print(summary(chosen))
-    else:
-        print(chosen.groupby(["set", "model"])[["loss", "seconds"]].mean())
+    for peer in args.over.split(","):
+        if peer in set(chosen["model"]) and chosen["model"].nunique() > 1:
+            print(f"Over {peer}:", summary(chosen, peer), sep="\n")
 
 
 if __name__ == "__main__":
