@@ -59,6 +59,9 @@ class MemberSettings:
     # "glorot": uniform weights, and one learning rate. "fan_in": a layer's first weights and its
     # learning rate both go by 1 / sqrt(inputs), and the output layer starts at 0.
     parametrisation: Literal["glorot", "fan_in"] = "glorot"
+    # Above 0, the length of each first-layer unit's first weights. Their biases are then spread
+    # evenly between plus and minus that, after Nguyen and Widrow.
+    first_layer_norm: float = 0.0
     # The embedding's piecewise-linear bins and periodic features for each number. 0: no embedding.
     bins: int = 0
     frequencies: int = 0

@@ -25,6 +25,11 @@ from densa.training.schedules import ConstantRate, WarmUpAndDecay
 _PLAIN_RATES = {"adam": 0.001, "sgd": 0.1, "momentum": 0.01, "nesterov": 0.01}
 _PATIENCE_EPOCHS, _PATIENCE_STEPS = 10, 300
 _PLAIN_EPOCHS, _LEAST_STEPS = 200, 2_000
+# A small tanh or sigmoid network on few inputs starts out linear, and the best straight line is a
+# saddle point of its loss. So its units start curved and apart, and it gets more and longer steps.
+_SMALL_INPUTS, _SMALL_WIDTH = 10, 100
+_SMALL_NORMS = {"tanh": 2.5, "sigmoid": 5.0}
+_SMALL_RATES, _SMALL_STEPS_FACTOR = _PLAIN_RATES | {"adam": 0.01}, 3
 
 _TUNED_RATES = {"adam": 0.1, "sgd": 1.0, "momentum": 0.1, "nesterov": 0.1}
 _ROWS_FOR_FULL_RATE = 1_000
@@ -48,15 +53,23 @@ class RecipeDefinition(NamedTuple):
 def _plain(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[MemberSettings]:
     """A textbook network at a constant rate, stopped early."""
     steps_per_epoch = math.ceil(shape.rows / (recipe.batch_size or _plain_batch(shape)))
+    hidden = (100,) if recipe.hidden is None else recipe.hidden
+    is_small = (
+        recipe.activation in _SMALL_NORMS
+        and shape.numbers + shape.indicators <= _SMALL_INPUTS
+        and 0 < max(hidden, default=0) <= _SMALL_WIDTH
+    )
+    rates, factor = (_SMALL_RATES, _SMALL_STEPS_FACTOR) if is_small else (_PLAIN_RATES, 1)
     defaults = MemberSettings(
-        hidden=(100,),
+        hidden=hidden,
         activation="relu",
         optimizer="adam",
-        learning_rate=_PLAIN_RATES[recipe.optimizer or "adam"],
-        epochs=max(_PLAIN_EPOCHS, _LEAST_STEPS // steps_per_epoch),
+        learning_rate=rates[recipe.optimizer or "adam"],
+        epochs=max(_PLAIN_EPOCHS, factor * _LEAST_STEPS // steps_per_epoch),
         batch_size=_plain_batch(shape),
         loss=head.losses[0],
-        patience=max(_PATIENCE_EPOCHS, _PATIENCE_STEPS // steps_per_epoch),
+        patience=max(_PATIENCE_EPOCHS, factor * _PATIENCE_STEPS // steps_per_epoch),
+        first_layer_norm=_SMALL_NORMS[str(recipe.activation)] if is_small else 0.0,
     )
     return [_overridden(defaults, recipe)] * count
 
@@ -123,6 +136,9 @@ def initial_network(
             weights = random.standard_normal(weights.shape, np.float32) * (1.5 / math.sqrt(fan_in))
             bias = random.standard_normal(fan_out, np.float32) / 2
         dense.append(Dense(weights, bias, settings.activation))
+    if norm := settings.first_layer_norm:
+        dense[0].weights *= norm / np.linalg.norm(dense[0].weights, axis=0)
+        dense[0].bias[:] = np.linspace(-norm, norm, len(dense[0].bias) + 2)[1:-1]
     dense[-1].activation = head.activation
     dense[-1].bias[:] = head.constant_logits(data.constant_outputs)
     embedding = [_embedding(settings, data, random)] if settings.bins and shape.numbers else []
