@@ -17,7 +17,13 @@ from densa.encoding.table import load_table
 from densa.errors import DensaError, DensaWarning
 from densa.estimators.conversion import graph_of, model_of
 from densa.estimators.inputs import as_rows, as_seed, as_target, one_row, study_dataset
-from densa.estimators.tabular import TabularEstimator, fitted_model, rows_to_predict, wrap_model
+from densa.estimators.tabular import (
+    TabularEstimator,
+    fitted_model,
+    predict_soft,
+    rows_to_predict,
+    wrap_model,
+)
 from densa.io.files import check_writable, write_atomically
 from densa.model.file import load_with_settings, save_model
 from densa.model.recipe import recipe_of
@@ -83,7 +89,7 @@ def evaluate(model: TabularEstimator, X: Any, y: Any) -> Evaluation:
     inner = fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
     frame = rows_to_predict(model, X)
     targets = as_target(y, frame.height, type(inner.head))
-    return evaluate_predictions(inner, frame, targets, inner.predict_soft(frame))
+    return evaluate_predictions(inner, frame, targets, predict_soft(model, frame))
 
 
 def search(

@@ -14,7 +14,7 @@ from densa.encoding.sampling import Reservoir, sample_size
 from densa.errors import DensaError
 from densa.model.head import Accumulator
 from densa.model.metrics import ClassificationScores, RegressionScores
-from densa.model.model import Model
+from densa.model.model import Model, Predictor
 
 _HEADLINE = ("accuracy", "log_loss", "kappa", "f1_weighted", "roc_auc", "rmse", "mae", "r2")
 
@@ -76,18 +76,25 @@ def evaluate_predictions(
 
 
 def evaluate_blocks(
-    model: Model, blocks: Iterable[pl.DataFrame], training_y: np.ndarray | None = None
+    model: Model,
+    blocks: Iterable[pl.DataFrame],
+    training_y: np.ndarray | None = None,
+    predictor: Predictor | None = None,
 ) -> Evaluation:
-    """The blocks hold the target. Of several, the `scored_rows` are an even sample."""
+    """The blocks hold the target. Of several, the `scored_rows` are an even sample.
+
+    A `predictor` counts what there is to warn of.
+    """
+    predict_soft = (predictor or model).predict_soft
     frames, name = in_pieces(model, blocks), model.head.name
     first, second = next(frames), next(frames, None)
     if second is None:
-        soft = model.predict_soft(first)
+        soft = predict_soft(first)
         return evaluate_predictions(model, first, first[name].to_numpy(), soft, training_y)
     accumulator = model.head.accumulator()
     reservoir = Reservoir(sample_size(8 * (first.width + len(model.head.labels))))
     for frame in chain([first, second], frames):
-        is_needed = accumulator.add(frame[name].to_numpy(), model.predict_soft(frame))
+        is_needed = accumulator.add(frame[name].to_numpy(), predict_soft(frame))
         reservoir.add(frame, -1.0 * is_needed)
     sample = reservoir.sample()[0]
     soft = model.predict_soft(sample)

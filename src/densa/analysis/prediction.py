@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import polars as pl
 
-from densa.model.model import Model, PredictionCheck
+from densa.model.model import Model, Predictor
 
 _MOST_OUTPUTS = 1 << 23
 
 
 def predict_blocks(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Identifiers, `prediction`, and `probability_CLASS` for each class, in the table's order."""
-    return (_predict(model, frame) for frame in in_pieces(model, checked_blocks(model, blocks)))
+    predictor = Predictor(model)
+    for frame in in_pieces(model, blocks):
+        yield _prediction_table(model, frame, predictor.predict_soft(frame))
+    predictor.warn()
 
 
 def in_pieces(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -20,17 +24,8 @@ def in_pieces(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataF
         yield from frame.iter_slices(_MOST_OUTPUTS // model.head.units)
 
 
-def checked_blocks(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The same blocks, and after the last, one warning for them all."""
-    check = PredictionCheck(model)
-    for frame in blocks:
-        check.add(frame)
-        yield frame
-    check.warn()
-
-
-def _predict(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
-    predictions = model.head.prediction_columns(model.predict_soft(frame))
+def _prediction_table(model: Model, frame: pl.DataFrame, soft: np.ndarray) -> pl.DataFrame:
+    predictions = model.head.prediction_columns(soft)
     taken = {series.name for series in predictions}
     names = [column.name for column in model.encoder.columns if column.kind == "identifier"]
     identifiers = [

@@ -90,17 +90,19 @@ def evaluate(
 ) -> None:
     """Score a saved model on a table that holds the right answers."""
     from densa.analysis.evaluation import evaluate_blocks
-    from densa.analysis.prediction import checked_blocks
     from densa.cli.progress import telling_of_compiling
     from densa.encoding.table import stream_table
+    from densa.model.model import Predictor
     from densa.report.evaluation import threshold_notes
 
     output = Output(data_only=as_json)
     check_report(report, [model_file, data])
     model = open_model("evaluate", model_file, data)
     table = stream_table(data, read_options(file), model.labelled_columns, labelled=True)
+    predictor = Predictor(model)
     with telling_of_compiling():
-        evaluation = evaluate_blocks(model, checked_blocks(model, table.blocks()))
+        evaluation = evaluate_blocks(model, table.blocks(), predictor=predictor)
+    predictor.warn()
     output.note([*table.notes, *threshold_notes(model)])
     output.result(evaluation, as_json)
     output.write_page(evaluation, report)

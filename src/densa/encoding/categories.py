@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import MISSING_WORDS, Context, code_numbers, factorize, strip
+from densa.encoding.cells import MISSING_WORDS, Cells, Context, code_numbers, factorize, strip
 from densa.encoding.columns import Column
 from densa.wording import counted, listed, shown, warn
 
@@ -44,7 +44,7 @@ class CodeInput:
     def size(self) -> int:
         return len(self.levels) + bool(self.rare) + self.has_missing
 
-    def of_cells(self, cells: pl.Series, column: Column) -> tuple[np.ndarray, dict[str, int]]:
+    def of_cells(self, cells: Cells, column: Column) -> tuple[np.ndarray, dict[str, int]]:
         """Each row's indicator within the group, or -1; and the row count of each unseen level."""
         spellings, rows = factorize(cells)
         missing = self.size - 1 if self.has_missing else -1

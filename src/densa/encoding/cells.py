@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,8 @@ from densa.errors import DensaError
 from densa.wording import counted, listed, shown, warn
 
 T = TypeVar("T")
+# A list holds values that need no reading: all numbers or all text, with None for missing.
+Cells = pl.Series | list[Any]
 
 # "Na" is sodium and "None" is an answer, so case counts, and more words count among numbers.
 MISSING_WORDS = frozenset(
@@ -68,8 +70,10 @@ def as_days(cells: pl.Series) -> np.ndarray:
     return ticks / (86_400e9 if cells.dtype == pl.Time else 86_400e6)
 
 
-def as_array(cells: pl.Series) -> np.ndarray:
+def as_array(cells: Cells) -> np.ndarray:
     """Numbers, or the days of dates, with NaN where one is missing."""
+    if isinstance(cells, list):
+        return np.array(cells, np.float64)
     dtype = cells.dtype
     if dtype.is_temporal():
         return as_days(cells)
@@ -96,13 +100,14 @@ def code_numbers(codes: Sequence[str]) -> list[float]:
     return [float(code.replace(",", ".")) for code in numbers]
 
 
-def factorize(cells: pl.Series) -> tuple[list[str], np.ndarray]:
+def factorize(cells: Cells) -> tuple[list[str], np.ndarray]:
     """The distinct cells in order of appearance, and each row's index there, or -1 for null."""
-    if not is_text(cells):
-        cells = as_text(cells)
-    if len(cells) <= _FEW_ROWS:
+    if isinstance(cells, pl.Series):
+        cells = cells if is_text(cells) else as_text(cells)
+        cells = cells.to_list() if len(cells) <= _FEW_ROWS else cells
+    if isinstance(cells, list):
         index: dict[str, int] = {}
-        rows = [-1 if c is None else index.setdefault(c, len(index)) for c in cells.to_list()]
+        rows = [-1 if cell is None else index.setdefault(cell, len(index)) for cell in cells]
         return list(index), np.array(rows, dtype=np.int32)
     if cells.dtype == pl.String:
         cells = cells.cast(

@@ -73,11 +73,17 @@ def positional_names(count: int) -> list[str]:
     return [f"column_{position}" for position in range(1, count + 1)]
 
 
+def has_names(names: Sequence[str]) -> bool:
+    return any(name != f"column_{position}" for position, name in enumerate(names, 1))
+
+
 def unique_names(header: Sequence[str]) -> list[str]:
     """The second "x" becomes "x_2", and a column with no name is called by its position."""
     written = [name.strip() for name in header]
-    taken, seen = set(written), Counter[str]()
-    names = []
+    taken = set(written)
+    if len(taken) == len(written) and "" not in taken:
+        return written
+    names, seen = [], Counter[str]()
     for given, fallback in zip(written, positional_names(len(header)), strict=True):
         name = base = given or fallback
         seen[base] += 1
@@ -108,7 +114,7 @@ def find_column(wanted: str, names: Sequence[str], source: str) -> str:
             return names[int(wanted) - 1]
         raise DensaError(f"no column {wanted} in {source}: positions run from 1 to {len(names)}.")
     hint = _suggestion(wanted, names) or f"Its columns are {listed(names, 12)}."
-    if list(names) == positional_names(len(names)):
+    if not has_names(names):
         hint = f"It has no header, so give a position from 1 to {len(names)}, or use --header."
     raise DensaError(f'no column "{wanted}" in {source}. {hint}')
 
@@ -121,7 +127,7 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], source: str) -> se
 
 def match_columns(names: Sequence[str], columns: Sequence[Column], source: str) -> dict[str, int]:
     """Where each stored column is among `names`. Every feature must be there."""
-    if list(names) == positional_names(len(names)):
+    if not has_names(names):
         return _match_by_position(len(names), columns, source)
     exact = {name: position for position, name in enumerate(names)}
     found = {column.name: exact[column.name] for column in columns if column.name in exact}

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.categories import CodeInput
-from densa.encoding.cells import Context, as_array, infinite_value, unnamed
+from densa.encoding.cells import Cells, Context, as_array, infinite_value, unnamed
 from densa.encoding.columns import Column, check_usable, match_columns
 from densa.encoding.dates import CODE_PARTS, NUMBER_PARTS
 from densa.encoding.kinds import describe_frame, kind_of
@@ -28,6 +28,13 @@ class Encoded(NamedTuple):
 
     numbers: np.ndarray  # (rows, Encoder.numbers) float32
     codes: np.ndarray  # (rows, groups) int32, each below Encoder.indicators, or -1 for none
+
+
+class Features(NamedTuple):
+    """By its training name, each feature's cells, with numbers and dates read from any text."""
+
+    cells: dict[str, Cells]
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -62,10 +69,33 @@ class Encoder:
     def spreads(self) -> np.ndarray:
         return np.array([number.spread for number in self.number_inputs], dtype=np.float64)
 
-    def encode(self, frame: pl.DataFrame, quietly: bool = False) -> Encoded:
-        features = _features(frame, self.columns, quietly)
-        numbers = np.empty((frame.height, self.numbers), dtype=np.float32)
-        for start, values in self._unscaled(features, frame.height):
+    def encode(self, frame: pl.DataFrame) -> Encoded:
+        return self.encode_features(self.read(frame))
+
+    def read(self, frame: pl.DataFrame, quietly: bool = False) -> Features:
+        return Features({**_features(frame, self.columns, quietly)}, frame.height)
+
+    def read_row(self, row: dict[str, Any]) -> Features | None:
+        """`read` for a `plain_row`, without Polars. None if a value would have to be parsed."""
+        positions, values = match_columns(list(row), self.columns, "the table"), list(row.values())
+        cells: dict[str, Cells] = {}
+        for column in self.columns:
+            if column.is_feature:
+                value = values[positions[column.name]]
+                if column.kind == "category" and not isinstance(value, float):
+                    # Whole numbers and truth values, as Polars spells them.
+                    value = str(value).lower() if isinstance(value, int) else value
+                elif column.kind != "number" or isinstance(value, str) or column.missing_codes:
+                    return None
+                cells[column.name] = [value]
+        return Features(cells, 1)
+
+    def encode_features(self, features: Features, check: "RangeCheck | None" = None) -> Encoded:
+        """`check` counts the rows that are unlike the training rows."""
+        numbers = np.empty((features.rows, self.numbers), dtype=np.float32)
+        for start, values in self._unscaled(*features):
+            if check:
+                check.count_far(values)
             with np.errstate(over="ignore"):
                 values -= self.centres[:, None]
                 values /= self.spreads[:, None]
@@ -75,18 +105,19 @@ class Encoder:
                 np.clip(values, -LARGEST_INPUT, LARGEST_INPUT, out=values)
                 values[np.isnan(values)] = 0
             numbers[start : start + values.shape[1]] = values.T
-        codes = np.empty((frame.height, len(self.code_inputs)), dtype=np.int32)
-        offset = 0
+        codes = np.empty((features.rows, len(self.code_inputs)), dtype=np.int32)
         for position, group in enumerate(self.code_inputs):
-            cells = features[group.column]
+            cells = features.cells[group.column]
             if group.part == "level":
-                index = group.of_cells(cells, self._by_name[group.column])[0]
+                index, unseen = group.of_cells(cells, self._by_name[group.column])
+                if check:
+                    check.count_unseen(group.column, unseen)
             elif group.part == "gap":
                 index = np.where(np.isnan(as_array(cells)), 0, -1)
             else:
                 index = np.nan_to_num(CODE_PARTS[group.part](as_array(cells)), nan=-1)
-            codes[:, position] = np.where(index < 0, -1, index + offset)
-            offset += group.size
+            codes[:, position] = index
+        np.add(codes, self._offsets, out=codes, where=codes >= 0)
         return Encoded(numbers, codes)
 
     def features(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -108,8 +139,7 @@ class Encoder:
 
     def outside(self, numbers: np.ndarray, margin: float) -> np.ndarray:
         """Which encoded rows leave a training range by more than this share of its width."""
-        ends = np.array([(number.low, number.high) for number in self.number_inputs])
-        low, high = (ends.reshape(-1, 2).T - self.centres) / self.spreads
+        low, high = (self._ranges - self.centres) / self.spreads
         tolerance = margin * (high - low)
         return ((numbers < low - tolerance) | (numbers > high + tolerance)).any(axis=1)
 
@@ -142,9 +172,25 @@ class Encoder:
     def _by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
 
-    def _unscaled(
-        self, features: dict[str, pl.Series], rows: int
-    ) -> Iterator[tuple[int, np.ndarray]]:
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        """Each group's first indicator."""
+        return np.cumsum([0, *(group.size for group in self.code_inputs)], dtype=np.int32)[:-1]
+
+    @cached_property
+    def _ranges(self) -> np.ndarray:
+        """(2, numbers): the lowest and the highest value in training."""
+        ends = [(number.low, number.high) for number in self.number_inputs]
+        return np.array(ends).reshape(-1, 2).T
+
+    @cached_property
+    def _far_ends(self) -> tuple[np.ndarray, np.ndarray]:
+        low, high = self._ranges[:, :, None]
+        with np.errstate(over="ignore"):
+            width = np.where(high > low, high - low, 1)
+            return low - width, high + width
+
+    def _unscaled(self, features: dict[str, Cells], rows: int) -> Iterator[tuple[int, np.ndarray]]:
         """The first row and the (inputs, rows) float64 values of one chunk after another.
 
         Each chunk overwrites the last.
@@ -155,7 +201,7 @@ class Encoder:
             values = buffer[:, : rows - start]
             for position, number in enumerate(self.number_inputs):
                 cells = features[number.column]
-                values[position] = as_array(cells if rows <= step else cells.slice(start, step))
+                values[position] = as_array(cells if rows <= step else cells[start : start + step])
                 if number.part != "value":
                     values[position] = NUMBER_PARTS[number.part](values[position])
             if np.isinf(values).any():
@@ -177,28 +223,25 @@ class RangeCheck:
         self._far_rows = np.zeros(encoder.numbers, dtype=int)
 
     def add(self, frame: pl.DataFrame) -> Self:
-        encoder = self._encoder
-        features = _features(frame, encoder.columns, quietly=True)
-        for group in encoder.code_inputs:
-            if group.part == "level":
-                name = group.column
-                unseen = group.of_cells(features[name], encoder._by_name[name])[1]
-                self._unseen_rows[name] += sum(unseen.values())
-                if len(self._unseen_levels[name]) < _LEVELS_REMEMBERED:
-                    self._unseen_levels[name] |= unseen
-        low = np.array([number.low for number in encoder.number_inputs])[:, None]
-        high = np.array([number.high for number in encoder.number_inputs])[:, None]
-        with np.errstate(over="ignore"):
-            width = np.where(high > low, high - low, 1)
-            for _, values in encoder._unscaled(features, frame.height):
-                self._far_rows += ((values < low - width) | (values > high + width)).sum(axis=1)
+        self._encoder.encode_features(self._encoder.read(frame, quietly=True), self)
         return self
+
+    def count_unseen(self, column: str, rows_by_level: dict[str, int]) -> None:
+        if rows_by_level:
+            self._unseen_rows[column] += sum(rows_by_level.values())
+            if len(self._unseen_levels[column]) < _LEVELS_REMEMBERED:
+                self._unseen_levels[column] |= rows_by_level
+
+    def count_far(self, values: np.ndarray) -> None:
+        """`values` are (inputs, rows), and unscaled."""
+        low, high = self._encoder._far_ends
+        self._far_rows += ((values < low) | (values > high)).sum(axis=1)
 
     def warn(self) -> None:
         unseen = [
             f'"{name}" in {counted(count, "row")} ({listed(list(self._unseen_levels[name]), 3)})'
-            for name, count in self._unseen_rows.items()
-            if count
+            for name in self._encoder._by_name
+            if (count := self._unseen_rows.get(name))
         ]
         if unseen:
             warn(f"unseen categories, which training never had: {_first_few(unseen)}.")
@@ -240,7 +283,6 @@ def learn_encoder(
 def _features(
     frame: pl.DataFrame, columns: Sequence[Column], quietly: bool = False
 ) -> dict[str, pl.Series]:
-    """Each feature's cells, with numbers and dates read from text where they come as that."""
     positions = match_columns(frame.columns, columns, "the table")
     given = frame.get_columns()
     context = Context(is_quiet=quietly)

@@ -23,6 +23,7 @@ from densa.limits import MAX_COLUMNS
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+_NUMPY_SCALARS = {np.float64, np.float32, np.int64, np.int32, np.bool_}
 _IMPORTED_IN = os.getpid()
 _POLL_SECONDS, _IDLE_CPU_SECONDS, _IDLE_POLLS = 0.5, 0.005, 4
 
@@ -102,6 +103,40 @@ def as_frame(table: Any) -> pl.DataFrame:
     return _from_rows(table)
 
 
+def plain_row(table: Any) -> dict[str, Any] | None:
+    """By `as_frame`'s names, the values of a table that is one row of text, numbers and None.
+
+    None for any other table. Building a frame would take longer than predicting for one row.
+    """
+    if isinstance(table, list) and len(table) == 1 and isinstance(table[0], dict):
+        table = table[0]
+    if isinstance(table, dict):
+        labels, values = list(table), list(table.values())
+    elif isinstance(table, pl.DataFrame) and table.height == 1:
+        # These are not plain, and Python cannot hold every date that Polars can.
+        if any(dtype.is_temporal() or dtype.is_nested() for dtype in table.dtypes):
+            return None
+        return _if_plain(table.columns, table.row(0))
+    elif hasattr(table, "iloc") and hasattr(table, "columns") and len(table) == 1:
+        labels, values = table.columns.tolist(), table.to_numpy(dtype=object)[0].tolist()
+    elif type(table) is np.ndarray and table.shape[:-1] == (1,) and table.dtype.kind in "biufUO":
+        labels, values = list(range(table.size)), table[0].tolist()
+    else:
+        return None
+    return _if_plain(_names(labels), values)
+
+
+def _if_plain(names: list[str], given: Sequence[Any]) -> dict[str, Any] | None:
+    values = [value.item() if type(value) in _NUMPY_SCALARS else value for value in given]
+    for position, value in enumerate(values):
+        if type(value) is str or (type(value) in (float, int, bool) and abs(value) < 2**63):
+            continue
+        if not _is_missing(value):
+            return None
+        values[position] = None
+    return dict(zip(names, values, strict=True)) if 0 < len(values) <= MAX_COLUMNS else None
+
+
 def _cells(given: Any) -> list[Any]:
     """A lone value is a column of one row."""
     return list(given) if np.iterable(given) and not isinstance(given, str | bytes) else [given]
@@ -124,11 +159,13 @@ def _from_rows(table: Any) -> pl.DataFrame:
 def _from_columns(labels: Sequence[Any], columns: list[pl.Series]) -> pl.DataFrame:
     if len({len(cells) for cells in columns}) > 1:
         raise DensaError("the columns differ in length.")
+    return pl.DataFrame(dict(zip(_names(labels), columns, strict=True)))
+
+
+def _names(labels: Sequence[Any]) -> list[str]:
     if list(labels) == list(range(len(labels))):
-        names = positional_names(len(labels))
-    else:
-        names = unique_names([str(label) for label in labels])
-    return pl.DataFrame(dict(zip(names, columns, strict=True)))
+        return positional_names(len(labels))
+    return unique_names([str(label) for label in labels])
 
 
 def _from_pandas(cells: Any) -> pl.Series:

@@ -83,6 +83,8 @@ class Workspace:
             self._jobs["barrier"] = address_of(self._barrier)
             self._jobs["yield_function"] = yield_address()
         self._weights_per_row = _WORK_PER_ROW + layout.parameters
+        batches = max(1, WEIGHTS_PER_CALL // self._weights_per_row // CAPACITY)
+        self.rows_per_prediction = batches * CAPACITY
         self._blocks: dict[int, list[Array]] = {}
         self.set_parameters([array for layer in layers for array in layer.parameters])
         for index, attribute, place in layout.constants:
@@ -109,17 +111,19 @@ class Workspace:
 
     def _pieces(self, rows: Rows, order: Array | None) -> Iterator[tuple[int, Array]]:
         self._use(rows)
-        size = max(1, WEIGHTS_PER_CALL // self._weights_per_row // CAPACITY) * CAPACITY
+        size = self.rows_per_prediction
         count = rows.count if order is None else len(order)
         for start in range(0, count, size):
             stop = min(start + size, count)
             yield start, np.arange(start, stop) if order is None else order[start:stop]
 
     def _run(self, name: str, order: Array, last_argument: int) -> None:
-        """Run one of `passes.py`'s entry points on every thread."""
         order = np.ascontiguousarray(order, np.int64)
+        self._call(name, address_of(order), len(order), last_argument)
+
+    def _call(self, name: str, *arguments: int) -> None:
+        """Run one of `passes.py`'s entry points on every thread."""
         entry, jobs = self._code.functions[name], self._jobs_address
-        arguments = address_of(order), len(order), last_argument
         if self.shape.threads == 1:
             in_table = entry(jobs, *arguments)
         else:
@@ -170,11 +174,31 @@ class Workspace:
         return [view.copy() for view in self._views(block)]
 
 
+def workspace_for(
+    layers: Sequence[Layer], like: Rows, rows: int | None = None, threads: int | None = None
+) -> Workspace:
+    """To predict for `rows` rows at a time, or for as many as `like` has."""
+    return Workspace(layers, shape_of(layers, like, rows or like.count, threads, None))
+
+
+def outputs_of_each(workspaces: Sequence[Workspace], rows: Rows, order: Array) -> Array:
+    """(workspaces, rows, units), for an `order` of no more than `rows_per_prediction` rows."""
+    order, units = np.ascontiguousarray(order, np.int64), workspaces[0]._units
+    outputs = np.empty((len(workspaces), len(order), units), rows.dtype)
+    order_address, address, stride = address_of(order), address_of(outputs), outputs.strides[0]
+    for index, workspace in enumerate(workspaces):
+        if workspace._units != units:
+            raise ValueError("these networks differ in their number of outputs")
+        workspace._use(rows)
+        workspace._call("predict", order_address, len(order), address + index * stride)
+    return outputs
+
+
 def outputs_of(
     layers: Sequence[Layer], rows: Rows, order: Array | None = None, *, threads: int | None = None
 ) -> Array:
     """Run rows through a network's layers, or through the first few of them."""
-    return Workspace(layers, shape_of(layers, rows, rows.count, threads, None)).outputs(rows, order)
+    return workspace_for(layers, rows, threads=threads).outputs(rows, order)
 
 
 @cache

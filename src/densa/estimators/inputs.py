@@ -12,7 +12,7 @@ from sklearn.utils.validation import column_or_1d
 
 from densa.encoding.categories import warn_of_spellings
 from densa.encoding.cells import unnamed
-from densa.encoding.columns import Column, find_column, positional_names
+from densa.encoding.columns import Column, find_column
 from densa.encoding.frames import as_frame, fork_guarded
 from densa.encoding.kinds import describe_frame
 from densa.encoding.table import Table
@@ -31,10 +31,6 @@ def as_rows(X: Any) -> pl.DataFrame:
             f"X has 0 feature(s) (shape={np.shape(X)}) while a minimum of 1 is required."
         )
     return frame
-
-
-def has_names(columns: list[str]) -> bool:
-    return columns != positional_names(len(columns))
 
 
 def as_target(y: Any, rows: int, head: type[Head] | None) -> np.ndarray:

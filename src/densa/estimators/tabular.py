@@ -12,8 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from densa.encoding.categories import warn_of_spellings
-from densa.encoding.columns import positional_layouts
-from densa.encoding.frames import fork_guarded
+from densa.encoding.columns import has_names, positional_layouts
+from densa.encoding.encoder import RangeCheck
+from densa.encoding.frames import fork_guarded, plain_row
 from densa.encoding.suspects import warn_of_copies
 from densa.errors import DensaError
 from densa.estimators.inputs import (
@@ -21,13 +22,12 @@ from densa.estimators.inputs import (
     as_rows,
     as_seed,
     as_target,
-    has_names,
     target_name,
     time_column,
 )
 from densa.model.classification import Classification
 from densa.model.head import Head
-from densa.model.model import Model, PredictionCheck
+from densa.model.model import Model, Predictor
 from densa.model.recipe import RECIPE_SETTINGS, USER_SETTINGS, recipe_of
 from densa.model.regression import Regression
 from densa.model.thresholds import ThresholdGoal, threshold_goal
@@ -86,13 +86,14 @@ class TabularEstimator(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """A label or a value for each row. A frame's columns are matched by name."""
-        frame = rows_to_predict(self, X)
-        return self._model.predict(frame)
+        soft = predict_soft(self, X)
+        return self._model.head.predictions(soft)
 
     def hidden_activations(self, X: Any, member: int = 0) -> list[np.ndarray]:
         """The outputs of each hidden layer of one member, as a list of (rows, units) arrays."""
-        frame = rows_to_predict(self, X)
-        return self._model.member(member).hidden_activations(self._model.rows(frame))
+        model, frame = fitted_model(self), rows_to_predict(self, X)
+        fork_guarded(RangeCheck(model.encoder).add)(frame).warn()
+        return model.member(member).hidden_activations(model.rows(frame))
 
     def _threshold_goal(self) -> ThresholdGoal | None:
         return None
@@ -173,8 +174,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, classes), in the order of `classes_`."""
-        frame = rows_to_predict(self, X)
-        return self._model.predict_soft(frame)
+        return predict_soft(self, X)
 
     def _threshold_goal(self) -> ThresholdGoal | None:
         return threshold_goal(self.positive, self.min_recall, self.miss_cost)
@@ -206,21 +206,39 @@ def fitted_model(estimator: object, otherwise: str = "") -> Model:
             f"expected a TabularClassifier or TabularRegressor, not {type(estimator).__name__}."
             + (otherwise and f" {otherwise}")
         )
-    check_is_fitted(estimator)
+    if not hasattr(estimator, "_model"):  # scikit-learn's own test is slow beside one prediction.
+        check_is_fitted(estimator, "_model")
     return estimator._model
 
 
-@fork_guarded
+def predict_soft(estimator: TabularEstimator, X: Any) -> np.ndarray:
+    """Probabilities or amounts, with any warnings about the rows."""
+    model, row, features = fitted_model(estimator), plain_row(X), None
+    predictor = Predictor(model)
+    if row is not None:
+        _check_width(estimator, list(row))
+        features = model.encoder.read_row(row)
+    if features is None:
+        soft = fork_guarded(predictor.predict_soft)(rows_to_predict(estimator, X))
+    else:
+        soft = predictor.predict_soft(features)
+    predictor.warn()
+    return soft
+
+
 def rows_to_predict(estimator: TabularEstimator, X: Any) -> pl.DataFrame:
-    model, frame = fitted_model(estimator), as_rows(X)
-    encoder = model.encoder
-    if not has_names(frame.columns) and frame.width not in positional_layouts(encoder.columns):
+    frame = as_rows(X)
+    _check_width(estimator, frame.columns)
+    return frame
+
+
+def _check_width(estimator: TabularEstimator, names: list[str]) -> None:
+    columns = estimator._model.encoder.columns
+    if not has_names(names) and len(names) not in positional_layouts(columns):
         raise DensaError(
-            f"X has {frame.width} features, but {type(estimator).__name__} is expecting "
+            f"X has {len(names)} features, but {type(estimator).__name__} is expecting "
             f"{estimator.n_features_in_} features as input."
         )
-    PredictionCheck(model).add(frame).warn()
-    return frame
 
 
 def _progress_printer() -> OnProgress:

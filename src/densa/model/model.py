@@ -1,26 +1,30 @@
 """A fitted model: from a table's columns, through its networks, to predictions."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 
 from densa.encoding.columns import Column
-from densa.encoding.encoder import Encoder, RangeCheck
+from densa.encoding.encoder import Encoder, Features, RangeCheck
+from densa.engine.kernels.records import CAPACITY
 from densa.engine.rows import Rows
-from densa.engine.workspace import outputs_of
+from densa.engine.workspace import Workspace, outputs_of, outputs_of_each, workspace_for
 from densa.errors import DensaError
 from densa.model.classification import Threshold as Threshold  # Older pickles name it here.
 from densa.model.head import Head
 from densa.model.recipe import MemberSettings, Recipe
-from densa.network.layers import Dense
+from densa.network.layers import Dense, Layer
 from densa.network.network import Network
 
-# Clipping is estimated from so many rows of a block, and told of above this share of the rows.
-_CLIPPING_SAMPLE, _NOTABLE_SHARE = 256, 0.02
+# Clipping is told of above this share of the rows.
+_NOTABLE_SHARE = 0.02
+# All members' logits for a chunk of rows are about so many, which stay in the cache.
+_LOGITS_AT_A_TIME = 1 << 15
 # An input is outside its training range if it passes that by this share of the range's width.
 _RANGE_MARGIN = 0.05
 
@@ -53,9 +57,12 @@ class Member:
         """An embedding is not one of them: it prepares the inputs."""
         return [layer for layer in self.network.layers[:-1] if isinstance(layer, Dense)]
 
+    @property
+    def logit_layers(self) -> list[Layer]:
+        return [*self.network.layers[:-1], replace(self.output_layer, activation="identity")]
+
     def logits(self, rows: Rows, order: np.ndarray | None = None) -> np.ndarray:
-        layers = [*self.network.layers[:-1], replace(self.output_layer, activation="identity")]
-        return outputs_of(layers, rows, order).astype(np.float64)
+        return outputs_of(self.logit_layers, rows, order).astype(np.float64)
 
     def hidden_activations(self, rows: Rows) -> list[np.ndarray]:
         """(rows, units) for each hidden layer."""
@@ -114,9 +121,22 @@ class Model:
     def member_outputs(self, member: Member, rows: Rows) -> np.ndarray:
         return self.head.outputs(member.logits(rows), member.output_layer.activation)
 
-    def mean_outputs(self, rows: Rows) -> np.ndarray:
-        total = sum(member.weight * self.member_outputs(member, rows) for member in self.members)
-        return np.divide(total, sum(member.weight for member in self.members))
+    def mean_outputs(self, rows: Rows, workspaces: Sequence[Workspace] = ()) -> np.ndarray:
+        """`workspaces` hold each member's `logit_layers`, if the caller has kept any."""
+        members, output = self.members, self.members[0].output_layer
+        workspaces = workspaces or [workspace_for(member.logit_layers, rows) for member in members]
+        weights = [member.weight for member in members]
+        step = _LOGITS_AT_A_TIME // (len(members) * output.fan_out)
+        step = max(CAPACITY, min(step, *(each.rows_per_prediction for each in workspaces)))
+        totals = []
+        for start in range(0, max(1, rows.count), step):
+            order = np.arange(start, min(start + step, rows.count))
+            logits = outputs_of_each(workspaces, rows, order).astype(np.float64)
+            outputs = self.head.outputs(logits.reshape(-1, output.fan_out), output.activation)
+            by_member = outputs.reshape(len(members), len(order), outputs.shape[1])
+            # Not NumPy's sum, whose order of additions, and so its rounding, depends on the shape.
+            totals.append(sum(by_member * np.array(weights)[:, None, None]))
+        return np.concatenate(totals) / sum(weights)
 
     def predict_soft(self, frame: pl.DataFrame) -> np.ndarray:
         """(rows, classes) probabilities, or an amount for each row."""
@@ -135,31 +155,48 @@ class Model:
         vars(self).update(state)
 
 
-class PredictionCheck:
-    """Warns of rows that are unlike the training rows, or whose predictions are clipped.
+# Each model's sets of workspaces that no thread is using. Held apart, they are never pickled.
+_IDLE_WORKSPACES = WeakKeyDictionary[Model, list[list[Workspace]]]()
 
-    The counts add up over the blocks of a table.
+
+class Predictor:
+    """Predicts for a user's rows, and warns of those unlike the training rows, and of clipping.
+
+    The counts add up over the blocks of a table. Copies of the weights are kept for the next
+    predictor, so this is not for a bare network, whose weights a user can change.
     """
 
     def __init__(self, model: Model) -> None:
         self._model, self._ranges = model, RangeCheck(model.encoder)
-        self._rows, self._clipped = 0, 0.0
+        self._rows = self._clipped = 0
 
-    def add(self, frame: pl.DataFrame) -> Self:
-        model = self._model
-        self._ranges.add(frame)
-        if model.head.is_bounded and len(frame):
-            sample = frame.gather_every(math.ceil(len(frame) / _CLIPPING_SAMPLE))
-            numbers, codes = model.encoder.encode(sample, quietly=True)
-            outputs = model.mean_outputs(Rows(numbers, codes=codes))
-            clipped = model.head.clipped_rows(
-                outputs, model.encoder.outside(numbers, _RANGE_MARGIN)
-            )
-            self._clipped += len(frame) * clipped.mean()
-            self._rows += len(frame)
-        return self
+    def predict_soft(self, table: pl.DataFrame | Features) -> np.ndarray:
+        encoder, head = self._model.encoder, self._model.head
+        features = table if isinstance(table, Features) else encoder.read(table)
+        numbers, codes = encoder.encode_features(features, self._ranges)
+        outputs = self._mean_outputs(Rows(numbers, codes=codes))
+        self._rows += len(outputs)
+        if head.is_bounded:
+            is_outside = encoder.outside(numbers, _RANGE_MARGIN)
+            self._clipped += int(np.count_nonzero(head.clipped_rows(outputs, is_outside)))
+        return head.soft(outputs)
 
     def warn(self) -> None:
         self._ranges.warn()
         if self._clipped > _NOTABLE_SHARE * self._rows:
             self._model.head.warn_of_clipping(self._clipped / self._rows)
+
+    def _mean_outputs(self, rows: Rows) -> np.ndarray:
+        """Copying the weights into workspaces takes longer than predicting for a few rows."""
+        model = self._model
+        if rows.count > CAPACITY:
+            return model.mean_outputs(rows)
+        idle = _IDLE_WORKSPACES.setdefault(model, [])
+        try:
+            workspaces = idle.pop()
+        except IndexError:
+            layers = [member.logit_layers for member in model.members]
+            workspaces = [workspace_for(own, rows, CAPACITY, threads=1) for own in layers]
+        outputs = model.mean_outputs(rows, workspaces)
+        idle.append(workspaces)
+        return outputs
