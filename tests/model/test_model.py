@@ -56,10 +56,24 @@ def test_each_member_is_built_from_its_own_settings(model):
     assert model.members[0].hidden_layers[0].activation == "tanh"
 
 
+def alone(model):
+    return [replace(model, members=(member,)).predict_soft(X) for member in model.members]
+
+
 def test_the_prediction_is_the_weighted_mean_of_the_members(model):
-    alone = [replace(model, members=(member,)).predict_soft(X) for member in model.members]
-    assert_allclose(model.predict_soft(X), np.average(alone, 0, WEIGHTS), atol=1e-6)
-    assert not np.allclose(model.predict_soft(X), np.mean(alone, 0), atol=1e-3)
+    if model.head.labels:  # as in version 1
+        model = replace(model, head=replace(model.head, averages_logits=False))
+    assert_allclose(model.predict_soft(X), np.average(alone(model), 0, WEIGHTS), atol=1e-6)
+    assert not np.allclose(model.predict_soft(X), np.mean(alone(model), 0), atol=1e-3)
+
+
+@pytest.mark.parametrize("target", ["two", "three"], indirect=True)
+def test_a_tuned_classifier_gives_the_geometric_mean_of_the_probabilities(model, tmp_path):
+    mean = np.exp(np.average(np.log(alone(model)), 0, WEIGHTS))
+    assert_allclose(model.predict_soft(X), mean / mean.sum(axis=1, keepdims=True), atol=1e-6)
+    densa.save(wrap_model(replace(model, members=model.members[:1] * 2)), tmp_path / "m.densa")
+    with safe_open(tmp_path / "m.densa", framework="numpy") as file:
+        assert json.loads(file.metadata()["densa"])["version"] == 2
 
 
 def test_the_file_is_version_2_and_keeps_each_members_settings_and_weight(model, tmp_path):

@@ -210,6 +210,9 @@ def _post_processing(model: Model, row: pl.DataFrame, last: Pass) -> _PostProces
     )
     classes, chosen = head.labels, int(head.decide(soft)[0])
     steps = [f'The output is the probability of "{classes[-1]}".'] if units == 1 else []
+    averaging = list(_averaging(model, row, -1 if units == 1 else chosen))
+    if head.averages_logits:
+        steps += averaging
     if head.temperature != 1:
         steps.append(
             f"To calibrate, the output sums are divided by {head.temperature:.6g} "
@@ -217,7 +220,8 @@ def _post_processing(model: Model, row: pl.DataFrame, last: Pass) -> _PostProces
         )
     if units > 1 and output.activation == "sigmoid":
         steps.append("Each output is divided by their total, so that they add up to 1.")
-    steps += _averaging(model, row, len(classes) - 1 if units == 1 else chosen)
+    if not head.averages_logits:
+        steps += averaging
     if head.threshold:
         positive, cut = classes[head.threshold.positive], head.threshold.cut
         steps.append(f'"{positive}" is predicted from a probability of {cut:.6g}.')
@@ -230,10 +234,13 @@ def _post_processing(model: Model, row: pl.DataFrame, last: Pass) -> _PostProces
 
 def _averaging(model: Model, row: pl.DataFrame, column: int) -> Iterator[str]:
     if len(model.members) > 1:
-        rows, classes = model.rows(row), model.head.labels
+        rows, head = model.rows(row), model.head
         outputs = [model.member_outputs(member, rows)[0, column] for member in model.members]
         weights = [member.weight for member in model.members]
-        what = f'probabilities of "{classes[column]}"' if classes else "outputs"
+        what = "outputs"
+        if isinstance(head, Classification):
+            what = "output sums for" if head.averages_logits else "probabilities of"
+            what += f' "{head.labels[column]}"'
         each, mean = ", ".join(f"{x:.6g}" for x in outputs), np.average(outputs, weights=weights)
         kind = "mean" if len(set(weights)) == 1 else "weighted mean"
         yield f"The members' {what} are {each}, with a {kind} of {mean:.6g}."

@@ -38,13 +38,15 @@ class Threshold:
 class Classification(Head):
     """`classes` are sorted. Two share one output unit, which stands for the second.
 
-    Each member's logits are divided by the `temperature`.
+    Logits are divided by the `temperature`. The members' probabilities are averaged, unless it
+    `averages_logits`.
     """
 
     name: str
     classes: Any  # a NumPy array
     temperature: float = 1.0
     threshold: Threshold | None = None
+    averages_logits: bool = False
 
     task, column_kind, stratified = "classification", "category", True
     losses, usual_loss = ("log", "squared"), "log-loss"
@@ -109,6 +111,9 @@ class Classification(Head):
                 f'"{self.name}" has the class {error.args[0]!r}, which no training row has.'
             ) from None
 
+    def scaled_to(self, values: np.ndarray, post_processed: bool) -> Self:
+        return replace(self, averages_logits=post_processed)
+
     def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self.units == 1:
             return np.array([np.average(targets, weights=weights)])
@@ -128,16 +133,16 @@ class Classification(Head):
         return {"log": -np.log(share), "squared": (outputs @ outputs + 1) / 2 - share}[loss]
 
     def calibrated(
-        self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+        self, mean_outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
     ) -> Self:
-        """Temperature scaling: the least log-loss, plus the prior's penalty."""
+        """Temperature scaling of the mean logits: the least log-loss, plus the prior's penalty."""
         from scipy.optimize import minimize_scalar  # Slow to import, and predicting needs none.
 
         actual = targets.astype(int)
 
         def loss(log_temperature: float) -> float:
             head = replace(self, temperature=math.exp(log_temperature))
-            losses = row_log_losses(actual, head.outputs(logits, self.activation))
+            losses = row_log_losses(actual, head._probabilities(mean_outputs, self.activation))
             penalty = (log_temperature / _PRIOR_DEVIATION) ** 2 / 2 / len(actual)
             return float(np.average(losses, weights=weights)) + penalty
 
@@ -145,14 +150,19 @@ class Classification(Head):
         return replace(self, temperature=math.exp(best.x))
 
     def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray:
+        return logits if self.averages_logits else self._probabilities(logits, activation)
+
+    def soft(self, mean_outputs: np.ndarray) -> np.ndarray:
+        if self.averages_logits:
+            return self._probabilities(mean_outputs, self.activation)
+        return mean_outputs
+
+    def _probabilities(self, logits: np.ndarray, activation: str) -> np.ndarray:
         """A column per class, adding up to 1."""
         if logits.shape[1] == 1:
             logits = np.hstack([-logits, logits])
         probabilities = ACTIVATIONS[activation].forward(logits / self.temperature)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
-
-    def soft(self, mean_outputs: np.ndarray) -> np.ndarray:
-        return mean_outputs
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The class number for each row: the likeliest, unless a threshold says otherwise."""
@@ -194,6 +204,10 @@ class Classification(Head):
     def accumulator(self) -> "_ClassAccumulator":
         return _ClassAccumulator(self)
 
+    @property
+    def file_version(self) -> int:
+        return 2 if self.averages_logits else 1
+
     def to_header(self) -> dict[str, Any]:
         labels = [
             label.item() if isinstance(label, np.generic) else label for label in self.classes
@@ -202,7 +216,7 @@ class Classification(Head):
             "target": {"name": self.name, "classes": labels},
             "temperature": self.temperature,
             "threshold": self.threshold and asdict(self.threshold),
-        }
+        } | ({"averages_logits": True} if self.averages_logits else {})
 
     @classmethod
     def fields_from(cls, header: dict[str, Any]) -> dict[str, Any]:
@@ -211,6 +225,7 @@ class Classification(Head):
         require(isinstance(labels, list) and are_labels, "its classes are not labels")
         classes = np.array(labels, object if any(isinstance(x, str) for x in labels) else None)
         calibration = {key: header[key] for key in ("temperature", "threshold")}
+        calibration["averages_logits"] = header.get("averages_logits", False)
         return {"name": header["target"]["name"], "classes": classes, **calibration}
 
     def check(self, units: int, activation: str) -> None:
@@ -219,10 +234,16 @@ class Classification(Head):
         require(len(set(self.labels)) == count > 1, "it lacks two distinct classes")
         require(not threshold or 0 <= threshold.positive < count, "its threshold is for no class")
         # `densa weka` gives each class a sigmoid.
-        allowed = (self.units, self.activation), (count, "sigmoid")
+        allowed = [(self.units, self.activation)]
+        allowed += [] if self.averages_logits else [(count, "sigmoid")]
         require((units, activation) in allowed, "its outputs miss its target")
 
     def onnx_outputs(self, graph: "Graph", logits: str, units: int, activation: str) -> str:
+        if self.averages_logits:
+            return logits
+        return self._onnx_probabilities(graph, logits, units, activation)
+
+    def _onnx_probabilities(self, graph: "Graph", logits: str, units: int, activation: str) -> str:
         op = graph.op
         if units == 1:
             logits = op("Concat", op("Neg", logits), logits, axis=1)
@@ -234,7 +255,10 @@ class Classification(Head):
         return op("Div", sigmoids, op("ReduceSum", sigmoids, [1]))
 
     def onnx_predictions(self, graph: "Graph", mean_outputs: str) -> None:
-        scores, count = mean_outputs, len(self.classes)
+        soft = mean_outputs
+        if self.averages_logits:
+            soft = self._onnx_probabilities(graph, mean_outputs, self.units, self.activation)
+        scores, count = soft, len(self.classes)
         if self.threshold is not None:
             # Above every probability where the cut is reached, and below them all where it is not.
             ruled = graph.op(
@@ -242,7 +266,7 @@ class Classification(Head):
             )
             scores = graph.op("Where", np.arange(count) == self.threshold.positive, ruled, scores)
         graph.output_labels(graph.argmax(scores), self.classes)
-        graph.output("probabilities", mean_outputs, np.float64, count)
+        graph.output("probabilities", soft, np.float64, count)
 
 
 class _ClassAccumulator:

@@ -28,7 +28,7 @@ T = TypeVar("T")
 Header = dict[str, Any]
 Tensors = dict[str, np.ndarray]
 
-# Version 2 gives each member its settings and weight. A model that needs neither is version 1.
+# A model that needs nothing of version 2, such as members' settings and weights, is version 1.
 VERSION = 2
 _KEY = "densa"
 # A header with any other key was written with a checksum.
@@ -120,16 +120,9 @@ def _to_parts(model: Model) -> tuple[Header, Tensors]:
     """Arrays become tensors, and the rest the header."""
     tensors: Tensors = {}
     are_alike = len({(member.settings, member.weight) for member in model.members}) == 1
-    members: list[Header] = []
-    for m, member in enumerate(model.members):
-        layers = [_put_layer(x, f"{m}.{n}.", tensors) for n, x in enumerate(member.network.layers)]
-        history = _put_history(member.history)
-        members.append({"layers": layers, "loss": member.network.loss_name, "history": history})
-        if not are_alike:
-            settings = member.settings and asdict(member.settings)
-            members[-1] |= {"settings": settings, "weight": member.weight}
+    members = [put_member(x, f"{m}.", tensors, not are_alike) for m, x in enumerate(model.members)]
     header = {
-        "version": 1 if are_alike else 2,
+        "version": max(model.head.file_version, 1 if are_alike else 2),
         "task": model.head.task,
         "target": None,
         "encoder": model.encoder.to_dict(),
@@ -147,7 +140,7 @@ def _from_parts(header: Header, tensors: Tensors) -> Model:
     return Model(
         _typed(Encoder, Encoder.from_dict(header["encoder"])),
         _typed(head, head.fields_from(header)),
-        tuple(_get_member(stored, f"{m}.", tensors) for m, stored in enumerate(header["members"])),
+        tuple(get_member(stored, f"{m}.", tensors) for m, stored in enumerate(header["members"])),
         _typed(Recipe, header["recipe"]),
         _typed(Header, origin) if (origin := header.get("origin")) else None,
     )
@@ -218,7 +211,16 @@ def _put_layer(layer: Layer, prefix: str, tensors: Tensors) -> Header:
     return settings
 
 
-def _get_member(member: Header, prefix: str, tensors: Tensors) -> Member:
+def put_member(member: Member, prefix: str, tensors: Tensors, with_settings: bool) -> Header:
+    layers = [_put_layer(x, f"{prefix}{n}.", tensors) for n, x in enumerate(member.network.layers)]
+    history = _put_history(member.history)
+    stored: Header = {"layers": layers, "loss": member.network.loss_name, "history": history}
+    if with_settings:
+        stored |= {"settings": member.settings and asdict(member.settings), "weight": member.weight}
+    return stored
+
+
+def get_member(member: Header, prefix: str, tensors: Tensors) -> Member:
     layers = []
     for n, settings in enumerate(member["layers"]):
         kind = LAYER_KINDS[settings["kind"]]

@@ -89,9 +89,9 @@ class Head(ABC):
     @abstractmethod
     def values(self, y: np.ndarray) -> np.ndarray: ...
 
-    def scaled_to(self, values: np.ndarray, bounded: bool) -> Self:
-        """With any scaling learned from the values of the training rows."""
-        return self
+    @abstractmethod
+    def scaled_to(self, values: np.ndarray, post_processed: bool) -> Self:
+        """With any scaling learned from the training rows' values, and the recipe's averaging."""
 
     def widened_to(self, values: np.ndarray) -> Self:
         """With any bounds moved to include more training rows."""
@@ -116,7 +116,7 @@ class Head(ABC):
     # From logits to predictions
 
     def calibrated(
-        self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+        self, mean_outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
     ) -> Self:
         """With any calibration fitted to rows that the networks were not trained on."""
         return self
@@ -162,9 +162,14 @@ class Head(ABC):
 
     # The model file and ONNX
 
+    @property
+    def file_version(self) -> int:
+        """The earliest whose readers would predict rightly with this head."""
+        return 1
+
     @abstractmethod
     def to_header(self) -> dict[str, Any]:
-        """The model file's `target`, and its `temperature` and `threshold` if they apply."""
+        """The model file's `target`, and any other keys of the head's."""
 
     @classmethod
     @abstractmethod

@@ -72,10 +72,10 @@ class Regression(Head):
             raise DensaError(f'"{self.name}" is NaN or infinite in row {row}. Leave such rows out.')
         return values
 
-    def scaled_to(self, values: np.ndarray, bounded: bool) -> Self:
+    def scaled_to(self, values: np.ndarray, post_processed: bool) -> Self:
         unit = np.abs(values).max() or 1.0  # Squares of extreme values would overflow.
         centre, spread = (values / unit).mean() * unit, (values / unit).std() * unit
-        bounds = (float(values.min()), float(values.max())) if bounded else (None, None)
+        bounds = (float(values.min()), float(values.max())) if post_processed else (None, None)
         return type(self)(self.name, float(centre), float(spread or unit * 1e-9), *bounds)
 
     def widened_to(self, values: np.ndarray) -> Self:

@@ -147,6 +147,22 @@ class EnsembleTrainer:
             self.on_progress(done, state.epochs, loss)
 
 
+def held_out_outputs(trained: Sequence[TrainedMember]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows held out, in order; and for each, the weighted mean output of those that did so."""
+    head, rows = trained[0].data.encoded.head, trained[0].data.encoded.rows
+    indices = np.unique(np.concatenate([own.data.split.validation for own in trained]))
+    width = head.outputs(np.zeros((1, head.units)), head.activation).shape[1]
+    totals, weights = np.zeros((len(indices), width)), np.zeros((len(indices), 1))
+    for own in trained:
+        member, held_out = own.member, own.data.split.validation
+        places = np.searchsorted(indices, held_out)
+        totals[places] += member.weight * head.outputs(
+            member.logits(rows, held_out), head.activation
+        )
+        weights[places] += member.weight
+    return indices, totals / weights
+
+
 def _early_stopping(settings: MemberSettings, data: MemberData) -> EarlyStopping:
     # Floor the baseline loss: with label smoothing or random first weights, no network reaches 0.
     floor = max(1e-3, 4 * settings.label_smoothing)

@@ -21,7 +21,13 @@ from densa.model.recipe import MemberSettings, Recipe, positive_number
 from densa.model.thresholds import ThresholdGoal, Tradeoff, with_threshold
 from densa.network.checks import check_sizes
 from densa.training.dataset import Dataset
-from densa.training.ensemble import OUT_OF_TIME, EnsembleTrainer, OnProgress, TrainedMember
+from densa.training.ensemble import (
+    OUT_OF_TIME,
+    EnsembleTrainer,
+    OnProgress,
+    TrainedMember,
+    held_out_outputs,
+)
 from densa.training.member_data import EncodedData, encode, usable_rows
 from densa.training.out_of_core import write_rows
 from densa.training.parallel import cores_for
@@ -153,19 +159,12 @@ def _out_of_fold(
 ) -> tuple[Head, np.ndarray, np.ndarray]:
     """The head, calibrated if asked; the rows that were held out; and their soft predictions."""
     head, rows = trained[0].data.encoded.head, trained[0].data.encoded.rows
-    indices = np.concatenate([own.data.split.validation for own in trained])
-    logits = np.concatenate([own.member.logits(rows, own.data.split.validation) for own in trained])
+    indices, outputs = held_out_outputs(trained)
     if calibrate and rows.targets is not None:
-        step = math.ceil(logits.size / _MOST_TIMED_LOGITS) if is_timed else 1
+        step = math.ceil(outputs.size / _MOST_TIMED_LOGITS) if is_timed else 1
         weights = None if rows.weights is None else rows.weights[indices[::step]]
-        head = head.calibrated(logits[::step], rows.targets[indices[::step], 0], weights)
-    outputs = head.outputs(logits, head.activation)
-    distinct, place, times = np.unique(indices, return_inverse=True, return_counts=True)
-    if len(distinct) == len(indices):
-        return head, distinct, head.soft(outputs[np.argsort(indices)])
-    totals = np.zeros((len(distinct), outputs.shape[1]))
-    np.add.at(totals, place, outputs)
-    return head, distinct, head.soft(totals / times[:, None])
+        head = head.calibrated(outputs[::step], rows.targets[indices[::step], 0], weights)
+    return head, indices, head.soft(outputs)
 
 
 def _check_epochs(trained: Sequence[TrainedMember], time_limit: float | None) -> None:

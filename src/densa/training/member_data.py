@@ -88,9 +88,9 @@ def usable_rows(dataset: Dataset) -> np.ndarray:
 
 
 @fork_guarded
-def encode(dataset: Dataset, members: int, scaling: Scaling, bounded: bool) -> EncodedData:
+def encode(dataset: Dataset, members: int, scaling: Scaling, post_processed: bool) -> EncodedData:
     """Scaling is learned only from rows that some member trains on."""
-    if (key := (members, scaling, bounded)) in dataset.encodings:
+    if (key := (members, scaling, post_processed)) in dataset.encodings:
         return dataset.encodings[key]
     began, frame = time.monotonic(), dataset.training.frame
     values, weights, class_weights = _values_and_weights(dataset)
@@ -105,7 +105,7 @@ def encode(dataset: Dataset, members: int, scaling: Scaling, bounded: bool) -> E
     if dataset.rare_level_rows is not None:
         seen = pl.concat([seen, dataset.rare_level_rows])
     encoder = learn_encoder(seen, scaling=scaling, columns=dataset.columns)
-    head = dataset.head.scaled_to(values[trained], bounded)
+    head = dataset.head.scaled_to(values[trained], post_processed)
 
     arrays = [*encoder.encode(frame), values, weights]
     if dataset.validation is not None:
