@@ -43,7 +43,8 @@ DROPOUT_SEED = 5
 
 
 def random_embedding(rng, columns, inputs):
-    piecewise, periodic = rng.integers(1, 10, 2)
+    """Of every three numbers, two have bins end to end, some of them empty."""
+    piecewise, periodic = rng.choice([1, 5, 9, 33, 48, 70]), rng.choice([0, 0, 1, 4, 9])
     shapes = [
         (piecewise,),
         (piecewise,),
@@ -53,6 +54,13 @@ def random_embedding(rng, columns, inputs):
         (1 + CURVES,),
     ]
     arrays = [rng.normal(size=(columns, *shape)) / 2 for shape in shapes]
+    knots, steepness, _, _, mix, _ = arrays
+    mix /= max(1, piecewise / 9)
+    for number in (number for number in range(columns) if number % 3 < 2):
+        widths = rng.uniform(1, 5, piecewise) / piecewise * (rng.random(piecewise) < 0.9)
+        widths[rng.integers(2 * piecewise) :] = 0
+        knots[number] = np.cumsum(widths) - widths / 2 - 1.5
+        steepness[number] = (widths > 0) / np.maximum(widths, 1e-6)
     return Embedding(*arrays, passed=inputs - columns)
 
 
@@ -210,6 +218,21 @@ def test_two_epochs_match(dtype, lanes, case, name, batch, l2, grouped, dropout)
             assert_close((epoch.loss_sum + epoch.penalty_sum) / epoch.rows, expected, dtype)
     for array, truth in zip(learner.parameters(), arrays_of(network), strict=True):
         assert_close(array, truth, dtype)
+
+
+@variants
+def test_numbers_on_the_edges_of_bins_and_far_outside_them_match(dtype, lanes):
+    rng = np.random.default_rng(0)
+    edges = np.sort(rng.integers(-60, 60, 101)) / 16  # Equal edges make empty bins.
+    widths, none = np.diff(edges)[None], np.zeros((1, 0))
+    steepness, mix = (widths > 0) / np.maximum(widths, 1e-6), rng.normal(size=(1, 100, CURVES)) / 9
+    embedding = Embedding(edges[:-1] + widths / 2, steepness, none, none, mix, np.ones((1, 4)), 0)
+    assert not np.isnan(embedding.bin_ends).any()
+    network = network_of([embedding, Dense(np.eye(4), np.zeros(4), "identity")], "squared")
+    X = np.r_[edges, -1e15, 1e15, np.nan][:, None]
+    rows = Rows(X.astype(dtype), np.zeros((len(X), 4)))
+    outputs = Differentiator(network, rows, lanes=lanes).outputs(rows)
+    assert_close(outputs, embedding.forward(X), dtype)
 
 
 @given(case=cases, batch=st.sampled_from([2, 20, 300]), dropout=st.sampled_from([0, 0.3]))

@@ -119,6 +119,17 @@ class Embedding:
     def parameters(self) -> tuple[Array, ...]:
         return self.frequencies, self.phases, self.mix, self.scales
 
+    @property
+    def bin_ends(self) -> Array:
+        """Like knots: where each feature and all before it have stopped rising. The engine searches
+        these. NaN for a number whose features do not rise one after another, to rounding."""
+        rises = self.steepness != 0
+        half = 0.5 / np.where(rises, self.steepness, np.inf)
+        ends = np.maximum.accumulate(np.where(rises, self.knots + half, -np.inf), axis=1)
+        overlaps = ends[:, :-1] > (self.knots - half * (1 - 2000 * np.finfo(half.dtype).eps))[:, 1:]
+        ends[(overlaps & rises[:, 1:]).any(axis=1) | (half < 0).any(axis=1)] = np.nan
+        return ends
+
     def forward(self, inputs: Array) -> Array:
         _, _, _, unscaled = self._expand(inputs)
         embedded = (unscaled * self.scales).reshape(len(inputs), -1)

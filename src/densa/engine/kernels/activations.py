@@ -1,6 +1,5 @@
 """Activations with their derivatives, and dropout."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +19,7 @@ from densa.engine.simd.vectors import (
     tanh,
     total,
     where_positive,
+    widened,
 )
 from densa.network.activations import ACTIVATIONS
 
@@ -69,32 +69,32 @@ def lines_of(layer: Record, span: Span) -> tuple[int, int, int]:
 
 
 @kernel
-def activate(memory: Pointer, layer: Record, span: Span) -> None:
-    """Turn pre-activations into outputs in place, and store the derivative of each."""
+def activate(memory: Pointer, layer: Record, span: Span, learning: bool) -> None:
+    """Turn pre-activations into outputs in place, and if `learning`, store their derivatives."""
     offset, lines, count = lines_of(layer, span)
-    kind, lanes = layer.activation, lanes_of(memory)
-    outputs, slopes = memory + layer.outputs + offset, memory + layer.slopes + offset
-    last = (count - 1) // lanes * lanes
+    kind, lanes, stride = layer.activation, lanes_of(memory), layer.stride
+    outputs, to_slopes = memory + layer.outputs + offset, layer.slopes - layer.outputs
+    last, in_fours = (count - 1) // lanes * lanes, count // (4 * lanes) * (4 * lanes)
     for _ in range(lines):
         if kind == SOFTMAX:
             _softmax(outputs, count)
         else:
-            for column in range(0, count, lanes):
-                output, slope = _activation(kind, load(outputs + column))
-                store(outputs + column, output)
-                store(slopes + column, slope)
-            # The sigmoid of 0 is a half, but padding must stay 0.
-            store(outputs + last, first_lanes(load(outputs + last), count - last, 0))
-        outputs += layer.stride
-        slopes += layer.stride
+            _activate_line(kind, widened(outputs, 4), in_fours, to_slopes, learning)
+            _activate_line(kind, outputs + in_fours, count - in_fours, to_slopes, learning)
+            if count % lanes:  # The sigmoid of 0 is a half, but padding must stay 0.
+                store(outputs + last, first_lanes(load(outputs + last), count - last, 0))
+        outputs += stride
 
 
 @small_kernel
-def _activation(kind: int, z: Vector) -> tuple[Vector, Vector]:
+def _activate_line(kind: int, outputs: Pointer, count: int, to_slopes: int, learning: bool) -> None:
     for name, code in ACTIVATION_CODES.items():
         if code != SOFTMAX and kind == code:
-            return _ELEMENTWISE[name](z)
-    return z.like(math.nan), z.like(math.nan)  # Not reached: the layout refuses other names.
+            for column in range(0, count, lanes_of(outputs)):
+                output, slope = _ELEMENTWISE[name](load(outputs + column))
+                store(outputs + column, output)
+                if learning:
+                    store(outputs + to_slopes + column, slope)
 
 
 @small_kernel

@@ -25,11 +25,13 @@ from densa.engine.kernels.matmul import (
 from densa.engine.kernels.records import LayerKernels, Planner, Span, layer_record, share_of
 from densa.engine.simd.compiler import kernel, small_kernel
 from densa.engine.simd.values import Pointer, Record, array_at, floats_at
-from densa.engine.simd.vectors import filled, lanes_of, load, load_first, store, total
+from densa.engine.simd.vectors import filled, lanes_of, load, load_first, store, total, widened
 from densa.network.layers import Dense
 
 # Rows of weights are `stride` apart, like rows of outputs. A single unit's weights are one row.
 DENSE = layer_record("sparse_inputs weights bias")
+# So many vectors of a row stay in registers while its sparse entries go by.
+_HELD = 4
 
 
 def _plan(planner: Planner, layer: np.void, index: int) -> None:
@@ -196,16 +198,25 @@ def _row_gradients(memory: Pointer, job: Record, layer: Record, rows: int) -> No
 @kernel
 def _sparse_forward(memory: Pointer, job: Record, layer: Record, order: Any, span: Span) -> None:
     """Start each row's pre-activations from the bias and the weights that it looks up."""
-    weights = memory + layer.weights + layer.fan_in * layer.stride
-    for row in range(span.first, span.stop):
-        out = memory + layer.outputs + row * layer.stride
-        for column in range(0, layer.width, lanes_of(memory)):
-            store(out + column, load(memory + layer.bias + column))
-        first, stop = _entries_of(job, order[row])
-        for entry in range(first, stop):
-            index = array_at(job.entries, np.int32)[entry]
-            if index >= 0:
-                _add_entry(out, weights + index * layer.stride, layer.width, job, entry)
+    columns = _in_registers(memory, layer)
+    _look_up(widened(memory, _HELD), job, layer, order, span, Span(0, columns))
+    _look_up(memory, job, layer, order, span, Span(columns, layer.width))
+
+
+@small_kernel
+def _look_up(
+    memory: Pointer, job: Record, layer: Record, order: Any, span: Span, columns: Span
+) -> None:
+    entries, stride = array_at(job.entries, np.int32), layer.stride
+    for column in range(columns.first, columns.stop, lanes_of(memory)):
+        weights = memory + layer.weights + layer.fan_in * stride + column
+        for row in range(span.first, span.stop):
+            sums = load(memory + layer.bias + column)
+            first, stop = _entries_of(job, order[row])
+            for entry in range(first, stop):
+                if entries[entry] >= 0:
+                    sums += load(weights + entries[entry] * stride) * _value_of(memory, job, entry)
+            store(memory + layer.outputs + row * stride + column, sums)
 
 
 @kernel
@@ -213,14 +224,32 @@ def _sparse_gradient(
     memory: Pointer, job: Record, layer: Record, order: Any, rows: int, share: Span
 ) -> None:
     """Add each row's deltas to the gradient of the weights it looked up, within `share`."""
-    gradient, least = memory + job.block + layer.weights, max(share.first, layer.fan_in)
-    for row in range(rows):
-        deltas = memory + layer.deltas + row * layer.stride
-        first, stop = _entries_of(job, order[row])
-        for entry in range(first, stop):
-            index = layer.fan_in + array_at(job.entries, np.int32)[entry]
-            if least <= index < share.stop:
-                _add_entry(gradient + index * layer.stride, deltas, layer.width, job, entry)
+    columns = _in_registers(memory, layer)
+    _scatter(widened(memory, _HELD), job, layer, order, rows, share, Span(0, columns))
+    _scatter(memory, job, layer, order, rows, share, Span(columns, layer.width))
+
+
+@small_kernel
+def _scatter(
+    memory: Pointer, job: Record, layer: Record, order: Any, rows: int, share: Span, columns: Span
+) -> None:
+    entries, stride = array_at(job.entries, np.int32), layer.stride
+    least, limit = max(share.first - layer.fan_in, 0), share.stop - layer.fan_in
+    for column in range(columns.first, columns.stop, lanes_of(memory)):
+        gradient = memory + job.block + layer.weights + layer.fan_in * stride + column
+        for row in range(rows):
+            deltas = load(memory + layer.deltas + row * stride + column)
+            first, stop = _entries_of(job, order[row])
+            for entry in range(first, stop):
+                if least <= entries[entry] < limit:
+                    place = gradient + entries[entry] * stride
+                    store(place, load(place) + deltas * _value_of(memory, job, entry))
+
+
+@small_kernel
+def _in_registers(memory: Pointer, layer: Record) -> int:
+    """How many of a row's columns go `_HELD` vectors at a time."""
+    return layer.width - layer.width % (_HELD * lanes_of(memory))
 
 
 @small_kernel
@@ -232,10 +261,8 @@ def _entries_of(job: Record, row: int) -> tuple[int, int]:
 
 
 @small_kernel
-def _add_entry(out: Pointer, source: Pointer, width: int, job: Record, entry: int) -> None:
-    value = floats_at(job.entry_values, out)[entry] if job.entry_values else 1.0
-    for column in range(0, width, lanes_of(out)):
-        store(out + column, load(out + column) + load(source + column) * value)
+def _value_of(like: Pointer, job: Record, entry: int) -> float:
+    return floats_at(job.entry_values, like)[entry] if job.entry_values else 1.0
 
 
 @small_kernel

@@ -2,6 +2,10 @@
 
 It works on one number at a time, with a row in each lane. So its buffers are transposed: they hold
 a line of rows for each number, or for each of its four outputs.
+
+Where a number's bins lie end to end, a row is partway up just one piecewise-linear feature: those
+before it are 1/2 and those after it -1/2. So each row searches for its bin, and running sums over
+the bins stand for the rest. The cost is then rows + bins, not rows x bins.
 """
 
 import math
@@ -21,24 +25,31 @@ from densa.engine.simd.vectors import (
     first_lanes,
     lanes_of,
     load,
+    load_fours,
     load_square,
     sin_turns,
     sqrt,
     store,
+    store_fours,
     total,
     totals,
     transpose_square,
+    where_positive,
+    with_lanes,
 )
 from densa.network.layers import CLIP, CURVES
 
 assert CURVES == 3, "the kernels keep one register for each curve"
 _OUTPUTS = 1 + CURVES
 _TURN = 2 * math.pi
+# A search compares a row with a window of bins at once. It pays only if there are enough.
+_WINDOW, _FEWEST_SEARCHED = 16, 24
 
-# `raw` holds the numbers, transposed, and `unscaled` the outputs before their scales.
+# `raw` holds the numbers, transposed, `bins` the bin of each, and `unscaled` the outputs before
+# their scales.
 EMBEDDING = layer_record(
-    "knot_count frequency_count knots steepness frequencies phases frequency_stride "
-    "mix mix_stride scales scale_stride raw unscaled"
+    "knot_count frequency_count knots steepness bin_ends frequencies phases frequency_stride "
+    "mix mix_stride scales scale_stride raw bins unscaled"
 )
 
 
@@ -57,12 +68,14 @@ def _plan(planner: Planner, layer: np.void, index: int) -> None:
     layer["frequency_stride"] = planner.stride(periodic)
     layer["mix_stride"] = planner.stride(features * CURVES)
     layer["scale_stride"] = planner.stride(_OUTPUTS)
-    for field in ("knots", "steepness"):
+    for field in ("knots", "steepness", "bin_ends"):
         planner.constant(index, layer, field, numbers * (features - periodic))
     planner.buffer(layer, "raw", planner.padded(numbers) * line)
+    planner.buffer(layer, "bins", numbers * line)
     planner.buffer(layer, "unscaled", numbers * _OUTPUTS * line)
-    # The gradient keeps a vector there for each parameter of one number.
-    planner.panel_vectors = (2 + CURVES) * features + planner.shape.lanes
+    # Scratch for one number: a vector for each parameter, or four numbers a row and eight a bin.
+    lanes = planner.shape.lanes
+    planner.panel_vectors = 8 * features + 4 * line // lanes + 2 * lanes
 
 
 class NumberView(NamedTuple):
@@ -70,11 +83,13 @@ class NumberView(NamedTuple):
 
     knots: Pointer
     steepness: Pointer
+    bin_ends: Pointer
     frequencies: Pointer
     phases: Pointer
     mix: Pointer
     scales: Pointer
     raw: Pointer
+    bins: Pointer
     unscaled: Pointer
     outputs: Pointer
     deltas: Pointer
@@ -87,11 +102,13 @@ def _number(memory: Pointer, layer: Record, index: int) -> NumberView:
     return NumberView(
         memory + layer.knots + index * layer.knot_count,
         memory + layer.steepness + index * layer.knot_count,
+        memory + layer.bin_ends + index * layer.knot_count,
         periodic + layer.frequencies,
         periodic + layer.phases,
         memory + layer.mix + index * layer.mix_stride,
         memory + layer.scales + index * layer.scale_stride,
         memory + layer.raw + index * layer.step,
+        memory + layer.bins + index * layer.step,
         lines + layer.unscaled,
         lines + layer.outputs,
         lines + layer.deltas,
@@ -115,17 +132,24 @@ def _forward(
             square = memory + layer.inputs + row * stride + index
             transpose_square(square, stride, memory + layer.raw + index * line + row, line)
     for index in range(layer.fan_in):
-        number = _number(memory, layer, index)
+        number, curves = _number(memory, layer, index), memory + job.panel
+        used, searched = _bins_used(number, layer)
+        if searched:
+            _find_bins(number, used, span)
+            _look_up_curves(number, used, span, with_lanes(curves, 4), line)
         for row in range(span.first, span.stop, lanes):
             raw = first_lanes(load(number.raw + row), span.stop - row, 0)
             store(number.raw + row, raw)
             clipped = raw / sqrt(1 + raw * raw * (1 / CLIP**2))
             a = b = c = filled(memory, 0)
+            if searched:
+                a, b, c = _first_three(load_fours(curves + 4 * row), span.stop - row)
             mix = number.mix
-            for k in range(knot_count):
+            for k in range(0 if searched else used):
                 piece = _piecewise_linear(raw, number.knots[k], number.steepness[k])
                 a, b, c = a + piece * mix[0], b + piece * mix[1], c + piece * mix[2]
                 mix += CURVES
+            mix = number.mix + knot_count * CURVES
             for k in range(frequency_count):
                 cosine = cos_turns(clipped * number.frequencies[k] + number.phases[k])
                 a, b, c = a + cosine * mix[0], b + cosine * mix[1], c + cosine * mix[2]
@@ -135,12 +159,19 @@ def _forward(
                 store(number.outputs + output * line + row, unscaled * number.scales[output])
 
 
+def _first_three(vectors: list[Vector], count: int) -> tuple[Vector, ...]:
+    return tuple(first_lanes(vector, count, 0) for vector in vectors[:3])
+
+
 @kernel
 def _gradient(memory: Pointer, job: Record, layer: Record, order: Any, rows: int) -> None:
     """Add to the gradients of this thread's numbers. Features are computed again, which is
     quicker than storing them. Sums wait in scratch, to have their lanes added up together."""
     lanes, line, block = lanes_of(memory), layer.step, job.block
-    share, grad_frequencies = share_of(job, layer.fan_in, 1), memory + job.panel
+    share, mix_size = share_of(job, layer.fan_in, 1), layer.mix_stride
+    # One number's gradient of the mix is put together here, as whole vectors overrun its parts.
+    mix_sums = memory + job.panel
+    grad_frequencies = mix_sums + mix_size + lanes
     grad_phases = grad_frequencies + layer.frequency_count * lanes
     grad_mix = grad_phases + layer.frequency_count * lanes
     for index in range(share.first, share.stop):
@@ -154,7 +185,12 @@ def _gradient(memory: Pointer, job: Record, layer: Record, order: Any, rows: int
             number.scales[block + output] += total(sums)
         deltas_a = number.deltas + line
         deltas_b, deltas_c = deltas_a + line, deltas_a + 2 * line
-        for k in range(layer.knot_count):
+        used, searched = _bins_used(number, layer)
+        for place in range(0, mix_size, lanes):
+            store(mix_sums + place, 0)
+        if searched:
+            _bin_gradients(number, used, rows, grad_frequencies, line, with_lanes(mix_sums, 4))
+        for k in range(0 if searched else used):
             a = b = c = filled(memory, 0)
             for row in range(0, rows, lanes):
                 piece = _piecewise_linear(
@@ -164,6 +200,8 @@ def _gradient(memory: Pointer, job: Record, layer: Record, order: Any, rows: int
                 b += piece * load(deltas_b + row)
                 c += piece * load(deltas_c + row)
             _store_three(grad_mix + k * CURVES * lanes, a, b, c)
+        if not searched:
+            _add_totals(mix_sums, grad_mix, used * CURVES)
         for k in range(layer.frequency_count):
             mix = number.mix + (layer.knot_count + k) * CURVES
             a = b = c = grad_frequency = grad_phase = filled(memory, 0)
@@ -176,14 +214,17 @@ def _gradient(memory: Pointer, job: Record, layer: Record, order: Any, rows: int
                 grad_turns = (da * mix[0] + db * mix[1] + dc * mix[2]) * sin_turns(turns)
                 grad_phase += grad_turns
                 grad_frequency += grad_turns * clipped
-            _store_three(grad_mix + (layer.knot_count + k) * CURVES * lanes, a, b, c)
+            _store_three(grad_mix + k * CURVES * lanes, a, b, c)
             store(grad_frequencies + k * lanes, grad_frequency * -_TURN)
             store(grad_phases + k * lanes, grad_phase * -_TURN)
-        _add_totals(
-            number.mix + block, grad_mix, (layer.knot_count + layer.frequency_count) * CURVES
-        )
-        _add_totals(number.frequencies + block, grad_frequencies, layer.frequency_count)
-        _add_totals(number.phases + block, grad_phases, layer.frequency_count)
+        periodic = layer.frequency_count
+        if periodic:
+            _add_totals(mix_sums + layer.knot_count * CURVES, grad_mix, periodic * CURVES)
+            _add_totals(number.frequencies + block, grad_frequencies, periodic)
+            _add_totals(number.phases + block, grad_phases, periodic)
+        for place in range(0, mix_size, lanes):
+            out = number.mix + block + place
+            store(out, load(out) + load(mix_sums + place))
 
 
 @small_kernel
@@ -199,6 +240,74 @@ def _add_totals(out: Pointer, vectors: Pointer, count: int) -> None:
     for first in range(0, count, lanes):
         sums = totals(load_square(vectors + first * lanes, lanes))
         store(out + first, load(out + first) + first_lanes(sums, count - first, 0))
+
+
+# The search. Here a vector of four lanes holds one row's three curves, and a lane to spare.
+
+
+@small_kernel
+def _bins_used(number: NumberView, layer: Record) -> tuple[int, bool]:
+    """How many bins count, as a column of few values leaves the last empty; whether to search."""
+    used = layer.knot_count
+    while used > 0 and number.steepness[used - 1] == 0:
+        used -= 1
+    return used, used >= _FEWEST_SEARCHED and number.bin_ends[used - 1] < math.inf  # Not NaN.
+
+
+@kernel
+def _find_bins(number: NumberView, used: int, span: Span) -> None:
+    """Count the bins that end below each row: by whole windows, then within one window."""
+    for row in range(span.first, span.stop, lanes_of(number.raw)):
+        raw, passed = load(number.raw + row), filled(number.raw, 0)
+        for k in range(_WINDOW - 1, used - 1, _WINDOW):
+            passed = (raw > number.bin_ends[k]).choose(passed + _WINDOW, passed)
+        store(number.bins + row, at_most(passed, used - _WINDOW))
+    for row in range(span.first, span.stop):
+        first = int(number.bins[row])
+        window = load(with_lanes(number.bin_ends + first, _WINDOW))
+        number.bins[row] = min(first + (window < number.raw[row]).count(), used - 1)
+
+
+@small_kernel
+def _own_feature(number: NumberView, row: int, like: Pointer) -> tuple[int, Vector]:
+    k = int(number.bins[row])
+    return k, _piecewise_linear(filled(like, number.raw[row]), number.knots[k], number.steepness[k])
+
+
+@kernel
+def _look_up_curves(number: NumberView, used: int, span: Span, out: Pointer, line: int) -> None:
+    """curves = the mix of bins up to the row's own - half of all + (feature - 1/2) * its own."""
+    mix, sums, running = with_lanes(number.mix, 4), out + 4 * line, filled(out, 0)
+    for k in range(used):
+        running += where_positive(filled(out, number.steepness[k]), load(mix + k * CURVES))
+        store(sums + 4 * k, running)
+    for row in range(span.first, span.stop):
+        k, feature = _own_feature(number, row, out)
+        below = load(sums + 4 * k) - running * 0.5
+        store(out + 4 * row, below + (feature - 0.5) * load(mix + k * CURVES))
+
+
+@kernel
+def _bin_gradients(
+    number: NumberView, used: int, rows: int, scratch: Pointer, line: int, out: Pointer
+) -> None:
+    """gradient = half of all deltas - those up to this bin + (feature + 1/2) * those within it."""
+    deltas, running = with_lanes(scratch, 4), filled(out, 0)
+    sums, zeros = deltas + 4 * line, filled(scratch, 0)
+    for row in range(0, rows, lanes_of(scratch)):
+        a = number.deltas + line + row
+        store_fours(scratch + 4 * row, load(a), load(a + line), load(a + 2 * line), zeros)
+    for place in range(0, 8 * used, lanes_of(scratch)):
+        store(scratch + 4 * line + place, zeros)
+    for row in range(rows):
+        (k, feature), delta = _own_feature(number, row, deltas), load(deltas + 4 * row)
+        store(sums + 8 * k, load(sums + 8 * k) + delta)
+        store(sums + 8 * k + 4, load(sums + 8 * k + 4) + delta * (feature + 0.5))
+        running += delta * 0.5
+    for k in range(used):
+        running -= load(sums + 8 * k)
+        steepness = filled(deltas, number.steepness[k])
+        store(out + k * CURVES, where_positive(steepness, running + load(sums + 8 * k + 4)))
 
 
 KERNELS = LayerKernels(EMBEDDING, _plan, _forward, None, _gradient, can_be_first=True)

@@ -13,7 +13,6 @@ from densa.engine.kernels.optimisers import MOMENTUM, begin_step, coefficients_f
 from densa.engine.simd.compiler import kernel, small_kernel
 from densa.engine.simd.values import Pointer, Record, Vector, floats_at
 from densa.engine.simd.vectors import (
-    doubled,
     filled,
     first_lanes,
     lanes_of,
@@ -23,6 +22,7 @@ from densa.engine.simd.vectors import (
     store,
     total,
     where_positive,
+    widened,
 )
 
 
@@ -152,8 +152,8 @@ def _step_and_forward(
         layer, column, lanes = layers[index], 0, lanes_of(memory)
         # Two vectors of units share each read of an input, and wait for their sigmoids together.
         while column + lanes < layer.width:
-            pair = doubled(memory + column)
-            z = _pre_activations(doubled(now + column), layer, pair, before, inputs, momentum, step)
+            pair, weights = widened(memory + column, 2), widened(now + column, 2)
+            z = _pre_activations(weights, layer, pair, before, inputs, momentum, step)
             _activate(pair, layer, z, layer.fan_out - column)
             column += 2 * lanes
         if column < layer.width:

@@ -66,7 +66,7 @@ def learn(
             _gather_numbers(memory, job, upcoming, span, left)
             _gather_targets(memory, job, layers[-1], upcoming, span, job.smoothing)
             inputs = _inputs_of(memory, layers[0], span)
-            _forward(memory, job, layers, inputs, upcoming, span, job.dropout > 0)
+            _forward(memory, job, layers, inputs, upcoming, span, True)
             job.batch_loss += loss_and_deltas(memory, job, layers[-1], span)
         if not job.online:
             _backward(memory, job, layers, span)
@@ -130,7 +130,7 @@ def _forward(
     inputs: Matrix,
     order: Any,
     span: Span,
-    dropping: bool,
+    learning: bool,
 ) -> None:
     for index in range(len(layers)):
         layer = layers[index]
@@ -140,8 +140,8 @@ def _forward(
             if layer.kind == code:
                 kind.forward(memory, job, viewed_as(layer, kind.record), inputs, order, span)
         if not layer.fused:
-            activate(memory, layer, span)
-        if dropping and layer.dropout_key:
+            activate(memory, layer, span, learning)
+        if learning and job.dropout > 0 and layer.dropout_key:
             apply_dropout(memory, job, layer, span)
 
 

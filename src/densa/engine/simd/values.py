@@ -203,6 +203,11 @@ class Value:
     def first(self) -> "Value":
         return self.of(self.builder.extract_element(self.ir, I32(0)))
 
+    def count(self) -> "Value":
+        """In how many lanes this condition holds."""
+        bits = self.builder.zext(self.builder.bitcast(self.ir, ir.IntType(self.lanes)), I64)
+        return self.of(call(self.builder, "llvm.ctpop.i64", I64, bits))
+
     def choose(self, yes: Any, no: Any) -> "Value":
         """Where this condition holds, `yes`; elsewhere, `no`."""
         a, b = yes.matched(no) if isinstance(yes, Value) else no.matched(yes)[::-1]

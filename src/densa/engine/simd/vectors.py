@@ -30,9 +30,15 @@ def halved(place: Pointer) -> Pointer:
     return replace(place, lanes=place.lanes // 2) if place.lanes * place.bits == 512 else place
 
 
-def doubled(place: Pointer) -> Pointer:
-    """The same place, read two vectors at a time."""
-    return replace(place, lanes=2 * place.lanes)
+def widened(place: Pointer, vectors: int) -> Pointer:
+    """The same place, read several vectors at a time. Their instructions alternate, so one
+    vector's arithmetic fills the time that another waits for a result."""
+    return replace(place, lanes=vectors * place.lanes)
+
+
+def with_lanes(place: Pointer, lanes: int) -> Pointer:
+    """The same place, read `lanes` at a time on every CPU."""
+    return replace(place, lanes=lanes)
 
 
 def filled(like: Pointer, number: Any) -> Vector:
@@ -104,6 +110,19 @@ def load_square(corner: Pointer, stride: Any) -> list[Vector]:
 
 def largest(vector: Vector) -> Any:
     return _fold(vector, at_least)
+
+
+def load_fours(place: Pointer) -> list[Vector]:
+    """From four numbers for each lane, a vector of the first ones, one of the second, and so on."""
+    fours = widened(place, 4).load()
+    return [fours.shuffle(fours, list(range(first, fours.lanes, 4))) for first in range(4)]
+
+
+def store_fours(place: Pointer, a: Vector, b: Vector, c: Vector, d: Vector) -> None:
+    """The inverse of `load_fours`."""
+    both = list(range(2 * a.lanes))
+    picks = [lane + vector * a.lanes for lane in range(a.lanes) for vector in range(4)]
+    widened(place, 4).store(a.shuffle(b, both).shuffle(c.shuffle(d, both), picks))
 
 
 def transpose_square(source: Pointer, stride: Any, out: Pointer, out_stride: Any) -> None:
