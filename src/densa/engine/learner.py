@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from densa.network.layers import Dense
 from densa.network.network import Network
 from densa.network.optimisers import UPDATE_RULES, Optimiser
 
-_GRADIENT, _FIRST_MOMENT = 1, 2
+_GRADIENT, _FIRST_MOMENT, _AVERAGE = 1, 2, 4
 # An update costs about as much as taking this many rows through the network.
 _ROWS_PER_UPDATE = 8
 # Validation rows share the buffers, so these hold a fair chunk even when batches are tiny.
@@ -78,6 +79,7 @@ class Learner(Workspace):
             shape._replace(threads=threads, learns=True, dropout=dropout, online=online),
         )
         self._moments = UPDATE_RULES[optimiser.name].moments
+        self._has_average = False
         groups = self._layout.groups
         if optimiser.parameter_groups is not None:
             groups = groups.copy()
@@ -105,6 +107,30 @@ class Learner(Workspace):
     def set_moments(self, moments: Sequence[Sequence[Array]]) -> None:
         for moment, arrays in enumerate(moments[: self._moments]):
             self._write(_FIRST_MOMENT + moment, arrays)
+
+    def average(self) -> list[Array] | None:
+        """The moving average of the parameters, if there is one."""
+        return self._read(_AVERAGE) if self._has_average else None
+
+    def set_average(self, arrays: Sequence[Array] | None) -> None:
+        self._has_average = arrays is not None
+        if arrays is not None:
+            self._write(_AVERAGE, arrays)
+
+    @contextmanager
+    def averaged(self, step: float) -> Iterator[None]:
+        """Move the average a share of the way to the parameters, and let it stand in for them."""
+        weights, average = self._block(0), self._block(_AVERAGE)
+        current = weights.copy()
+        average += (step if self._has_average else 1) * (current - average)
+        self._has_average, weights[:] = True, average
+        try:
+            yield
+        finally:
+            weights[:] = current
+
+    def _block(self, number: int) -> Array:
+        return self._memory[number * self._layout.block : (number + 1) * self._layout.block]
 
     def begin_epoch(
         self, settings: EpochSettings, steps_before: int, statistics: EpochStatistics
@@ -156,7 +182,7 @@ class Differentiator(Learner):
 
     def loss_and_gradients(self, rows: Rows) -> tuple[float, list[Array]]:
         """The weighted mean loss, with no penalty, and its gradient for each parameter array."""
-        self._memory[self._layout.block : 2 * self._layout.block] = 0
+        self._block(_GRADIENT)[:] = 0
         self.begin_epoch(EpochSettings(0.0), 0, EpochStatistics())
         for _ in self.learn(rows, np.arange(rows.count), ends_epoch=False):
             pass

@@ -157,7 +157,7 @@ def train(
 
 def _copy_to_state(state: State, learner: Learner) -> None:
     state.set_parameters(learner.parameters())
-    state.moments = learner.moments()
+    state.moments, state.average = learner.moments(), learner.average()
 
 
 def learner_for(state: State, source: Source, parts: Parts, threads: int | None = None) -> Learner:
@@ -170,6 +170,7 @@ def learner_for(state: State, source: Source, parts: Parts, threads: int | None 
         threads=threads,
     )
     learner.set_moments(state.moments)
+    learner.set_average(state.average)
     return learner
 
 

@@ -94,14 +94,8 @@ class EarlyStopping:
         """The validation loss of this epoch's weights, or of their moving average."""
         if not self.weight_averaging:
             return self._validate(state, learner)
-        current = learner.parameters()
-        step = 1 / (1 + self.weight_averaging * max(state.epochs - 1, 0))
-        pairs = zip(state.average or current, current, strict=True)
-        state.average = [old + step * (new - old) for old, new in pairs]
-        learner.set_parameters(state.average)
-        loss = self._validate(state, learner)
-        learner.set_parameters(current)
-        return loss
+        with learner.averaged(1 / (1 + self.weight_averaging * max(state.epochs - 1, 0))):
+            return self._validate(state, learner)
 
     def _validate(self, state: State, learner: Learner) -> float:
         loss, best = (

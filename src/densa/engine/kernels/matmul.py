@@ -96,6 +96,10 @@ def _tile_kernel(
         for place, vector in zip(places(corner, stride), sums, strict=True):
             place.store(vector)
 
+    def prefetch_tile(corner: Pointer, stride: Any) -> None:
+        for place in places(corner, stride):
+            place.prefetch()
+
     def row_starts(corner: Pointer, stride: Any) -> list[Pointer]:
         # Opaque, or LLVM would reach each row from the last, in a chain as slow as the products.
         return [(corner + stride * row).opaque() for row in range(height_of(corner))]
@@ -112,6 +116,8 @@ def _tile_kernel(
         left, right, start, out = product.left, product.right, product.start, product.out
         while row + height_of(out.at) <= stop:
             sums = load_tile(start.at + row * start.row, start.row)
+            # A large gradient comes from memory, in rows too far apart for the CPU to foresee.
+            prefetch_tile(start.at + (row + height_of(out.at)) * start.row, start.row)
             starts, at, across = row_starts(left.at + row * left.row, left.row), 0, right.at
             for _ in range(product.depth):
                 sums = add_outer(sums, starts, at, across)
