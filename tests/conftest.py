@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,10 @@ def data_folder():
     if "DENSA_DATA" not in os.environ:
         pytest.skip("set DENSA_DATA to the folder of real tables")
     return Path(os.environ["DENSA_DATA"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

@@ -1,17 +1,8 @@
-import shutil
-
 import numpy as np
 import polars as pl
 import pytest
 
 import densa
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

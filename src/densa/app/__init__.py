@@ -1,0 +1,1 @@
+"""`densa app`: the library in a browser."""

@@ -1,0 +1,104 @@
+"""All that the page can ask for: each method of `Calls` takes JSON, and gives JSON or a file."""
+
+import threading
+from collections import OrderedDict
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+from pydantic import NonNegativeInt, validate_call
+
+from densa.app import playground
+from densa.app.files import MAX_UPLOAD_BYTES, TOO_LARGE, File, Files, folder_of, safe_name
+from densa.app.playground import Playground, Settings, Weight
+from densa.app.tables import Reading, describe, sheet_names
+from densa.errors import DensaError
+from densa.model.file import opens_as_model, save_model
+
+_MOST_TABS = 64
+Json = dict[str, Any]
+
+
+class Calls:
+    """They run on threads, side by side."""
+
+    def __init__(self, data: File | None) -> None:
+        self._files = Files()
+        self._data = data and self._files.add(data)
+        self._samples = [
+            self._files.add(File(s, source=s)) for s in ("sample:churn", "sample:wdbc")
+        ]
+        self._tabs: OrderedDict[str, Playground] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def start(self) -> Json:
+        limits = {"layers": playground.MAX_LAYERS, "units": playground.MAX_UNITS}
+        return {
+            "data": self._data and _summary(self._data),
+            "samples": [{"id": file.id, "name": file.name} for file in self._samples],
+            "limits": limits | {"upload": MAX_UPLOAD_BYTES, "too_large": TOO_LARGE},
+        }
+
+    def upload(self, name: str, content: bytes) -> Json:
+        return _summary(self._files.add(File(safe_name(name), content)))
+
+    def download(self, file: str) -> File:
+        if (found := self._files[file]).source is not None:
+            raise DensaError("only what the app holds can be downloaded.")
+        return found
+
+    @validate_call
+    def read(self, reading: Reading) -> Json:
+        return describe(self._files[reading.file], reading)
+
+    @validate_call
+    def play(
+        self,
+        tab: str,
+        settings: Settings,
+        resume: str | None = None,
+        reset: bool = False,
+        epochs: NonNegativeInt = 0,
+        step: NonNegativeInt | None = None,
+        assign: tuple[NonNegativeInt, Weight] | None = None,
+        follow: NonNegativeInt | None = None,
+    ) -> Json:
+        """Bring a tab's playground up to its settings, do what is asked, and give the next frame.
+
+        A page that was reloaded or duplicated `resume`s a copy of the playground that it had.
+        """
+        before = own = self._tabs.get(tab)
+        if own is None and (earlier := self._tabs.get(resume or "")):
+            own = copy(earlier)
+            own.live = earlier.live.copy()
+        own = (own or Playground()).changed(settings, self._files, reset)
+        if assign is not None:
+            own.live.assign(assign[0], [assign[1]])
+        stopped = own.train(epochs) if epochs else None if step is None else own.step(step)
+        answer = {
+            "scene": None if before and own.scene is before.scene else own.scene,
+            "frame": own.frame(),
+            "trace": None if follow is None else own.trace(follow),
+            "stopped": stopped,
+        }
+        with self._lock:
+            self._tabs[tab] = own
+            self._tabs.move_to_end(tab)
+            if len(self._tabs) > _MOST_TABS:
+                self._tabs.popitem(last=False)
+        return answer
+
+    def network(self, tab: str) -> File:
+        if tab not in self._tabs:
+            raise DensaError("densa app no longer holds this network. Reload the page.")
+        with folder_of() as folder:
+            save_model(self._tabs[tab].live.copy().model, path := folder / "playground.densa")
+            return File(path.name, path.read_bytes())
+
+
+def _summary(file: File) -> Json:
+    is_model, sheets = False, []
+    with folder_of(file) as folder, suppress(OSError):  # A sample, a folder or a pattern.
+        path = folder / (file.source or file.name)
+        is_model, sheets = opens_as_model(path), sheet_names(path)
+    return {"id": file.id, "name": file.name, "is_model": is_model, "sheets": sheets}

@@ -1,0 +1,257 @@
+"""The Playground: from a tab's settings to a live network, and from that to a frame to draw."""
+
+import csv
+import io
+import shlex
+from base64 import b64encode
+from copy import copy
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from densa.analysis.live import LARGEST_WEIGHT, LiveNetwork, LivePerceptron
+from densa.app.files import Files
+from densa.app.plane import Axis, grid
+from densa.app.tables import Reading, read
+from densa.encoding.reader import ReadOptions
+from densa.encoding.table import Table, sample_table, type_table
+from densa.errors import DensaError
+from densa.io.toy_tables import TOYS, open_toy
+from densa.model.classification import Classification
+from densa.model.recipe import MemberSettings, recipe_of
+from densa.training.dataset import Dataset, dataset_of_table
+from densa.wording import warn
+
+MAX_LAYERS, MAX_UNITS, MAX_INPUTS, MAX_CLASSES = 6, 128, 1_000, 10
+MAX_ROWS, MAX_EPOCHS = 2_000, 100_000
+_TEST_SHARE, _SECONDS_PER_FRAME = 0.3, 0.008
+_UNITS_DRAWN, _PLOT_SIDE, _UNIT_SIDE, _CURVE_POINTS = 16, 80, 20, 200
+
+Weight = Annotated[float, Field(ge=-LARGEST_WEIGHT, le=LARGEST_WEIGHT)]
+
+
+class Settings(BaseModel, frozen=True):
+    """What the address holds, and the user's `table`."""
+
+    data: str
+    table: Reading | None = None
+    drop: tuple[str, ...] = ()
+    seed: int = Field(ge=0, lt=2**32)
+    hidden: tuple[int, ...]
+    activation: str
+    loss: Literal["log", "squared"]
+    scaled: bool
+    bias: bool
+    optimizer: str
+    rate: float = Field(gt=0, le=1_000)
+    batch: int = Field(ge=1, le=MAX_ROWS)
+    decay: float = Field(ge=0, le=1)
+    dropout: float = Field(ge=0, le=0.9)
+    weights: tuple[Weight, ...] = ()
+    x: str = ""
+    y: str = ""
+
+    def differs(self, other: "Settings", *names: str) -> bool:
+        return any(getattr(self, name) != getattr(other, name) for name in names)
+
+    def for_member(self, dataset: Dataset) -> MemberSettings:
+        if len(self.hidden) > MAX_LAYERS or max(self.hidden, default=0) > MAX_UNITS:
+            raise DensaError(
+                f"the playground takes at most {MAX_LAYERS} hidden layers of {MAX_UNITS} units. "
+                "densa train takes more."
+            )
+        hidden, activation = (self.hidden, self.activation)
+        if activation == "step":
+            hidden, activation = (), "identity"
+        recipe_of({"hidden": hidden, "activation": activation, "optimizer": self.optimizer})
+        loss = self.loss if dataset.head.labels else "squared"
+        given = hidden, activation, self.optimizer, self.rate, MAX_EPOCHS, self.batch, loss
+        return MemberSettings(*given, dropout=self.dropout, weight_decay=self.decay)
+
+
+class Playground:
+    """One tab's. Settings that are refused leave it as it was."""
+
+    settings: Settings
+    dataset: Dataset
+    live: LiveNetwork
+
+    def changed(self, settings: Settings, files: Files, reset: bool) -> Self:
+        """Only as much is made anew as the settings need."""
+        new, old = copy(self), getattr(self, "settings", None)
+        new.settings = settings
+        if old is None or settings.differs(old, "data", "table", "drop", "seed"):
+            new.dataset, reset = _dataset(settings, files), True
+        member = settings.for_member(new.dataset)
+        if reset or settings.differs(
+            self.settings, "hidden", "activation", "loss", "scaled", "bias"
+        ):
+            new.live = _live(new.dataset, member, settings)
+        if old is None or new.live is not self.live or settings.differs(old, "x", "y"):
+            new._lay_out()
+        new.live.change(member)
+        return new
+
+    def train(self, epochs: int) -> str | None:
+        """Why it had to stop, if it did."""
+        if not (epochs := min(epochs, MAX_EPOCHS - self.live.state.epochs)):
+            return f"The playground stops at {MAX_EPOCHS:,} epochs. Reset it to start again."
+        return None if self.live.train(epochs, _SECONDS_PER_FRAME) else self._divergence()
+
+    def step(self, row: int) -> str | None:
+        if row >= len(self.live.split.train):
+            raise DensaError("that is a test row, which the network must not learn from.")
+        return None if self.live.step(row) else self._divergence()
+
+    def frame(self) -> dict[str, Any]:
+        live, head, model = self.live, self.live.head, self.live.model
+        drawn = [self._inputs, *[slice(_UNITS_DRAWN)] * len(layers := live.state.network.layers)]
+        outputs = live.predict_soft(self._unit_rows).reshape(_UNIT_SIDE**2, -1)[:, -head.units :]
+        units = model.members[0].hidden_activations(self._unit_rows)
+        units.append(2 * outputs - 1 if head.labels else head.targets(outputs))
+        epochs = np.unique(
+            np.geomspace(1, live.state.epochs or 1, _CURVE_POINTS).round().astype(int)
+        )
+        epochs = np.union1d(epochs, [live.best_epoch or 1])[: live.state.epochs].tolist()
+        losses = live.state.training_loss, live.state.validation_loss
+        return {
+            "epoch": live.state.epochs,
+            "best": live.best_epoch,
+            "losses": [[epoch, *(own[epoch - 1] for own in losses)] for epoch in epochs],
+            "weights": [
+                layer.weights[drawn[n]][:, drawn[n + 1]].astype(float).round(3)
+                for n, layer in enumerate(layers)
+            ],
+            "responses": [_responses(own[:, :_UNITS_DRAWN]) for own in units],
+            **self._surface(),
+            **self._scores(),
+        }
+
+    def trace(self, row: int) -> dict[str, Any]:
+        live, row = self.live, min(row, len(self.live.y) - 1)
+        trace, cells, typed = live.trace(row), live.frame.row(row, named=True), io.StringIO()
+        csv.writer(typed, lineterminator="").writerow(
+            f"{name}={'' if cells[name] is None else cells[name]}" for name in self._features
+        )
+        flags = ["--input", typed.getvalue(), "--label", trace.label]
+        flags += ["--learning-rate", f"{trace.learning_rate:g}"]
+        command = shlex.join(["densa", "trace", "playground.densa", *map(str, flags)])
+        return trace.to_dict() | {"row": row, "command": command}
+
+    def _lay_out(self) -> None:
+        """The axes, the grids over them, and the `scene`: what stays the same as it learns."""
+        live, head, encoder = self.live, self.live.head, self.live.encoder
+        self._features = names = [column.name for column in encoder.columns if column.is_feature]
+        frame = live.frame[[*names, head.name]]
+        across = self.settings.x if self.settings.x in names else names[0]
+        others = [name for name in frame.columns if name != across]
+        up = self.settings.y if self.settings.y in others else others[0]
+        x, y, self._target = Axis(frame[across]), Axis(frame[up]), Axis(frame[head.name])
+        self._is_curve = up == head.name and not head.labels
+        self._plot_rows, self._unit_rows = (
+            live.model.rows(grid(frame, x, y, side)) for side in (_PLOT_SIDE, _UNIT_SIDE)
+        )
+        is_other = [column not in (across, up) for column in encoder.input_columns]
+        self._inputs = np.sort(np.argsort(is_other, kind="stable")[:_UNITS_DRAWN])
+        rows, count = self._unit_rows, encoder.numbers
+        inputs = [
+            rows.numbers[:, n] if n < count else (np.asarray(rows.codes) == n - count).any(axis=1)
+            for n in self._inputs
+        ]
+        self.scene = {
+            "x": x.to_dict(),
+            "y": y.to_dict(),
+            "columns": names,
+            "target": self._target.to_dict(),
+            "classes": list(map(str, head.labels)),
+            "values": head.values(live.y) if head.labels else self._target.places.round(3),
+            "training_rows": len(live.split.train),
+            "constant_loss": live.constant_loss,
+            "inputs": [encoder.input_names[n] for n in self._inputs],
+            "drawn_inputs": self._inputs,
+            "input_responses": _responses(np.stack(inputs, axis=1).astype(float)),
+            "sizes": [len(is_other), *(layer.fan_out for layer in live.state.network.layers)],
+            "parameters": live.state.network.parameters,
+        }
+
+    def _surface(self) -> dict[str, Any]:
+        """For each pixel a class and its lead over the next, or an amount; or else a curve."""
+        soft = self.live.predict_soft(self._plot_rows)
+        if self._is_curve:
+            return {"curve": self._target.place(soft[:_PLOT_SIDE]).round(4)}
+        if soft.ndim == 1:
+            return {"shades": _bytes(self._target.place(soft))}
+        second, first = np.sort(soft)[:, -2:].T
+        return {"classes": _bytes(soft.argmax(axis=1) / 255), "shades": _bytes(first - second)}
+
+    def _scores(self) -> dict[str, Any]:
+        live, head, (train, test) = self.live, self.live.head, self.live.split
+        soft = live.predict_soft(live.rows)
+        predictions, accumulator = head.predictions(soft), head.accumulator()
+        scores = [head.score(predictions[own], live.y[own], None) for own in (train, test)]
+        if not isinstance(head, Classification):
+            return {"scores": scores}
+        accumulator.add(live.y[test], soft[test])
+        return {"scores": scores, "confusion": vars(accumulator.result(None).scores)["confusion"]}
+
+    def _divergence(self) -> str:
+        best, settings = self.live.best_epoch, self.settings
+        return (
+            f"Training diverged: at rate {settings.rate:g}, a step overshoots so far that the loss "
+            f"grows. The {f'weights of epoch {best}, the best,' if best else 'first weights'} are "
+            f"back. {'Lower the rate' if settings.scaled else 'Scale the inputs or lower the rate'}"
+            ", and play on."
+        )
+
+
+def _dataset(settings: Settings, files: Files) -> Dataset:
+    data, seed = settings.data, settings.seed
+    if data in TOYS:
+        table = type_table(open_toy(data, seed), labelled=True)
+        parts = table.frame.head(cut := round((1 - _TEST_SHARE) * table.rows)), table.frame[cut:]
+        return dataset_of_table(*(Table(data, part, table.columns) for part in parts), seed=seed)
+    if data in ("wdbc", "churn"):
+        table = sample_table(f"sample:{data}", ReadOptions(drop=settings.drop), labelled=True)
+    elif data == "table" and (reading := settings.table):
+        table = read(files[reading.file], reading.without(settings.drop), labelled=True)
+    else:
+        raise DensaError(f'there is no data called "{data}" here. Choose some, or open a table.')
+    frame = table.frame
+    if frame.height > MAX_ROWS:
+        warn(f"the playground uses {MAX_ROWS:,} of the {table.rows:,} rows, drawn at random.")
+        frame = frame.sample(MAX_ROWS, seed=seed)
+    task = settings.table.task if settings.table else None
+    table = Table(table.name, frame, table.columns)
+    return dataset_of_table(table, task=task, test_size=_TEST_SHARE, seed=seed)
+
+
+def _live(dataset: Dataset, member: MemberSettings, settings: Settings) -> LiveNetwork:
+    if (classes := len(dataset.head.labels)) > MAX_CLASSES:
+        raise DensaError(
+            f'"{dataset.target}" has {classes:,} classes, and the playground draws {MAX_CLASSES}. '
+            "Choose another target, or use the Predict room."
+        )
+    kind = LivePerceptron if settings.activation == "step" else LiveNetwork
+    live = kind(dataset, member, settings.scaled)
+    if (inputs := live.state.network.layers[0].fan_in) > MAX_INPUTS:
+        raise DensaError(
+            f"these columns make {inputs:,} inputs, and the playground takes {MAX_INPUTS:,}. "
+            "Leave some out in the Predict room."
+        )
+    if isinstance(live, LivePerceptron):
+        live.has_bias = settings.bias
+    if settings.weights:
+        live.assign(0, settings.weights)
+    return live
+
+
+def _responses(outputs: np.ndarray) -> str:
+    """An image for each unit, from 0 for its most negative output to 255 for its most positive."""
+    outputs = np.nan_to_num(outputs.T)
+    return _bytes(0.5 + outputs / np.maximum(np.abs(outputs).max(axis=1, keepdims=True), 1) / 2)
+
+
+def _bytes(shares: np.ndarray) -> str:
+    pixels = (np.nan_to_num(shares).clip(0, 1) * 255).round().astype(np.uint8)
+    return b64encode(pixels.tobytes()).decode()

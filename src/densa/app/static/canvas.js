@@ -1,0 +1,57 @@
+// Colours, and canvases that are sharp on any screen.
+
+// Okabe and Ito's colours, which the colour-blind can tell apart, then three of Tol's.
+export const CLASS_COLOURS = "e69f00 0072b2 009e73 cc79a7 56b4e9 d55e00 444444 332288 999933 882255"
+  .split(" ")
+  .map((hex) => hex.match(/../g).map((part) => Number.parseInt(part, 16)));
+export const [ORANGE, BLUE] = CLASS_COLOURS;
+export const [INK, SOFT, LINE] = ["#1d2733", "#566270", "#cfd6df"];
+
+export const css = (colour, opacity = 1) => `rgb(${colour.join(" ")} / ${opacity})`;
+export const bytes = (base64) => Uint8Array.from(atob(base64), (char) => char.charCodeAt(0));
+
+/** A cleared context, in CSS pixels. */
+export function begin(canvas, width = canvas.clientWidth, height = canvas.clientHeight) {
+  const [wide, high] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  if (canvas.width !== wide || canvas.height !== high) [canvas.width, canvas.height] = [wide, high];
+  const pen = canvas.getContext("2d");
+  pen.reset();
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  Object.assign(pen, { font: "12px system-ui, sans-serif", textBaseline: "middle" });
+  return { pen, width, height };
+}
+
+/** Cut short to `room` pixels. */
+export function write(pen, text, x, y, textAlign, room = Infinity) {
+  let words = text.slice(0, 80);
+  while (words.length > 2 && pen.measureText(words).width > room) words = `${words.slice(0, -2)}…`;
+  Object.assign(pen, { textAlign, fillStyle: SOFT });
+  pen.fillText(words, x, y);
+}
+
+export function stroke(pen, points, strokeStyle, lineWidth) {
+  pen.beginPath();
+  for (const [x, y] of points) pen.lineTo(x, y);
+  Object.assign(pen, { strokeStyle, lineWidth, lineJoin: "round" });
+  pen.stroke();
+}
+
+/** A picture, each of whose pixels is white mixed with a share of a colour. */
+export function picture(width, shades, colourAt, shareOf) {
+  const image = new ImageData(width, shades.length / width);
+  for (let n = 0; n < shades.length; n++) {
+    const [colour, share] = [colourAt(n), shareOf(shades[n])];
+    for (let part = 0; part < 3; part++)
+      image.data[4 * n + part] = 255 - share * (255 - colour[part]);
+    image.data[4 * n + 3] = 255;
+  }
+  const canvas = new OffscreenCanvas(image.width, image.height);
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  return canvas;
+}
+
+/** From orange at 0, through white, to blue at 255. */
+export function signedPicture(width, shades, strength) {
+  const share = (shade) => strength * Math.abs(shade / 127.5 - 1);
+  return picture(width, shades, (n) => (shades[n] < 128 ? ORANGE : BLUE), share);
+}

@@ -1,0 +1,77 @@
+// Draw the network: an edge for each weight, and in each unit its output over the plot.
+
+import { BLUE, begin, bytes, css, INK, ORANGE, signedPicture, write } from "./canvas.js";
+import { $ } from "./dom.js";
+
+const SIDE = 20;
+let boxes = [];
+
+export function drawNetwork({ scene, frame, trace, unit }) {
+  const counts = [scene.inputs.length, ...frame.weights.map((matrix) => matrix[0].length)];
+  $("network").style.flexBasis = `${Math.max(280, 21 * Math.max(...counts) + 16)}px`;
+  $("network").ariaLabel = `A network of ${scene.sizes.join(", ")} units`;
+  $("parameters").textContent = `${scene.parameters.toLocaleString("en")} parameters:`;
+  const { pen, width, height } = begin($("network"));
+  const outputs = scene.classes.length ? scene.classes.slice(-counts.at(-1)) : [];
+  if (outputs.length < 2) outputs[0] = [scene.target.name, ...outputs].join(" = ");
+  const [left, right] = [scene.inputs, outputs].map(
+    (names, side) =>
+      8 +
+      Math.min(
+        width / (4 + 2 * side),
+        Math.max(...names.map((name) => pen.measureText(name).width)),
+      ),
+  );
+  const columns = counts.map((count, layer) => {
+    const gap = Math.min((height - 16) / count, 84);
+    const size = Math.min(gap - 4, 44, (width - left - right) / counts.length / 1.5);
+    const x = left + ((width - left - right - size) * layer) / (counts.length - 1);
+    const top = (height - 16 - gap * count + gap - size) / 2;
+    return Array.from({ length: count }, (_, n) => ({ x, y: top + gap * n, size, gap, layer, n }));
+  });
+  boxes = columns.slice(1).flat();
+  for (const [layer, matrix] of frame.weights.entries())
+    edges(pen, matrix, columns[layer], columns[layer + 1]);
+
+  for (const [layer, responses] of [scene.input_responses, ...frame.responses].entries()) {
+    const pictures = signedPicture(SIDE, bytes(responses), 0.85);
+    for (const { x, y, size, gap, n } of columns[layer]) {
+      const isChosen = unit?.layer === layer && unit.n === n;
+      pen.drawImage(pictures, 0.5, SIDE * n + 0.5, SIDE - 1, SIDE - 1, x, y, size, size);
+      Object.assign(pen, { strokeStyle: isChosen ? INK : "#8893a0", lineWidth: isChosen ? 3 : 1 });
+      pen.strokeRect(x, y, size, size);
+      if (layer === 0) write(pen, scene.inputs[n], x - 6, y + size / 2, "right", left - 7);
+      if (layer === counts.length - 1)
+        write(pen, outputs[n], x + size + 6, y + size / 2, "left", right - 7);
+      if (!trace || gap - size < 16) continue;
+      const value = layer
+        ? trace.layers[layer - 1].outputs[n]
+        : trace.inputs[scene.drawn_inputs[n]].value;
+      write(pen, value.toFixed(2), x + size / 2, y + size + 10, "center");
+    }
+    const [{ x, size }, more] = [columns[layer][0], scene.sizes[layer] - counts[layer]];
+    if (more) write(pen, `+ ${more} more`, x + size / 2, height - 8, "center");
+  }
+}
+
+function edges(pen, matrix, sources, targets) {
+  const thinning = Math.min(1, 9 / Math.sqrt(sources.length * targets.length));
+  for (const from of sources) {
+    for (const to of targets) {
+      const weight = matrix[from.n][to.n];
+      const strength = Math.tanh(Math.abs(weight) / 2);
+      const [x0, y0, y1] = [from.x + from.size, from.y + from.size / 2, to.y + to.size / 2];
+      pen.strokeStyle = css(weight < 0 ? ORANGE : BLUE, (0.15 + 0.7 * strength) * thinning);
+      pen.lineWidth = 0.6 + 2.6 * strength * thinning;
+      pen.beginPath();
+      pen.moveTo(x0, y0);
+      pen.lineTo(to.x, y1);
+      pen.stroke();
+    }
+  }
+}
+
+export const unitAt = ({ offsetX, offsetY }) =>
+  boxes.find(
+    ({ x, y, size }) => Math.hypot(offsetX - x - size / 2, offsetY - y - size / 2) < 0.7 * size,
+  );

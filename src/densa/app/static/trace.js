@@ -1,0 +1,98 @@
+// The followed row's numbers: each unit's sum, output and gradient, and each weight's step.
+
+import { $, amount, button, details, el, fill, table, tableRow } from "./dom.js";
+
+// Up to here every weight is listed; past it, those of the chosen unit.
+const FEW_WEIGHTS = 40;
+
+function fixed(value) {
+  if (value === undefined) return "";
+  const isPlain = value === 0 || (Math.abs(value) >= 5e-5 && Math.abs(value) < 1e6);
+  return isPlain ? value.toFixed(4) : (value?.toExponential(1) ?? "overflow");
+}
+
+export function drawTrace({ scene, trace, unit }, { assign, chooseUnit }) {
+  const { layers, inputs } = trace;
+  const nameOf = (layer, n) => {
+    const outputs = trace.output_names;
+    if (layer === layers.length) return outputs.length > 1 ? `output ${outputs[n]}` : "output";
+    return layer ? `h${layer}.${n + 1}` : inputs[n].name;
+  };
+  const units = layers.flatMap(({ sums }, below) => sums.map((_, n) => ({ layer: below + 1, n })));
+  const chosen = unit ?? units[0];
+  const isChosen = ({ layer, n }) => layer === chosen.layer && n === chosen.n;
+  const listsAll = scene.parameters <= FEW_WEIGHTS;
+
+  const inputRows = inputs.map(({ name, raw, value }) =>
+    tableRow(name, [typeof raw === "number" ? amount(raw) : (raw ?? "missing"), fixed(value), ""]),
+  );
+  const unitRows = units.map((own) => {
+    const [{ sums, outputs, gradients }, name] = [layers[own.layer - 1], nameOf(own.layer, own.n)];
+    const more = { className: "quiet", ariaPressed: isChosen(own) };
+    const title = listsAll ? name : button(name, () => chooseUnit(own), more);
+    return tableRow(title, [sums[own.n], outputs[own.n], gradients?.bias[own.n]].map(fixed));
+  });
+
+  const weightRows = ({ layer, n }) => {
+    const { parameters, gradients, stepped, sums } = layers[layer - 1];
+    const before = layers.slice(0, layer - 1).map((own) => own.parameters);
+    const first = before.reduce(
+      (count, own) => count + (own.weights.length + 1) * own.bias.length,
+      0,
+    );
+    return [...parameters.weights, parameters.bias].map((weights, from) => {
+      const isBias = from === parameters.weights.length;
+      const name = `${isBias ? "bias" : nameOf(layer - 1, from)} → ${nameOf(layer, n)}`;
+      const number = first + from * sums.length + n;
+      const onchange = ({ target }) => target.value && assign(number, target.valueAsNumber);
+      const value = Number(weights[n].toFixed(4));
+      const box = el("input", {
+        id: `weight ${number}`,
+        type: "number",
+        step: "any",
+        value,
+        onchange,
+        ariaLabel: name,
+      });
+      const figures = [gradients, stepped].map(
+        (own) => (isBias ? own?.bias : own?.weights[from])?.[n],
+      );
+      return tableRow(name, [box, ...figures.map(fixed)]);
+    });
+  };
+
+  const panel = (id, title, titles, rows) =>
+    el("div", {}, el("h3", {}, title), el("div.scroll", { id }, table(titles, rows)));
+  const hasLoss = trace.loss !== null;
+  $("row").value = trace.row + 1;
+  $("row").max = scene.values.length;
+  fill(
+    $("trace"),
+    el("p", {}, summary(trace, trace.row >= scene.training_rows)),
+    panel(
+      "units",
+      "Forward, and back",
+      ["", "raw value or sum", "output", "gradient of the sum"],
+      [inputRows, unitRows],
+    ),
+    panel(
+      "weights",
+      `Weights, and one step of ${hasLoss ? "plain descent" : "the perceptron rule"} at rate ${trace.learning_rate}`,
+      ["", "weight (type one)", "gradient", "after the step"],
+      (listsAll ? units : [chosen]).map(weightRows),
+    ),
+    hasLoss &&
+      details("trace-command", "The same from the downloaded model", el("pre", {}, trace.command)),
+  );
+}
+
+function summary({ label, prediction, probabilities, loss, loss_after }, isTest) {
+  const chance = probabilities ? `, with probability ${fixed(probabilities[prediction])}` : "";
+  return [
+    `This ${isTest ? "test" : "training"} row's answer is ${label}. `,
+    `The network says ${typeof prediction === "number" ? amount(prediction) : prediction}${chance}. `,
+    loss !== null &&
+      `Its loss is ${fixed(loss)}, and would be ${fixed(loss_after)} after the step. `,
+    isTest && "A test row is never learned from, so “One row” starts from row 1.",
+  ];
+}

@@ -1,0 +1,96 @@
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pytest
+
+PATIENCE = 180  # seconds: the machine may be busy, or the engine not yet compiled
+
+
+class App:
+    """`densa app`, with a working folder and a temporary folder of its own."""
+
+    def __init__(self, folder, *arguments):
+        self.folder = folder
+        command = [sys.executable, "-m", "densa", "app", "--port", "0", "--no-browser", *arguments]
+        environment = os.environ | {"TMPDIR": str(folder)}
+        self.process = subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
+        )
+        self.address = self.process.stdout.readline().strip()
+        self.origin, self.token = self.address.split("/?token=")
+        self.port = urlsplit(self.origin).port
+
+    def request(self, method, path, body=None, headers=()):
+        connection = HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        connection.request(method, path, body, dict(headers))
+        response = connection.getresponse()
+        response.content = response.read()
+        connection.close()
+        return response
+
+    def call(self, name, body=None, query="", **arguments):
+        path = f"/call/{name}?token={self.token}&{query}"
+        response = self.request("POST", path, body or json.dumps(arguments))
+        return json.loads(response.content) if response.status == 200 else response.content.decode()
+
+    def stop(self):
+        self.process.terminate()
+        self.process.communicate(timeout=PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    running = App(tmp_path_factory.mktemp("app"))
+    yield running
+    running.stop()
+
+
+@pytest.fixture
+def start_app(tmp_path):
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            (folder := tmp_path / "app").mkdir()
+            running = App(folder, *arguments)
+            stack.callback(running.stop)
+            return running
+
+        yield start
+
+
+@pytest.fixture
+def open_tab(browser):
+    """Tabs of one browser. No script may fail, and nothing may be asked of another server."""
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=1000 * PATIENCE)
+    context, problems = browser.new_context(viewport={"width": 1366, "height": 800}), []
+    context.set_default_timeout(1000 * PATIENCE)
+
+    def open_address(address):
+        page, origin = context.new_page(), "://".join(urlsplit(address)[:2])
+        page.on("pageerror", problems.append)
+        page.on("dialog", problems.append)
+        page.on("request", lambda sent: sent.url.startswith(origin) or problems.append(sent.url))
+        page.goto(address)
+        return page
+
+    yield open_address
+    context.close()
+    assert problems == []
+
+
+@pytest.fixture
+def download(tmp_path):
+    def click(link):
+        with link.page.expect_download() as started:
+            link.click()
+        started.value.save_as(path := tmp_path / started.value.suggested_filename)
+        return path
+
+    return click

@@ -1,0 +1,146 @@
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+
+def cells(page, panel, name):
+    row = page.locator(f"#{panel} tr").filter(has=page.get_by_text(name, exact=True))
+    return row.locator("td")
+
+
+def ready(page):
+    expect(page.locator("#trace:not(.stale) table").first).to_be_visible()
+    return page
+
+
+def accuracies(page):
+    return [float(figure) for figure in re.findall(r"[\d.]+", page.inner_text("#scores"))]
+
+
+def play_to(page, epochs):
+    """Past `epochs`, a power of ten."""
+    page.get_by_role("button", name="Play", exact=True).click()
+    expect(page.locator("#epoch")).to_have_text(re.compile(rf"[\d,]{{{len(f'{epochs:,}')},}}"))
+    page.get_by_role("button", name="Pause").click()
+    ready(page)
+
+
+def test_the_pass_by_hand_has_the_numbers_worked_out_on_paper(app, open_tab):
+    page = ready(open_tab(app.address))
+    page.get_by_label("Story").select_option("A pass by hand")
+    expect(cells(page, "units", "output")).to_have_text(["1.2500", "0.7773", "-0.2227"])
+    expect(cells(page, "units", "h1.2")).to_have_text(["-1.4500", "0.0000", "0.0000"])
+    expect(cells(page, "weights", "x2 → h1.1")).to_have_text(["", "0.1225", "-1.0122"])
+    expect(page.locator("#trace")).to_contain_text("loss is 0.2519")
+
+    page.get_by_label("bias → output").fill("0.6")
+    page.keyboard.press("Enter")
+    expect(cells(page, "units", "output").first).to_have_text("2.2500")
+    expect(page).to_have_url(re.compile(r"weights=1.2,.*,-1.3,0.6$"))
+    stepped = cells(page, "weights", "x2 → h1.1").last.inner_text()
+    page.get_by_role("button", name="One row").click()
+    expect(page.get_by_label("x2 → h1.1")).to_have_value(stepped)
+    expect(page.get_by_label("Follow row")).to_have_value("2")
+
+
+@pytest.mark.slow
+def test_a_clicked_point_is_traced_as_the_command_traces_it(app, open_tab, download, tmp_path):
+    page = ready(open_tab(f"{app.address}#playground?data=churn&hidden=3,2"))
+    page.get_by_role("button", name="One epoch").click()
+    expect(page.locator("#epoch")).to_have_text("1")
+    page.locator("#points").click(position={"x": 80, "y": 200})
+    expect(page.get_by_label("Follow row")).not_to_have_value("1")
+    download(page.get_by_text("Download model"))
+    words = shlex.split(page.locator("#trace pre").text_content())
+    command = [sys.executable, "-m", *words, "--json"]
+    trace = json.loads(subprocess.check_output(command, cwd=tmp_path, timeout=180))
+
+    def numbers(panel, name):
+        return [float(text) for text in cells(page, panel, name).all_inner_texts() if text]
+
+    first, second, _ = trace["layers"]
+    expected = [second["sums"][1], second["outputs"][1], second["gradients"]["bias"][1]]
+    assert numbers("units", "h2.2") == pytest.approx(expected, abs=6e-5)
+    page.get_by_role("button", name="h1.3").click()
+    expected = [first[key]["weights"][2][2] for key in ("gradients", "stepped")]
+    assert numbers("weights", "basket_value → h1.3") == pytest.approx(expected, abs=6e-5)
+
+
+@pytest.mark.slow
+def test_a_reload_keeps_the_run_and_a_link_starts_another(app, open_tab):
+    page = ready(open_tab(f"{app.address}#playground?data=circles&hidden=2&rate=0.01&seed=3"))
+    page.get_by_label("Add a unit in layer 1").press("Enter")
+    page.get_by_text("Add layer").click()
+    expect(page.get_by_role("img", name="A network of 2, 3, 3, 1 units")).to_be_visible()
+    first_scores = accuracies(page)
+    play_to(page, 100)
+    epoch, scores = page.inner_text("#epoch"), accuracies(page)
+    assert min(scores) > 90 > max(first_scores)
+
+    assert "token" not in page.url
+    other = ready(open_tab(page.url))
+    assert (other.inner_text("#epoch"), accuracies(other)) == ("0", first_scores)
+    other.get_by_label("Activation").select_option("relu")
+    other.get_by_role("button", name="One epoch").click()
+    expect(other.locator("#epoch")).to_have_text("1")
+    page.reload()
+    assert (ready(page).inner_text("#epoch"), accuracies(page)) == (epoch, scores)
+
+    page.get_by_label("Units in layer 1").fill("500")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("at most 6 hidden layers of 128 units")
+    expect(page.get_by_label("Units in layer 1")).to_have_value("3")
+    assert page.inner_text("#epoch") == epoch
+    page.get_by_role("button", name="Reset").click()
+    expect(page.locator("#epoch")).to_have_text("0")
+    assert accuracies(page) == first_scores
+
+
+@pytest.mark.slow
+def test_the_stories_come_true(app, open_tab):
+    page = ready(open_tab(app.address))
+
+    def tell(title, words):
+        page.get_by_label("Story").select_option(title)
+        expect(page.locator("#story")).to_contain_text(words)
+        expect(page.locator("#epoch")).to_have_text("0")
+        page.get_by_label("Slowly").uncheck()
+
+    def play_to_the_end(epochs):
+        page.get_by_role("button", name="Play", exact=True).click()
+        expect(page.locator("#epoch")).to_have_text(epochs)
+        return accuracies(ready(page))
+
+    tell("A perceptron fails on XOR", "one straight line")
+    play_to(page, 10)
+    assert max(accuracies(page)) < 80
+    tell("Too few units", "two lines")
+    play_to(page, 100)
+    assert max(accuracies(page)) < 92
+    tell("Too many units", "memorises")
+    training, test = play_to_the_end("1,000")
+    assert training > test + 5
+    tell("Unscaled inputs", "thousands")
+    assert max(play_to_the_end("200")) < 70
+    tell("The wdbc study", "malignant")
+    assert min(play_to_the_end("200")) > 90
+    expect(page.locator("#confusion")).to_contain_text(re.compile("predicted B.*actually M"))
+    tell("The churn study", "customers")
+    expect(page.locator("#parameters")).to_contain_text("417")
+    tell("A rate too high", "overshoots")
+    page.get_by_role("button", name="Play", exact=True).click()
+    expect(page.locator("#stopped")).to_contain_text("diverged")
+    assert not re.search("NaN|null|undefined|Infinity", ready(page).inner_text("body"))
+
+
+@pytest.mark.slow
+def test_a_bad_link_says_so_and_leaves_a_playground(app, open_tab):
+    page = ready(open_tab(f"{app.address}#playground?rate=-1"))
+    expect(page.get_by_role("alert")).to_contain_text("rate")
+    expect(page.locator("#rate")).to_have_value("0.003")

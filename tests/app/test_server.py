@@ -1,0 +1,79 @@
+import signal
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+TABLE = b"size,label\n" + b"".join(b"%d.5,%d\n" % (n % 7, n % 2) for n in range(30))
+
+
+def test_it_listens_on_loopback_alone(app):
+    listening = [own for own in psutil.net_connections() if own.pid == app.process.pid]
+    assert [own.laddr for own in listening if own.status == "LISTEN"] == [("127.0.0.1", app.port)]
+
+
+@pytest.mark.parametrize("query", ["", "?token=", "?token=wrong", "?token=%C3%A9"])
+def test_every_request_needs_the_token(app, query):
+    for method, path in [("GET", "/"), ("GET", "/main.js"), ("POST", "/call/start")]:
+        assert app.request(method, path + query).status == 403
+        assert app.request(method, f"{path}?token={app.token}").status == 200
+
+
+def test_the_cookie_opens_the_page_but_no_data(app):
+    cookie = app.request("GET", f"/?token={app.token}").getheader("Set-Cookie").partition(";")[0]
+    assert app.token not in cookie
+    assert app.request("GET", "/", headers={"Cookie": cookie}).status == 200
+    assert app.request("POST", "/call/start", headers={"Cookie": cookie}).status == 403
+
+
+@pytest.mark.parametrize(
+    "header", ["Host: example.test:{}", "Origin: http://example.test:{}", "Origin: null"]
+)
+def test_another_host_or_origin_is_refused_even_with_the_token(app, header):
+    path, headers = f"/call/start?token={app.token}", [header.format(app.port).split(": ")]
+    assert app.request("POST", path, headers=headers).status == 403
+    assert app.request("POST", path, headers={"Origin": app.origin}).status == 200
+
+
+def test_it_reads_no_file_that_it_was_not_given(app, tmp_path):
+    (tmp_path / "private.csv").write_bytes(TABLE)
+    assert "no longer holds" in app.call("read", reading={"file": str(tmp_path / "private.csv")})
+    assert app.request("GET", f"/../server.py?token={app.token}").status == 403
+    for name in ("sample:wdbc", tmp_path / "private.csv", "../*.csv", "-"):
+        file = app.call("upload", b"a,b\n1,2\n", f"name={name}")
+        assert app.call("read", reading={"file": file["id"]})["rows"] == 1
+    assert (tmp_path / "private.csv").read_bytes() == TABLE
+
+
+def test_a_large_upload_is_refused_before_it_is_sent(app):
+    path = f"/call/upload?token={app.token}"
+    response = app.request("POST", path, headers={"Content-Length": 200_000_001})
+    assert (response.status, b"at most 200 MB" in response.content) == (413, True)
+
+
+def test_a_bad_file_gets_the_message_of_the_reader(app):
+    file = app.call("upload", b"a,b\n", "name=bare.csv")
+    assert app.call("read", reading={"file": file["id"]}) == "bare.csv has a header but no rows."
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
+@pytest.mark.parametrize(("stop", "status"), [("SIGTERM", 143), ("SIGKILL", -9)])
+def test_it_leaves_no_files_however_it_ends(start_app, stop, status):
+    app = start_app()
+    file = app.call("upload", TABLE, "name=t.csv")
+    assert app.call("read", reading={"file": file["id"]})["rows"] == 30
+    app.process.send_signal(getattr(signal, stop))
+    assert app.process.wait(180) == status
+    assert list(app.folder.iterdir()) == []
+
+
+def test_a_taken_port_or_a_missing_file_is_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        for arguments, words in [([], f"port {port} is taken"), (["no.csv"], "no file no.csv")]:
+            command = [sys.executable, "-m", "densa", "app", "--port", port, *arguments]
+            done = subprocess.run(command, capture_output=True, text=True, timeout=180)
+            assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+            assert words in done.stderr
