@@ -11,19 +11,17 @@ from densa.errors import DensaError
 from densa.io.header import TextRow, is_value, is_value_column, is_word, quantile, text_rows
 from densa.io.raw_table import CellBlock, Record, Remarks, text_schema
 
-_TAIL_ROWS = 100  # in which a footer is sought
+_TAIL_ROWS, _TAIL_CELLS = 100, 10_000  # a footer is sought in whichever is more
 _TOTALS, _NOTES = "a row of totals", "notes under the table"
 _TOTAL = re.compile(
-    r"(?:(?:grand|overall|sub)[ -]?)?(?:totals?|sum|summe|gesamt\w*|insgesamt|totaal|totale|somme"
-    r"|suma|razem|итого|合計|合计)(?: result| général| general| \(.*\))?\s?:?",
-    re.IGNORECASE,
+    r"(?i)(?:(?:grand|overall|sub)[ -]?)?(?:totals?|sum|summe|gesamt\w*|insgesamt|totaal|totale"
+    r"|somme|suma|razem|итого|合計|合计)(?: result| général| general| \(.*\))?\s?:?"
 )
 _SUBTOTAL = r"(?i)\b(?:(?:sub-?)?totals?|(?:zwischen)?summe|ergebnis|(?:ins)?gesamt)\b"
-_STATISTIC = re.compile(
-    r"(?:average|avg|mean|median|min|max|minimum|maximum|count|sd|std|stdev|all|mittelwert)\.?:?",
-    re.IGNORECASE,
-)
+_STATISTIC = r"(?i)(?:average|avg|mean|median|(?:min|max)(?:imum)?|count|st?d|stdev|all|mittelwert)"
 _ROW_COUNT = re.compile(r"\(?\d+ (?:row|record)(?:s|\(s\))? (?:selected|affected|in set).*")
+_NOTE_HEADING = re.compile(r"(?i).*:|(?:(?:foot)?note|source|definition)s?(?::.*)?")
+_FOOTNOTE_MARK = re.compile(r"[(\[]?(?:\d\d?|[a-z]|[*†‡§]+)[.)\]/]?")
 _PROSE = re.compile(r"[*©†#(\[`=_-]|[^\W\d][\w ]*:(?:\s|$)|(?:\S+\s+){2}\S")
 
 
@@ -57,9 +55,8 @@ class RowFilter:
         cells, lines, _ = padded.block
         keep = ~_blank_rows(cells) | padded.overflows
         others = self._comments_and_headers(padded, keep)
-        if is_first and is_last:
-            others |= _find_subtotals(padded.block)
         if is_last:
+            others |= _find_subtotals(padded.block) if is_first else {}
             others |= _find_footer(padded, is_whole=is_first)
         for line, what in others.items():
             self.remarks.skipped[what].add(line)
@@ -70,22 +67,18 @@ class RowFilter:
     def _comments_and_headers(self, padded: PaddedBlock, filled: np.ndarray) -> dict[int, str]:
         """By line. A header comes again where files were concatenated."""
         cells, lines, _ = padded.block
-        first = cells.to_series(0)
-        if first.dtype != pl.String:
+        if (first := cells.to_series(0)).dtype != pl.String:
             return {}
-        name = self.header[0]
-        suspect = first.str.starts_with("#") | (first.str.strip_chars(" \ufeff") == name)
-        if not name:
-            suspect |= first.is_null()
+        suspect = first.str.starts_with("#") | (first.str.strip_chars(" \ufeff") == self.header[0])
+        at = np.flatnonzero(suspect.fill_null(not self.header[0]).to_numpy() & filled)
         found = {}
-        at = np.flatnonzero(suspect.fill_null(False).to_numpy() & filled)
         for i, record in zip(at, cells[at].cast(pl.String).iter_rows(), strict=True):
-            row = [" ".join((cell or "").split()) for cell in record]
-            is_alone = len(row) > 2 and not any(row[1:]) and row[0].startswith("# ")
-            if row[0].startswith("#") and (padded.lengths[i] != len(row) or is_alone):
-                if row[0].startswith(("# ", "##")) or row[0] == "#" or not any(row[1:]):
+            mark, *rest = (" ".join((cell or "").split()) for cell in record)
+            is_alone = len(rest) > 1 and not any(rest) and mark.startswith("# ")
+            if mark.startswith("#") and (padded.lengths[i] != cells.width or is_alone):
+                if mark.startswith(("# ", "##")) or mark == "#" or not any(rest):
                     found[int(lines[i])] = "comments"
-            elif len(row) > 1 and row[1:] == self.header[1:] and any(map(is_word, self.header)):
+            elif rest and rest == self.header[1:] and any(map(is_word, self.header)):
                 found[int(lines[i])] = "the header where it comes again"
         return found
 
@@ -110,28 +103,29 @@ def _blank_rows(cells: pl.DataFrame) -> np.ndarray:
         at = at[empty.fill_null(True).to_numpy()]
         if not len(at):
             break
-    blank = np.zeros(cells.height, dtype=bool)
-    blank[at] = True
-    return blank
+    return np.bincount(at, minlength=cells.height) > 0
 
 
 def _find_footer(padded: PaddedBlock, is_whole: bool) -> dict[int, str]:
     """What each row of the footer is, by line. `is_whole` if the block is all of the table."""
-    block, tail = padded.block, slice(-_TAIL_ROWS, None)
-    lines = block.lines[tail]
-    rows = text_rows(zip(lines.tolist(), block.cells.tail(_TAIL_ROWS).rows(), strict=True))
-    ragged = set(lines[padded.lengths[tail] != block.cells.width].tolist())
-    footer = dict.fromkeys(_second_table(rows), _NOTES)
+    block = padded.block
+    tail = slice(-max(_TAIL_ROWS, _TAIL_CELLS // block.cells.width), None)
+    rows = text_rows(zip(block.lines[tail].tolist(), block.cells[tail].rows(), strict=True))
+    filled = [len(row.filled) for row in rows] or [0]
+    usual_filled = max(
+        quantile(filled, 0.75), quantile(filled[:10], 0.5)
+    )  # Notes may be most rows.
+    ragged = set(block.lines[padded.lengths != block.cells.width].tolist())
+    footer = dict.fromkeys(_second_table(rows[-_TAIL_ROWS:]), _NOTES)
     rows = [row for row in rows if row.line not in footer]
     while len(rows) > 1:
-        row, above = rows[-1], rows[:-1]
-        if _is_total(row, above) or (is_whole and _is_sum(row, block)):
+        row = rows.pop()
+        if _is_total(row, rows[-_TAIL_ROWS:]) or (is_whole and _is_sum(row, block)):
             footer[row.line] = _TOTALS
-        elif _is_note(row, above, ragged):
+        elif _is_note(row, rows, usual_filled, row.line in ragged):
             footer[row.line] = _NOTES
         else:
             break
-        rows.pop()
     return footer
 
 
@@ -169,14 +163,11 @@ def _second_table(rows: list[TextRow]) -> list[int]:
 
 def _is_total(row: TextRow, above: list[TextRow]) -> bool:
     """Whether the row's first word names a total or a statistic, and is new to its column."""
-    label = next((cell for cell in row.filled if is_word(cell)), "")
-    if not label:
+    words = [at for at, cell in enumerate(row.cells) if is_word(cell)]
+    position, is_only_word = min(words, default=0), len(words) == 1
+    label, column = row.cells[position], [other.at(position) for other in above]
+    if not words or label in column or len(above) < 2:
         return False
-    position = row.cells.index(label)
-    column = [other.at(position) for other in above]
-    if label in column or len(above) < 2:
-        return False
-    is_only_word = sum(map(is_word, row.cells)) == 1
     if _TOTAL.fullmatch(label):
         return is_only_word or label == row.filled[0]
     # "Total sales" among a few regions is a total; "Total Recall" among films is not.
@@ -187,7 +178,7 @@ def _is_total(row: TextRow, above: list[TextRow]) -> bool:
     is_unique = len(set(column)) == len(column) >= 10
     among_totals = row.after_blank or any(_TOTAL.fullmatch(cell) for cell in column[-4:])
     stands_out = is_value_column(above, position) or is_unique or among_totals
-    return is_only_word and stands_out and _STATISTIC.fullmatch(label) is not None
+    return is_only_word and stands_out and re.fullmatch(_STATISTIC, label.rstrip(".:")) is not None
 
 
 def _is_sum(row: TextRow, block: CellBlock) -> bool:
@@ -203,28 +194,29 @@ def _is_sum(row: TextRow, block: CellBlock) -> bool:
     return sum(sums) > len(sums) / 2 and (sum(sums) > 1 or len(row.filled) == 1)
 
 
-def _is_note(row: TextRow, above: list[TextRow], ragged: set[int]) -> bool:
+def _is_note(row: TextRow, above: list[TextRow], usual_filled: int, is_ragged: bool) -> bool:
     if _ROW_COUNT.fullmatch(" ".join(row.filled)) or row.is_ruled_line:
         return True
-    first = row.filled[0]
-    position = row.cells.index(first)
-    usual_filled = quantile([len(other.filled) for other in above], 0.75)
-    data = [other for other in above if len(other.filled) >= usual_filled]
-    column = [other.at(position) for other in data]
-    if first in column or not (is_word(first) or re.fullmatch(r"[-=_*`]{3,}", first)):
+    data = [other for other in above if len(other.filled) >= usual_filled][-_TAIL_ROWS:] or above
+    at = row.cells.index(row.filled[0])
+    if _FOOTNOTE_MARK.fullmatch(row.cells[at]) and row.used_width == at + 2:
+        at += row.cells[at + 1].count(" ") > 3
+    first, column = row.cells[at], [other.at(at) for other in data]
+    is_label = bool(_NOTE_HEADING.fullmatch(first))
+    is_long = len(first) > 2 * max(20, *map(len, column))
+    is_parted = any(other.after_blank for other in [*above, row] if other.line > data[-1].line)
+    is_common = not (is_parted or is_long) and sum(other.at(at) == first for other in above) > 1
+    if first in column or is_common or not is_word(first):
         return False
-    is_label = first.endswith(":") or first.lower().startswith(("source:", "note:", "notes:"))
-    # Prose is a sign of a note only where the column holds little of it.
-    prose_cells = sum(bool(_PROSE.match(cell)) for cell in column)
-    is_prose = bool(_PROSE.match(first)) and prose_cells <= len(data) / 4
+    # Prose is no sign of a note where the column holds much of it, or other rows have these gaps.
+    gaps = ([not cell for cell in other.cells] for other in above if other.line < data[-1].line)
+    is_name = first[0].isalpha() and "" in row.cells and [not cell for cell in row.cells] in gaps
+    is_prose = bool(_PROSE.match(first)) and (is_label or is_long or is_parted or not is_name)
+    is_prose &= sum(bool(_PROSE.match(cell)) for cell in column) <= len(data) / 4
     if len(row.filled) > usual_filled / 2:
-        is_ragged_text = row.line in ragged and not any(map(is_value, row.cells[2:]))
-        return is_prose and (is_label or is_ragged_text)
+        is_short = is_ragged or (is_long and len(row.filled) < usual_filled)
+        has_values = any(map(is_value, row.cells[2 if is_ragged else at :]))
+        return is_prose and (is_label or (is_short and not has_values))
     # The row is sparse, so weaker signs are enough.
-    if is_label or is_prose:
-        return True
-    if sum(map(is_value, row.cells)) > 1:
-        return False
-    if any(other.after_blank for other in [*above, row] if other.line > data[-1].line):
-        return True  # a blank row parts it from the last full row
-    return len(row.filled) == 1 and (row.line in ragged or is_value_column(data, position))
+    is_stray = len(row.filled) == 1 and (is_ragged or is_value_column(data, at))
+    return is_label or is_prose or (sum(map(is_value, row.cells)) < 2 and (is_parted or is_stray))
