@@ -15,6 +15,7 @@ from densa.network.activations import HIDDEN_ACTIVATIONS
 from densa.network.optimisers import OPTIMISERS
 
 HEADS: dict[str, type[Head]] = {head.task: head for head in (Classification, Regression)}
+PILOTS = 2
 CHOICES = {
     "recipe": ("tuned", "plain"),
     "activation": HIDDEN_ACTIVATIONS,
@@ -56,6 +57,9 @@ class MemberSettings:
     batch_size: int
     loss: str
     patience: int | None = None
+    # The first `PILOTS` members train only so many epochs. So do the others, unless those were
+    # still improving at the end.
+    pilot_epochs: int | None = None
     # "glorot": uniform weights, and one learning rate. "fan_in": a layer's first weights and its
     # learning rate both go by 1 / sqrt(inputs), and the output layer starts at 0.
     parametrisation: Literal["glorot", "fan_in"] = "glorot"

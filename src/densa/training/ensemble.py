@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from densa.engine.learner import Learner
 from densa.engine.threads import threads_for
 from densa.io.checkpoints import Checkpoint
 from densa.model.model import History, Member
-from densa.model.recipe import MemberSettings
+from densa.model.recipe import PILOTS, MemberSettings
 from densa.training.loop import InMemory, Interrupts, Parts, Saver, Source, State, shuffled, train
 from densa.training.member_data import EncodedData, MemberData
 from densa.training.out_of_core import OnDisk
@@ -23,6 +23,8 @@ from densa.training.schedules import EarlyStopping
 
 INTERRUPTED = "interrupted"
 OUT_OF_TIME = "time limit"
+# Pilots were still improving if their best epochs came after this share of their run, on average.
+_STILL_IMPROVING = 0.85
 
 # (share done, epoch, the last validation loss or NaN). It is called from the members' threads.
 OnProgress = Callable[[float, int, float], None]
@@ -52,8 +54,10 @@ class EnsembleTrainer:
         """The members that were trained: all of them, but for a time limit or Ctrl-C."""
         numbers = range(len(self.settings))
         with self.interrupts:
-            results = map(self._train, numbers) if self._workers == 1 else self._in_threads(numbers)
-            trained = [result for result in results if result is not None]
+            trained = self._train_each(numbers[: self._pilots], is_short=True)
+            best = sum(own.member.history.best_epoch for own in trained)
+            is_short = best < _STILL_IMPROVING * sum(own.settings.epochs for own in trained)
+            trained += self._train_each(numbers[self._pilots :], is_short)
         # A half-trained member would only drag down the finished ones.
         return [own for own in trained if own.member.history.reason != INTERRUPTED] or trained
 
@@ -61,22 +65,31 @@ class EnsembleTrainer:
     def _workers(self) -> int:
         return min(self.cores, len(self.settings))
 
-    def _in_threads(self, numbers: range) -> list[TrainedMember | None]:
+    @property
+    def _pilots(self) -> int:
+        return PILOTS if self.settings[0].pilot_epochs else 0
+
+    def _train_each(self, numbers: range, is_short: bool) -> list[TrainedMember]:
+        train = partial(self._train, is_short=is_short)
+        if self._workers == 1:
+            return list(filter(None, map(train, numbers)))
         with ThreadPoolExecutor(self._workers) as pool:
             try:
-                futures = [pool.submit(self._train, number) for number in numbers]
+                futures = [pool.submit(train, number) for number in numbers]
                 while wait(futures, timeout=0.1).not_done:
                     pass  # Ctrl-C cannot interrupt an endless wait on Windows.
             except BaseException:
                 self.interrupts.seen = True
                 raise
-        return [future.result() for future in futures]
+        return list(filter(None, (future.result() for future in futures)))
 
-    def _train(self, number: int) -> TrainedMember | None:
+    def _train(self, number: int, is_short: bool) -> TrainedMember | None:
         time_used = self._clock(number)
         if number and (self.interrupts.seen or (time_used and time_used() >= 1)):
             return None
         settings, encoded = self.settings[number], self.encoded
+        epochs = (is_short and settings.pilot_epochs) or settings.epochs
+        settings = replace(settings, epochs=epochs, pilot_epochs=None)
         data = MemberData(encoded, encoded.splits[number], encoded.seeds[number])
         random = np.random.default_rng(data.seed)
         network = initial_network(settings, data, random)
@@ -135,7 +148,8 @@ class EnsembleTrainer:
         if self.deadline is None:
             return None
         began = time.monotonic()
-        rounds = math.ceil((len(self.settings) - member) / self._workers)
+        to_come = max(self._pilots - member, 0), len(self.settings) - max(self._pilots, member)
+        rounds = sum(math.ceil(members / self._workers) for members in to_come)
         allowed = (self.deadline - began) / rounds
         return lambda: (time.monotonic() - began) / allowed if allowed > 0 else 1
 

@@ -26,6 +26,7 @@ class TableShape(NamedTuple):
     rows: int
     numbers: int
     indicators: int
+    rarest: float = 1.0  # the rarest class's share of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,10 @@ class EncodedData:
     @cached_property
     def shape(self) -> TableShape:
         rows = self.rows_trained(self.splits[:1])
-        return TableShape(rows, self.encoder.numbers, self.encoder.indicators)
+        rarest, targets = 1.0, self.rows.targets
+        if self.head.labels and targets is not None:
+            rarest = float(np.bincount(targets[:, 0].astype(int)).min() / len(targets))
+        return TableShape(rows, self.encoder.numbers, self.encoder.indicators, rarest)
 
     def rows_trained(self, splits: Sequence[Split]) -> int:
         trained = _rows_trained(splits, self.rows.count)

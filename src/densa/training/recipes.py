@@ -14,7 +14,7 @@ import numpy as np
 from densa.encoding.numbers import Scaling
 from densa.engine.learner import EpochSettings
 from densa.model.head import Head
-from densa.model.recipe import RECIPE_SETTINGS, MemberSettings, Recipe
+from densa.model.recipe import PILOTS, RECIPE_SETTINGS, MemberSettings, Recipe
 from densa.network.layers import CURVES, Dense, Embedding, Layer
 from densa.network.network import Network, network_of
 from densa.network.optimisers import Optimiser, ParameterGroup
@@ -31,12 +31,14 @@ _SMALL_INPUTS, _SMALL_WIDTH = 10, 100
 _SMALL_NORMS = {"tanh": 2.5, "sigmoid": 5.0}
 _SMALL_RATES, _SMALL_STEPS_FACTOR = _PLAIN_RATES | {"adam": 0.01}, 3
 
-_TUNED_RATES = {"adam": 0.1, "sgd": 1.0, "momentum": 0.1, "nesterov": 0.1}
+_TUNED_RATES = {"adam": 0.15, "sgd": 1.0, "momentum": 0.1, "nesterov": 0.1}
 _ROWS_FOR_FULL_RATE = 1_000
-# By output activation.
-_DROPOUT = {"sigmoid": 0.3, "softmax": 0.3, "identity": 0.1}
-_LABEL_SMOOTHING = {"sigmoid": 0.01, "softmax": 0.003, "identity": 0.0}
-_ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 200, 16, 64
+_WIDTH, _WIDTH_FOR_MANY_CLASSES, _MANY_CLASSES = 64, 128, 10
+_EPOCHS, _PILOT_SHARE = 90, 1 / 3
+# By output activation. Smoothing stays a small part of the rarest class's share of the rows.
+_LABEL_SMOOTHING, _OF_RAREST_CLASS = {"sigmoid": 0.01, "softmax": 0.003, "identity": 0.0}, 0.03
+# Members take turns at two embeddings: (rows per bin, most bins, periodic features).
+_EMBEDDINGS, _FEWEST_BINS = ((40, 128, 8), (100, 64, 0)), 16
 # Multiples of the learning rate, for biases and the embedding's arrays, and for its scales.
 _SLOW_FACTOR, _SCALE_FACTOR = 0.1, 6.0
 _ROWS_FOR_BIN_EDGES = 16_384
@@ -79,28 +81,33 @@ def _plain_batch(shape: TableShape) -> int:
 
 
 def _tuned(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[MemberSettings]:
-    """Networks that embed their numbers, on a schedule."""
+    """Small networks that embed their numbers, on a schedule."""
     share_of_rate = 1 if shape.rows >= _ROWS_FOR_FULL_RATE else 0.5
-    defaults = MemberSettings(
-        hidden=(128, 128, 128),
+    epochs = int(np.clip(_EPOCHS * (1600 / shape.rows) ** 0.3, 9, 180))
+    # Epochs that the user chose are all run. A model's own recipe names the default.
+    has_pilots = count > PILOTS and recipe.epochs in (None, epochs)
+    common = MemberSettings(
+        hidden=(_WIDTH if head.units < _MANY_CLASSES else _WIDTH_FOR_MANY_CLASSES,) * 2,
         activation="silu",
         optimizer="adam",
         learning_rate=_TUNED_RATES[recipe.optimizer or "adam"] * share_of_rate,
-        epochs=int(np.clip(60 * (1600 / shape.rows) ** 0.3, 8, 120)),
+        epochs=epochs,
+        pilot_epochs=round(epochs * _PILOT_SHARE) if has_pilots else None,
         batch_size=int(np.clip(2 ** round(math.log2(shape.rows / 48)), 32, 256)),
         loss=head.losses[0],
         parametrisation="fan_in",
-        bins=min(max(shape.rows // _ROWS_PER_BIN, _FEWEST_BINS), _MOST_BINS),
-        frequencies=8,
         warm_up=0.1,
         beta_2=0.95,
-        dropout=_DROPOUT[head.activation],
         weight_decay=0.02,
-        label_smoothing=_LABEL_SMOOTHING[head.activation],
+        label_smoothing=min(_LABEL_SMOOTHING[head.activation], _OF_RAREST_CLASS * shape.rarest),
         weight_averaging=0.07,
         tolerance=0.25,
     )
-    return [_overridden(defaults, recipe)] * count
+    kinds = [
+        replace(common, bins=min(max(shape.rows // rows, _FEWEST_BINS), most), frequencies=periodic)
+        for rows, most, periodic in _EMBEDDINGS
+    ]
+    return [_overridden(kinds[number % len(kinds)], recipe) for number in range(count)]
 
 
 def _overridden(defaults: MemberSettings, recipe: Recipe) -> MemberSettings:
@@ -111,7 +118,7 @@ def _overridden(defaults: MemberSettings, recipe: Recipe) -> MemberSettings:
 RECIPES = {
     "plain": RecipeDefinition("standard", False, lambda rows: 1, _plain),
     # Members differ most on a small table, and cost least.
-    "tuned": RecipeDefinition("robust", True, lambda rows: 12 if rows < 10_000 else 6, _tuned),
+    "tuned": RecipeDefinition("robust", True, lambda rows: 10 if rows < 50_000 else 6, _tuned),
 }
 
 
@@ -184,7 +191,7 @@ def _embedding(
     sample = data.encoded.rows.numbers[random.permutation(data.split.train)[:_ROWS_FOR_BIN_EDGES]]
     edges = np.array([_bin_edges(column, settings.bins) for column in sample.T], np.float32)
     widths = np.diff(edges)
-    mix = random.uniform(-1, 1, (shape.numbers, features, CURVES)) / math.sqrt(features)
+    mix = random.uniform(-2, 2, (shape.numbers, features, CURVES)) / math.sqrt(features)
     frequencies = random.standard_normal((shape.numbers, settings.frequencies), np.float32)
     return Embedding(
         knots=edges[:, :-1] + widths / 2,
