@@ -13,6 +13,9 @@ MAX_CLASSES = 10_000
 MAX_LAYERS = 1_000
 MAX_MEMBERS = 1_000
 
+# Past this many bytes, a packed file may unpack to only so many times its size.
+FREELY_UNPACKED_BYTES, MAX_PACKING_RATIO = 100_000_000, 200
+
 # A table is streamed from this size on, in bytes as read, unless it has so few rows that a sample
 # would be most of it. Free memory plays no part, so a seed gives the same model on any machine.
 LARGE_BYTES, LARGE_ROWS = 400_000_000, 20_000

@@ -282,7 +282,7 @@ def test_another_encoding_is_named_by_its_option(read):
         (gzip.compress(CLEAN.encode())[:-20], "cannot read"),
         (b"PK\x03\x04 and no more", "damaged workbook"),
         (b"PAR1\x15 and no more", "damaged or unfinished Parquet"),
-        ('[{"a": 1}]', "JSON"),
+        ("<html><table>", "HTML"),
         (with_line("Rome,inf,2,no"), r'"height" is infinity in line 7'),
         ("x," * 100_000 + "y\n", "100,001 columns"),
         ("x " * 100_000 + "y\n", "100,001 columns"),

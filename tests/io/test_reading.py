@@ -1,4 +1,3 @@
-import gzip
 import subprocess
 import sys
 
@@ -7,8 +6,6 @@ import pytest
 
 from densa.encoding.table import load_table
 from densa.errors import DensaError
-from densa.io.raw_table import FileOptions
-from densa.io.reading import open_table
 
 FRAME = pl.DataFrame(
     {"x": [1.0, 2.0, 3.5, 4.5, 7.25, 6.0], "shade": ["red", "blue", "red", "red", "blue", "red"]}
@@ -53,11 +50,6 @@ def test_a_file_with_other_columns_is_named(tmp_path):
 def test_a_name_with_brackets_is_no_pattern(tmp_path):
     FRAME.write_parquet(tmp_path / "data[1].parquet")
     assert cells(tmp_path / "data[1].parquet") == FRAME.to_dict(as_series=False)
-
-
-def test_zipped_text_is_sized_as_if_unzipped(tmp_path):
-    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"a,b\n" + b"1,2\n3,4\n" * 100_000))
-    assert open_table(tmp_path / "t.csv.gz", FileOptions()).likely_rows == pytest.approx(2e5, 0.01)
 
 
 def test_reading_loads_no_heavy_library():

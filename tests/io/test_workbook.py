@@ -107,3 +107,18 @@ def test_a_workbook_that_hides_its_percentages_draws_a_warning(read):
         book.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
     with pytest.warns(DensaWarning, match='any 10% in "column_2" is read as 0.1'):
         assert read(stream.getvalue()).frame["column_2"].to_list() == [0.1, 0.25, 0.05]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("result", ["", 0])
+def test_formulas_that_were_never_calculated_are_named(read, result):
+    stream = io.BytesIO()
+    with Workbook(stream) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(1, 1, ["a", "double", "odd"])
+        for row, a in enumerate([3, 8, 4, 7], 2):
+            sheet.write(row, 1, a)
+            sheet.write_formula(row, 2, f"=B{row + 1}*2", None, result)
+            sheet.write_formula(row, 3, f"=MOD(B{row + 1},2)", None, a % 2)
+    with pytest.warns(DensaWarning, match='formulas in "double" of .* never calculated'):
+        assert read(stream.getvalue()).frame["odd"].to_list() == [1, 0, 0, 1]

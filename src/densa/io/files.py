@@ -13,13 +13,17 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import unquote
 
 from densa.errors import DensaError
 
-_TABLE_NAME = re.compile(r".*\.(?:(?:csv|tsv|arff)(?:\.gz)?|parquet|pq|xlsx)", re.IGNORECASE)
+# The second kind counts only where the first is absent, as a download lies beside its contents.
+_TABLE_NAMES = (
+    r".*\.(?:(?:csv|tsv|arff)(?:\.gz)?|parquet|pq|xlsx)",
+    r".*\.(?:csv|tsv|arff|jsonl|ndjson|dta|z?sav|por|sas7bdat|xpt)(?:\.(?:gz|bz2|xz|zip))?",
+)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 MODEL, GRAPH, PAGE, DRAWING = "a densa model", "an ONNX graph", "an HTML page", "an SVG drawing"
 
@@ -29,12 +33,12 @@ _EXTENSIONS = {
     GRAPH: (".onnx",),
     PAGE: (".html", ".htm"),
     DRAWING: (".svg",),
-    "a table": (".csv", ".tsv", ".tab", ".arff", ".parquet", ".pq"),
+    "a table": (".csv", ".tsv", ".tab", ".arff", ".parquet", ".pq", ".jsonl", ".dta", ".sav"),
     "a workbook": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     "a text file": (".txt", ".md", ".json"),
     "a document": (".pdf", ".docx", ".doc", ".pptx"),
     "an image": (".png", ".jpg", ".jpeg", ".gif", ".webp"),
-    "a compressed file": (".gz", ".zip"),
+    "a compressed file": (".gz", ".zip", ".bz2", ".xz"),
 }
 
 
@@ -62,13 +66,13 @@ def table_files(source: str | Path) -> list[TableFile]:
             raise DensaError(f"there is no file {source}.")
         return [TableFile(path, {})]
     if path.is_dir():
-        root, no_files = path, f"{source} is a folder with no CSV, TSV, Parquet, xlsx or ARFF file."
-        found = [file for file in path.rglob("*") if _TABLE_NAME.fullmatch(file.name)]
+        root, no_files = path, f"{source} is a folder with no table, such as a CSV or Parquet file."
+        found = list(map(Path, table_names(list(map(str, path.rglob("*"))))))
     else:
         root = next(folder for folder in path.parents if not re.search(r"[*?[]", str(folder)))
         no_files = f"no file matches {source}."
         found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    files = [file for file in found if file.is_file() and not _is_auxiliary(file.relative_to(root))]
+    files = [file for file in found if file.is_file() and not is_auxiliary(file.relative_to(root))]
     if not files:
         raise DensaError(no_files)
     files.sort(key=_natural_order)
@@ -89,7 +93,13 @@ def share_a_file(one: str, other: str) -> bool:
     )
 
 
-def _is_auxiliary(path: Path) -> bool:
+def table_names(names: list[str]) -> list[str]:
+    """Those that end as a table's name does."""
+    kinds = ([n for n in names if re.fullmatch(kind, n, re.IGNORECASE)] for kind in _TABLE_NAMES)
+    return next(filter(None, kinds), [])
+
+
+def is_auxiliary(path: PurePath) -> bool:
     """Hidden files, Spark's _SUCCESS and Excel's locks."""
     return any(part.startswith((".", "_", "~$")) and "=" not in part for part in path.parts)
 

@@ -1,14 +1,14 @@
 """What the reader of every format takes and returns: a file's bytes, and a raw table."""
 
 import codecs
-import gzip
 import io
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, cast
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,11 +16,13 @@ from charset_normalizer import from_bytes
 
 from densa import limits
 from densa.errors import DensaError
+from densa.io.unpacking import unpacked
 from densa.wording import setting
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_LINE = 1 << 26  # characters
 _LOOK_AHEAD = 1 << 16
+_SIZE_SAMPLE = 1 << 24
 
 Record = tuple[int, list[str]]  # the line on which a row begins, and its cells
 
@@ -33,24 +35,29 @@ class ByteSource:
     content: Path | bytes
 
     @property
-    def is_zipped(self) -> bool:
-        with self._open_as_stored() as stream:
-            return stream.read(2) == b"\x1f\x8b"
+    def is_packed(self) -> bool:
+        with self._open_as_stored() as stored:
+            return unpacked(self.name, stored) is not stored
 
     @property
     def size(self) -> int:
-        """In bytes once unzipped, estimated from how well the start is compressed."""
+        """In bytes once unpacked, estimated from how well the start is compressed."""
         size = len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
-        if not self.is_zipped:
-            return size
-        with self._open_as_stored() as stored, gzip.open(stored) as stream:
-            return size * len(stream.read(1 << 24)) // stored.tell()
+        with self._open_as_stored() as stored, unpacked(self.name, stored) as stream:
+            if stream is stored:
+                return size
+            start, count = stored.tell(), len(stream.read(_SIZE_SAMPLE))
+            return count if count < _SIZE_SAMPLE else size * count // (stored.tell() - start)
 
     def open(self) -> BinaryIO:
-        if not self.is_zipped:
-            return self._open_as_stored()
-        stored = io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content
-        return cast(BinaryIO, gzip.open(stored))
+        with ExitStack() as on_error:
+            stream = unpacked(self.name, on_error.enter_context(self._open_as_stored()))
+            on_error.pop_all()
+        return stream
+
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
 
     def _open_as_stored(self) -> BinaryIO:
         if isinstance(self.content, bytes):
@@ -124,7 +131,7 @@ def text_chunks(source: ByteSource, encoding: str, size: int, skip: int = 0) -> 
 
 def binary_file_error(name: str) -> DensaError:
     return DensaError(
-        f"{name} is a binary file, not a table that densa reads (CSV, xlsx, Parquet or ARFF). "
+        f"{name} is a binary file, not a table that densa reads, such as CSV, xlsx or Parquet. "
         f"If it is text, name its encoding with {setting('encoding')}."
     )
 
@@ -143,6 +150,7 @@ class FileOptions:
     header: bool | None = None
     # The column names that a model looks for; empty if it was trained without any.
     expected: tuple[str, ...] | None = None
+    categories: tuple[str, ...] | None = None  # those of them that it reads as categories
     is_part: bool = False  # of a table in several files
 
 
@@ -214,6 +222,12 @@ class RawTable:
         shown = ", ".join(map(str, sorted(lines)[:5]))
         more = f" and {len(lines) - 5:,} more" if len(lines) > 5 else ""
         return f"{self.unit}{'s' if len(lines) > 1 else ''} {shown}{more}"
+
+
+def whole_table(name: str, header: list[str], cells: pl.DataFrame, notes: list[str]) -> RawTable:
+    """Of a format that is read into memory all at once."""
+    block = CellBlock(cells, np.arange(1, cells.height + 1))
+    return RawTable(name, header, lambda _: iter([block]), Remarks(notes), types=cells.schema)
 
 
 def is_large(rows: int, size: int) -> bool:

@@ -1,5 +1,6 @@
 """Open the table in a file or in a folder of files. The content decides the format."""
 
+import lzma
 import re
 import sys
 import zlib
@@ -7,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
@@ -14,6 +16,7 @@ import polars as pl
 from densa.errors import DensaError
 from densa.io.delimited import open_delimited
 from densa.io.files import TableFile, is_folder_or_pattern, table_files
+from densa.io.json_records import open_json
 from densa.io.raw_table import (
     ByteSource,
     CellBlock,
@@ -26,6 +29,7 @@ from densa.io.raw_table import (
     text_chunks,
 )
 from densa.io.samples import open_sample
+from densa.io.statistical import open_statistical, statistical_format
 from densa.io.typed_formats import open_arff, open_parquet
 from densa.io.workbook import open_workbook
 from densa.wording import setting
@@ -33,7 +37,12 @@ from densa.wording import setting
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _ARFF = re.compile(r"(?:\s*+%.*+)*+\s*@(?:relation|attribute)\s", re.IGNORECASE)
-_OTHER_FORMAT = re.compile(r'\s*(?:<[?!]|<html|<table|%PDF|\[\s*\{|\{\s*")', re.IGNORECASE)
+_JSON = re.compile(r'\ufeff?\s*(?:\[\s*(?:[{[]|]\s*$)|\{\s*")')
+_OTHER_FORMAT = re.compile(r"\s*(?:<[?!]|<html|<table|%PDF)", re.IGNORECASE)
+# 7z, RAR, Zstandard and tar; and gzip, bzip2 and xz, which show here only inside another archive.
+_ARCHIVE = re.compile(
+    rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd|.{257}ustar[\0 ]|\x1f\x8b|BZh\d1AY|\xfd7zXZ", re.DOTALL
+)
 _LEAST_BLOCK_BYTES = 1 << 22
 _MOST_NOTES = 5
 
@@ -63,27 +72,39 @@ def reading_errors(source: str | Path) -> Iterator[None]:
     """Blocks are read on demand, so this goes around all the use of a table."""
     try:
         yield
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile) as error:
         reason = getattr(error, "strerror", None) or error
         raise DensaError(f"cannot read {source}: {reason}.") from None
 
 
 def _open_file(source: ByteSource, options: FileOptions) -> RawTable:
     with source.open() as stream:
-        magic = stream.read(5)
+        magic = stream.read(4096)
     if magic.startswith(_WORKBOOK_MAGIC):
         return open_workbook(source, options)
     if options.sheet is not None:
         raise DensaError(
             f"{source.name} is not a workbook, so it has no sheets. Leave out {setting('sheet')}."
         )
-    if magic == b"PAR1\x15":
+    if magic.startswith(b"PAR1\x15"):
         return open_parquet(source, options)
-    return _open_text(source, options)
-
-
-def _open_text(source: ByteSource, options: FileOptions) -> RawTable:
+    if form := statistical_format(magic):
+        return open_statistical(source, form, options)
+    if _ARCHIVE.match(magic):
+        raise DensaError(
+            f"{source.name} is an archive that densa does not open. Unpack it first, or pack the "
+            "table alone, once, with zip, gzip, bzip2 or xz."
+        )
     encoding = find_encoding(source, options.encoding)
+    is_json = _JSON.match(magic.decode(encoding, errors="ignore"))
+    table = open_json(source, encoding) if is_json else _open_text(source, encoding, options)
+    if encoding == "cp1252" and options.encoding is None:
+        note = f"read as Windows-1252 text; {setting('encoding')} names another"
+        table.remarks.notes.insert(0, note)
+    return table
+
+
+def _open_text(source: ByteSource, encoding: str, options: FileOptions) -> RawTable:
     head = next(text_chunks(source, encoding, 1 << 18))
     if not head.text.strip():
         raise NoRows(f"{source.name} is empty.")
@@ -92,15 +113,11 @@ def _open_text(source: ByteSource, options: FileOptions) -> RawTable:
         raise binary_file_error(source.name)
     if _OTHER_FORMAT.match(start):
         raise DensaError(
-            f"{source.name} looks like JSON, HTML, XML or PDF, not a table. Save it as CSV or xlsx."
+            f"{source.name} looks like HTML, XML or PDF, not a table. Save it as CSV or xlsx."
         )
     if _ARFF.match(head.text):
         return open_arff(source, encoding)
-    table = open_delimited(source, encoding, head, options)
-    if encoding == "cp1252" and options.encoding is None:
-        note = f"read as Windows-1252 text; {setting('encoding')} names another"
-        table.remarks.notes.insert(0, note)
-    return table
+    return open_delimited(source, encoding, head, options)
 
 
 def _join_tables(name: str, files: Sequence[TableFile], parts: Sequence[RawTable]) -> RawTable:

@@ -1,10 +1,13 @@
 """Read the formats that declare their columns' names and types: Parquet and Weka's ARFF."""
 
+import io
+import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,6 +28,8 @@ from densa.io.raw_table import (
 BLOCK_BYTES = 1 << 25
 _MOST_BLOCK_ROWS = 1 << 18
 _SAMPLE_ROWS = 1000
+_ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+_MOST_DIGITS = 38  # in a decimal of Polars
 _ARFF_BLOCK_CELLS = 1 << 18
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(rf"""{_QUOTED}|%.*|[{{}},]|[^\s,{{}}%]+""")
@@ -54,12 +59,8 @@ _JAVA_DATE = {
 def open_parquet(source: ByteSource, options: FileOptions) -> RawTable:
     """A small file is read at once, and a large one a block at a time."""
     with _parquet_errors(source):
-        if source.is_zipped:
-            with source.open() as stream:
-                source = ByteSource(source.name, stream.read())
-        scan = pl.scan_parquet(source.content, glob=False, hive_partitioning=False)
+        scan, names = _scan(source)
         schema = scan.collect_schema()
-        check_width(source.name, len(schema))
         rows = scan.select(pl.len()).collect().item()
         non_numeric = [at for at, dtype in enumerate(schema.dtypes()) if not dtype.is_numeric()]
         sample = scan.select(pl.nth(non_numeric)).head(_SAMPLE_ROWS).collect()
@@ -78,17 +79,73 @@ def open_parquet(source: ByteSource, options: FileOptions) -> RawTable:
             cells.columns = [str(position) for position in range(cells.width)]
             yield CellBlock(cells, np.arange(start + 1, start + 1 + cells.height))
 
-    return RawTable(
-        source.name, schema.names(), blocks, likely_rows=rows, size=rows * row_bytes, types=schema
-    )
+    size = rows * row_bytes
+    return RawTable(source.name, names, blocks, likely_rows=rows, size=size, types=schema)
+
+
+def _scan(source: ByteSource) -> tuple[pl.LazyFrame, list[str]]:
+    """The table and its names, which may repeat."""
+    content = source.read() if source.is_packed else source.content
+    scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
+    try:
+        schema = scan.collect_schema()
+    except pl.exceptions.DuplicateError:
+        return _read_with_arrow(source.name, content, "has two columns of one name")
+    except pl.exceptions.PanicException:
+        return _read_with_arrow(source.name, content, "has a column of a rare type")
+    check_width(source.name, len(schema))
+    types = schema.dtypes()
+    if any(isinstance(t, pl.Decimal) and (t.precision or 0) > _MOST_DIGITS for t in types):
+        return _read_with_arrow(source.name, content, f"has decimals of over {_MOST_DIGITS} digits")
+    in_utc = [
+        pl.nth(at).cast(pl.Int64).cast(pl.Datetime(dtype.time_unit, "UTC"))
+        for at, dtype in enumerate(types)
+        if isinstance(dtype, pl.Datetime) and (dtype.time_zone or "").startswith(("+", "-"))
+    ]
+    return scan.with_columns(in_utc) if in_utc else scan, schema.names()
+
+
+def _read_with_arrow(name: str, content: Path | bytes, why: str) -> tuple[pl.LazyFrame, list[str]]:
+    """For the valid files that Polars cannot read."""
+    try:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+    except ImportError:
+        raise DensaError(
+            f"{name} {why}, which needs the pyarrow package. Install it with: pip install pyarrow"
+        ) from None
+
+    def readable(cells: Any) -> Any:
+        if pa.types.is_decimal256(cells.type):
+            return cells.cast(pa.string()).cast(pa.float64())  # A direct cast is not exact.
+        if pa.types.is_timestamp(cells.type) and (cells.type.tz or "").startswith(("+", "-")):
+            return cells.cast(pa.timestamp(cells.type.unit, "UTC"))
+        if pa.types.is_nested(cells.type):  # It will be left out, whatever it holds.
+            return pa.array([str(value).encode() for value in cells.to_pylist()], pa.binary())
+        return cells
+
+    try:
+        with pq.ParquetFile(io.BytesIO(content) if isinstance(content, bytes) else content) as file:
+            check_width(name, len(file.schema_arrow))
+            table = file.read()
+    except pa.ArrowException as error:
+        raise pl.exceptions.ComputeError from error
+    cells = pa.table({str(at): readable(column) for at, column in enumerate(table.columns)})
+    return pl.DataFrame(cells).lazy(), table.column_names
 
 
 @contextmanager
 def _parquet_errors(source: ByteSource) -> Iterator[None]:
+    """Without the setting, Polars panics at a zone such as +05:30."""
+    was_set = _ANY_ZONE in os.environ
+    os.environ.setdefault(_ANY_ZONE, "1")
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise DensaError(f"{source.name} is a damaged or unfinished Parquet file.") from None
+    finally:
+        if not was_set:
+            os.environ.pop(_ANY_ZONE, None)
 
 
 class _ArffAttribute(NamedTuple):

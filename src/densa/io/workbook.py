@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from xml.etree.ElementTree import Element, ParseError, fromstring
 from zipfile import BadZipFile, ZipFile
 
@@ -28,6 +28,21 @@ _SAMPLE_ROWS = 50
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
 _LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|[\\_*].')  # a % in one of these scales nothing
 _STYLED_CELL = r"""<(?:\w+:)?c(?=[^>]*\ss=["'](?:{})["'])(?:[^>]*\sr=["'](\w+))?"""
+# A formula with no result, or with the 0 that some programs write in its place.
+_BARE_FORMULA = (
+    r"""<(?:\w+:)?c\s(?![^>]*\bt=["']str)[^>]*?\br=["'](\w+)[^>]*>\s*<(?:\w+:)?f\b[^>]*>"""
+    r"(?:[^<]*</(?:\w+:)?f>)?\s*(?:<(?:\w+:)?v\s*/>|<(?:\w+:)?v>{}</(?:\w+:)?v>)?\s*</(?:\w+:)?c>"
+)
+
+Places = list[tuple[int, int]]  # the row and column of each of some cells, from 0
+
+
+class _Sheet(NamedTuple):
+    name: str  # in messages
+    start: tuple[int, int]  # of the cells in use
+    values: list
+    knows_percents: bool
+    uncalculated: Places
 
 
 class _Percent(float):
@@ -36,14 +51,16 @@ class _Percent(float):
 
 def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
     remarks = Remarks()
-    name, first_row, values, knows_percents = _read_sheet(source, options, remarks)
+    sheet = _read_sheet(source, options, remarks)
+    name, first_row, values = sheet.name, sheet.start[0] + 1, sheet.values
     records = [(line, list(map(_as_text, row))) for line, row in enumerate(values, first_row)]
     header = find_header(name, text_rows(records[:HEAD_ROWS]), options, remarks)
     padded = pad_records(records[header.first_data_line - first_row :], len(header.names))
     cells, lines, _ = RowFilter(name, header.names, remarks).data_rows(padded, True, True)
     kept = [values[line - first_row] for line in lines.tolist()]
     columns = [_typed(text, [row[i] for row in kept]) for i, text in enumerate(cells)]
-    if not knows_percents:
+    _warn_of_formulas(sheet, header.names, columns, set(lines.tolist()))
+    if not sheet.knows_percents:
         _warn_of_percentages(name, header.names, columns)
     block = CellBlock(pl.DataFrame(columns), lines)
     return RawTable(name, header.names, lambda _: iter([block]), remarks)
@@ -73,11 +90,29 @@ def _warn_of_percentages(name: str, header: list[str], columns: list[pl.Series])
         )
 
 
-def _read_sheet(
-    source: ByteSource, options: FileOptions, remarks: Remarks
-) -> tuple[str, int, list, bool]:
-    """The sheet's name in messages, its first row in use, the cells from there on, and whether
-    its percentages are known."""
+def _warn_of_formulas(
+    sheet: _Sheet, header: list[str], columns: list[pl.Series], lines: set[int]
+) -> None:
+    positions = {column - sheet.start[1] for row, column in sheet.uncalculated if row + 1 in lines}
+    names = [
+        title or f"column_{at + 1}"
+        for at, (title, cells) in enumerate(zip(header, columns, strict=True))
+        # Zeros among other results were calculated.
+        if at in positions
+        and (cells.dtype == pl.String or cells.has_nulls() or not cells.abs().max())
+    ]
+    if names:
+        warn(
+            f"the formulas in {listed(names)} of {sheet.name} were never calculated, so they read "
+            "as empty or 0. Open the file in a spreadsheet program, and save it."
+        )
+
+
+def _read_sheet(source: ByteSource, options: FileOptions, remarks: Remarks) -> _Sheet:
+    if source.is_packed:  # A workbook is read out of order, so it is unpacked first.
+        source = ByteSource(source.name, source.read())
+    if source.is_packed:
+        raise DensaError(f"{source.name} holds another archive. Unpack it first.")
     try:
         with source.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
             name = _choose_sheet(source.name, book, options)
@@ -93,17 +128,16 @@ def _read_sheet(
                 )
             check_width(source.name, sheet.width)
             place = f'the sheet "{name}" of {source.name}' if book.sheet_names[1:] else source.name
-            percents = _percent_cells(stream, name)
-            return place, sheet.start[0] + 1, _cells(sheet, percents or []), percents is not None
+            percents, uncalculated = _marked_cells(stream, name)
+            values = _cells(sheet, percents or [])
+            return _Sheet(place, sheet.start, values, percents is not None, uncalculated)
     except PasswordError:
         raise DensaError(f"{source.name} has a password. Save a copy without one.") from None
     except CalamineError:
-        raise DensaError(
-            f"{source.name} is a damaged workbook, or an archive that must be unpacked first."
-        ) from None
+        raise DensaError(f"{source.name} is a damaged workbook, or another kind of file.") from None
 
 
-def _cells(sheet: CalamineSheet, percents: list[tuple[int, int]]) -> list:
+def _cells(sheet: CalamineSheet, percents: Places) -> list:
     """Percentages are as shown, and a cell merged down a column belongs to each of its rows."""
     values: list = sheet.to_python()
     top, left = sheet.start or (0, 0)
@@ -164,18 +198,26 @@ def _as_text(value: object) -> str:
     return str(value).upper() if isinstance(value, bool) else str(value)
 
 
-def _percent_cells(stream: BinaryIO, sheet: str) -> list[tuple[int, int]] | None:
-    """The row and column, from 0, of each cell shown as a percentage; calamine gives only values.
+def _marked_cells(stream: BinaryIO, sheet: str) -> tuple[Places | None, Places]:
+    """The cells shown as percentages, and the formulas with no result; calamine gives only values.
 
-    None if the workbook does not say, as xls and ods do not.
+    The first is None if the workbook does not say, as xls and ods do not.
     """
+    percents, formulas = [], []
     try:
         with ZipFile(stream) as book:
-            path, styles = _sheet_path(book, sheet), _percent_styles(book)
-            places = list(_styled_cells(book, path, styles)) if styles else []
+            styles = _percent_styles(book)
+            zero = "0?" if b"fullCalcOnLoad" in book.read("xl/workbook.xml") else ""
+            # By patterns, as parsing the XML would take several times as long as calamine does.
+            for xml in _whole_rows(book, _sheet_path(book, sheet)):
+                if styles:
+                    percents += re.findall(_STYLED_CELL.format("|".join(styles)), xml)
+                if "f>" in xml:
+                    formulas += re.findall(_BARE_FORMULA.format(zero), xml)
     except (BadZipFile, KeyError, ParseError):
-        return None
-    return [xl_cell_to_rowcol(place) for place in places] if all(places) else None
+        return None, []
+    known = list(map(xl_cell_to_rowcol, percents)) if all(percents) else None
+    return known, list(map(xl_cell_to_rowcol, formulas))
 
 
 def _percent_styles(book: ZipFile) -> list[str]:
@@ -200,10 +242,9 @@ def _relationship_id(sheet: Element) -> str:
     return {key.rpartition("}")[2]: value for key, value in sheet.items()}["id"]
 
 
-def _styled_cells(book: ZipFile, path: str, styles: list[str]) -> Iterator[str]:
-    """By a pattern, as parsing the XML would take several times as long as calamine does."""
-    pattern, rest = re.compile(_STYLED_CELL.format("|".join(styles))), ""
+def _whole_rows(book: ZipFile, path: str) -> Iterator[str]:
+    rest = ""
     with book.open(path) as stream:
         while chunk := stream.read(1 << 22):
-            tags, _, rest = (rest + chunk.decode("latin-1")).rpartition(">")
-            yield from pattern.findall(tags)
+            rows, _, rest = (rest + chunk.decode("latin-1")).rpartition("row>")
+            yield rows

@@ -1,0 +1,103 @@
+"""Read JSON records: an array of objects, or objects one after another as in JSON Lines."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+import polars as pl
+
+from densa.errors import DensaError
+from densa.io.raw_table import ByteSource, NoRows, RawTable, check_width, whole_table
+
+_BATCH_ROWS = 10_000
+_NEXT_VALUE = re.compile(r"[^\s,\ufeff\x1e]")
+
+Record = dict[str, Any]
+
+
+def open_json(source: ByteSource, encoding: str) -> RawTable:
+    """The keys of all records are the columns; `b` of an inner object `a` is the column `a.b`."""
+    with io.TextIOWrapper(source.open(), encoding) as stream:
+        notes: list[str] = []
+        positions: dict[str, int] = {}
+        frames = []
+        try:
+            records = _records(source.name, stream.read(), notes)
+            while batch := [dict(_flat(record)) for record in islice(records, _BATCH_ROWS)]:
+                for key in dict.fromkeys(chain.from_iterable(batch)):
+                    positions.setdefault(key, len(positions))
+                check_width(source.name, len(positions))
+                columns = (_column([row.get(key) for row in batch]) for key in positions)
+                frames.append(pl.DataFrame({str(at): cells for at, cells in enumerate(columns)}))
+        except json.JSONDecodeError as error:
+            raise DensaError(
+                f"line {error.lineno} of {source.name} is not valid JSON, at character "
+                f"{error.colno}: {error.msg.removesuffix(' at').lower()}. Mend the line."
+            ) from None
+        except (ValueError, RecursionError) as error:
+            raise DensaError(f"cannot read {source.name} as JSON: {error}.") from None
+    if not positions:
+        raise NoRows(f"{source.name} has no records.")
+    cells = pl.concat(frames, how="diagonal_relaxed", rechunk=True)
+    return whole_table(source.name, list(positions), cells, notes)
+
+
+def _records(name: str, text: str, notes: list[str]) -> Iterator[Record]:
+    values = _values(text)
+    first = list(islice(values, 2))
+    if len(first) == 1 and isinstance(whole := first[0], dict):
+        lists = [key for key, v in whole.items() if isinstance(v, list) and v and _is_record(v[0])]
+        if len(lists) == 1:
+            notes.append(f'read the records under "{lists[0]}"')
+            first = [whole[lists[0]]]
+        elif lists or all(isinstance(value, list | dict) for value in whole.values()):
+            raise _not_records(name)
+    for value in chain(first, values):
+        for record in value if isinstance(value, list) else [value]:
+            if not _is_record(record):
+                raise _not_records(name)
+            yield record
+
+
+def _values(text: str) -> Iterator[Any]:
+    decoder, end = json.JSONDecoder(), 0
+    while start := _NEXT_VALUE.search(text, end):
+        value, end = decoder.raw_decode(text, start.start())
+        yield value
+
+
+def _is_record(value: Any) -> bool:
+    return isinstance(value, dict)
+
+
+def _not_records(name: str) -> DensaError:
+    return DensaError(
+        f"{name} is JSON, but not one list of records. Save it with an object for each row: "
+        'in pandas, to_json(orient="records").'
+    )
+
+
+def _flat(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if _is_record(value):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _column(values: list[Any]) -> pl.Series:
+    """Numbers if all are, and otherwise the text that a CSV file would hold."""
+    types = set(map(type, values)) - {type(None)}
+    if not types:
+        return pl.Series(values, dtype=pl.Null)
+    if types <= {int, float}:
+        numbers = pl.Series(values, dtype=pl.Float64 if float in types else pl.Int64, strict=False)
+        if numbers.null_count() == values.count(None):  # No integer is too large.
+            return numbers
+    text = [
+        v if v is None or isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values
+    ]
+    return pl.Series(text, dtype=pl.String)
