@@ -19,8 +19,8 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A CSV, TSV, xlsx, Parquet or ARFF file, or a folder or quoted pattern of them; "
-        "- for standard input; or sample:wdbc.",
+        help="A CSV, xlsx, Parquet, JSON, ARFF, Stata, SPSS or SAS file, which may be zipped; "
+        "a folder or quoted pattern of them; - for standard input; or sample:wdbc.",
     ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file from densa train --out.")]

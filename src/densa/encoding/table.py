@@ -186,10 +186,13 @@ def sampling_notes(table: Table) -> list[str]:
 
 
 def _open(source: str | Path, options: ReadOptions, like: Sequence[Column] | None) -> RawTable:
-    expected = None if like is None else tuple(column.name for column in like if column.named)
-    file_options = FileOptions(
-        options.encoding, options.sheet, options.separator, options.header, expected
-    )
+    file_options = FileOptions(options.encoding, options.sheet, options.separator, options.header)
+    if like is not None:
+        file_options = replace(
+            file_options,
+            expected=tuple(column.name for column in like if column.named),
+            categories=tuple(column.name for column in like if column.kind == "category"),
+        )
     with reading_errors(source):
         return open_table(source, file_options)
 
