@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from densa.engine.learner import EpochSettings, EpochStatistics, Learner
 from densa.engine.rows import Rows
 from densa.network.network import Network, arrays_of
-from densa.network.optimisers import Optimiser, update, zero_moments
+from densa.network.optimisers import Optimiser, l2_penalty, update, zero_moments
 
 
 @pytest.mark.parametrize("lanes", [None, 2])
@@ -47,3 +47,25 @@ def test_two_epochs_follow_the_reference(lanes, sizes, output, count, momentum, 
         learner.parameters() + learner.moments()[0], arrays_of(network) + moments[0], strict=True
     ):
         assert_allclose(ours, truth, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize(("dtype", "lanes"), [("f4", None), ("f8", None), ("f8", 2)])
+@pytest.mark.parametrize("sizes", [[30, 15, 1], [3, 40, 17, 5], [4, 1]])
+@pytest.mark.parametrize(("loss_name", "l2"), [("log", 0.0), ("log", 0.1), ("squared", 0.1)])
+def test_plain_descent_follows_the_reference(dtype, lanes, sizes, loss_name, l2):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(7, sizes[0])), rng.integers(0, 2, (7, sizes[-1]))
+    network = Network.random(sizes, "sigmoid", "sigmoid", loss=loss_name, seed=0)
+    rows, optimiser = Rows(X.astype(dtype), y), Optimiser("sgd", 1, l2=l2)
+    learner, loss, penalty = Learner(network, rows, optimiser, lanes=lanes), 0, 0
+    learner.begin_epoch(EpochSettings(0.1), 0, EpochStatistics())
+    for order in np.split(np.arange(7), [4]):  # A second call finds the first one's deltas.
+        list(learner.learn(rows, order, ends_epoch=False))
+    for row in range(7):
+        loss += network.loss(X[[row]], y[[row]])
+        penalty += l2_penalty(network, optimiser, 1)
+        gradients = network.gradients(X[[row]], y[[row]])
+        update(network, gradients, optimiser, [], rate=0.1, step=row + 1, batch_weight=1)
+    assert learner.statistics() == pytest.approx(EpochStatistics(7, 7, loss, penalty), rel=1e-5)
+    for ours, truth in zip(learner.parameters(), arrays_of(network), strict=True):
+        assert_allclose(ours, truth, rtol=0, atol=30 * np.finfo(dtype).eps)

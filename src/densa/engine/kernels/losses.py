@@ -22,11 +22,11 @@ from densa.engine.simd.vectors import (
 from densa.network.losses import LOSS_FUNCTIONS
 
 LOSS_CODES = {name: code for code, name in enumerate(LOSS_FUNCTIONS)}
-SQUARED = LOSS_CODES["squared"]
+LOG, SQUARED = LOSS_CODES["log"], LOSS_CODES["squared"]
 
 
 @small_kernel
-def _log_loss(activation: int, output: Vector, target: Vector) -> tuple[Vector, Vector]:
+def log_loss(activation: int, output: Vector, target: Vector) -> tuple[Vector, Vector]:
     margin = float(float_info(output).eps)
     probability = at_most(at_least(output, margin), 1 - margin)
     term = 0 - target * log(probability)
@@ -47,7 +47,7 @@ def _poisson_loss(activation: int, output: Vector, target: Vector) -> tuple[Vect
 
 # For each of the reference's losses: its terms, and the gradient of the outputs; or where the
 # reference says that it cancels the activation's derivative, that of the pre-activations.
-_LOSSES = {"log": _log_loss, "squared": _squared_loss, "poisson": _poisson_loss}
+_LOSSES = {"log": log_loss, "squared": _squared_loss, "poisson": _poisson_loss}
 
 
 @kernel

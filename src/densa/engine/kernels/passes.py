@@ -54,8 +54,8 @@ def learn(
         return 0
     mode, done = float_mode(memory), 0
     set_float_mode(mode | FLUSH_DENORMALS)
-    if bits == 64 and count > 0 and is_sigmoid_sgd(job, layers, groups):
-        learn_sigmoid_sgd(memory, job, _dense_layers(job), order)
+    if count > 0 and is_sigmoid_sgd(bits, job, layers, groups):
+        learn_sigmoid_sgd(memory, job, _dense_layers(job), groups, order)
         done = count
     while done < count:
         left = count - done
