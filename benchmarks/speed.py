@@ -1,20 +1,19 @@
-"""Time whole fits of MLPClassifier beside scikit-learn, PyTorch and FANN.
+"""Time whole fits of MLPClassifier beside scikit-learn, PyTorch, JAX and FANN.
 
 python benchmarks/speed.py
 python benchmarks/speed.py --threads 1 2 --workloads wide large --peers sklearn
 """
 
-from workloads import HEADLINE, LARGE, Workload, best_times  # isort: skip
+from workloads import HEADLINE, LARGE, Workload, best_times, blas_rate, print_row  # isort: skip
 
 import argparse
 import time
 from collections.abc import Callable
 
-import numpy as np
 from speed_peers import PEERS, with_densa
 from threadpoolctl import threadpool_limits
 
-_BLAS_SIDE = 1024
+_SECONDS_EACH = 1.5
 
 
 def main() -> None:
@@ -63,7 +62,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--threads", nargs="+", type=int, default=[1], help="gain is over the first"
     )
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=10, help="fewer if a fit is slow")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread of a busy machine")
     return parser.parse_args()
 
@@ -77,23 +76,14 @@ def time_fits(
 ) -> dict[str, float]:
     X, y = workload.data(dtype)
     makers = {"densa": with_densa, **{peer: PEERS[peer] for peer in options.peers}}
+    fits = {name: fit for name, make in makers.items() if (fit := make(workload, X, y, threads))}
+    if threads == 1:
+        return best_times(fits, options.repeats, clock, _SECONDS_EACH)
     times = {}
-    for name, make in makers.items():
-        if fit := make(workload, X, y, threads):
-            make(workload._replace(epochs=1), X, y, threads)()  # Loads or compiles the code.
-            time.sleep(0.2 * (threads > 1))  # Until the last library's threads stop spinning.
-            times |= best_times({name: fit}, options.repeats, clock)
+    for name, fit in fits.items():
+        time.sleep(0.2)  # Until the last library's threads stop spinning.
+        times |= best_times({name: fit}, options.repeats, clock, _SECONDS_EACH)
     return times
-
-
-def blas_rate(dtype: str, clock: Callable[[], float]) -> float:
-    a, b, out = np.random.default_rng(0).standard_normal((3, _BLAS_SIDE, _BLAS_SIDE), dtype=dtype)
-    seconds = best_times({"blas": lambda: np.matmul(a, b, out=out)}, 10, clock)["blas"]
-    return 2 * _BLAS_SIDE**3 / seconds / 1e9
-
-
-def print_row(*cells: str) -> None:
-    print("| " + " | ".join(f"{cell:<11}" for cell in cells) + " |", flush=True)
 
 
 if __name__ == "__main__":

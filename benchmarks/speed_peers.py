@@ -2,7 +2,9 @@
 
 import ctypes
 import ctypes.util
+import os
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +15,11 @@ from workloads import Workload
 from densa.estimators.mlp import MLPClassifier
 
 Fit = Callable[[], Any]
+# The quickest of the set-ups tried: whole vectors, and a tiny loop compiled as one kernel.
+_XLA_FLAGS = (
+    "--xla_cpu_prefer_vector_width=512 "
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
+)
 
 
 def with_densa(workload: Workload, X: np.ndarray, y: np.ndarray, threads: int) -> Fit:
@@ -45,6 +52,61 @@ def with_torch(workload: Workload, X: np.ndarray, y: np.ndarray, threads: int) -
                 optimiser.zero_grad()
                 torch.binary_cross_entropy_with_logits(network(rows), wanted).mean().backward()
                 optimiser.step()
+
+    return fit
+
+
+def with_jax(workload: Workload, X: np.ndarray, y: np.ndarray, threads: int) -> Fit | None:
+    """A whole epoch is one compiled `scan`. Its rows are loaded already, and NumPy draws their
+    order, as JAX would sort. Its thread pool cannot be resized, so it runs only on one."""
+    if threads != 1:
+        return None
+    os.environ.update(NPROC="1", XLA_FLAGS=_XLA_FLAGS)
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", X.dtype == np.float64)
+    activation = jax.nn.sigmoid if workload.classic else jax.nn.relu
+    table = jnp.asarray(X), jnp.asarray(y, X.dtype)
+
+    def loss(layers: Any, rows: Any, wanted: Any) -> Any:
+        for weights, bias in layers[:-1]:
+            rows = activation(rows @ weights + bias)
+        logits = (rows @ layers[-1][0] + layers[-1][1])[:, 0]
+        return jnp.mean(jax.nn.softplus(logits) - wanted * logits)
+
+    def step(state: Any, batch: Any) -> tuple[Any, None]:
+        layers, means, squares, steps = state
+        grads = jax.grad(loss)(layers, *batch)
+        if workload.classic:
+            return (jax.tree.map(lambda w, g: w - 0.1 * g, layers, grads), *state[1:]), None
+        means = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, means, grads)
+        squares = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, squares, grads)
+        rate = 0.001 * jnp.sqrt(1 - 0.999**steps) / (1 - 0.9**steps)
+        layers = jax.tree.map(
+            lambda w, m, v: w - rate * m / (jnp.sqrt(v) + 1e-8), layers, means, squares
+        )
+        return (layers, means, squares, steps + 1), None
+
+    @partial(jax.jit, donate_argnums=0)
+    def epoch(state: Any, table: Any, order: Any) -> Any:
+        whole = len(order) - len(order) % workload.batch
+        batches = order[:whole].reshape(-1, workload.batch)
+        state, _ = jax.lax.scan(step, state, [array[batches] for array in table])
+        if whole < len(order):
+            state, _ = step(state, [array[order[whole:]] for array in table])
+        return state
+
+    def fit() -> Any:
+        random, layers = np.random.default_rng(0), []
+        for sizes in pairwise([workload.columns, *workload.hidden, 1]):
+            weights = random.uniform(-1, 1, sizes) * (6 / sum(sizes)) ** 0.5
+            layers.append((weights.astype(X.dtype), np.zeros(sizes[1], X.dtype)))
+        moments = [] if workload.classic else jax.tree.map(np.zeros_like, layers)
+        state = layers, moments, moments, X.dtype.type(1)
+        for _ in range(workload.epochs):
+            state = epoch(state, table, random.permutation(len(X)))
+        return jax.block_until_ready(state)
 
     return fit
 
@@ -90,4 +152,4 @@ def _load_fann(name: str) -> ctypes.CDLL:
     return fann
 
 
-PEERS = {"sklearn": with_sklearn, "torch": with_torch, "fann": with_fann}
+PEERS = {"sklearn": with_sklearn, "torch": with_torch, "jax": with_jax, "fann": with_fann}

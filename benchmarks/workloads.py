@@ -18,6 +18,8 @@ from densa.errors import DensaWarning
 warnings.simplefilter("ignore", ConvergenceWarning)
 warnings.simplefilter("ignore", DensaWarning)
 
+_BLAS_SIDE = 1024
+
 
 class Workload(NamedTuple):
     rows: int
@@ -69,12 +71,27 @@ def best_times(
     jobs: dict[Any, Callable[[], Any]],
     repeats: int,
     clock: Callable[[], float] = time.perf_counter,
+    seconds: float = np.inf,
 ) -> dict[Any, float]:
-    """Each job's best time in seconds. They take turns, so a busy spell falls on all alike."""
-    best = dict.fromkeys(jobs, np.inf)
+    """Each job's best time in seconds. They take turns, so a busy spell falls on all alike.
+
+    A job drops out once it has used `seconds`, not counting its first run, which may compile.
+    """
+    times: dict[Any, list[float]] = {name: [] for name in jobs}
     for _ in range(repeats):
         for name, job in jobs.items():
-            started = clock()
-            job()
-            best[name] = min(best[name], clock() - started)
-    return best
+            if sum(times[name][1:]) < seconds:
+                started = clock()
+                job()
+                times[name].append(clock() - started)
+    return {name: min(own) for name, own in times.items()}
+
+
+def blas_rate(dtype: str, clock: Callable[[], float]) -> float:
+    a, b, out = np.random.default_rng(0).standard_normal((3, _BLAS_SIDE, _BLAS_SIDE), dtype=dtype)
+    seconds = best_times({"blas": lambda: np.matmul(a, b, out=out)}, 10, clock)["blas"]
+    return 2 * _BLAS_SIDE**3 / seconds / 1e9
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(f"{cell:<11}" for cell in cells) + " |", flush=True)
