@@ -1,22 +1,24 @@
 """All that the page can ask for: each method of `Calls` takes JSON, and gives JSON or a file."""
 
+import secrets
 import threading
 from collections import OrderedDict
 from contextlib import suppress
 from copy import copy
-from typing import Any
+from functools import partial
+from typing import Literal
 
 from pydantic import NonNegativeInt, validate_call
 
-from densa.app import playground
+from densa.app import one_row, playground, tasks
 from densa.app.files import MAX_UPLOAD_BYTES, TOO_LARGE, File, Files, folder_of, safe_name
+from densa.app.jobs import Job, Json, Task
 from densa.app.playground import Playground, Settings, Weight
 from densa.app.tables import Reading, describe, sheet_names
 from densa.errors import DensaError
 from densa.model.file import opens_as_model, save_model
 
-_MOST_TABS = 64
-Json = dict[str, Any]
+_MOST_TABS, _MOST_RUNNING = 64, 4
 
 
 class Calls:
@@ -29,7 +31,12 @@ class Calls:
             self._files.add(File(s, source=s)) for s in ("sample:churn", "sample:wdbc")
         ]
         self._tabs: OrderedDict[str, Playground] = OrderedDict()
+        self._jobs: dict[str, Job] = {}
         self._lock = threading.Lock()
+
+    def close(self) -> None:
+        for job in list(self._jobs.values()):
+            job.kill()
 
     def start(self) -> Json:
         limits = {"layers": playground.MAX_LAYERS, "units": playground.MAX_UNITS}
@@ -50,6 +57,42 @@ class Calls:
     @validate_call
     def read(self, reading: Reading) -> Json:
         return describe(self._files[reading.file], reading)
+
+    @validate_call
+    def begin(
+        self, task: Literal["train", "compare", "predict"], reading: Reading, model: str = ""
+    ) -> Json:
+        inputs, work = [self._files[reading.file]], getattr(tasks, task)
+        if task == "predict":
+            inputs.insert(0, self._files[model])
+        bound: Task = partial(work, *inputs, reading.options if model else reading)
+        with self._lock:
+            if sum("running" in job.status for job in self._jobs.values()) >= _MOST_RUNNING:
+                raise DensaError(f"{_MOST_RUNNING} jobs are running. Wait for one, or stop it.")
+            key = secrets.token_hex(8)
+            self._jobs[key] = Job(bound, inputs, self._files, keeps_best=task == "train")
+        return {"id": key}
+
+    @validate_call
+    def job(self, key: str, stop: bool = False) -> Json:
+        if key not in self._jobs:
+            raise DensaError("densa app knows of no such job. Start it again.")
+        if stop:
+            self._jobs[key].stop()
+        return dict(self._jobs[key].status)
+
+    @validate_call
+    def model(self, model: str) -> Json:
+        return one_row.describe_model(self._files[model])
+
+    @validate_call
+    def row(self, model: str, reading: Reading, number: NonNegativeInt) -> Json:
+        files = self._files[model], self._files[reading.file]
+        return one_row.table_row(*files, reading.options, number)
+
+    @validate_call
+    def answer(self, model: str, values: dict[str, str | float | None]) -> Json:
+        return one_row.answer(self._files[model], values)
 
     @validate_call
     def play(

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import shlex
 from base64 import b64encode
 from copy import copy
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from densa.analysis.live import LARGEST_WEIGHT, LiveNetwork, LivePerceptron
+from densa.app import code
 from densa.app.files import Files
 from densa.app.plane import Axis, grid
 from densa.app.tables import Reading, read
@@ -136,7 +136,7 @@ class Playground:
         )
         flags = ["--input", typed.getvalue(), "--label", trace.label]
         flags += ["--learning-rate", f"{trace.learning_rate:g}"]
-        command = shlex.join(["densa", "trace", "playground.densa", *map(str, flags)])
+        command = code.command("trace", "playground.densa", *map(str, flags))
         return trace.to_dict() | {"row": row, "command": command}
 
     def _lay_out(self) -> None:

@@ -7,6 +7,7 @@ import socket
 import threading
 import warnings
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -129,7 +130,7 @@ def serve(listener: socket.socket, token: str, data: str | None) -> None:
     files = {"path": Path(__file__).with_name("static"), "default_filename": "index.html"}
     application = Application(
         [
-            (r"/call/(start|upload|read|play)", Call, {"calls": calls}),
+            (r"/call/(start|upload|read|play|begin|job|model|row|answer)", Call, {"calls": calls}),
             (r"/file/(download|network)/(\w+)", Call, {"calls": calls}),
             (r"/(.*)", Page, files),
         ],
@@ -144,7 +145,7 @@ def serve(listener: socket.socket, token: str, data: str | None) -> None:
         HTTPServer(application, max_body_size=MAX_UPLOAD_BYTES).add_socket(listener)
         await asyncio.Event().wait()
 
-    with warnings.catch_warnings(action="always", category=DensaWarning):
+    with closing(calls), warnings.catch_warnings(action="always", category=DensaWarning):
         warnings.showwarning = _note_warning
         asyncio.run(run())
 

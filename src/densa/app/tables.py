@@ -1,6 +1,6 @@
 """A table as the user has asked for it to be read, and how that went, column by column."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -29,10 +29,6 @@ class Reading(BaseModel, frozen=True):
         keep = tuple(name for name in self.options.keep if name not in columns)
         options = replace(self.options, drop=self.options.drop + columns, keep=keep)
         return self.model_copy(update={"options": options})
-
-    def given_options(self) -> dict[str, Any]:
-        values = {field.name: getattr(self.options, field.name) for field in fields(ReadOptions)}
-        return {name: value for name, value in values.items() if value not in (None, ())}
 
 
 def read(file: File, reading: Reading, labelled: bool) -> Table:

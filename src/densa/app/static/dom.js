@@ -58,6 +58,14 @@ export function tableRow(title, cells) {
   return el("tr", {}, el("th", { scope: "row" }, title), others);
 }
 
+/** The command and the Python that give the same as a result. */
+export const sameInCode = (id, { command, python }) =>
+  details(
+    `${id}-code`,
+    "The same as a command, and in Python",
+    [command, python].map((text) => el("pre", {}, text)),
+  );
+
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 /** Four significant digits, or every whole one. */

@@ -38,8 +38,7 @@ export function chooseFile(use) {
 }
 
 export function complain(error) {
-  const message = error?.message ?? "";
-  $("problem").textContent = message.replace(/^[a-z](?=\w* (?!app))/, (c) => c.toUpperCase());
+  $("problem").textContent = error?.message ?? "";
 }
 
 /** An object that is this tab's own until densa app ends. */

@@ -41,7 +41,17 @@ export function reread(change, from = latest ?? work.table) {
 export async function openUploaded(file) {
   if (!file.is_model) return read(file, { file: file.id, options: {} });
   complain(null);
-  update({ model: { file, ...(await call("model", { model: file.id })) }, jobs: {} });
+  await openModel(file);
+  update({ jobs: { ...work.jobs, train: work.jobs.train?.running ? work.jobs.train : null } });
+}
+
+/** `reading` is that of the table it learned from, if this tab trained it. */
+export async function openModel(file, reading = null) {
+  const { target, fields } = await call("model", { model: file.id });
+  const values = Object.fromEntries(fields.map(({ name, value }) => [name, value]));
+  const row = reading ? await call("row", { model: file.id, reading, number: 0 }) : { values };
+  const model = { file, reading, target, fields, values: row.values, number: row.number };
+  update({ model, jobs: { ...work.jobs, predict: null } });
 }
 
 export const openFile = async (file) => openUploaded(await upload(file));

@@ -1,0 +1,111 @@
+"""Run a long task in a process of its own, where it cannot slow the page or mix its warnings."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from densa.app.files import File, Files, folder_of
+from densa.errors import DensaError, DensaWarning
+from densa.wording import settings_as_flags
+
+Json = dict[str, Any]
+# Called with the share done.
+Progress = Callable[[float], None]
+# It works in a folder that holds its inputs. Its result's "files" name what it wrote there.
+Task = Callable[[Progress], Json]
+
+_SECONDS_BETWEEN_REPORTS = 0.1
+_STOPPED = {"error": "Stopped before there was a result."}
+
+
+class Job:
+    """Stopping one that `keeps_best` acts as Ctrl-C does on a fit. Any other just ends."""
+
+    def __init__(self, task: Task, inputs: Sequence[File], files: Files, keeps_best: bool) -> None:
+        self.status: Json = {"running": True, "done": 0}
+        self._keeps_best, self._is_killed = keeps_best, False
+        self._thread = threading.Thread(target=self._run, args=(task, inputs, files))
+        self._pipe, self._far_end = multiprocessing.Pipe()
+        self._thread.start()
+
+    def stop(self) -> None:
+        if self._keeps_best and self.status.get("done"):
+            with suppress(OSError):  # It has ended already.
+                self._pipe.send("stop")
+        else:
+            self._is_killed = True
+
+    def kill(self) -> None:
+        self._is_killed = True
+        self._thread.join()
+
+    def _run(self, task: Task, inputs: Sequence[File], files: Files) -> None:
+        result: Json = {"error": "the work ended early, perhaps for lack of memory or disk space."}
+        with suppress(OSError, EOFError), self._pipe, folder_of(*inputs) as folder:
+            # Not forked: Polars would lose its threads.
+            spawn = multiprocessing.get_context("spawn")
+            process = spawn.Process(target=_work, args=(task, folder, self._far_end))
+            with self._far_end:
+                process.start()
+            try:
+                found = self._follow()
+            finally:
+                process.kill()
+                process.join()
+            for role, name in found.get("files", {}).items():
+                file = files.add(File(name, (folder / name).read_bytes()))
+                found["files"][role] = {"id": file.id, "name": name}
+            result = found
+        self.status = result
+
+    def _follow(self) -> Json:
+        while not self._is_killed:
+            if self._pipe.poll(_SECONDS_BETWEEN_REPORTS):
+                if "running" not in (message := self._pipe.recv()):
+                    return message
+                self.status = message
+        return _STOPPED
+
+
+class _Reporter:
+    """A task's `Progress`, which members call from their threads."""
+
+    def __init__(self, pipe: Any) -> None:
+        self._pipe, self._lock = pipe, threading.Lock()
+        self._began = self._last = 0.0
+
+    def __call__(self, done: float) -> None:
+        with self._lock:
+            if (now := time.monotonic()) - self._last < _SECONDS_BETWEEN_REPORTS:
+                return
+            self._began, self._last = self._began or now, now
+            left = (now - self._began) * (1 - done) / done if done and now > self._began else None
+            self._pipe.send({"running": True, "done": done, "seconds_left": left})
+            if self._pipe.poll() and self._pipe.recv():
+                signal.raise_signal(signal.SIGINT)
+
+
+def _work(task: Task, folder: Path, pipe: Any) -> None:
+    import psutil
+
+    os.chdir(folder)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with suppress(psutil.AccessDenied):  # It is lower already.
+        psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
+    with settings_as_flags(), warnings.catch_warnings(record=True) as caught:
+        try:
+            result = task(_Reporter(pipe))
+        except DensaError as error:
+            result = {"error": str(error)}
+        except (KeyboardInterrupt, ConnectionError):
+            result = _STOPPED
+    said = [str(own.message) for own in caught if own.category is DensaWarning]
+    with suppress(ConnectionError):  # The server has gone.
+        pipe.send(result | {"warnings": said})

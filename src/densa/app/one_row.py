@@ -1,0 +1,75 @@
+"""A saved model as a form: a field for each column, and what it says of the row typed there."""
+
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+
+from densa.analysis.prediction import predict_blocks
+from densa.app import code
+from densa.app.files import File, folder_of
+from densa.app.jobs import Json
+from densa.encoding.cells import as_text, unnamed
+from densa.encoding.reader import ReadOptions
+from densa.encoding.table import sample_table
+from densa.model.file import load_model
+from densa.model.model import Model
+
+_LIKELIEST_SHOWN = 5
+
+
+@lru_cache(maxsize=8)
+def _model(saved: File) -> Model:
+    with folder_of(saved) as folder:
+        return load_model(folder / (saved.source or saved.name))
+
+
+@lru_cache(maxsize=2)
+def _rows(saved: File, file: File, options: ReadOptions) -> pl.DataFrame:
+    with folder_of(file) as folder:
+        source = file.source or folder / file.name
+        return sample_table(source, options, like=_model(saved).encoder.columns).frame
+
+
+def describe_model(saved: File) -> Json:
+    """Each field starts at its column's centre or first level."""
+    model, fields = _model(saved), {}
+    for column in model.encoder.columns:
+        if column.is_feature:
+            fields[column.name] = {"name": column.name, "value": None}
+    for group in model.encoder.code_inputs:
+        if group.part == "level" and group.levels:
+            fields[group.column] |= {"levels": group.levels, "value": group.levels[0]}
+    kinds = {column.name: column.kind for column in model.encoder.columns}
+    for own in model.encoder.number_inputs:
+        if kinds[own.column] == "number":
+            start = float(f"{own.centre if own.low <= own.centre <= own.high else own.low:.4g}")
+            fields[own.column] |= {"range": (own.low, own.high), "value": start}
+    return {"target": model.head.name, "fields": list(fields.values())}
+
+
+def table_row(saved: File, file: File, options: ReadOptions, number: int) -> Json:
+    frame = _rows(saved, file, options)
+    number = min(number, frame.height - 1)
+    values = {}
+    for field in describe_model(saved)["fields"]:
+        cell = unnamed(frame[field["name"]]).slice(number, 1)
+        values[field["name"]] = (cell.cast(pl.Float64) if "range" in field else as_text(cell))[0]
+    return {"number": number, "values": values}
+
+
+def answer(saved: File, values: dict[str, Any]) -> Json:
+    model = _model(saved)
+    row = pl.DataFrame(
+        {
+            k: pl.Series([v], dtype=pl.Float64 if isinstance(v, float) else pl.String)
+            for k, v in values.items()
+        }
+    )
+    found = pl.concat(predict_blocks(model, [row])).row(0, named=True)
+    chances = [(str(label), found[f"probability_{label}"]) for label in model.head.labels]
+    return {
+        "prediction": str(found["prediction"]) if chances else found["prediction"],
+        "probabilities": sorted(chances, key=lambda pair: -pair[1])[:_LIKELIEST_SHOWN],
+        **code.for_row(saved, model, row),
+    }
