@@ -40,6 +40,11 @@ def setting(name: str, value: object = None) -> str:
     return f"`{name}`" if value is None else f"{name}={shown_value}"
 
 
+def by_face(on_command_line: str, in_python: str) -> str:
+    """For advice that differs by more than a setting's spelling."""
+    return on_command_line if _as_flags else in_python
+
+
 @contextmanager
 def settings_as_flags() -> Iterator[None]:
     """For the command line. It holds for every thread, as fits raise errors from their own."""

@@ -11,7 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import MISSING_WORDS, Cells, Context, code_numbers, factorize, strip
+from densa.encoding.cells import (
+    DURATION_FORM,
+    MISSING_WORDS,
+    Cells,
+    Context,
+    code_numbers,
+    factorize,
+    strip,
+)
 from densa.encoding.columns import Column
 from densa.wording import counted, listed, shown, warn
 
@@ -22,6 +30,9 @@ _RARE_REMEMBERED = 100_000
 _TRUTHS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
 _BESIDE_NORTH_AMERICA_OR_NAMIBIA = {"EU", "EMEA", "APAC", "LATAM", "AF", "OC", "ZA"}
 _NUMBER = re.compile(r"[-+]?\d{1,15}(?:[.,]\d+)?")
+_MOMENT = re.compile(
+    r"(\d{4}-\d\d-\d\d)(?:[ t](\d\d:\d\d)(?::(\d\d(?:\.\d+)?))?(?:[-+][\d:]+|z)?)?"
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,8 @@ class CodeInput:
 
     def of_cells(self, cells: Cells, column: Column) -> tuple[np.ndarray, dict[str, int]]:
         """Each row's indicator within the group, or -1; and the row count of each unseen level."""
+        if isinstance(cells, list) and (found := self._matcher.exact.get(cells[0])) is not None:
+            return np.array([min(found, len(self.levels))]), {}
         spellings, rows = factorize(cells)
         missing = self.size - 1 if self.has_missing else -1
         other = len(self.levels) if self.rare else -1
@@ -74,7 +87,7 @@ class CategoryKind:
     """One indicator for each level."""
 
     def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
-        levels = find_levels(cells, column.missing_codes, column.real_words)
+        levels = find_levels(cells, column.missing_codes, column.real_words, column.is_exact)
         if not column.is_target:
             return levels.series(pl.Categorical)
         matcher = LevelMatcher(column.labels)
@@ -85,7 +98,7 @@ class CategoryKind:
         return False  # `CodeInput` matches any spelling
 
     def learn(self, cells: pl.Series, column: Column, scaling: str) -> tuple[list, list[CodeInput]]:
-        levels = find_levels(cells, column.missing_codes, column.real_words)
+        levels = find_levels(cells, column.missing_codes, column.real_words, column.is_exact)
         counts = np.bincount(levels.rows + 1, minlength=len(levels.names) + 1)
         has_missing, counts = bool(counts[0]), counts[1:]
         # By frequency, not by name, so that the spelling of a level cannot change the model.
@@ -123,9 +136,19 @@ def level_key(cell: str) -> str:
 
 
 def loose_key(cell: str) -> str:
-    """Also the same for what another program makes of a cell: 007 as 7, and yes as TRUE."""
+    """Also the same for what another program makes of a cell: 007 as 7, yes as TRUE, and
+    dates and durations with or without their zeros."""
     key = level_key(cell)
     key = _TRUTHS.get(key, key)
+    if moment := _MOMENT.fullmatch(key):
+        return f"{moment[1]} {moment[2] or '00:00'}:{float(moment[3] or 0)}"
+    if duration := re.fullmatch(DURATION_FORM, key):
+        days, hours, minutes, seconds = (float(part or 0) for part in duration.groups())
+        key = (
+            f"{((days * 24 + hours) * 60 + minutes) * 60 + seconds} s"
+            if any(duration.groups()[:2])
+            else key
+        )
     return repr(float(key.replace(",", "."))) if _NUMBER.fullmatch(key) else key
 
 
@@ -133,6 +156,7 @@ def find_levels(
     cells: pl.Series,
     missing_codes: Sequence[str],
     real_words: Collection[str] | None = None,
+    is_exact: bool = False,
     is_declared: bool = False,
 ) -> Levels:
     """`real_words` are levels although they usually mean missing. None infers them."""
@@ -146,7 +170,9 @@ def find_levels(
         None if cell in missing or (coded and loose_key(cell) in coded) else level_key(cell)
         for cell in spellings
     ]
-    if {"yes", "no", "true", "false"} & set(keys) and set(keys) <= {*_TRUTHS, "0", "1", None}:
+    if is_exact:
+        keys = [key and spelling for key, spelling in zip(keys, spellings, strict=True)]
+    elif {"yes", "no", "true", "false"} & set(keys) and set(keys) <= {*_TRUTHS, "0", "1", None}:
         keys = [key and _TRUTHS.get(key, key) for key in keys]
     counts = np.bincount(rows + 1, minlength=len(spellings) + 1)[1:]
     commonest: dict[str | None, str] = dict.fromkeys(keys, "")
@@ -180,12 +206,13 @@ class LevelMatcher:
 
     def __init__(self, levels: Sequence[str]) -> None:
         self._levels = levels
-        self._exact = {level: i for i, level in enumerate(levels)}
+        self.exact = {level: i for i, level in enumerate(levels)}
         self._by_key: list[dict[str, int]] = []
 
     def find(self, cell: str) -> int | None:
-        if cell in self._exact:
-            return self._exact[cell]
+        for spelling in (cell, strip(cell)):
+            if spelling in self.exact:
+                return self.exact[spelling]
         if not self._by_key:
             backwards = list(enumerate(self._levels))[::-1]
             self._by_key = [{key(x): i for i, x in backwards} for key in (level_key, loose_key)]

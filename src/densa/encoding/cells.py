@@ -11,10 +11,10 @@ import polars as pl
 
 from densa.encoding.columns import Column
 from densa.errors import DensaError
-from densa.wording import counted, listed, shown, warn
+from densa.wording import by_face, counted, listed, shown, warn
 
 T = TypeVar("T")
-# A list holds values that need no reading: all numbers or all text, with None for missing.
+# A list holds one row's value, which needs no reading: a number, text, or None for missing.
 Cells = pl.Series | list[Any]
 
 # "Na" is sodium and "None" is an answer, so case counts, and more words count among numbers.
@@ -29,6 +29,8 @@ MISSING_VALUES = MISSING_WORDS | (
     {"None", "none", "NONE", "Na", "-nan", "..", "...", ":", "$-", "$ -"}
     | {"0000-00-00", "0000-00-00 00:00:00"}
 )
+# Days, hours, minutes and seconds: 41:07, and "-1 days +23:00:00" as pandas and Python write it.
+DURATION_FORM = r"(?:(-?\d+) days?,? ?\+?)?(?:(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?))?"
 _FEW_ROWS = 500  # up to here Python is quicker than starting a Polars query
 _PADDING = " \t\r\n\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
 _WORDS_REMEMBERED = 10_000
@@ -50,7 +52,10 @@ def as_text(cells: pl.Series) -> pl.Series:
     """As a person would type them: 7, not 7.0."""
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+    if cells.dtype == pl.Binary:
+        values = [None if raw is None else raw.decode(errors="replace") for raw in cells.to_list()]
+        return pl.Series(cells.name, values, dtype=pl.String)
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Duration):
         values = [None if value is None else str(value) for value in cells.to_list()]
         return pl.Series(cells.name, values, dtype=pl.String)
     return cells.cast(pl.String)
@@ -196,6 +201,7 @@ class Parsed:
     text: pl.Series | None = None  # the cells that were not missing, if they came as text
     decimal: str | None = None
     date_order: str | None = None
+    zone: str | None = None
     warning: str | None = None  # due if the column is read this way
 
     @cached_property
@@ -261,8 +267,15 @@ class ParseWarnings:
             )
 
 
+def missing_advice(code: str) -> str:
+    return by_face(
+        f"add --missing {code}",
+        f'replace it with None, or pass missing="{code}" to read_table',
+    )
+
+
 def infinite_value(name: str, place: str) -> DensaError:
     return DensaError(
-        f'"{shown(name)}" is infinity in {place}. Mend the cell, or have it count as missing '
-        "with --missing inf."
+        f'"{shown(name)}" is infinity in {place}. Mend the cell, or have it count as missing: '
+        f"{missing_advice('inf')}."
     )

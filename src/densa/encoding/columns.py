@@ -9,9 +9,10 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from densa.errors import DensaError
-from densa.wording import counted, listed
+from densa.wording import by_face, counted, listed, setting
 
 Kind = Literal["number", "category", "date", "text", "identifier", "constant", "empty"]
+_SINCE_VERSION_2 = ("zone", "is_exact")  # of the model file
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,20 @@ class Column:
     missing_codes: tuple[str, ...] = ()
     real_words: tuple[str, ...] = ()  # categories that elsewhere would mean missing
     labels: tuple[str, ...] = ()  # of a target
+    zone: str | None = None  # times that state their zone are read on this one's clock
+    is_exact: bool = False  # spellings that would be merged are levels of their own
 
     @property
     def is_feature(self) -> bool:
         return self.left_out is None and not self.is_target
 
     def to_dict(self) -> dict[str, Any]:
-        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+        fields = {k: v for k, v in asdict(self).items() if v or k not in _SINCE_VERSION_2}
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in fields.items()}
+
+    @property
+    def file_version(self) -> int:
+        return 2 if any(getattr(self, name) for name in _SINCE_VERSION_2) else 1
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Column":
@@ -61,11 +69,12 @@ def check_usable(columns: Sequence[Column], source: str) -> None:
     if not others:
         raise DensaError(
             f"{source} has no column to learn from but the target. "
-            "If its lines were not split into columns, use --separator."
+            f"If its lines were not split into columns, use {setting('separator')}."
         )
     raise DensaError(
         f"{source} has no usable column: {listed([column.name for column in others])} left out "
-        f"(the first because {others[0].left_out}). --keep uses one anyway."
+        f"(the first because {others[0].left_out}). "
+        + by_face("--keep uses one anyway.", "A column of the category type is used anyway.")
     )
 
 
@@ -115,7 +124,8 @@ def find_column(wanted: str, names: Sequence[str], source: str) -> str:
         raise DensaError(f"no column {wanted} in {source}: positions run from 1 to {len(names)}.")
     hint = _suggestion(wanted, names) or f"Its columns are {listed(names, 12)}."
     if not has_names(names):
-        hint = f"It has no header, so give a position from 1 to {len(names)}, or use --header."
+        hint = f"It has no header, so give a position from 1 to {len(names)}"
+        hint += by_face(", or use --header.", ".")
     raise DensaError(f'no column "{wanted}" in {source}. {hint}')
 
 
@@ -143,7 +153,11 @@ def match_columns(names: Sequence[str], columns: Sequence[Column], source: str) 
     if not lacking:
         return found
     if not any(column.named for column in columns):
-        return _match_by_position(len(names), columns, source)
+        found = _match_by_position(len(names), columns, source)
+        # pandas numbers the columns that have no names, and those numbers go with them.
+        if all(str(position) in exact for position in range(len(names))):
+            return {name: exact[str(position)] for name, position in found.items()}
+        return found
     used = set(found.values())
     hint = _suggestion(lacking[0], [name for i, name in enumerate(names) if i not in used])
     noun, them = ("columns", "them") if len(lacking) > 1 else ("column", "it")

@@ -1,6 +1,6 @@
 """Date and time columns: reading their usual spellings, and the inputs made from them.
 
-A time is taken as written, in its own zone.
+Times that state their zone are read on the clock of the zone that the column had in training.
 """
 
 import re
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.categories import CodeInput
-from densa.encoding.cells import AmbiguousSpelling, Context, Parsed, as_days, present_text
+from densa.encoding.cells import AmbiguousSpelling, Context, Parsed, any_cell, as_days, present_text
 from densa.encoding.columns import Column
 from densa.encoding.numbers import Inputs, NumberInput, Scaling, learn_scale, split_missing
 from densa.wording import setting
@@ -70,10 +70,11 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 
 # In the last form, a and b are the day and the month in an order that the column must show.
 _FORMS = [
-    rf"^#?{_WEEKDAY}{date}(?:{_BEFORE_CLOCK}{_CLOCK}{_ZONE})?#?$"
-    for date in (
+    rf"^#?{_WEEKDAY}{day}(?:{_BEFORE_CLOCK}{_CLOCK}{_ZONE})?#?$"
+    for day in (
         r"(?P<y>\d{4})[-/.年년] ?(?P<m>\d\d?)[-/.月월] ?(?P<d>\d\d?)[日일.]?",
         r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)",
+        r"(?P<y>\d{4})-(?P<m>\d\d)-(?P<d>\d\d)/\d{4}-\d\d-\d\d",  # a span, by its first day
         rf"{_DAY}[-/ ]?(?:of |de )?{_NAME},?[-/ ]?(?:de )?{_YEAR}",
         rf"{_NAME}[-/ ]{_DAY}(?:, ?|[-/ ]){_YEAR}",
         rf"(?P<y>\d{{4}})[-/ ]{_NAME}(?:[-/ ](?P<d>\d\d?))?",
@@ -96,12 +97,38 @@ TIME_OF_DAY = rf"^{_CLOCK}{_ZONE}$"
 ANY_DATE = "|".join(re.sub(r"\?P<\w+>", "?:", form) for form in _FORMS)
 ORDERS = ("dmy", "mdy", "ymd")
 
+# After a time of day: the sign, hours and minutes of an offset, or else a word for UTC.
+_OFFSET = (
+    r"(?i)(?:\d:\d\d|t\d{4})[\d:.,]*(?: ?[ap]m)? ?"
+    r"(?:(?:utc|gmt)? ?([-+])(\d\d?):?(\d\d)?|(z|utc|gmt))\b"
+)
+# The zones to try for times whose offset changes with the season, or is not in whole hours.
+_ZONES = [
+    f"{region}/{city}"
+    for region, cities in {
+        "Europe": "London Paris Athens",
+        "America": "New_York Chicago Denver Los_Angeles Anchorage Halifax St_Johns Mexico_City "
+        "Santiago Sao_Paulo",
+        "Asia": "Kolkata Kathmandu Kabul Tehran Yangon Jerusalem",
+        "Australia": "Sydney Darwin Adelaide",
+        "Pacific": "Auckland",
+        "Africa": "Cairo",
+    }.items()
+    for city in cities.split()
+]
+
 
 class DateKind:
     """The scaled day count, and the season, weekday and hour where the dates vary in them."""
 
     def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
-        return parse_dates(cells, column, context).checked(column, context)
+        parsed = parse_dates(cells, column, context, is_new=False)
+        if parsed.zone and not column.zone:
+            parsed.warning = (
+                f'the model knows no time zone for "{column.name}", so its times are taken as '
+                "written. Give them in the zone that the training rows had."
+            )
+        return parsed.checked(column, context)
 
     def needs_reading(self, cells: pl.Series, column: Column) -> bool:
         return True
@@ -130,7 +157,58 @@ def _useful_parts(days: np.ndarray, is_clock: bool) -> tuple[list[str], list[str
     return numbers, codes
 
 
-def parse_dates(cells: pl.Series, column: Column, context: Context) -> Parsed:
+def parse_dates(cells: pl.Series, column: Column, context: Context, is_new: bool = True) -> Parsed:
+    """Values have no zone. A column that `is_new` takes the zone that its cells show."""
+    parsed = _as_written(cells, column, context)
+    if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+        parsed.zone = cells.dtype.time_zone
+        if column.zone:
+            parsed.values = _on_clock_of(column.zone, cells)
+    elif parsed.text is not None and not column.is_clock and any_cell(parsed.text, _OFFSET):
+        written, offsets = parsed.values, _offsets(parsed.text)
+        instants = (written - offsets).dt.replace_time_zone("UTC")
+        parsed.zone = column.zone or _zone_of(instants, written)
+        if column.zone or is_new:
+            parsed.values = _on_clock_of(parsed.zone or "UTC", instants).fill_null(written)
+        if is_new and not parsed.zone:
+            context.notes.append(f'read "{column.name}" in UTC, as its times are of several zones')
+        parsed.zone = parsed.zone or "UTC"
+    for code in column.missing_codes:
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", code) and not column.is_clock:
+            invalid_rows, is_code = parsed.invalid_rows, parsed.values.dt.to_string("%F") == code
+            parsed.values = parsed.values.clone().scatter(is_code.arg_true(), None)
+            parsed.invalid_rows = invalid_rows
+    return parsed
+
+
+def _offsets(text: pl.Series) -> pl.Series:
+    """How far each time is ahead of UTC, or null if it does not say."""
+    sign, hours, minutes, utc = map(pl.nth, range(4))
+    size = 60 * hours.cast(pl.Int64) + minutes.cast(pl.Int64).fill_null(0)
+    signed = pl.when(utc.is_not_null()).then(0).when(sign == "-").then(-size).otherwise(size)
+    parts = text.str.extract_groups(_OFFSET).struct.unnest()
+    return parts.select(pl.duration(minutes=signed, time_unit="us")).to_series()
+
+
+def _zone_of(instants: pl.Series, written: pl.Series) -> str | None:
+    """One whose clock shows these instants as they were written, if there is any."""
+    hours = (written - instants.dt.replace_time_zone(None)).dt.total_minutes().drop_nulls() / 60
+    ahead = int(hours[0]) if len(hours) else 0
+    fixed = f"Etc/GMT{-ahead:+}" if 0 < ahead <= 14 or -12 <= ahead < 0 else "UTC"
+    step = 1 + len(instants) // 1000
+    for zone in (fixed, *_ZONES):
+        if all(
+            (_on_clock_of(zone, instants[::every]) == written[::every]).all() for every in (step, 1)
+        ):
+            return zone
+    return None
+
+
+def _on_clock_of(zone: str, instants: pl.Series) -> pl.Series:
+    return instants.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.cast_time_unit("us")
+
+
+def _as_written(cells: pl.Series, column: Column, context: Context) -> Parsed:
     if cells.dtype == pl.Datetime:
         moments = cells.dt.replace_time_zone(None).dt.cast_time_unit("us")
         return Parsed(moments.dt.time() if column.is_clock else moments)
@@ -200,6 +278,9 @@ def _read_dates(text: pl.Series, order: str) -> pl.Series:
         return (seconds * 1_000_000).cast(pl.Datetime("us"))
     distinct = text.unique().drop_nulls()
     cells, dates = _tidy(distinct), pl.Series([None] * len(distinct), dtype=pl.Datetime("us"))
+    # The month 03.2020, which may have lost its zeros as a number.
+    cells = cells.str.replace(r"^(\d\d?)\.(19\d{0,2}|2|20\d{0,2})$", "${1}/${2}000")
+    cells = cells.str.replace(r"^(\d\d?/\d{4})0+$", "$1")
     for form in _FORMS:
         if dates.null_count() and cells.str.contains(form).any():
             dates = dates.fill_null(_read_form(cells, form, order))

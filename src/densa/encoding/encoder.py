@@ -21,6 +21,7 @@ from densa.wording import counted, listed, warn
 LARGEST_INPUT = 1e6
 _CELLS_AT_A_TIME = 1 << 18
 _LEVELS_REMEMBERED = 100_000
+_USUAL_PERCENTAGE, _ROWS_TO_SHOW_FRACTIONS = 2, 10
 
 
 class Encoded(NamedTuple):
@@ -82,9 +83,11 @@ class Encoder:
         for column in self.columns:
             if column.is_feature:
                 value = values[positions[column.name]]
-                if column.kind == "category" and not isinstance(value, float):
-                    # Whole numbers and truth values, as Polars spells them.
-                    value = str(value).lower() if isinstance(value, int) else value
+                if column.kind == "category":
+                    if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e7):
+                        return None
+                    if isinstance(value, int | float):  # as Polars spells them
+                        value = str(value).lower().removesuffix(".0")
                 elif column.kind != "number" or isinstance(value, str) or column.missing_codes:
                     return None
                 cells[column.name] = [value]
@@ -173,6 +176,20 @@ class Encoder:
         return {column.name: column for column in self.columns}
 
     @cached_property
+    def unused_names(self) -> frozenset[str]:
+        return frozenset(c.name for c in self.columns if c.named and not c.is_feature)
+
+    @cached_property
+    def _percentages(self) -> dict[int, int]:
+        """The inputs that may be percentages, and the rows it takes to show fractions there."""
+        return {
+            position: 1 if is_marked else _ROWS_TO_SHOW_FRACTIONS
+            for position, number in enumerate(self.number_inputs)
+            if (is_marked := self._by_name[number.column].unit == "%") or number.high <= 100
+            if number.part == "value" and number.centre > _USUAL_PERCENTAGE
+        }
+
+    @cached_property
     def _offsets(self) -> np.ndarray:
         """Each group's first indicator."""
         return np.cumsum([0, *(group.size for group in self.code_inputs)], dtype=np.int32)[:-1]
@@ -221,6 +238,7 @@ class RangeCheck:
         self._unseen_rows = Counter[str]()
         self._unseen_levels: dict[str, dict[str, int]] = defaultdict(dict)
         self._far_rows = np.zeros(encoder.numbers, dtype=int)
+        self._has_only_fractions: dict[int, bool] = {}
 
     def add(self, frame: pl.DataFrame) -> Self:
         self._encoder.encode_features(self._encoder.read(frame, quietly=True), self)
@@ -235,9 +253,24 @@ class RangeCheck:
     def count_far(self, values: np.ndarray) -> None:
         """`values` are (inputs, rows), and unscaled."""
         low, high = self._encoder._far_ends
-        self._far_rows += ((values < low) | (values > high)).sum(axis=1)
+        if np.count_nonzero(is_far := (values < low) | (values > high)):
+            self._far_rows += is_far.sum(axis=1)
+        for position, fewest_rows in self._encoder._percentages.items():
+            if values.shape[1] >= fewest_rows and self._has_only_fractions.get(position, True):
+                sizes = np.abs(values[position])
+                self._has_only_fractions[position] = not (sizes > 1).any() and bool(
+                    np.count_nonzero(sizes % 1 > 0) > fewest_rows // 2
+                )
 
     def warn(self) -> None:
+        if not (self._unseen_rows or self._has_only_fractions or np.count_nonzero(self._far_rows)):
+            return
+        for position in filter(self._has_only_fractions.get, self._has_only_fractions):
+            number = self._encoder.number_inputs[position]
+            warn(
+                f'"{number.column}" has only fractions, but was {number.low:g} to {number.high:g} '
+                "in training. If these are percentages, multiply them by 100: 10% is read as 10."
+            )
         unseen = [
             f'"{name}" in {counted(count, "row")} ({listed(list(self._unseen_levels[name]), 3)})'
             for name in self._encoder._by_name

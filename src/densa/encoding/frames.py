@@ -7,8 +7,9 @@ import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from contextvars import copy_context
-from datetime import date, datetime, time
+from datetime import date, time, timedelta
 from functools import wraps
 from time import process_time
 from typing import Any, ParamSpec, TypeVar
@@ -18,6 +19,7 @@ import polars as pl
 
 from densa.encoding.columns import positional_names, unique_names
 from densa.errors import DensaError
+from densa.io.arrow_types import from_arrow, is_extension, without_extension
 from densa.limits import MAX_COLUMNS
 
 Arguments = ParamSpec("Arguments")
@@ -87,6 +89,8 @@ def as_frame(table: Any) -> pl.DataFrame:
         table = table.collect()
     if isinstance(table, pl.DataFrame):
         _check_width(table.width)
+        if any(dtype.is_object() or is_extension(dtype) for dtype in table.dtypes):
+            return pl.DataFrame({cells.name: _from_polars(cells) for cells in table})
         return table
     if isinstance(table, Mapping):
         return _from_columns(list(table), [_from_list(_cells(given)) for given in table.values()])
@@ -96,6 +100,9 @@ def as_frame(table: Any) -> pl.DataFrame:
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         _check_width(len(table.columns))
         return _from_columns(list(table.columns), [_from_pandas(c) for _, c in table.items()])
+    if hasattr(table, "column_names") and hasattr(table, "schema"):
+        _check_width(len(table.columns))
+        return _from_columns(table.column_names, list(map(from_arrow, table.columns)))
     if hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns"):
         return as_frame(pl.DataFrame(table))
     if hasattr(table, "toarray"):
@@ -118,7 +125,7 @@ def plain_row(table: Any) -> dict[str, Any] | None:
             return None
         return _if_plain(table.columns, table.row(0))
     elif hasattr(table, "iloc") and hasattr(table, "columns") and len(table) == 1:
-        labels, values = table.columns.tolist(), table.to_numpy(dtype=object)[0].tolist()
+        labels, values = table.columns.tolist(), table.iloc[0].tolist()
     elif type(table) is np.ndarray and table.shape[:-1] == (1,) and table.dtype.kind in "biufUO":
         labels, values = list(range(table.size)), table[0].tolist()
     else:
@@ -144,7 +151,13 @@ def _cells(given: Any) -> list[Any]:
 
 def _from_rows(table: Any) -> pl.DataFrame:
     # As objects, or NumPy would turn the numbers of a mixed list into text.
-    array = np.array(table, dtype=object) if isinstance(table, list | tuple) else np.asarray(table)
+    array = np.asarray(table, dtype=object if isinstance(table, list | tuple) else None)
+    if isinstance(table, np.ma.MaskedArray):
+        array = table
+    if array.dtype.kind == "c":
+        raise DensaError("Complex data not supported. Pass the real and imaginary parts apart.")
+    if hasattr(table, "to_frame") and array.ndim == 1:
+        raise DensaError("X is a single Series. For a table of one column, pass X.to_frame().")
     if array.dtype.names and array.ndim == 1:
         return _from_columns(array.dtype.names, [_from_array(array[n]) for n in array.dtype.names])
     if array.ndim != 2:
@@ -172,8 +185,13 @@ def _from_pandas(cells: Any) -> pl.Series:
     """Through NumPy, because Polars' own conversion needs pyarrow."""
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
         return _from_array(cells.to_numpy())
-    if getattr(cells.dtype, "tz", None) is not None:
-        return _from_array(cells.dt.tz_localize(None).to_numpy())
+    if hasattr(cells.dtype, "pyarrow_dtype"):
+        return from_arrow(cells.array.__arrow_array__())
+    if (zone := getattr(cells.dtype, "tz", None)) is not None:
+        instants = _from_array(cells.dt.tz_convert(None).to_numpy())
+        # Polars knows only named zones. Times in any other become text, with their offsets.
+        with suppress(pl.exceptions.PolarsError):
+            return instants.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
     values = cells.to_numpy(dtype=object, copy=True)
     values[cells.isna().to_numpy()] = None
     series = _from_list(values.tolist())
@@ -182,10 +200,17 @@ def _from_pandas(cells: Any) -> pl.Series:
     return series
 
 
+def _from_polars(cells: pl.Series) -> pl.Series:
+    return _from_list(cells.to_list()) if cells.dtype.is_object() else without_extension(cells)
+
+
 def _from_array(cells: np.ndarray) -> pl.Series:
     kind = cells.dtype.kind
-    if kind == "c":
-        raise DensaError("Complex data not supported. Pass the real and imaginary parts apart.")
+    if cells.ndim > 1 or kind == "V":  # a field of a structured array, with parts of its own
+        return _from_list(cells.tolist())
+    if isinstance(cells, np.ma.MaskedArray):
+        places = pl.Series(np.where(np.ma.getmaskarray(cells), np.nan, np.arange(len(cells))))
+        return _from_array(cells.data).gather(places.cast(pl.Int64, strict=False))
     if kind in "mM":
         return pl.Series(cells.astype(f"{kind}8[us]"))
     if kind == "f" and cells.dtype != np.float32:
@@ -203,6 +228,8 @@ def _from_list(values: list[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if types and types <= {bool, np.bool_}:
         return pl.Series([None if v is None else bool(v) for v in values], dtype=pl.Boolean)
+    if types and types <= {timedelta, np.timedelta64}:  # NumPy counts its own as integers
+        return _from_array(np.array(values, "m8[us]"))
     if all(issubclass(found, numbers.Integral) for found in types):
         if all(value is None or abs(value) < 2**63 for value in values):
             return pl.Series([None if v is None else int(v) for v in values], dtype=pl.Int64)
@@ -215,9 +242,9 @@ def _from_list(values: list[Any]) -> pl.Series:
 
 
 def _is_missing(value: Any) -> bool:
-    if isinstance(value, float | np.floating):
+    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
 
 
 def _text(value: Any) -> str | None:
@@ -225,8 +252,6 @@ def _text(value: Any) -> str | None:
         return None
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    if isinstance(value, datetime):
-        return value.replace(tzinfo=None).isoformat(" ")
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 

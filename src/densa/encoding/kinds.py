@@ -10,6 +10,7 @@ import polars as pl
 
 from densa.encoding.categories import CategoryKind, find_levels
 from densa.encoding.cells import (
+    MISSING_VALUES,
     Context,
     Parsed,
     any_cell,
@@ -25,6 +26,8 @@ from densa.encoding.cells import (
 from densa.encoding.columns import Column, Kind, name_words, positional_names
 from densa.encoding.dates import ANY_DATE, TIME_OF_DAY, DateKind, parse_dates
 from densa.encoding.numbers import (
+    DURATION,
+    MONTH_AND_YEAR,
     Inputs,
     NumberKind,
     Scaling,
@@ -33,8 +36,9 @@ from densa.encoding.numbers import (
     parse_numbers,
     shared_unit,
 )
+from densa.encoding.suspects import warn_of_missing_codes
 from densa.errors import DensaError
-from densa.wording import shown
+from densa.wording import listed, shown, warn
 
 _WHY_LEFT_OUT = {
     "identifier": "it names rows rather than describing them",
@@ -51,6 +55,7 @@ _INDEX_NAME = re.compile(
     r"unnamed: ?\d+|__index_level_\d+__|index|idx|row[ ._]?(?:names?|number|num|no)?|#|no\.?|nr\.?"
     r"|(?:s|sl|sr|serial)[ ._]*no\.?|\.\.\.1"
 )
+_PRINTED_OBJECT = re.compile(r"[\[({].*(?:[,:].*|[ j].*[\])…])$|<.* (?:object|at)")
 _SERIAL_WORDS = {"no", "nr", "num", "number", "code", "key", "serial", "ref", "phone", "account"}
 _POSTAL_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "fips"}
 _MEASURE_WORDS = (
@@ -115,6 +120,7 @@ class Choices:
     keep: Collection[str] = ()
     categorical: Collection[str] = ()
     declared: Collection[str] = ()
+    exact: Collection[str] = ()  # categories to use whatever their name, with no levels merged
     measured: Collection[str] = ()  # numbers, unless their names say that they are codes
     unnamed: Collection[str] = ()
     missing_codes: tuple[str, ...] = ()
@@ -131,19 +137,42 @@ class _Place(NamedTuple):
     rows: int = 0  # of the whole table, if the cells are only a sample
 
 
-def describe_frame(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Column]]:
-    """Infer the kinds of a Python user's columns, and type them."""
+def describe_frame(frame: pl.DataFrame, quietly: bool = False) -> tuple[pl.DataFrame, list[Column]]:
+    """Infer the kinds of a Python user's columns and type them, and warn of what that loses."""
     cells = {column.name: unnamed(column) for column in frame}
     is_array = frame.columns == positional_names(frame.width)
     numeric = {name for name in cells if cells[name].dtype.is_numeric()}
+    declared = {name for name in cells if cells[name].dtype in (pl.Categorical, pl.Enum)}
     choices = Choices(
         # Whoever builds an array of numbers has chosen the features already.
         keep=numeric if is_array else (),
         measured=numeric,
-        declared={name for name in cells if cells[name].dtype in (pl.Categorical, pl.Enum)},
+        declared=declared,
+        exact=declared,
         unnamed=set(cells) if is_array else (),
     )
-    return infer_columns(cells, choices, Context())
+    context = Context(is_quiet=quietly)
+    frame, columns = infer_columns(cells, choices, context)
+    if not quietly:
+        for note in context.notes:
+            is_merge = note.startswith('in "')
+            warn(f"{note}." + is_merge * " To keep levels apart, give it the category type.")
+        if any(column.is_feature for column in columns):  # or else an error says so
+            _warn_of_left_out(columns)
+        warn_of_missing_codes(frame, columns)
+    return frame, columns
+
+
+def _warn_of_left_out(columns: list[Column]) -> None:
+    for why in dict.fromkeys(column.left_out for column in columns if column.left_out):
+        names = [column.name for column in columns if column.left_out == why]
+        advice = {
+            _WHY_LEFT_OUT["identifier"]: " To learn from it, give it the category type or, if it "
+            "holds amounts, a numeric type and a name unlike id or index.",
+            _WHY_LEFT_OUT["text"]: " To learn from it, give it the category type.",
+        }.get(why, "")
+        each = ", each" if len(names) > 1 else ""
+        warn(f"left out {listed(names, 12)}{each} because {why}.{advice}")
 
 
 def infer_columns(
@@ -189,7 +218,7 @@ def _infer(
         if kind != "category":
             return _described(parsed.checked(column, context), column, kind, may_leave_out)
         may_leave_out = False
-    return _as_words(cells, column, place if may_leave_out else None, is_declared, context)
+    return _as_words(cells, column, place if may_leave_out else None, choices, context)
 
 
 def _infer_dropped(cells: pl.Series, column: Column, place: _Place, context: Context) -> _Typed:
@@ -207,8 +236,14 @@ def _find_values(
 ) -> tuple[Parsed, Column] | None:
     """The column as numbers or dates, if that is what nearly all of it is."""
     if cells.dtype in (pl.Date, pl.Datetime, pl.Time):
-        column = replace(column, kind="date", is_clock=cells.dtype == pl.Time)
-        return (parse_dates(cells, column, context), column) if not column.is_target else None
+        column = replace(column, is_clock=cells.dtype == pl.Time)
+        return None if column.is_target else _as_dates(cells, column, context)
+    if not column.is_target and _are_months(cells, column):
+        parsed, spelled = _as_dates(cells, column, context)
+        if not len(parsed.invalid_rows):
+            return parsed, spelled
+    if cells.dtype == pl.Duration:
+        column = replace(column, unit=DURATION)
     if not is_text(cells) or (cells.dtype == pl.String and as_floats(cells) is not None):
         return _as_numbers(cells, column, context)
     sample = value_sample(cells, column.missing_codes)
@@ -221,11 +256,33 @@ def _find_values(
             return parsed, spelled
     for is_clock, may_be in ((False, may_be_date), (True, may_be_clock)):
         if not column.is_target and sum(map(may_be, sample)) >= 0.6 * len(sample):
-            spelled = replace(column, kind="date", is_clock=is_clock)
-            parsed = parse_dates(cells, spelled, context)
+            parsed, spelled = _as_dates(cells, replace(column, is_clock=is_clock), context)
             if _mostly_parsed(parsed):
-                return parsed, replace(spelled, date_order=parsed.date_order)
+                return parsed, spelled
     return None
+
+
+def _as_dates(cells: pl.Series, column: Column, context: Context) -> tuple[Parsed, Column]:
+    parsed = parse_dates(cells, column, context)
+    return parsed, replace(column, kind="date", date_order=parsed.date_order, zone=parsed.zone)
+
+
+def _are_months(cells: pl.Series, column: Column) -> bool:
+    """03.2024, and the float 3.2024. Not a rate that stays between 1.19 and 1.21."""
+    if not (is_text(cells) or cells.dtype == pl.Float64):
+        return False
+    for sample in (cells.head(3).to_list(), None):  # The first cells rule out most columns.
+        texts = {
+            f"{cell:.4f}" if isinstance(cell, float) and cell == round(cell, 4) else str(cell)
+            for cell in sample or spread_sample(cells, 60)
+            if cell is not None and cell == cell
+        }
+        texts = set(map(strip, texts)) - MISSING_VALUES - set(column.missing_codes)
+        if not all(map(MONTH_AND_YEAR.fullmatch, texts)):
+            return False
+    months = {text.partition(".")[0] for text in texts}
+    years = {text.partition(".")[2] for text in texts}
+    return any(month[0] == "0" for month in months) or (len(months) >= 6 and years != {"2000"})
 
 
 def _as_numbers(cells: pl.Series, column: Column, context: Context) -> tuple[Parsed, Column]:
@@ -340,7 +397,7 @@ def _kind_of_whole_numbers(place: _Place, values: np.ndarray, is_padded: bool) -
 
 
 def _as_words(
-    cells: pl.Series, column: Column, place: _Place | None, is_declared: bool, context: Context
+    cells: pl.Series, column: Column, place: _Place | None, choices: Choices, context: Context
 ) -> _Typed:
     """As a category or, given a `place`, perhaps as an identifier, text or a constant."""
     if place is not None and cells.dtype == pl.String:
@@ -351,9 +408,13 @@ def _as_words(
             kind = _kind_of_words(place, sample, text.n_unique(), len(text))
             if kind != "category":
                 return _described(cells, column, kind)
+    is_declared, is_exact = column.name in choices.declared, column.name in choices.exact
     levels = find_levels(cells, column.missing_codes, is_declared=is_declared)
+    if is_exact and levels.merged:
+        column = replace(column, is_exact=True)
+        levels = find_levels(cells, column.missing_codes, levels.real_words, is_exact=True)
     count = int(np.count_nonzero(levels.rows >= 0))
-    if place is not None and len(levels.names) > 1:
+    if place is not None and len(levels.names) > 1 and not is_exact:
         kind = _kind_of_words(place, levels.names[:100], len(levels.names), count)
         if kind != "category":
             return _described(as_text(cells), column, kind)
@@ -409,4 +470,6 @@ def _described(cells: pl.Series, column: Column, kind: Kind, may_leave_out: bool
     distinct = [strip(str(cell)) for cell in dict.fromkeys(head)]
     examples = tuple(shown(cell.removesuffix(".0")) for cell in list(filter(None, distinct))[:3])
     left_out = _WHY_LEFT_OUT.get(kind)
+    if kind in ("identifier", "text") and all(map(_PRINTED_OBJECT.match, examples)):
+        left_out = "it holds lists or other objects"
     return cells, replace(column, kind=kind, missing=missing, examples=examples, left_out=left_out)

@@ -14,6 +14,7 @@ import polars as pl
 
 from densa.encoding.categories import CodeInput
 from densa.encoding.cells import (
+    DURATION_FORM,
     AmbiguousSpelling,
     Context,
     Parsed,
@@ -45,11 +46,15 @@ _MAY_BE_NUMBER = re.compile(
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*(?:\s\d{3}[\d.,]*)*\s?([^\W\d_][^\s\d]{0,11}[23]?|°[CF]?)")
 _EXPONENTS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
 _ABBREVIATED = re.compile(rf"-?(?:{_CURRENCY})?\d[\d.,]*\s?({'|'.join(_EXPONENTS)})?")
-_DURATION = r"^(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)$"
+_DURATION = f"^{DURATION_FORM}$"
+_ISO_DURATION = r"^P(?:(-?\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?$"
+_WITH_DAYS = re.compile(r"-?\d+ days?,? \+?\d+:\d\d:[\d.]+|-?P(?:-?\d+D)?T[\d.HMS]+[HMS]")
+MONTH_AND_YEAR = re.compile(r"(?:0?[1-9]|1[0-2])\.(?:19|20)\d\d")
 _ADDRESS = re.compile(r"(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.|$)){4}")
 
 # Two units that change the value, rather than being dropped.
 ABBREVIATED, DURATION = "K, M, B", "h:m:s"
+_DAYS = "days"
 
 
 def _grammar(decimal: str, group: str) -> str:
@@ -162,14 +167,16 @@ def _parse(cells: pl.Series, column: Column, context: Context) -> Parsed:
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         return Parsed(cells.cast(pl.Float64), decimal=column.decimal)
     if cells.dtype == pl.Duration:
-        return Parsed(cells.dt.total_microseconds() / 1e6)
+        return Parsed(_in_unit(cells.dt.total_microseconds() / 1e6, column))
     text = as_text(cells)
     plain = as_floats(text)
     if plain is None:
         text = present_text(text, column.missing_codes)
         plain = as_floats(text)
-    if column.unit == DURATION and plain is None:
-        return Parsed(_read_durations(text), text)
+    if plain is None and (
+        column.unit == DURATION or (column.unit == _DAYS and any_cell(text, ":"))
+    ):
+        return Parsed(_in_unit(_read_durations(text), column), text)
     if plain is not None and context.decimal != ",":
         if any(map(shows_point, text.head(50).to_list())):
             context.decimals_seen.add(".")
@@ -270,14 +277,31 @@ def _read_numbers(digits: pl.Series, decimal: str) -> pl.Series:
 
 def _read_durations(text: pl.Series) -> pl.Series:
     """Seconds, taking 41:07 for minutes and seconds."""
-    hours, minutes, seconds = (pl.nth(i).cast(pl.Float64, strict=False) for i in range(3))
-    parts = text.str.extract_groups(_DURATION).struct.unnest()
-    return parts.select((hours.fill_null(0) * 60 + minutes) * 60 + seconds).to_series()
+    parts = (pl.nth(i).cast(pl.Float64, strict=False).fill_null(0) for i in range(4))
+    days, hours, minutes, seconds = parts
+    total = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    total = pl.when(pl.any_horizontal(pl.all().is_not_null())).then(total)
+
+    def read(cells: pl.Series, form: str) -> pl.Series:
+        return cells.str.extract_groups(form).struct.unnest().select(total).to_series()
+
+    values = read(text, _DURATION)
+    if values.null_count() > text.null_count():
+        signs = 1 - 2 * text.str.starts_with("-").cast(pl.Float64)
+        values = values.fill_null(signs * read(text.str.strip_prefix("-"), _ISO_DURATION))
+    return values
+
+
+def _in_unit(seconds: pl.Series, column: Column) -> pl.Series:
+    """pandas writes a column of whole days as "3 days", which is read as 3."""
+    return seconds / 86_400 if column.unit == _DAYS else seconds
 
 
 def shows_point(cell: str | None) -> bool:
     """Whether a cell that reads as a float has a point that cannot mark thousands."""
-    return cell is not None and "." in cell and not re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", cell)
+    if cell is None or "." not in cell or MONTH_AND_YEAR.fullmatch(cell):
+        return False
+    return not re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", cell)
 
 
 def may_be_number(cell: str) -> bool:
@@ -293,6 +317,11 @@ def are_addresses(sample: list[str]) -> bool:
 def shared_unit(sample: list[str]) -> str | None:
     """The "kg" of a column of weights that each end in it."""
     sample = list(set(sample))
+    if any(map(_WITH_DAYS.fullmatch, sample)):
+        durations = [c for c in sample if re.match(f"{_DURATION}|{_ISO_DURATION}", c.lstrip("-"))]
+        return DURATION if len(durations) >= 0.9 * len(sample) else None
+    if all(cell.endswith("%") for cell in sample) and all(map(may_be_number, sample)):
+        return "%"
     if len(sample) <= 10:
         return None
     # Seats and flats are also 12B and 30K, but never 1.5M or 250K.

@@ -7,14 +7,23 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import as_array, factorize, unnamed
+from densa.encoding.cells import as_array, as_days, factorize, missing_advice, unnamed
 from densa.encoding.columns import Column
 from densa.encoding.frames import fork_guarded
-from densa.wording import listed, setting, warn
+from densa.wording import by_face, listed, warn
 
 _FEWEST_ROWS, _ROWS = 30, 4000
 _COLUMNS_IN_A_SUM = 200
 _CODE = re.compile(r"-1|-9+|-[1-9]00+|-?9{2,}[89]?|-?999+\.9+|-(?:7{2,}|8{2,})")
+# What databases and programs write for "never" and "not yet", with their days since 1970.
+_DATE_CODES = {
+    code: np.datetime64(code).astype(int)
+    for code in (
+        *("0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "1970-01-01"),
+        *("2099-12-31", "2262-04-11", "2999-12-31", "4712-12-31", "9999-01-01", "9999-12-31"),
+    )
+}
+_DECADE = 3652
 
 
 def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool) -> None:
@@ -37,7 +46,8 @@ def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool
     if names:
         warn(
             f'{listed(names)} {how} away the target "{target}", so the scores may flatter. '
-            "Use --drop on any column that will not be known when you predict."
+            f"{by_face('Use --drop on', 'Leave out')} any column that will not be known when "
+            "you predict."
         )
 
 
@@ -107,7 +117,7 @@ def _terms_of_sum(sample: pl.DataFrame, names: list[str], truth: np.ndarray) -> 
 
 
 def warn_of_missing_codes(frame: pl.DataFrame, columns: Sequence[Column]) -> None:
-    """Of numbers like -999 that probably stand for a missing value."""
+    """Of numbers like -999, and dates like 9999-12-31, that probably stand for a missing value."""
     suspects = defaultdict(list)
     for column in columns:
         if column.kind == "number" and column.left_out is None:
@@ -116,10 +126,17 @@ def warn_of_missing_codes(frame: pl.DataFrame, columns: Sequence[Column]) -> Non
                 code = str(extreme).removesuffix(".0")
                 if _CODE.fullmatch(code) and _is_outlier(cells.drop_nulls(), float(code)):
                     suspects[code].append(column.name)
+        elif column.kind == "date" and column.left_out is None and not column.is_clock:
+            days = np.floor(as_days(unnamed(frame[column.name]).drop_nulls()))
+            ends = np.array([days.min(), days.max()])
+            for code, day in _DATE_CODES.items():
+                others = days[days != day] if day in ends else ends[:0]
+                if len(others) and np.abs(others - day).min() > max(np.ptp(others), _DECADE):
+                    suspects[code].append(column.name)
     for code, names in suspects.items():
         warn(
             f"{code} stands apart from the other values in {listed(names)}. "
-            f"If it means missing, add {setting('missing', code)}."
+            f"If it means missing, {missing_advice(code)}."
         )
 
 

@@ -1,6 +1,7 @@
 """What Python users pass, checked in scikit-learn's words, as frames, arrays and datasets."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from numbers import Real
 from typing import Any
 
@@ -20,6 +21,7 @@ from densa.errors import DensaError
 from densa.model.head import Head
 from densa.model.recipe import HEADS
 from densa.training.dataset import ClassWeight, Dataset, dataset_of_table, infer_task
+from densa.wording import warn
 
 
 def as_rows(X: Any) -> pl.DataFrame:
@@ -41,7 +43,7 @@ def as_target(y: Any, rows: int, head: type[Head] | None) -> np.ndarray:
         raise DensaError(
             f"y holds the target's values, not its name. Pass X[{y!r}], and X without it."
         )
-    y = column_or_1d(np.asarray(y), warn=True)
+    y = _as_labels(y)
     if len(y) != rows:
         raise DensaError(f"X has {rows:,} rows but y has {len(y):,}. Give one target for each row.")
     if missing := _missing_rows(y):
@@ -51,7 +53,32 @@ def as_target(y: Any, rows: int, head: type[Head] | None) -> np.ndarray:
         )
     if y.dtype.kind == "f" and np.isinf(y).any():
         raise DensaError(f"y holds infinity at index {np.isinf(y).argmax()}. Leave that row out.")
-    return y if head is None else head.check_y(y)
+    if head is None:
+        return y
+    return head.check_y(_in_seconds(y) if head.column_kind == "number" else y)
+
+
+def _as_labels(given: Any) -> np.ndarray:
+    if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+        given = np.array(given.tolist(), object)
+    y = column_or_1d(np.asarray(given), warn=True)
+    if y.dtype.kind in "mM" and np.datetime_data(y.dtype)[0] == "ns":
+        return y.astype(f"{y.dtype.kind}8[us]")  # Python would get nanoseconds as plain integers.
+    # Once it has held a gap, a column of truth values or whole numbers stays one of objects.
+    if y.dtype == object and set(map(type, y)) in ({bool}, {np.bool_}, {int}):
+        return np.array(y.tolist())
+    return y
+
+
+def _in_seconds(y: np.ndarray) -> np.ndarray:
+    """Durations, and dates since 1970. Any other values stay as they are."""
+    if y.dtype == object and len(y) and isinstance(y[0], timedelta):
+        y = y.astype("m8[us]")
+    if y.dtype.kind not in "mM":
+        return y
+    what = "durations" if y.dtype.kind == "m" else "dates"
+    warn(f"y holds {what}, which are taken as seconds{' since 1970' * (what == 'dates')}.")
+    return y.astype(f"{y.dtype.kind}8[us]").astype(np.int64) / 1e6
 
 
 def target_name(y: Any, taken: list[str]) -> str:
@@ -88,7 +115,9 @@ def time_column(frame: pl.DataFrame, name: Any) -> pl.Series:
     cells = frame[find_column(name, frame.columns, "X")]
     if unnamed(cells).n_unique() == 1:
         raise DensaError(f'time "{name}" has the same value in every row. Name another.')
-    return describe_frame(cells.to_frame())[0].to_series() if cells.dtype == pl.String else cells
+    if cells.dtype != pl.String:
+        return cells
+    return describe_frame(cells.to_frame(), quietly=True)[0].to_series()
 
 
 @fork_guarded

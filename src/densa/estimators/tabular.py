@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self, cast
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,7 +26,7 @@ from densa.estimators.inputs import (
     target_name,
     time_column,
 )
-from densa.model.classification import Classification
+from densa.model.classification import Classification, number_labels
 from densa.model.head import Head
 from densa.model.model import Model, Predictor
 from densa.model.recipe import RECIPE_SETTINGS, USER_SETTINGS, recipe_of
@@ -34,6 +35,7 @@ from densa.model.thresholds import ThresholdGoal, threshold_goal
 from densa.training.dataset import Dataset, Examples, Roles, checked_examples
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions, fit
+from densa.wording import quoted
 
 
 # A dataclass writes the `__init__` that scikit-learn asks for, and gives an older pickle the
@@ -88,6 +90,10 @@ class TabularEstimator(BaseEstimator):
         """A label or a value for each row. A frame's columns are matched by name."""
         soft = predict_soft(self, X)
         return self._model.head.predictions(soft)
+
+    def _truth_and_predictions(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        predictions = self.predict(X)
+        return as_target(y, len(predictions), self._head_type), predictions
 
     def hidden_activations(self, X: Any, member: int = 0) -> list[np.ndarray]:
         """The outputs of each hidden layer of one member, as a list of (rows, units) arrays."""
@@ -176,6 +182,19 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
         """(rows, classes), in the order of `classes_`."""
         return predict_soft(self, X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. Labels can be of any type, which scikit-learn's own metric refuses."""
+        truth, predictions = self._truth_and_predictions(X, y)
+        labels = self._model.head.labels
+        actual, classes = number_labels(truth.tolist(), labels)
+        if len(actual) and actual.min() >= len(labels) and type(classes[-1]) is not type(labels[0]):
+            raise DensaError(
+                f"y holds {quoted(classes[len(labels) :])}, but the model's classes are "
+                f"{quoted(labels)}. Spell the labels as in training."
+            )
+        predicted = number_labels(predictions.tolist(), labels)[0]
+        return float(accuracy_score(actual, predicted, sample_weight=sample_weight))
+
     def _threshold_goal(self) -> ThresholdGoal | None:
         return threshold_goal(self.positive, self.min_recall, self.miss_cost)
 
@@ -187,6 +206,10 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
     """
 
     _head_type = Regression
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with `y` read as `fit` reads it."""
+        return float(r2_score(*self._truth_and_predictions(X, y), sample_weight=sample_weight))
 
 
 def wrap_model(model: Model, settings: Mapping[str, Any] | None = None) -> TabularEstimator:
@@ -213,8 +236,9 @@ def fitted_model(estimator: object, otherwise: str = "") -> Model:
 
 def predict_soft(estimator: TabularEstimator, X: Any) -> np.ndarray:
     """Probabilities or amounts, with any warnings about the rows."""
-    model, row, features = fitted_model(estimator), plain_row(X), None
-    predictor = Predictor(model)
+    model = fitted_model(estimator)
+    X = _as_table(estimator, X)
+    predictor, row, features = Predictor(model), plain_row(X), None
     if row is not None:
         _check_width(estimator, list(row))
         features = model.encoder.read_row(row)
@@ -227,9 +251,30 @@ def predict_soft(estimator: TabularEstimator, X: Any) -> np.ndarray:
 
 
 def rows_to_predict(estimator: TabularEstimator, X: Any) -> pl.DataFrame:
-    frame = as_rows(X)
+    frame = as_rows(_as_table(estimator, X))
     _check_width(estimator, frame.columns)
     return frame
+
+
+def _as_table(estimator: TabularEstimator, X: Any) -> Any:
+    """Settle what only the model can: whether a Series is a row, and what pandas' 0, 1, 2 name."""
+    encoder = estimator._model.encoder
+    if isinstance(X, dict):
+        # A list in a column that is not used must not pass for a column of rows.
+        is_spare = encoder.unused_names and encoder.unused_names.intersection(X)
+        used = {k: v for k, v in X.items() if k not in encoder.unused_names} if is_spare else X
+        return used or X
+    if not hasattr(X, "iloc"):
+        return X
+    names = X.index if X.ndim == 1 else X.columns
+    if X.ndim == 1:
+        if names.dtype.kind in "iu" and len(X) != estimator.n_features_in_:
+            return X
+        X = X.to_frame().T
+    if names.dtype.kind in "iu":
+        needed = {column.name for column in encoder.columns if column.is_feature}
+        return X.rename(columns=str) if needed <= set(map(str, names)) else X
+    return X
 
 
 def _check_width(estimator: TabularEstimator, names: list[str]) -> None:

@@ -86,13 +86,15 @@ class Classification(Head):
 
     @classmethod
     def learn(cls, name: str, y: np.ndarray) -> Self:
-        distinct = set(y.tolist())
+        try:
+            distinct = set(y.tolist())
+        except TypeError:
+            raise DensaError(
+                f'"{name}" holds lists or sets. Give one label for each row.'
+            ) from None
         if any(label is None or label != label for label in distinct):
             raise DensaError(f'"{name}" has missing labels (NaN or None). Leave those rows out.')
-        try:
-            classes = np.array(sorted(distinct), y.dtype) if y.dtype == object else np.unique(y)
-        except TypeError:
-            raise DensaError(f'"{name}" mixes text and numbers. Give labels of one type.') from None
+        classes = _sorted_objects(distinct, name) if y.dtype == object else np.unique(y)
         if len(classes) < 2:
             raise DensaError(f'"{name}" has only one class, so there is nothing to tell apart.')
         if len(classes) > MAX_CLASSES:
@@ -209,9 +211,9 @@ class Classification(Head):
         return 2 if self.averages_logits else 1
 
     def to_header(self) -> dict[str, Any]:
-        labels = [
-            label.item() if isinstance(label, np.generic) else label for label in self.classes
-        ]
+        labels = [x.item() if isinstance(x, np.generic) else x for x in self.labels]
+        if not all(isinstance(label, str | int | float) for label in labels):
+            labels = list(map(_as_text, labels))
         return {
             "target": {"name": self.name, "classes": labels},
             "temperature": self.temperature,
@@ -305,6 +307,20 @@ class _ClassAccumulator:
         return Scored(scores, baseline, classes[guide.argmax()], tuple(classes))
 
 
+def _sorted_objects(labels: set[Any], name: str) -> np.ndarray:
+    try:
+        ordered = sorted(labels)
+    except TypeError:
+        if len(set(map(type, labels))) > 1:
+            raise DensaError(f'"{name}" mixes text and numbers. Give labels of one type.') from None
+        ordered = sorted(labels, key=str)
+    return np.fromiter(ordered, object)
+
+
+def _as_text(label: Any) -> str:
+    return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+
+
 def _padded(probabilities: np.ndarray, classes: list[Any]) -> np.ndarray:
     return np.pad(probabilities, [(0, 0), (0, len(classes) - probabilities.shape[1])])
 
@@ -331,7 +347,7 @@ def find_class(typed: Any, classes: Sequence[Any], named_by: str) -> int:
 
 def _loosely(label: Any) -> str | float:
     """The same for 1, 1.0 and "1", and for "Yes" and " yes"."""
-    text = str(label).strip().casefold()
+    text = _as_text(label).strip().casefold()
     try:
         return text if text == "nan" else float(text)
     except ValueError:

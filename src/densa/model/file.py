@@ -121,8 +121,9 @@ def _to_parts(model: Model) -> tuple[Header, Tensors]:
     tensors: Tensors = {}
     are_alike = len({(member.settings, member.weight) for member in model.members}) == 1
     members = [put_member(x, f"{m}.", tensors, not are_alike) for m, x in enumerate(model.members)]
+    parts: list[Any] = [model.head, *model.encoder.columns]
     header = {
-        "version": max(model.head.file_version, 1 if are_alike else 2),
+        "version": max(1 if are_alike else 2, *(part.file_version for part in parts)),
         "task": model.head.task,
         "target": None,
         "encoder": model.encoder.to_dict(),
