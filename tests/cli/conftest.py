@@ -5,7 +5,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+from densa import limits
 from densa.cli.app import main
+from densa.encoding import sampling
+from densa.io import delimited, typed_formats
+from densa.training import out_of_core
 
 
 @dataclass
@@ -37,6 +41,23 @@ def densa(capsys, tmp_path, monkeypatch):
         with pytest.raises(SystemExit) as stop:
             main([*words.split(), *more])
         return Run(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def streamed(densa):
+    """With the limits lowered, so that 12,000 rows pass in many blocks beside a small sample."""
+
+    def run(words):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(limits, "LARGE_BYTES", 0)
+            patch.setattr(limits, "LARGE_ROWS", 5000)
+            patch.setattr(sampling, "MOST_ROWS", 1500)
+            patch.setattr(typed_formats, "BLOCK_BYTES", 80_000)
+            patch.setattr(delimited, "BLOCK_SIZE", 20_000)
+            patch.setattr(out_of_core, "BLOCK_BYTES", 50_000)
+            return densa(words)
 
     return run
 

@@ -1,8 +1,5 @@
-"""The limits are lowered, so that 12,000 rows are streamed in many blocks past a small sample."""
-
 import shutil
 import tempfile
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -10,36 +7,12 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from densa import limits
 from densa.analysis import training
-from densa.encoding import sampling
-from densa.io import delimited, typed_formats
 from densa.model.file import load_model
 from densa.training import out_of_core
 
 ROWS = 12_000
 QUICK = "--hidden 16 --learning-rate 0.01 --epochs 4 --batch-size 64"
-
-
-@contextmanager
-def streaming():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(limits, "LARGE_BYTES", 0)
-        patch.setattr(limits, "LARGE_ROWS", 5000)
-        patch.setattr(sampling, "MOST_ROWS", 1500)
-        patch.setattr(typed_formats, "BLOCK_BYTES", 80_000)
-        patch.setattr(delimited, "BLOCK_SIZE", 20_000)
-        patch.setattr(out_of_core, "BLOCK_BYTES", 50_000)
-        yield
-
-
-@pytest.fixture
-def streamed(densa):
-    def run(words):
-        with streaming():
-            return densa(words)
-
-    return run
 
 
 def generate(rows, seed=0):

@@ -16,7 +16,10 @@ from densa.model.head import Accumulator
 from densa.model.metrics import ClassificationScores, RegressionScores
 from densa.model.model import Model, Predictor
 
-_HEADLINE = ("accuracy", "log_loss", "kappa", "f1_weighted", "roc_auc", "rmse", "mae", "r2")
+_HEADLINE = (
+    *("accuracy", "log_loss", "kappa", "f1_weighted", "roc_auc"),
+    *("rmse", "mae", "r2", "deviance", "median_percentage_error"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +74,7 @@ def evaluate_predictions(
     if len(y) == 0:
         raise DensaError("there are no rows to score. Give at least one with a target.")
     accumulator = model.head.accumulator()
-    accumulator.add(y, soft)
+    accumulator.add(y, soft, model.offsets(frame))
     return _evaluation(model, accumulator, frame, y, soft, training_y)
 
 
@@ -94,7 +97,8 @@ def evaluate_blocks(
     accumulator = model.head.accumulator()
     reservoir = Reservoir(sample_size(8 * (first.width + len(model.head.labels))))
     for frame in chain([first, second], frames):
-        is_needed = accumulator.add(frame[name].to_numpy(), predict_soft(frame))
+        y, soft = frame[name].to_numpy(), predict_soft(frame)
+        is_needed = accumulator.add(y, soft, model.offsets(frame))
         reservoir.add(frame, -1.0 * is_needed)
     sample = reservoir.sample()[0]
     soft = model.predict_soft(sample)

@@ -34,7 +34,8 @@ class LiveNetwork:
 
     def __init__(self, dataset: Dataset, settings: MemberSettings, scaled: bool) -> None:
         assert dataset.test is not None
-        encoded = encode(replace(dataset, validation=dataset.test, test=None), 1, "standard", False)
+        validated = replace(dataset, validation=dataset.test, test=None)
+        encoded = encode(validated, dataset.head, 1, "standard", False)
         self.frame = pl.concat([dataset.training.frame, dataset.test.frame])
         self.y = np.concatenate([dataset.training.y, dataset.test.y])
         self.rows, self.split, self.head = encoded.rows, encoded.splits[0], encoded.head

@@ -16,7 +16,7 @@ from densa.errors import DensaError
 from densa.model.bare import IdentityEncoder
 from densa.model.classification import Classification, find_class
 from densa.model.model import Model
-from densa.model.regression import Regression
+from densa.model.regression import Count, Regression
 from densa.network.checks import check_rate
 from densa.network.layers import Layer
 from densa.network.network import Network, Pass, network_of, passes
@@ -249,5 +249,8 @@ def _averaging(model: Model, row: pl.DataFrame, column: int) -> Iterator[str]:
 def _unscaling(head: Regression) -> Iterator[str]:
     formula = f"output * {head.spread:.6g} + {head.centre:z.6g}".replace("+ -", "- ")
     yield f"In the target's unit, that is {formula}."
-    if head.low is not None:
+    if isinstance(head, Count):
+        if head.exposure:
+            yield f'It is multiplied by the scaled "{head.exposure}", which the networks ignore.'
+    elif head.low is not None:
         yield f"It is kept within the training range, {head.low:.6g} to {head.high:.6g}."

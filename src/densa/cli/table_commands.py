@@ -70,7 +70,7 @@ def train(
     checkpoint = checkpoint_for(
         out, sources, [rows, network, fitting, columns, file], resume, output
     )
-    dataset = rows.load(data, read_options(file, columns), weights, output)
+    dataset = rows.load(data, read_options(file, columns), weights, output, network.loss)
     output.show([*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)])
 
     # Reading the rest of a large table may add notes.
@@ -129,7 +129,8 @@ def search(
         out, sources, flags, resume, output, trials=trials, score_all=score_all
     )
     with cluster_at(cluster, fitting.jobs):
-        dataset = rows.load(data, read_options(file, columns), weights, output, sample_only=True)
+        reading, loss = read_options(file, columns), recipes[0].loss
+        dataset = rows.load(data, reading, weights, output, loss, sample_only=True)
         output.show(describe_dataset(dataset))
         try:
             with counting_bar("trials") as advance:
@@ -188,7 +189,8 @@ def compare(
     elif repeats > 1 and rows.time is not None:
         complain("warning", "--repeats is ignored: with --time there is one way to cut the rows.")
     with cluster_at(cluster, jobs):
-        dataset = rows.load(data, read_options(file, columns), weights, output, sample_only=True)
+        reading = read_options(file, columns)
+        dataset = rows.load(data, reading, weights, output, recipe.loss, sample_only=True)
         output.show(
             [*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)]
         )

@@ -87,6 +87,10 @@ class DatasetFlags:
     weight: Annotated[
         str | None, Option(metavar="COL", help="How much each row counts in training.")
     ] = None
+    exposure: Annotated[
+        str | None,
+        Option(metavar="COL", help="With --loss poisson: what a count is per, such as years."),
+    ] = None
     seed: Annotated[
         int, _testing(metavar="N", min=0, max=2**32 - 1, help="Fixes the splits and the weights.")
     ] = 0
@@ -107,6 +111,7 @@ class DatasetFlags:
         options: "ReadOptions",
         class_weight: "ClassWeight",
         output: Output,
+        loss: str | None = None,
         sample_only: bool = False,
     ) -> "Dataset":
         """With `sample_only`, a large table's sample stands for all of it."""
@@ -115,11 +120,11 @@ class DatasetFlags:
 
         table = sample_table(data, options, target=self.target, labelled=True)
         output.note(table.notes)
-        typed = self.group, self.time, self.weight
+        typed = self.group, self.time, self.weight, self.exposure
         roles = Roles(*(None if name is None else table.find(name) for name in typed))
         tables = [table]
         if self.test is not None:
-            like = roles.applied_to(table.columns)
+            like = roles._replace(exposure=None).applied_to(table.columns)
             tables.append(sample_table(self.test, options, like=like, labelled=True))
             output.note(f"{tables[1].name}: {note}" for note in tables[1].notes)
             if share_a_file(data, self.test):
@@ -132,6 +137,7 @@ class DatasetFlags:
         dataset = dataset_of_table(
             *used,
             task=self.task,
+            loss=loss,
             roles=roles,
             class_weight=class_weight,
             test_size=_USUAL_TEST_SIZE if self.test_size is None else self.test_size,

@@ -21,6 +21,7 @@ _network = partial(Option, rich_help_panel="Network (the recipe chooses what is 
 _effort = partial(Option, rich_help_panel="Time")
 _costs = partial(Option, rich_help_panel="Rare or costly classes")
 _axis = partial(Option, rich_help_panel="Grid (as for train; repeat a flag to try each value)")
+_LOSSES = "log or squared; absolute for the median; poisson for a count."
 
 
 def _seconds(typed: str) -> float:
@@ -69,7 +70,7 @@ class RecipeFlags:
     learning_rate: Annotated[float | None, _network(metavar="RATE", help="The size of a step.")] = (
         None
     )
-    loss: Annotated[str | None, _network(metavar="NAME", help="log or squared.")] = None
+    loss: Annotated[str | None, _network(metavar="NAME", help=_LOSSES)] = None
     epochs: Annotated[int | None, _network(metavar="N", help="Most passes over the rows.")] = None
     batch_size: Annotated[int | None, _network(metavar="N", help="Rows per step.")] = None
     patience: Annotated[
@@ -130,7 +131,7 @@ class GridFlags:
     activation: Annotated[list[str] | None, _axis(metavar="NAME", help="Such as tanh.")] = None
     optimizer: Annotated[list[str] | None, _axis(metavar="NAME", help="Such as sgd.")] = None
     learning_rate: Annotated[list[float] | None, _rates(help="Step size.")] = None
-    loss: Annotated[list[str] | None, _axis(metavar="NAME", help="log or squared.")] = None
+    loss: Annotated[list[str] | None, _axis(metavar="NAME", help=_LOSSES)] = None
     epochs: Annotated[list[int] | None, _counts(help="Most passes.")] = None
     batch_size: Annotated[list[int] | None, _counts(help="Rows per step.")] = None
     patience: Annotated[list[int] | None, _counts(help="Epochs to wait.")] = None

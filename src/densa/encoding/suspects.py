@@ -1,8 +1,8 @@
-"""Warn of suspect columns: those that leak the target, and those with a code for missing."""
+"""Warn of suspect columns: leaks, codes for missing, and a target that wants another loss."""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ import polars as pl
 from densa.encoding.cells import as_array, as_days, factorize, missing_advice, unnamed
 from densa.encoding.columns import Column
 from densa.encoding.frames import fork_guarded
-from densa.wording import by_face, listed, warn
+from densa.wording import by_face, listed, setting, warn
 
 _FEWEST_ROWS, _ROWS = 30, 4000
 _COLUMNS_IN_A_SUM = 200
@@ -114,6 +114,40 @@ def _terms_of_sum(sample: pl.DataFrame, names: list[str], truth: np.ndarray) -> 
         return []
     terms = np.array(names)[whole[:-1]][np.abs(weights) > 1e-3].tolist()
     return terms if len(terms) <= 8 else []
+
+
+def warn_of_target(y: np.ndarray, name: str, loss: str | None, place: Callable[[int], str]) -> None:
+    """Of amounts that the squared error suits badly. `place` says where a row is."""
+    if len(y) < _FEWEST_ROWS or loss == "absolute" or y.min() == y.max():
+        return
+    values = y / (unit := np.abs(y).max())  # Cubes of extreme values would overflow.
+    mean, median = values.mean(), np.median(values)
+    distances, few = np.abs(values - median), min(3, max(1, len(y) // 100))
+    if 0 < 10 * np.partition(distances, -1 - few)[-1 - few] < distances.max():
+        row = int(distances.argmax())
+        warn(
+            f"{name} is {y[row]:g} at {place(row)}, far from its other values, and that row will "
+            f"sway the whole fit. Correct it, or use {setting('loss', 'absolute')}."
+        )
+    elif loss is None and not warn_of_count(y, name):
+        is_skewed = abs(_skewness(values)) > 2.5 and abs(mean - median) > 0.15 * values.std()
+        if is_skewed and values.min() < median < values.max():
+            warn(
+                f"{name} is heavily skewed: its mean is {mean * unit:.4g} and its median "
+                f"{median * unit:.4g}. For a typical value, use {setting('loss', 'absolute')}."
+            )
+
+
+def warn_of_count(y: np.ndarray, name: str) -> bool:
+    """Whole numbers from 0 or 1 up, of which the small are the commonest. Returns whether it is."""
+    is_whole = len(y) >= _FEWEST_ROWS and y.min() in (0, 1) and np.all(y == np.round(y))
+    if is_count := bool(is_whole and len(np.unique(y)) > 3 and _skewness(y / y.max()) > 0.5):
+        warn(f"{name} looks like a count. If it is one, use {setting('loss', 'poisson')}.")
+    return is_count
+
+
+def _skewness(values: np.ndarray) -> float:
+    return float(np.mean(((values - values.mean()) / values.std()) ** 3))
 
 
 def warn_of_missing_codes(frame: pl.DataFrame, columns: Sequence[Column]) -> None:

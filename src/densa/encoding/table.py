@@ -70,6 +70,9 @@ class Table:
     # Rows outside the sample that show the rare classes and categories which it may lack.
     rare_level_rows: pl.DataFrame | None = None
     _file: _LargeFile | None = None
+    # Where the sample's rows are in their file, and whether that has lines or rows.
+    lines: np.ndarray | None = None
+    unit: str = "row"
 
     @property
     def target(self) -> str | None:
@@ -86,6 +89,9 @@ class Table:
     def find(self, typed: str) -> str:
         """The name of the column with this name or 1-based position."""
         return find_column(typed, [column.name for column in self.columns], self.name)
+
+    def place(self, row: int) -> str:
+        return f"index {row}" if self.lines is None else f"{self.unit} {self.lines[row]}"
 
     def blocks(self) -> Iterator[pl.DataFrame]:
         """All rows: the sample, and then the others."""
@@ -130,6 +136,7 @@ def type_table(
         reader = TableReader(raw, options)
         frame, columns = reader.read(target, like, labelled)
         table = Table(raw.name, frame, tuple(columns), reader.notes())
+    table = replace(table, lines=reader.context.lines, unit=raw.unit)
     return _labelled_rows(table) if labelled else table
 
 
@@ -158,12 +165,16 @@ def sample_table(
     reader = TableReader(replace(raw, blocks=lambda plain: iter([block])), options, found.rows)
     reader.context.deferred = {}  # Invalid cells are counted later, over the whole table.
     frame, columns = reader.read(target, like, labelled)
-    sample, rare = frame.filter(found.in_sample), frame.filter(~found.in_sample)
+    sample = Table(raw.name, frame.filter(found.in_sample), tuple(columns), unit=raw.unit)
+    sample, rare = (
+        replace(sample, lines=found.lines[found.in_sample]),
+        frame.filter(~found.in_sample),
+    )
     if labelled:
-        sample = _labelled_rows(Table(raw.name, sample, tuple(columns))).frame
+        sample = _labelled_rows(sample)
         rare = rare.filter(unnamed(rare[str(target_of(columns))]).is_not_null())
     file = _LargeFile(raw, options, columns, labelled, found.rows, found.numbers[found.in_sample])
-    return Table(raw.name, sample, tuple(columns), reader.notes(), rare, file)
+    return replace(sample, notes=reader.notes(), rare_level_rows=rare, _file=file)
 
 
 def stream_table(
@@ -205,7 +216,9 @@ def _labelled_rows(table: Table) -> Table:
     if not labels.null_count():
         return table
     notes = table.notes + _unlabelled_note(labels.null_count(), table.target)
-    return replace(table, frame=table.frame.filter(labels.is_not_null()), notes=notes)
+    is_labelled = labels.is_not_null()
+    lines = None if table.lines is None else table.lines[is_labelled.to_numpy()]
+    return replace(table, frame=table.frame.filter(is_labelled), notes=notes, lines=lines)
 
 
 def _no_labels(target: str, source: str) -> DensaError:

@@ -61,7 +61,12 @@ def as_target(y: Any, rows: int, head: type[Head] | None) -> np.ndarray:
 def _as_labels(given: Any) -> np.ndarray:
     if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
         given = np.array(given.tolist(), object)
-    y = column_or_1d(np.asarray(given), warn=True)
+    if (given := np.asarray(given)).ndim == 2 and given.shape[1] > 1:
+        raise DensaError(
+            f"y should be a 1d array, but it has {given.shape[1]} columns. For several targets, "
+            "wrap the estimator in scikit-learn's MultiOutputRegressor or MultiOutputClassifier."
+        )
+    y = column_or_1d(given, warn=True)
     if y.dtype.kind in "mM" and np.datetime_data(y.dtype)[0] == "ns":
         return y.astype(f"{y.dtype.kind}8[us]")  # Python would get nanoseconds as plain integers.
     # Once it has held a gap, a column of truth values or whole numbers stays one of objects.
@@ -108,11 +113,15 @@ def as_groups(groups: Any, rows: int) -> pl.Series:
     return cells.fill_nan(None) if cells.dtype.is_float() else cells
 
 
+def named_column(frame: pl.DataFrame, name: Any, role: str) -> str:
+    if not isinstance(name, str):
+        raise DensaError(f"{role} is the name of a column of X, not a {type(name).__name__}.")
+    return find_column(name, frame.columns, "X")
+
+
 def time_column(frame: pl.DataFrame, name: Any) -> pl.Series:
     """With dates that are written as text read as dates."""
-    if not isinstance(name, str):
-        raise DensaError(f"time is the name of a column of X, not a {type(name).__name__}.")
-    cells = frame[find_column(name, frame.columns, "X")]
+    cells = frame[named_column(frame, name, "time")]
     if unnamed(cells).n_unique() == 1:
         raise DensaError(f'time "{name}" has the same value in every row. Name another.')
     if cells.dtype != pl.String:

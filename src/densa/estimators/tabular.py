@@ -16,13 +16,15 @@ from densa.encoding.categories import warn_of_spellings
 from densa.encoding.columns import has_names, positional_layouts
 from densa.encoding.encoder import RangeCheck
 from densa.encoding.frames import fork_guarded, plain_row
-from densa.encoding.suspects import warn_of_copies
+from densa.encoding.kinds import describe_frame
+from densa.encoding.suspects import warn_of_copies, warn_of_target
 from densa.errors import DensaError
 from densa.estimators.inputs import (
     as_groups,
     as_rows,
     as_seed,
     as_target,
+    named_column,
     target_name,
     time_column,
 )
@@ -69,17 +71,19 @@ class TabularEstimator(BaseEstimator):
         y_val: Any = None,
         groups: Any = None,
         time: str | None = None,
+        exposure: str | None = None,
     ) -> Self:
         """Learn the encoding and the weights from a pandas or Polars frame, or an array.
 
         `X_val` and `y_val` are your own validation rows, used in place of a share of `X`. Without
         them, rows with the same value in `groups` are held out together; or with `time`, the name
-        of a column, rows are held out in stretches of time.
+        of a column, rows are held out in stretches of time. With `loss="poisson"`, `exposure` names
+        the column that each count is in proportion to, such as the years insured.
         Ctrl-C leaves the best model so far in the estimator, and is then raised again.
         """
         recipe = recipe_of({name: getattr(self, name) for name in USER_SETTINGS})
         options = FitOptions(self.time_limit, self.n_jobs, self._threshold_goal())
-        dataset = self._dataset(X, y, sample_weight, X_val, y_val, groups, time)
+        dataset = self._dataset(X, y, sample_weight, X_val, y_val, groups, time, exposure)
         result = fit(dataset, recipe, options, _progress_printer() if self.verbose else None)
         self._adopt(result.model)
         if result.interrupted:
@@ -106,7 +110,15 @@ class TabularEstimator(BaseEstimator):
 
     @fork_guarded
     def _dataset(
-        self, X: Any, y: Any, weights: Any, X_val: Any, y_val: Any, groups: Any, time: str | None
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        X_val: Any,
+        y_val: Any,
+        groups: Any,
+        time: str | None,
+        exposure: str | None,
     ) -> Dataset:
         frame, head, validation = as_rows(X), self._head_type, None
         if (X_val is None) != (y_val is None):
@@ -122,13 +134,21 @@ class TabularEstimator(BaseEstimator):
             warn_of_spellings(set(targets.tolist()))
         groups = None if groups is None else as_groups(groups, frame.height)
         times = None if time is None else time_column(frame, time)
+        if head is Regression:
+            warn_of_target(targets, "y", self.loss, "index {}".format)
+        roles, columns = Roles(time=time), None
+        if exposure is not None:
+            roles = Roles(time=time, exposure=named_column(frame, exposure, "exposure"))
+            frame, described = describe_frame(frame)
+            columns = roles.applied_to(tuple(described))
         return Dataset(
             checked_examples(frame, targets, weights, groups, times),
             target_name(y, frame.columns),
             head,
             as_seed(self.random_state),
             self.class_weight,
-            roles=Roles(time=time),
+            columns,
+            roles,
             validation=validation,
         )
 
@@ -203,6 +223,7 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
     """A neural network that predicts a number, in any unit, from a table.
 
     It takes `TabularClassifier`'s settings up to `verbose`, of which `class_weight` must stay None.
+    It predicts the mean; with `loss="absolute"` the median, and with "poisson" an expected count.
     """
 
     _head_type = Regression

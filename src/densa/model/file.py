@@ -20,7 +20,7 @@ from densa.io.checkpoints import checksum
 from densa.io.files import expanded, write_atomically
 from densa.model.head import require
 from densa.model.model import History, Member, Model
-from densa.model.recipe import HEADS, MemberSettings, Recipe
+from densa.model.recipe import MemberSettings, Recipe, head_type
 from densa.network.layers import LAYER_KINDS, Embedding, Layer
 from densa.network.network import network_of
 
@@ -137,12 +137,13 @@ def _to_parts(model: Model) -> tuple[Header, Tensors]:
 
 
 def _from_parts(header: Header, tensors: Tensors) -> Model:
-    head = HEADS[header["task"]]
+    recipe = _typed(Recipe, header["recipe"])
+    head = head_type(header["task"], recipe.loss)
     return Model(
         _typed(Encoder, Encoder.from_dict(header["encoder"])),
         _typed(head, head.fields_from(header)),
         tuple(get_member(stored, f"{m}.", tensors) for m, stored in enumerate(header["members"])),
-        _typed(Recipe, header["recipe"]),
+        recipe,
         _typed(Header, origin) if (origin := header.get("origin")) else None,
     )
 

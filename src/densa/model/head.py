@@ -31,7 +31,7 @@ class Scored(NamedTuple):
 class Accumulator(Protocol):
     """Scores one block of rows, or a stream of them."""
 
-    def add(self, y: np.ndarray, soft: np.ndarray) -> np.ndarray:
+    def add(self, y: np.ndarray, soft: np.ndarray, offsets: np.ndarray | None = None) -> np.ndarray:
         """Return a mask of the rows that a sample for plots must include."""
 
     def aligned(self, y: np.ndarray, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,6 +69,15 @@ class Head(ABC):
     def is_bounded(self) -> bool:
         """Whether predictions are clipped to the training targets' range."""
         return False
+
+    @property
+    def offset(self) -> str | None:
+        """Any column that goes past the networks to `with_offsets`, as model/offsets.py says."""
+        return None
+
+    def for_loss(self, loss: str | None) -> "Head":
+        """The head of this task that a loss needs, which may be of another type."""
+        return self
 
     # From a target to what a network learns
 
@@ -123,6 +132,10 @@ class Head(ABC):
 
     @abstractmethod
     def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray: ...
+
+    def with_offsets(self, mean_outputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """`offsets` are (rows, 1), and scaled as their input is."""
+        return mean_outputs
 
     @abstractmethod
     def soft(self, mean_outputs: np.ndarray) -> np.ndarray: ...
@@ -183,6 +196,9 @@ class Head(ABC):
     @abstractmethod
     def onnx_outputs(self, graph: "Graph", logits: str, units: int, activation: str) -> str:
         """As `outputs`."""
+
+    def onnx_with_offsets(self, graph: "Graph", mean_outputs: str, offsets: str) -> str:
+        return mean_outputs
 
     @abstractmethod
     def onnx_predictions(self, graph: "Graph", mean_outputs: str) -> None:

@@ -6,16 +6,19 @@ The tests hold these to scikit-learn's, whose import would double the time of a 
 import math
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from densa.io.scratch import Spool
+from densa.network.losses import row_losses
 
 Z_95 = 1.959964
 # A class given no chance at all costs 34.5 rather than infinity.
 LEAST_PROBABILITY = 1e-15
 _BINS_IN_ALL, _MOST_BINS = 1 << 22, 1 << 16
+_QUANTILES = np.linspace(0, 1, 1001)
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,18 @@ class RegressionScores:
     rmse: float
     mae: float
     r2: float
+
+
+@dataclass(frozen=True)
+class MedianScores(RegressionScores):
+    """The error as a percentage of the target, over rows whose target is not 0."""
+
+    median_percentage_error: float
+
+
+@dataclass(frozen=True)
+class CountScores(RegressionScores):
+    deviance: float
 
 
 class ClassificationTotals:
@@ -101,40 +116,94 @@ class ClassificationTotals:
             np.add.at(bins.reshape(-1), (actual == k) * count + place.round().astype(int), 1)
 
 
-class RegressionTotals:
-    """Adds up blocks of rows. A constant guess can be scored only once their mean is known, so
-    the targets of all but the first block wait on disk."""
+_Quantiles = tuple[int, np.ndarray]  # how many values there were, and their `_QUANTILES`
 
-    def __init__(self) -> None:
-        self._parts: list[RegressionScores] = []
-        self._means: list[float] = []
+
+class _Block(NamedTuple):
+    scores: RegressionScores
+    means: tuple[float, float]  # of the targets, and of the exposures
+    deviance: float = math.nan
+    target_quantiles: _Quantiles = 0, _QUANTILES
+    error_quantiles: _Quantiles = 0, _QUANTILES
+
+
+class RegressionTotals:
+    """Adds up blocks of rows. A constant guess can be scored only once they are all known, so the
+    targets of all but the first block wait on disk. A median over several blocks is approximate."""
+
+    def __init__(self, loss: str = "squared") -> None:
+        self._loss = loss
+        self._parts: list[_Block] = []
         self._later_targets = Spool()
 
-    def add(self, actual: np.ndarray, predicted: np.ndarray) -> None:
+    def add(
+        self, actual: np.ndarray, predicted: np.ndarray, exposures: np.ndarray | None = None
+    ) -> None:
+        """A constant guess is multiplied by the `exposures`."""
+        targets = actual, np.ones(len(actual)) if exposures is None else exposures
         if self._parts:
-            self._later_targets.put(pl.DataFrame({"y": actual}))
+            self._later_targets.put(pl.DataFrame(targets, schema=["y", "exposure"], orient="col"))
         else:
-            self._first_targets = actual
-        self._parts.append(score_numbers(actual, predicted))
-        self._means.append(float(actual.mean()))
+            self._first_targets = targets
+        self._parts.append(self._block(*targets, predicted))
 
     def scores_beside(
         self, guess: float | None
     ) -> tuple[RegressionScores, RegressionScores, float]:
-        """The scores, those of always giving `guess` or else the mean, and that guess."""
+        """The scores, those of always giving `guess` or else the best constant, and that guess."""
 
-        def always(value: float) -> list[RegressionScores]:
-            later = (block["y"].to_numpy() for block in self._later_targets)
-            blocks = chain([self._first_targets], later)
-            return [score_numbers(y, np.full(len(y), value)) for y in blocks]
+        def always(value: float, by_exposure: bool = True) -> list[_Block]:
+            later = (
+                (own["y"].to_numpy(), own["exposure"].to_numpy()) for own in self._later_targets
+            )
+            return [
+                self._block(y, exposures, value * exposures**by_exposure)
+                for y, exposures in chain([self._first_targets], later)
+            ]
 
+        rows, spread = [part.scores.rows for part in self._parts], 0.0
+        mean, exposure = np.average([part.means for part in self._parts], 0, rows).tolist()
+        if guess is None:
+            quantiles = [part.target_quantiles for part in self._parts]
+            guess = _pooled_median(quantiles) if self._loss == "absolute" else mean / exposure
         with self._later_targets:
-            if len(self._parts) == 1:
-                guess = self._means[0] if guess is None else guess
-                return self._parts[0], always(guess)[0], guess
-            mean = float(np.average(self._means, weights=[part.rows for part in self._parts]))
-            guess, spread = mean if guess is None else guess, _pooled(always(mean)).rmse
-            return _pooled(self._parts, spread), _pooled(always(guess), spread), guess
+            if len(self._parts) > 1:
+                spread = self._pooled(always(mean, by_exposure=False), 0.0).rmse
+            return self._pooled(self._parts, spread), self._pooled(always(guess), spread), guess
+
+    def _block(self, actual: np.ndarray, exposures: np.ndarray, predicted: np.ndarray) -> _Block:
+        block = _Block(score_numbers(actual, predicted), (actual.mean(), exposures.mean()))
+        if self._loss == "poisson":
+            return block._replace(deviance=poisson_deviance(predicted, actual))
+        if self._loss == "absolute":
+            errors = 100 * np.abs(predicted[actual != 0] / actual[actual != 0] - 1)
+            return block._replace(
+                target_quantiles=_quantiles(actual), error_quantiles=_quantiles(errors)
+            )
+        return block
+
+    def _pooled(self, blocks: list[_Block], spread: float) -> RegressionScores:
+        parts = [block.scores for block in blocks]
+        scores = parts[0] if len(parts) == 1 else _pooled(parts, spread)
+        if self._loss == "poisson":
+            deviance = np.average([own.deviance for own in blocks], 0, [own.rows for own in parts])
+            return CountScores(**vars(scores), deviance=float(deviance))
+        if self._loss == "absolute":
+            median = _pooled_median([block.error_quantiles for block in blocks])
+            return MedianScores(**vars(scores), median_percentage_error=median)
+        return scores
+
+
+def _quantiles(values: np.ndarray) -> _Quantiles:
+    return len(values), np.quantile(values, _QUANTILES) if len(values) else _QUANTILES
+
+
+def _pooled_median(blocks: list[_Quantiles]) -> float:
+    counts, quantiles = zip(*blocks, strict=True)
+    if not any(counts):
+        return math.nan
+    weights = np.repeat(counts, len(_QUANTILES))
+    return float(np.quantile(np.ravel(quantiles), 0.5, weights=weights, method="inverted_cdf"))
 
 
 def score_guess(counts: np.ndarray, shares: np.ndarray) -> ClassificationScores:
@@ -187,7 +256,7 @@ def score_numbers(actual: np.ndarray, predicted: np.ndarray) -> RegressionScores
     )
 
 
-def _pooled(parts: list[RegressionScores], spread: float = 0.0) -> RegressionScores:
+def _pooled(parts: list[RegressionScores], spread: float) -> RegressionScores:
     """`spread` is the standard deviation of all the targets, which R² needs."""
     rows = sum(part.rows for part in parts)
     rmse = math.hypot(*(part.rmse * math.sqrt(part.rows / rows) for part in parts))
@@ -199,6 +268,15 @@ def rmse(predicted: np.ndarray, actual: np.ndarray, weights: np.ndarray | None =
     errors = predicted - actual.astype(np.float64)
     unit = np.abs(errors).max() or 1.0  # Squares of extreme errors would overflow.
     return float(unit * np.sqrt(np.average((errors / unit) ** 2, weights=weights)))
+
+
+def poisson_deviance(
+    predicted: np.ndarray, actual: np.ndarray, weights: np.ndarray | None = None
+) -> float:
+    """The mean over rows, which is twice the Poisson loss. It is NaN if a target is negative."""
+    expected = np.maximum(predicted, LEAST_PROBABILITY)[:, None]
+    losses = row_losses("poisson", "exp", expected, actual[:, None])
+    return 2 * float(np.average(losses, weights=weights)) if actual.min() >= 0 else math.nan
 
 
 def wilson_interval(share: float, rows: int) -> tuple[float, float]:

@@ -136,7 +136,11 @@ class Model:
             by_member = outputs.reshape(len(members), len(order), outputs.shape[1])
             # Not NumPy's sum, whose order of additions, and so its rounding, depends on the shape.
             totals.append(sum(by_member * np.array(weights)[:, None, None]))
-        return np.concatenate(totals) / sum(weights)
+        return self.head.with_offsets(np.concatenate(totals) / sum(weights), rows.numbers[:, :1])
+
+    def offsets(self, frame: pl.DataFrame) -> np.ndarray | None:
+        """Each row's, if the head has any."""
+        return self.rows(frame).numbers[:, 0].astype(np.float64) if self.head.offset else None
 
     def predict_soft(self, frame: pl.DataFrame) -> np.ndarray:
         """(rows, classes) probabilities, or an amount for each row."""

@@ -10,7 +10,7 @@ from densa.errors import DensaError
 from densa.limits import MAX_LAYERS, MAX_MEMBERS
 from densa.model.classification import Classification
 from densa.model.head import Head
-from densa.model.regression import Regression
+from densa.model.regression import HEAD_OF_LOSS, Regression
 from densa.network.activations import HIDDEN_ACTIVATIONS
 from densa.network.optimisers import OPTIMISERS
 
@@ -20,7 +20,7 @@ CHOICES = {
     "recipe": ("tuned", "plain"),
     "activation": HIDDEN_ACTIVATIONS,
     "optimizer": tuple(OPTIMISERS),
-    "loss": tuple(dict.fromkeys(loss for head in HEADS.values() for loss in head.losses)),
+    "loss": tuple(dict.fromkeys([*Classification.losses, *Regression.losses, *HEAD_OF_LOSS])),
 }
 
 
@@ -83,7 +83,11 @@ class MemberSettings:
 
 RECIPE_SETTINGS = tuple(field.name for field in fields(Recipe) if field.name != "name")
 USER_SETTINGS = ("recipe", *RECIPE_SETTINGS)
-_NETWORK_SETTINGS = ("hidden", "activation", "optimizer", "learning_rate", "loss")
+_NETWORK_SETTINGS = ("hidden", "activation", "optimizer", "learning_rate")
+
+
+def head_type(task: str, loss: str | None) -> type[Head]:
+    return HEAD_OF_LOSS[loss] if loss in HEAD_OF_LOSS else HEADS[task]
 
 
 def recipe_of(settings: Mapping[str, Any]) -> Recipe:
@@ -93,7 +97,10 @@ def recipe_of(settings: Mapping[str, Any]) -> Recipe:
     for name, choices in CHOICES.items():
         if given(name) is not None and given(name) not in choices:
             raise DensaError(f"{name} must be one of {', '.join(choices)}, not {given(name)!r}.")
-    describes_a_network = any(given(name) is not None for name in _NETWORK_SETTINGS)
+    # A loss with a head of its own says what to predict, and nothing of the network.
+    describes_a_network = given("loss") not in (None, *HEAD_OF_LOSS) or any(
+        given(name) is not None for name in _NETWORK_SETTINGS
+    )
     return Recipe(
         given("recipe") or ("plain" if describes_a_network else "tuned"),
         _layer_sizes(given("hidden")),

@@ -1,5 +1,6 @@
-"""The head that predicts an amount."""
+"""The heads that predict an amount: its mean, its median, or an expected count."""
 
+import math
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,7 +10,7 @@ import polars as pl
 from densa.encoding.cells import unnamed
 from densa.errors import DensaError
 from densa.model.head import Head, Scored, require
-from densa.model.metrics import RegressionTotals, rmse
+from densa.model.metrics import RegressionTotals, poisson_deviance, rmse
 from densa.network.activations import ACTIVATIONS
 from densa.network.losses import row_losses
 from densa.wording import quoted, setting, warn
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 _NEAR, _PAST = 0.02, 0.05
 # Targets pile up at an end that is within so many deviations of their mean, as amounts do at 0.
 _PILED_UP = 1.4
+# A count's logit is held below this, so that no input can make it overflow.
+_LARGEST_LOGIT = 60.0
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,9 @@ class Regression(Head):
     @property
     def is_bounded(self) -> bool:
         return self.low != self.high
+
+    def for_loss(self, loss: str | None) -> "Regression":
+        return HEAD_OF_LOSS[loss](**vars(self)) if loss in HEAD_OF_LOSS else self
 
     @classmethod
     def check_column(cls, target: pl.Series, where: str) -> None:
@@ -74,9 +80,14 @@ class Regression(Head):
 
     def scaled_to(self, values: np.ndarray, post_processed: bool) -> Self:
         unit = np.abs(values).max() or 1.0  # Squares of extreme values would overflow.
-        centre, spread = (values / unit).mean() * unit, (values / unit).std() * unit
-        bounds = (float(values.min()), float(values.max())) if post_processed else (None, None)
-        return type(self)(self.name, float(centre), float(spread or unit * 1e-9), *bounds)
+        centre, spread = (own * unit for own in self._centre_and_spread(values / unit))
+        scaled = replace(self, centre=float(centre), spread=float(spread or unit * 1e-9))
+        low, high = (float(values.min()), float(values.max())) if post_processed else (None, None)
+        return replace(scaled, low=low, high=high)
+
+    @staticmethod
+    def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
+        return values.mean(), values.std()
 
     def widened_to(self, values: np.ndarray) -> Self:
         if self.low is None or self.high is None:
@@ -94,7 +105,8 @@ class Regression(Head):
         return outputs
 
     def constant_losses(self, loss: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return row_losses(loss, "identity", np.full((len(targets), 1), outputs), targets[:, None])
+        constant = np.full((len(targets), 1), outputs)
+        return row_losses(loss, self.activation, constant, targets[:, None])
 
     def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray:
         return ACTIVATIONS[activation].forward(logits)
@@ -129,10 +141,14 @@ class Regression(Head):
     def mean_loss(
         self, name: str, soft: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
     ) -> float:
-        return rmse(soft, y, weights)
+        return self.score(soft, y, weights)
 
     def accumulator(self) -> "_AmountAccumulator":
-        return _AmountAccumulator()
+        return _AmountAccumulator(self.losses[0])
+
+    @property
+    def file_version(self) -> int:
+        return 2 if self.losses[0] in HEAD_OF_LOSS else 1
 
     def to_header(self) -> dict[str, Any]:
         return {"target": asdict(self)}
@@ -156,17 +172,114 @@ class Regression(Head):
         graph.output("prediction", values, np.float64)
 
 
-class _AmountAccumulator:
-    def __init__(self) -> None:
-        self._totals = RegressionTotals()
+class Median(Regression):
+    """The absolute error is least at the median, which a long tail or a wild value hardly moves."""
 
-    def add(self, y: np.ndarray, soft: np.ndarray) -> np.ndarray:
-        self._totals.add(*self.aligned(y, soft))
+    losses, usual_loss, metric = ("absolute",), "MAE", "mae"
+
+    @staticmethod
+    def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
+        centre = float(np.median(values))
+        distances = np.abs(values - centre)
+        return centre, float(np.quantile(distances, 0.75)) or distances.mean()
+
+    def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.quantile(targets, [0.5], weights=weights, method="inverted_cdf")
+
+    @classmethod
+    def score(cls, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        return float(np.average(np.abs(predictions - y.astype(np.float64)), weights=weights))
+
+
+@dataclass(frozen=True)
+class Count(Regression):
+    """A network learns y / spread through an exponential, so no prediction is negative.
+
+    With an `exposure` it learns the rate y / exposure, from rows that weigh as much as their
+    exposure. That has the same gradient as adding log(exposure) to the logit.
+    """
+
+    exposure: str | None = None
+
+    losses, usual_loss, metric = ("poisson",), "Poisson deviance", "deviance"
+    activation = "exp"
+
+    @property
+    def offset(self) -> str | None:
+        return self.exposure
+
+    @property
+    def is_bounded(self) -> bool:
+        """Only each member's rate is, in `outputs`."""
+        return False
+
+    def values(self, y: np.ndarray) -> np.ndarray:
+        if (values := super().values(y)).min(initial=0) < 0:
+            raise DensaError(
+                f'{setting("loss", "poisson")} is for counts, but "{self.name}" holds '
+                f"{values.min():g}. Correct it, or leave the loss out."
+            )
+        return values
+
+    @staticmethod
+    def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
+        return 0.0, values.mean()
+
+    def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.maximum(super().constant_outputs(targets, weights), 1e-6)  # All may be 0.
+
+    def constant_logits(self, outputs: np.ndarray) -> np.ndarray:
+        return np.log(outputs)
+
+    def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray:
+        return np.exp(np.minimum(logits, self._largest_logit))
+
+    def with_offsets(self, mean_outputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        if self.exposure is None:
+            return mean_outputs
+        if not (offsets > 0).all():  # An empty cell is encoded as 0.
+            raise DensaError(
+                f'the exposure "{self.exposure}" needs a number above 0 in every row. '
+                "Fill it in, with 1 for the count in one unit of exposure."
+            )
+        return mean_outputs * offsets
+
+    def soft(self, mean_outputs: np.ndarray) -> np.ndarray:
+        return mean_outputs[:, 0] * self.spread
+
+    @classmethod
+    def score(cls, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        return poisson_deviance(predictions, y.astype(np.float64), weights)
+
+    def onnx_outputs(self, graph: "Graph", logits: str, units: int, activation: str) -> str:
+        return graph.op("Exp", graph.op("Min", logits, self._largest_logit))
+
+    def onnx_with_offsets(self, graph: "Graph", mean_outputs: str, offsets: str) -> str:
+        return graph.op("Mul", mean_outputs, offsets)
+
+    def onnx_predictions(self, graph: "Graph", mean_outputs: str) -> None:
+        super(Count, replace(self, low=None, high=None)).onnx_predictions(graph, mean_outputs)
+
+    @property
+    def _largest_logit(self) -> float:
+        return math.log(self.high / self.spread) if self.high else _LARGEST_LOGIT
+
+
+HEAD_OF_LOSS: dict[str, type[Regression]] = {"absolute": Median, "poisson": Count}
+
+
+class _AmountAccumulator:
+    def __init__(self, loss: str) -> None:
+        self._loss, self._totals = loss, RegressionTotals(loss)
+
+    def add(self, y: np.ndarray, soft: np.ndarray, offsets: np.ndarray | None = None) -> np.ndarray:
+        self._totals.add(*self.aligned(y, soft), offsets if self._loss == "poisson" else None)
         return np.zeros(len(y), bool)
 
     def aligned(self, y: np.ndarray, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return y.astype(np.float64), soft
 
     def result(self, training_y: np.ndarray | None) -> Scored:
-        guess = None if training_y is None else float(np.mean(training_y.astype(np.float64)))
+        typical = np.median if self._loss == "absolute" else np.mean
+        guess = None if training_y is None else float(typical(training_y.astype(np.float64)))
         return Scored(*self._totals.scores_beside(guess))

@@ -31,6 +31,10 @@ def _squared_loss(output: str, outputs: Array, targets: Array) -> Array:
     return (outputs - targets) ** 2 / 2
 
 
+def _absolute_loss(output: str, outputs: Array, targets: Array) -> Array:
+    return np.abs(outputs - targets)
+
+
 def _poisson_loss(output: str, outputs: Array, targets: Array) -> Array:
     return targets * np.log(np.where(targets > 0, targets, 1) / outputs) - targets + outputs
 
@@ -39,12 +43,13 @@ LOSS_FUNCTIONS = {
     "log": Loss(_log_loss, None),
     "squared": Loss(_squared_loss, lambda outputs, targets: outputs - targets),
     "poisson": Loss(_poisson_loss, None),
+    "absolute": Loss(_absolute_loss, lambda outputs, targets: np.sign(outputs - targets)),
 }
 # The losses that go with each output activation. The first is the usual one.
 LOSSES = {
     "sigmoid": ("log", "squared"),
     "softmax": ("log", "squared"),
-    "identity": ("squared",),
+    "identity": ("squared", "absolute"),
     "exp": ("poisson", "squared"),
 }
 

@@ -8,8 +8,9 @@ from rich.cells import cell_len
 
 from densa.analysis.evaluation import Evaluation
 from densa.model.classification import Classification
-from densa.model.metrics import ClassificationScores, RegressionScores
+from densa.model.metrics import ClassificationScores, CountScores, MedianScores, RegressionScores
 from densa.model.model import Model
+from densa.model.regression import Count, Median
 from densa.report.document import (
     Bold,
     Document,
@@ -65,9 +66,10 @@ def conclusion(evaluation: Evaluation, scored_on: str) -> str:
     if isinstance(scores, RegressionScores):
         assert isinstance(baseline, RegressionScores)
         doubt = "" if _beats_guess(evaluation) else " It is no better than that guess."
+        (name, error), (_, constant) = _errors(scores)[0], _errors(baseline)[0]
         return (
-            f"On {rows} the model's error (RMSE) is {amount(scores.rmse)}, against "
-            f"{amount(baseline.rmse)} for always guessing the mean.{doubt}"
+            f"On {rows} the model's error ({name}) is {amount(error)}, against "
+            f"{amount(constant)} for always guessing the {_constant(evaluation)}.{doubt}"
         )
     assert isinstance(baseline, ClassificationScores)
     low, high = scores.accuracy_interval
@@ -83,7 +85,7 @@ def _beats_guess(evaluation: Evaluation) -> bool:
     scores, baseline = evaluation.scores, evaluation.baseline
     if isinstance(scores, RegressionScores):
         assert isinstance(baseline, RegressionScores)
-        return scores.rmse < baseline.rmse
+        return _errors(scores)[0][1] < _errors(baseline)[0][1]
     assert isinstance(baseline, ClassificationScores)
     return scores.accuracy_interval[0] > baseline.accuracy
 
@@ -114,13 +116,41 @@ def _headline_table(evaluation: Evaluation) -> TextTable:
     scores, baseline = evaluation.scores, evaluation.baseline
     if isinstance(scores, RegressionScores):
         assert isinstance(baseline, RegressionScores)
-        header = ["", "model", f"always the mean, {amount(evaluation.guess)}"]
-        figures = [(amount(s.rmse), amount(s.mae), fraction(s.r2)) for s in (scores, baseline)]
-        return TextTable(header, list(zip(["RMSE", "MAE", "R²"], *figures, strict=True)))
+        return _amounts_table(evaluation, scores, baseline)
     assert isinstance(baseline, ClassificationScores)
     names = ["accuracy", "  95% interval", "kappa", "log-loss", "ROC AUC"]
     headline = zip(names, _headline(scores), _headline(baseline), strict=True)
     return TextTable(["", "model", f'always "{evaluation.guess}"'], list(headline))
+
+
+def _amounts_table(
+    evaluation: Evaluation, scores: RegressionScores, baseline: RegressionScores
+) -> TextTable:
+    model, guess = evaluation.scored_rows.model, evaluation.guess
+    if isinstance(model.head, Count) and model.head.exposure:
+        guess /= model.encoder.number_inputs[0].spread
+    pairs = zip(_errors(scores), _errors(baseline), strict=True)
+    rows = [(name, amount(error), amount(constant)) for (name, error), (_, constant) in pairs]
+    if not isinstance(scores, MedianScores):  # R² would judge a median as if it were a mean.
+        rows.append(("R²", fraction(scores.r2), fraction(baseline.r2)))
+    return TextTable(["", "model", f"always the {_constant(evaluation)}, {amount(guess)}"], rows)
+
+
+def _errors(scores: RegressionScores) -> list[tuple[str, float]]:
+    """The measure that the model was trained for comes first."""
+    rmse, mae = ("RMSE", scores.rmse), ("MAE", scores.mae)
+    if isinstance(scores, MedianScores):
+        return [mae, ("median percentage error", scores.median_percentage_error), rmse]
+    if isinstance(scores, CountScores):
+        return [("Poisson deviance", scores.deviance), rmse, mae]
+    return [rmse, mae]
+
+
+def _constant(evaluation: Evaluation) -> str:
+    head = evaluation.scored_rows.model.head
+    if isinstance(head, Count) and head.exposure:
+        return "mean rate"
+    return "median" if isinstance(head, Median) else "mean"
 
 
 def _headline(scores: ClassificationScores) -> list[str]:

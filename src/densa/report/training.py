@@ -24,13 +24,15 @@ def describe_dataset(dataset: Dataset) -> Iterator[RenderableType]:
     other = "regression" if task == "classification" else "classification"
     target = dataset.training.frame[dataset.target]
     could_differ = target.dtype.is_numeric() and 2 < target.n_unique() <= MOST_PLAUSIBLE_CLASSES
-    hint = f" (or use --task {other})" if could_differ and dataset.task_reason != "asked" else ""
+    counts = ", or --loss poisson for counts" if other == "regression" else ""
+    was_inferred = could_differ and dataset.task_reason != "asked"
+    hint = f" (or use --task {other}{counts})" if was_inferred else ""
     yield line(f'Task: {task} of "{dataset.target}", as {dataset.task_reason}{hint}.')
     features = sum(column.is_feature for column in columns)
     yield line(f"Features: {counted(features, 'column')}.")
     left_out = defaultdict(list)
     for column in columns:
-        if column.left_out and not column.is_target:
+        if column.left_out and not column.is_target and column.name != roles.exposure:
             left_out[column.left_out].append(column.name)
     for reason, names in left_out.items():
         subject = "each" if len(names) > 1 else "it"
@@ -39,6 +41,8 @@ def describe_dataset(dataset: Dataset) -> Iterator[RenderableType]:
         yield line(f'Rows with the same "{roles.group}" stay on one side of every split.')
     if roles.time:
         yield line(f'Rows are held out in order of "{roles.time}": the latest for any test.')
+    if roles.exposure:
+        yield line(f'A predicted count is in proportion to "{roles.exposure}".')
     if roles.weight:
         yield line(f'Rows count by "{roles.weight}" in training; a test score counts each once.')
 

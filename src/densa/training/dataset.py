@@ -10,16 +10,17 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.cells import unnamed, value_sample
-from densa.encoding.columns import Column, target_of
+from densa.encoding.columns import Column, find_column, target_of
 from densa.encoding.frames import fork_guarded
 from densa.encoding.kinds import are_versions, may_be_clock, may_be_date
-from densa.encoding.suspects import warn_of_leaks
+from densa.encoding.numbers import NumberInput
+from densa.encoding.suspects import warn_of_count, warn_of_leaks, warn_of_target
 from densa.encoding.table import Table
 from densa.errors import DensaError
 from densa.model.classification import Classification, find_class
 from densa.model.head import Head
 from densa.model.recipe import HEADS
-from densa.model.regression import Regression
+from densa.model.regression import HEAD_OF_LOSS, Regression
 from densa.training.splits import Split, folds, hold_out, hold_out_latest
 from densa.wording import counted, setting
 
@@ -45,11 +46,12 @@ class Examples(NamedTuple):
 
 
 class Roles(NamedTuple):
-    """The names of the columns that group, order and weigh the rows."""
+    """The names of the columns that group, order and weigh the rows, and give their exposure."""
 
     group: str | None = None
     time: str | None = None
     weight: str | None = None
+    exposure: str | None = None
 
     def applied_to(self, columns: tuple[Column, ...]) -> tuple[Column, ...]:
         """A test row is of a new group, and a new row has no weight, so neither is a feature."""
@@ -57,6 +59,7 @@ class Roles(NamedTuple):
             if name is not None and name == target_of(columns):
                 raise DensaError(f'"{name}" is the target, so {setting(role)} cannot name it too.')
         reasons = {self.group: "it names the groups", self.weight: "it weighs the rows"}
+        reasons[self.exposure] = "it is the exposure"
         return tuple(replace(c, left_out=reasons.get(c.name, c.left_out)) for c in columns)
 
 
@@ -97,6 +100,22 @@ class Dataset:
     @cached_property
     def values(self) -> np.ndarray:
         return self.head.values(self.training.y)
+
+    @cached_property
+    def exposure_input(self) -> NumberInput:
+        """An exposure is scaled to a mean of 1."""
+        name = str(self.roles.exposure)
+        given = as_weights(self.training.frame[name], "exposure")
+        return NumberInput(
+            name, "value", 0.0, *(float(f(given)) for f in (np.mean, np.min, np.max))
+        )
+
+    def exposures(self, frame: pl.DataFrame) -> np.ndarray:
+        """Scaled, or all 1 if no column has that role."""
+        if (name := self.roles.exposure) is None:
+            return np.ones(frame.height)
+        cells = frame[find_column(name, frame.columns, "the table")]
+        return as_weights(cells, "exposure") / self.exposure_input.spread
 
     @property
     def rare_level_rows(self) -> pl.DataFrame | None:
@@ -207,6 +226,7 @@ def dataset_of_table(
     test_table: Table | None = None,
     *,
     task: str | None = None,
+    loss: str | None = None,
     roles: Roles = Roles(),  # noqa: B008
     class_weight: ClassWeight = None,
     test_size: float = 0.0,
@@ -215,11 +235,16 @@ def dataset_of_table(
     """Infer the task of a labelled table, and set test rows aside unless given some."""
     name, frame = str(table.target), table.frame
     columns = roles.applied_to(table.columns)
+    task = task or (Regression.task if loss in HEAD_OF_LOSS else None)
     head_type, reason = (HEADS[task], "asked") if task else infer_task(frame[name])
     _check_target(frame[name], head_type, table.name)
     warn_of_leaks(frame, columns, head_type.stratified)
+    if head_type is Regression:
+        warn_of_target(frame[name].to_numpy().astype(float), f'"{name}"', loss, table.place)
+    elif not task and frame[name].dtype.is_numeric():  # Small counts are taken for class codes.
+        warn_of_count(frame[name].to_numpy().astype(float), f'"{name}"')
 
-    groups, times, weights = (None if role is None else frame[role] for role in roles)
+    groups, times, weights, _ = (None if role is None else frame[role] for role in roles)
     numbers = None if weights is None else as_weights(weights)
     if numbers is not None and not numbers.any():
         raise DensaError(f'{setting("weight")} "{roles.weight}" is 0 in every row. Name another.')
@@ -321,14 +346,17 @@ def checked_weights(given: Any, rows: int) -> np.ndarray:
     return weights
 
 
-def as_weights(cells: pl.Series) -> np.ndarray:
-    """A table's column of row weights."""
+def as_weights(cells: pl.Series, role: str = "weight") -> np.ndarray:
+    """A table's column of row weights, or of exposures, which cannot be 0."""
     numbers = unnamed(cells) if cells.dtype.is_numeric() else _as_numbers(cells)
     weights = numbers.cast(pl.Float64).to_numpy()
-    if len(wrong := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+    is_enough, least = (
+        (weights >= 0, "of 0 or more") if role == "weight" else (weights > 0, "above 0")
+    )
+    if len(wrong := np.flatnonzero(~(np.isfinite(weights) & is_enough))):
         cell = cells[int(wrong[0])]
         raise DensaError(
-            f'{setting("weight")} needs a number of 0 or more in every row, but "{cells.name}" '
+            f'{setting(role)} needs a number {least} in every row, but "{cells.name}" '
             + ("has empty cells." if cell is None else f'holds "{cell}".')
         )
     return weights

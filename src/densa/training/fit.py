@@ -17,7 +17,9 @@ from densa.io.scratch import Scratch, Spool
 from densa.model.classification import find_class
 from densa.model.head import Head
 from densa.model.model import Model
+from densa.model.offsets import with_offset_input
 from densa.model.recipe import MemberSettings, Recipe, positive_number
+from densa.model.regression import Count
 from densa.model.thresholds import ThresholdGoal, Tradeoff, with_threshold
 from densa.network.checks import check_sizes
 from densa.training.dataset import Dataset
@@ -113,8 +115,13 @@ def fit(
     if options.goal:
         y = [examples.y for examples in (dataset.training, dataset.validation) if examples]
         head, tradeoff = with_threshold(head, options.goal, soft, np.concatenate(y)[indices])
+    model = Model(encoded.encoder, head, tuple(own.member for own in trained), recipe)
+    if dataset.roles.exposure:
+        frames = [own.frame for own in (dataset.training, dataset.validation) if own]
+        soft = soft * np.concatenate([dataset.exposures(frame) for frame in frames])[indices]
+        model = with_offset_input(model, dataset.exposure_input)
     return Fit(
-        Model(encoded.encoder, head, tuple(own.member for own in trained), recipe),
+        model,
         indices,
         soft,
         tradeoff,
@@ -136,17 +143,33 @@ def _encode(dataset: Dataset, recipe: Recipe, options: FitOptions) -> EncodedDat
         find_class(options.goal.positive, labels, setting("positive"))
     definition = RECIPES[recipe.name]
     members = recipe.members or definition.member_count(len(usable_rows(dataset)))
-    return encode(dataset, members, definition.scaling, definition.post_processed)
+    return encode(
+        dataset,
+        _head_for(dataset, recipe.loss),
+        members,
+        definition.scaling,
+        definition.post_processed,
+    )
+
+
+def _head_for(dataset: Dataset, loss: str | None) -> Head:
+    head, exposure = dataset.head.for_loss(loss), dataset.roles.exposure
+    if loss not in (None, *head.losses):
+        other = "a quantity" if head.labels else "classes"
+        own = "holds classes" if head.labels else "is a quantity"
+        raise DensaError(f'{loss}-loss is for {other}, but "{head.name}" {own}.')
+    if isinstance(head, Count):
+        head.values(dataset.training.y)  # to refuse negative counts
+        return replace(head, exposure=exposure)
+    if exposure:
+        raise DensaError(f"{setting('exposure')} is for counts. Add {setting('loss', 'poisson')}.")
+    return head
 
 
 def _resolve_settings(
     encoded: EncodedData, recipe: Recipe, n_jobs: int | None
 ) -> tuple[Recipe, list[MemberSettings]]:
     head, shape, count = encoded.head, encoded.shape, len(encoded.splits)
-    if recipe.loss not in (None, *head.losses):
-        other = "a quantity" if head.labels else "classes"
-        own = "holds classes" if head.labels else "is a quantity"
-        raise DensaError(f'{recipe.loss}-loss is for {other}, but "{head.name}" {own}.')
     settings = RECIPES[recipe.name].member_settings(recipe, shape, head, count)
     for distinct in set(settings):
         copies = min(cores_for(n_jobs), count) + count // 8

@@ -92,12 +92,17 @@ def usable_rows(dataset: Dataset) -> np.ndarray:
 
 
 @fork_guarded
-def encode(dataset: Dataset, members: int, scaling: Scaling, post_processed: bool) -> EncodedData:
+def encode(
+    dataset: Dataset, head: Head, members: int, scaling: Scaling, post_processed: bool
+) -> EncodedData:
     """Scaling is learned only from rows that some member trains on."""
-    if (key := (members, scaling, post_processed)) in dataset.encodings:
+    if (key := (type(head), members, scaling, post_processed)) in dataset.encodings:
         return dataset.encodings[key]
     began, frame = time.monotonic(), dataset.training.frame
     values, weights, class_weights = _values_and_weights(dataset)
+    if exposure := dataset.roles.exposure:
+        exposures = dataset.exposures(frame)
+        values, weights = values / exposures, weights * exposures
     split_seed, *seeds = np.random.SeedSequence(dataset.seed).spawn(1 + members)
     splits = _splits(dataset, values, np.flatnonzero(weights), members, split_seed)
 
@@ -109,12 +114,15 @@ def encode(dataset: Dataset, members: int, scaling: Scaling, post_processed: boo
     if dataset.rare_level_rows is not None:
         seen = pl.concat([seen, dataset.rare_level_rows])
     encoder = learn_encoder(seen, scaling=scaling, columns=dataset.columns)
-    head = dataset.head.scaled_to(values[trained], post_processed)
+    head = head.scaled_to(values[trained], post_processed)
 
     arrays = [*encoder.encode(frame), values, weights]
     if dataset.validation is not None:
         values = head.values(dataset.validation.y)
         weights = np.ones(len(values)) if class_weights is None else class_weights[values]
+        if exposure:
+            weights = dataset.exposures(dataset.validation.frame)
+            values = values / weights
         more = [*encoder.encode(dataset.validation.frame), values, weights]
         arrays = [np.concatenate(pair) for pair in zip(arrays, more, strict=True)]
     numbers, codes, values, weights = arrays

@@ -131,7 +131,8 @@ def write_rows(
     """
     table, roles, needed = dataset.table, dataset.roles, needed_columns(dataset)
     assert table is not None and sample.codes is not None and sample.targets is not None
-    file, others = RowFile(scratch, sample, roles.weight is not None), table.rows - len(table.frame)
+    file = RowFile(scratch, sample, has_weights=bool(roles.weight or roles.exposure))
+    others = table.rows - len(table.frame)
     raw_bytes = table.frame[needed].estimated_size() / len(table.frame)
     training_bytes = (others * (1 - dataset.test_size) + sample.count) * file.row_bytes
     check_space(math.ceil(training_bytes + others * dataset.test_size * raw_bytes))
@@ -144,7 +145,7 @@ def write_rows(
         anchors: np.ndarray,
     ) -> None:
         weights = np.ones(len(frame)) if roles.weight is None else as_weights(frame[roles.weight])
-        counts = weights > 0
+        weights, counts = weights * dataset.exposures(frame), weights > 0
         if dataset.class_weight is not None:
             class_totals[:] += np.bincount(targets.astype(int), weights, len(class_totals))
             counts &= dataset.class_weights(class_totals)[targets.astype(int)] > 0
@@ -166,6 +167,7 @@ def write_rows(
         if not is_test.all():
             frame = frame.filter(~is_test)
             values = head.values(frame[head.name].to_numpy())
+            values = values / dataset.exposures(frame) if roles.exposure else values
             add(encoder.encode(frame), frame, head.targets(values), anchors[~is_test])
             counted = (
                 values if roles.weight is None else values[as_weights(frame[roles.weight]) > 0]
@@ -180,7 +182,8 @@ def write_rows(
 
 def needed_columns(dataset: Dataset) -> list[str]:
     """Those that a test row is kept with."""
-    return [c.name for c in dataset.columns or () if c.is_feature or c.is_target]
+    columns, exposure = dataset.columns or (), dataset.roles.exposure
+    return [c.name for c in columns if c.is_feature or c.is_target or c.name == exposure]
 
 
 def _at_random(dataset: Dataset) -> Anchors:

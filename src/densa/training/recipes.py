@@ -36,7 +36,7 @@ _ROWS_FOR_FULL_RATE = 1_000
 _WIDTH, _WIDTH_FOR_MANY_CLASSES, _MANY_CLASSES = 64, 128, 10
 _EPOCHS, _PILOT_SHARE = 90, 1 / 3
 # By output activation. Smoothing stays a small part of the rarest class's share of the rows.
-_LABEL_SMOOTHING, _OF_RAREST_CLASS = {"sigmoid": 0.01, "softmax": 0.003, "identity": 0.0}, 0.03
+_LABEL_SMOOTHING, _OF_RAREST_CLASS = {"sigmoid": 0.01, "softmax": 0.003}, 0.03
 # Members take turns at two embeddings: (rows per bin, most bins, periodic features).
 _EMBEDDINGS, _FEWEST_BINS = ((40, 128, 8), (100, 64, 0)), 16
 # Multiples of the learning rate, for biases and the embedding's arrays, and for its scales.
@@ -99,7 +99,9 @@ def _tuned(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[Me
         warm_up=0.1,
         beta_2=0.95,
         weight_decay=0.02,
-        label_smoothing=min(_LABEL_SMOOTHING[head.activation], _OF_RAREST_CLASS * shape.rarest),
+        label_smoothing=min(
+            _LABEL_SMOOTHING.get(head.activation, 0.0), _OF_RAREST_CLASS * shape.rarest
+        ),
         weight_averaging=0.07,
         tolerance=0.25,
     )

@@ -207,3 +207,13 @@ def test_string_operators_are_told_of_and_only_categories_have_them(tmp_path):
             any('"plan"' in str(w.message) and "OpenVINO" in str(w.message) for w in caught)
             == expected
         )
+
+
+@pytest.mark.parametrize(("loss", "exposure"), [("absolute", None), ("poisson", "years")])
+@pytest.mark.parametrize("recipe", ["tuned", "plain"])
+def test_a_median_and_a_count_are_exported(serve, recipe, loss, exposure):
+    random = np.random.default_rng(0)
+    X = pl.DataFrame({"x": random.normal(size=300), "years": random.uniform(1, 4, 300)})
+    model = densa.TabularRegressor(recipe, loss=loss, members=2, epochs=5, random_state=0)
+    model.fit(X, random.poisson(X["years"] * np.exp(X["x"])), exposure=exposure)
+    serve(model).assert_agrees(model, X * 3)

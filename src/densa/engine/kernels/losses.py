@@ -40,6 +40,12 @@ def _squared_loss(activation: int, output: Vector, target: Vector) -> tuple[Vect
     return error * error * 0.5, error
 
 
+def _absolute_loss(activation: int, output: Vector, target: Vector) -> tuple[Vector, Vector]:
+    error, one = output - target, output.like(1)
+    sign = where_positive(error, one) - where_positive(0 - error, one)
+    return error * sign, sign
+
+
 def _poisson_loss(activation: int, output: Vector, target: Vector) -> tuple[Vector, Vector]:
     term = where_positive(target, target * (log(target) - log(output))) - target + output
     return term, output - target
@@ -47,7 +53,12 @@ def _poisson_loss(activation: int, output: Vector, target: Vector) -> tuple[Vect
 
 # For each of the reference's losses: its terms, and the gradient of the outputs; or where the
 # reference says that it cancels the activation's derivative, that of the pre-activations.
-_LOSSES = {"log": log_loss, "squared": _squared_loss, "poisson": _poisson_loss}
+_LOSSES = {
+    "log": log_loss,
+    "squared": _squared_loss,
+    "poisson": _poisson_loss,
+    "absolute": _absolute_loss,
+}
 
 
 @kernel

@@ -30,7 +30,11 @@ def table_graph(model: Model) -> Graph:
         outputs = model.head.onnx_outputs(graph, logits, last.fan_out, last.activation)
         terms.append(outputs if member.weight == 1 else graph.op("Mul", outputs, member.weight))
     total_weight = float(sum(member.weight for member in model.members))
-    model.head.onnx_predictions(graph, graph.op("Div", graph.op("Sum", *terms), total_weight))
+    mean = graph.op("Div", graph.op("Sum", *terms), total_weight)
+    if model.head.offset:
+        offsets = graph.op("Slice", inputs.numbers, [0], [1], [1])
+        mean = model.head.onnx_with_offsets(graph, mean, graph.cast(offsets, np.float64))
+    model.head.onnx_predictions(graph, mean)
     return graph
 
 
