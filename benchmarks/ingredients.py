@@ -2,84 +2,65 @@
 
     python benchmarks/ingredients.py DATA/suite
 
-Each row changes one thing in an ensemble of four, on two splits of every set.
+Each row changes one thing, on one split of every table.
 """
 
-import json
 import sys
 import warnings
-from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from accuracy import compile_densa, densa, measure
-from densa.training.stopping import Keeping
+from accuracy import compile_densa, densa, measure, read_sets
 
-from densa.model import tuned
-from densa.training.schedules import WarmUpAndDecay
+from densa.training.recipes import RECIPES
 
-MEMBERS, SPLITS = 4, (0, 1)
+TUNED = RECIPES["tuned"]
 
-
-def changed(**constants):
-    return patch.multiple(tuned, **constants)
-
-
-def without_curves():
-    """Curves whose mix and scales both start at zero get no gradient."""
-    whole = tuned._embedding
-
-    def flat(lesson, random):
-        embedding = whole(lesson, random)
-        embedding.mix[:] = embedding.scales[:, 1:] = 0
-        return embedding
-
-    return changed(_embedding=flat)
-
-
-def level_rate():
-    return patch.object(WarmUpAndDecay, "_rate_at", lambda schedule, done: schedule.rate / 2)
-
-
+# Each holds arguments of the estimator, fields of the recipe, or settings of its members.
 CHANGES = {
     "another seed, to show the noise": {"random_state": 99},
     "one network": {"members": 1},
-    "no curves": without_curves(),
-    "no waves": changed(_WAVES=0),
-    "no learned scales": changed(_SCALE_PACE=0.0),
-    "standard scaling": changed(SCALING="standard"),
+    "no pilots: every epoch runs": {"pilot_epochs": None},
+    "no embedding": {"bins": 0, "frequencies": 0},
+    "no periodic features": {"frequencies": 0},
+    "standard scaling": {"scaling": "standard"},
     "ReLU": {"activation": "relu"},
-    "two layers": {"hidden": (128, 128)},
-    "a level rate, half the peak": level_rate(),
-    "no dropout": changed(_CLASS_DROPOUT=0.0, _QUANTITY_DROPOUT=0.0),
-    "no weight decay": changed(_DECAY=0.0),
-    "no label smoothing": changed(_LABEL_SMOOTHING={}),
-    "no weight averaging or slack": changed(_KEEPING=Keeping()),
-    "no calibration": changed(CALIBRATED=False),
+    "no weight decay": {"weight_decay": 0.0},
+    "no label smoothing": {"label_smoothing": 0.0},
+    "no weight averaging or tolerance": {"weight_averaging": 0.0, "tolerance": 0.0},
+    "no calibration or clipping": {"post_processed": False},
 }
 
 
 def run(tables, change):
-    """Loss and CPU seconds for each table. `change` is the estimator's arguments, or a patch."""
-    settings, patched = (change, nullcontext()) if isinstance(change, dict) else ({}, change)
+    """Loss and CPU seconds for each table."""
+    definition, arguments = TUNED, {}
+    if change.keys() <= {"random_state", "members"}:
+        arguments = change
+    elif change.keys() <= set(TUNED._fields):
+        definition = TUNED._replace(**change)
+    else:
+        definition = TUNED._replace(
+            member_settings=lambda *job: [replace(x, **change) for x in TUNED.member_settings(*job)]
+        )
 
     def make_model(*task):
-        return densa(*task, recipe="tuned").set_params(**{"members": MEMBERS} | settings)
+        return densa(*task).set_params(**arguments)
 
-    with patched:
-        fits = [[measure(*table, make_model, seed, 1) for table in tables] for seed in SPLITS]
-    return np.mean([[[fit["loss"], fit["cpu_seconds"]] for fit in split] for split in fits], axis=0)
+    with patch.dict(RECIPES, tuned=definition):
+        fits = [measure(*table, make_model, 0, 1) for table in tables]
+    return np.array([[fit["loss"], fit["cpu_seconds"]] for fit in fits])
 
 
-def main(folder):
-    sets = json.loads((folder / "suite.json").read_text())
-    tables = [(pd.read_parquet(folder / about["file"]), about) for about in sets]
+def main(folders):
+    tables = [(pd.read_parquet(about["file"]), about) for about in read_sets(folders)]
     warnings.simplefilter("ignore")
-    compile_densa("densa")
+    compile_densa()
     whole = run(tables, {})
-    print("| change | loss | worst set | best set | time |\n|---|---|---|---|---|")
+    print("| change | loss | worst table | best table | time |\n|---|---|---|---|---|")
     for name, change in CHANGES.items():
         ratios = run(tables, change) / whole
         (loss, time), losses = np.exp(np.log(ratios).mean(axis=0)), ratios[:, 0]
@@ -88,4 +69,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main([Path(folder) for folder in sys.argv[1:]])
