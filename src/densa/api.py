@@ -98,6 +98,7 @@ def search(
     grid: Mapping[str, Any] | None = None,
     *,
     trials: int | None = None,
+    folds: int | None = None,
     score_all: bool = False,
     task: Task | None = None,
     test_size: float = 0.2,
@@ -108,12 +109,13 @@ def search(
     """Try each combination in `grid`, or `trials` of them, choose on validation rows, and test.
 
     `grid` gives a list of choices, or one value, for any of the estimators' settings from
-    `recipe` to `members`. The result's `model` is the winner, as a fitted estimator.
+    `recipe` to `members`. Trials are cross-validated on `folds` parts: by default 5 on a small
+    table, and otherwise 1, a single split. The result's `model` is the winner, as an estimator.
     """
     seed = as_seed(random_state)
     recipes = recipes_of({} if grid is None else grid, trials, seed)
     dataset = study_dataset(X, y, task, test_size, class_weight, seed)
-    return search_recipes(dataset, recipes, FitOptions(n_jobs=n_jobs), score_all)
+    return search_recipes(dataset, recipes, FitOptions(n_jobs=n_jobs), folds, score_all)
 
 
 def compare(

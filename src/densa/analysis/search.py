@@ -1,4 +1,4 @@
-"""Try many recipes, choose one on validation rows, and test that one."""
+"""Try many recipes, choose one by cross-validation or on validation rows, and test that one."""
 
 import math
 import random
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,18 +16,22 @@ from densa.analysis.result import Result, as_json
 from densa.analysis.training import Training, train_and_test
 from densa.errors import DensaError
 from densa.io.checkpoints import Checkpoint
-from densa.model.recipe import Recipe, check_names, recipe_of
-from densa.training.dataset import Dataset, Examples
+from densa.model.recipe import Recipe, check_names, positive_number, recipe_of
+from densa.training.dataset import Dataset
 from densa.training.fit import Diverged, Fit, FitOptions, fit, resolve
 from densa.training.parallel import Cancellation, OnDone, run_tasks
 from densa.training.schedules import DIVERGED
-from densa.training.splits import member_splits
+from densa.training.splits import Split, member_splits
 from densa.wording import counted, setting, warn
 
 if TYPE_CHECKING:
     from densa.estimators.tabular import TabularEstimator
 
-MAX_TRIALS = 10_000
+MAX_TRIALS, MAX_FOLDS = 10_000, 20
+# On fewer training rows than this, one validation split ranks the trials mostly by luck.
+_SMALL_TABLE, _USUAL_FOLDS = 5_000, 5
+# Each holds out a different fifth, so every row is learned from and predicted out of fold.
+_WINNER_MEMBERS = 5
 _USUAL_LAYERS = [(8,), (32,), (128,), (32, 32), (128, 128)]
 _USUAL_RATES = {
     "adam": [0.0003, 0.001, 0.003, 0.01],
@@ -39,7 +43,10 @@ _USUAL_RATES = {
 
 @dataclass(frozen=True)
 class Trial:
-    """A trial with a `failure` has no figures."""
+    """`recipe` and `parameters` are those of the model that it gives if it wins.
+
+    Epochs and losses are means over the folds. A trial with a `failure` has no figures.
+    """
 
     recipe: Recipe
     seconds: float
@@ -76,6 +83,7 @@ class Search(Result):
     metric: str
     seconds: float
     training: Training
+    folds: int = 1
 
     @property
     def best(self) -> Trial:
@@ -105,10 +113,22 @@ class Search(Result):
         return f"<Search of {counted(len(self.trials), 'trial')}, best: {', '.join(winner)}>"
 
 
+class _TrialData(NamedTuple):
+    """What the trials share. `dataset` has its test rows only if every trial is to be tested.
+
+    A trial trains on each of the `parts`. It is validated on the part's `test` rows, whose weights
+    include the class weights; or, if there are none, on the rows that the fit held out.
+    """
+
+    dataset: Dataset
+    parts: list[Dataset]
+
+
 def search_recipes(
     dataset: Dataset,
     recipes: Sequence[Recipe],
     options: FitOptions,
+    folds: int | None = None,
     score_all: bool = False,
     on_done: OnDone | None = None,
     checkpoint: Checkpoint | None = None,
@@ -119,30 +139,63 @@ def search_recipes(
             f"{setting('score_all')} needs test rows. Raise {setting('test_size')} above 0, "
             "or give --test."
         )
+    if folds is not None and not (isinstance(folds, Integral) and 1 <= folds <= MAX_FOLDS):
+        raise DensaError(f"folds must be a whole number from 1 to {MAX_FOLDS}, not {folds!r}.")
     started, axes = time.perf_counter(), _axes_of(recipes)
     loss = dataset.head_type.ranking_loss([recipe.loss for recipe in recipes])
+    untested, checking = replace(dataset, test=None), options._replace(n_jobs=1)
+    with warnings.catch_warnings(action="ignore"):  # The winner's own fit will give them.
+        resolved = [resolve(untested, recipe, checking) for recipe in recipes]
+        parts = _folds_of(untested, folds, recipes[0])
+        finals = list(recipes)
+        for number, recipe in enumerate(recipes):
+            if parts and recipe.members is None and resolved[number].members == 1:
+                finals[number] = replace(recipe, members=_WINNER_MEMBERS)
+                resolved[number] = resolve(untested, finals[number], checking)
     # Networks validate on the same rows only if there are equally many of them.
     are_unlike = {"name", "members"} & set(axes)
-    trial_data = _with_common_validation(dataset) if are_unlike else replace(dataset, test=None)
-    with warnings.catch_warnings(action="ignore"):  # The winner's own fit will give them.
-        for recipe in recipes:
-            resolve(trial_data, recipe, options._replace(n_jobs=1))
-    shared = trial_data, dataset.test if score_all else None
+    parts = (
+        parts or (_parts(untested, [_common_split(dataset)]) if are_unlike else []) or [untested]
+    )
     run = partial(_run_trial, FitOptions(options.time_limit, n_jobs=1), loss)
-    tasks = [partial(run, recipe) for recipe in recipes]
+    tasks = [partial(run, *own) for own in zip(recipes, finals, resolved, strict=True)]
+    shared = _TrialData(dataset if score_all else untested, parts)
     trials = _run_trials(tasks, shared, options.n_jobs, on_done, checkpoint)
-    trials.sort(key=lambda trial: math.inf if trial.failure else trial.validation_loss)
-    if trials[0].failure:
+    ranked = sorted(trials, key=lambda trial: math.inf if trial.failure else trial.validation_loss)
+    if ranked[0].failure:
         raise Diverged("training diverged in every trial. Try lower learning rates.")
-    training = train_and_test(dataset, trials[0].recipe, options)
+    training = train_and_test(dataset, finals[trials.index(ranked[0])], options)
     if training.interrupted:
         raise KeyboardInterrupt
-    seconds = time.perf_counter() - started
-    return Search(tuple(trials), axes, loss, dataset.head_type.metric, seconds, training)
+    seconds, metric = time.perf_counter() - started, dataset.head_type.metric
+    return Search(tuple(ranked), axes, loss, metric, seconds, training, len(parts))
 
 
-def _with_common_validation(dataset: Dataset) -> Dataset:
-    """Its `test` rows are some of the training rows, on which every trial is then validated."""
+def _folds_of(dataset: Dataset, folds: int | None, recipe: Recipe) -> list[Dataset]:
+    """The parts to cross-validate on: none for one split, or if the usual folds cannot be had."""
+    if folds == 1 or (folds is None and len(dataset.training.y) >= _SMALL_TABLE):
+        return []
+    try:
+        parts = _parts(dataset, dataset.cross_validation_splits(folds or _USUAL_FOLDS))
+        for part in parts:
+            _check_fold(part, recipe)
+    except DensaError:
+        if folds is None:
+            return []
+        raise
+    return parts
+
+
+def _check_fold(part: Dataset, recipe: Recipe) -> None:
+    try:
+        resolve(part, recipe, FitOptions(n_jobs=1))
+    except DensaError as error:
+        raise DensaError(
+            f"one fold cannot be trained on: {error} Change {setting('folds')}; 1 is one split."
+        ) from None
+
+
+def _common_split(dataset: Dataset) -> Split:
     (split,) = member_splits(
         dataset.training.y,
         1,
@@ -151,12 +204,24 @@ def _with_common_validation(dataset: Dataset) -> Dataset:
         groups=dataset.training.groups,
         in_time_order=dataset.roles.time is not None,
     )
-    return dataset.part(split)
+    return split
+
+
+def _parts(dataset: Dataset, splits: Sequence[Split]) -> list[Dataset]:
+    """A part for each split whose validation rows have any weight."""
+    rows, parts = dataset.training, []
+    weights = dataset.scoring_weights(rows.y, rows.weights)
+    weights = np.ones(len(rows.y)) if weights is None else weights
+    for split in splits:
+        part, own = dataset.part(split), weights[split.validation]
+        if part.test is not None and own.any():
+            parts.append(replace(part, test=part.test._replace(weights=own)))
+    return parts
 
 
 def _run_trials(
     tasks: Sequence[partial[Trial]],
-    shared: object,
+    shared: _TrialData,
     n_jobs: int | None,
     on_done: OnDone | None,
     checkpoint: Checkpoint | None,
@@ -184,44 +249,67 @@ def _run_trial(
     options: FitOptions,
     loss: str,
     recipe: Recipe,
-    shared: tuple[Dataset, Examples | None],
+    final: Recipe,
+    resolved: Recipe,
+    shared: _TrialData,
     cancellation: Cancellation,
 ) -> Trial:
-    """`shared` holds the dataset, and any test rows to score besides."""
-    dataset, test = shared
-    resolved, started = resolve(dataset, recipe, options), time.perf_counter()
+    """`final` is the `recipe` as it is trained if it wins, and `resolved` leaves none of it open.
+
+    Each fit picks its best epoch on rows of its own, so that pick cannot flatter a fold's loss.
+    """
+    (dataset, parts), started, figures = shared, time.perf_counter(), []
+    time_limit = positive_number("the time limit", options.time_limit)
+    each = options._replace(time_limit=time_limit and time_limit / len(parts))
+    for part in parts:
+        result = _fit_unless_diverged(part, recipe, each, cancellation)
+        if result is None:
+            return Trial(resolved, time.perf_counter() - started, failure=DIVERGED)
+        figures.append((result.model.epochs, *_losses(result, part, loss)))
+    assert result is not None
+    seconds, score = time.perf_counter() - started, None
+    shares = [1 if part.test is None else np.sum(part.test.weights) for part in parts]
+    epochs, *losses = np.average(figures, axis=0, weights=shares).tolist()
+    parameters = result.model.parameters * (1 if final == recipe else _WINNER_MEMBERS)
+    if dataset.test is not None:
+        if parts[0].test is not None:
+            result = _fit_unless_diverged(dataset, final, options, cancellation)
+        if result is not None:
+            predictions = result.model.predict(dataset.test.frame)
+            score = result.model.head.score(predictions, dataset.test.y, None)
+    return Trial(resolved, seconds, parameters, round(epochs), *losses, score)
+
+
+def _fit_unless_diverged(
+    dataset: Dataset, recipe: Recipe, options: FitOptions, cancellation: Cancellation
+) -> Fit | None:
     try:
         result = fit(dataset, recipe, options, cancellation)
     except Diverged:
-        return Trial(resolved, time.perf_counter() - started, failure=DIVERGED)
+        return None
     if result.interrupted:
         raise KeyboardInterrupt
-    model, seconds = result.model, time.perf_counter() - started
-    if any(history.reason == DIVERGED for history in model.histories):
-        return Trial(resolved, seconds, failure=DIVERGED)
-    score = None if test is None else model.head.score(model.predict(test.frame), test.y, None)
-    losses = _losses(result, dataset, loss)
-    return Trial(resolved, seconds, model.parameters, model.epochs, *losses, score)
+    return None if any(own.reason == DIVERGED for own in result.model.histories) else result
 
 
-def _losses(result: Fit, dataset: Dataset, loss: str) -> tuple[float, float]:
-    """On the rows that were trained on; and on the dataset's test rows, or else out of fold."""
-    model, rows, held_out = result.model, dataset.training, result.validation_indices
+def _losses(result: Fit, part: Dataset, loss: str) -> tuple[float, float]:
+    """On the rows that were trained on; and on the part's test rows, or else out of fold."""
+    model, rows, held_out = result.model, part.training, result.validation_indices
 
-    def mean_loss(soft: np.ndarray, examples: Examples, indices: Any = slice(None)) -> float:
-        y, weights = examples.y[indices], examples.weights
-        weights = dataset.scoring_weights(y, None if weights is None else weights[indices])
-        return model.head.mean_loss(loss, soft, y, weights)
+    def mean_loss(soft: np.ndarray, indices: np.ndarray) -> float:
+        y, weights = rows.y[indices], None if rows.weights is None else rows.weights[indices]
+        return model.head.mean_loss(loss, soft, y, part.scoring_weights(y, weights))
 
-    if dataset.test is None:
-        validation_loss = mean_loss(result.out_of_fold, rows, held_out)
+    if part.test is None:
+        validation_loss = mean_loss(result.out_of_fold, held_out)
     else:
-        validation_loss = mean_loss(model.predict_soft(dataset.test.frame), dataset.test)
+        frame, y, weights, _ = part.test
+        validation_loss = model.head.mean_loss(loss, model.predict_soft(frame), y, weights)
     # A single network never trained on the rows that it held out.
     count = len(rows.y)
     trained = np.delete(np.arange(count), held_out if result.rows_trained < count else [])
     trained = trained if len(trained) else held_out
-    return mean_loss(model.predict_soft(rows.frame)[trained], rows, trained), validation_loss
+    return mean_loss(model.predict_soft(rows.frame)[trained], trained), validation_loss
 
 
 def recipes_of(grid: Mapping[str, Any], trials: int | None, seed: int) -> list[Recipe]:

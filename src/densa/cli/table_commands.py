@@ -101,6 +101,10 @@ def search(
     trials: Annotated[
         int | None, Option(metavar="N", help="Try N combinations at random, not all of them.")
     ] = None,
+    folds: Annotated[
+        int | None,
+        Option(metavar="N", help="Cross-validate on N parts: 5 on a small table, else 1 split."),
+    ] = None,
     score_all: Annotated[
         bool, Option("--score-all", help="Show every trial's test score. It is not used to choose.")
     ] = False,
@@ -126,7 +130,7 @@ def search(
     _check_outputs(out, report, sources)
     flags = [rows, grid, fitting, columns, file]
     checkpoint = checkpoint_for(
-        out, sources, flags, resume, output, trials=trials, score_all=score_all
+        out, sources, flags, resume, output, trials=trials, folds=folds, score_all=score_all
     )
     with cluster_at(cluster, fitting.jobs):
         reading, loss = read_options(file, columns), recipes[0].loss
@@ -134,7 +138,9 @@ def search(
         output.show(describe_dataset(dataset))
         try:
             with counting_bar("trials") as advance:
-                result = search_recipes(dataset, recipes, options, score_all, advance, checkpoint)
+                result = search_recipes(
+                    dataset, recipes, options, folds, score_all, advance, checkpoint
+                )
         except BaseException:
             if checkpoint is not None and checkpoint.begun:
                 complain("note", f"the finished trials are in {checkpoint.folder}, for --resume.")

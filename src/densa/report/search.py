@@ -16,6 +16,7 @@ _TEST_FOOTNOTE = "* Not used for choosing: the best of many test scores flatters
 def build_document(search: Search) -> Document:
     training, flags = search.training, _winning_flags(search)
     trials, loss = counted(len(search.trials), "trial"), f"validation {search.loss}"
+    loss += f" over {search.folds} folds" if search.folds > 1 else ""
     footnotes = [] if search.best.test_score is None else [_TEST_FOOTNOTE]
     ranking = Section(
         "Trials",
@@ -66,6 +67,8 @@ def _winning_flags(search: Search) -> str:
     axes = list(search.axes)
     if axes and search.best.recipe.name == "tuned":
         axes.insert(0, "name")  # Without it, naming a layer or a rate would select plain.
+    if axes and search.best.recipe.name == "plain" and search.best.recipe.members != 1:
+        axes.append("members")  # The search itself may have chosen to average several.
     flags = {axis: "recipe" if axis == "name" else axis.replace("_", "-") for axis in axes}
     values = {flag: _flag_value(getattr(search.best.recipe, axis)) for axis, flag in flags.items()}
     return " ".join(f"--{flag} {value}" for flag, value in values.items()) or "the only trial"
