@@ -1,8 +1,10 @@
-"""The 20-point wdbc grid with an update after each row, beside the same epochs in scikit-learn.
+"""The 20-point wdbc grid with an update after each row: its time, and what its winner is worth.
 
-Both train on log-loss, the only one that scikit-learn's classifier has.
+It is timed as it runs by default, on five folds; and on one split, beside the same epochs in
+scikit-learn. That is on log-loss, the only one that scikit-learn's classifier has.
 
 python benchmarks/search.py [--cpu-time]
+python benchmarks/search.py --winners
 """
 
 from workloads import best_times  # isort: skip
@@ -10,6 +12,7 @@ from workloads import best_times  # isort: skip
 import sys
 import time
 from functools import partial
+from itertools import product
 
 import numpy as np
 from sklearn.datasets import load_breast_cancer
@@ -18,6 +21,7 @@ from sklearn.preprocessing import scale
 
 import densa
 
+SPLITS = 30
 GRID = {
     "hidden": [2, 5, 15, 30, 50],
     "learning_rate": [0.01, 0.1, 0.5, 1.5],
@@ -51,14 +55,33 @@ def scikit_learn_seconds(search, X: np.ndarray, y: np.ndarray, clock) -> float:
     return clock() - started
 
 
-if __name__ == "__main__":
-    clock = time.process_time if "--cpu-time" in sys.argv else time.perf_counter
-    X, y = load_breast_cancer(return_X_y=True)
-    search = partial(densa.search, X, y, GRID, test_size=0.3)
-    result = search()
-    jobs = {"one thread": partial(search, n_jobs=1), "all cores": search}
-    ours, theirs = best_times(jobs, 3, clock), scikit_learn_seconds(result, X, y, clock)
+def print_times(X: np.ndarray, y: np.ndarray, clock) -> None:
+    search = partial(densa.search, X, y, GRID, test_size=0.3, n_jobs=1)
+    result = search(folds=1)
+    jobs = {
+        "five folds, one thread": search,
+        "five folds, all cores": partial(search, n_jobs=None),
+        "one split, one thread": partial(search, folds=1),
+    }
+    for name, seconds in best_times(jobs, 3, clock).items():
+        print(f"densa's whole search, {name}: {seconds:.3f} s", flush=True)
     epochs = sum(trial.epochs or 0 for trial in result.trials)
-    print(f"{epochs:,} epochs in scikit-learn: {theirs:.1f} s")
-    for name, seconds in ours.items():
-        print(f"densa's whole search, {name}: {seconds:.3f} s, {theirs / seconds:.0f} times sooner")
+    theirs = scikit_learn_seconds(result, X, y, clock)
+    print(f"one split's {epochs:,} epochs in scikit-learn: {theirs:.1f} s")
+
+
+def print_winners(X: np.ndarray, y: np.ndarray) -> None:
+    """Mean test accuracy over stratified 70/30 splits."""
+    for loss, folds in product(["squared", "log"], [None, 1]):
+        search = partial(densa.search, X, y, GRID | {"loss": loss}, folds=folds, test_size=0.3)
+        results = [search(random_state=seed) for seed in range(SPLITS)]
+        mean = np.mean([result.training.evaluation.scores.accuracy for result in results])
+        print(f"{loss} loss, {results[0].folds} fold(s): the winner has {mean:.2%}", flush=True)
+
+
+if __name__ == "__main__":
+    X, y = load_breast_cancer(return_X_y=True)
+    if "--winners" in sys.argv:
+        print_winners(X, y)
+    else:
+        print_times(X, y, time.process_time if "--cpu-time" in sys.argv else time.perf_counter)

@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from joblib import parallel_config
 from numpy.testing import assert_array_equal
+from sklearn.metrics import log_loss
 
 import densa
 from densa.analysis.search import recipes_of
-from densa.training.splits import hold_out
+from densa.training.splits import folds, hold_out
 
 GRID = {"hidden": [2, (8, 4)], "learning_rate": [0.0001, 0.01], "epochs": 30}
 
@@ -31,10 +32,44 @@ def test_trials_are_ranked_and_the_winner_is_the_first(shop):
 
 
 @pytest.mark.parametrize("loss", ["log", "squared"])
-def test_the_validation_loss_is_that_of_the_winners_best_epoch(shop, loss):
-    result = densa.search(*shop[:2], GRID | {"loss": loss})
+def test_on_one_split_the_validation_loss_is_that_of_the_winners_best_epoch(shop, loss):
+    result = densa.search(*shop[:2], GRID | {"loss": loss}, folds=1)
     best_epoch = min(result.model.history_[0].validation_loss)
     assert result.best.validation_loss == pytest.approx(best_epoch, rel=1e-4)
+
+
+def test_a_trial_is_judged_on_rows_that_chose_neither_its_weights_nor_its_epoch(shop):
+    X, y, _ = shop
+    result = densa.search(X, y, GRID, folds=4, test_size=0)
+    settings = {name: getattr(result.best.recipe, name) for name in GRID}
+    cuts = folds(y, 4, np.random.default_rng(0), stratify=True)
+    probabilities = np.empty((len(y), 2))
+    for fold in cuts:
+        others = np.delete(np.arange(len(y)), fold)
+        model = densa.TabularClassifier(**settings, random_state=0).fit(X[others], y[others])
+        probabilities[fold] = model.predict_proba(X[fold])
+    assert result.best.validation_loss == pytest.approx(log_loss(y, probabilities), rel=1e-5)
+
+
+def test_the_winner_learns_from_every_training_row_unless_told_to_be_one_network(shop):
+    usual, single = (densa.search(*shop[:2], GRID | more) for more in ({}, {"members": 1}))
+    assert usual.folds == usual.to_dict()["folds"] == 5
+    assert usual.training.rows_trained == usual.training.rows == 320
+    assert usual.best.parameters == usual.model.n_parameters_
+    assert len(single.model.history_) == 1 and single.training.rows_trained < 320
+
+
+def test_a_large_table_gets_one_split():
+    X = np.random.default_rng(0).normal(size=(6_500, 2))
+    assert densa.search(X, X.sum(1) > 0, {"hidden": [2, 3], "epochs": 2}).folds == 1
+
+
+@pytest.mark.filterwarnings("ignore::densa.DensaWarning")
+def test_too_few_rows_for_the_usual_folds_get_one_split_and_folds_that_were_asked_for_an_error():
+    X, y, grid = np.arange(8.0).reshape(-1, 1) ** 0.5, np.arange(8) % 2, {"hidden": [2, 3]}
+    assert densa.search(X[:5], y[:5], grid, test_size=0.2).folds == 1
+    with pytest.raises(densa.DensaError, match="too few rows for 9 folds"):
+        densa.search(X, y, grid, folds=9)
 
 
 def test_the_test_rows_do_not_affect_the_choice(shop):
@@ -141,6 +176,8 @@ def test_with_nothing_to_vary_layers_and_rates_are():
         ({"grid": {"epochs": range(1, 200), "patience": range(1, 200)}}, "limit of 10,000"),
         ({"class_weight": 5}, "weight by label"),
         ({"trials": 0}, "trials"),
+        ({"folds": 0}, "from 1 to 20"),
+        ({"folds": 2.5}, "whole number"),
         ({"test_size": 0, "score_all": True}, "needs test rows"),
         ({"test_size": 20}, "share"),
     ],

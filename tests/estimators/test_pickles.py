@@ -120,10 +120,19 @@ def test_a_network_takes_the_same_step():
     assert_allclose(network.forward(NUMBERS[:8]), EXPECTED["network"]["step"])
 
 
+def without_new_keys(given, older):
+    if isinstance(older, dict):
+        return {key: without_new_keys(given[key], older[key]) for key in older}
+    if isinstance(older, list):
+        return [without_new_keys(*pair) for pair in zip(given, older, strict=True)]
+    return given
+
+
 @pytest.mark.parametrize("name", RESULTS)
 def test_a_result_keeps_its_figures_and_makes_a_page(name, tmp_path):
     result = pickled_again(unpickled(name))
-    assert json.loads(json.dumps(result.to_dict())) == EXPECTED[name]["to_dict"]
+    older = EXPECTED[name]["to_dict"]
+    assert without_new_keys(json.loads(json.dumps(result.to_dict())), older) == older
     densa.write_report(result, tmp_path / "page.html")
     assert "</html>" in (tmp_path / "page.html").read_text(encoding="utf-8")
 

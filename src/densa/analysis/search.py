@@ -101,6 +101,7 @@ class Search(Result):
             "trials": [trial.to_dict() for trial in self.trials],
             "best": self.best.to_dict(),
             "loss": self.loss,
+            "folds": self.folds,
             "metric": self.metric,
             "seconds": self.seconds,
             "test": None,
