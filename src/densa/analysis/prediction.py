@@ -5,6 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
+from densa.encoding.columns import unique_names
+from densa.io.raw_table import RawTable
+from densa.io.reading import reading_errors
+from densa.io.writing import restored
 from densa.model.model import Model, Predictor
 
 _MOST_OUTPUTS = 1 << 23
@@ -16,6 +20,32 @@ def predict_blocks(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.
     for frame in in_pieces(model, blocks):
         yield _prediction_table(model, frame, predictor.predict_soft(frame))
     predictor.warn()
+
+
+def beside_input(
+    raw: RawTable, predictions: Iterable[pl.DataFrame], typed: bool
+) -> Iterator[pl.DataFrame]:
+    """Each block of `predict_blocks`, with all of the file's columns in place of its identifiers.
+
+    The cells are as the file has them, or as `restored` for a `typed` format. A large text file's
+    stay text, as its first rows cannot show what the others hold.
+    """
+    with reading_errors(raw.name):
+        blocks = (block.cells for block in raw.blocks(()))
+        waiting = next(blocks) if raw.is_large else pl.concat(blocks)
+        if raw.types is None and not raw.is_large:
+            waiting = pl.DataFrame([restored(cells, typed) for cells in waiting])
+        for block in predictions:
+            while waiting.height < block.height:
+                waiting = pl.concat([waiting, next(blocks)])
+            given, waiting = waiting.head(block.height), waiting.slice(block.height)
+            added = block.get_columns()[block.columns.index("prediction") :]
+            taken = {cells.name for cells in added}
+            names = [
+                f"{name}_input" if name in taken else name for name in unique_names(raw.header)
+            ]
+            given.columns = unique_names([*taken, *names])[len(taken) :]
+            yield given.hstack(added)
 
 
 def in_pieces(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -18,6 +18,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from densa.cli.browser_app import browser_app
+from densa.cli.fill import fill
 from densa.cli.model_commands import evaluate, explain, export, predict
 from densa.cli.output import complain, show_warning, standard_streams, stdout_failure
 from densa.cli.table_commands import compare, inspect, search, train
@@ -61,7 +62,7 @@ def _with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (inspect, train, predict, evaluate, search, compare, explain, trace, export):
+for command in (inspect, train, predict, fill, evaluate, search, compare, explain, trace, export):
     app.command()(_with_flag_groups(command))
 app.command("app")(browser_app)
 app.command(context_settings=AS_TYPED)(weka)

@@ -36,27 +36,35 @@ def predict(
         Path | None,
         Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file; else CSV to stdout."),
     ] = None,
+    with_input: Annotated[
+        bool, Option("--with-input", help="Put the predictions beside all of DATA's columns.")
+    ] = False,
     as_json: AsJson = False,
     file: FileFlags,
 ) -> None:
     """Predict each row of a table with a saved model."""
-    from densa.analysis.prediction import predict_blocks
+    from densa.analysis.prediction import beside_input, predict_blocks
     from densa.cli.progress import telling_of_compiling
-    from densa.encoding.table import stream_table
-    from densa.io.writing import check_table_path, csv_text, write_table
+    from densa.encoding.table import open_raw, stream_table
+    from densa.io.writing import csv_text, has_types, table_writer, write_table
     from densa.report.evaluation import threshold_notes
 
     output = Output(data_only=as_json or out is None)
     if out is not None:
         check_writable(out, [model_file, data])
-        check_table_path(out)
+        table_writer(out)
     model = open_model("predict", model_file, data)
-    table, rows = stream_table(data, read_options(file), model.encoder.columns), 0
+    reading, like = read_options(file), model.encoder.columns
+    raw = open_raw(data, reading, like)
+    table, rows = stream_table(raw, reading, like), 0
+    blocks = predict_blocks(model, table.blocks())
+    if with_input:
+        blocks = beside_input(raw, blocks, typed=has_types(out) if out else as_json)
 
     def predictions() -> Iterator["pl.DataFrame"]:
         """JSON is printed as the blocks go by, so the count of rows comes last."""
         nonlocal rows
-        for block in predict_blocks(model, table.blocks()):
+        for block in blocks:
             if as_json:
                 records = json_text(block.to_dicts())[1:-1]
                 print(", " if rows else '{"predictions": [', records, sep="", end="")

@@ -13,6 +13,7 @@ from densa.io.files import share_a_file
 
 if TYPE_CHECKING:
     from densa.encoding.reader import ReadOptions
+    from densa.encoding.table import Table
     from densa.training.dataset import ClassWeight, Dataset
 
 Data = Annotated[
@@ -113,12 +114,16 @@ class DatasetFlags:
         output: Output,
         loss: str | None = None,
         sample_only: bool = False,
+        table: "Table | None" = None,
     ) -> "Dataset":
-        """With `sample_only`, a large table's sample stands for all of it."""
+        """With `sample_only`, a large table's sample stands for all of it.
+
+        `table` is `data`, if that has been read already.
+        """
         from densa.encoding.table import Table, sample_table, sampling_notes
         from densa.training.dataset import Roles, dataset_of_table
 
-        table = sample_table(data, options, target=self.target, labelled=True)
+        table = table or sample_table(data, options, target=self.target, labelled=True)
         output.note(table.notes)
         typed = self.group, self.time, self.weight, self.exposure
         roles = Roles(*(None if name is None else table.find(name) for name in typed))

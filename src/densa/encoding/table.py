@@ -119,7 +119,7 @@ def load_table(
 
     A `labelled` table must have its target, and loses the rows in which that is missing.
     """
-    raw = _open(source, options, like)
+    raw = open_raw(source, options, like)
     return type_table(raw, options, target=target, like=like, labelled=labelled)
 
 
@@ -149,7 +149,7 @@ def sample_table(
     labelled: bool = False,
 ) -> Table:
     """As `load_table`, but only a sample of a large table is held in memory."""
-    raw = _open(source, options, like)
+    raw = open_raw(source, options, like)
     if len(raw.header) > _SLOW_COLUMNS:
         warn(
             f"{raw.name} has {len(raw.header):,} columns, so reading it takes a while. "
@@ -178,10 +178,14 @@ def sample_table(
 
 
 def stream_table(
-    source: str | Path, options: ReadOptions, like: Sequence[Column], *, labelled: bool = False
+    source: str | Path | RawTable,
+    options: ReadOptions,
+    like: Sequence[Column],
+    *,
+    labelled: bool = False,
 ) -> Table:
     """For one pass over `blocks()`. A large table gets no sample, and `rows` only after it."""
-    raw = _open(source, options, like)
+    raw = open_raw(source, options, like)
     if not raw.is_large:
         return type_table(raw, options, like=like, labelled=labelled)
     file = _LargeFile(raw, options, like, labelled)
@@ -196,7 +200,12 @@ def sampling_notes(table: Table) -> list[str]:
     return [f"{table.name} is large, so this uses an even sample: {sizes}"]
 
 
-def _open(source: str | Path, options: ReadOptions, like: Sequence[Column] | None) -> RawTable:
+def open_raw(
+    source: str | Path | RawTable, options: ReadOptions, like: Sequence[Column] | None
+) -> RawTable:
+    """Standard input can be read only once, so a table may be open already."""
+    if isinstance(source, RawTable):
+        return source
     file_options = FileOptions(options.encoding, options.sheet, options.separator, options.header)
     if like is not None:
         file_options = replace(

@@ -22,6 +22,7 @@ from densa.io.raw_table import (
     ByteSource,
     CellBlock,
     FileOptions,
+    Origin,
     RawTable,
     Record,
     Remarks,
@@ -65,6 +66,11 @@ class Dialect:
     is_aligned: bool = False  # two or more spaces separate, and one does not
     gutters: tuple[int, ...] = ()  # and so do these places, which are blank in every line
     is_wrapped: bool = False  # a spreadsheet took each line for one cell, and quoted it
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether one character stands between each two cells."""
+        return not (self.is_aligned or self.is_wrapped or self.separator in (" ", _NO_SEPARATOR))
 
     def records(self, text: str, first_line: int = 1) -> Iterator[Record]:
         lines = [line + "\n" for line in self.normalised(text).split("\n")[:-1]]
@@ -122,6 +128,14 @@ class Dialect:
         return records
 
 
+@dataclass(frozen=True)
+class TextOrigin(Origin):
+    header_line: int | None
+    encoding: str
+    dialect: Dialect
+    has_row_names: bool  # which have no cell in the header
+
+
 def open_delimited(
     source: ByteSource, encoding: str, head: TextChunk, options: FileOptions
 ) -> RawTable:
@@ -130,7 +144,7 @@ def open_delimited(
         head = next(text_chunks(source, encoding, 8 * len(head.text)))
     dialect = _find_dialect(source.name, head.text, options)
     remarks = Remarks()
-    header = _find_text_header(source.name, head, dialect, options, remarks)
+    header, has_row_names = _find_text_header(source.name, head, dialect, options, remarks)
     width = len(header.names)
     check_width(source.name, width)
     row_filter = RowFilter(source.name, header.names, remarks)
@@ -154,13 +168,15 @@ def open_delimited(
 
     length = source.size
     rows = length * head.text.count("\n") // len(head.text)
-    table = RawTable(source.name, header.names, blocks, remarks, dialect.separator)
+    origin = TextOrigin(source, header.line, encoding, dialect, has_row_names)
+    table = RawTable(source.name, header.names, blocks, remarks, dialect.separator, origin=origin)
     return replace(table, likely_rows=rows, size=max(8 * rows * width, length))
 
 
 def _find_text_header(
     name: str, head: TextChunk, dialect: Dialect, options: FileOptions, remarks: Remarks
-) -> Header:
+) -> tuple[Header, bool]:
+    """Also whether the rows begin with names that the header leaves out."""
     records = dialect.first_records(head.text, HEAD_ROWS + head.text.count("\n#"))  # and comments
     if len(records) < 3:  # An unclosed quote may have cut them short, which is an error.
         _whole_records(name, head.text, 1, dialect, head.is_last)
@@ -172,8 +188,8 @@ def _find_text_header(
     may_be_from_r = dialect.separator != "," or re.match(r'"[^\n]*\n"', head.text)
     if _begin_with_row_names(data, len(header.names), bool(may_be_from_r)):
         remarks.notes.append("the header is one name short, so the first column has none")
-        return Header(["", *header.names], header.first_data_line)
-    return header
+        return header._replace(names=["", *header.names]), True
+    return header, False
 
 
 def _join_comment_mark(cells: list[str]) -> list[str]:

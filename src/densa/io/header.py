@@ -115,6 +115,7 @@ def quantile(counts: list[int], share: float) -> int:
 class Header(NamedTuple):
     names: list[str]  # one for each column; "" where there is none
     first_data_line: int
+    line: int | None  # of the names
 
 
 def find_header(name: str, rows: list[TextRow], options: FileOptions, remarks: Remarks) -> Header:
@@ -139,7 +140,8 @@ def find_header(name: str, rows: list[TextRow], options: FileOptions, remarks: R
         raise NoRows(f"{name} has a header but no rows.")
     remarks.skipped[_ABOVE].update(row.line for row in rows[:at])
     remarks.skipped["a ruled line"].update(line for line in ruled_lines if line < rows[start].line)
-    return Header(_one_name_per_column(names, rows[start:]), rows[start].line)
+    line = rows[at].line if names else None
+    return Header(_one_name_per_column(names, rows[start:]), rows[start].line, line)
 
 
 class _Body:

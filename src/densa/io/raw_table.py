@@ -173,6 +173,13 @@ class Remarks:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where a table stands in its file, for the formats that can be copied with changes."""
+
+    source: ByteSource
+
+
+@dataclass(frozen=True)
 class RawTable:
     """A table whose columns have no kinds yet. Each `blocks(as_floats)` reads from the top.
 
@@ -190,6 +197,7 @@ class RawTable:
     size: int = 0  # likewise: bytes in memory, at 8 a cell or the length of the text
     is_joined: bool = False  # from several files
     types: pl.Schema | None = None  # if the format states them
+    origin: Origin | None = None
 
     @property
     def is_large(self) -> bool:

@@ -17,6 +17,7 @@ from densa.io.raw_table import (
     ByteSource,
     CellBlock,
     FileOptions,
+    Origin,
     RawTable,
     Record,
     check_width,
@@ -56,6 +57,10 @@ _JAVA_DATE = {
 }
 
 
+class ParquetOrigin(Origin):
+    """The table is the whole file."""
+
+
 def open_parquet(source: ByteSource, options: FileOptions) -> RawTable:
     """A small file is read at once, and a large one a block at a time."""
     with _parquet_errors(source):
@@ -80,7 +85,15 @@ def open_parquet(source: ByteSource, options: FileOptions) -> RawTable:
             yield CellBlock(cells, np.arange(start + 1, start + 1 + cells.height))
 
     size = rows * row_bytes
-    return RawTable(source.name, names, blocks, likely_rows=rows, size=size, types=schema)
+    return RawTable(
+        source.name,
+        names,
+        blocks,
+        likely_rows=rows,
+        size=size,
+        types=schema,
+        origin=ParquetOrigin(source),
+    )
 
 
 def _scan(source: ByteSource) -> tuple[pl.LazyFrame, list[str]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import BinaryIO, NamedTuple
 from xml.etree.ElementTree import Element, ParseError, fromstring
@@ -20,7 +21,15 @@ from xlsxwriter.utility import xl_cell_to_rowcol
 
 from densa.errors import DensaError
 from densa.io.header import HEAD_ROWS, find_header, is_value_column, text_rows
-from densa.io.raw_table import ByteSource, CellBlock, FileOptions, RawTable, Remarks, check_width
+from densa.io.raw_table import (
+    ByteSource,
+    CellBlock,
+    FileOptions,
+    Origin,
+    RawTable,
+    Remarks,
+    check_width,
+)
 from densa.io.row_filter import RowFilter, pad_records
 from densa.wording import listed, setting, warn
 
@@ -37,7 +46,16 @@ _BARE_FORMULA = (
 Places = list[tuple[int, int]]  # the row and column of each of some cells, from 0
 
 
+@dataclass(frozen=True)
+class SheetOrigin(Origin):
+    header_line: int | None
+    sheet: str
+    left: int  # the table's first column, from 0
+    names: list[str]
+
+
 class _Sheet(NamedTuple):
+    title: str
     name: str  # in messages
     start: tuple[int, int]  # of the cells in use
     values: list
@@ -63,7 +81,8 @@ def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
     if not sheet.knows_percents:
         _warn_of_percentages(name, header.names, columns)
     block = CellBlock(pl.DataFrame(columns), lines)
-    return RawTable(name, header.names, lambda _: iter([block]), remarks)
+    origin = SheetOrigin(source, header.line, sheet.title, sheet.start[1], header.names)
+    return RawTable(name, header.names, lambda _: iter([block]), remarks, origin=origin)
 
 
 def _typed(text: pl.Series, values: list) -> pl.Series:
@@ -130,7 +149,7 @@ def _read_sheet(source: ByteSource, options: FileOptions, remarks: Remarks) -> _
             place = f'the sheet "{name}" of {source.name}' if book.sheet_names[1:] else source.name
             percents, uncalculated = _marked_cells(stream, name)
             values = _cells(sheet, percents or [])
-            return _Sheet(place, sheet.start, values, percents is not None, uncalculated)
+            return _Sheet(name, place, sheet.start, values, percents is not None, uncalculated)
     except PasswordError:
         raise DensaError(f"{source.name} has a password. Save a copy without one.") from None
     except CalamineError:
@@ -206,10 +225,10 @@ def _marked_cells(stream: BinaryIO, sheet: str) -> tuple[Places | None, Places]:
     percents, formulas = [], []
     try:
         with ZipFile(stream) as book:
-            styles = _percent_styles(book)
+            styles = percent_styles(book)
             zero = "0?" if b"fullCalcOnLoad" in book.read("xl/workbook.xml") else ""
             # By patterns, as parsing the XML would take several times as long as calamine does.
-            for xml in _whole_rows(book, _sheet_path(book, sheet)):
+            for xml in _whole_rows(book, sheet_path(book, sheet)):
                 if styles:
                     percents += re.findall(_STYLED_CELL.format("|".join(styles)), xml)
                 if "f>" in xml:
@@ -220,7 +239,7 @@ def _marked_cells(stream: BinaryIO, sheet: str) -> tuple[Places | None, Places]:
     return known, list(map(xl_cell_to_rowcol, formulas))
 
 
-def _percent_styles(book: ZipFile) -> list[str]:
+def percent_styles(book: ZipFile) -> list[str]:
     if "xl/styles.xml" not in book.namelist():
         return []
     styles = fromstring(book.read("xl/styles.xml"))
@@ -230,7 +249,7 @@ def _percent_styles(book: ZipFile) -> list[str]:
     return [str(style) for style, code in enumerate(codes) if "%" in _LITERAL.sub("", code)]
 
 
-def _sheet_path(book: ZipFile, name: str) -> str:
+def sheet_path(book: ZipFile, name: str) -> str:
     sheets = fromstring(book.read("xl/workbook.xml")).iterfind("{*}sheets/*")
     link = {sheet.get("name"): _relationship_id(sheet) for sheet in sheets}[name]
     links = fromstring(book.read("xl/_rels/workbook.xml.rels"))

@@ -15,41 +15,86 @@ from densa.io.files import Sink, write_atomically
 from densa.io.scratch import Spool
 from densa.wording import shown
 
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384  # under the header
+_SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384  # under the header
 _CELL_CHARACTERS, _CELL_DIGITS = 32_767, 15
 _CHUNK_BYTES = 1 << 20
 # A spreadsheet runs a CSV cell that starts with one of these, unless it is a bare sign or number.
 _FORMULA = r"^(?:\s*[=+@-]|[\t\r])"
 _SIGNED_NUMBER = r"^\s*[+-][\d.,\s%]*(?:[eE][+-]?\d+)?$"
+# Text that a number holds exactly: no leading zero, and no more digits than a sheet keeps.
+_NUMBER = r"^-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]?\d\d?)?$"
+_NO_VALUE = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]
+_DATES = {r"^\d{4}-\d\d-\d\d$": pl.Date, r"^\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d)?$": pl.Datetime}
+
+TableWriter = Callable[[Iterable[pl.DataFrame], BinaryIO], None]
 
 
 def write_table(blocks: Iterable[pl.DataFrame], path: str | Path) -> None:
     """The blocks have the same columns, and there is at least one."""
-    check_table_path(path)
-    write_atomically(path, partial(_WRITERS[Path(path).suffix.lower()], blocks))
+    write_atomically(path, partial(table_writer(path), blocks))
 
 
-def check_table_path(path: str | Path) -> None:
-    if Path(path).suffix.lower() not in _WRITERS:
+def table_writer(path: str | Path) -> TableWriter:
+    if (suffix := Path(path).suffix.lower()) not in _WRITERS:
         raise DensaError(
             f"cannot tell the format of {path}. End it in .csv, .tsv, .xlsx or .parquet."
         )
+    return _WRITERS[suffix]
+
+
+def has_types(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in (".xlsx", ".parquet")
+
+
+def restored(cells: pl.Series, typed: bool) -> pl.Series:
+    """A whole column of a text file or a sheet, to be written to another file.
+
+    Whole numbers lose their ".0". For a `typed` format, plain numbers and dates cease to be text.
+    """
+    if cells.dtype == pl.String:
+        cells = cells.replace("", None)
+        text = cells.str.strip_chars().replace(_NO_VALUE, None)
+        if not typed or not text.count():
+            return cells
+        if text.str.contains(r",(?:\d\d?|\d{4,})$").any() and not text.str.contains(r"\.").any():
+            text = text.str.replace(",", ".", literal=True)
+        if text.str.contains(_NUMBER).all():
+            return text.cast(pl.Float64 if text.str.contains("[.eE]").any() else pl.Int64)
+        for pattern, dtype in _DATES.items():
+            if text.str.contains(pattern).all():
+                times = (text + " 00:00:00").str.head(19).str.to_datetime("%F %T", strict=False)
+                return times.cast(dtype) if times.count() == text.count() else cells
+    elif cells.dtype == pl.Float64 and ((cells == cells.floor()) & (cells.abs() < 2**53)).all():
+        return cells.cast(pl.Int64)
+    return cells
 
 
 def csv_text(blocks: Iterable[pl.DataFrame], separator: str = ",") -> Iterator[str]:
     """Text that a spreadsheet would run gets the apostrophe that marks it as text."""
-    for number, frame in enumerate(blocks):
-        names = _escaped(pl.Series(frame.columns, dtype=pl.String))
-        columns = [_escaped(cells.cast(pl.String)) if _is_text(cells) else cells for cells in frame]
+    for number, frame in enumerate(map(_flat, blocks)):
+        names = escaped(pl.Series(frame.columns, dtype=pl.String))
+        columns = [escaped(cells.cast(pl.String)) if _is_text(cells) else cells for cells in frame]
         renamed = [column.alias(name) for column, name in zip(columns, names, strict=True)]
         yield pl.DataFrame(renamed).write_csv(separator=separator, include_header=number == 0)
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """With text for the types that no cell of a sheet can hold."""
+
+    def flat(cells: pl.Series) -> pl.Series:
+        if not (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration)):
+            return cells
+        text = [None if value is None else str(value) for value in cells.to_list()]
+        return pl.Series(cells.name, text, pl.String)
+
+    return pl.DataFrame(list(map(flat, frame)))
 
 
 def _is_text(column: pl.Series) -> bool:
     return column.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
-def _escaped(text: pl.Series) -> pl.Series:
+def escaped(text: pl.Series) -> pl.Series:
     text = text.alias("text")
     runs = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
     return ("'" + text).zip_with(runs.fill_null(False), text)
@@ -85,11 +130,11 @@ def _xlsx(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
     from xlsxwriter import Workbook
 
     parts = []
-    for block in blocks:
+    for block in map(_flat, blocks):
         parts.append(block)
-        if sum(map(len, parts)) > _SHEET_ROWS or block.width > _SHEET_COLUMNS:
+        if sum(map(len, parts)) > _SHEET_ROWS or block.width > SHEET_COLUMNS:
             raise DensaError(
-                f"a sheet holds at most {_SHEET_ROWS:,} rows by {_SHEET_COLUMNS:,} columns, and "
+                f"a sheet holds at most {_SHEET_ROWS:,} rows by {SHEET_COLUMNS:,} columns, and "
                 "these do not fit. Write .csv or .parquet."
             )
         _check_cell_lengths(block)
@@ -99,16 +144,17 @@ def _xlsx(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
     # Zipped in memory: after a failed write, xlsxwriter leaves its archive open.
     zipped = io.BytesIO()
     book = Workbook(zipped, settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"})
-    sheet = book.add_worksheet()
+    sheet, day = book.add_worksheet(), book.add_format({"num_format": "yyyy-mm-dd"})
     for position, column in enumerate(pl.concat(parts)):
         sheet.write_string(0, position, column.name)
         column = column.alias("")
         if column.dtype.is_integer() and (column.cast(float).abs() >= 10**_CELL_DIGITS).any():
             column = column.cast(pl.String)  # As numbers, they would be rounded.
         write = sheet.write_string if _is_text(column) else sheet.write
+        style = day if column.dtype == pl.Date else None
         for row, value in enumerate(column, 1):
             if value is not None:
-                write(row, position, value)
+                write(row, position, value, style)
     book.close()
     stream.write(zipped.getbuffer())
 
@@ -137,7 +183,7 @@ def _parquet(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
         raise sink.error
 
 
-_WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], BinaryIO], None]] = {
+_WRITERS: dict[str, TableWriter] = {
     "": _plain_csv,
     ".csv": _csv,
     ".txt": _plain_csv,

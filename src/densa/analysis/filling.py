@@ -1,0 +1,275 @@
+"""Fill the blanks of a table's target in a copy of its file.
+
+`find_blanks` reads the file and says what the copy cannot keep. `train_and_fill` then does the
+rest, or `fill_blanks` does with a model that is trained already.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from densa.analysis.evaluation import Evaluation
+from densa.analysis.prediction import in_pieces
+from densa.analysis.result import Result
+from densa.analysis.training import train_and_test
+from densa.encoding.cells import as_array, present_text, unnamed
+from densa.encoding.columns import Column, check_usable, find_columns, target_of, unique_names
+from densa.encoding.reader import ReadOptions, TableReader
+from densa.encoding.spelling import Spelling, rounded
+from densa.encoding.table import Table, open_raw
+from densa.errors import DensaError
+from densa.io.copies import file_copy
+from densa.io.edits import Edits, FileCopy
+from densa.io.files import write_atomically
+from densa.io.reading import reading_errors
+from densa.model.metrics import RegressionScores
+from densa.model.model import Model, Predictor
+from densa.model.recipe import Recipe
+from densa.training.dataset import Dataset, Examples
+from densa.training.ensemble import OnProgress
+from densa.training.fit import FitOptions, fit
+from densa.wording import counted, listed, setting, shown, warn
+
+CONFIDENCE_LEVEL, REASONS = 0.9, 3
+_ADDED = re.compile(r"(.*)_(?:filled|low|high|probability|reason_\d)(?:_\d+)?")
+# A column is unknown for the rows to fill if they all lack it, which chance would do this rarely.
+_BY_CHANCE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Blanks:
+    """A file's rows: those to learn from as a `table`, and the numbers of the `rows` to fill."""
+
+    table: Table
+    frame: pl.DataFrame  # every row
+    rows: np.ndarray
+    known_rows: np.ndarray
+    lines: np.ndarray  # of every row in the file
+    names: list[str]  # of the file's columns
+    spelling: Spelling
+    copy: FileCopy
+    out: str | Path
+
+
+@dataclass(frozen=True)
+class Filling(Result):
+    """`cells` has the line of each filled cell in the file, its value, and the new columns."""
+
+    target: str
+    cells: pl.DataFrame
+    rows_learned: int
+    evaluation: Evaluation
+    scored_on: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "target": self.target,
+            "filled": self.cells.height,
+            "rows": self.rows_learned,
+            "columns": self.cells.columns[2:],
+            "test": None,
+            self.scored_on: self.evaluation.to_dict(),
+        }
+
+
+def find_blanks(
+    source: str | Path,
+    options: ReadOptions,
+    out: str | Path,
+    *,
+    target: str | None = None,
+    like: Sequence[Column] | None = None,
+) -> Blanks:
+    """Read all of a file, by a model's `labelled_columns` if there is one. Nothing is written."""
+    raw = open_raw(source, options, like)
+    with reading_errors(raw.name):
+        reader = TableReader(raw, options)
+        frame, columns = reader.read(target, like, labelled=True)
+        blocks = list(raw.blocks(()))
+    cells = pl.concat([block.cells for block in blocks])
+    lines = np.concatenate([block.lines for block in blocks])
+    column = next(column for column in columns if column.is_target)
+    position = reader.target_position(column.name, like, labelled=True)
+    assert position is not None
+    given, name = cells.to_series(position), column.name
+    is_known = unnamed(frame[name]).is_not_null().to_numpy(writable=True)
+    rows = np.flatnonzero(~is_known)
+    if not is_known.any():
+        raise DensaError(
+            f'"{name}" has no values in {raw.name}, so there is nothing to learn from.'
+        )
+    if not len(rows):
+        raise DensaError(
+            f'"{name}" has no blank cells in {raw.name}. If a code such as 0 stands for one, '
+            f"name it with {setting('missing')}."
+        )
+    copy = file_copy(raw, cells, lines, position, out)
+    rows = _fillable(rows, given, column, copy, raw.name)
+    notes = reader.notes()
+    if (mark := _mark_name(name)) in reader.names:
+        is_guess = present_text(cells.to_series(reader.names.index(mark)), ["false", "FALSE"])
+        is_known &= is_guess.is_null().to_numpy()
+        notes.append(f'did not learn from the rows that "{mark}" marks as filled before')
+    if like is None:
+        derived = {reader.names[at] for at in copy.derived_columns() if at < len(reader.names)}
+        columns = _usable_columns(columns, frame[rows], frame.filter(is_known), derived, options)
+        check_usable(columns, raw.name)
+    marks = reader.context.decimals_seen or {"," if raw.separator == ";" else "."}
+    spelling = Spelling.of(given.filter(is_known), column, options.decimal or min(marks))
+    table = Table(raw.name, frame.filter(is_known), tuple(columns), notes)
+    known_rows = np.flatnonzero(is_known)
+    return Blanks(table, frame, rows, known_rows, lines, reader.names, spelling, copy, out)
+
+
+def train_and_fill(
+    blanks: Blanks,
+    dataset: Dataset,
+    recipe: Recipe,
+    options: FitOptions,
+    on_progress: OnProgress | None = None,
+) -> Filling:
+    """One model is tested, and another that learns from the test rows too fills the blanks."""
+    refits = dataset.test is not None and dataset.test_size > 0
+
+    def progress(done: int, fraction: float, epoch: int, loss: float) -> None:
+        if on_progress is not None:
+            on_progress((done + fraction) / (1 + refits), epoch, loss)
+
+    training = train_and_test(dataset, recipe, options, partial(progress, 0))
+    model, interrupted = training.model, training.interrupted
+    if refits and not interrupted:
+        result = fit(_with_every_row(dataset), recipe, options, partial(progress, 1))
+        model, interrupted = result.model, result.interrupted
+    if interrupted:
+        raise KeyboardInterrupt
+    return fill_blanks(blanks, model, training.evaluation, training.scored_on)
+
+
+def fill_blanks(
+    blanks: Blanks, model: Model, evaluation: Evaluation, scored_on: str = "test"
+) -> Filling:
+    """Write the copy. The `evaluation` says how far to trust the model, and how to round."""
+    name, frame = str(blanks.table.target), blanks.frame[blanks.rows]
+    predictor, known = Predictor(model), unnamed(blanks.table.frame[name])
+    soft = np.concatenate([predictor.predict_soft(part) for part in in_pieces(model, [frame])])
+    predictor.warn()
+    added = {"filled": pl.Series(np.ones(len(soft), bool))}
+    if isinstance(evaluation.scores, RegressionScores):
+        known_amounts = as_array(known)
+        lowest = 0 if known_amounts.min() >= 0 else -np.inf
+        round_off = partial(rounded, known=known_amounts, error=evaluation.scores.mae)
+        amounts = round_off(np.maximum(soft, lowest))
+        values, nonzero = pl.Series(amounts), np.flatnonzero(known_amounts)
+        above = blanks.known_rows[nonzero].searchsorted(blanks.rows) - 1
+        examples = nonzero[np.maximum(above, 0)]
+        in_examples = known_amounts[examples]
+    else:
+        amounts = in_examples = None
+        classes = model.head.values(model.head.predictions(soft))
+        examples = _rows_of_labels(model.head.labels, known)[classes]
+        values = known.gather(examples)
+        added["probability"] = pl.Series(soft[np.arange(len(soft)), classes].round(3))
+    taken = len(blanks.names)
+    names = unique_names([*blanks.names, *(f"{shown(name)}_{key}" for key in added)])[taken:]
+    columns = pl.DataFrame(dict(zip(names, added.values(), strict=True)))
+    edits = Edits(
+        blanks.names,
+        blanks.rows,
+        blanks.known_rows[examples],
+        amounts,
+        in_examples,
+        blanks.spelling,
+        blanks.spelling.decimal,
+        columns,
+        [own for own, key in zip(names, added, strict=True) if key in ("low", "high")],
+    )
+    write_atomically(blanks.out, partial(blanks.copy.write, edits))
+    cells = pl.DataFrame({"line": blanks.lines[blanks.rows], "value": values}).hstack(columns)
+    return Filling(name, cells, len(known), evaluation, scored_on)
+
+
+def _fillable(
+    rows: np.ndarray, cells: pl.Series, column: Column, copy: FileCopy, source: str
+) -> np.ndarray:
+    """Of the rows that read as missing, those with nothing of the user's to overwrite."""
+    is_fixed = copy.fixed_rows(rows)
+    words = present_text(cells.gather(rows), column.missing_codes)
+    # A missing code may be spelled in other ways, as -1 is by -1.0.
+    is_code = words.str.replace(",", ".").cast(pl.Float64, strict=False).is_not_null()
+    is_word = (words.is_not_null() & ~is_code).to_numpy() & ~is_fixed & (column.kind == "number")
+    reasons = []
+    if count := int(is_fixed.sum()):
+        reasons.append(
+            f"{counted(count, 'cell')} with a formula, or merged into another. "
+            "To fill such a cell, clear or unmerge it."
+        )
+    if count := int(is_word.sum()):
+        found = listed(words.filter(is_word).unique(maintain_order=True).to_list())
+        reasons.append(
+            f"{counted(count, 'cell')} with words ({found}). "
+            f"To fill such a cell, name its word with {setting('missing')}."
+        )
+    if (is_fixed | is_word).all():
+        raise DensaError(f'"{column.name}" in {source} has no blank cell, only {reasons[0]}')
+    for reason in reasons:
+        warn(f'in "{column.name}", the copy will keep {reason}')
+    return rows[~(is_fixed | is_word)]
+
+
+def _mark_name(target: str) -> str:
+    return f"{shown(target)}_filled"
+
+
+def _usable_columns(
+    columns: list[Column],
+    blank: pl.DataFrame,
+    known: pl.DataFrame,
+    derived: set[str],
+    options: ReadOptions,
+) -> list[Column]:
+    """A column that comes with the target would make a model that tests well and fills badly."""
+    names = [column.name for column in columns]
+    kept = find_columns(options.keep, names, "the table")
+
+    def why_not(name: str) -> str | None:
+        if (added := _ADDED.fullmatch(name)) and f"{added[1]}_filled" in names:
+            return "it was added by an earlier fill"
+        if name in derived:
+            return f'it is calculated from "{shown(str(target_of(columns)))}"'
+        share_missing = known[name].null_count() / known.height
+        is_unknown = blank[name].null_count() == blank.height
+        if is_unknown and share_missing**blank.height < _BY_CHANCE:
+            return "it is empty in every row to fill"
+        return None
+
+    return [
+        replace(c, left_out=why_not(c.name)) if c.is_feature and c.name not in kept else c
+        for c in columns
+    ]
+
+
+def _with_every_row(dataset: Dataset) -> Dataset:
+    """The test rows come last, which keeps any order in time."""
+    assert dataset.test is not None
+    (first, *firsts), (second, *seconds) = dataset.training, dataset.test
+    arrays: list[Any] = [
+        None if a is None or b is None else np.concatenate([a, b])
+        for a, b in zip(firsts, seconds, strict=True)
+    ]
+    training = Examples(pl.concat([first, second]), *arrays)
+    return replace(dataset, training=training, test=None, test_size=0.0)
+
+
+def _rows_of_labels(labels: list[Any], known: pl.Series) -> np.ndarray:
+    """For each class, the first of the known rows that has it."""
+    firsts = known.arg_unique()
+    row_of = dict(zip(known.gather(firsts).to_list(), firsts.to_list(), strict=True))
+    if lacking := [str(label) for label in labels if label not in row_of]:
+        raise DensaError(f"the model has the class {listed(lacking)}, which this table lacks.")
+    return np.array([row_of[label] for label in labels])

@@ -1,0 +1,241 @@
+"""Copy a table's file with some cells filled in and some columns added, and all else as it was."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from itertools import accumulate
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+from polars.datatypes import IntegerType
+
+from densa.io.delimited import Dialect, TextOrigin
+from densa.io.edits import Edits, FileCopy
+from densa.io.raw_table import ByteSource, RawTable
+from densa.io.typed_formats import ParquetOrigin
+from densa.io.workbook import SheetOrigin
+from densa.io.workbook_copy import WorkbookCopy, can_be_edited
+from densa.io.writing import TableWriter, escaped, has_types, restored, table_writer
+from densa.wording import warn
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_PACKED = re.compile(r"\.(?:gz|bz2|xz|zip)$")
+
+
+def file_copy(
+    raw: RawTable, cells: pl.DataFrame, lines: np.ndarray, position: int, out: str | Path
+) -> FileCopy:
+    """A copy in the file's own format if `out` has a name of that format, and else a plain table.
+
+    `position` is that of the column to fill. This warns of whatever the copy will not keep.
+    """
+    origin, suffix = raw.origin, Path(out).suffix.lower()
+    is_alike = suffix == Path(_PACKED.sub("", raw.name.lower())).suffix
+    lost = "titles, notes and formats"
+    if isinstance(origin, TextOrigin) and origin.dialect.is_regular:
+        usual = ".tsv" if origin.dialect.separator == "\t" else ".csv"
+        if suffix in ("", ".txt", usual) or (is_alike and not has_types(out)):
+            return _TextCopy(origin, len(raw.header), lines, position)
+    elif isinstance(origin, SheetOrigin):
+        lost = "other sheets, titles, formulas and formats"
+        if suffix == can_be_edited(origin.source):
+            return WorkbookCopy(origin, lines, position)
+    elif isinstance(origin, ParquetOrigin) and suffix in (".parquet", ".pq"):
+        if find_spec("pyarrow"):
+            return _ParquetCopy(origin.source, position)
+        lost = "metadata and exact Arrow types (to keep those: pip install pyarrow)"
+    copy = _PlainCopy(cells, position, raw.types is not None, out, table_writer(out))
+    warn(f"{out} will hold the rows of {raw.name} as a plain table, without any {lost}.")
+    return copy
+
+
+@dataclass
+class _TextCopy(FileCopy):
+    """Every character of the file stays, in its encoding, but those of the cells to fill."""
+
+    origin: TextOrigin
+    width: int
+    lines: np.ndarray
+    position: int
+
+    def write(self, edits: Edits, stream: BinaryIO) -> None:
+        data = self.origin.source.read()
+        encoding = _keeping_the_mark(self.origin.encoding, data)
+        text = data.decode(encoding)
+        body = text.lstrip("\ufeff").rstrip("\x1a\0")
+        before, _, after = text.partition(body)
+        encoder = codecs.getincrementalencoder(encoding)("replace")
+        for pieces in ([before], self._edited(body, edits), [after]):
+            stream.writelines(map(encoder.encode, pieces))
+        stream.write(encoder.encode("", final=True))
+
+    def _edited(self, text: str, edits: Edits) -> Iterator[str]:
+        dialect, width = self.origin.dialect, self.width
+        starts = [0, 0, *accumulate(len(line[0]) for line in _LINE.finditer(text))]  # by line
+        split = partial(_split, _cell_pattern(dialect), dialect.separator, text)
+        # A row of data ends before the next one, whatever stray quotes it holds.
+        row_starts = [starts[line] for line in self.lines.tolist()]
+        row_ends = dict(zip(row_starts, [*row_starts[1:], len(text)], strict=True))
+        new_cells = dict(zip(edits.rows.tolist(), edits.added_text(), strict=True))
+        filled = {row_starts[row]: (i, new) for i, (row, new) in enumerate(new_cells.items())}
+        header_start = starts[self.origin.header_line] if self.origin.header_line else -1
+        at, blank = 0, [""] * edits.added.width
+        while at < len(text):
+            bound = row_ends.get(at, row_starts[0] if at < row_starts[0] else _line_end(text, at))
+            cells, end = split(at, bound)
+            if at in filled:
+                i, new = filled[at]
+                cells += [""] * (width - len(cells))
+                example = row_starts[edits.examples[i]]
+                model = split(example, row_ends[example])[0][self.position]
+                cells[self.position] = self._cell(edits, i, model)
+                cells[width:width] = _quoted(new, dialect)
+            elif at == header_start:
+                named = width - self.origin.has_row_names
+                cells += [""] * (named - len(cells))
+                cells[named:named] = _quoted(edits.added.columns, dialect)
+            elif len(cells) >= width > 1:
+                cells[width:width] = blank
+            elif at in row_ends and len(cells) < width:
+                cells += [""] * (width - len(cells)) + blank
+            at = _line_end(text, end)
+            yield dialect.separator.join(cells) + text[end:at]
+
+    def _cell(self, edits: Edits, i: int, model: str) -> str:
+        """With the padding and the quotes of the `model` cell."""
+        dialect, bare = self.origin.dialect, model.strip()
+        is_quoted = len(bare) > 1 and bare[0] == bare[-1] == dialect.quote
+        if edits.amounts is not None:
+            cell = edits.spell(edits.amounts[i])
+            needs_quotes = is_quoted and dialect.separator not in bare
+            cell = _in_quotes(cell, dialect) if needs_quotes else _quoted([cell], dialect)[0]
+            return model.replace(bare, cell)
+        label = bare[1:-1] if is_quoted else bare
+        if re.fullmatch(r'="[^"]*"', label):  # how a spreadsheet is told to keep 007
+            return model
+        return model.replace(label, escaped(pl.Series([label]))[0], 1)
+
+
+def _keeping_the_mark(encoding: str, data: bytes) -> str:
+    """The codec that takes a byte order mark for a character, and so writes it back as it was."""
+    name = codecs.lookup(encoding).name.removesuffix("-sig")
+    if name in ("utf-16", "utf-32"):
+        return name + ("-be" if data.startswith((b"\xfe\xff", b"\0")) else "-le")
+    return name
+
+
+def _cell_pattern(dialect: Dialect) -> re.Pattern[str]:
+    separator, quote = re.escape(dialect.separator), dialect.quote
+    pair, escape = (r"\\.|", r"\\") if dialect.escape else ("", "")
+    quoted = f" *{quote}(?:{pair}[^{quote}{escape}]++|{quote}{quote})*+{quote}"
+    return re.compile(rf"(?:{quoted})?(?:{pair}[^{separator}\r\n{escape}]++)*+", re.DOTALL)
+
+
+def _split(
+    cell: re.Pattern[str], separator: str, text: str, start: int, bound: int
+) -> tuple[list[str], int]:
+    """The cells of the record at `start`, exactly as they are written, and where the last ends."""
+    cells = []
+    while found := cell.match(text, start, bound):
+        cells.append(found[0])
+        if not text.startswith(separator, found.end(), bound):
+            return cells, found.end()
+        start = found.end() + 1
+    raise AssertionError("a cell may be empty, so one always matches")
+
+
+def _line_end(text: str, at: int) -> int:
+    return line.end() if (line := _LINE.match(text, at)) else at
+
+
+def _quoted(cells: Iterable[str], dialect: Dialect) -> list[str]:
+    special = {dialect.separator, dialect.quote, dialect.escape, "\r", "\n"}
+    safe = escaped(pl.Series(list(cells), dtype=pl.String))
+    return [cell if special.isdisjoint(cell) else _in_quotes(cell, dialect) for cell in safe]
+
+
+def _in_quotes(cell: str, dialect: Dialect) -> str:
+    quote, escape = dialect.quote, dialect.escape
+    cell = cell.replace(escape, escape * 2) if escape else cell
+    return quote + cell.replace(quote, (escape or quote) + quote) + quote
+
+
+@dataclass
+class _ParquetCopy(FileCopy):
+    """Through pyarrow, as Polars would change some types and drop pandas' metadata."""
+
+    source: ByteSource
+    position: int
+
+    def write(self, edits: Edits, stream: BinaryIO) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        with pq.ParquetFile(io.BytesIO(self.source.read())) as file:
+            table, codec = file.read(), file.metadata.row_group(0).column(0).compression
+        field, old = table.field(self.position), table.column(self.position)
+        if edits.amounts is None:
+            new = old.take(_sources(edits, len(old)))
+        else:
+            is_coded = pa.types.is_dictionary(field.type)
+            plain = old.cast(field.type.value_type) if is_coded else old
+            new = _filled(pl.Series(plain), edits).to_arrow().cast(plain.type)
+            new = new.dictionary_encode() if is_coded else new
+        table = table.set_column(self.position, field.with_type(new.type), new)
+        for column in edits.added_to_every_row(len(old)):
+            table = table.append_column(column.name, column.to_arrow())
+        pq.write_table(table, stream, compression="none" if codec == "UNCOMPRESSED" else codec)
+
+
+@dataclass
+class _PlainCopy(FileCopy):
+    """The rows alone, in another format."""
+
+    cells: pl.DataFrame
+    position: int
+    is_typed: bool
+    out: str | Path
+    write_table: TableWriter
+
+    def write(self, edits: Edits, stream: BinaryIO) -> None:
+        columns = self.cells.get_columns()
+        columns[self.position] = _filled(columns[self.position], edits)
+        if not self.is_typed:
+            columns = [restored(cells, has_types(self.out)) for cells in columns]
+        table = pl.DataFrame(dict(zip(edits.names, columns, strict=True)))
+        if Path(self.out).suffix.lower() != ".xlsx":
+            self.write_table([table.hstack(edits.added_to_every_row(table.height))], stream)
+            return
+        self.write_table([table], plain := io.BytesIO())
+        sheet = SheetOrigin(ByteSource("", plain.getvalue()), 1, "Sheet1", 0, edits.names)
+        copy = WorkbookCopy(sheet, np.arange(table.height) + 2, self.position)
+        copy.write(edits, stream)
+
+
+def _sources(edits: Edits, count: int) -> np.ndarray:
+    """Where each row's cell is among the `count` old cells and then any new amounts."""
+    sources = np.arange(count)
+    is_label = edits.amounts is None
+    sources[edits.rows] = edits.examples if is_label else count + np.arange(len(edits.rows))
+    return sources
+
+
+def _filled(cells: pl.Series, edits: Edits) -> pl.Series:
+    """In the column's own type."""
+    sources, dtype = _sources(edits, len(cells)), cells.dtype
+    if edits.amounts is None:
+        return cells.gather(sources)
+    new = pl.Series(edits.amounts)
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        cells, new = cells.cast(pl.String), pl.Series(list(map(edits.spell, new)))
+    elif dtype == pl.Duration:
+        new = (new * 1e6).round().cast(pl.Duration("us"))
+    elif isinstance(dtype, IntegerType):
+        new = new.round().clip(*map(float, pl.select(a=dtype.min(), b=dtype.max()).row(0)))
+    return pl.concat([cells, new.cast(cells.dtype)]).gather(sources)

@@ -1,0 +1,28 @@
+"""What `fill` did, and how far to trust it."""
+
+from collections.abc import Iterator
+
+from densa.analysis.filling import Filling
+from densa.model.metrics import RegressionScores
+from densa.report.document import amount
+from densa.report.evaluation import conclusion
+from densa.wording import counted, listed, shown
+
+_FEW_TEST_ROWS = 30
+
+
+def filling_summary(filling: Filling) -> Iterator[str]:
+    cells, scores = filling.cells, filling.evaluation.scores
+    yield (
+        f'Filled {counted(cells.height, "cell")} of "{shown(filling.target)}", by a model of the '
+        f"{counted(filling.rows_learned, 'row')} that have one."
+    )
+    yield f"Added the columns {listed(cells.columns[2:], most=8)}."
+    yield conclusion(filling.evaluation, filling.scored_on)
+    if isinstance(scores, RegressionScores):
+        yield f"Expect a filled value to be off by about {amount(scores.mae)}, on average."
+    else:
+        yield f"Expect about {1 - scores.accuracy:.0%} of the filled cells to be wrong."
+    if scores.rows < _FEW_TEST_ROWS:
+        yield f"With only {counted(scores.rows, 'row')} to test on, these figures are rough."
+    yield "That holds only if the rows with blanks are like the others."
