@@ -4,6 +4,7 @@ import pytest
 
 TABLE = "customers.csv --target Churn --hidden 4"
 COMMANDS = {
+    "inspect customers.csv --target Churn": "Distributions",
     f"train {TABLE}": "Loss by epoch",
     "evaluate churn.densa customers.csv": "Confusion matrix",
     f"search {TABLE} --hidden 2": "Size by rate",

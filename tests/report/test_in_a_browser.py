@@ -1,13 +1,19 @@
+from datetime import date
+
 import numpy as np
 import polars as pl
 import pytest
 
 import densa
+from densa.analysis.inspection import inspect_table
+from densa.encoding.reader import ReadOptions
+from densa.encoding.table import sample_table
 
 # Each label that is too small, runs off its plot or covers another. Slanted labels lie side by
 # side with overlapping boxes, so for them it is the distance between their ends that counts.
 ILLEGIBLE = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
   const frame = svg.getBoundingClientRect();
+  if (!frame.width) return [];
   const labels = [...svg.querySelectorAll("text")].map(text => {
     const matrix = text.getScreenCTM();
     return {
@@ -24,7 +30,8 @@ ILLEGIBLE = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
   const outside = box => box.left < frame.left - 4 || box.right > frame.right + 4
     || box.top < frame.top - 4 || box.bottom > frame.bottom + 4;
   return labels
-    .filter(a => a.pixels < 10 || outside(a.box) || labels.some(b => a !== b && collide(a, b)))
+    .filter(a => a.box.right > innerWidth || a.pixels < 10 || outside(a.box)
+      || labels.some(b => a !== b && collide(a, b)))
     .map(a => a.words);
 })"""
 SCROLLS_SIDEWAYS = "document.documentElement.scrollWidth > innerWidth"
@@ -39,10 +46,17 @@ def show(visit, tmp_path):
     return write_and_visit
 
 
-def assert_names_are_text(page, names):
+def assert_legible(page, widths=(390, 900, 1200)):
+    for width in widths:
+        page.set_viewport_size({"width": width, "height": 800})
+        assert not page.evaluate(SCROLLS_SIDEWAYS)
+        assert (width, page.evaluate(ILLEGIBLE)) == (width, [])
+
+
+def assert_names_are_text(page, names, **widths):
+    assert_legible(page, **widths)
     assert page.locator("script, img, b").count() == 0
     assert set(names) <= set(page.locator("svg text").all_text_contents())
-    assert page.evaluate(ILLEGIBLE) == []
 
 
 def test_a_page_opens_offline_with_its_conclusion_first_and_names_as_text(show, marked_up):
@@ -57,7 +71,7 @@ def test_a_page_opens_offline_with_its_conclusion_first_and_names_as_text(show, 
 def test_names_stay_text_in_every_other_page(show, marked_up):
     model, X, y = marked_up
     assert_names_are_text(show(densa.explain(model, X, y)), X.columns)
-    assert_names_are_text(show(densa.trace(model, X[0], y[0])), X.columns)
+    assert_names_are_text(show(densa.trace(model, X[0], y[0])), X.columns, widths=[1200])
     assert_names_are_text(show(densa.search(X, y, {"hidden": [2, 4]})), model.classes_)
     page = show(densa.compare(X, y, {"hidden": 4}, folds=3, repeats=1))
     assert_names_are_text(page, ["densa", "logistic regression"])
@@ -74,10 +88,7 @@ def test_200_columns_and_26_classes_stay_legible(show):
     model = densa.TabularClassifier(hidden=32, epochs=30, random_state=0).fit(X, y)
 
     for result in (densa.evaluate(model, X, y), densa.explain(model, X[:100], y[:100])):
-        assert not show(result, width=400).evaluate(SCROLLS_SIDEWAYS)
-        page = show(result)
-        assert not page.evaluate(SCROLLS_SIDEWAYS)
-        assert page.evaluate(ILLEGIBLE) == []
+        assert_legible(page := show(result))
     page.get_by_text("The other 192 rows").click()
     assert page.locator("section:has-text('Every column') tbody tr:visible").count() == 200
 
@@ -86,7 +97,7 @@ def test_200_columns_and_26_classes_stay_legible(show):
 @pytest.mark.filterwarnings("ignore::densa.DensaWarning")
 def test_a_large_grid_stays_legible(show, marked_up):
     grid = {"hidden": [*range(1, 17)], "learning_rate": np.geomspace(1e-4, 1, 16), "epochs": 2}
-    assert show(densa.search(*marked_up[1:], grid, trials=60)).evaluate(ILLEGIBLE) == []
+    assert_legible(show(densa.search(*marked_up[1:], grid, trials=60)))
 
 
 @pytest.mark.slow
@@ -106,3 +117,20 @@ def test_the_check_of_legibility_sees_each_fault(visit, tmp_path):
         '<text y="90">fine</text></svg>'
     )
     assert visit(tmp_path / "bad.html").evaluate(ILLEGIBLE) == ["under", "over", "tiny", "cut off"]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::densa.DensaWarning")
+@pytest.mark.parametrize("target", ["</title><b>y</b>", "amount", None])
+def test_an_inspection_draws_every_kind_of_column(show, marked_up, tmp_path, target):
+    _, X, y = marked_up
+    days = pl.date_range(date(2020, 1, 1), date(2030, 1, 1), "1w", eager=True)[:200]
+    table = X.with_columns(
+        y,
+        amount=pl.Series(np.random.default_rng(0).lognormal(10, 2, 200)),
+        day=days.shuffle(seed=0),
+        shop=pl.Series([f"the shop at number {n % 20} of a long street" for n in range(200)]),
+    )
+    table.write_parquet(tmp_path / "t.parquet")
+    page = show(inspect_table(sample_table(tmp_path / "t.parquet", ReadOptions(), target=target)))
+    assert_names_are_text(page, table.columns)

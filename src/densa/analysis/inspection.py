@@ -1,6 +1,6 @@
 """How a file was read, column by column."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ class Inspection(Result):
     rows: int
     columns: tuple[Column, ...]
     notes: tuple[str, ...]
+    sample: pl.DataFrame = field(compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         columns = [
@@ -35,13 +36,13 @@ class Inspection(Result):
 
 def inspect_table(table: Table) -> Inspection:
     if not table.is_large:
-        return Inspection(table.name, table.rows, table.columns, tuple(table.notes))
+        return Inspection(table.name, table.rows, table.columns, tuple(table.notes), table.frame)
     missing, notes = np.zeros(len(table.columns), int), tuple(table.notes)
     for frame in table.blocks():
         missing += [_count_missing(unnamed(frame[c.name]), c) for c in table.columns]
     columns = [replace(c, missing=n) for c, n in zip(table.columns, missing.tolist(), strict=True)]
     note = f"it is large, so kinds and examples come from {table.frame.height:,} sampled rows"
-    return Inspection(table.name, table.rows, tuple(columns), (*notes, note))
+    return Inspection(table.name, table.rows, tuple(columns), (*notes, note), table.frame)
 
 
 def _count_missing(cells: pl.Series, column: Column) -> int:

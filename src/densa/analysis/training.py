@@ -33,6 +33,8 @@ class Training(Result):
     tradeoff: Tradeoff | None
     # What an estimator needs besides the recipe, to fit this model again.
     settings: dict[str, Any] | None = None
+    source: str = ""
+    notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -83,6 +85,8 @@ def train_and_test(
         evaluation,
         result.tradeoff,
         settings,
+        dataset.source,
+        tuple(dataset.notes),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import as_text, unnamed
+from densa.encoding.cells import as_text, commonest, unnamed
 
 _MOST_LEVELS, _MARGIN = 12, 0.06
 
@@ -53,11 +53,6 @@ class Axis:
             at, labels = self.place(values), [f"{value:z,.9g}" for value in values]
         ticks = list(zip(at.tolist(), labels, strict=True))
         return {"name": self.name, "places": self.places.round(4), "ticks": ticks}
-
-
-def commonest(cells: pl.Series, count: int) -> dict[str, int]:
-    counts = as_text(unnamed(cells)).drop_nulls().alias("cell").value_counts()
-    return dict(counts.sort(["count", "cell"], descending=[True, False]).head(count).rows())
 
 
 def typical(cells: pl.Series) -> Any:

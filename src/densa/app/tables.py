@@ -11,8 +11,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from densa.analysis.inspection import inspect_table
 from densa.app.files import File, folder_of
-from densa.app.plane import commonest
-from densa.encoding.cells import as_array, unnamed
+from densa.encoding.cells import as_array, commonest, unnamed
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import Table, sample_table
 

@@ -29,6 +29,7 @@ def inspect(
     *,
     data: Data,
     target: Target = None,
+    report: Report = None,
     as_json: AsJson = False,
     columns: ColumnFlags,
     file: FileFlags,
@@ -37,8 +38,11 @@ def inspect(
     from densa.analysis.inspection import inspect_table
     from densa.encoding.table import sample_table
 
+    check_report(report, [data])
     table = sample_table(data, read_options(file, columns), target=target)
-    Output(data_only=as_json).result(inspect_table(table), as_json)
+    output, inspection = Output(data_only=as_json), inspect_table(table)
+    output.result(inspection, as_json)
+    output.write_page(inspection, report)
 
 
 def train(

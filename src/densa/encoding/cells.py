@@ -133,6 +133,11 @@ def any_cell(text: pl.Series, pattern: str) -> bool:
     return bool(text.str.contains(pattern).any())
 
 
+def commonest(cells: pl.Series, count: int) -> dict[str, int]:
+    counts = as_text(unnamed(cells)).drop_nulls().alias("cell").value_counts()
+    return dict(counts.sort(["count", "cell"], descending=[True, False]).head(count).rows())
+
+
 def spread_sample(cells: pl.Series, count: int) -> list:
     """About `count` evenly spaced cells that are not null."""
     if len(cells) <= _FEW_ROWS:

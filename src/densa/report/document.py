@@ -1,9 +1,16 @@
 """What a result says, before the terminal or a page renders it. All is plain text but the SVG."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Literal
+
+from densa.wording import listed
+
+if TYPE_CHECKING:
+    from densa.encoding.columns import Column
 
 
 class Bold(str):
@@ -21,8 +28,9 @@ class TextTable:
 
 @dataclass(frozen=True)
 class Section:
-    """A page shows `title`, `note`, `svg` and `table`, at half its width unless `wide`.
+    """A page shows `title`, `note`, `lines`, plots and `table`, at half its width unless `wide`.
 
+    `panels` are small plots that flow in rows. On a phone, `narrow_svg` stands in for `svg`.
     The terminal shows `table` between the lines `above` and `below`.
     """
 
@@ -34,6 +42,16 @@ class Section:
     above: Sequence[str] = ()
     below: Sequence[str] = ()
     only: Literal["terminal", "page"] | None = None
+    lines: Sequence[str] = ()
+    panels: Sequence[str] = ()
+    narrow_svg: str | None = None
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """On a page, a heading over the sections that follow."""
+
+    title: str
 
 
 @dataclass(frozen=True)
@@ -50,7 +68,7 @@ class FitToWidth:
     build: Callable[[int], Section]
 
 
-Part = Section | Plots | FitToWidth
+Part = Section | Chapter | Plots | FitToWidth
 
 
 @dataclass(frozen=True)
@@ -61,6 +79,23 @@ class Document:
     title: str = ""
     conclusion: str = ""
     details: Sequence[str] = ()
+
+
+def file_name(source: str) -> str:
+    """A page is passed on, so it names no folders."""
+    return PurePath(source).name or source
+
+
+def left_out_columns(
+    columns: Sequence["Column"], exposure: str | None = None, most: int = 5
+) -> Iterator[str]:
+    by_reason = defaultdict(list)
+    for column in columns:
+        if column.left_out and not column.is_target and column.name != exposure:
+            by_reason[column.left_out].append(column.name)
+    for reason, names in by_reason.items():
+        subject = "each" if len(names) > 1 else "it"
+        yield f"Left out {listed(names, most)}: {subject} {reason.removeprefix('it ')}."
 
 
 def fraction(value: float) -> str:

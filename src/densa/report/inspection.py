@@ -1,7 +1,18 @@
-"""The document of `inspect`: how a file was read. It has no page."""
+"""The document of `inspect`: how a file was read and, on a page, what its columns hold."""
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 from densa.analysis.inspection import Inspection
-from densa.report.document import Bold, Document, Section, TextTable
+from densa.report.document import (
+    Bold,
+    Document,
+    Plots,
+    Section,
+    TextTable,
+    file_name,
+    left_out_columns,
+)
 from densa.wording import counted
 
 LONGEST_EXAMPLE = 24
@@ -24,7 +35,22 @@ def build_document(inspection: Inspection) -> Document:
     table = TextTable(
         ["#", "column", "kind", "missing", "use", "examples"], rows, left=[1, 2, 4, 5]
     )
-    return Document([Section(above=summary), Section(table=table)])
+    on_page = replace(table, header=table.header[1:], rows=[r[1:] for r in rows], left=[0, 1, 3, 4])
+    parts = [Section(above=summary, only="terminal"), Section(table=table, only="terminal")]
+    columns = Section("Columns", table=on_page, wide=True, only="page")
+    features = counted(sum(column.is_feature for column in inspection.columns), "column")
+    return Document(
+        [*parts, columns, Plots(lambda: _plots(inspection))],
+        f"What {file_name(inspection.name)} holds",
+        f"It has {shape.replace(', ', ' and ')}. A model would learn from {features}.",
+        [*(f"Note: {note}." for note in inspection.notes), *left_out_columns(inspection.columns)],
+    )
+
+
+def _plots(inspection: Inspection) -> Iterator[Section]:
+    from densa.report.table_plots import table_sections
+
+    return table_sections(inspection)
 
 
 def _shortened(example: str) -> str:

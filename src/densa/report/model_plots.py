@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -15,7 +15,8 @@ from densa.analysis.baselines import TRIVIAL
 from densa.analysis.comparison import NETWORK, Comparison, Contender
 from densa.analysis.explanation import Explanation, Importance, Response
 from densa.analysis.search import Search, Trial
-from densa.model.model import History
+from densa.model.model import History, Model
+from densa.network.layers import Dense
 from densa.report.document import Section, amount
 from densa.report.plotting import (
     BLUE,
@@ -23,6 +24,7 @@ from densa.report.plotting import (
     GREY,
     HALF,
     ORANGE,
+    PANEL,
     SLANTED,
     WIDE,
     add_legend,
@@ -35,8 +37,9 @@ from densa.report.plotting import (
 )
 
 MOST_MEMBERS = 16
-MOST_SIZES, MOST_RATES, MOST_RATES_IN_HALF_A_PAGE = 14, 14, 6
-MOST_BARS, MOST_CURVES, PANELS_ACROSS, LETTERS_ACROSS_A_PANEL = 20, 6, 3, 36
+MOST_LAYERS, MOST_UNITS, MOST_WEIGHTS = 6, 50, 1_500  # of a network that is drawn
+MOST_SIZES, MOST_RATES, MOST_RATES_IN_HALF_A_PAGE = 14, 14, 5
+MOST_BARS, MOST_CURVES, LETTERS_ACROSS_A_PANEL = 20, 6, 32
 
 
 def loss_sections(histories: Sequence[History]) -> Iterator[Section]:
@@ -77,6 +80,48 @@ def _log_scale_if_spread(axes: Axes, losses: np.ndarray) -> None:
         label_log_axis(axes.yaxis)
 
 
+def network_sections(model: Model) -> Iterator[Section]:
+    """The first member, if it is small and has dense layers alone."""
+    network, count = model.members[0].network, len(model.members)
+    layers = [layer for layer in network.layers if isinstance(layer, Dense)]
+    if len(layers) < len(network.layers) or len(layers) > MOST_LAYERS:
+        return
+    if network.parameters > MOST_WEIGHTS or any(max(n.weights.shape) > MOST_UNITS for n in layers):
+        return
+    note = "A line for each weight: blue if positive, orange if negative, and thicker if larger."
+    note += f" This is the first of {count:,} networks." if count > 1 else ""
+    outputs = model.head.labels[-layers[-1].fan_out :] or [model.head.name]
+    yield Section("The network", note, _network(layers, model.encoder.input_names, outputs))
+
+
+@as_svg
+def _network(layers: Sequence[Dense], inputs: Sequence[str], outputs: Sequence[Any]) -> Axes:
+    sizes = [len(inputs), *(layer.fan_out for layer in layers)]
+    axes = new_axes(size=(HALF, 1.6 + 0.16 * max(sizes)))
+    places = [(np.arange(size) + 0.5) / size for size in sizes]
+    for depth, layer in enumerate(layers):
+        weights = layer.weights.ravel()
+        strengths = np.abs(weights) / (np.abs(weights).max() or 1)
+        ends = [[(depth, a), (depth + 1, b)] for a in places[depth] for b in places[depth + 1]]
+        colours = np.where(weights < 0, ORANGE, BLUE).tolist()
+        alphas = 0.1 + 0.7 * strengths**2
+        axes.add_collection(
+            LineCollection(ends, colors=colours, linewidths=0.2 + 1.8 * strengths, alpha=alphas)
+        )
+    for depth, own in enumerate(places):
+        axes.scatter([depth] * len(own), own, 50, "white", edgecolors="black", zorder=3)
+    axes.set(ylim=(1, 0), xlim=(-0.05 * len(layers), 1.05 * len(layers)))
+    axes.set_yticks(places[0], [short_label(name, 22) for name in inputs])
+    axes.set_xticks(range(len(sizes)), list(map(str, sizes)))
+    axes.set_xlabel(f"units ({layers[0].activation})" if layers[1:] else "units")
+    for place, name in zip(places[-1], outputs, strict=False):
+        words, at = short_label(name, 12), (len(layers), place)
+        axes.annotate(words, at, (8, 0), textcoords="offset points", va="center")
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return axes
+
+
 def search_sections(search: Search) -> Iterator[Section]:
     loss = f"validation {search.loss}"
     yield _heatmap_section(search, loss)
@@ -100,9 +145,10 @@ def _heatmap_section(search: Search, loss: str) -> Section:
     if len(sizes) > MOST_SIZES or len(rates) > MOST_RATES:
         note += f" At most the best {MOST_SIZES} sizes and {MOST_RATES} rates are drawn."
     sizes = sorted(sizes[:MOST_SIZES], key=lambda size: (len(size), size))
-    wide = len(rates) > MOST_RATES_IN_HALF_A_PAGE
+    wide, few = len(rates) > MOST_RATES_IN_HALF_A_PAGE, rates[:MOST_RATES_IN_HALF_A_PAGE]
     svg = _heatmap(cells, sizes, sorted(rates[:MOST_RATES]), WIDE if wide else HALF)
-    return Section("Size by rate", note, svg, wide=wide)
+    narrow = _heatmap(cells, sizes, sorted(few), HALF) if wide else None
+    return Section("Size by rate", note, svg, wide=wide, narrow_svg=narrow)
 
 
 @as_svg
@@ -155,7 +201,7 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
 
 @as_svg
 def _scores_by_fold(models: Sequence[Contender], metric: str) -> Axes:
-    axes, positions = new_axes(metric, size=(HALF, 4)), range(len(models))
+    axes, positions = new_axes(metric, size=(HALF, 3.6)), range(len(models))
     for position, model in enumerate(models):
         spread = position + np.linspace(-0.2, 0.2, len(model.scores))
         colour = ORANGE if model.name == NETWORK else BLUE
@@ -173,7 +219,7 @@ def _scores_by_fold(models: Sequence[Contender], metric: str) -> Axes:
 
 @as_svg
 def _score_against_time(models: Sequence[Contender], metric: str) -> Axes:
-    axes = new_axes("seconds to fit", metric, (HALF, 4))
+    axes = new_axes("seconds to fit", metric, (HALF, 3.6))
     others = iter(zip([c for c in COLOURS if c != ORANGE], "os^DvPX", strict=True))
     dots = []
     for model in models:
@@ -207,7 +253,7 @@ def _importance_bars(importances: Sequence[Importance], loss: str) -> Axes:
     means, sds = np.array([(i.mean, i.sd) for i in importances]).T
     axes.barh(positions, means, xerr=sds, error_kw={"linewidth": 1})
     axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks(positions, [short_label(i.column) for i in importances])
+    axes.set_yticks(positions, [short_label(i.column, 24) for i in importances])
     axes.set_ylim(len(positions) - 0.4, -0.6)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
     return axes
@@ -217,11 +263,6 @@ def response_section(explanation: Explanation) -> Section:
     note = "The mean answer if every row had this value. It shows the model, not a cause."
     if len(explanation.outputs) > MOST_CURVES:
         note += f" Of {len(explanation.outputs):,} classes, the {MOST_CURVES} that move most."
-    return Section("Response curves", note, _responses(explanation), wide=True)
-
-
-@as_svg
-def _responses(explanation: Explanation) -> Axes:
     responses, is_probability = explanation.responses, explanation.task == "classification"
     movement = np.max([np.ptp(response.curves, axis=0) for response in responses], axis=0)
     curves = np.sort(np.argsort(-movement, kind="stable")[:MOST_CURVES])
@@ -229,16 +270,18 @@ def _responses(explanation: Explanation) -> Axes:
     ylabel = (
         "probability" if curves.size > 1 else f'P("{names[0]}")' if is_probability else names[0]
     )
-    rows = -(-len(responses) // PANELS_ACROSS)
-    figure = Figure((WIDE, 0.3 + 2.7 * rows))
-    for position, response in enumerate(responses):
-        first = figure.axes[0] if position else None
-        axes = figure.add_subplot(rows, PANELS_ACROSS, position + 1, sharey=first)
+    heights = np.concatenate([response.curves[:, curves].ravel() for response in responses])
+
+    @as_svg
+    def panel(response: Response) -> Axes:
+        axes = new_axes("", ylabel, (PANEL, 2.6 if curves.size == 1 else 3.2))
+        axes.update_datalim([(0, heights.min()), (0, heights.max())], updatex=False)
         _response_panel(axes, response, curves)
-        axes.set_ylabel("" if position % PANELS_ACROSS else ylabel)
-    if curves.size > 1:
-        add_legend(axes, list(axes.lines), names)
-    return axes
+        if curves.size > 1:
+            add_legend(axes, list(axes.lines), names)
+        return axes
+
+    return Section("Response curves", note, panels=list(map(panel, responses)), wide=True)
 
 
 def _response_panel(axes: Axes, response: Response, curves: np.ndarray) -> None:
@@ -247,12 +290,12 @@ def _response_panel(axes: Axes, response: Response, curves: np.ndarray) -> None:
     joined = "" if response.kind == "category" else "-"
     for curve, colour in zip(curves, COLOURS, strict=False):
         axes.plot(x, response.curves[:, curve], f"o{joined}", color=colour, ms=3 if joined else 6)
-    axes.set_title(short_label(response.column, 36), weight="bold")
+    axes.set_title(short_label(response.column, 32), weight="bold")
     axes.grid(axis="y", color=GREY, alpha=0.25)
     if response.kind == "number":
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
         return
     names = [short_label(value, 19) for value in response.values]
     crowded = len(names) * (max(map(len, names)) + 1) > LETTERS_ACROSS_A_PANEL
-    axes.set_xticks(positions, names, size=8, **(SLANTED if crowded else {}))
+    axes.set_xticks(positions, names, **(SLANTED if crowded else {}))
     axes.set_xlim(-0.5, len(positions) - 0.5)

@@ -17,8 +17,9 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from densa.wording import shown
 
-# In inches: at these widths a plot's text is about the size of the page's.
-HALF, WIDE = 5.4, 11.2
+# In inches. At the first two widths, a plot's text is still 10 pixels high on a phone.
+PANEL, HALF, WIDE = 3.5, 4.5, 10.5
+HEIGHT = 3.1
 # Colour-blind safe, after Okabe and Ito's palette.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#444444")
 BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#9aa5b1"
@@ -68,7 +69,7 @@ def _inline(document: str) -> str:
     return f'<svg class="plot" {opening[1]}>{body}'
 
 
-def new_axes(x: str = "", y: str = "", size: tuple[float, float] = (HALF, 3.6)) -> Axes:
+def new_axes(x: str = "", y: str = "", size: tuple[float, float] = (HALF, HEIGHT)) -> Axes:
     axes = Figure(size).add_subplot()
     axes.set(xlabel=x, ylabel=y)
     return axes
@@ -88,8 +89,9 @@ def add_legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> Non
 
 def label_heatmap(axes: Axes, columns: Sequence[str], rows: Sequence[str]) -> None:
     """Label a heatmap, slanting the names of its columns if they would touch."""
-    crowded = len(columns) * (max(map(len, columns)) + 1) > axes.figure.bbox.width / 11
-    axes.set_xticks(range(len(columns)), columns, **(SLANTED if crowded else {}))
+    crowded = len(columns) * (max(map(len, columns)) + 1) > axes.figure.bbox.width / 12
+    slant = {"rotation": 90} if len(columns) > 2 * axes.figure.bbox.width / 100 else SLANTED
+    axes.set_xticks(range(len(columns)), columns, **(slant if crowded else {}))
     axes.set_yticks(range(len(rows)), rows)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
@@ -97,7 +99,7 @@ def label_heatmap(axes: Axes, columns: Sequence[str], rows: Sequence[str]) -> No
 
 def annotate_cell(axes: Axes, row: int, column: int, words: str, on_dark: bool) -> None:
     colour = "white" if on_dark else "black"
-    size = 11 if max(axes.images[0].get_size()) <= 4 else 8
+    size = 11 if max(axes.images[0].get_size()) <= 4 else 9
     axes.text(
         column, row, words, ha="center", va="center", color=colour, size=size, in_layout=False
     )

@@ -10,8 +10,6 @@ import polars as pl
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, to_rgba_array
-from scipy.cluster.hierarchy import leaves_list, linkage
-from scipy.spatial.distance import squareform
 from sklearn import metrics
 
 from densa.analysis.evaluation import Evaluation, ScoredRows
@@ -21,10 +19,12 @@ from densa.errors import DensaWarning
 from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores, roc_auc, wilson_interval
 from densa.report.document import Section
+from densa.report.overview import positive_class
 from densa.report.plotting import (
     COLOURS,
     GREY,
     HALF,
+    HEIGHT,
     WIDE,
     add_legend,
     annotate_cell,
@@ -35,24 +35,24 @@ from densa.report.plotting import (
     sampling_note,
     short_label,
 )
+from densa.report.table_plots import MOST_ROWS, correlation_sections
 
 MOST_CLASSES, MOST_CLASSES_IN_HALF_A_PAGE = 30, 8
 MOST_NAMED, WORST_NAMED = 6, 4  # curves in a legend
 CALIBRATION_BINS, MESH_STEPS = 10, 160
-# The correlation heatmap's columns and rows.
-MOST_DRAWN, MOST_COLUMNS_IN_HALF_A_PAGE, MOST_ANNOTATED = 30, 12, 6
-MOST_COMPARED, MOST_ROWS, FEWEST_ROWS = 2_000, 2_000, 10
 
 
 def prediction_sections(evaluation: Evaluation) -> Iterator[Section]:
     scored, scores, classes = evaluation.scored_rows, evaluation.scores, evaluation.classes
     if isinstance(scores, ClassificationScores):
         yield _confusion_section(scores.confusion, classes)
-        sections = list(_probability_sections(scored, scores.confusion, classes))
+        sections = list(_probability_sections(evaluation, scores.confusion))
     else:
         sections = list(_residual_sections(scored))
     sections += _boundary_sections(scored, classes)
-    sections += _correlation_sections(scored.model.encoder, scored.frame)
+    some = scored.frame[sample_rows(scored.frame.height, MOST_ROWS)]
+    numbers = _number_columns(scored.model.encoder, some)
+    sections += correlation_sections(*numbers, scored.frame.height)
     # Unlike the confusion matrix, these are drawn from rows, which a large table only samples.
     size = len(scored.actual)
     sample = f" Of {scores.rows:,} rows scored, a sample of {size:,} was kept for plots."
@@ -62,24 +62,29 @@ def prediction_sections(evaluation: Evaluation) -> Iterator[Section]:
 
 def _confusion_section(counts: np.ndarray, classes: Sequence[Any]) -> Section:
     note = "Each cell counts rows; its shade is their share of the actual class."
-    top = _most_confused(counts)
-    if len(top) < len(classes):
-        note += f" These are the {len(top)} of {len(classes):,} classes with the most mistakes."
-    shares = counts[top] / np.maximum(counts[top].sum(axis=1, keepdims=True), 1)
-    names = [short_label(classes[k], 20) for k in top]
-    svg = _confusion(counts[np.ix_(top, top)], shares[:, top], names)
-    return Section("Confusion matrix", note, svg, wide=len(top) > MOST_CLASSES_IN_HALF_A_PAGE)
+    if len(classes) > MOST_CLASSES:
+        note += f" These are the {MOST_CLASSES} of {len(classes):,} classes with the most mistakes."
+
+    def matrix(most: int) -> str:
+        top = _most_confused(counts, most)
+        shares = counts[top] / np.maximum(counts[top].sum(axis=1, keepdims=True), 1)
+        names = [short_label(classes[k], 20 if len(top) > 4 else 16) for k in top]
+        return _confusion(counts[np.ix_(top, top)], shares[:, top], names)
+
+    wide = len(classes) > MOST_CLASSES_IN_HALF_A_PAGE
+    narrow = matrix(MOST_CLASSES_IN_HALF_A_PAGE) if wide else None
+    return Section("Confusion matrix", note, matrix(MOST_CLASSES), wide=wide, narrow_svg=narrow)
 
 
-def _most_confused(counts: np.ndarray) -> np.ndarray:
+def _most_confused(counts: np.ndarray, most: int = MOST_CLASSES) -> np.ndarray:
     mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
-    return np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES])
+    return np.sort(np.argsort(-mistakes, kind="stable")[:most])
 
 
 @as_svg
 def _confusion(counts: np.ndarray, shares: np.ndarray, names: list[str]) -> Axes:
     few = len(names) <= MOST_CLASSES_IN_HALF_A_PAGE
-    size = (HALF, 3.6) if few else (WIDE, 2 + 0.22 * len(names))
+    size = (HALF, HEIGHT + 0.1 * len(names)) if few else (WIDE, 2 + 0.22 * len(names))
     axes = new_axes("predicted class", "actual class", size)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     label_heatmap(axes, names, names)
@@ -96,16 +101,13 @@ class _Curve(NamedTuple):
     y: np.ndarray
 
 
-def _probability_sections(
-    scored: ScoredRows, counts: np.ndarray, classes: Sequence[Any]
-) -> Iterator[Section]:
+def _probability_sections(evaluation: Evaluation, counts: np.ndarray) -> Iterator[Section]:
     """ROC, precision-recall and calibration curves, unless the rows are all of one class."""
-    sizes = counts.sum(axis=1)
+    scored, classes, sizes = evaluation.scored_rows, evaluation.classes, counts.sum(axis=1)
     if np.count_nonzero(sizes) < 2:
         return
     if len(classes) == 2:
-        threshold = cast(Classification, scored.model.head).threshold
-        drawn = [threshold.positive if threshold else int(sizes[1] <= sizes[0])]
+        drawn = [positive_class(evaluation)]
         which = f'For "{short_label(classes[drawn[0]])}".'
     else:
         drawn = [k for k in _most_confused(counts) if sizes[k]]
@@ -265,7 +267,7 @@ def _regions(plane: _Plane, predicted: np.ndarray, classes: Sequence[Any]) -> Ax
     few = len(classes) <= len(COLOURS)
     colours = to_rgba_array(COLOURS) if few else colormaps["turbo"](np.linspace(0, 1, len(classes)))
     axes = new_axes(
-        short_label(plane.names[0]), short_label(plane.names[1]), size=(HALF, 4.2 if few else 6)
+        short_label(plane.names[0]), short_label(plane.names[1]), size=(HALF, 3.7 if few else 6)
     )
     for k in np.unique(predicted):
         inside = (predicted == k).astype(float)
@@ -288,7 +290,7 @@ def _regions(plane: _Plane, predicted: np.ndarray, classes: Sequence[Any]) -> Ax
 
 @as_svg
 def _surface(plane: _Plane, predicted: np.ndarray, target: str) -> Axes:
-    axes = new_axes(short_label(plane.names[0]), short_label(plane.names[1]), size=(HALF, 4.2))
+    axes = new_axes(short_label(plane.names[0]), short_label(plane.names[1]), size=(HALF, 3.7))
     extent = plane.x[0], plane.x[-1], plane.y[0], plane.y[-1]
     scale = Normalize(plane.actual.min(), plane.actual.max())
     image = axes.imshow(predicted, norm=scale, extent=extent, origin="lower", aspect="auto")
@@ -296,26 +298,6 @@ def _surface(plane: _Plane, predicted: np.ndarray, target: str) -> Axes:
     axes.scatter(x, y, 18, plane.actual, norm=scale, edgecolors="white", linewidths=0.4)
     axes.figure.colorbar(image, label=target)
     return axes
-
-
-def _correlation_sections(encoder: Encoder, frame: pl.DataFrame) -> Iterator[Section]:
-    """A correlation heatmap, if at least two number columns vary."""
-    names, values = _number_columns(encoder, frame[sample_rows(frame.height, MOST_ROWS)])
-    varying = np.flatnonzero(np.ptp(values, axis=0) > 0)
-    if len(varying) < 2 or frame.height < FEWEST_ROWS:
-        return
-    compared = varying[:MOST_COMPARED]
-    matrix = np.corrcoef(values[:, compared], rowvar=False)
-    order = _most_related(matrix)
-    note = "Pearson's r in the rows scored, with related columns side by side."
-    if len(order) < len(varying):
-        among = f"the first {len(compared):,}" if len(compared) < len(varying) else len(varying)
-        note += f" Of {among} number columns, these {len(order)} are the most like another."
-    svg = _correlation_heatmap(
-        matrix[np.ix_(order, order)], [short_label(names[k]) for k in compared[order]]
-    )
-    note += sampling_note(frame.height, MOST_ROWS)
-    yield Section("Feature correlation", note, svg, wide=len(order) > MOST_COLUMNS_IN_HALF_A_PAGE)
 
 
 def _number_columns(encoder: Encoder, frame: pl.DataFrame) -> tuple[list[str], np.ndarray]:
@@ -329,23 +311,3 @@ def _number_columns(encoder: Encoder, frame: pl.DataFrame) -> tuple[list[str], n
     with warnings.catch_warnings(action="ignore", category=DensaWarning):  # scoring has warned
         values = encoder.encode(frame).numbers[:, indices]
     return [encoder.number_inputs[index].column for index in indices], values
-
-
-def _most_related(matrix: np.ndarray) -> np.ndarray:
-    similarity = np.abs(matrix) - np.eye(len(matrix))
-    top = np.argsort(-similarity.max(axis=1), kind="stable")[:MOST_DRAWN]
-    distances = squareform(np.maximum(1 - similarity[np.ix_(top, top)], 0), checks=False)
-    return top[leaves_list(linkage(distances, "average"))]
-
-
-@as_svg
-def _correlation_heatmap(matrix: np.ndarray, names: list[str]) -> Axes:
-    few = len(names) <= MOST_COLUMNS_IN_HALF_A_PAGE
-    axes = new_axes(size=(HALF, 3.4 + 0.1 * len(names)) if few else (WIDE, 2.4 + 0.17 * len(names)))
-    image = axes.imshow(matrix, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="none")
-    axes.figure.colorbar(image, ticks=[-1, -0.5, 0, 0.5, 1], aspect=40, pad=0.02)
-    label_heatmap(axes, names, names)
-    if len(names) <= MOST_ANNOTATED:
-        for (row, column), r in np.ndenumerate(matrix):
-            annotate_cell(axes, row, column, f"{r:z.2f}", abs(r) > 0.6)
-    return axes

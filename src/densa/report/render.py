@@ -14,7 +14,7 @@ from rich.text import Text
 from densa.errors import DensaError
 from densa.io.files import check_writable, write_atomically
 from densa.notebook import ShowsItself
-from densa.report.document import Bold, Document, FitToWidth, Plots, Section, TextTable
+from densa.report.document import Bold, Chapter, Document, FitToWidth, Plots, Section, TextTable
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -90,12 +90,15 @@ def _html(result: object, template: str) -> str:
         )
     document = _document_of(result)
     sections: list[Section] = []
+    chapters = [("", sections)]
     for part in document.parts:
-        if isinstance(part, Plots):
+        if isinstance(part, Chapter):
+            chapters.append((part.title, sections := []))
+        elif isinstance(part, Plots):
             sections += part.draw()
         elif isinstance(part, Section) and part.only != "terminal":
             sections.append(part)
-    return _templates().get_template(template).render(document=document, sections=sections)
+    return _templates().get_template(template).render(document=document, chapters=chapters)
 
 
 @cache

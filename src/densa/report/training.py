@@ -1,6 +1,5 @@
 """The document of `train`, and the lines that say beforehand what will be trained."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from rich.console import RenderableType
@@ -8,11 +7,21 @@ from rich.console import RenderableType
 from densa.analysis.training import Training
 from densa.model.recipe import Recipe
 from densa.model.thresholds import Tradeoff
-from densa.report.document import Bold, Document, Part, Plots, Section, TextTable
+from densa.report import overview
+from densa.report.document import (
+    Bold,
+    Chapter,
+    Document,
+    Part,
+    Plots,
+    Section,
+    TextTable,
+    left_out_columns,
+)
 from densa.report.evaluation import commonest_mistake, conclusion, evaluation_plots, score_parts
 from densa.report.render import line
 from densa.training.dataset import Dataset
-from densa.wording import counted, listed
+from densa.wording import counted
 
 MOST_PLAUSIBLE_CLASSES = 100
 
@@ -30,13 +39,7 @@ def describe_dataset(dataset: Dataset) -> Iterator[RenderableType]:
     yield line(f'Task: {task} of "{dataset.target}", as {dataset.task_reason}{hint}.')
     features = sum(column.is_feature for column in columns)
     yield line(f"Features: {counted(features, 'column')}.")
-    left_out = defaultdict(list)
-    for column in columns:
-        if column.left_out and not column.is_target and column.name != roles.exposure:
-            left_out[column.left_out].append(column.name)
-    for reason, names in left_out.items():
-        subject = "each" if len(names) > 1 else "it"
-        yield line(f"Left out {listed(names)}: {subject} {reason.removeprefix('it ')}.")
+    yield from map(line, left_out_columns(columns, roles.exposure))
     if roles.group:
         yield line(f'Rows with the same "{roles.group}" stay on one side of every split.')
     if roles.time:
@@ -56,22 +59,24 @@ def describe_recipe(recipe: Recipe, was_named: bool) -> RenderableType:
 def build_document(training: Training) -> Document:
     return Document(
         list(training_parts(training)),
-        f'Training a model of "{training.model.head.name}"',
+        overview.title(training),
         conclusion(training.evaluation, training.scored_on),
         list(training_details(training)),
     )
 
 
 def training_details(training: Training) -> Iterator[str]:
+    yield overview.introduction(training)
     if training.interrupted:
         yield "Training was interrupted: this is the best model until then."
     yield from _caveats(training)
     yield from commonest_mistake(training.evaluation)
-    yield from _summary(training)
 
 
 def training_parts(training: Training, *headings: Bold) -> Iterator[Part]:
     """The threshold comes before the scores in the terminal, and after them on a page."""
+    yield Plots(lambda: overview.overview_sections(training))
+    yield Chapter("In detail")
     yield Section(above=[*headings, *_summary(training)], only="terminal")
     if training.tradeoff:
         rule, table = _threshold_rule(training.tradeoff), _tradeoff_table(training.tradeoff)
@@ -81,13 +86,16 @@ def training_parts(training: Training, *headings: Bold) -> Iterator[Part]:
         yield Section("Threshold", f"{rule}.", table=table, only="page")
     if caveats := list(_caveats(training)):
         yield Section(above=caveats, only="terminal")
-    yield Plots(lambda: _plots(training))
+    yield Plots(lambda: evaluation_plots(training.evaluation))
+    yield Chapter("Engineering")
+    yield Section("Training", lines=list(_summary(training)), only="page")
+    yield Plots(lambda: _engineering_plots(training))
 
 
-def _plots(training: Training) -> list[Section]:
-    from densa.report.model_plots import loss_sections
+def _engineering_plots(training: Training) -> list[Section]:
+    from densa.report.model_plots import loss_sections, network_sections
 
-    return [*loss_sections(training.model.histories), *evaluation_plots(training.evaluation)]
+    return [*loss_sections(training.model.histories), *network_sections(training.model)]
 
 
 def _caveats(training: Training) -> Iterator[str]:

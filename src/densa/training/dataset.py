@@ -1,6 +1,6 @@
 """What a fit learns from: rows with their target, weights and groups, and any rows to test on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
@@ -84,6 +84,9 @@ class Dataset:
     test_size: float = 0.0
     table: Table | None = None
     test_table: Table | None = None
+    # The table's name, and what its reader said of it.
+    source: str = ""
+    notes: Sequence[str] = ()
     # Encoded forms, which the trials of a search share. They are made again after pickling.
     encodings: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -259,6 +262,8 @@ def dataset_of_table(
         roles,
         task_reason=reason,
         table=table if table.is_large else None,
+        source=table.name,
+        notes=table.notes,
     )
     if test_table is None:
         return _with_test_rows(dataset, test_size) if test_size > 0 else dataset

@@ -1,0 +1,203 @@
+"""Plots of a table's own columns, which need no model: distributions and correlations."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.ticker import MaxNLocator
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
+
+from densa.analysis.inspection import Inspection
+from densa.encoding.cells import as_text, commonest, unnamed
+from densa.report.document import Section, amount
+from densa.report.plotting import (
+    BLUE,
+    COLOURS,
+    HALF,
+    PANEL,
+    WIDE,
+    add_legend,
+    annotate_cell,
+    as_svg,
+    label_heatmap,
+    new_axes,
+    sample_rows,
+    sampling_note,
+    short_label,
+)
+from densa.wording import shown
+
+MOST_PANELS, MOST_GROUPS, MOST_LEVELS, BINS = 100, 6, 8, 24
+# The correlation heatmap's columns and rows.
+MOST_DRAWN, MOST_COLUMNS_IN_HALF_A_PAGE, MOST_ANNOTATED = 30, 12, 6
+MOST_COMPARED, MOST_ROWS, FEWEST_ROWS = 2_000, 2_000, 10
+
+# By name, which rows belong to each.
+Groups = dict[str, np.ndarray]
+
+
+def table_sections(inspection: Inspection) -> Iterator[Section]:
+    frame, columns = inspection.sample, inspection.columns
+    target = next((frame[column.name] for column in columns if column.is_target), None)
+    everyone = {"": np.ones(frame.height, bool)}
+    features = [frame[column.name] for column in columns if column.is_feature]
+    groups, note = everyone, "Name a target to see each class apart."
+    if target is not None and target.count():
+        yield Section("The target", "", _distribution(target, everyone, HALF))
+        groups, note = _groups(target)
+    if len(features) > MOST_PANELS:
+        note += f" These are the first {MOST_PANELS} of {len(features):,} columns."
+    drawn = [cells for cells in features[:MOST_PANELS] if cells.count()]
+    numbers = [cells for cells in (target, *features) if cells is not None and _is_number(cells)]
+    rows = sample_rows(frame.height, MOST_ROWS)
+    values = np.empty((len(rows), len(numbers)))
+    for position, cells in enumerate(numbers):
+        values[:, position] = _within_one(unnamed(cells)[rows].cast(pl.Float64).to_numpy())
+    yield from correlation_sections([cells.name for cells in numbers], values, frame.height)
+    if drawn:
+        panels = [_distribution(cells, groups, PANEL) for cells in drawn]
+        yield Section("Distributions", note, panels=panels, wide=True)
+
+
+def _is_number(cells: pl.Series) -> bool:
+    return cells.dtype.is_numeric() and cells.count() > 0
+
+
+def _within_one(values: np.ndarray) -> np.ndarray:
+    """Scaled so that no square overflows, with the mean where a value is missing."""
+    is_known = np.isfinite(values)
+    values = values / (np.abs(values[is_known]).max(initial=0) or 1)
+    return np.where(is_known, values, values[is_known].mean() if is_known.any() else 0)
+
+
+def _groups(target: pl.Series) -> tuple[Groups, str]:
+    """The commonest classes, or else the thirds of an amount; and a note that says which."""
+    name, apart = shown(target.name), "Where the colours part, the column tells them apart."
+    if _is_number(target) and (present := unnamed(target).drop_nulls()).n_unique() > MOST_GROUPS:
+        values = unnamed(target).cast(pl.Float64).to_numpy()
+        cuts = np.unique(np.quantile(present.to_numpy(), [1 / 3, 2 / 3], method="lower"))
+        names = [*(f"up to {amount(cut)}" for cut in cuts), f"over {amount(cuts[-1])}"]
+        thirds = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
+        groups = {name: thirds == third for third, name in enumerate(names) if third in thirds}
+        return groups, f'For low, middle and high "{name}". {apart}'
+    labels, count = as_text(unnamed(target)), target.drop_nulls().n_unique()
+    classes = sorted(commonest(target, MOST_GROUPS))
+    which = f"the {MOST_GROUPS} commonest of {count:,} classes" if count > MOST_GROUPS else None
+    prefix = f"{short_label(target.name, 12)}: " if max(map(len, classes)) < 6 else ""
+    groups = {prefix + own: (labels == own).fill_null(False).to_numpy() for own in classes}
+    return groups, f'For {which or "each class"} of "{name}". {apart}'
+
+
+@as_svg
+def _distribution(cells: pl.Series, groups: Groups, width: float) -> Axes:
+    """As shares of each group's rows, so that a rare class can be seen."""
+    axes, has_groups = new_axes(size=(width, 2.3)), len(groups) > 1
+    axes.set_title(short_label(cells.name, 34), weight="bold")
+    is_ordered = cells.dtype.is_numeric() or cells.dtype in (pl.Date, pl.Datetime)
+    draw = _histograms if is_ordered and cells.drop_nulls().n_unique() > 2 else _bars
+    handles = draw(axes, unnamed(cells), list(groups.values()), COLOURS if has_groups else [BLUE])
+    if has_groups:
+        add_legend(axes, handles, [short_label(name, 20) for name in groups])
+    return axes
+
+
+def _percent(share: float, _: int) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def _histograms(
+    axes: Axes, cells: pl.Series, groups: list[np.ndarray], colours: Sequence[str]
+) -> list[object]:
+    if is_date := cells.dtype.is_temporal():
+        values = date2num(cells.cast(pl.Datetime("us")).to_numpy())
+    else:
+        values = cells.cast(pl.Float64).to_numpy()
+    present = values[np.isfinite(values)]
+    low, high = np.quantile(present, [0.005, 0.995], method="nearest")
+    # A few far values would squeeze all the others into one bar.
+    if not 0 < high - low < np.ptp(present) / 2:
+        low, high = present.min(), present.max()
+    else:
+        axes.set_xlabel("the end bars include rarer, farther values")
+    if high - low <= 1.5 * BINS and np.all(present == present.round()) and abs(high) < 1e9:
+        edges = np.arange(low - 0.5, high + 1)
+    else:
+        edges = np.linspace(low, high, BINS + 1)
+    handles: list[object] = []
+    for rows, colour in zip(groups, colours, strict=False):
+        shares = np.histogram(values[rows].clip(low, high), edges)[0] / rows.sum()
+        axes.stairs(shares, edges, fill=True, color=colour, alpha=0.36 / len(groups))
+        handles.append(axes.stairs(shares, edges, color=colour, linewidth=1.4))
+    axes.yaxis.set(major_locator=MaxNLocator(4), major_formatter=_percent)
+    if is_date and 0 < low < high < date2num(np.datetime64("5000")):
+        locator = AutoDateLocator(minticks=2, maxticks=5)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
+        axes.tick_params(labelbottom=not is_date)
+    return handles
+
+
+def _bars(
+    axes: Axes, cells: pl.Series, groups: list[np.ndarray], colours: Sequence[str]
+) -> list[object]:
+    levels, text = list(commonest(cells, MOST_LEVELS)), as_text(cells)
+    matches = np.array([(text == level).fill_null(False).to_numpy() for level in levels])
+    places, height = np.arange(len(levels)), 0.8 / len(groups)
+    handles: list[object] = [
+        axes.barh(places + n * height, matches[:, rows].mean(axis=1), height, color=colour)
+        for n, (rows, colour) in enumerate(zip(groups, colours, strict=False))
+    ]
+    axes.set_yticks(places + 0.4 - height / 2, [short_label(level, 18) for level in levels])
+    axes.invert_yaxis()
+    axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=_percent)
+    if (count := cells.drop_nulls().n_unique()) > len(levels):
+        axes.set_xlabel(f"top {len(levels)} of {count:,} values")
+    axes.figure.set_figheight(max(2.3, 1.3 + 0.2 * len(levels)))  # type: ignore[union-attr]
+    return handles
+
+
+def correlation_sections(names: Sequence[str], values: np.ndarray, rows: int) -> Iterator[Section]:
+    """A heatmap, if at least two columns vary. `values` are of up to `MOST_ROWS` of the `rows`."""
+    varying = np.flatnonzero(np.ptp(values, axis=0) > 0) if rows >= FEWEST_ROWS else []
+    if len(varying) < 2:
+        return
+    compared = np.array(varying[:MOST_COMPARED])
+    matrix = np.corrcoef(values[:, compared], rowvar=False)
+
+    def heatmap(most: int) -> str:
+        order = _most_related(matrix, most)
+        return _heatmap(matrix[np.ix_(order, order)], [names[k] for k in compared[order]])
+
+    note = "Blue columns rise together, and red ones move apart (Pearson's r)."
+    if len(varying) > MOST_DRAWN:
+        among = f"the first {len(compared):,}" if len(compared) < len(varying) else len(varying)
+        note += f" Of {among} number columns, these are the most like another."
+    note += sampling_note(rows, MOST_ROWS)
+    wide = len(compared) > MOST_COLUMNS_IN_HALF_A_PAGE
+    narrow = heatmap(MOST_COLUMNS_IN_HALF_A_PAGE) if wide else None
+    yield Section("Feature correlation", note, heatmap(MOST_DRAWN), wide=wide, narrow_svg=narrow)
+
+
+def _most_related(matrix: np.ndarray, most: int) -> np.ndarray:
+    similarity = np.abs(matrix) - np.eye(len(matrix))
+    top = np.argsort(-similarity.max(axis=1), kind="stable")[:most]
+    distances = squareform(np.maximum(1 - similarity[np.ix_(top, top)], 0), checks=False)
+    return top[leaves_list(linkage(distances, "average"))]
+
+
+@as_svg
+def _heatmap(matrix: np.ndarray, names: list[str]) -> Axes:
+    few = len(names) <= MOST_COLUMNS_IN_HALF_A_PAGE
+    axes = new_axes(size=(HALF, 2.9 + 0.1 * len(names)) if few else (WIDE, 2.4 + 0.17 * len(names)))
+    image = axes.imshow(matrix, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="none")
+    axes.figure.colorbar(image, ticks=[-1, 0, 1], aspect=40, pad=0.02)
+    labels = [short_label(name, 20 if few else 28) for name in names]
+    label_heatmap(axes, labels, labels)
+    if len(names) <= MOST_ANNOTATED:
+        for (row, column), r in np.ndenumerate(matrix):
+            annotate_cell(axes, row, column, f"{r:z.2f}", abs(r) > 0.6)
+    return axes

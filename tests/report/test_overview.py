@@ -1,0 +1,113 @@
+import re
+from html import unescape
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import classification_report, mean_absolute_error, median_absolute_error
+
+from densa.analysis.inspection import inspect_table
+from densa.analysis.training import train_and_test
+from densa.encoding.reader import ReadOptions
+from densa.encoding.table import sample_table
+from densa.model.recipe import recipe_of
+from densa.report.overview import caught_in_top, overview_sections
+from densa.report.table_plots import table_sections
+from densa.training.dataset import dataset_of_table
+from densa.training.fit import FitOptions
+
+
+@pytest.fixture(scope="module")
+def shops(tmp_path_factory):
+    """Sales rise with the area, and by 30 in the north. The last rows have none."""
+    random = np.random.default_rng(0)
+    area, region = random.uniform(0, 10, 510), random.choice(["north", "south"], 510)
+    sales = 10 * area + 30 * (region == "north") + random.normal(0, 5, 510)
+    table = pl.DataFrame({"area": area, "region": region, "noise": random.normal(size=510)})
+    table = table.with_row_index("shop_id").with_columns(
+        sales=np.append(sales[:500], [np.nan] * 10)
+    )
+    folder = tmp_path_factory.mktemp("private")
+    table.fill_nan(None).write_csv(folder / "sales.csv")
+    stars = np.where(sales > 95, "star", "usual")
+    table.drop("sales").with_columns(kind=stars).write_csv(folder / "kind.csv")
+    return folder
+
+
+def trained(folder, target):
+    table = sample_table(folder / f"{target}.csv", ReadOptions(), target=target, labelled=True)
+    recipe = recipe_of({"hidden": 4, "learning_rate": 0.02, "epochs": 60})
+    training = train_and_test(dataset_of_table(table, test_size=0.2), recipe, FitOptions())
+    return training, {section.title: section for section in overview_sections(training)}
+
+
+def test_a_page_begins_without_jargon_and_ends_with_the_network(shops):
+    page = unescape(trained(shops, "sales")[0]._repr_html_())
+    first, _, engineering = re.split('<h2 class="chapter">', page[page.index("<h1>") :])
+    assert 'Predicting "sales" from sales.csv' in first and shops.name not in page
+    assert not re.search(r"(?i)epoch|loss|relu|adam|parameter|network", first)
+    assert 'Left out "shop_id"' in first and "10 rows" in first
+    assert engineering.count("<svg") == 2 and ">region=north<" in engineering
+
+
+def test_misses_are_in_the_units_of_the_target(shops):
+    training, sections = trained(shops, "sales")
+    rows = training.evaluation.scored_rows.frame
+    given = rows["sales"], training.model.predict(rows)
+    mean, half, most = (float(row[1]) for row in sections["How good it is"].table.rows)
+    assert (mean, half) == pytest.approx(
+        (mean_absolute_error(*given), median_absolute_error(*given)), rel=1e-3
+    )
+    assert np.mean(np.abs(given[0] - given[1]).to_numpy() <= most) == pytest.approx(0.9, abs=0.011)
+
+
+def test_the_top_rows_hold_what_sorting_them_finds(shops):
+    training, sections = trained(shops, "kind")
+    rows = training.evaluation.scored_rows.frame
+    is_star = (
+        rows["kind"].to_numpy()[np.argsort(-training.model.predict_soft(rows)[:, 0])] == "star"
+    )
+    found = is_star[:20].sum()
+    expected = ["top 20%", "20", str(found), f"{found / is_star.sum():.0%}"]
+    assert sections["Acting on the top rows"].table.rows[1] == expected
+
+    star = classification_report(rows["kind"], training.model.predict(rows), output_dict=True)
+    _, finds, is_right = sections["How good it is"].table.rows[0]
+    assert f"of {is_star.sum()} ({star['star']['recall']:.0%})" in finds
+    assert f"({star['star']['precision']:.0%})" in is_right
+
+
+def test_tied_rows_catch_the_same_in_any_order():
+    is_class = np.arange(100) < 20
+    for order in (is_class, is_class[::-1]):
+        assert caught_in_top(order, np.full(100, 0.2), [10, 50]).tolist() == [2, 10]
+
+
+def test_an_inspection_draws_each_feature_by_class_and_their_correlation(shops):
+    table = sample_table(shops / "kind.csv", ReadOptions(), target="kind")
+    sections = {section.title: section for section in table_sections(inspect_table(table))}
+    panels = sections["Distributions"].panels
+    for name, panel in zip(["area", "region", "noise"], panels, strict=True):
+        assert {name, "kind: star", "kind: usual"} < set(re.findall(">([^<]+)</text>", panel))
+    r = table.frame.select(pl.corr("area", "noise")).item()
+    assert f">{r:.2f}<" in sections["Feature correlation"].svg
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error", "ignore::densa.DensaWarning")
+@pytest.mark.parametrize("target", [None, "huge", "day", "rare"])
+def test_awkward_columns_are_drawn(tmp_path, target):
+    columns = {
+        "huge": [1e300, -1e300, None, 0.0, 5.0, 6.0, 7.0, 8.0] * 5,
+        "day": ["2024-01-05", "9999-12-31", None, "2025-07-01", "2023-02-01"] * 8,
+        "clock": ["10:30", "11:45", "23:59", None] * 10,
+        "close": [1e15 + n % 7 for n in range(40)],
+        "rare": [0] * 33 + [1, 2, 3, 4, 5, 6, 7],
+        "flag": [True, False] * 20,
+    }
+    pl.DataFrame(columns).write_csv(tmp_path / "t.csv")
+    page = inspect_table(
+        sample_table(tmp_path / "t.csv", ReadOptions(), target=target)
+    )._repr_html_()
+    assert "Distributions" in page
+    assert not re.search(r"\b(nan|inf)\b", re.sub('"data:[^"]*"', "", page))
