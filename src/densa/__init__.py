@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING
 from densa.pickles import OldModuleFinder
 
 if TYPE_CHECKING:
-    from densa.api import compare, evaluate, explain, load, read_table, save, search, to_onnx, trace
+    from densa.api import (
+        compare,
+        evaluate,
+        explain,
+        load,
+        read_table,
+        reasons,
+        save,
+        search,
+        to_onnx,
+        trace,
+    )
     from densa.errors import DensaError, DensaWarning
     from densa.estimators.mlp import MLPClassifier, MLPRegressor
     from densa.estimators.perceptron import Perceptron
@@ -29,6 +40,7 @@ __all__ = [
     "explain",
     "load",
     "read_table",
+    "reasons",
     "save",
     "search",
     "to_onnx",
@@ -53,6 +65,7 @@ _HOMES = {
     "explain": "densa.api",
     "load": "densa.api",
     "read_table": "densa.api",
+    "reasons": "densa.api",
     "save": "densa.api",
     "write_report": "densa.report.render",
     "search": "densa.api",

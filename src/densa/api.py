@@ -11,6 +11,7 @@ from densa.analysis.comparison import Comparison, compare_models
 from densa.analysis.evaluation import Evaluation, evaluate_predictions
 from densa.analysis.explanation import Explanation, explain_model
 from densa.analysis.search import Search, recipes_of, search_recipes
+from densa.analysis.shapley import Reasons, reasons_for
 from densa.analysis.tracing import Trace, trace_row
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import load_table
@@ -26,6 +27,7 @@ from densa.estimators.tabular import (
 )
 from densa.io.files import check_writable, write_atomically
 from densa.model.file import load_with_settings, save_model
+from densa.model.model import Model
 from densa.model.recipe import recipe_of
 from densa.training.fit import FitOptions
 
@@ -141,12 +143,28 @@ def explain(model: object, X: Any, y: Any, *, random_state: int | None = 0) -> E
 
     `model` is a fitted table estimator or MLP, or a `Network`.
     """
-    inner = model_of(model)
-    if not inner.head.labels and (outputs := inner.members[0].output_layer.fan_out) > 1:
-        raise DensaError(f"this takes a model with one target, and this one has {outputs}.")
+    inner = _with_one_target(model)
     frame = as_rows(X)
     targets = as_target(y, frame.height, type(inner.head))
     return explain_model(inner, frame, targets, as_seed(random_state))
+
+
+def reasons(model: object, X: Any, label: Any = None) -> Reasons:
+    """Each row's Shapley values by column, which add up from a base to its prediction.
+
+    For a classifier they add up to the probability of `label`: by default the positive or second
+    class of two, and of more, each row's predicted class. `model` is as for `explain`.
+    """
+    inner = _with_one_target(model)
+    frame = rows_to_predict(model, X) if isinstance(model, TabularEstimator) else as_rows(X)
+    return reasons_for(inner, frame, label)
+
+
+def _with_one_target(model: object) -> Model:
+    inner = model_of(model)
+    if not inner.head.labels and (outputs := inner.members[0].output_layer.fan_out) > 1:
+        raise DensaError(f"this takes a model with one target, and this one has {outputs}.")
+    return inner
 
 
 def trace(

@@ -1,25 +1,59 @@
 """A model's prediction for each row of a table."""
 
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
 from densa.encoding.columns import unique_names
 from densa.io.raw_table import RawTable
 from densa.io.reading import reading_errors
 from densa.io.writing import restored
+from densa.model.intervals import checked_level
 from densa.model.model import Model, Predictor
+from densa.wording import setting
+
+if TYPE_CHECKING:
+    from densa.analysis.shapley import Explainer
 
 _MOST_OUTPUTS = 1 << 23
 
 
-def predict_blocks(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Identifiers, `prediction`, and `probability_CLASS` for each class, in the table's order."""
-    predictor = Predictor(model)
+def predict_blocks(
+    model: Model,
+    blocks: Iterable[pl.DataFrame],
+    interval: float | None = None,
+    reasons: int = 0,
+    notes: list[str] | None = None,
+) -> Iterator[pl.DataFrame]:
+    """Identifiers, `prediction`, and `probability_CLASS` for each class, in the table's order.
+
+    With an `interval` such as 0.9, `low` and `high` follow; then so many `reasons`, `reason_1`
+    first. What the reasons add up to is put in `notes`.
+    """
+    predictor, explainer = Predictor(model), None
+    if interval is not None:
+        interval = checked_level(interval, setting("interval"))
+        model.checked_intervals().warn_if_unsupported(interval)
     for frame in in_pieces(model, blocks):
-        yield _prediction_table(model, frame, predictor.predict_soft(frame))
+        soft = predictor.predict_soft(frame)
+        columns = model.head.prediction_columns(soft)
+        if interval is not None:
+            columns += map(pl.Series, ["low", "high"], model.bounds(frame, soft, interval).T)
+        if reasons:
+            explainer = explainer or _explainer(model, frame, notes)
+            columns += explainer.reason_columns(frame, reasons)
+        yield _prediction_table(model, frame, columns)
     predictor.warn()
+
+
+def _explainer(model: Model, first: pl.DataFrame, notes: list[str] | None) -> "Explainer":
+    from densa.analysis.shapley import Explainer  # It imports more than predicting needs.
+
+    explainer = Explainer(model, first)
+    if notes is not None:
+        notes.append(explainer.note())
+    return explainer
 
 
 def beside_input(
@@ -54,8 +88,9 @@ def in_pieces(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataF
         yield from frame.iter_slices(_MOST_OUTPUTS // model.head.units)
 
 
-def _prediction_table(model: Model, frame: pl.DataFrame, soft: np.ndarray) -> pl.DataFrame:
-    predictions = model.head.prediction_columns(soft)
+def _prediction_table(
+    model: Model, frame: pl.DataFrame, predictions: list[pl.Series]
+) -> pl.DataFrame:
     taken = {series.name for series in predictions}
     names = [column.name for column in model.encoder.columns if column.kind == "identifier"]
     identifiers = [

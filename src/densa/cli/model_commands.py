@@ -36,6 +36,13 @@ def predict(
         Path | None,
         Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file; else CSV to stdout."),
     ] = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="LEVEL", help="Add low and high, which hold this share of rows, as 0.9."),
+    ] = None,
+    reasons: Annotated[
+        int, Option(metavar="N", min=0, help="Add the N columns that move each prediction most.")
+    ] = 0,
     with_input: Annotated[
         bool, Option("--with-input", help="Put the predictions beside all of DATA's columns.")
     ] = False,
@@ -57,7 +64,8 @@ def predict(
     reading, like = read_options(file), model.encoder.columns
     raw = open_raw(data, reading, like)
     table, rows = stream_table(raw, reading, like), 0
-    blocks = predict_blocks(model, table.blocks())
+    notes = list(threshold_notes(model))
+    blocks = predict_blocks(model, table.blocks(), interval, reasons, notes)
     if with_input:
         blocks = beside_input(raw, blocks, typed=has_types(out) if out else as_json)
 
@@ -83,7 +91,7 @@ def predict(
         else:
             for text in csv_text(predictions()):
                 print(text, end="", flush=True)
-    output.note([*table.notes, *threshold_notes(model)])
+    output.note([*table.notes, *notes])
     if out is not None:
         output.say(f"Wrote {counted(rows, 'prediction')} to {out}.")
 

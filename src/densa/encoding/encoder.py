@@ -62,6 +62,17 @@ class Encoder:
         indicators = [group.column for group in self.code_inputs for _ in range(group.size)]
         return [number.column for number in self.number_inputs] + indicators
 
+    @property
+    def feature_names(self) -> list[str]:
+        return [column.name for column in self.columns if column.is_feature]
+
+    @property
+    def owners(self) -> np.ndarray:
+        """For each number input, and then each group of codes, its place in `feature_names`."""
+        places = {name: place for place, name in enumerate(self.feature_names)}
+        names = [own.column for own in self.number_inputs] + [x.column for x in self.code_inputs]
+        return np.array([places[name] for name in names], int)
+
     @cached_property
     def centres(self) -> np.ndarray:
         return np.array([number.centre for number in self.number_inputs], dtype=np.float64)

@@ -30,6 +30,7 @@ from densa.estimators.inputs import (
 )
 from densa.model.classification import Classification, number_labels
 from densa.model.head import Head
+from densa.model.intervals import USUAL_LEVEL, checked_level
 from densa.model.model import Model, Predictor
 from densa.model.recipe import RECIPE_SETTINGS, USER_SETTINGS, recipe_of
 from densa.model.regression import Regression
@@ -227,6 +228,12 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
     """
 
     _head_type = Regression
+
+    def predict_interval(self, X: Any, confidence_level: float = USUAL_LEVEL) -> np.ndarray:
+        """(rows, 2): low and high bounds, between which that share of new rows' targets fall."""
+        model, level = fitted_model(self), checked_level(confidence_level, "confidence_level")
+        model.checked_intervals().warn_if_unsupported(level)
+        return fork_guarded(model.bounds)(rows_to_predict(self, X), predict_soft(self, X), level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², with `y` read as `fit` reads it."""

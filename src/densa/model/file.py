@@ -14,15 +14,16 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from densa.encoding.encoder import Encoder
+from densa.encoding.encoder import Encoded, Encoder
 from densa.errors import DensaError
 from densa.io.checkpoints import checksum
 from densa.io.files import expanded, write_atomically
 from densa.model.head import require
+from densa.model.intervals import Intervals
 from densa.model.model import History, Member, Model
 from densa.model.recipe import MemberSettings, Recipe, head_type
 from densa.network.layers import LAYER_KINDS, Embedding, Layer
-from densa.network.network import network_of
+from densa.network.network import Network, network_of
 
 T = TypeVar("T")
 Header = dict[str, Any]
@@ -133,6 +134,10 @@ def _to_parts(model: Model) -> tuple[Header, Tensors]:
         "members": members,
         "origin": model.origin,
     }
+    if model.reference is not None:
+        tensors |= {f"reference.{k}": v for k, v in model.reference._asdict().items()}
+    if model.intervals is not None:
+        header["intervals"] = _put_intervals(model.intervals, tensors)
     return header | model.head.to_header(), tensors
 
 
@@ -145,6 +150,8 @@ def _from_parts(header: Header, tensors: Tensors) -> Model:
         tuple(get_member(stored, f"{m}.", tensors) for m, stored in enumerate(header["members"])),
         recipe,
         _typed(Header, origin) if (origin := header.get("origin")) else None,
+        _get_reference(tensors) if "reference.numbers" in tensors else None,
+        _get_intervals(header["intervals"], tensors) if "intervals" in header else None,
     )
 
 
@@ -158,16 +165,56 @@ def _check_model(model: Model) -> None:
     blank = {column.name: pl.Series([None], dtype=pl.String) for column in encoder.columns}
     encoder.encode(pl.DataFrame(blank))
     for member in model.members:
-        first, last = member.network.layers[0], member.output_layer
-        values = [value for layer in member.network.layers for value in vars(layer).values()]
-        arrays = [value for value in values if isinstance(value, np.ndarray)]
-        require(all(array.dtype == np.float32 for array in arrays), "a weight is not a float32")
-        require(all(np.isfinite(array).all() for array in arrays), "a weight is not finite")
+        _check_network(member.network, encoder.numbers, encoder.indicators)
         require(member.weight > 0, "a member's weight is not above 0")
-        passed = first.passed if isinstance(first, Embedding) else encoder.indicators
-        inputs = encoder.numbers + encoder.indicators, encoder.indicators
-        require((first.fan_in, passed) == inputs, "its inputs miss its columns")
-        model.head.check(last.fan_out, last.activation)
+        model.head.check(member.output_layer.fan_out, member.output_layer.activation)
+    if model.reference is not None:
+        numbers, codes = model.reference
+        shapes = [(len(numbers), count) for count in (encoder.numbers, len(encoder.code_inputs))]
+        require([numbers.shape, codes.shape] == shapes, "its reference misses its columns")
+        require((numbers.dtype, codes.dtype) == (np.float32, np.int32), "its reference is mistyped")
+        are_codes = ((codes >= -1) & (codes < encoder.indicators)).all()
+        require(
+            len(codes) and are_codes and np.isfinite(numbers).all(), "its reference is not rows"
+        )
+    if model.intervals is not None:
+        require(not model.head.labels, "it has both classes and intervals")
+        model.intervals.check()
+        for network in model.intervals.networks:
+            _check_network(network, encoder.numbers + (not model.head.offset), encoder.indicators)
+
+
+def _check_network(network: Network, numbers: int, indicators: int) -> None:
+    first = network.layers[0]
+    values = [value for layer in network.layers for value in vars(layer).values()]
+    arrays = [value for value in values if isinstance(value, np.ndarray)]
+    require(all(array.dtype == np.float32 for array in arrays), "a weight is not a float32")
+    require(all(np.isfinite(array).all() for array in arrays), "a weight is not finite")
+    passed = first.passed if isinstance(first, Embedding) else indicators
+    inputs = numbers + indicators, indicators
+    require((first.fan_in, passed) == inputs, "its inputs miss its columns")
+
+
+def _get_reference(tensors: Tensors) -> Encoded:
+    return Encoded(tensors["reference.numbers"], tensors["reference.codes"])
+
+
+def _put_intervals(intervals: Intervals, tensors: Tensors) -> Header:
+    stored = dict(vars(intervals))
+    tensors["intervals.errors"] = stored.pop("errors")
+    networks = enumerate(intervals.networks)
+    return stored | {"networks": [_put_network(x, f"intervals.{n}.", tensors) for n, x in networks]}
+
+
+def _get_intervals(stored: Header, tensors: Tensors) -> Intervals:
+    networks = enumerate(stored["networks"])
+    return Intervals(
+        tuple(_get_network(x, f"intervals.{n}.", tensors) for n, x in networks),
+        tensors["intervals.errors"],
+        _typed(int, stored["rows"]),
+        *_typed(tuple[float, float], [stored["centre"], stored["spread"]]),
+        *_typed(list[float | None], [stored["floor"], stored["ceiling"]]),
+    )
 
 
 def _put_settings(settings: Mapping[str, Any]) -> Header:
@@ -213,18 +260,22 @@ def _put_layer(layer: Layer, prefix: str, tensors: Tensors) -> Header:
     return settings
 
 
+def _put_network(network: Network, prefix: str, tensors: Tensors) -> Header:
+    layers = [_put_layer(x, f"{prefix}{n}.", tensors) for n, x in enumerate(network.layers)]
+    return {"layers": layers, "loss": network.loss_name}
+
+
 def put_member(member: Member, prefix: str, tensors: Tensors, with_settings: bool) -> Header:
-    layers = [_put_layer(x, f"{prefix}{n}.", tensors) for n, x in enumerate(member.network.layers)]
-    history = _put_history(member.history)
-    stored: Header = {"layers": layers, "loss": member.network.loss_name, "history": history}
+    stored = _put_network(member.network, prefix, tensors)
+    stored["history"] = _put_history(member.history)
     if with_settings:
         stored |= {"settings": member.settings and asdict(member.settings), "weight": member.weight}
     return stored
 
 
-def get_member(member: Header, prefix: str, tensors: Tensors) -> Member:
+def _get_network(stored: Header, prefix: str, tensors: Tensors) -> Network:
     layers = []
-    for n, settings in enumerate(member["layers"]):
+    for n, settings in enumerate(stored["layers"]):
         kind = LAYER_KINDS[settings["kind"]]
         values = {
             field.name: _typed(field.type, settings[field.name])
@@ -233,8 +284,12 @@ def get_member(member: Header, prefix: str, tensors: Tensors) -> Member:
             for field in fields(kind)
         }
         layers.append(kind(**values))
+    return network_of(layers, _typed(str, stored["loss"]))
+
+
+def get_member(member: Header, prefix: str, tensors: Tensors) -> Member:
     return Member(
-        network_of(layers, _typed(str, member["loss"])),
+        _get_network(member, prefix, tensors),
         _get_history(member["history"]),
         _typed(MemberSettings, member["settings"]) if member.get("settings") else None,
         _typed(float, member.get("weight", 1.0)),

@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.columns import Column
-from densa.encoding.encoder import Encoder, Features, RangeCheck
+from densa.encoding.encoder import Encoded, Encoder, Features, RangeCheck
 from densa.engine.kernels.records import CAPACITY
 from densa.engine.rows import Rows
 from densa.engine.workspace import Workspace, outputs_of, outputs_of_each, workspace_for
 from densa.errors import DensaError
 from densa.model.classification import Threshold as Threshold  # Older pickles name it here.
 from densa.model.head import Head
+from densa.model.intervals import Intervals
 from densa.model.recipe import MemberSettings, Recipe
 from densa.network.layers import Dense, Layer
 from densa.network.network import Network
@@ -86,6 +87,9 @@ class Model:
     recipe: Recipe
     # Plain JSON: whatever else the command that made the model needs, to reopen it.
     origin: dict[str, Any] | None = None
+    # Made-up rows like the training rows, which reasons are measured from.
+    reference: Encoded | None = None
+    intervals: Intervals | None = None
 
     @property
     def parameters(self) -> int:
@@ -148,6 +152,22 @@ class Model:
 
     def predict(self, frame: pl.DataFrame) -> np.ndarray:
         return self.head.predictions(self.predict_soft(frame))
+
+    def checked_intervals(self) -> Intervals:
+        if self.head.labels:
+            raise DensaError(
+                "intervals are for a model of a number. This one predicts a class, and its "
+                "probabilities say how sure it is."
+            )
+        if self.intervals is None:
+            raise DensaError("this model was saved without intervals. Train it again to get them.")
+        return self.intervals
+
+    def bounds(self, frame: pl.DataFrame, predictions: np.ndarray, level: float) -> np.ndarray:
+        """(rows, 2): the interval about each row's prediction."""
+        numbers, codes = self.encoder.encode_features(self.encoder.read(frame, quietly=True))
+        inputs = Encoded(numbers[:, 1:] if self.head.offset else numbers, codes)
+        return self.checked_intervals().bounds(inputs, predictions, level)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Pickles of densa 0.1.0 have no head, and bare networks as members."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from densa.encoding.encoder import Encoded
 from densa.engine.learner import compile_for
 from densa.errors import DensaError
 from densa.io.checkpoints import Checkpoint
@@ -30,7 +31,14 @@ from densa.training.ensemble import (
     TrainedMember,
     held_out_outputs,
 )
-from densa.training.member_data import EncodedData, encode, usable_rows
+from densa.training.intervals import learn_intervals
+from densa.training.member_data import (
+    MOST_ROWS_FOR_REFERENCE,
+    EncodedData,
+    encode,
+    reference_rows,
+    usable_rows,
+)
 from densa.training.out_of_core import write_rows
 from densa.training.parallel import cores_for
 from densa.training.recipes import RECIPES, layer_sizes
@@ -39,6 +47,8 @@ from densa.wording import setting, warn
 
 # Calibration comes after the deadline, so under a time limit it takes a sample of the logits.
 _MOST_TIMED_LOGITS = 1_000_000
+# So do the intervals, which get this share of the limit.
+_INTERVALS_SHARE, _SECONDS_AFTER_CTRL_C = 0.05, 0.5
 
 
 class Diverged(DensaError):
@@ -120,6 +130,13 @@ def fit(
         frames = [own.frame for own in (dataset.training, dataset.validation) if own]
         soft = soft * np.concatenate([dataset.exposures(frame) for frame in frames])[indices]
         model = with_offset_input(model, dataset.exposure_input)
+    model = replace(model, reference=_reference(model, dataset, encoded))
+    if not head.labels:
+        seconds = _SECONDS_AFTER_CTRL_C if trainer.interrupts.seen else None
+        seconds = seconds or (time_limit and _INTERVALS_SHARE * time_limit)
+        y = [head.values(own.y) for own in (dataset.training, dataset.validation) if own]
+        intervals = learn_intervals(encoded, indices, soft, np.concatenate(y), cores, seconds)
+        model = replace(model, intervals=intervals)
     return Fit(
         model,
         indices,
@@ -188,6 +205,17 @@ def _out_of_fold(
         weights = None if rows.weights is None else rows.weights[indices[::step]]
         head = head.calibrated(outputs[::step], rows.targets[indices[::step], 0], weights)
     return head, indices, head.soft(outputs)
+
+
+def _reference(model: Model, dataset: Dataset, encoded: EncodedData) -> Encoded:
+    rows, sample = encoded.rows, np.random.default_rng(0).permutation(usable_rows(dataset))
+    sample = sample[:MOST_ROWS_FOR_REFERENCE]
+    assert rows.codes is not None
+    numbers = rows.numbers[sample]
+    if model.head.offset:
+        offsets = np.asarray(model.offsets(dataset.training.take(sample).frame), numbers.dtype)
+        numbers = np.column_stack([offsets, numbers])
+    return reference_rows(Encoded(numbers, rows.codes[sample]), model.encoder.owners)
 
 
 def _check_epochs(trained: Sequence[TrainedMember], time_limit: float | None) -> None:

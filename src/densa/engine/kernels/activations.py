@@ -46,7 +46,7 @@ def _silu(z: Vector) -> tuple[Vector, Vector]:
 
 
 # For each of the reference's activations but softmax: pre-activations -> outputs, derivatives.
-_ELEMENTWISE: dict[str, Callable[[Vector], tuple[Vector, Vector]]] = {
+ELEMENTWISE: dict[str, Callable[[Vector], tuple[Vector, Vector]]] = {
     "identity": lambda z: (z, z.like(1)),
     "relu": lambda z: (at_least(z, 0), where_positive(z, z.like(1))),
     "sigmoid": _sigmoid,
@@ -91,7 +91,7 @@ def _activate_line(kind: int, outputs: Pointer, count: int, to_slopes: int, lear
     for name, code in ACTIVATION_CODES.items():
         if code != SOFTMAX and kind == code:
             for column in range(0, count, lanes_of(outputs)):
-                output, slope = _ELEMENTWISE[name](load(outputs + column))
+                output, slope = ELEMENTWISE[name](load(outputs + column))
                 store(outputs + column, output)
                 if learning:
                     store(outputs + to_slopes + column, slope)

@@ -1,0 +1,267 @@
+"""Why a row got its prediction: the Shapley values of the table's columns.
+
+A set of columns is worth the mean prediction for the reference rows with those columns taken from
+the row. A column's value is what it adds to those before it, over every order of the columns.
+Orders are sampled, each with its reverse, which is exact where columns interact only in pairs.
+"""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from densa.analysis.result import as_json
+from densa.encoding.cells import unnamed
+from densa.encoding.columns import match_columns
+from densa.encoding.encoder import Encoded
+from densa.encoding.frames import fork_guarded
+from densa.engine.paths import Paths
+from densa.engine.rows import Rows
+from densa.engine.workspace import Workspace
+from densa.errors import DensaError
+from densa.model.bare import IdentityEncoder
+from densa.model.classification import Classification, find_class
+from densa.model.model import Model
+from densa.training.member_data import reference_rows
+from densa.training.parallel import cores_for
+from densa.wording import counted, setting, shown, warn
+
+# A round takes one order, and its reverse, from each reference row. Up to `_FEW_COLUMNS`, rounds go
+# on until a row's standard errors add up to this share of its absolute values.
+_TOLERANCE, _FEW_COLUMNS, _MOST_ROUNDS = 0.025, 10, 64
+# Fewer reference rows get more rounds, to make up this many orders.
+_LEAST_ORDERS = 64
+_INPUTS_AT_A_TIME, _STEPS_AT_A_TIME = 1_024, 1_280
+
+
+@dataclass(frozen=True, eq=False)
+class Reasons:
+    """`base + values.sum(axis=1)` is each row's prediction, or its probability of its `labels`.
+
+    `values` are (rows, columns) and `base` is (rows,). `labels` is None in regression.
+    """
+
+    columns: list[str]
+    base: np.ndarray
+    values: np.ndarray
+    labels: np.ndarray | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return as_json(vars(self))
+
+    def __repr__(self) -> str:
+        sizes = np.abs(self.values).sum(axis=0) / max(1, len(self.values))
+        top = ", ".join(f"{self.columns[n]} {sizes[n]:.3g}" for n in np.argsort(-sizes)[:6])
+        return f"<Reasons for {counted(len(self.values), 'row')}, by mean size: {top}>"
+
+
+@fork_guarded
+def reasons_for(model: Model, frame: pl.DataFrame, label: Any = None) -> Reasons:
+    frame = model.encoder.features(frame)
+    return Explainer(model, frame, label).reasons(frame)
+
+
+class Explainer:
+    """Gives the reasons for blocks of rows. A model that has no reference rows uses the `first`."""
+
+    def __init__(self, model: Model, first: pl.DataFrame, label: Any = None) -> None:
+        encoder, head = model.encoder, model.head
+        self._model, self._class = model, _class_to_explain(model, label)
+        if isinstance(encoder, IdentityEncoder):
+            self._columns, self._owners = first.columns, np.arange(first.width)
+        else:
+            self._columns, self._owners = encoder.feature_names, encoder.owners
+        numbers, codes = model.reference or self._reference_from(first)
+        self._reference = reference = Rows(numbers, codes=codes)
+        self._starts = head.soft(model.mean_outputs(reference)).reshape(reference.count, -1)
+        self._paths = [Paths(own.logit_layers, self._owners, reference) for own in model.members]
+
+    def reasons(self, frame: pl.DataFrame) -> Reasons:
+        model, head = self._model, self._model.head
+        numbers, codes = self._encoded(frame)
+        soft = head.soft(model.mean_outputs(Rows(numbers, codes=codes)))
+        outputs = np.full(len(soft), self._class or 0)
+        if isinstance(head, Classification) and self._class is None:
+            outputs = head.decide(soft)
+        ends = soft[np.arange(len(soft)), outputs] if head.labels else soft
+        values = np.zeros((len(soft), len(self._columns)))
+
+        step = max(1, _INPUTS_AT_A_TIME // max(32, len(self._owners)))
+
+        def explain(start: int) -> None:
+            block = slice(start, start + step)
+            rows = Rows(numbers[block], codes=codes[block])
+            terms = [paths.terms(rows) for paths in self._paths]
+            workspaces = [paths.workspace() for paths in self._paths]
+            for row, own in enumerate(zip(*terms, strict=True), start):
+                target = _Target(numbers[row], own, outputs[row], ends[row])
+                values[row, : len(own[0])] = self._values(target, workspaces)
+
+        pool = ThreadPoolExecutor(cores_for(None))
+        try:
+            list(pool.map(explain, range(0, len(soft), step)))
+        finally:
+            pool.shutdown(cancel_futures=True)  # Ctrl-C waits only for the blocks in hand.
+        labels = head.classes[outputs] if isinstance(head, Classification) else None
+        return Reasons(list(self._columns), self._starts.mean(axis=0)[outputs], values, labels)
+
+    def reason_columns(self, frame: pl.DataFrame, count: int) -> list[pl.Series]:
+        """`reason_1` and on: each row's largest values, as `Contract = Monthly (+0.21)`."""
+        values, names = self.reasons(frame).values, self._columns
+        positions = match_columns(frame.columns, self._model.encoder.columns, "the table")
+        given = frame.get_columns()
+        cells = [unnamed(given[positions[name]]).to_list() for name in names]
+        order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
+        # Less than this is rounding error, and no reason.
+        least = 1e-5 * np.abs(values).sum(axis=1)
+        return [
+            pl.Series(
+                f"reason_{rank}",
+                [
+                    f"{names[n]} = {_cell(cells[n][row])} ({self._effect(values[row, n])})"
+                    if abs(values[row, n]) > least[row]
+                    else None
+                    for row, n in enumerate(columns.tolist())
+                ],
+                pl.String,
+            )
+            for rank, columns in enumerate(order.T, 1)
+        ]
+
+    def note(self) -> str:
+        """What the reasons in a file add up to."""
+        head, base = self._model.head, self._starts.mean(axis=0)
+        if not head.labels:
+            return f"reasons are changes to the prediction, from a base of {_rounded(base[0], 4)}"
+        if self._class is None:
+            return "reasons are changes to the probability of each row's predicted class"
+        return (
+            f'reasons are changes to the probability of "{shown(str(head.labels[self._class]))}", '
+            f"from a base of {_rounded(base[self._class], 2)}"
+        )
+
+    def _effect(self, value: float) -> str:
+        return "+" * int(value > 0) + _rounded(value, 2 if self._model.head.labels else 3)
+
+    def _encoded(self, frame: pl.DataFrame) -> Encoded:
+        encoder = self._model.encoder
+        if isinstance(encoder, IdentityEncoder):
+            return encoder.encode(frame)
+        return encoder.encode_features(encoder.read(frame, quietly=True))
+
+    def _reference_from(self, frame: pl.DataFrame) -> Encoded:
+        if frame.height < 2:
+            raise DensaError(
+                "this model has no reference rows of its own, so its reasons compare each row with "
+                "the others given. Give more rows, or train it again."
+            )
+        if not isinstance(self._model.encoder, IdentityEncoder):
+            warn(
+                "this model was saved without reference rows, so its reasons compare each row "
+                "with the others given. Train it again to compare with the training rows."
+            )
+        encoded = self._encoded(frame)
+        return encoded if frame.height <= _LEAST_ORDERS else reference_rows(encoded, self._owners)
+
+    def _values(self, target: "_Target", workspaces: list[Workspace | None]) -> np.ndarray:
+        count, columns = self._reference.count, len(target.terms[0])
+        if columns == 1:
+            return np.array([target.end - self._starts[:, target.output].mean()])
+        is_checked = 2 < columns <= _FEW_COLUMNS
+        least = max(1 + is_checked, math.ceil(_LEAST_ORDERS / count)) if columns > 2 else 1
+        rounds = []
+        for number in range(_MOST_ROUNDS):
+            rounds.append(self._round(target, workspaces, _orders(count, columns, number)))
+            if len(rounds) >= least and not (is_checked and _is_unsure(np.array(rounds))):
+                break
+        return np.mean(rounds, axis=(0, 1))
+
+    def _round(
+        self, target: "_Target", workspaces: list[Workspace | None], orders: np.ndarray
+    ) -> np.ndarray:
+        """(reference rows, columns): what each column adds, over an order and its reverse."""
+        paths, columns = len(orders), orders.shape[1] - 1
+        worth = np.empty((paths, columns + 1))
+        worth[:, 0], worth[:, -1] = self._starts[orders[:, 0], target.output], target.end
+        step = max(1, _STEPS_AT_A_TIME // columns)
+        for start in range(0, paths, step):
+            piece = slice(start, start + step)
+            worth[piece, 1:-1] = self._along(target, workspaces, orders[piece, :-1])
+        gains = np.empty((paths, columns))
+        np.put_along_axis(gains, orders[:, 1:], np.diff(worth), axis=1)
+        return gains.reshape(-1, 2, columns).mean(axis=1)
+
+    def _along(
+        self, target: "_Target", workspaces: list[Workspace | None], orders: np.ndarray
+    ) -> np.ndarray:
+        """(paths, steps): the prediction after each step."""
+        head, members = self._model.head, self._model.members
+        mean: Any = 0.0
+        for member, paths, workspace, terms in zip(
+            members, self._paths, workspaces, target.terms, strict=True
+        ):
+            logits = paths.outputs(workspace, terms, orders).astype(np.float64)
+            mean += member.weight * head.outputs(logits, member.output_layer.activation)
+        mean /= sum(member.weight for member in members)
+        if head.offset:
+            has_changed = (orders[:, 1:] == self._owners[0]).cumsum(axis=1)
+            before = self._reference.numbers[orders[:, :1], 0]
+            offsets = np.where(has_changed, target.numbers[0], before)
+            mean = head.with_offsets(mean, offsets.reshape(-1, 1))
+        return head.soft(mean).reshape(len(orders), orders.shape[1] - 1, -1)[:, :, target.output]
+
+
+@dataclass(frozen=True, eq=False)
+class _Target:
+    """The row that paths lead to: each member's terms, the output to explain, and its value."""
+
+    numbers: np.ndarray
+    terms: tuple[np.ndarray, ...]
+    output: int
+    end: float
+
+
+def _class_to_explain(model: Model, label: Any) -> int | None:
+    """None for an amount, or for each row's predicted class."""
+    head = model.head
+    if not isinstance(head, Classification):
+        if label is not None:
+            raise DensaError(f"{setting('label')} names a class, but this model predicts a number.")
+        return None
+    if label is not None:
+        return find_class(label, head.labels, setting("label"))
+    if len(head.labels) > 2:
+        return None
+    return 1 if head.threshold is None else head.threshold.positive
+
+
+@lru_cache(maxsize=_MOST_ROUNDS)
+def _orders(count: int, columns: int, seed: int) -> np.ndarray:
+    """(2 * count, 1 + columns). All rows share them, so a row's values depend on no other row."""
+    forward = np.random.default_rng(seed).random((count, columns)).argsort(axis=1)
+    both = np.stack([forward, forward[:, ::-1]], axis=1).reshape(-1, columns)
+    return np.column_stack([np.arange(count).repeat(2), both])
+
+
+def _is_unsure(rounds: np.ndarray) -> bool:
+    """`rounds` are (rounds, reference rows, columns)."""
+    rounds = rounds / (np.abs(rounds).max() or 1)  # Squares of extreme amounts would overflow.
+    variances = rounds.var(axis=0, ddof=1).mean(axis=0) / len(rounds) / rounds.shape[1]
+    return np.sqrt(variances).sum() > _TOLERANCE * np.abs(rounds.mean(axis=(0, 1))).sum()
+
+
+def _cell(value: Any) -> str:
+    if value is None or value != value:
+        return "missing"
+    if isinstance(value, float):
+        return f"{value:.15g}" if value.is_integer() else _rounded(value, 6).replace(",", "")
+    return shown(str(value).removesuffix(" 00:00:00"))
+
+
+def _rounded(value: float, digits: int) -> str:
+    """To so many significant digits, or to every whole one."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"

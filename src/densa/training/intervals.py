@@ -1,0 +1,92 @@
+"""Learn a regression's intervals from its out-of-fold errors, after the members are trained.
+
+Small networks learn the size of a row's error, each on its own folds. A row's error is then divided
+by the scale from the network that did not see it, so the quantiles hold for new rows too.
+"""
+
+import math
+import time
+
+import numpy as np
+
+from densa.encoding.encoder import Encoded
+from densa.engine.rows import Rows
+from densa.model.intervals import Intervals, scale_inputs, scales_of
+from densa.model.recipe import MemberSettings
+from densa.model.regression import Count
+from densa.network.network import network_of
+from densa.training.ensemble import EnsembleTrainer
+from densa.training.member_data import EncodedData
+from densa.training.splits import Split
+
+_FOLDS, _MOST_ROWS, _MOST_QUANTILES = 3, 20_000, 1_999
+# A few wild errors would otherwise be all that the networks learn.
+_LARGEST_SIZE_QUANTILE = 0.99
+# Targets stop at an end of their range if this share of them, and three at least, lie on it.
+_PILED_UP = 0.005
+
+
+def learn_intervals(
+    encoded: EncodedData,
+    indices: np.ndarray,
+    predictions: np.ndarray,
+    y: np.ndarray,
+    cores: int,
+    seconds: float | None,
+) -> Intervals:
+    """`predictions` are out of fold, for these `indices` of the rows and of their targets `y`."""
+    deadline = None if seconds is None else time.monotonic() + seconds
+    seeds = [np.random.SeedSequence([encoded.seeds[0].generate_state(1)[0], n]) for n in range(9)]
+    sample = np.random.default_rng(seeds.pop()).permutation(len(indices))[:_MOST_ROWS]
+    indices, predictions = indices[sample], predictions[sample]
+    # Errors on rows that were trained on are too small: those of a constant stand in for them.
+    is_held_out = not np.array_equal(*encoded.splits[0])
+    errors = y[indices] - (predictions if is_held_out else y[indices].mean())
+
+    centre = float(np.median(predictions))
+    spread = float(np.abs(predictions - centre).mean()) or 1.0
+    assert encoded.rows.codes is not None
+    inputs = Encoded(encoded.rows.numbers[indices], encoded.rows.codes[indices])
+    rows = scale_inputs(inputs, (predictions - centre) / spread)
+    sizes = np.minimum(np.abs(errors), np.quantile(np.abs(errors), _LARGEST_SIZE_QUANTILE))
+    rows = Rows(rows.numbers, sizes / (sizes.mean() or 1), codes=rows.codes)
+
+    places = np.arange(rows.count)
+    folds = [places[n::_FOLDS] for n in range(min(_FOLDS, rows.count))]
+    splits = [Split(np.delete(places, fold) if len(folds) > 1 else fold, fold) for fold in folds]
+    data = EncodedData(encoded.encoder, Count("error", 0.0, 1.0), rows, splits, seeds, 0.0)
+    settings = [_settings(len(splits[0].train))] * len(splits)
+    trained = EnsembleTrainer(data, settings, cores, deadline).run()
+
+    held_out = [(own.member, own.data.split.validation) for own in trained]
+    scaled = np.concatenate(
+        [errors[fold] / scales_of(member.logits(rows, fold)[:, 0]) for member, fold in held_out]
+    )
+    count = min(len(scaled), _MOST_QUANTILES)
+    quantiles = np.quantile(scaled, np.arange(1, count + 1) / (count + 1), method="weibull")
+    networks = tuple(network_of(own.member.logit_layers, "squared") for own in trained)
+    return Intervals(networks, np.sort(quantiles), len(scaled), centre, spread, *_ends(y))
+
+
+def _settings(rows: int) -> MemberSettings:
+    return MemberSettings(
+        hidden=(32,),
+        activation="silu",
+        optimizer="adam",
+        learning_rate=0.05,
+        epochs=int(np.clip(15 * (1600 / rows) ** 0.4, 6, 20)),
+        batch_size=int(np.clip(2 ** round(math.log2(rows / 32)), 32, 256)),
+        loss="poisson",
+        parametrisation="fan_in",
+        bins=8,
+        warm_up=0.1,
+        beta_2=0.95,
+        weight_decay=0.02,
+    )
+
+
+def _ends(y: np.ndarray) -> tuple[float | None, float | None]:
+    """What targets cannot pass: an end on which they pile up, or else 0 if none is negative."""
+    enough = max(3, _PILED_UP * len(y))
+    low, high = (float(end) if np.sum(y == end) >= enough else None for end in (y.min(), y.max()))
+    return 0.0 if low is None and y.min() >= 0 else low, high
