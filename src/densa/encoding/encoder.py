@@ -20,7 +20,7 @@ from densa.wording import counted, listed, warn
 
 LARGEST_INPUT = 1e6
 _CELLS_AT_A_TIME = 1 << 18
-_LEVELS_REMEMBERED = 100_000
+_LEVELS_REMEMBERED, _LEVELS_TALLIED = 100_000, 20
 _USUAL_PERCENTAGE, _ROWS_TO_SHOW_FRACTIONS = 2, 10
 
 
@@ -157,6 +157,26 @@ class Encoder:
         tolerance = margin * (high - low)
         return ((numbers < low - tolerance) | (numbers > high + tolerance)).any(axis=1)
 
+    def tally(
+        self, column: str, cuts: Sequence[float], features: Features, codes: np.ndarray
+    ) -> list[int]:
+        """How many rows there are, are empty, and have each common level or are above each cut."""
+        cells = features.cells[column]
+        if column not in self.level_groups:
+            values = as_array(cells)
+            counted_rows = [np.isnan(values), *(values > cut for cut in cuts)]
+            return [features.rows, *map(int, map(np.count_nonzero, counted_rows))]
+        position, group = self.level_groups[column]
+        indicators = np.maximum(codes[:, position] - self._offsets[position], -1)
+        counts = np.bincount(indicators + 1, minlength=group.size + 1)[1:].tolist()
+        empty = counts[-1] if group.has_missing else _nulls(cells)
+        return [features.rows, empty, *counts[: min(len(group.levels), _LEVELS_TALLIED)]]
+
+    @cached_property
+    def level_groups(self) -> dict[str, tuple[int, CodeInput]]:
+        """By the name of a category, its place among the groups of codes, and its group."""
+        return {x.column: (n, x) for n, x in enumerate(self.code_inputs) if x.part == "level"}
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "columns": [column.to_dict() for column in self.columns],
@@ -288,7 +308,7 @@ class RangeCheck:
             if (count := self._unseen_rows.get(name))
         ]
         if unseen:
-            warn(f"unseen categories, which training never had: {_first_few(unseen)}.")
+            warn(f"unseen categories, which training never had: {first_few(unseen)}.")
         far = [
             f'"{number.column}" in {counted(count, "row")}'
             + (f" (trained on {number.low:g} to {number.high:g})" if number.part == "value" else "")
@@ -296,10 +316,14 @@ class RangeCheck:
             if count
         ]
         if far:
-            warn(f"values far outside the training range: {_first_few(far)}.")
+            warn(f"values far outside the training range: {first_few(far)}.")
 
 
-def _first_few(items: list[str]) -> str:
+def _nulls(cells: Cells) -> int:
+    return cells.count(None) if isinstance(cells, list) else cells.null_count()
+
+
+def first_few(items: list[str]) -> str:
     more = f"; and {counted(len(items) - 5, 'more column')}" if len(items) > 5 else ""
     return "; ".join(items[:5]) + more
 

@@ -39,6 +39,8 @@ _CURRENCY = (
     r"(?:US|R|AU?|CA?|NZ|HK|MX|NT|S)?\$|[€£¥￥₹₩₽₺₪₫₱฿₦₴円元]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|NZD|SEK"
     r"|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|CNY|SGD|HKD|KRW|RUB|AED|(?:Rs|Rp|Fr|kr)\.?|zł|Kč|R\s"
 )
+# In front of a number, these are written only where a comma marks thousands.
+_POINT_CURRENCY = r"^[-(\s]*(?:(?:US|AU?|CA?|NZ|HK)?\$|[£¥￥₹])"
 _SIGNS = rf"\s*(?:{_CURRENCY}|%)\s*"
 _MAY_BE_NUMBER = re.compile(
     rf"(?:{_CURRENCY}|[\W\d])*+(?:[eE][-+]?\d+|D[-+]\d+)?|[-+]?(?i:inf|infinity)"
@@ -186,6 +188,9 @@ def _parse(cells: pl.Series, column: Column, context: Context) -> Parsed:
     digits = _bare_digits(text, column.unit)
     shown_mark, ambiguous = _find_decimal_mark(digits)
     decimal, warning = context.decimal or shown_mark, None
+    is_in_dollars = ambiguous and "," in ambiguous and any_cell(text, _POINT_CURRENCY)
+    if decimal is None and is_in_dollars and context.separator != ";":
+        decimal = "."
     if decimal is None and ambiguous is not None:
         decimal, warning = _resolve_decimal(ambiguous, column, context)
     values = _read_numbers(digits, decimal or ".")

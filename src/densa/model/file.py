@@ -14,6 +14,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from densa.encoding.drift import Distribution
 from densa.encoding.encoder import Encoded, Encoder
 from densa.errors import DensaError
 from densa.io.checkpoints import checksum
@@ -136,6 +137,8 @@ def _to_parts(model: Model) -> tuple[Header, Tensors]:
     }
     if model.reference is not None:
         tensors |= {f"reference.{k}": v for k, v in model.reference._asdict().items()}
+    if model.distributions:
+        header["distributions"] = [asdict(own) for own in model.distributions]
     if model.intervals is not None:
         header["intervals"] = _put_intervals(model.intervals, tensors)
     return header | model.head.to_header(), tensors
@@ -152,6 +155,7 @@ def _from_parts(header: Header, tensors: Tensors) -> Model:
         _typed(Header, origin) if (origin := header.get("origin")) else None,
         _get_reference(tensors) if "reference.numbers" in tensors else None,
         _get_intervals(header["intervals"], tensors) if "intervals" in header else None,
+        tuple(_typed(list[Distribution], header.get("distributions", []))),
     )
 
 
@@ -163,7 +167,12 @@ def _check_model(model: Model) -> None:
     require(all(group.size for group in encoder.code_inputs), "a category has no levels")
     # Encoding a blank row looks up every column, and every part of a date, that an input names.
     blank = {column.name: pl.Series([None], dtype=pl.String) for column in encoder.columns}
-    encoder.encode(pl.DataFrame(blank))
+    features = encoder.read(pl.DataFrame(blank))
+    blank_codes = encoder.encode_features(features).codes
+    for own in model.distributions:
+        fits = len(own.counts) == len(encoder.tally(own.column, own.cuts, features, blank_codes))
+        are_counts = fits and 0 <= min(own.counts) <= max(own.counts) == own.counts[0] < 2**62
+        require(are_counts and own.group_size >= 1, "a column's distribution is unsound")
     for member in model.members:
         _check_network(member.network, encoder.numbers, encoder.indicators)
         require(member.weight > 0, "a member's weight is not above 0")

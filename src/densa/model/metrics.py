@@ -15,6 +15,8 @@ from densa.io.scratch import Spool
 from densa.network.losses import row_losses
 
 Z_95 = 1.959964
+# Standard deviations that chance passes once in 200 times.
+_CLEARLY = 2.576
 # A class given no chance at all costs 34.5 rather than infinity.
 LEAST_PROBABILITY = 1e-15
 _BINS_IN_ALL, _MOST_BINS = 1 << 22, 1 << 16
@@ -298,3 +300,12 @@ def area_under_roc(negatives: np.ndarray, positives: np.ndarray) -> float:
     """The same from how much each kind of row weighs at each score, in rising order."""
     below = negatives.cumsum() - negatives / 2
     return float(positives @ below / (positives.sum() * negatives.sum()))
+
+
+def beats_chance(area: float, counts: np.ndarray) -> bool:
+    """Whether a ROC AUC, over classes of `counts` rows, is clearly above a random ranking's."""
+    counts, rows = counts[counts > 0].astype(np.float64), counts.sum()
+    if len(counts) < 2:
+        return False
+    deviations = np.sqrt((rows + 1) / (12 * counts * (rows - counts)))  # Mann and Whitney's
+    return bool(area - 0.5 > _CLEARLY * (deviations @ counts) / rows)

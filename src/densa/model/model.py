@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.columns import Column
+from densa.encoding.drift import FEWEST_ROWS, Distribution, DriftCheck
 from densa.encoding.encoder import Encoded, Encoder, Features, RangeCheck
 from densa.engine.kernels.records import CAPACITY
 from densa.engine.rows import Rows
@@ -90,6 +91,7 @@ class Model:
     # Made-up rows like the training rows, which reasons are measured from.
     reference: Encoded | None = None
     intervals: Intervals | None = None
+    distributions: tuple[Distribution, ...] = ()
 
     @property
     def parameters(self) -> int:
@@ -184,7 +186,7 @@ _IDLE_WORKSPACES = WeakKeyDictionary[Model, list[list[Workspace]]]()
 
 
 class Predictor:
-    """Predicts for a user's rows, and warns of those unlike the training rows, and of clipping.
+    """Predicts for a user's rows, and warns of unusual ones, of drift and of clipping.
 
     The counts add up over the blocks of a table. Copies of the weights are kept for the next
     predictor, so this is not for a bare network, whose weights a user can change.
@@ -193,6 +195,7 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self._model, self._ranges = model, RangeCheck(model.encoder)
         self._rows = self._clipped = 0
+        self._drift: DriftCheck | None = None
 
     def predict_soft(self, table: pl.DataFrame | Features) -> np.ndarray:
         encoder, head = self._model.encoder, self._model.head
@@ -200,6 +203,9 @@ class Predictor:
         numbers, codes = encoder.encode_features(features, self._ranges)
         outputs = self._mean_outputs(Rows(numbers, codes=codes))
         self._rows += len(outputs)
+        if self._rows >= FEWEST_ROWS:
+            self._drift = self._drift or DriftCheck(encoder, self._model.distributions)
+            self._drift.add(features, codes)
         if head.is_bounded:
             is_outside = encoder.outside(numbers, _RANGE_MARGIN)
             self._clipped += int(np.count_nonzero(head.clipped_rows(outputs, is_outside)))
@@ -207,6 +213,8 @@ class Predictor:
 
     def warn(self) -> None:
         self._ranges.warn()
+        if self._drift:
+            self._drift.warn()
         if self._clipped > _NOTABLE_SHARE * self._rows:
             self._model.head.warn_of_clipping(self._clipped / self._rows)
 

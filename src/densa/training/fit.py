@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densa.encoding.encoder import Encoded
+from densa.encoding.encoder import Encoded, first_few
 from densa.engine.learner import compile_for
 from densa.errors import DensaError
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Scratch, Spool
 from densa.model.classification import find_class
 from densa.model.head import Head
+from densa.model.metrics import beats_chance, roc_auc
 from densa.model.model import Model
 from densa.model.offsets import with_offset_input
 from densa.model.recipe import MemberSettings, Recipe, positive_number
@@ -43,12 +44,14 @@ from densa.training.out_of_core import write_rows
 from densa.training.parallel import cores_for
 from densa.training.recipes import RECIPES, layer_sizes
 from densa.training.schedules import DIVERGED
-from densa.wording import setting, warn
+from densa.wording import counted, setting, shown, warn
 
 # Calibration comes after the deadline, so under a time limit it takes a sample of the logits.
 _MOST_TIMED_LOGITS = 1_000_000
 # So do the intervals, which get this share of the limit.
 _INTERVALS_SHARE, _SECONDS_AFTER_CTRL_C = 0.05, 0.5
+# A column whose middle half spans less than this many deviations is all but constant to a network.
+_FLAT = 0.02
 
 
 class Diverged(DensaError):
@@ -103,6 +106,8 @@ def fit(
             )
             encoded = replace(encoded, head=head, row_file=row_file)
         recipe, settings = _resolve_settings(encoded, recipe, options.n_jobs)
+        if RECIPES[recipe.name].scaling == "standard":
+            _check_scales(encoded)
         compile_for(encoded.rows.dtype)
         began = time.monotonic() - encoded.seconds
         if time_limit and encoded.seconds > time_limit / 2:
@@ -130,7 +135,8 @@ def fit(
         frames = [own.frame for own in (dataset.training, dataset.validation) if own]
         soft = soft * np.concatenate([dataset.exposures(frame) for frame in frames])[indices]
         model = with_offset_input(model, dataset.exposure_input)
-    model = replace(model, reference=_reference(model, dataset, encoded))
+    reference = _reference(model, dataset, encoded)
+    model = replace(model, reference=reference, distributions=encoded.distributions)
     if not head.labels:
         seconds = _SECONDS_AFTER_CTRL_C if trainer.interrupts.seen else None
         seconds = seconds or (time_limit and _INTERVALS_SHARE * time_limit)
@@ -162,14 +168,14 @@ def _encode(dataset: Dataset, recipe: Recipe, options: FitOptions) -> EncodedDat
     members = recipe.members or definition.member_count(len(usable_rows(dataset)))
     return encode(
         dataset,
-        _head_for(dataset, recipe.loss),
+        head_for(dataset, recipe.loss),
         members,
         definition.scaling,
         definition.post_processed,
     )
 
 
-def _head_for(dataset: Dataset, loss: str | None) -> Head:
+def head_for(dataset: Dataset, loss: str | None) -> Head:
     head, exposure = dataset.head.for_loss(loss), dataset.roles.exposure
     if loss not in (None, *head.losses):
         other = "a quantity" if head.labels else "classes"
@@ -218,6 +224,26 @@ def _reference(model: Model, dataset: Dataset, encoded: EncodedData) -> Encoded:
     return reference_rows(Encoded(numbers, rows.codes[sample]), model.encoder.owners)
 
 
+def _check_scales(encoded: EncodedData) -> None:
+    """Say so if a few wild values set a column's deviation, which flattens all its others."""
+    numbers, names = encoded.rows.numbers, []
+    sample = np.sort(numbers[np.random.default_rng(0).integers(len(numbers), size=256)], axis=0)
+    for position in np.flatnonzero(sample[192] - sample[64] < _FLAT):
+        # Distinct values, as most rows of a sound column may be equal. An empty cell is 0.
+        values = np.setdiff1d(sample[:, position], [0])
+        if len(values) > 1 and np.ptp(values[len(values) // 4 :][: len(values) // 2 + 1]) < _FLAT:
+            number = encoded.encoder.number_inputs[position]
+            wild = max(number.low, number.high, key=lambda end: abs(end - number.centre))
+            is_date = number.part == "days"
+            text = str(np.datetime64(math.floor(wild), "D")) if is_date else f"{wild:.10g}"
+            names.append(f'"{shown(number.column)}" ({text})')
+    if names:
+        warn(
+            f"extreme values swamp the others, so plain can learn little from {first_few(names)}. "
+            f"Correct them, or use {setting('recipe', 'tuned')}, whose scaling ignores them."
+        )
+
+
 def _check_epochs(trained: Sequence[TrainedMember], time_limit: float | None) -> None:
     histories = [own.member.history for own in trained]
     if short := sum(h.reason == OUT_OF_TIME and not h.training_loss for h in histories):
@@ -253,7 +279,27 @@ def _check_losses(trained: Sequence[TrainedMember]) -> None:
             else "The columns may say little about the target; or try more epochs, or another "
             f"learning rate than {trained[0].settings.learning_rate:g}."
         )
-        warn(
-            f"the model is no better than a constant guess (validation loss {loss:.4g} against "
-            f"{constant_loss:.4g}). {cause}"
-        )
+        losses = f"(validation loss {loss:.4g} against {constant_loss:.4g})"
+        if (area := _area_beyond_chance(trained)) is None:
+            doubt = f", as far as {counted(rows, 'row')} can tell" if loss < constant_loss else ""
+            warn(f"the model is no better than a constant guess{doubt} {losses}. {cause}")
+        elif loss > constant_loss:
+            warn(
+                f"the model ranks rows better than chance (ROC AUC {area:.2f}), but its "
+                f"probabilities are poor {losses}. Try more epochs or time, or another rate."
+            )
+
+
+def _area_beyond_chance(trained: Sequence[TrainedMember]) -> float | None:
+    """The ROC AUC out of fold, if clearly good. A rare class's gain hardly shows in the loss."""
+    encoded = trained[0].data.encoded
+    if not encoded.head.labels or encoded.rows.targets is None:
+        return None
+    indices, outputs = held_out_outputs(trained)
+    actual, soft = encoded.rows.targets[indices, 0].astype(int), encoded.head.soft(outputs)
+    counts = np.bincount(actual)
+    if len(present := np.flatnonzero(counts)) < 2:
+        return None
+    areas = [roc_auc(actual == k, soft[:, k]) for k in present]
+    area = float(np.average(areas, weights=counts[present]))
+    return area if beats_chance(area, counts) else None

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from densa.encoding.encoder import Encoded, Encoder, learn_encoder
+from densa.encoding.cells import as_array
+from densa.encoding.drift import Distribution
+from densa.encoding.encoder import Encoded, Encoder, Features, learn_encoder
 from densa.encoding.frames import fork_guarded
 from densa.encoding.numbers import Scaling
 from densa.engine.rows import Rows
@@ -24,6 +26,7 @@ _REFERENCE_ROWS, _FEWEST_REFERENCE_ROWS, _REFERENCE_CELLS = 64, 8, 16_384
 # The rows behind each reference row.
 _SMALLEST_GROUP, _LARGEST_GROUP = 4, 32
 MOST_ROWS_FOR_REFERENCE = _REFERENCE_ROWS * _LARGEST_GROUP
+_COLUMNS_WATCHED, _ROWS_FOR_CUTS, _DECILES = 1_000, 2_000, np.arange(1, 10) / 10
 
 
 class TableShape(NamedTuple):
@@ -49,6 +52,7 @@ class EncodedData:
     seeds: list[np.random.SeedSequence]
     seconds: float
     row_file: RowFile | None = None
+    distributions: tuple[Distribution, ...] = ()
 
     @cached_property
     def shape(self) -> TableShape:
@@ -122,7 +126,9 @@ def encode(
     encoder = learn_encoder(seen, scaling=scaling, columns=dataset.columns)
     head = head.scaled_to(values[trained], post_processed)
 
-    arrays = [*encoder.encode(frame), values, weights]
+    features = encoder.read(frame)
+    arrays = [*encoder.encode_features(features), values, weights]
+    distributions = _distributions(dataset, encoder, features, arrays[1])
     if dataset.validation is not None:
         values = head.values(dataset.validation.y)
         weights = np.ones(len(values)) if class_weights is None else class_weights[values]
@@ -137,9 +143,40 @@ def encode(
         numbers, head.targets(values), None if are_even else weights / weights.mean(), codes=codes
     )
     dataset.encodings[key] = EncodedData(
-        encoder, head, rows, splits, seeds, time.monotonic() - began
+        encoder, head, rows, splits, seeds, time.monotonic() - began, distributions=distributions
     )
     return dataset.encodings[key]
+
+
+def _distributions(
+    dataset: Dataset, encoder: Encoder, features: Features, codes: np.ndarray
+) -> tuple[Distribution, ...]:
+    """What new rows are checked against. Times always move on, so only their gaps are counted."""
+    groups, distributions = dataset.training.groups, []
+    sizes = np.ones(1) if groups is None else np.unique(groups, return_counts=True)[1]
+    group_size = float(sizes @ sizes / sizes.sum())
+    sample = np.random.default_rng(0).integers(features.rows, size=_ROWS_FOR_CUTS)
+    for column in [own for own in encoder.columns if own.is_feature][:_COLUMNS_WATCHED]:
+        name, cuts = column.name, []
+        if column.kind == "number" and name != dataset.roles.time:
+            values = as_array(features.cells[name])
+            cuts = _cuts(values if len(values) < _ROWS_FOR_CUTS else values[sample])
+        if column.kind in ("number", "date") or name in encoder.level_groups:
+            counts = encoder.tally(name, cuts, features, codes)
+            distributions.append(Distribution(name, tuple(cuts), tuple(counts), group_size))
+    return tuple(distributions)
+
+
+def _cuts(values: np.ndarray) -> list[float]:
+    """Round numbers near the deciles. Each lies well between two values, so ties never cross it."""
+    values = np.sort(values[~np.isnan(values)])
+    steps, cuts = np.flatnonzero(values[1:] != values[:-1]), []
+    places = np.minimum(steps.searchsorted(_DECILES * len(values)), len(steps) - 1)
+    for step in steps[np.unique(places)] if len(steps) else ():
+        low, high = (values[step : step + 2] / 2).tolist()
+        rounded = (float(f"{low + high:.{digits}g}") for digits in range(1, 18))
+        cuts.append(next(cut for cut in rounded if abs(cut - (low + high)) <= (high - low) / 2))
+    return cuts
 
 
 def _values_and_weights(dataset: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

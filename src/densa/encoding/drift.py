@@ -1,0 +1,100 @@
+"""Drift: columns whose values, taken together, have clearly moved since training."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from densa.encoding.encoder import Encoder, Features, first_few
+from densa.wording import shown, warn
+
+# Fewer rows could show only a vast change, and are predicted where microseconds count.
+FEWEST_ROWS = 50
+# The chance that independent rows from the same source draw a warning is below this.
+_FALSE_ALARM = 1e-4
+# However many rows show it, a share must move by this much, and by this much of Cohen's h.
+_LEAST_GAP, _LEAST_EFFECT = 0.02, 0.15
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Of a column in training: the `counts` of `Encoder.tally`, at a number's `cuts`.
+
+    Rows came in groups of about `group_size`, whose members are not independent.
+    """
+
+    column: str
+    cuts: tuple[float, ...]
+    counts: tuple[int, ...]
+    group_size: float = 1.0
+
+
+class DriftCheck:
+    """Adds up blocks of rows, and tests each of their shares against that in training."""
+
+    def __init__(self, encoder: Encoder, distributions: Sequence[Distribution]) -> None:
+        self._encoder, self._distributions = encoder, distributions
+        self._counts: np.ndarray | None = None
+
+    def add(self, features: Features, codes: np.ndarray) -> None:
+        tallies = [
+            self._encoder.tally(d.column, d.cuts, features, codes) for d in self._distributions
+        ]
+        counts = np.array([count for tally in tallies for count in tally], np.int64)
+        self._counts = counts if self._counts is None else self._counts + counts
+
+    def warn(self) -> None:
+        if self._counts is None or not self._distributions:
+            return
+        sizes = [len(own.counts) for own in self._distributions]
+        starts = np.cumsum([0, *sizes[:-1]])
+        trained = np.concatenate([own.counts for own in self._distributions])
+        (was, old_rows), (now, new_rows) = (
+            _shares(x, starts, sizes) for x in (trained, self._counts)
+        )
+        # Half the G statistic of the two shares. By chance it passes t at most about 2 exp(-t) of
+        # the time, and every share gets an equal part of the false alarms.
+        pooled = (was * old_rows + now * new_rows) / np.maximum(old_rows + new_rows, 1)
+        evidence = old_rows * _divergence(was, pooled) + new_rows * _divergence(now, pooled)
+        evidence /= self._distributions[0].group_size
+        effects = 2 * np.abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(was)))
+        has_moved = (evidence > math.log(2 * len(was) / _FALSE_ALARM)) & (effects > _LEAST_EFFECT)
+        # As one level grows the others shrink, and the one that grew is the one to name.
+        gaps = np.abs(now - was)
+        gaps *= (has_moved & (gaps > _LEAST_GAP)) * (1 + (now > was))
+        moves = []
+        for column in np.flatnonzero(np.maximum.reduceat(gaps, starts)):
+            own, start = self._distributions[column], starts[column]
+            place = start + gaps[start : start + sizes[column]].argmax()
+            what = f'"{shown(own.column)}" is {self._describe(own, place - start)}'
+            moves.append(
+                (-gaps[place], f"{what} in {now[place]:.0%} of rows (was {was[place]:.0%})")
+            )
+        if moves:
+            warn(
+                "columns have moved since training, so predictions may be less accurate: "
+                f"{first_few([words for _, words in sorted(moves)])}. Check them, or retrain."
+            )
+
+    def _describe(self, distribution: Distribution, place: int) -> str:
+        if place == 1:
+            return "empty"
+        if distribution.cuts:
+            return f"above {distribution.cuts[place - 2]:g}"
+        return f'"{shown(self._encoder.level_groups[distribution.column][1].levels[place - 2])}"'
+
+
+def _shares(
+    counts: np.ndarray, starts: np.ndarray, sizes: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each count as a share, and of how many rows: all for the empty cells, and else the others."""
+    rows = np.repeat(counts[starts] - counts[starts + 1], sizes)
+    rows[starts] = rows[starts + 1] = counts[starts]
+    return counts / np.maximum(rows, 1), rows
+
+
+def _divergence(share: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Kullback and Leibler's, between two coins."""
+    p, q = (np.clip(own, 1e-12, 1 - 1e-12) for own in (share, expected))
+    return p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))
