@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from densa.cli.browser_app import browser_app
 from densa.cli.fill import fill
@@ -61,10 +62,30 @@ def _with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     return gathered
 
 
-app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+def _without_types(parameters: list[Any]) -> list[Any]:
+    """Newer Typers write <bool> after a flag, which takes no value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
+app = typer.Typer(
+    cls=_Group, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
 for command in (inspect, train, predict, fill, evaluate, search, compare, explain, trace, export):
-    app.command()(_with_flag_groups(command))
-app.command("app")(browser_app)
+    app.command(cls=_Command)(_with_flag_groups(command))
+app.command("app", cls=_Command)(browser_app)
 app.command(context_settings=AS_TYPED)(weka)
 
 
