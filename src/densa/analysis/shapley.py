@@ -21,13 +21,13 @@ from densa.encoding.encoder import Encoded
 from densa.encoding.frames import fork_guarded
 from densa.engine.paths import Paths
 from densa.engine.rows import Rows
+from densa.engine.threads import cores_for
 from densa.engine.workspace import Workspace
 from densa.errors import DensaError
 from densa.model.bare import IdentityEncoder
 from densa.model.classification import Classification, find_class
 from densa.model.model import Model
 from densa.training.member_data import reference_rows
-from densa.training.parallel import cores_for
 from densa.wording import counted, setting, shown, warn
 
 # A round takes one order, and its reverse, from each reference row. Up to `_FEW_COLUMNS`, rounds go

@@ -84,7 +84,7 @@ def _local_cluster(jobs: int | None) -> Any:
 
     from densa.cli.progress import telling_of_compiling
     from densa.engine.learner import compile_for
-    from densa.training.parallel import cores_for
+    from densa.engine.threads import cores_for
 
     with telling_of_compiling():
         compile_for(np.dtype(np.float32))  # Once, for every worker to find on disk.

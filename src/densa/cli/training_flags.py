@@ -101,7 +101,7 @@ class FitFlags:
     ] = None
 
     def choose(self) -> "FitOptions":
-        from densa.model.thresholds import threshold_goal
+        from densa.model.recipe import threshold_goal
         from densa.training.fit import FitOptions
 
         goal = threshold_goal(self.positive, self.min_recall, self.miss_cost)

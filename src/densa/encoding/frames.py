@@ -19,7 +19,7 @@ import polars as pl
 
 from densa.encoding.columns import positional_names, unique_names
 from densa.errors import DensaError
-from densa.io.arrow_types import from_arrow, is_extension, without_extension
+from densa.io.arrow_types import EXTENSION_TYPES, from_arrow, without_extension
 from densa.limits import MAX_COLUMNS
 
 Arguments = ParamSpec("Arguments")
@@ -89,7 +89,7 @@ def as_frame(table: Any) -> pl.DataFrame:
         table = table.collect()
     if isinstance(table, pl.DataFrame):
         _check_width(table.width)
-        if any(dtype.is_object() or is_extension(dtype) for dtype in table.dtypes):
+        if any(dtype.is_object() or isinstance(dtype, EXTENSION_TYPES) for dtype in table.dtypes):
             return pl.DataFrame({cells.name: _from_polars(cells) for cells in table})
         return table
     if isinstance(table, Mapping):

@@ -1,4 +1,4 @@
-"""Several cores for one wide network.
+"""How many cores to use, and several cores for one wide network.
 
 Each thread takes a share of the rows through the network; then each takes a share of the
 weights, and sums their gradient over all rows. No sum is ever split between threads, so the
@@ -9,14 +9,24 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from densa.engine.kernels.records import CAPACITY
+from densa.errors import DensaError
 
 # A thread pays for its overhead with this many multiplications a batch, and this many rows.
 _WORK_PER_THREAD, _ROWS_PER_THREAD = 2_000_000, 16
+
+
+def cores_for(n_jobs: object) -> int:
+    """None or -1 is every core allowed; -2 is all but one, and so on, as in joblib."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise DensaError(f"the number of jobs must be 1 or more, or -1 for all, not {n_jobs!r}.")
+    jobs = -1 if n_jobs is None else int(n_jobs)
+    return jobs if jobs > 0 else max(1, cores_allowed() + 1 + jobs)
 
 
 def cores_allowed() -> int:

@@ -32,9 +32,14 @@ from densa.model.classification import Classification, number_labels
 from densa.model.head import Head
 from densa.model.intervals import USUAL_LEVEL, checked_level
 from densa.model.model import Model, Predictor
-from densa.model.recipe import RECIPE_SETTINGS, USER_SETTINGS, recipe_of
+from densa.model.recipe import (
+    RECIPE_SETTINGS,
+    USER_SETTINGS,
+    ThresholdGoal,
+    recipe_of,
+    threshold_goal,
+)
 from densa.model.regression import Regression
-from densa.model.thresholds import ThresholdGoal, threshold_goal
 from densa.training.dataset import Dataset, Examples, Roles, checked_examples
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions, fit

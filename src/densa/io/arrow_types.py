@@ -14,6 +14,7 @@ _PLAIN += ("date32", "time", "duration")
 _PERIOD_UNITS = {unit: unit for unit in ("Y", "M", "D", "h", "s", "ms", "us", "ns")}
 _PERIOD_UNITS |= {"A": "Y", "H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us"}
 _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
+EXTENSION_TYPES: Any = getattr(pl, "BaseExtension", ())  # An older Polars has none.
 
 
 def from_arrow(cells: Any) -> pl.Series:
@@ -38,13 +39,9 @@ def from_arrow(cells: Any) -> pl.Series:
     return text.cast(pl.Categorical) if hasattr(arrow_type, "index_type") else text
 
 
-def is_extension(dtype: pl.DataType) -> bool:
-    return hasattr(dtype, "ext_name")
-
-
 def without_extension(cells: pl.Series) -> pl.Series:
     dtype: Any = cells.dtype
-    if not is_extension(dtype):
+    if not isinstance(dtype, EXTENSION_TYPES):
         return cells
     storage = cells.ext.storage()
     return _from_pandas_type(storage, dtype.ext_name(), dtype.ext_metadata()).alias(cells.name)

@@ -12,9 +12,9 @@ from densa.encoding.cells import unnamed
 from densa.errors import DensaError
 from densa.limits import MAX_CLASSES
 from densa.model.head import Head, Scored, require
-from densa.model.metrics import ClassificationTotals, row_log_losses, score_guess
+from densa.model.metrics import ClassificationTotals, score_guess
 from densa.network.activations import ACTIVATIONS
-from densa.network.losses import row_losses
+from densa.network.losses import row_log_losses, row_losses
 from densa.wording import quoted, setting, warn
 
 if TYPE_CHECKING:

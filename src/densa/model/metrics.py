@@ -12,13 +12,11 @@ import numpy as np
 import polars as pl
 
 from densa.io.scratch import Spool
-from densa.network.losses import row_losses
+from densa.network.losses import LEAST_PROBABILITY, row_log_losses, row_losses
 
 Z_95 = 1.959964
 # Standard deviations that chance passes once in 200 times.
 _CLEARLY = 2.576
-# A class given no chance at all costs 34.5 rather than infinity.
-LEAST_PROBABILITY = 1e-15
 _BINS_IN_ALL, _MOST_BINS = 1 << 22, 1 << 16
 _QUANTILES = np.linspace(0, 1, 1001)
 
@@ -214,10 +212,6 @@ def score_guess(counts: np.ndarray, shares: np.ndarray) -> ClassificationScores:
     confusion[:, shares.argmax()] = counts
     log_loss = float(counts @ -np.log(np.maximum(shares, LEAST_PROBABILITY)) / counts.sum())
     return _score_confusion(confusion, log_loss, 0.5)
-
-
-def row_log_losses(actual: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    return -np.log(np.maximum(probabilities[np.arange(len(actual)), actual], LEAST_PROBABILITY))
 
 
 def _score_confusion(confusion: np.ndarray, log_loss: float, area: float) -> ClassificationScores:

@@ -13,6 +13,7 @@ from densa.model.head import Head
 from densa.model.regression import HEAD_OF_LOSS, Regression
 from densa.network.activations import HIDDEN_ACTIVATIONS
 from densa.network.optimisers import OPTIMISERS
+from densa.wording import setting
 
 HEADS: dict[str, type[Head]] = {head.task: head for head in (Classification, Regression)}
 PILOTS = 2
@@ -81,6 +82,15 @@ class MemberSettings:
     tolerance: float = 0.0
 
 
+@dataclass(frozen=True)
+class ThresholdGoal:
+    """Catch `min_recall` of the class `positive`, or count a miss as `miss_cost` false alarms."""
+
+    positive: Any
+    min_recall: float | None = None
+    miss_cost: float | None = None
+
+
 RECIPE_SETTINGS = tuple(field.name for field in fields(Recipe) if field.name != "name")
 USER_SETTINGS = ("recipe", *RECIPE_SETTINGS)
 _NETWORK_SETTINGS = ("hidden", "activation", "optimizer", "learning_rate")
@@ -113,6 +123,25 @@ def recipe_of(settings: Mapping[str, Any]) -> Recipe:
         given("loss"),
         _count("members", given("members"), MAX_MEMBERS),
     )
+
+
+def threshold_goal(positive: Any, min_recall: Any, miss_cost: Any) -> ThresholdGoal | None:
+    """Check a user's settings."""
+    names = setting("positive"), setting("min_recall"), setting("miss_cost")
+    if positive is None:
+        if min_recall is not None or miss_cost is not None:
+            raise DensaError(f"{names[1]} and {names[2]} need {names[0]} to name the class.")
+        return None
+    if (min_recall is None) == (miss_cost is None):
+        raise DensaError(f"{names[0]} needs one of {names[1]} and {names[2]}.")
+    given = miss_cost if min_recall is None else min_recall
+    number = float(given) if isinstance(given, Real) else math.nan
+    typed = f"{number:g}" if isinstance(given, Real) else repr(given)
+    if min_recall is not None and not 0 < number <= 1:
+        raise DensaError(f"{names[1]} is a share above 0 and at most 1, such as 0.98, not {typed}.")
+    if not 0 < number < math.inf:
+        raise DensaError(f"{names[2]} must be above 0, such as 10, not {typed}.")
+    return ThresholdGoal(positive, min_recall, miss_cost)
 
 
 def check_names(settings: Mapping[str, Any]) -> None:

@@ -3,9 +3,7 @@
 A row is predicted positive when its probability is at or above the cut.
 """
 
-import math
 from dataclasses import asdict, dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,16 +11,8 @@ import numpy as np
 from densa.errors import DensaError
 from densa.model.classification import Classification, Threshold, find_class, number_labels
 from densa.model.head import Head
+from densa.model.recipe import ThresholdGoal
 from densa.wording import setting
-
-
-@dataclass(frozen=True)
-class ThresholdGoal:
-    """Catch `min_recall` of the class `positive`, or count a miss as `miss_cost` false alarms."""
-
-    positive: Any
-    min_recall: float | None = None
-    miss_cost: float | None = None
 
 
 @dataclass(frozen=True)
@@ -45,25 +35,6 @@ class Tradeoff:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
-
-
-def threshold_goal(positive: Any, min_recall: Any, miss_cost: Any) -> ThresholdGoal | None:
-    """Check a user's settings."""
-    names = setting("positive"), setting("min_recall"), setting("miss_cost")
-    if positive is None:
-        if min_recall is not None or miss_cost is not None:
-            raise DensaError(f"{names[1]} and {names[2]} need {names[0]} to name the class.")
-        return None
-    if (min_recall is None) == (miss_cost is None):
-        raise DensaError(f"{names[0]} needs one of {names[1]} and {names[2]}.")
-    given = miss_cost if min_recall is None else min_recall
-    number = float(given) if isinstance(given, Real) else math.nan
-    typed = f"{number:g}" if isinstance(given, Real) else repr(given)
-    if min_recall is not None and not 0 < number <= 1:
-        raise DensaError(f"{names[1]} is a share above 0 and at most 1, such as 0.98, not {typed}.")
-    if not 0 < number < math.inf:
-        raise DensaError(f"{names[2]} must be above 0, such as 10, not {typed}.")
-    return ThresholdGoal(positive, min_recall, miss_cost)
 
 
 def with_threshold(

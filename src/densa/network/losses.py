@@ -8,6 +8,9 @@ import numpy as np
 from densa.errors import DensaError
 from densa.network.activations import ACTIVATIONS, Array
 
+# A class given no chance at all costs 34.5 rather than infinity.
+LEAST_PROBABILITY = 1e-15
+
 
 class Loss(NamedTuple):
     # (the output activation's name, outputs, targets) -> a term for each output
@@ -57,6 +60,11 @@ LOSSES = {
 def row_losses(loss: str, output: str, outputs: Array, targets: Array) -> Array:
     """One loss per row, summed over the output units."""
     return _loss_named(loss).terms(output, outputs, targets).sum(axis=1)
+
+
+def row_log_losses(actual: Array, probabilities: Array) -> Array:
+    """The log-loss of finished probabilities, a column per class, given each row's class number."""
+    return -np.log(np.maximum(probabilities[np.arange(len(actual)), actual], LEAST_PROBABILITY))
 
 
 def output_delta(loss: str, output: str, z: Array, targets: Array) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from densa.encoding.encoder import Encoded, first_few
 from densa.engine.learner import compile_for
+from densa.engine.threads import cores_for
 from densa.errors import DensaError
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Scratch, Spool
@@ -20,9 +21,9 @@ from densa.model.head import Head
 from densa.model.metrics import beats_chance, roc_auc
 from densa.model.model import Model
 from densa.model.offsets import with_offset_input
-from densa.model.recipe import MemberSettings, Recipe, positive_number
+from densa.model.recipe import MemberSettings, Recipe, ThresholdGoal, positive_number
 from densa.model.regression import Count
-from densa.model.thresholds import ThresholdGoal, Tradeoff, with_threshold
+from densa.model.thresholds import Tradeoff, with_threshold
 from densa.network.checks import check_sizes
 from densa.training.dataset import Dataset
 from densa.training.ensemble import (
@@ -41,7 +42,6 @@ from densa.training.member_data import (
     usable_rows,
 )
 from densa.training.out_of_core import write_rows
-from densa.training.parallel import cores_for
 from densa.training.recipes import RECIPES, layer_sizes
 from densa.training.schedules import DIVERGED
 from densa.wording import counted, setting, shown, warn

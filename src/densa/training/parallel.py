@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
 from densa.engine.learner import compile_for
-from densa.engine.threads import cores_allowed
+from densa.engine.threads import cores_for
 from densa.errors import DensaError
 from densa.version import VERSION
 
@@ -31,14 +30,6 @@ class Cancellation:
     def __call__(self, *_progress: Any) -> None:
         if self.asked:
             raise CancelledError
-
-
-def cores_for(n_jobs: object) -> int:
-    """None or -1 is every core allowed; -2 is all but one, and so on, as in joblib."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise DensaError(f"the number of jobs must be 1 or more, or -1 for all, not {n_jobs!r}.")
-    jobs = -1 if n_jobs is None else int(n_jobs)
-    return jobs if jobs > 0 else max(1, cores_allowed() + 1 + jobs)
 
 
 def jobs_for(n_jobs: int | None) -> int:
