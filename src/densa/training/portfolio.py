@@ -1,0 +1,431 @@
+"""The recipe "best": after the default, train other settings on its folds, and weight them all.
+
+A candidate is one set of settings, with a member for each fold. docs/best.md gives the method.
+"""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from time import monotonic
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from densa.engine.learner import compile_for
+from densa.errors import DensaError
+from densa.io.checkpoints import Checkpoint
+from densa.model.file import get_member, put_member
+from densa.model.model import Member
+from densa.model.recipe import MemberSettings, Recipe
+from densa.network.checks import check_sizes
+from densa.training.candidates import HeldOut, bagged_weights, greedy_weights, is_hopeless, propose
+from densa.training.ensemble import (
+    INTERRUPTED,
+    OUT_OF_TIME,
+    EnsembleTrainer,
+    TrainedMember,
+)
+from densa.training.member_data import EncodedData, MemberData
+from densa.training.parallel import Cancellation, run_tasks, threads_or_cluster
+from densa.training.recipes import layer_sizes, overridden
+from densa.training.schedules import DIVERGED
+from densa.wording import warn
+
+NO_MORE_GAIN = "more time no longer helps"
+# Stop once so many candidates in a row have not lowered the ensemble's loss by this share.
+PATIENCE, _LEAST_GAIN = 150, 0.001
+# Shares of the time limit: kept for the final weights; too little to start a candidate in; and
+# the most for one candidate, unless the default took more.
+_RESERVED, _NEGLIGIBLE, _MOST_FOR_ONE = 0.03, 0.03, 0.2
+# Candidates in the model, and in the running. The networks of any others are freed.
+MOST_KEPT, _MOST_IN_POOL = 8, 16
+_SCREENING_SHARE, _BAGS, _MOST_OUTPUTS, _PROPOSALS = 0.25, 20, 60_000, 20
+
+
+class Tried(NamedTuple):
+    """A candidate, by its `changes` to the default's first member. Its `loss` is over the
+    default's, on the rows that its `folds` held out."""
+
+    changes: dict[str, Any]
+    folds: int
+    seconds: float
+    loss: float
+    weight: float
+
+    @property
+    def name(self) -> str:
+        words = (f"{name.replace('_', ' ')} {_shown(x)}" for name, x in self.changes.items())
+        return ", ".join(words) or "the default"
+
+
+class Portfolio(NamedTuple):
+    """What was tried, the default first; the ensemble's loss over the default's; why it ended."""
+
+    tried: tuple[Tried, ...]
+    loss: float
+    reason: str
+
+    @property
+    def ranked(self) -> list[Tried]:
+        return sorted(self.tried, key=lambda own: (-own.weight, -own.folds, own.loss))
+
+    @property
+    def summary(self) -> str:
+        dropped = sum(own.folds < self.tried[0].folds for own in self.tried)
+        kept = sum(own.weight > 0 for own in self.tried)
+        return (
+            f"Settings: {len(self.tried):,} tried, {dropped:,} dropped early, {kept} kept. "
+            f"Stopped: {self.reason}."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"tried": [own._asdict() for own in self.tried]}
+
+
+class _Fold(NamedTuple):
+    """A member, and its outputs for the `_compared` rows."""
+
+    member: Member
+    validation_loss: float
+    outputs: np.ndarray
+
+
+@dataclass
+class _Candidate:
+    """One that is out of the running has no `folds` left, but keeps its figures."""
+
+    changes: dict[str, Any]
+    seconds_allowed: float  # for each fold
+    folds: dict[int, _Fold] = field(default_factory=dict)
+    is_running: bool = True
+    trained: int = 0
+    seconds: float = 0.0
+    loss: float = 1.0
+
+    @property
+    def seconds_per_fold(self) -> float:
+        return self.seconds / self.trained if self.trained else self.seconds_allowed
+
+
+class _OutOfTime(Exception):
+    """Ends a round whose tasks had to wait for a worker."""
+
+
+class PortfolioTrainer:
+    """`default` trains candidate 0. `began` is when the time limit started to run."""
+
+    def __init__(
+        self, default: EnsembleTrainer, recipe: Recipe, limit: float, began: float
+    ) -> None:
+        self._default, self._recipe, self._limit = default, recipe, limit
+        self._encoded, self._checkpoint = default.encoded, default.checkpoint
+        self._on_progress, self._head = default.on_progress, default.encoded.head
+        self._base = replace(default.settings[0], pilot_epochs=None)
+        self._folds = range(len(default.settings))
+        self._candidates: list[_Candidate] = []
+        self._unsaved: set[int] = set()
+        # The weight of each complete candidate in the running, and the time that finding them took.
+        self._weights, self._greedy_seconds = {0: 1.0}, 0.0
+        self._epoch, self._loss = 0, math.nan
+        self.began = began - ((self._checkpoint and self._checkpoint.read("seconds")) or 0)
+
+    def run(self, n_jobs: int | None) -> tuple[list[TrainedMember], Portfolio]:
+        """The members of the candidates that are kept, the weightiest first."""
+        self._restore()
+        if not self._candidates:
+            self._default.deadline = self.began + self._limit
+            self._default.on_progress = lambda _, epoch, loss: self._report(epoch, loss)
+            began, default = monotonic(), self._default.run()
+            if reason := self._obstacle(default):
+                self._keep()
+                alone = Tried({}, len(default), monotonic() - began, 1.0, 1.0)
+                return default, Portfolio((alone,), 1.0, reason)
+            seconds = (monotonic() - began) * min(self._default.cores, len(default))
+            folds = dict(enumerate(map(_fold_of, default)))
+            self._candidates.append(_Candidate({}, math.inf, folds, True, len(folds), seconds))
+            self._unsaved.add(0)
+        _, outputs, targets, weights = self._held_out([0], self._folds)
+        self._head = self._head.calibrated(outputs[0].astype(float), targets, weights)
+        try:
+            # The rows of a large table are on this machine's disk.
+            with threads_or_cluster(n_jobs, stay_local=bool(self._encoded.row_file)) as workers:
+                reason = self._search(workers)
+        except KeyboardInterrupt:
+            reason, self._default.interrupts.seen = INTERRUPTED, True
+        with self._default.interrupts:
+            self._keep()
+            return self._result(reason)
+
+    @property
+    def _spent(self) -> float:
+        return monotonic() - self.began
+
+    @property
+    def _left(self) -> float:
+        return self._limit * (1 - _RESERVED) - self._spent
+
+    def _running(self, are_complete: bool) -> list[int]:
+        return [
+            number
+            for number, own in enumerate(self._candidates)
+            if own.is_running and (len(own.folds) == len(self._folds)) == are_complete
+        ]
+
+    def _obstacle(self, default: list[TrainedMember]) -> str | None:
+        """Why no other settings can be tried, if so."""
+        if self._default.interrupts.seen:
+            return INTERRUPTED
+        if not all(_is_sound(own.member, own.validation_loss) for own in default):
+            return DIVERGED
+        if np.array_equal(*self._encoded.splits[0]):
+            return self._ended_early(f"{NO_MORE_GAIN}, with too few rows to compare settings on")
+        if self._left <= _NEGLIGIBLE * self._limit or len(default) < len(self._folds):
+            warn('the recipe "best" had time only for the default settings. Allow more time.')
+            return OUT_OF_TIME
+        return None
+
+    def _ended_early(self, reason: str) -> str:
+        warn(f'the recipe "best" ended after {self._spent:.3g} s of {self._limit:g}: {reason}.')
+        return reason
+
+    def _search(self, workers: int) -> str:
+        """Each round screens new candidates, and completes those that passed in the last."""
+        least_loss, last_gain = math.inf, 0
+        self._weigh()
+        while self._left > 0:
+            if self._loss < least_loss * (1 - _LEAST_GAIN):
+                least_loss, last_gain = self._loss, len(self._candidates)
+            has_stalled = len(self._candidates) - last_gain >= PATIENCE
+            if not (jobs := self._plan(workers, propose_more=not has_stalled)):
+                is_early = self._left > _NEGLIGIBLE * self._limit
+                return self._ended_early(NO_MORE_GAIN) if is_early else OUT_OF_TIME
+            with suppress(_OutOfTime):
+                self._train(jobs, workers)
+            numbers = sorted({number for number, _ in jobs})
+            for number in numbers:
+                self._screen(number)
+            if set(numbers) & set(self._running(are_complete=True)):
+                self._weigh()
+            self._keep(when_due=True)
+        return OUT_OF_TIME
+
+    def _plan(self, workers: int, propose_more: bool) -> list[tuple[int, int]]:
+        """(candidate, fold) pairs, the longest first."""
+        candidates, count, left = self._candidates, len(self._folds), self._left
+        jobs = [
+            (number, fold)
+            for number in self._running(are_complete=False)
+            for fold in self._folds
+            if fold not in candidates[number].folds
+        ]
+        free = left * workers - sum(candidates[number].seconds_per_fold for number, _ in jobs)
+        screened = math.ceil(count * _SCREENING_SHARE)
+        # Two jobs for each worker, or the round's last job would leave the others idle.
+        wanted = math.ceil((2 * workers - 1 - len(jobs)) / screened)
+        if propose_more and wanted > 0 and free > _NEGLIGIBLE * self._limit * workers:
+            turns = max(count / workers, min(count, 2))
+            longest = max(_MOST_FOR_ONE * self._limit / turns, candidates[0].seconds_per_fold)
+            # Near the end, a few candidates with time enough are worth more than many without.
+            wanted = min(wanted, math.ceil(free / count / candidates[0].seconds_per_fold))
+            seconds = min(free / count / wanted, left / turns, longest)
+            for number in range(len(candidates), len(candidates) + wanted):
+                if (changes := self._propose(number)) is None:
+                    break
+                candidates.append(_Candidate(changes, seconds))
+                # Folds take turns, or the survivors would all suit the same rows.
+                jobs += [(number, (number * screened + n) % count) for n in range(screened)]
+        return sorted(jobs, key=lambda job: -candidates[job[0]].seconds_per_fold)
+
+    def _propose(self, number: int) -> dict[str, Any] | None:
+        """Changes that have not been tried. What the user's recipe gives stays fixed."""
+        random, encoded = np.random.default_rng(self._seed(number)), self._encoded
+        parents = [(self._settings(n), weight) for n, weight in self._weights.items()]
+        tried = [own.changes for own in self._candidates]
+        for attempt in range(_PROPOSALS):
+            settings = propose(number + attempt, self._base, parents, random)
+            settings = overridden(settings, self._recipe)
+            changes = {k: v for k, v in vars(settings).items() if v != getattr(self._base, k)}
+            with suppress(DensaError):  # Too large for the memory.
+                check_sizes(layer_sizes(settings, encoded.shape, encoded.head), _MOST_IN_POOL)
+                if changes not in tried:
+                    return changes
+        return None
+
+    def _settings(self, number: int) -> MemberSettings:
+        return replace(self._base, **self._candidates[number].changes)
+
+    def _seed(self, *place: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self._encoded.seeds[0].entropy, spawn_key=(0, *place))
+
+    def _train(self, jobs: list[tuple[int, int]], workers: int) -> None:
+        """A member that would overrun its share of the time left shortens its schedule."""
+        estimates = [self._candidates[number].seconds_per_fold for number, _ in jobs]
+        stretch = self._left / max(sum(estimates) / workers, *estimates, 1e-9)
+        tasks = []
+        for (number, fold), estimate in zip(jobs, estimates, strict=True):
+            seconds = min(estimate * stretch, self._candidates[number].seconds_allowed)
+            seed = self._seed(number, fold)
+            tasks.append(partial(_train_fold, self._settings(number), fold, seed, seconds))
+
+        def finish(place: int, result: tuple[_Fold, float]) -> None:
+            number, fold = jobs[place]
+            own = self._candidates[number]
+            own.folds[fold], seconds = result
+            own.trained, own.seconds = own.trained + 1, own.seconds + seconds
+            self._unsaved.add(number)
+            self._report(len(own.folds[fold].member.history.training_loss), self._loss)
+            if self._spent > self._limit:
+                raise _OutOfTime
+
+        run_tasks(tasks, self._encoded, workers, finish)
+
+    def _screen(self, number: int) -> None:
+        own = self._candidates[number]
+        if not own.folds:
+            return
+        if not all(_is_sound(fold.member, fold.validation_loss) for fold in own.folds.values()):
+            own.loss = math.inf
+            self._drop(number)
+            return
+        held_out = self._held_out([*self._weights, number], own.folds)
+        own.loss = _ratio(*held_out.losses(held_out.outputs[[-1, 0]]))
+        shares = np.array(list(self._weights.values()))
+        if len(own.folds) < len(self._folds) and is_hopeless(held_out, shares):
+            self._drop(number)
+
+    def _drop(self, number: int) -> None:
+        self._candidates[number].is_running = False
+        self._candidates[number].folds.clear()
+        self._unsaved.add(number)
+
+    def _weigh(self) -> None:
+        began, numbers = monotonic(), self._running(are_complete=True)
+        held_out = self._held_out(numbers, self._folds)
+        shares = greedy_weights(held_out)
+        weights = dict(zip(numbers, shares.tolist(), strict=True))
+        ranked = sorted(numbers[1:], key=lambda n: (-weights[n], self._candidates[n].loss))
+        for number in ranked[_MOST_IN_POOL - 1 :]:
+            self._drop(number)
+            del weights[number]
+        self._weights, self._loss = weights, float(held_out.losses(held_out.blend(shares)))
+        self._greedy_seconds = monotonic() - began
+
+    def _held_out(self, numbers: list[int], folds: Iterable[int]) -> HeldOut:
+        """A row that several of the folds hold out, as a user's own are, gets their mean."""
+        data, indices = self._encoded.rows, {n: _compared(self._encoded, n) for n in folds}
+        rows, times = np.unique(np.concatenate(list(indices.values())), return_counts=True)
+        # Rows lie innermost, as NumPy is slow along a short last axis.
+        outputs = np.zeros((len(numbers), self._head.units, len(rows)), np.float32)
+        for fold, own in indices.items():
+            each = [self._candidates[number].folds[fold].outputs.T for number in numbers]
+            outputs[:, :, rows.searchsorted(own)] += each
+        outputs /= times
+        assert data.targets is not None
+        weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+        return HeldOut(self._head, outputs.transpose(0, 2, 1), data.targets[rows, 0], weights)
+
+    def _result(self, reason: str) -> tuple[list[TrainedMember], Portfolio]:
+        numbers, encoded = list(self._weights), self._encoded
+        held_out, random = self._held_out(numbers, self._folds), self._seed(0)
+        seconds = _RESERVED * min(self._limit, self._spent)
+        bags = int(np.clip(seconds / (2 * self._greedy_seconds + 1e-9), 1, _BAGS))
+        shares = bagged_weights(held_out, bags, MOST_KEPT, np.random.default_rng(random))
+        weights, members = dict(zip(numbers, shares.tolist(), strict=True)), []
+        for number in sorted(filter(weights.get, numbers), key=lambda n: -weights[n]):
+            for n, fold in sorted(self._candidates[number].folds.items()):
+                member = replace(fold.member, weight=weights[number])
+                assert member.settings is not None
+                data = MemberData(encoded, encoded.splits[n], encoded.seeds[n])
+                members.append(TrainedMember(member, member.settings, data, fold.validation_loss))
+        tried = tuple(
+            Tried(own.changes, own.trained, own.seconds, own.loss, weights.get(number, 0.0))
+            for number, own in enumerate(self._candidates)
+            if own.trained
+        )
+        loss = _ratio(*held_out.losses(np.array([held_out.blend(shares), held_out.outputs[0]])))
+        return members, Portfolio(tried, loss, reason)
+
+    def _report(self, epoch: int, loss: float) -> None:
+        """Progress goes by the clock."""
+        self._keep(when_due=True)
+        if self._on_progress:
+            self._on_progress(min(self._spent / self._limit, 1), epoch, loss)
+
+    def _keep(self, when_due: bool = False) -> None:
+        """Checkpoint the candidates that have changed, and the time spent."""
+        if not self._checkpoint or (when_due and not self._checkpoint.is_due("seconds")):
+            return
+        # Those after a candidate with no part would not be restored.
+        self._unsaved |= {n for n, own in enumerate(self._candidates) if not own.trained}
+        for number in sorted(self._unsaved):
+            own, tensors = self._candidates[number], dict[str, np.ndarray]()
+            folds = {
+                n: (put_member(fold.member, f"{n}.", tensors, with_settings=True), *fold[1:])
+                for n, fold in own.folds.items()
+            }
+            self._checkpoint.keep(f"candidate-{number}", (vars(own) | {"folds": folds}, tensors))
+        self._unsaved.clear()
+        self._checkpoint.keep("seconds", self._spent)
+
+    def _restore(self) -> None:
+        checkpoint, candidates = self._checkpoint, self._candidates
+        while checkpoint and (part := checkpoint.read(f"candidate-{len(candidates)}")):
+            stored, tensors = part
+            folds = {
+                int(n): _Fold(get_member(member, f"{n}.", tensors), *figures)
+                for n, (member, *figures) in stored["folds"].items()
+            }
+            changes = {k: tuple(v) if k == "hidden" else v for k, v in stored["changes"].items()}
+            candidates.append(_Candidate(**stored | {"folds": folds, "changes": changes}))
+        for number in self._running(are_complete=True)[1:]:
+            self._screen(number)  # Its round may not have ended.
+
+
+def _train_fold(
+    settings: MemberSettings,
+    fold: int,
+    seed: np.random.SeedSequence,
+    seconds: float,
+    encoded: EncodedData,
+    cancellation: Cancellation,
+) -> tuple[_Fold, float]:
+    """A task, which may run on another machine; and the time that it took."""
+    compile_for(encoded.rows.dtype)
+    began, alone = monotonic(), replace(encoded, splits=[encoded.splits[fold]], seeds=[seed])
+    trainer = EnsembleTrainer(alone, [settings], 1, began + seconds, cancellation)
+    (own,) = trainer.run()
+    if trainer.interrupts.seen:
+        raise KeyboardInterrupt
+    return _fold_of(own), monotonic() - began
+
+
+def _fold_of(own: TrainedMember) -> _Fold:
+    encoded = own.data.encoded
+    logits = own.member.logits(encoded.rows, _sampled(encoded, own.data.split.validation))
+    with np.errstate(all="ignore"):  # It may have diverged.
+        outputs = encoded.head.outputs(logits, encoded.head.activation).astype(np.float32)
+    return _Fold(own.member, own.validation_loss, outputs)
+
+
+def _compared(encoded: EncodedData, fold: int) -> np.ndarray:
+    return _sampled(encoded, encoded.splits[fold].validation)
+
+
+def _sampled(encoded: EncodedData, indices: np.ndarray) -> np.ndarray:
+    """The held-out rows on which candidates are compared: all, unless that would be slow."""
+    share = _MOST_OUTPUTS / (encoded.rows.count * encoded.head.units)
+    return np.random.default_rng(0).permutation(indices)[: max(math.ceil(share * len(indices)), 100)]
+
+
+def _is_sound(member: Member, validation_loss: float) -> bool:
+    return member.history.reason != DIVERGED and math.isfinite(validation_loss)
+
+
+def _ratio(loss: float, default_loss: float) -> float:
+    return float(loss / default_loss) if default_loss > 0 else 1.0
+
+
+def _shown(value: object) -> str:
+    return ("x".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)
