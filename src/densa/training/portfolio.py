@@ -21,12 +21,7 @@ from densa.model.model import Member
 from densa.model.recipe import MemberSettings, Recipe
 from densa.network.checks import check_sizes
 from densa.training.candidates import HeldOut, bagged_weights, greedy_weights, is_hopeless, propose
-from densa.training.ensemble import (
-    INTERRUPTED,
-    OUT_OF_TIME,
-    EnsembleTrainer,
-    TrainedMember,
-)
+from densa.training.ensemble import INTERRUPTED, OUT_OF_TIME, EnsembleTrainer, TrainedMember
 from densa.training.member_data import EncodedData, MemberData
 from densa.training.parallel import Cancellation, run_tasks, threads_or_cluster
 from densa.training.recipes import layer_sizes, overridden
@@ -55,9 +50,13 @@ class Tried(NamedTuple):
     weight: float
 
     @property
-    def name(self) -> str:
+    def cells(self) -> list[str]:
+        """The fields, as text."""
         words = (f"{name.replace('_', ' ')} {_shown(x)}" for name, x in self.changes.items())
-        return ", ".join(words) or "the default"
+        loss = f"{self.loss:.3f}" if math.isfinite(self.loss) else DIVERGED
+        figures = [str(self.folds), f"{self.seconds:.2f}", loss]
+        weight = f"{self.weight:.1%}" if self.weight else ""
+        return [", ".join(words) or "the default", *figures, weight]
 
 
 class Portfolio(NamedTuple):
@@ -80,12 +79,17 @@ class Portfolio(NamedTuple):
             f"Stopped: {self.reason}."
         )
 
+    def __str__(self) -> str:
+        rows = [("settings", *Tried._fields[1:]), *(own.cells for own in self.ranked)]
+        lines = ("{1:>5} {2:>8} {3:>8} {4:>7}  {0}".format(*row) for row in rows)
+        return "\n".join([*lines, self.summary])
+
     def to_dict(self) -> dict[str, Any]:
         return self._asdict() | {"tried": [own._asdict() for own in self.tried]}
 
 
 class _Fold(NamedTuple):
-    """A member, and its outputs for the `_compared` rows."""
+    """A member, and its outputs for its `_compared_rows`."""
 
     member: Member
     validation_loss: float
@@ -123,12 +127,12 @@ class PortfolioTrainer:
         self._encoded, self._checkpoint = default.encoded, default.checkpoint
         self._on_progress, self._head = default.on_progress, default.encoded.head
         self._base = replace(default.settings[0], pilot_epochs=None)
-        self._folds = range(len(default.settings))
+        self._folds, self._compared = range(len(default.settings)), _compared_rows(self._encoded)
         self._candidates: list[_Candidate] = []
         self._unsaved: set[int] = set()
         # The weight of each complete candidate in the running, and the time that finding them took.
         self._weights, self._greedy_seconds = {0: 1.0}, 0.0
-        self._epoch, self._loss = 0, math.nan
+        self._loss = math.nan
         self.began = began - ((self._checkpoint and self._checkpoint.read("seconds")) or 0)
 
     def run(self, n_jobs: int | None) -> tuple[list[TrainedMember], Portfolio]:
@@ -143,7 +147,7 @@ class PortfolioTrainer:
                 alone = Tried({}, len(default), monotonic() - began, 1.0, 1.0)
                 return default, Portfolio((alone,), 1.0, reason)
             seconds = (monotonic() - began) * min(self._default.cores, len(default))
-            folds = dict(enumerate(map(_fold_of, default)))
+            folds = dict(enumerate(map(_fold_of, default, self._compared)))
             self._candidates.append(_Candidate({}, math.inf, folds, True, len(folds), seconds))
             self._unsaved.add(0)
         _, outputs, targets, weights = self._held_out([0], self._folds)
@@ -266,8 +270,8 @@ class PortfolioTrainer:
         tasks = []
         for (number, fold), estimate in zip(jobs, estimates, strict=True):
             seconds = min(estimate * stretch, self._candidates[number].seconds_allowed)
-            seed = self._seed(number, fold)
-            tasks.append(partial(_train_fold, self._settings(number), fold, seed, seconds))
+            place = fold, self._compared[fold], self._seed(number, fold)
+            tasks.append(partial(_train_fold, self._settings(number), *place, seconds))
 
         def finish(place: int, result: tuple[_Fold, float]) -> None:
             number, fold = jobs[place]
@@ -314,7 +318,7 @@ class PortfolioTrainer:
 
     def _held_out(self, numbers: list[int], folds: Iterable[int]) -> HeldOut:
         """A row that several of the folds hold out, as a user's own are, gets their mean."""
-        data, indices = self._encoded.rows, {n: _compared(self._encoded, n) for n in folds}
+        data, indices = self._encoded.rows, {n: self._compared[n] for n in folds}
         rows, times = np.unique(np.concatenate(list(indices.values())), return_counts=True)
         # Rows lie innermost, as NumPy is slow along a short last axis.
         outputs = np.zeros((len(numbers), self._head.units, len(rows)), np.float32)
@@ -386,6 +390,7 @@ class PortfolioTrainer:
 def _train_fold(
     settings: MemberSettings,
     fold: int,
+    compared: np.ndarray,
     seed: np.random.SeedSequence,
     seconds: float,
     encoded: EncodedData,
@@ -398,25 +403,21 @@ def _train_fold(
     (own,) = trainer.run()
     if trainer.interrupts.seen:
         raise KeyboardInterrupt
-    return _fold_of(own), monotonic() - began
+    return _fold_of(own, compared), monotonic() - began
 
 
-def _fold_of(own: TrainedMember) -> _Fold:
-    encoded = own.data.encoded
-    logits = own.member.logits(encoded.rows, _sampled(encoded, own.data.split.validation))
-    with np.errstate(all="ignore"):  # It may have diverged.
-        outputs = encoded.head.outputs(logits, encoded.head.activation).astype(np.float32)
+def _fold_of(own: TrainedMember, compared: np.ndarray) -> _Fold:
+    head, logits = own.data.encoded.head, own.member.logits(own.data.encoded.rows, compared)
+    outputs = head.outputs(logits, head.activation).astype(np.float32)
     return _Fold(own.member, own.validation_loss, outputs)
 
 
-def _compared(encoded: EncodedData, fold: int) -> np.ndarray:
-    return _sampled(encoded, encoded.splits[fold].validation)
-
-
-def _sampled(encoded: EncodedData, indices: np.ndarray) -> np.ndarray:
-    """The held-out rows on which candidates are compared: all, unless that would be slow."""
-    share = _MOST_OUTPUTS / (encoded.rows.count * encoded.head.units)
-    return np.random.default_rng(0).permutation(indices)[: max(math.ceil(share * len(indices)), 100)]
+def _compared_rows(encoded: EncodedData) -> list[np.ndarray]:
+    """For each fold, the rows to compare candidates on: all that it holds out, or a sample."""
+    folds = [split.validation for split in encoded.splits]
+    rows = np.count_nonzero(np.bincount(np.concatenate(folds)))
+    step = math.ceil(rows * encoded.head.units / _MOST_OUTPUTS)
+    return [np.sort(np.random.default_rng(0).permutation(own)[::step]) for own in folds]
 
 
 def _is_sound(member: Member, validation_loss: float) -> bool:
