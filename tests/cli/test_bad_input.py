@@ -37,7 +37,7 @@ def test_a_table_that_cannot_be_learned_from_is_refused(densa, content, cause):
         ("--hidden 1000000,1000000", "memory"),
         ("--hidden " + ",".join(["2"] * 1001), "1,000"),
         ("--activation rleu", "relu"),
-        ("--recipe best", "tuned"),
+        ("--recipe fancy", "tuned"),
         ("--learning-rate 0", "rate"),
         ("--learning-rate nan", "rate"),
         ("--learning-rate 1e6 --optimizer sgd --target spend", "rate"),

@@ -1,4 +1,4 @@
-"""The `--cluster` flag of `search` and `compare`."""
+"""The `--cluster` flag of `train`, `search` and `compare`."""
 
 import logging
 import re

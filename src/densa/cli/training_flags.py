@@ -55,7 +55,8 @@ class RecipeFlags:
         str | None,
         _network(
             metavar="NAME",
-            help="tuned, the default, or plain. Any of the next five flags selects plain.",
+            help="tuned, the default; best, which spends --time-limit or a minute; or plain. "
+            "Any of the next five flags selects plain.",
         ),
     ] = None
     hidden: Annotated[
@@ -126,7 +127,7 @@ _counts = partial(_axis, metavar="N", parser=_single(int, "one whole number"))
 
 @dataclass(frozen=True)
 class GridFlags:
-    recipe: Annotated[list[str] | None, _axis(metavar="NAME", help="tuned or plain.")] = None
+    recipe: Annotated[list[str] | None, _axis(metavar="NAME", help="tuned, best or plain.")] = None
     hidden: Annotated[list[str] | None, _axis(metavar="SIZES", help="Such as 16,8.")] = None
     activation: Annotated[list[str] | None, _axis(metavar="NAME", help="Such as tanh.")] = None
     optimizer: Annotated[list[str] | None, _axis(metavar="NAME", help="Such as sgd.")] = None

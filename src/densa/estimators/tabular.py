@@ -52,7 +52,7 @@ from densa.wording import quoted
 class TabularEstimator(BaseEstimator):
     _head_type: ClassVar[type[Head]]
 
-    recipe: Literal["tuned", "plain"] | None = None
+    recipe: Literal["tuned", "plain", "best"] | None = None
     hidden: int | Sequence[int] | None = None
     activation: str | None = None
     optimizer: Literal["sgd", "momentum", "nesterov", "adam"] | None = None
@@ -92,6 +92,8 @@ class TabularEstimator(BaseEstimator):
         dataset = self._dataset(X, y, sample_weight, X_val, y_val, groups, time, exposure)
         result = fit(dataset, recipe, options, _progress_printer() if self.verbose else None)
         self._adopt(result.model)
+        if self.verbose and result.portfolio:
+            print(result.portfolio, file=sys.stderr)
         if result.interrupted:
             raise KeyboardInterrupt
         return self
@@ -182,7 +184,8 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
     A setting left at None is the recipe's choice. The recipe is "tuned", unless `hidden`,
     `activation`, `optimizer`, `learning_rate` or `loss` is given: then it is "plain", and you get
     just that network. `members` networks are averaged, on `n_jobs` threads, within about
-    `time_limit` seconds. `class_weight` is "balanced" or a weight for each label.
+    `time_limit` seconds. `class_weight` is "balanced" or a weight for each label. The recipe
+    "best" spends `time_limit`, or a minute, on other settings too; `verbose` lists them.
 
     To miss fewer of the class `positive`, give the share of it to catch as `min_recall`, or the
     false alarms that a miss is worth as `miss_cost`. `predict` then goes by `threshold_`.

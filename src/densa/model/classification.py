@@ -203,6 +203,20 @@ class Classification(Head):
         errors = (probabilities**2).sum(axis=1) - 2 * probabilities[np.arange(len(y)), actual] + 1
         return float(np.average(errors / (4 if self.units == 1 else 2), weights=weights))
 
+    def mean_losses(
+        self, mean_outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        assert self.averages_logits
+        logits = mean_outputs / self.temperature
+        if self.units == 1:
+            margins = logits[..., 0] * (1 - 2 * targets)
+            losses = np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))
+        else:
+            logits -= logits.max(axis=-1, keepdims=True)
+            actual = logits[..., np.arange(len(targets)), targets.astype(int)]
+            losses = np.log(np.exp(logits).sum(axis=-1)) - actual
+        return losses @ (weights / weights.sum())
+
     def accumulator(self) -> "_ClassAccumulator":
         return _ClassAccumulator(self)
 

@@ -171,6 +171,12 @@ class Head(ABC):
     ) -> float: ...
 
     @abstractmethod
+    def mean_losses(
+        self, mean_outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """The usual loss, in the targets' scale, of many ensembles: (..., rows, units) outputs."""
+
+    @abstractmethod
     def accumulator(self) -> Accumulator: ...
 
     # The model file and ONNX

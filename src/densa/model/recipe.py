@@ -18,7 +18,7 @@ from densa.wording import setting
 HEADS: dict[str, type[Head]] = {head.task: head for head in (Classification, Regression)}
 PILOTS = 2
 CHOICES = {
-    "recipe": ("tuned", "plain"),
+    "recipe": ("tuned", "plain", "best"),
     "activation": HIDDEN_ACTIVATIONS,
     "optimizer": tuple(OPTIMISERS),
     "loss": tuple(dict.fromkeys([*Classification.losses, *Regression.losses, *HEAD_OF_LOSS])),
@@ -28,7 +28,8 @@ CHOICES = {
 @dataclass(frozen=True)
 class Recipe:
     """None is left to the recipe, which may go by the table's shape. A model's has none left,
-    but for a `patience` of None: such training never stops early."""
+    but for a `patience` of None: such training never stops early. A "best" model's keeps them
+    all, as they differ among its members."""
 
     name: str
     hidden: tuple[int, ...] | None = None

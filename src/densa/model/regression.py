@@ -12,7 +12,7 @@ from densa.errors import DensaError
 from densa.model.head import Head, Scored, require
 from densa.model.metrics import RegressionTotals, poisson_deviance, rmse
 from densa.network.activations import ACTIVATIONS
-from densa.network.losses import row_losses
+from densa.network.losses import LOSS_FUNCTIONS, row_losses
 from densa.wording import quoted, setting, warn
 
 if TYPE_CHECKING:
@@ -142,6 +142,14 @@ class Regression(Head):
         self, name: str, soft: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
     ) -> float:
         return self.score(soft, y, weights)
+
+    def mean_losses(
+        self, mean_outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        loss = self.losses[0]
+        terms = LOSS_FUNCTIONS[loss].terms(self.activation, mean_outputs[..., 0], targets)
+        means = terms @ (weights / weights.sum())
+        return np.sqrt(2 * means) if loss == "squared" else means
 
     def accumulator(self) -> "_AmountAccumulator":
         return _AmountAccumulator(self.losses[0])

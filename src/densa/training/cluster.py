@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pkgutil import resolve_name
 from typing import Any
 
-from distributed import KilledWorker, wait
+from distributed import KilledWorker, get_worker, wait
 from joblib import Parallel
 from joblib._dask import DaskDistributedBackend
 
@@ -46,6 +46,15 @@ def on_cluster(
     finally:
         for future in (*claims, shared):
             future.release()
+
+
+def threads_to_use(backend: Any) -> int:
+    """All the cluster's; but none from within a task, which must not wait for other tasks."""
+    with suppress(ValueError):
+        get_worker()
+        return 0
+    check_cluster(backend)
+    return sum(backend.client.nthreads().values())
 
 
 def killed_workers() -> DensaError:

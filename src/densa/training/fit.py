@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,10 @@ from densa.training.recipes import RECIPES, layer_sizes
 from densa.training.schedules import DIVERGED
 from densa.wording import counted, setting, shown, warn
 
+if TYPE_CHECKING:
+    from densa.training.portfolio import Portfolio
+
+_BEST_TIME_LIMIT = 60.0
 # Calibration comes after the deadline, so under a time limit it takes a sample of the logits.
 _MOST_TIMED_LOGITS = 1_000_000
 # So do the intervals, which get this share of the limit.
@@ -80,6 +84,7 @@ class Fit:
     rows_trained: int
     seconds: float
     interrupted: bool
+    portfolio: "Portfolio | None"
 
 
 def fit(
@@ -95,6 +100,8 @@ def fit(
     Of a large table, the test rows beyond the sample are put in `test_rows`.
     """
     time_limit = positive_number("the time limit", options.time_limit)
+    if recipe.name == "best":
+        time_limit = time_limit or _BEST_TIME_LIMIT
     encoded = _encode(dataset, recipe, options)
     with ExitStack() as on_disk:
         if dataset.table is not None:
@@ -118,7 +125,14 @@ def fit(
             )
         deadline, cores = time_limit and began + time_limit, cores_for(options.n_jobs)
         trainer = EnsembleTrainer(encoded, settings, cores, deadline, on_progress, checkpoint)
-        trained = trainer.run()
+        if time_limit and recipe.name == "best":
+            # Imported late: it loads the model file's libraries, which a fit does not need.
+            from densa.training.portfolio import PortfolioTrainer
+
+            search = PortfolioTrainer(trainer, recipe, time_limit, began)
+            (trained, portfolio), began = search.run(options.n_jobs), search.began
+        else:
+            trained, portfolio = trainer.run(), None
     if not trainer.interrupts.seen:
         _check_epochs(trained, time_limit)
         _check_losses(trained)
@@ -152,6 +166,7 @@ def fit(
         encoded.rows_trained([own.data.split for own in trained]),
         time.monotonic() - began,
         trainer.interrupts.seen,
+        portfolio,
     )
 
 
@@ -197,6 +212,8 @@ def _resolve_settings(
     for distinct in set(settings):
         copies = min(cores_for(n_jobs), count) + count // 8
         check_sizes(layer_sizes(distinct, shape, head), copies)
+    if recipe.name == "best":
+        return recipe, settings
     return recipe.with_defaults(**vars(settings[0]), members=count), settings
 
 

@@ -1,12 +1,13 @@
 """Run fits side by side, through joblib: on threads, or on the backend in force."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 from joblib.parallel import get_active_backend
 
 from densa.engine.learner import compile_for
@@ -35,6 +36,20 @@ class Cancellation:
 def jobs_for(n_jobs: int | None) -> int:
     """None is what joblib's `parallel_config` says, or else every core."""
     return cores_for(get_active_backend()[1] if n_jobs is None else n_jobs)
+
+
+@contextmanager
+def threads_or_cluster(n_jobs: int | None, stay_local: bool) -> Iterator[int]:
+    """Where the tasks of one fit run. Gives how many run at once."""
+    backend = get_active_backend()[0]
+    if hasattr(backend, "client") and not stay_local:
+        from densa.training.cluster import threads_to_use
+
+        if threads := threads_to_use(backend):
+            yield threads
+            return
+    with parallel_config("threading"):
+        yield cores_for(n_jobs)
 
 
 def run_tasks(

@@ -4,18 +4,17 @@ A candidate is one set of settings, with a member for each fold. docs/best.md gi
 """
 
 import math
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from densa.engine.learner import compile_for
 from densa.errors import DensaError
-from densa.io.checkpoints import Checkpoint
 from densa.model.file import get_member, put_member
 from densa.model.model import Member
 from densa.model.recipe import MemberSettings, Recipe
@@ -141,12 +140,12 @@ class PortfolioTrainer:
         if not self._candidates:
             self._default.deadline = self.began + self._limit
             self._default.on_progress = lambda _, epoch, loss: self._report(epoch, loss)
-            began, default = monotonic(), self._default.run()
+            began, default = time.monotonic(), self._default.run()
             if reason := self._obstacle(default):
                 self._keep()
-                alone = Tried({}, len(default), monotonic() - began, 1.0, 1.0)
+                alone = Tried({}, len(default), time.monotonic() - began, 1.0, 1.0)
                 return default, Portfolio((alone,), 1.0, reason)
-            seconds = (monotonic() - began) * min(self._default.cores, len(default))
+            seconds = (time.monotonic() - began) * min(self._default.cores, len(default))
             folds = dict(enumerate(map(_fold_of, default, self._compared)))
             self._candidates.append(_Candidate({}, math.inf, folds, True, len(folds), seconds))
             self._unsaved.add(0)
@@ -164,7 +163,7 @@ class PortfolioTrainer:
 
     @property
     def _spent(self) -> float:
-        return monotonic() - self.began
+        return time.monotonic() - self.began
 
     @property
     def _left(self) -> float:
@@ -305,7 +304,7 @@ class PortfolioTrainer:
         self._unsaved.add(number)
 
     def _weigh(self) -> None:
-        began, numbers = monotonic(), self._running(are_complete=True)
+        began, numbers = time.monotonic(), self._running(are_complete=True)
         held_out = self._held_out(numbers, self._folds)
         shares = greedy_weights(held_out)
         weights = dict(zip(numbers, shares.tolist(), strict=True))
@@ -314,7 +313,7 @@ class PortfolioTrainer:
             self._drop(number)
             del weights[number]
         self._weights, self._loss = weights, float(held_out.losses(held_out.blend(shares)))
-        self._greedy_seconds = monotonic() - began
+        self._greedy_seconds = time.monotonic() - began
 
     def _held_out(self, numbers: list[int], folds: Iterable[int]) -> HeldOut:
         """A row that several of the folds hold out, as a user's own are, gets their mean."""
@@ -398,12 +397,12 @@ def _train_fold(
 ) -> tuple[_Fold, float]:
     """A task, which may run on another machine; and the time that it took."""
     compile_for(encoded.rows.dtype)
-    began, alone = monotonic(), replace(encoded, splits=[encoded.splits[fold]], seeds=[seed])
+    began, alone = time.monotonic(), replace(encoded, splits=[encoded.splits[fold]], seeds=[seed])
     trainer = EnsembleTrainer(alone, [settings], 1, began + seconds, cancellation)
     (own,) = trainer.run()
     if trainer.interrupts.seen:
         raise KeyboardInterrupt
-    return _fold_of(own, compared), monotonic() - began
+    return _fold_of(own, compared), time.monotonic() - began
 
 
 def _fold_of(own: TrainedMember, compared: np.ndarray) -> _Fold:

@@ -73,7 +73,7 @@ def _plain(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[Me
         patience=max(_PATIENCE_EPOCHS, factor * _PATIENCE_STEPS // steps_per_epoch),
         first_layer_norm=_SMALL_NORMS[str(recipe.activation)] if is_small else 0.0,
     )
-    return [_overridden(defaults, recipe)] * count
+    return [overridden(defaults, recipe)] * count
 
 
 def _plain_batch(shape: TableShape) -> int:
@@ -109,10 +109,10 @@ def _tuned(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[Me
         replace(common, bins=min(max(shape.rows // rows, _FEWEST_BINS), most), frequencies=periodic)
         for rows, most, periodic in _EMBEDDINGS
     ]
-    return [_overridden(kinds[number % len(kinds)], recipe) for number in range(count)]
+    return [overridden(kinds[number % len(kinds)], recipe) for number in range(count)]
 
 
-def _overridden(defaults: MemberSettings, recipe: Recipe) -> MemberSettings:
+def overridden(defaults: MemberSettings, recipe: Recipe) -> MemberSettings:
     given = {name: getattr(recipe, name) for name in RECIPE_SETTINGS if name != "members"}
     return replace(defaults, **{name: value for name, value in given.items() if value is not None})
 
@@ -122,6 +122,8 @@ RECIPES = {
     # Members differ most on a small table, and cost least.
     "tuned": RecipeDefinition("robust", True, lambda rows: 10 if rows < 50_000 else 6, _tuned),
 }
+# Its first candidate. portfolio.py tries the others.
+RECIPES["best"] = RECIPES["tuned"]
 
 
 def layer_sizes(settings: MemberSettings, shape: TableShape, head: Head) -> list[int]:
