@@ -91,7 +91,8 @@ def evaluate(model: TabularEstimator, X: Any, y: Any) -> Evaluation:
     inner = fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
     frame = rows_to_predict(model, X)
     targets = as_target(y, frame.height, type(inner.head))
-    return evaluate_predictions(inner, frame, targets, predict_soft(model, frame))
+    evaluation = evaluate_predictions(inner, frame, targets, predict_soft(model, frame))
+    return evaluation.in_measure(model.get_params())
 
 
 def search(
@@ -101,6 +102,7 @@ def search(
     *,
     trials: int | None = None,
     folds: int | None = None,
+    metric: str | None = None,
     score_all: bool = False,
     task: Task | None = None,
     test_size: float = 0.2,
@@ -112,12 +114,14 @@ def search(
 
     `grid` gives a list of choices, or one value, for any of the estimators' settings from
     `recipe` to `members`. Trials are cross-validated on `folds` parts: by default 5 on a small
-    table, and otherwise 1, a single split. The result's `model` is the winner, as an estimator.
+    table, and otherwise 1, a single split. They are ranked by their loss, or by a `metric` such
+    as "roc_auc", "f1" or "mae". The result's `model` is the winner, as an estimator.
     """
     seed = as_seed(random_state)
     recipes = recipes_of({} if grid is None else grid, trials, seed)
-    dataset = study_dataset(X, y, task, test_size, class_weight, seed)
-    return search_recipes(dataset, recipes, FitOptions(n_jobs=n_jobs), folds, score_all)
+    dataset = study_dataset(X, y, task, test_size, class_weight, seed, recipes[0].loss)
+    options = FitOptions(n_jobs=n_jobs)
+    return search_recipes(dataset, recipes, options, folds, score_all, metric=metric)
 
 
 def compare(
@@ -128,14 +132,15 @@ def compare(
     task: Task | None = None,
     folds: int = 5,
     repeats: int = 2,
+    metric: str | None = None,
     class_weight: str | Mapping[Any, float] | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
 ) -> Comparison:
     """Cross-validate a network with these `settings` beside the classic models, for a `verdict`."""
     recipe = recipe_of({} if settings is None else settings)
-    dataset = study_dataset(X, y, task, 0, class_weight, as_seed(random_state))
-    return compare_models(dataset, recipe, FitOptions(n_jobs=n_jobs), folds, repeats)
+    dataset = study_dataset(X, y, task, 0, class_weight, as_seed(random_state), recipe.loss)
+    return compare_models(dataset, recipe, FitOptions(n_jobs=n_jobs), folds, repeats, metric=metric)
 
 
 def explain(model: object, X: Any, y: Any, *, random_state: int | None = 0) -> Explanation:

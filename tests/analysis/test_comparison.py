@@ -12,7 +12,7 @@ import densa
 from densa.analysis import baselines
 from densa.analysis.baselines import FoldSize, reason_to_skip
 from densa.analysis.comparison import Contender, corrected_p_value, verdict_on
-from densa.model.classification import Classification
+from densa.analysis.scoring import Metric
 from densa.training import splits
 
 SMALL = {"hidden": 16, "learning_rate": 0.02}
@@ -108,7 +108,8 @@ def test_the_verdict_follows_the_evidence(trivial, linear, forest, words):
     names = ["densa", "trivial guess", "logistic regression", "random forest"]
     figures = zip(names, [(0.8, math.nan), trivial, linear, forest], strict=True)
     models = [Contender(name, mean=mean, p_value=p) for name, (mean, p) in figures]
-    assert words in verdict_on(sorted(models, key=lambda m: -m.mean), Classification)
+    models.sort(key=lambda model: -model.mean)
+    assert words in verdict_on(models, Metric("accuracy"), "logistic regression")
 
 
 @pytest.mark.parametrize("counts", [{"folds": 1}, {"folds": 400}, {"repeats": 0}, {"repeats": 999}])

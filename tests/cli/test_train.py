@@ -119,7 +119,7 @@ def test_a_group_cannot_leak_its_target(densa):
         person=pl.Series([f"p{number}" for number in range(100)]),
         ill=pl.Series(rng.choice(["yes", "no"], 100)),
     )
-    pl.concat([people] * 8).write_csv("visits.csv")
+    pl.concat([people] * 8).with_columns(pulse=rng.normal(size=800)).write_csv("visits.csv")
     command = "train visits.csv --target ill --hidden 64 --learning-rate 0.01 --json"
     assert densa(f"{command} --drop person").json["test"]["accuracy"] > 0.95
     assert densa(f"{command} --group person").json["test"]["accuracy"] < 0.8

@@ -1,24 +1,33 @@
 """The classic models that a network has to beat, as scikit-learn sets them up."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from sklearn import dummy, ensemble, linear_model, naive_bayes, neighbors, svm, tree
 from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import RobustScaler, StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 
+from densa.analysis.scoring import Metric
 from densa.encoding.encoder import Encoder, learn_encoder
+from densa.model.head import Head
 from densa.training.dataset import Dataset
 
 TRIVIAL = "trivial guess"
-LINEAR = {"classification": "logistic regression", "regression": "linear regression"}
+# The linear model that goes with each head's metric.
+LINEAR = {
+    "accuracy": "logistic regression",
+    "rmse": "linear regression",
+    "mae": "median regression",
+    "deviance": "Poisson regression",
+}
 
 _MOST_CELLS = 250_000_000
 
@@ -33,10 +42,20 @@ class FoldSize(NamedTuple):
     classes: int
 
 
+class Fitted(NamedTuple):
+    """`outputs` gives what the metric takes: predictions, or a column for each of the `labels`."""
+
+    outputs: Predictor
+    labels: Sequence[Any] = ()
+
+
 # Roughly the seconds that one fit takes on one core. They go by shape alone, so that a table is
 # given the same baselines on any machine.
 _LONGEST_FIT = 60
+# Trees split so many times more slowly on the absolute error.
+_ABSOLUTE_FACTOR = 10
 _SECONDS: dict[str, Callable[[FoldSize], float]] = {
+    LINEAR["mae"]: lambda s: s.rows**1.5 * (s.inputs + 10) / 1e7,
     "decision tree": lambda s: s.rows * math.log2(s.rows) * s.inputs / 3e7,
     "RBF SVM": lambda s: s.rows**2 * (s.inputs + 20) / 5e8,
     "k-nearest neighbours": lambda s: s.rows**2 * (s.inputs + 20) / 2e10,
@@ -49,58 +68,92 @@ _SECONDS: dict[str, Callable[[FoldSize], float]] = {
 }
 
 
-def baselines_for(size: FoldSize, seed: int) -> dict[str, BaseEstimator]:
-    """Unfitted estimators, by name."""
-    nearest = min(5, size.rows)
+def baselines_for(
+    size: FoldSize, seed: int, head: Head, metric: Metric
+) -> dict[str, BaseEstimator]:
+    """Unfitted estimators, by name. They train on the head's loss; the guess suits the metric."""
     if size.classes:
-        return {
-            TRIVIAL: dummy.DummyClassifier(),
-            LINEAR["classification"]: linear_model.LogisticRegression(max_iter=1_000),
-            "decision tree": tree.DecisionTreeClassifier(random_state=seed),
-            "RBF SVM": svm.SVC(),
-            "k-nearest neighbours": neighbors.KNeighborsClassifier(nearest),
-            "naive Bayes": naive_bayes.GaussianNB(),
-            "random forest": ensemble.RandomForestClassifier(random_state=seed),
-            "gradient boosting": ensemble.HistGradientBoostingClassifier(random_state=seed),
-        }
-    return {
-        TRIVIAL: dummy.DummyRegressor(),
+        return _classifiers(size, seed, metric)
+    guess = {TRIVIAL: dummy.DummyRegressor(strategy="median" if metric.name == "mae" else "mean")}
+    loss = {"rmse": "squared_error", "mae": "absolute_error", "deviance": "poisson"}[head.metric]
+    linear = {
         # A category's indicators add up to a constant, which unpenalised least squares trips on.
-        LINEAR["regression"]: linear_model.Ridge(),
-        "decision tree": tree.DecisionTreeRegressor(random_state=seed),
-        "RBF SVM": TransformedTargetRegressor(svm.SVR(), transformer=StandardScaler()),
-        "k-nearest neighbours": neighbors.KNeighborsRegressor(nearest),
-        "random forest": ensemble.RandomForestRegressor(random_state=seed),
-        "gradient boosting": ensemble.HistGradientBoostingRegressor(random_state=seed),
+        "rmse": linear_model.Ridge(),
+        "mae": TransformedTargetRegressor(
+            linear_model.QuantileRegressor(alpha=0.1 / size.rows), transformer=RobustScaler()
+        ),
+        "deviance": linear_model.PoissonRegressor(alpha=1 / size.rows, max_iter=1_000),
+    }
+    scaler = RobustScaler() if head.metric == "mae" else StandardScaler()
+    models = {
+        LINEAR[head.metric]: linear[head.metric],
+        "decision tree": tree.DecisionTreeRegressor(criterion=loss, random_state=seed),
+        "RBF SVM": TransformedTargetRegressor(svm.SVR(), transformer=scaler),
+        "k-nearest neighbours": neighbors.KNeighborsRegressor(min(5, size.rows)),
+        "random forest": ensemble.RandomForestRegressor(criterion=loss, random_state=seed),
+        "gradient boosting": ensemble.HistGradientBoostingRegressor(loss, random_state=seed),
+    }
+    # Neighbours give a mean, and an SVM's loss is close to the absolute error.
+    unable = {"mae": ["k-nearest neighbours"], "deviance": ["k-nearest neighbours", "RBF SVM"]}
+    return guess | {k: v for k, v in models.items() if k not in unable.get(head.metric, [])}
+
+
+def _classifiers(size: FoldSize, seed: int, metric: Metric) -> dict[str, BaseEstimator]:
+    machine = svm.SVC()
+    return {
+        TRIVIAL: dummy.DummyClassifier(),
+        LINEAR["accuracy"]: linear_model.LogisticRegression(max_iter=1_000),
+        "decision tree": tree.DecisionTreeClassifier(random_state=seed),
+        "RBF SVM": CalibratedClassifierCV(machine, cv=3) if metric.name == "log_loss" else machine,
+        "k-nearest neighbours": neighbors.KNeighborsClassifier(min(5, size.rows)),
+        "naive Bayes": naive_bayes.GaussianNB(),
+        "random forest": ensemble.RandomForestClassifier(random_state=seed),
+        "gradient boosting": ensemble.HistGradientBoostingClassifier(random_state=seed),
     }
 
 
-def reason_to_skip(name: str, size: FoldSize) -> str | None:
+def reason_to_skip(name: str, size: FoldSize, is_absolute: bool = False) -> str | None:
     shape = f"{size.rows:,} rows of {size.inputs:,} inputs"
     if name != TRIVIAL and size.rows * size.inputs > _MOST_CELLS:
         return f"{shape} would take too much memory"
-    if name in _SECONDS and _SECONDS[name](size) > _LONGEST_FIT:
+    factor = _ABSOLUTE_FACTOR if is_absolute and name in ("decision tree", "random forest") else 1
+    if name in _SECONDS and factor * _SECONDS[name](size) > _LONGEST_FIT:
         return f"too slow for {shape}"
     return None
 
 
-def fit_baseline(unfitted: BaseEstimator, dataset: Dataset) -> Predictor:
+def fit_baseline(unfitted: BaseEstimator, metric: Metric, dataset: Dataset) -> Fitted:
     """On the inputs that a plain network gets, and with its weights if the model takes any."""
     model, rows = clone(unfitted), dataset.training
     encode: Predictor = _no_inputs
     if not isinstance(model, dummy.DummyClassifier | dummy.DummyRegressor):
         encoder = learn_encoder(rows.frame, scaling="standard", columns=dataset.columns)
         encode = partial(_matrix_of, encoder)
+    elif metric.positive is not None:  # The only constant whose F1 is above 0.
+        return Fitted(lambda frame: np.array([metric.positive] * frame.height, object))
     weights = dataset.scoring_weights(rows.y, rows.weights)
+    exposures = dataset.exposures(rows.frame)
+    if dataset.roles.exposure:  # Rates weighted by their exposure, as the network learns them.
+        weights = exposures if weights is None else weights * exposures
     takes_weights = has_fit_parameter(getattr(model, "regressor", model), "sample_weight")
     options = {"sample_weight": weights} if takes_weights and weights is not None else {}
     if not is_classifier(model):
-        model.fit(encode(rows.frame), rows.y, **options)
-        return lambda frame: model.predict(encode(frame))
+        model.fit(encode(rows.frame), rows.y / exposures, **options)
+        return Fitted(lambda frame: model.predict(encode(frame)) * dataset.exposures(frame))
     # Numbered, as scikit-learn would take labels such as 0.5 for amounts.
     labels, numbers = np.unique(rows.y, return_inverse=True)
     model.fit(encode(rows.frame), numbers, **options)
-    return lambda frame: labels[model.predict(encode(frame))]
+    if metric.needs_probabilities:
+        return Fitted(lambda frame: _class_scores(model, encode(frame)), labels.tolist())
+    return Fitted(lambda frame: labels[model.predict(encode(frame))])
+
+
+def _class_scores(model: BaseEstimator, inputs: np.ndarray) -> np.ndarray:
+    """Probabilities; or from a bare SVM its margins, which are enough to rank the rows."""
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(inputs)
+    margins = model.decision_function(inputs)
+    return np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
 
 
 @cache

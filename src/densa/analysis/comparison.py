@@ -19,32 +19,42 @@ from threadpoolctl import threadpool_limits
 from densa.analysis.baselines import (
     LINEAR,
     TRIVIAL,
+    Fitted,
     FoldSize,
-    Predictor,
     baselines_for,
     fit_baseline,
     reason_to_skip,
     thread_pools,
 )
 from densa.analysis.result import Result
+from densa.analysis.scoring import ACCURACIES, Metric, metric_for
 from densa.encoding.encoder import learn_encoder
 from densa.errors import DensaError
-from densa.model.head import Head
 from densa.model.recipe import Recipe
 from densa.training.dataset import Dataset, Examples
-from densa.training.fit import FitOptions, fit
+from densa.training.fit import FitOptions, fit, head_for
 from densa.training.parallel import Cancellation, OnDone, jobs_for, run_tasks
 from densa.training.splits import Split
+from densa.wording import by_face, setting
 
 NETWORK = "densa"
 SIGNIFICANT = 0.05
 SEEDS = 5
 MAX_FOLDS = 1_000
+# With fewer folds in all, the test misses even a wide gap.
+_ENOUGH_FOLDS = 10
+# A lead with a higher p-value than this is under about one standard error: a tie on any folds.
+_PROMISING = 0.4
 # The training score is taken on at most this many rows.
 _ENOUGH_ROWS = 2_000
 
-# What every fit of a comparison shares: the dataset and its folds.
-Folds = tuple[Dataset, Sequence[Split]]
+
+class Folds(NamedTuple):
+    """What every fit of a comparison shares."""
+
+    dataset: Dataset
+    cuts: Sequence[Split]
+    metric: Metric
 
 
 class FoldResult(NamedTuple):
@@ -71,7 +81,10 @@ class Contender:
 
 @dataclass(frozen=True)
 class Comparison(Result):
-    """`models` are ranked. `seed_scores` are the network's on the first fold, one for each seed."""
+    """`models` are ranked. `seed_scores` are the network's on the first fold, one for each seed.
+
+    `positive` is the class whose F1 is the `metric`, if it is.
+    """
 
     models: tuple[Contender, ...]
     metric: str
@@ -83,6 +96,11 @@ class Comparison(Result):
     repeats: int
     seed_scores: tuple[float, ...]
     verdict: str
+    positive: Any = None
+
+    @property
+    def title(self) -> str:
+        return Metric(self.metric, self.positive).title
 
     def __repr__(self) -> str:
         return f"<Comparison of {len(self.models)} models: {self.verdict}>"
@@ -95,19 +113,24 @@ def compare_models(
     folds: int,
     repeats: int,
     on_done: OnDone | None = None,
+    metric: str | None = None,
 ) -> Comparison:
     """Every model gets the same folds of the training rows, and encodes within each.
 
     Weights of rows and of classes hold for fitting and for scoring.
     """
-    head, rows = dataset.head_type, len(dataset.training.y)
+    head, rows = head_for(dataset, recipe.loss), len(dataset.training.y)
+    measure = metric_for(head, metric)
     _check_counts(folds, repeats, rows)
     repeats = 1 if dataset.roles.time else repeats
     cuts = dataset.cross_validation_splits(folds, repeats)
+    y, weights = dataset.training.y, dataset.training.weights
+    for cut in cuts:
+        measure.check_rows(y[cut.validation], None if weights is None else weights[cut.validation])
     size = _size_of(dataset, cuts)
-    baselines = baselines_for(size, dataset.seed)
-    skipped = {name: reason for name in baselines if (reason := reason_to_skip(name, size))}
-    has_class_weights = dataset.weight_by_label is not None
+    baselines = baselines_for(size, dataset.seed, head, measure)
+    reasons = {name: reason_to_skip(name, size, head.metric == "mae") for name in baselines}
+    skipped = {name: reason for name, reason in reasons.items() if reason}
 
     # The network takes the first fold `SEEDS` times over, and then each of the others.
     each = [0] * SEEDS + list(range(1, len(cuts)))
@@ -118,23 +141,26 @@ def compare_models(
     }
     for name in [name for name in baselines if name not in skipped]:
         tasks[name] = [partial(_baseline_on_fold, baselines[name], n) for n in range(len(cuts))]
-    results = _run(tasks, (dataset, cuts), options.n_jobs, on_done)
+    results = _run(tasks, Folds(dataset, cuts, measure), options.n_jobs, on_done)
 
     reseeded, results[NETWORK] = results[NETWORK][:SEEDS], results[NETWORK][SEEDS - 1 :]
     ratio = sum(len(cut.validation) for cut in cuts) / sum(len(cut.train) for cut in cuts)
     models = [_contender(name, own, results[NETWORK], ratio) for name, own in results.items()]
     models += [Contender(name, skipped=reason) for name, reason in skipped.items()]
-    sign = -1 if head.higher_is_better else 1
+    sign = -1 if measure.higher_is_better else 1
     models.sort(key=lambda model: math.inf if model.skipped else sign * model.mean)
-    verdict = verdict_on([model for model in models if not model.skipped], head)
-    if has_class_weights:
-        verdict += " Each accuracy counts the classes by their weights."
+    ranked = [model for model in models if not model.skipped]
+    verdict = verdict_on(ranked, measure, LINEAR[head.metric], _more_folds(dataset, len(cuts)))
+    if dataset.weight_by_label is not None:
+        verdict += f" Each {measure.title} counts the classes by their weights."
+    elif metric is None and head.labels and np.bincount(dataset.values).max() > 0.9 * rows:
+        verdict += f" Accuracy says little of rare classes: try {setting('metric', 'roc_auc')}."
     if dataset.training.weights is not None:
         verdict += " Each score counts the rows by their weights."
     return Comparison(
         tuple(models),
-        head.metric,
-        head.higher_is_better,
+        measure.name,
+        measure.higher_is_better,
         head.task,
         dataset.target,
         rows,
@@ -142,7 +168,17 @@ def compare_models(
         repeats,
         tuple(result.score for result in reseeded),
         verdict,
+        measure.positive,
     )
+
+
+def _more_folds(dataset: Dataset, count: int) -> str | None:
+    """The settings to run with, if `count` folds are too few."""
+    if count >= _ENOUGH_FOLDS:
+        return None
+    if dataset.roles.time:
+        return setting("folds", _ENOUGH_FOLDS)
+    return setting("folds", 5) + by_face(" ", ", ") + setting("repeats", 4)
 
 
 def _check_counts(folds: int, repeats: int, rows: int) -> None:
@@ -191,11 +227,13 @@ def _network_on_fold(
     folds: Folds,
     cancellation: Cancellation,
 ) -> FoldResult:
-    def fit_network(part: Dataset) -> Predictor:
+    def fit_network(part: Dataset) -> Fitted:
         result = fit(replace(part, seed=seed), recipe, options, cancellation)
         if result.interrupted:
             raise KeyboardInterrupt
-        return result.model.predict
+        model = result.model
+        outputs = model.predict_soft if folds.metric.needs_probabilities else model.predict
+        return Fitted(outputs, model.head.labels)
 
     return _score_fold(folds, fold, fit_network)
 
@@ -206,23 +244,23 @@ def _baseline_on_fold(
     """The result, or why there is none."""
     try:
         with thread_pools().limit(limits=1, user_api="openmp"):
-            return _score_fold(folds, fold, partial(fit_baseline, baseline))
+            return _score_fold(folds, fold, partial(fit_baseline, baseline, folds.metric))
     except ValueError as error:
         return f"it could not be fitted: {str(error).splitlines()[0]}"
 
 
-def _score_fold(folds: Folds, fold: int, fit_model: Callable[[Dataset], Predictor]) -> FoldResult:
-    dataset, part = folds[0], folds[0].part(folds[1][fold])
+def _score_fold(folds: Folds, fold: int, fit_model: Callable[[Dataset], Fitted]) -> FoldResult:
+    dataset, part = folds.dataset, folds.dataset.part(folds.cuts[fold])
     assert part.test is not None
     started = time.perf_counter()
-    predict = fit_model(part)
+    predict, labels = fit_model(part)
     fitted = time.perf_counter()
     predictions = predict(part.test.frame)
     predicted = time.perf_counter()
 
     def score(predictions: np.ndarray, rows: Examples) -> float:
         weights = dataset.scoring_weights(rows.y, rows.weights)
-        return dataset.head_type.score(predictions, rows.y, weights)
+        return folds.metric.score(predictions, rows.y, weights, labels)
 
     count = len(part.training.y)
     some = pl.int_range(count, eager=True).sample(min(_ENOUGH_ROWS, count), seed=0).to_numpy()
@@ -259,24 +297,37 @@ def corrected_p_value(differences: np.ndarray, test_to_training: float) -> float
     return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / np.sqrt(variance)))
 
 
-def verdict_on(ranked: Sequence[Contender], head: type[Head]) -> str:
-    """The network against the trivial guess, then the linear model, then the best baseline."""
+def verdict_on(
+    ranked: Sequence[Contender], metric: Metric, linear: str, more_folds: str | None = None
+) -> str:
+    """The network against the trivial guess, then the `linear` model, then the best baseline.
+
+    If the folds were too few, `more_folds` are the settings that give enough.
+    """
     names = [model.name for model in ranked]
     network = ranked[names.index(NETWORK)]
     baselines = {model.name: model for model in ranked if model is not network}
     ahead = names[: names.index(NETWORK)]
     better = [name for name in ahead if baselines[name].p_value < SIGNIFICANT]
     tied = [name for name in baselines if baselines[name].p_value >= SIGNIFICANT]
-    linear = LINEAR[head.task]
 
     def figures(name: str) -> str:
         theirs, ours, p = baselines[name].mean, network.mean, baselines[name].p_value
         scores = f"{theirs:.2%} against the network's {ours:.2%}"
-        if head.metric == "rmse":
-            scores = f"RMSE {theirs:.4g} against the network's {ours:.4g}"
+        if metric.name not in ACCURACIES:
+            scores = f"{metric.title} {theirs:.4g} against the network's {ours:.4g}"
         return f"({scores}, {'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
 
     beaten = f" {_capital(better[0])} beats it {figures(better[0])}." if better else ""
+    behind = [name for name in (TRIVIAL, linear) if name in tied and name not in ahead]
+    undecided = [name for name in behind if baselines[name].p_value < _PROMISING]
+    if more_folds and undecided and not {TRIVIAL, linear} & set(better):
+        rival = "a trivial guess" if undecided[0] == TRIVIAL else linear
+        return (
+            f"The network is ahead of {rival} {figures(undecided[0])}, but "
+            f"{len(network.scores)} folds are too few to tell if that is luck. "
+            f"Run again with {more_folds}.{beaten}"
+        )
     if TRIVIAL in better + tied:
         lead = f"The network is not shown to beat a trivial guess {figures(TRIVIAL)}."
         return lead + (beaten if better[:1] != [TRIVIAL] else "")

@@ -1,18 +1,20 @@
 """Score a model on labelled rows, beside always guessing the commonest class or the mean."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
+from densa.analysis.headline import Headline, headline_of
 from densa.analysis.prediction import in_pieces
 from densa.analysis.result import Result, as_json
+from densa.analysis.scoring import Metric
 from densa.encoding.sampling import Reservoir, sample_size
 from densa.errors import DensaError
-from densa.model.head import Accumulator
+from densa.model.head import Accumulator, Scored
 from densa.model.metrics import ClassificationScores, RegressionScores
 from densa.model.model import Model, Predictor
 
@@ -32,15 +34,35 @@ class ScoredRows:
     outputs: np.ndarray
 
 
+class Repeats(NamedTuple):
+    """How many of the rows scored repeat training rows, and the evaluation of any others."""
+
+    rows: int
+    without: "Evaluation | None"
+
+
 @dataclass(frozen=True)
 class Evaluation(Result):
-    """`baseline` scores the constant `guess`. `classes` is empty in regression."""
+    """`baseline` scores the constant `guess`. `classes` is empty in regression.
+
+    There is a `headline` if the user chose a measure.
+    """
 
     scores: ClassificationScores | RegressionScores
     baseline: ClassificationScores | RegressionScores
     guess: Any
     scored_rows: ScoredRows = field(compare=False)
     classes: tuple[Any, ...] = ()
+    headline: Headline | None = None
+    repeats: Repeats | None = None
+
+    def in_measure(self, settings: Mapping[str, Any], metric: Metric | None = None) -> Self:
+        """With the headline that an estimator's settings, or a search's metric, call for."""
+        scored = Scored(self.scores, self.baseline, self.guess, self.classes)
+        head = self.scored_rows.model.head
+        if (repeats := self.repeats) and repeats.without:
+            repeats = repeats._replace(without=repeats.without.in_measure(settings, metric))
+        return replace(self, headline=headline_of(scored, head, settings, metric), repeats=repeats)
 
     def to_dict(self) -> dict[str, Any]:
         figures = as_json(asdict(self.scores))
@@ -50,6 +72,11 @@ class Evaluation(Result):
             pairs = zip(self.classes, figures["per_class"], strict=True)
             figures["per_class"] = [{"class": label, **own} for label, own in pairs]
             figures["classes"] = list(self.classes)
+        if self.headline:
+            figures["headline"] = as_json(asdict(self.headline))
+        if self.repeats:
+            rows, without = self.repeats
+            figures["repeats"] = {"rows": rows, "without": without and without.to_dict()}
         return figures | {"baseline": {"guess": self.guess, **baseline}}
 
     def __repr__(self) -> str:

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from densa.analysis.result import Result, as_json
+from densa.analysis.scoring import Metric, metric_for
 from densa.analysis.training import Training, train_and_test
 from densa.errors import DensaError
 from densa.io.checkpoints import Checkpoint
+from densa.model.head import Head
 from densa.model.recipe import Recipe, check_names, positive_number, recipe_of
 from densa.training.dataset import Dataset
 from densa.training.fit import Diverged, Fit, FitOptions, fit, resolve
@@ -45,7 +47,8 @@ _USUAL_RATES = {
 class Trial:
     """`recipe` and `parameters` are those of the model that it gives if it wins.
 
-    Epochs and losses are means over the folds. A trial with a `failure` has no figures.
+    Epochs, losses and any chosen metric's `validation_score` are means over the folds.
+    A trial with a `failure` has no figures.
     """
 
     recipe: Recipe
@@ -56,6 +59,12 @@ class Trial:
     validation_loss: float = math.nan
     test_score: float | None = None
     failure: str | None = None
+    validation_score: float | None = None
+
+    @property
+    def figure(self) -> float:
+        """What it is ranked by."""
+        return self.validation_loss if self.validation_score is None else self.validation_score
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> Self:
@@ -72,9 +81,10 @@ class Trial:
 
 @dataclass(frozen=True)
 class Search(Result):
-    """`trials` are ranked by their validation `loss`; `metric` is that of their test scores.
+    """`trials` are ranked by any `chosen` metric, and then by their validation `loss`.
 
-    `axes` are the recipes' fields that vary, and `training` is the winner's.
+    `metric` is that of their scores. `axes` are the recipes' fields that vary, and `training` is
+    the winner's.
     """
 
     trials: tuple[Trial, ...]
@@ -84,6 +94,15 @@ class Search(Result):
     seconds: float
     training: Training
     folds: int = 1
+    chosen: Metric | None = None
+
+    @property
+    def ranked_by(self) -> str:
+        return self.chosen.title if self.chosen else self.loss
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.chosen is not None and self.chosen.higher_is_better
 
     @property
     def best(self) -> Trial:
@@ -110,7 +129,7 @@ class Search(Result):
 
     def __repr__(self) -> str:
         winner = [f"{axis}={getattr(self.best.recipe, axis)!r}" for axis in self.axes]
-        winner.append(f"validation {self.loss} {self.best.validation_loss:.4g}")
+        winner.append(f"validation {self.ranked_by} {self.best.figure:.4g}")
         return f"<Search of {counted(len(self.trials), 'trial')}, best: {', '.join(winner)}>"
 
 
@@ -125,6 +144,24 @@ class _TrialData(NamedTuple):
     parts: list[Dataset]
 
 
+class _Measures(NamedTuple):
+    """`head` is the one whose `loss` every trial is judged by, whatever it trains on."""
+
+    head: Head
+    loss: str
+    chosen: Metric | None
+
+    @property
+    def metric(self) -> Metric:
+        return self.chosen or Metric(self.head.metric)
+
+    def rank(self, trial: Trial) -> tuple[float, float]:
+        if trial.failure:
+            return math.inf, math.inf
+        sign = -1 if self.metric.higher_is_better else 1
+        return sign * (trial.validation_score or 0), trial.validation_loss
+
+
 def search_recipes(
     dataset: Dataset,
     recipes: Sequence[Recipe],
@@ -133,6 +170,7 @@ def search_recipes(
     score_all: bool = False,
     on_done: OnDone | None = None,
     checkpoint: Checkpoint | None = None,
+    metric: str | None = None,
 ) -> Search:
     """Trials keep no weights. The winner is trained once more, just as `train` would."""
     if score_all and dataset.test is None:
@@ -143,7 +181,9 @@ def search_recipes(
     if folds is not None and not (isinstance(folds, Integral) and 1 <= folds <= MAX_FOLDS):
         raise DensaError(f"folds must be a whole number from 1 to {MAX_FOLDS}, not {folds!r}.")
     started, axes = time.perf_counter(), _axes_of(recipes)
-    loss = dataset.head_type.ranking_loss([recipe.loss for recipe in recipes])
+    head, goal = dataset.head.for_loss(recipes[0].loss), options.goal
+    chosen = None if metric is None else metric_for(head, metric, goal and goal.positive)
+    measures = _Measures(head, head.ranking_loss([recipe.loss for recipe in recipes]), chosen)
     untested, checking = replace(dataset, test=None), options._replace(n_jobs=1)
     with warnings.catch_warnings(action="ignore"):  # The winner's own fit will give them.
         resolved = [resolve(untested, recipe, checking) for recipe in recipes]
@@ -158,18 +198,23 @@ def search_recipes(
     parts = (
         parts or (_parts(untested, [_common_split(dataset)]) if are_unlike else []) or [untested]
     )
-    run = partial(_run_trial, FitOptions(options.time_limit, n_jobs=1), loss)
+    for part in parts:
+        if part.test is not None:
+            measures.metric.check_rows(part.test.y, part.test.weights)
+    # A threshold matters only to scores that are made of predictions.
+    has_scores = (chosen or score_all) and not measures.metric.needs_probabilities
+    run = partial(_run_trial, checking._replace(goal=goal if has_scores else None), measures)
     tasks = [partial(run, *own) for own in zip(recipes, finals, resolved, strict=True)]
     shared = _TrialData(dataset if score_all else untested, parts)
     trials = _run_trials(tasks, shared, options.n_jobs, on_done, checkpoint)
-    ranked = sorted(trials, key=lambda trial: math.inf if trial.failure else trial.validation_loss)
+    ranked = sorted(trials, key=measures.rank)
     if ranked[0].failure:
         raise Diverged("training diverged in every trial. Try lower learning rates.")
-    training = train_and_test(dataset, finals[trials.index(ranked[0])], options)
+    training = train_and_test(dataset, finals[trials.index(ranked[0])], options, metric=chosen)
     if training.interrupted:
         raise KeyboardInterrupt
-    seconds, metric = time.perf_counter() - started, dataset.head_type.metric
-    return Search(tuple(ranked), axes, loss, metric, seconds, training, len(parts))
+    seconds, name = time.perf_counter() - started, measures.metric.name
+    return Search(tuple(ranked), axes, measures.loss, name, seconds, training, len(parts), chosen)
 
 
 def _folds_of(dataset: Dataset, folds: int | None, recipe: Recipe) -> list[Dataset]:
@@ -248,7 +293,7 @@ def _run_trials(
 
 def _run_trial(
     options: FitOptions,
-    loss: str,
+    measures: _Measures,
     recipe: Recipe,
     final: Recipe,
     resolved: Recipe,
@@ -266,19 +311,20 @@ def _run_trial(
         result = _fit_unless_diverged(part, recipe, each, cancellation)
         if result is None:
             return Trial(resolved, time.perf_counter() - started, failure=DIVERGED)
-        figures.append((result.model.epochs, *_losses(result, part, loss)))
+        figures.append((result.model.epochs, *_figures(result, part, measures)))
     assert result is not None
     seconds, score = time.perf_counter() - started, None
     shares = [1 if part.test is None else np.sum(part.test.weights) for part in parts]
-    epochs, *losses = np.average(figures, axis=0, weights=shares).tolist()
+    epochs, training_loss, loss, *scores = np.average(figures, axis=0, weights=shares).tolist()
     parameters = result.model.parameters * (1 if final == recipe else _WINNER_MEMBERS)
     if dataset.test is not None:
         if parts[0].test is not None:
             result = _fit_unless_diverged(dataset, final, options, cancellation)
         if result is not None:
-            predictions = result.model.predict(dataset.test.frame)
-            score = result.model.head.score(predictions, dataset.test.y, None)
-    return Trial(resolved, seconds, parameters, round(epochs), *losses, score)
+            soft = result.model.predict_soft(dataset.test.frame)
+            score = measures.metric.of_soft(result.model.head, soft, dataset.test.y, None)
+    trial = Trial(resolved, seconds, parameters, round(epochs), training_loss, loss, score)
+    return replace(trial, validation_score=scores[0]) if scores else trial
 
 
 def _fit_unless_diverged(
@@ -293,24 +339,34 @@ def _fit_unless_diverged(
     return None if any(own.reason == DIVERGED for own in result.model.histories) else result
 
 
-def _losses(result: Fit, part: Dataset, loss: str) -> tuple[float, float]:
-    """On the rows that were trained on; and on the part's test rows, or else out of fold."""
+def _figures(result: Fit, part: Dataset, measures: _Measures) -> list[float]:
+    """The losses in training and in validation, and any chosen score in validation."""
     model, rows, held_out = result.model, part.training, result.validation_indices
 
-    def mean_loss(soft: np.ndarray, indices: np.ndarray) -> float:
+    def truth(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         y, weights = rows.y[indices], None if rows.weights is None else rows.weights[indices]
-        return model.head.mean_loss(loss, soft, y, part.scoring_weights(y, weights))
+        return y, part.scoring_weights(y, weights)
 
     if part.test is None:
-        validation_loss = mean_loss(result.out_of_fold, held_out)
+        soft, (y, weights) = result.out_of_fold, truth(held_out)
     else:
-        frame, y, weights, _ = part.test
-        validation_loss = model.head.mean_loss(loss, model.predict_soft(frame), y, weights)
+        soft, y, weights = model.predict_soft(part.test.frame), part.test.y, part.test.weights
     # A single network never trained on the rows that it held out.
     count = len(rows.y)
     trained = np.delete(np.arange(count), held_out if result.rows_trained < count else [])
     trained = trained if len(trained) else held_out
-    return mean_loss(model.predict_soft(rows.frame)[trained], trained), validation_loss
+    # A fold's model may lack a class, and its probabilities follow its own.
+    mean_loss = partial(
+        (model.head if model.head.labels else measures.head).mean_loss, measures.loss
+    )
+    figures = [
+        mean_loss(model.predict_soft(rows.frame)[trained], *truth(trained)),
+        mean_loss(soft, y, weights),
+    ]
+    if measures.chosen:
+        measures.chosen.check_rows(y, weights)
+        figures.append(measures.chosen.of_soft(model.head, soft, y, weights))
+    return figures
 
 
 def recipes_of(grid: Mapping[str, Any], trials: int | None, seed: int) -> list[Recipe]:

@@ -1,13 +1,15 @@
 """Fit a model to a dataset, and score it on rows that it has not seen."""
 
+import warnings
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import polars as pl
 
-from densa.analysis.evaluation import Evaluation, evaluate_blocks, evaluate_predictions
+from densa.analysis.evaluation import Evaluation, Repeats, evaluate_blocks, evaluate_predictions
 from densa.analysis.result import Result
+from densa.analysis.scoring import Metric
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Spool
 from densa.model.model import Model
@@ -17,6 +19,7 @@ from densa.training.dataset import Dataset
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions, fit
 from densa.training.out_of_core import needed_columns
+from densa.training.repeats import repeated_rows
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,9 @@ def train_and_test(
     options: FitOptions,
     on_progress: OnProgress | None = None,
     checkpoint: Checkpoint | None = None,
+    metric: Metric | None = None,
 ) -> Training:
+    """A `metric` changes only the evaluation's headline."""
     rows = dataset.training
     with Spool() as test_rows:
         result = fit(dataset, recipe, options, on_progress, checkpoint, test_rows)
@@ -75,6 +80,7 @@ def train_and_test(
     }
     if options.goal and result.tradeoff:
         settings |= asdict(options.goal) | {"positive": result.tradeoff.positive}
+    evaluation = replace(evaluation, repeats=_repeats(dataset, result.model))
     return Training(
         result.model,
         result.rows,
@@ -82,12 +88,24 @@ def train_and_test(
         result.seconds,
         result.interrupted,
         "validation" if dataset.test is None else "test",
-        evaluation,
+        evaluation.in_measure(settings, metric),
         result.tradeoff,
         settings,
         dataset.source,
         tuple(dataset.notes),
     )
+
+
+def _repeats(dataset: Dataset, model: Model) -> Repeats | None:
+    if dataset.test is None or dataset.table or dataset.test_table:
+        return None
+    rows, test = dataset.training, dataset.test.frame
+    if (is_repeat := repeated_rows(rows.frame, test, model.encoder.columns)) is None:
+        return None
+    others = test.filter(~is_repeat)
+    with warnings.catch_warnings(action="ignore"):  # They were given for all the test rows.
+        without = evaluate_blocks(model, [others], rows.y) if others.height else None
+    return Repeats(test.height - others.height, without)
 
 
 def _test_blocks(dataset: Dataset, set_aside: Spool) -> Iterator[pl.DataFrame]:

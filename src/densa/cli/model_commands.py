@@ -4,7 +4,7 @@ import shlex
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -60,7 +60,7 @@ def predict(
     if out is not None:
         check_writable(out, [model_file, data])
         table_writer(out)
-    model = open_model("predict", model_file, data)
+    model, _ = open_model("predict", model_file, data)
     reading, like = read_options(file), model.encoder.columns
     raw = open_raw(data, reading, like)
     table, rows = stream_table(raw, reading, like), 0
@@ -113,11 +113,13 @@ def evaluate(
 
     output = Output(data_only=as_json)
     check_report(report, [model_file, data])
-    model = open_model("evaluate", model_file, data)
+    model, settings = open_model("evaluate", model_file, data)
     table = stream_table(data, read_options(file), model.labelled_columns, labelled=True)
     predictor = Predictor(model)
     with telling_of_compiling():
-        evaluation = evaluate_blocks(model, table.blocks(), predictor=predictor)
+        evaluation = evaluate_blocks(model, table.blocks(), predictor=predictor).in_measure(
+            settings
+        )
     predictor.warn()
     output.note([*table.notes, *threshold_notes(model)])
     output.result(evaluation, as_json)
@@ -140,7 +142,7 @@ def explain(
 
     output = Output(data_only=as_json)
     check_report(report, [model_file, data])
-    model = open_model("explain", model_file, data)
+    model, _ = open_model("explain", model_file, data)
     table = sample_table(data, read_options(file), like=model.labelled_columns, labelled=True)
     output.note([*table.notes, *sampling_notes(table)])
     with counting_bar("columns") as advance:
@@ -169,9 +171,9 @@ def export(
         print_json({"out": str(out), **graph.facts})
 
 
-def open_model(command: str, model_file: Path, data: str | None) -> "Model":
-    """The MODEL of a command that takes MODEL DATA."""
-    from densa.model.file import load_model, opens_as_model
+def open_model(command: str, model_file: Path, data: str | None) -> tuple["Model", dict[str, Any]]:
+    """The MODEL of a command that takes MODEL DATA, and the settings that it was trained with."""
+    from densa.model.file import load_with_settings, opens_as_model
 
     def is_model(path: Path) -> bool:
         return path.is_file() and opens_as_model(path)  # A pipe can be read only once.
@@ -179,4 +181,4 @@ def open_model(command: str, model_file: Path, data: str | None) -> "Model":
     if data is not None and is_model(expanded(data)) and not is_model(model_file):
         mended = shlex.join(["densa", command, data, str(model_file)])
         raise DensaError(f"the model comes first, and then the table: {mended}")
-    return load_model(model_file)
+    return load_with_settings(model_file)

@@ -24,6 +24,15 @@ from densa.io.files import MODEL, check_writable
 
 INTERRUPTED = 130
 
+MetricName = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Rank by accuracy, balanced_accuracy, roc_auc, log_loss, f1 (or f1:CLASS), rmse, mae "
+        "or deviance.",
+    ),
+]
+
 
 def inspect(
     *,
@@ -109,6 +118,7 @@ def search(
         int | None,
         Option(metavar="N", help="Cross-validate on N parts: 5 on a small table, else 1 split."),
     ] = None,
+    metric: MetricName = None,
     score_all: Annotated[
         bool, Option("--score-all", help="Show every trial's test score. It is not used to choose.")
     ] = False,
@@ -133,9 +143,8 @@ def search(
     options, weights = fitting.choose(), class_weights(fitting.class_weight)
     _check_outputs(out, report, sources)
     flags = [rows, grid, fitting, columns, file]
-    checkpoint = checkpoint_for(
-        out, sources, flags, resume, output, trials=trials, folds=folds, score_all=score_all
-    )
+    more = {"trials": trials, "folds": folds, "metric": metric, "score_all": score_all}
+    checkpoint = checkpoint_for(out, sources, flags, resume, output, **more)
     with cluster_at(cluster, fitting.jobs):
         reading, loss = read_options(file, columns), recipes[0].loss
         dataset = rows.load(data, reading, weights, output, loss, sample_only=True)
@@ -143,7 +152,7 @@ def search(
         try:
             with counting_bar("trials") as advance:
                 result = search_recipes(
-                    dataset, recipes, options, folds, score_all, advance, checkpoint
+                    dataset, recipes, options, folds, score_all, advance, checkpoint, metric
                 )
         except BaseException:
             if checkpoint is not None and checkpoint.begun:
@@ -176,6 +185,7 @@ def compare(
     repeats: Annotated[
         int | None, Option(metavar="N", help="Times to cut them afresh: 2 by default.")
     ] = None,
+    metric: MetricName = None,
     report: Report = None,
     as_json: AsJson = False,
     network: RecipeFlags,
@@ -205,7 +215,7 @@ def compare(
             [*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)]
         )
         with counting_bar("fits") as advance:
-            comparison = compare_models(dataset, recipe, options, folds, repeats, advance)
+            comparison = compare_models(dataset, recipe, options, folds, repeats, advance, metric)
     output.show([] if as_json else [""])
     output.result(comparison, as_json)
     output.write_page(comparison, report)

@@ -82,7 +82,7 @@ def _open(source: str, data: str | None) -> "Model":
         return bare_model(network_from_json(source, "the network"))
     if source.lower().endswith(".json"):
         return bare_model(network_from_json(expanded(source).read_bytes(), source))
-    return open_model("trace", expanded(source), data)
+    return open_model("trace", expanded(source), data)[0]
 
 
 def _typed_row(typed: str) -> "pl.DataFrame":

@@ -20,6 +20,7 @@ from densa.encoding.table import Table
 from densa.errors import DensaError
 from densa.model.head import Head
 from densa.model.recipe import HEADS
+from densa.model.regression import HEAD_OF_LOSS, Regression
 from densa.training.dataset import ClassWeight, Dataset, dataset_of_table, infer_task
 from densa.wording import warn
 
@@ -131,7 +132,13 @@ def time_column(frame: pl.DataFrame, name: Any) -> pl.Series:
 
 @fork_guarded
 def study_dataset(
-    X: Any, y: Any, task: str | None, test_size: float, class_weight: ClassWeight, seed: int
+    X: Any,
+    y: Any,
+    task: str | None,
+    test_size: float,
+    class_weight: ClassWeight,
+    seed: int,
+    loss: str | None = None,
 ) -> Dataset:
     """For `search` and `compare`, which infer the task and set test rows aside as commands do."""
     if task not in (None, *HEADS):
@@ -141,13 +148,14 @@ def study_dataset(
     frame, columns = describe_frame(as_rows(X))
     name = target_name(y, frame.columns)
     target = _as_column(as_target(y, frame.height, None)).alias(name)
+    task = task or (Regression.task if loss in HEAD_OF_LOSS else None)
     head = HEADS[task] if task else infer_task(target)[0]
     if target.dtype == pl.String:
         warn_of_spellings(unnamed(target).unique().to_list())
     columns.append(Column(name, head.column_kind, is_target=True))
     table = Table("the table", frame.with_columns(target), tuple(columns))
     return dataset_of_table(
-        table, task=head.task, class_weight=class_weight, test_size=test_size, seed=seed
+        table, task=head.task, loss=loss, class_weight=class_weight, test_size=test_size, seed=seed
     )
 
 

@@ -10,7 +10,7 @@ from densa.wording import counted
 
 
 def build_document(comparison: Comparison) -> Document:
-    metric = "Accuracy" if comparison.metric == "accuracy" else "RMSE"
+    metric = comparison.title[0].upper() + comparison.title[1:]
     again = f", cut {comparison.repeats} times" if comparison.repeats > 1 else ""
     folds = f"{comparison.folds} folds of {comparison.rows:,} rows{again}"
     note = "p is for the gap to densa, by a corrected resampled t-test. Times are per fold."

@@ -108,4 +108,4 @@ def amount(value: float) -> str:
 
 
 def score(value: float, metric: str) -> str:
-    return f"{value:.2%}" if metric == "accuracy" else amount(value)
+    return f"{value:.2%}" if metric.endswith("accuracy") else amount(value)

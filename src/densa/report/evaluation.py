@@ -10,7 +10,8 @@ from densa.analysis.evaluation import Evaluation
 from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores, CountScores, MedianScores, RegressionScores
 from densa.model.model import Model
-from densa.model.regression import Count, Median
+from densa.model.regression import Count
+from densa.report.conclusion import conclusion, constant_name, is_plain_success
 from densa.report.document import (
     Bold,
     Document,
@@ -50,7 +51,7 @@ def score_parts(evaluation: Evaluation, scored_on: str) -> Iterator[Part]:
         note = "Precision is the share of claims that are right; recall, of rows found."
         yield Section("By class", note, table=_per_class_table(scores, classes))
         yield FitToWidth(lambda width: _confusion(scores.confusion, classes, width))
-    if not _beats_guess(evaluation):
+    if not is_plain_success(evaluation):
         yield Section(above=[conclusion(evaluation, scored_on)], only="terminal")
 
 
@@ -58,36 +59,6 @@ def evaluation_plots(evaluation: Evaluation) -> Iterator[Section]:
     from densa.report.prediction_plots import prediction_sections
 
     return prediction_sections(evaluation)
-
-
-def conclusion(evaluation: Evaluation, scored_on: str) -> str:
-    scores, baseline = evaluation.scores, evaluation.baseline
-    rows = counted(scores.rows, f"{scored_on} row")
-    if isinstance(scores, RegressionScores):
-        assert isinstance(baseline, RegressionScores)
-        doubt = "" if _beats_guess(evaluation) else " It is no better than that guess."
-        (name, error), (_, constant) = _errors(scores)[0], _errors(baseline)[0]
-        return (
-            f"On {rows} the model's error ({name}) is {amount(error)}, against "
-            f"{amount(constant)} for always guessing the {_constant(evaluation)}.{doubt}"
-        )
-    assert isinstance(baseline, ClassificationScores)
-    low, high = scores.accuracy_interval
-    doubt = "" if _beats_guess(evaluation) else " Its accuracy is not clearly above that guess's."
-    return (
-        f"The model is right on {scores.accuracy:.1%} of {rows} (95% interval {low:.1%} to "
-        f"{high:.1%}), against {baseline.accuracy:.1%} for always guessing "
-        f'"{shown(str(evaluation.guess))}".{doubt}'
-    )
-
-
-def _beats_guess(evaluation: Evaluation) -> bool:
-    scores, baseline = evaluation.scores, evaluation.baseline
-    if isinstance(scores, RegressionScores):
-        assert isinstance(baseline, RegressionScores)
-        return _errors(scores)[0][1] < _errors(baseline)[0][1]
-    assert isinstance(baseline, ClassificationScores)
-    return scores.accuracy_interval[0] > baseline.accuracy
 
 
 def commonest_mistake(evaluation: Evaluation) -> Iterator[str]:
@@ -133,7 +104,9 @@ def _amounts_table(
     rows = [(name, amount(error), amount(constant)) for (name, error), (_, constant) in pairs]
     if not isinstance(scores, MedianScores):  # R² would judge a median as if it were a mean.
         rows.append(("R²", fraction(scores.r2), fraction(baseline.r2)))
-    return TextTable(["", "model", f"always the {_constant(evaluation)}, {amount(guess)}"], rows)
+    return TextTable(
+        ["", "model", f"always the {constant_name(evaluation)}, {amount(guess)}"], rows
+    )
 
 
 def _errors(scores: RegressionScores) -> list[tuple[str, float]]:
@@ -144,13 +117,6 @@ def _errors(scores: RegressionScores) -> list[tuple[str, float]]:
     if isinstance(scores, CountScores):
         return [("Poisson deviance", scores.deviance), rmse, mae]
     return [rmse, mae]
-
-
-def _constant(evaluation: Evaluation) -> str:
-    head = evaluation.scored_rows.model.head
-    if isinstance(head, Count) and head.exposure:
-        return "mean rate"
-    return "median" if isinstance(head, Median) else "mean"
 
 
 def _headline(scores: ClassificationScores) -> list[str]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from densa.analysis.filling import Filling
 from densa.model.metrics import RegressionScores
+from densa.report.conclusion import conclusion
 from densa.report.document import amount
-from densa.report.evaluation import conclusion
 from densa.wording import counted, listed, shown
 
 _FEW_TEST_ROWS = 30

@@ -123,10 +123,11 @@ def _network(layers: Sequence[Dense], inputs: Sequence[str], outputs: Sequence[A
 
 
 def search_sections(search: Search) -> Iterator[Section]:
-    loss = f"validation {search.loss}"
+    loss = f"validation {search.ranked_by}"
     yield _heatmap_section(search, loss)
     finished = [trial for trial in search.trials if not trial.failure]
-    note = "A dot for each trial that did not diverge. Lower left is better."
+    corner = "Upper" if search.higher_is_better else "Lower"
+    note = f"A dot for each trial that did not diverge. {corner} left is better."
     yield Section("Score against time", note, _loss_against_time(finished, loss))
 
 
@@ -146,15 +147,22 @@ def _heatmap_section(search: Search, loss: str) -> Section:
         note += f" At most the best {MOST_SIZES} sizes and {MOST_RATES} rates are drawn."
     sizes = sorted(sizes[:MOST_SIZES], key=lambda size: (len(size), size))
     wide, few = len(rates) > MOST_RATES_IN_HALF_A_PAGE, rates[:MOST_RATES_IN_HALF_A_PAGE]
-    svg = _heatmap(cells, sizes, sorted(rates[:MOST_RATES]), WIDE if wide else HALF)
-    narrow = _heatmap(cells, sizes, sorted(few), HALF) if wide else None
+    svg = _heatmap(
+        cells, sizes, sorted(rates[:MOST_RATES]), search.higher_is_better, WIDE if wide else HALF
+    )
+    narrow = _heatmap(cells, sizes, sorted(few), search.higher_is_better, HALF) if wide else None
     return Section("Size by rate", note, svg, wide=wide, narrow_svg=narrow)
 
 
 @as_svg
 def _heatmap(
-    cells: dict[tuple[Any, Any], Trial], sizes: list[Any], rates: list[float], width: float
+    cells: dict[tuple[Any, Any], Trial],
+    sizes: list[Any],
+    rates: list[float],
+    rises: bool,
+    width: float,
 ) -> Axes:
+    """`rises` is whether a higher figure is better."""
     axes = new_axes("learning rate", "hidden layers", (width, 3.6))
     drawn = {
         (sizes.index(size), rates.index(rate)): trial
@@ -163,12 +171,18 @@ def _heatmap(
     }
     losses = np.full((len(sizes), len(rates)), np.nan)
     for cell, trial in drawn.items():
-        losses[cell] = np.maximum(trial.validation_loss, np.finfo(float).eps)
+        losses[cell] = np.maximum(trial.figure, np.finfo(float).eps)
     shade = LogNorm(np.nanmin(losses), 1.01 * np.nanmax(losses))
-    axes.imshow(losses, cmap="YlGnBu_r", norm=shade, aspect="auto", interpolation="none")
+    axes.imshow(
+        losses,
+        cmap="YlGnBu" if rises else "YlGnBu_r",
+        norm=shade,
+        aspect="auto",
+        interpolation="none",
+    )
     for cell, trial in drawn.items():
-        on_dark = not trial.failure and shade(losses[cell]) < 0.45
-        annotate_cell(axes, *cell, trial.failure or amount(trial.validation_loss), on_dark)
+        on_dark = not trial.failure and abs(rises - shade(losses[cell])) < 0.45
+        annotate_cell(axes, *cell, trial.failure or amount(trial.figure), on_dark)
     row, column = next(iter(drawn))
     frame = Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, color=ORANGE, linewidth=2.5)
     axes.add_patch(frame).set_clip_on(False)
@@ -180,7 +194,7 @@ def _heatmap(
 @as_svg
 def _loss_against_time(trials: Sequence[Trial], loss: str) -> Axes:
     axes = new_axes("seconds to train", loss)
-    seconds, losses = np.array([(trial.seconds, trial.validation_loss) for trial in trials]).T
+    seconds, losses = np.array([(trial.seconds, trial.figure) for trial in trials]).T
     axes.scatter(seconds, losses, s=22, alpha=0.7, linewidths=0)
     winner = axes.scatter(seconds[0], losses[0], s=130, marker="*", color=ORANGE)
     _log_scale_if_spread(axes, losses)
@@ -190,7 +204,7 @@ def _loss_against_time(trials: Sequence[Trial], loss: str) -> Axes:
 
 
 def comparison_sections(comparison: Comparison) -> Iterator[Section]:
-    metric = "accuracy" if comparison.metric == "accuracy" else "RMSE"
+    metric = comparison.title
     # The constant guess would squeeze the others into a corner.
     models = [m for m in comparison.models if not m.skipped and m.name != TRIVIAL]
     note = "A training score far from the test score means that the model memorises."
@@ -234,7 +248,7 @@ def _score_against_time(models: Sequence[Contender], metric: str) -> Axes:
 
 def _label_scores(axis: Axis, metric: str) -> None:
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
-    if metric == "accuracy":
+    if metric.endswith("accuracy"):
         axis.set_major_formatter(PercentFormatter(1))
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from densa.analysis.scoring import Metric
 from densa.analysis.search import Search, Trial
+from densa.report.conclusion import conclusion
 from densa.report.document import Bold, Document, Plots, Section, TextTable, amount, score
-from densa.report.evaluation import conclusion
 from densa.report.training import training_details, training_parts
 from densa.wording import counted
 
@@ -15,7 +16,7 @@ _TEST_FOOTNOTE = "* Not used for choosing: the best of many test scores flatters
 
 def build_document(search: Search) -> Document:
     training, flags = search.training, _winning_flags(search)
-    trials, loss = counted(len(search.trials), "trial"), f"validation {search.loss}"
+    trials, loss = counted(len(search.trials), "trial"), f"validation {search.ranked_by}"
     loss += f" over {search.folds} folds" if search.folds > 1 else ""
     footnotes = [] if search.best.test_score is None else [_TEST_FOOTNOTE]
     ranking = Section(
@@ -27,7 +28,8 @@ def build_document(search: Search) -> Document:
         below=footnotes,
     )
     best = f"The best of {trials} is {flags}. " if search.axes else ""
-    chosen = f"It was chosen by its {loss}, {amount(search.best.validation_loss)}."
+    figure = score(search.best.figure, search.metric if search.chosen else search.loss)
+    chosen = f"It was chosen by its {loss}, {figure}."
     return Document(
         [Plots(lambda: _plots(search)), ranking, *training_parts(training, Bold(f"Best: {flags}"))],
         f'Searching for a model of "{training.model.head.name}"',
@@ -47,8 +49,10 @@ def _trial_table(search: Search) -> TextTable:
     header = ["#", "layers", "parameters", "rate"]
     header += [_TITLES.get(axis, axis.replace("_", " ")) for axis in others]
     header += ["epochs", "training loss", "validation loss"]
+    if search.chosen:
+        header.append(f"validation {search.chosen.title}")
     if search.best.test_score is not None:
-        header.append(f"test {search.metric}*")
+        header.append(f"test {(search.chosen or Metric(search.metric)).title}*")
     rows = [
         [
             "" if trial.failure else rank,
@@ -76,9 +80,10 @@ def _winning_flags(search: Search) -> str:
 
 def _figures(trial: Trial, metric: str) -> list[str]:
     if trial.failure:
-        return ["", "", trial.failure, ""]
-    tested = "" if trial.test_score is None else score(trial.test_score, metric)
-    return [f"{trial.epochs:,}", amount(trial.training_loss), amount(trial.validation_loss), tested]
+        return ["", "", trial.failure, "", ""]
+    losses = map(amount, [trial.training_loss, trial.validation_loss])
+    scores = [score(x, metric) for x in (trial.validation_score, trial.test_score) if x is not None]
+    return [f"{trial.epochs:,}", *losses, *scores, ""]
 
 
 def _flag_value(setting: object) -> str:

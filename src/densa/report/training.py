@@ -8,6 +8,7 @@ from densa.analysis.training import Training
 from densa.model.recipe import Recipe
 from densa.model.thresholds import Tradeoff
 from densa.report import overview
+from densa.report.conclusion import conclusion
 from densa.report.document import (
     Bold,
     Chapter,
@@ -18,9 +19,10 @@ from densa.report.document import (
     TextTable,
     left_out_columns,
 )
-from densa.report.evaluation import commonest_mistake, conclusion, evaluation_plots, score_parts
+from densa.report.evaluation import commonest_mistake, evaluation_plots, score_parts
 from densa.report.render import line
 from densa.training.dataset import Dataset
+from densa.training.loop import OUT_OF_EPOCHS
 from densa.wording import counted
 
 MOST_PLAUSIBLE_CLASSES = 100
@@ -42,6 +44,11 @@ def describe_dataset(dataset: Dataset) -> Iterator[RenderableType]:
     yield from map(line, left_out_columns(columns, roles.exposure))
     if roles.group:
         yield line(f'Rows with the same "{roles.group}" stay on one side of every split.')
+    if dataset.groups_copies:
+        yield line(
+            "Many rows are copies of others, so test rows would repeat training rows. "
+            "Copies stay on one side of every split."
+        )
     if roles.time:
         yield line(f'Rows are held out in order of "{roles.time}": the latest for any test.')
     if roles.exposure:
@@ -111,9 +118,10 @@ def _summary(training: Training) -> Iterator[str]:
         f"Trained {counted(len(model.members), 'network')} of {layers} "
         f"({counted(model.parameters, 'parameter')}) in {training.seconds:.2f} s."
     )
-    reasons = "; ".join(dict.fromkeys(history.reason for history in model.histories))
+    reasons = dict.fromkeys(h.reason for h in model.histories if h.reason != OUT_OF_EPOCHS)
+    ending = f". Stopped early: {'; '.join(reasons)}" if reasons else ", as planned"
     steps = f"{recipe.optimizer} at rate {recipe.learning_rate:g}"
-    yield f"{counted(model.epochs, 'epoch')} of {steps}. Stopped: {reasons}."
+    yield f"{counted(model.epochs, 'epoch')} of {steps}{ending}."
     validated = training.rows - training.rows_trained
     split = f": it learned from {training.rows_trained:,} and was validated on {validated:,}"
     yield f"The model saw {counted(training.rows, 'row')}{split if validated else ''}."

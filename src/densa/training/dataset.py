@@ -21,6 +21,7 @@ from densa.model.classification import Classification, find_class
 from densa.model.head import Head
 from densa.model.recipe import HEADS
 from densa.model.regression import HEAD_OF_LOSS, Regression
+from densa.training.repeats import groups_of_copies
 from densa.training.splits import Split, folds, hold_out, hold_out_latest
 from densa.wording import counted, setting
 
@@ -119,6 +120,11 @@ class Dataset:
             return np.ones(frame.height)
         cells = frame[find_column(name, frame.columns, "the table")]
         return as_weights(cells, "exposure") / self.exposure_input.spread
+
+    @property
+    def groups_copies(self) -> bool:
+        """Whether a table's copied rows were made groups, for want of any named by the user."""
+        return self.training.groups is not None and bool(self.source) and not self.roles.group
 
     @property
     def rare_level_rows(self) -> pl.DataFrame | None:
@@ -252,6 +258,8 @@ def dataset_of_table(
     if numbers is not None and not numbers.any():
         raise DensaError(f'{setting("weight")} "{roles.weight}" is 0 in every row. Name another.')
     examples = checked_examples(frame, frame[name].to_numpy(), numbers, groups, times)
+    if groups is None and times is None and not table.is_large:
+        examples = examples._replace(groups=groups_of_copies(frame, examples.y, columns))
     dataset = Dataset(
         examples,
         name,
