@@ -78,3 +78,45 @@ def test_a_tilde_is_the_home_folder(densa, customers, tmp_path, monkeypatch):
     assert densa("inspect ~draft.csv").status == 0
     library.save(library.load("~/m"), "~/copy")
     assert {path.name for path in home.iterdir()} == {"m", "p.csv", "copy"}
+
+
+def test_with_input_gives_every_cell_as_it_was_typed(densa, churn_model):
+    Path("new.csv").write_text(
+        "Spring\n\nnote;age;plan;spend;prediction\n=A1;41,50;PRO;n/a;x\n007;30;basic;1.200,5;y\n"
+    )
+    rows = pl.read_csv(
+        io.StringIO(densa(f"predict {churn_model} new.csv --with-input").out), infer_schema=False
+    )
+    assert rows.columns[:6] == ["note", "age", "plan", "spend", "prediction_input", "prediction"]
+    assert rows[:, :4].rows() == [("'=A1", "41,50", "PRO", "n/a"), ("007", "30", "basic", "1.200,5")]
+
+
+@pytest.mark.parametrize("name", ["p.xlsx", "p.parquet"])
+def test_with_input_gives_numbers_as_numbers_and_codes_as_text(densa, churn_model, customers, name):
+    given = customers.with_columns(day=pl.date(2024, 3, 25))
+    given.write_csv("new.csv")
+    assert densa(f"predict {churn_model} new.csv --with-input --out {name}").status == 0
+    written = pl.read_excel(name, engine="openpyxl") if "xlsx" in name else pl.read_parquet(name)
+    assert_frame_equal(written[:, :6], given)
+
+
+def test_with_input_stays_in_line_over_the_blocks_of_a_large_table(
+    densa, churn_model, customers, monkeypatch
+):
+    pl.concat([customers] * 20).write_csv("many.csv")
+    alone = predicted(densa(f"predict {churn_model} many.csv"))
+    for name, value in [("limits.LARGE_BYTES", 0), ("limits.LARGE_ROWS", 0)]:
+        monkeypatch.setattr(f"densa.{name}", value)
+    monkeypatch.setattr("densa.io.delimited.BLOCK_SIZE", 5000)
+    monkeypatch.setattr("densa.analysis.prediction._MOST_OUTPUTS", 700)
+    beside = predicted(densa(f"predict {churn_model} many.csv --with-input"))
+    assert_frame_equal(beside[customers.columns], pl.concat([customers] * 20))
+    assert_frame_equal(beside[alone.columns], alone)
+
+
+@pytest.mark.parametrize("flags", ["--json", "--out p.xlsx", "--out p.csv"])
+def test_with_input_takes_any_type_of_column(densa, churn_model, customers, flags):
+    odd = {"tags": [1, 2], "nan": float("nan"), "wait": pl.duration(days=1), "*": pl.lit(b"x")}
+    customers.with_columns(**odd).write_parquet("new.parquet")
+    run = densa(f"predict {churn_model} new.parquet --with-input {flags}")
+    assert run.status == 0, run.err
