@@ -107,6 +107,16 @@ def test_a_workbook_changes_only_in_its_blanks_and_new_columns(densa):
         assert (cell.number_format, cell.font.i, cell.fill.patternType) == ("$#,##0", True, "solid")
     assert new["G3"].font.b
     assert [cell.row - TOP for cell in new["G"] if cell.value == "yes"] == BLANK
+    assert [cell.value for cell in new[3][6:]] == [
+        f"Price_{name}" for name in ["filled", "low", "high", "reason_1", "reason_2"]
+    ]
+    ranges = list(zip(*(blanks_of(new, letter) for letter in "HDI"), strict=True))
+    assert all(low.value <= cell.value <= high.value for low, cell, high in ranges)
+    assert sum(a.value <= PRICE[a.row - TOP] <= b.value for a, _, b in ranges) >= 0.7 * len(BLANK)
+    assert {cell.number_format for row in ranges for cell in row} == {"$#,##0"}
+    for first, second in zip(blanks_of(new, "J"), blanks_of(new, "K"), strict=True):
+        named = {cell.value.rpartition(" (")[0] for cell in (first, second)}
+        assert named == {f"Area = {AREA[first.row - TOP]}", f"Town = {TOWN[first.row - TOP]}"}
     assert 'Left out "Tax", "Gross": each is calculated from "Price".' in run.out
     assert f"the {COUNT - len(BLANK)} rows that have one" in run.out
     assert "off by about" in run.out
@@ -142,6 +152,9 @@ def test_a_class_keeps_its_type_and_never_becomes_a_formula(densa, labels):
     }
     assert sheet["H3"].value == "Price_probability"
     assert all(0.5 <= cell.value <= 1 for cell in blanks_of(sheet, "H"))
+    # The area speaks for whichever class was filled in.
+    clear = [cell for cell in blanks_of(sheet, "I") if abs(AREA[cell.row - TOP] - 120) > 20]
+    assert all(cell.value.startswith(f"Area = {AREA[cell.row - TOP]} (+") for cell in clear)
 
 
 def test_formulas_words_and_merged_cells_stay_and_are_told_of(densa):
@@ -197,7 +210,12 @@ def rows_of(name, encoding="utf-8", **dialect):
     [
         (str, r"\d+00", "utf-8", {"lineterminator": "\n"}),
         ("${:,.2f}".format, r"\$\d+,\d00\.00", "utf-8-sig", {"quoting": csv.QUOTE_ALL}),
-        (lambda p: f"{p:_},00 €".replace("_", "."), r"\d+\.\d00,00 €", "cp1252", {"delimiter": ";"}),
+        (
+            lambda p: f"{p:_},00 €".replace("_", "."),
+            r"\d+\.\d00,00 €",
+            "cp1252",
+            {"delimiter": ";"},
+        ),
         ("{} kg".format, r"\d+00 kg", "utf-16", {"delimiter": "\t", "lineterminator": "\r"}),
     ],
 )
@@ -221,11 +239,12 @@ def test_text_keeps_its_dialect_and_its_spelling(densa, spell, pattern, encoding
 
 def test_a_class_that_a_spreadsheet_would_run_is_written_as_text(densa):
     labels = gapped(["=A1" if area < 120 else "large" for area in AREA])
-    pd.DataFrame({"Area": AREA, "=Size": labels}).to_csv("in.csv", index=False)
+    pd.DataFrame({"@Area": AREA, "=Size": labels}).to_csv("in.csv", index=False)
     fill(densa, "in.csv", "out.csv", "=Size")
     header, *rows = rows_of("out.csv")
-    assert header[:3] == ["Area", "=Size", "'=Size_filled"]
+    assert header[:3] == ["@Area", "=Size", "'=Size_filled"]
     assert {rows[row][1] for row in BLANK} == {"'=A1", "large"}
+    assert all(rows[row][4].startswith("'@Area = ") for row in BLANK)
 
 
 @pytest.mark.parametrize(
@@ -273,7 +292,7 @@ def test_another_format_gets_a_plain_table_and_a_warning(densa, name, out):
     readers = {".xlsx": lambda x: pd.read_excel(x, engine="openpyxl"), ".csv": pd.read_csv}
     table = readers.get(Path(out).suffix, pd.read_parquet)(out)
     assert table["Area"].tolist() == AREA
-    assert table["Price"].dtype.kind == "i"
+    assert table["Price"].dtype.kind in "if"
     assert_near(table["Price"][BLANK], PRICE)
 
 
@@ -285,11 +304,12 @@ def test_a_packed_file_comes_back_unpacked(densa):
     assert rows_of("out.csv", delimiter="|")[0] == ["Area", "Price", "Town", *result["columns"]]
 
 
-def test_a_column_that_comes_with_the_target_is_not_learned_from(densa):
-    fee = gapped([price / 50 for price in PRICE])
+@pytest.mark.parametrize(("unknown", "word"), [(None, "empty"), (0, "0")])
+def test_a_column_that_comes_with_the_target_is_not_learned_from(densa, unknown, word):
+    fee = [price / 50 if price else unknown for price in gapped(PRICE)]
     frame = pd.DataFrame({"Area": AREA, "Town": TOWN, "Fee": fee, "Price": gapped(PRICE)})
     frame.to_csv("in.csv", index=False)
-    assert '"Fee": it is empty in every row to fill' in fill(densa, "in.csv", "out.csv").out
+    assert f'"Fee": it is {word} in every row to fill' in fill(densa, "in.csv", "out.csv").out
     assert_near(pd.read_csv("out.csv")["Price"][BLANK], PRICE)
 
 

@@ -88,7 +88,10 @@ def test_with_input_gives_every_cell_as_it_was_typed(densa, churn_model):
         io.StringIO(densa(f"predict {churn_model} new.csv --with-input").out), infer_schema=False
     )
     assert rows.columns[:6] == ["note", "age", "plan", "spend", "prediction_input", "prediction"]
-    assert rows[:, :4].rows() == [("'=A1", "41,50", "PRO", "n/a"), ("007", "30", "basic", "1.200,5")]
+    assert rows[:, :4].rows() == [
+        ("'=A1", "41,50", "PRO", "n/a"),
+        ("007", "30", "basic", "1.200,5"),
+    ]
 
 
 @pytest.mark.parametrize("name", ["p.xlsx", "p.parquet"])
@@ -97,7 +100,7 @@ def test_with_input_gives_numbers_as_numbers_and_codes_as_text(densa, churn_mode
     given.write_csv("new.csv")
     assert densa(f"predict {churn_model} new.csv --with-input --out {name}").status == 0
     written = pl.read_excel(name, engine="openpyxl") if "xlsx" in name else pl.read_parquet(name)
-    assert_frame_equal(written[:, :6], given)
+    assert_frame_equal(written[:, :6].cast({pl.Datetime: pl.Date}), given)
 
 
 def test_with_input_stays_in_line_over_the_blocks_of_a_large_table(

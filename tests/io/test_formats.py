@@ -137,8 +137,10 @@ def test_a_folder_gives_packed_tables_only_if_it_has_no_others(tmp_path):
         json.dumps({"count": 12, "results": RECORDS}),
         json.dumps([{k: v for k, v in record.items() if v is not None} for record in RECORDS]),
         LINES.replace("null", '"n/a"').replace("2.5", '"2.5"').replace("7.0", "7"),
+        f"```json\n{LINES}```\n",
+        "// exported today\n" + json.dumps(RECORDS, indent=2),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 @pytest.mark.parametrize("batch", [1, 100])
 def test_json_records_read_as_the_table(read, monkeypatch, content, batch):

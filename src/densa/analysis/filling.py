@@ -17,6 +17,7 @@ import polars as pl
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.prediction import in_pieces
 from densa.analysis.result import Result
+from densa.analysis.shapley import Explainer
 from densa.analysis.training import train_and_test
 from densa.encoding.cells import as_array, present_text, unnamed
 from densa.encoding.columns import Column, check_usable, find_columns, target_of, unique_names
@@ -28,6 +29,7 @@ from densa.io.copies import file_copy
 from densa.io.edits import Edits, FileCopy
 from densa.io.files import write_atomically
 from densa.io.reading import reading_errors
+from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import RegressionScores
 from densa.model.model import Model, Predictor
 from densa.model.recipe import Recipe
@@ -36,10 +38,11 @@ from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions, fit
 from densa.wording import counted, listed, setting, shown, warn
 
-CONFIDENCE_LEVEL, REASONS = 0.9, 3
+_REASONS = 3
 _ADDED = re.compile(r"(.*)_(?:filled|low|high|probability|reason_\d)(?:_\d+)?")
 # A column is unknown for the rows to fill if they all lack it, which chance would do this rarely.
 _BY_CHANCE = 0.01
+_FEWEST_ZEROS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,7 @@ class Filling(Result):
     rows_learned: int
     evaluation: Evaluation
     scored_on: str
+    has_ranges: bool
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -165,6 +169,11 @@ def fill_blanks(
         lowest = 0 if known_amounts.min() >= 0 else -np.inf
         round_off = partial(rounded, known=known_amounts, error=evaluation.scores.mae)
         amounts = round_off(np.maximum(soft, lowest))
+        if model.intervals is not None:
+            model.intervals.warn_if_unsupported(USUAL_LEVEL)
+            low, high = np.maximum(model.bounds(frame, soft, USUAL_LEVEL), lowest).T
+            added["low"] = pl.Series(np.minimum(round_off(low, direction=np.floor), amounts))
+            added["high"] = pl.Series(np.maximum(round_off(high, direction=np.ceil), amounts))
         values, nonzero = pl.Series(amounts), np.flatnonzero(known_amounts)
         above = blanks.known_rows[nonzero].searchsorted(blanks.rows) - 1
         examples = nonzero[np.maximum(above, 0)]
@@ -175,6 +184,7 @@ def fill_blanks(
         examples = _rows_of_labels(model.head.labels, known)[classes]
         values = known.gather(examples)
         added["probability"] = pl.Series(soft[np.arange(len(soft)), classes].round(3))
+    added |= _reasons(model, frame, soft).to_dict()
     taken = len(blanks.names)
     names = unique_names([*blanks.names, *(f"{shown(name)}_{key}" for key in added)])[taken:]
     columns = pl.DataFrame(dict(zip(names, added.values(), strict=True)))
@@ -191,7 +201,21 @@ def fill_blanks(
     )
     write_atomically(blanks.out, partial(blanks.copy.write, edits))
     cells = pl.DataFrame({"line": blanks.lines[blanks.rows], "value": values}).hstack(columns)
-    return Filling(name, cells, len(known), evaluation, scored_on)
+    return Filling(name, cells, len(known), evaluation, scored_on, "low" in added)
+
+
+def _reasons(model: Model, frame: pl.DataFrame, soft: np.ndarray) -> pl.DataFrame:
+    """For the amount, or for the class that is filled in, even where it is not the positive one."""
+    labels = model.head.labels
+    if len(labels) != 2:
+        return pl.DataFrame(Explainer(model, frame).reason_columns(frame, _REASONS))
+    is_second = model.head.values(model.head.predictions(soft)) == 1
+    parts = [
+        pl.DataFrame(Explainer(model, frame, label).reason_columns(frame.filter(rows), _REASONS))
+        for label, rows in zip(labels, [~is_second, is_second], strict=True)
+        if rows.any()
+    ]
+    return pl.concat(parts)[np.argsort(np.argsort(is_second, kind="stable"))]
 
 
 def _fillable(
@@ -246,6 +270,10 @@ def _usable_columns(
         is_unknown = blank[name].null_count() == blank.height
         if is_unknown and share_missing**blank.height < _BY_CHANCE:
             return "it is empty in every row to fill"
+        # A formula makes 0 of a blank, and a sheet may have been saved as values.
+        is_zero = blank[name].dtype.is_numeric() and not as_array(blank[name]).any()
+        if is_zero and blank.height >= _FEWEST_ZEROS and as_array(known[name]).all():
+            return "it is 0 in every row to fill, and in no other"
         return None
 
     return [

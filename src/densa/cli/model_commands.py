@@ -51,6 +51,7 @@ def predict(
 ) -> None:
     """Predict each row of a table with a saved model."""
     from densa.analysis.prediction import beside_input, predict_blocks
+    from densa.analysis.result import as_json as json_form
     from densa.cli.progress import telling_of_compiling
     from densa.encoding.table import open_raw, stream_table
     from densa.io.writing import csv_text, has_types, table_writer, write_table
@@ -74,7 +75,9 @@ def predict(
         nonlocal rows
         for block in blocks:
             if as_json:
-                records = json_text(block.to_dicts())[1:-1]
+                records = json_text(
+                    json_form(block.to_dicts()) if with_input else block.to_dicts()
+                )[1:-1]
                 print(", " if rows else '{"predictions": [', records, sep="", end="")
             rows += block.height
             yield block

@@ -20,7 +20,7 @@ from densa.io.edits import Edits, FileCopy
 from densa.io.raw_table import ByteSource, RawTable
 from densa.io.typed_formats import ParquetOrigin
 from densa.io.workbook import SheetOrigin
-from densa.io.workbook_copy import WorkbookCopy, can_be_edited
+from densa.io.workbook_copy import WorkbookCopy, editable_suffix
 from densa.io.writing import TableWriter, escaped, has_types, restored, table_writer
 from densa.wording import warn
 
@@ -38,19 +38,25 @@ def file_copy(
     origin, suffix = raw.origin, Path(out).suffix.lower()
     is_alike = suffix == Path(_PACKED.sub("", raw.name.lower())).suffix
     lost = "titles, notes and formats"
+    derived: set[int] = set()
     if isinstance(origin, TextOrigin) and origin.dialect.is_regular:
         usual = ".tsv" if origin.dialect.separator == "\t" else ".csv"
         if suffix in ("", ".txt", usual) or (is_alike and not has_types(out)):
             return _TextCopy(origin, len(raw.header), lines, position)
     elif isinstance(origin, SheetOrigin):
         lost = "other sheets, titles, formulas and formats"
-        if suffix == can_be_edited(origin.source):
-            return WorkbookCopy(origin, lines, position)
+        if own_suffix := editable_suffix(origin.source):
+            workbook = WorkbookCopy(origin, lines, position)
+            if suffix == own_suffix:
+                workbook.check()
+                return workbook
+            derived = workbook.derived_columns()
+        lost += f". To keep them, {'write' if own_suffix else 'save it as'} {own_suffix or '.xlsx'}"
     elif isinstance(origin, ParquetOrigin) and suffix in (".parquet", ".pq"):
         if find_spec("pyarrow"):
             return _ParquetCopy(origin.source, position)
-        lost = "metadata and exact Arrow types (to keep those: pip install pyarrow)"
-    copy = _PlainCopy(cells, position, raw.types is not None, out, table_writer(out))
+        lost = "metadata and exact Arrow types. To keep them: pip install pyarrow"
+    copy = _PlainCopy(cells, position, raw.types is not None, out, table_writer(out), derived)
     warn(f"{out} will hold the rows of {raw.name} as a plain table, without any {lost}.")
     return copy
 
@@ -202,6 +208,10 @@ class _PlainCopy(FileCopy):
     is_typed: bool
     out: str | Path
     write_table: TableWriter
+    derived: set[int]
+
+    def derived_columns(self) -> set[int]:
+        return self.derived
 
     def write(self, edits: Edits, stream: BinaryIO) -> None:
         columns = self.cells.get_columns()

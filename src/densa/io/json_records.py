@@ -13,7 +13,8 @@ from densa.errors import DensaError
 from densa.io.raw_table import ByteSource, NoRows, RawTable, check_width, whole_table
 
 _BATCH_ROWS = 10_000
-_NEXT_VALUE = re.compile(r"[^\s,\ufeff\x1e]")
+# What may stand around values: also comments, and the fence of text copied from a page.
+FILLER = re.compile(r"(?:[\s,\ufeff\x1e]|(?:```|//|#).*)*+")
 
 Record = dict[str, Any]
 
@@ -64,8 +65,8 @@ def _records(name: str, text: str, notes: list[str]) -> Iterator[Record]:
 
 def _values(text: str) -> Iterator[Any]:
     decoder, end = json.JSONDecoder(), 0
-    while start := _NEXT_VALUE.search(text, end):
-        value, end = decoder.raw_decode(text, start.start())
+    while (filler := FILLER.match(text, end)) and filler.end() < len(text):
+        value, end = decoder.raw_decode(text, filler.end())
         yield value
 
 

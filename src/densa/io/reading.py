@@ -16,7 +16,7 @@ import polars as pl
 from densa.errors import DensaError
 from densa.io.delimited import open_delimited
 from densa.io.files import TableFile, is_folder_or_pattern, table_files
-from densa.io.json_records import open_json
+from densa.io.json_records import FILLER, open_json
 from densa.io.raw_table import (
     ByteSource,
     CellBlock,
@@ -37,7 +37,7 @@ from densa.wording import setting
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _ARFF = re.compile(r"(?:\s*+%.*+)*+\s*@(?:relation|attribute)\s", re.IGNORECASE)
-_JSON = re.compile(r'\ufeff?\s*(?:\[\s*(?:[{[]|]\s*$)|\{\s*")')
+_JSON = re.compile(r"(?!\s*,)" + FILLER.pattern + r'(?:\[\s*(?:[{[]|]\s*$)|\{\s*")')
 _OTHER_FORMAT = re.compile(r"\s*(?:<[?!]|<html|<table|%PDF)", re.IGNORECASE)
 # 7z, RAR, Zstandard and tar; and gzip, bzip2 and xz, which show here only inside another archive.
 _ARCHIVE = re.compile(

@@ -152,7 +152,12 @@ def _read_sheet(source: ByteSource, options: FileOptions, remarks: Remarks) -> _
             return _Sheet(name, place, sheet.start, values, percents is not None, uncalculated)
     except PasswordError:
         raise DensaError(f"{source.name} has a password. Save a copy without one.") from None
-    except CalamineError:
+    except CalamineError as error:
+        if str(error).startswith("Cell limit"):
+            raise DensaError(
+                f"a sheet of {source.name} spans too many cells to read. Delete any stray cell "
+                "far from the table (Ctrl+End finds it), or save the table as CSV."
+            ) from None
         raise DensaError(f"{source.name} is a damaged workbook, or another kind of file.") from None
 
 

@@ -29,18 +29,12 @@ _MOST_ADDED, _WIDEST = 8, 60
 # In a formula: text in quotes and other sheets' cells, which are passed over, and then ranges.
 _ELSEWHERE = re.compile(r'"[^"]*"|![$\w]+(?::[$\w]+)?')
 _RANGE = re.compile(r"(?<![\w.])([A-Z]{1,3})(\d*)(?::([A-Z]{1,3})(\d*))?(?![\w.(])")
-# What the schema puts after calcPr.
-_AFTER_CALCULATION = (
-    r"(?=<(?:\w+:)?(?:oleSize|customWorkbookViews|pivotCaches|smartTag|webPublish|fileRecoveryPr)"
-    r"|<(?:\w+:)?extLst>(?:(?!</(?:\w+:)?extLst>).)*</(?:\w+:)?extLst>\s*</(?:\w+:)?workbook>"
-    r"|</(?:\w+:)?workbook>)"
-)
 
 Cells = dict[int, str]  # a row's elements, by column from 0
 Box = tuple[int, int, int, int]  # first and last column from 0, first and last row from 1
 
 
-def can_be_edited(source: ByteSource) -> str | None:
+def editable_suffix(source: ByteSource) -> str | None:
     """The extension that a copy of this workbook needs. None for xls, xlsb and ods."""
     if not is_zipfile(stream := io.BytesIO(source.read())):
         return None
@@ -62,7 +56,9 @@ class WorkbookCopy(FileCopy):
         merged = _elements("mergeCell").findall(self._xml)
         self._merged = [box for each in merged for box in _boxes(_get(each, "ref"))]
         self._formulas: dict[int, set[str]] = {}  # of the rows of data, by column
-        self._free = max((box[1] + 1 for box in self._merged if box[3] >= lines[0]), default=0)
+        top = origin.header_line or lines[0]
+        # The first column to the right of everything.
+        self._free = max((box[1] + 1 for box in self._merged if box[3] >= top), default=0)
         data_lines = set(lines.tolist())
         for line in self._rows:
             for column, cell in self._cells(line).items():
@@ -70,7 +66,19 @@ class WorkbookCopy(FileCopy):
                     self._free = column + 1
                 if line in data_lines and (formula := _elements("f").search(cell)):
                     self._formulas.setdefault(column, set()).add(formula[0])
-        self._check()
+
+    def check(self) -> None:
+        """Say beforehand what a copy cannot do."""
+        name = self._origin.source.name
+        if self._free + _MOST_ADDED > SHEET_COLUMNS:
+            raise DensaError(f"{name} has no room for more columns. Write .csv or .parquet.")
+        if any(part.startswith("_xmlsignatures/") for part in self._book.namelist()):
+            warn(f"the digital signature of {name} will not hold for a copy that differs from it.")
+        if _elements("autoFilter|tablePart").search(self._xml):
+            warn(
+                f"the new columns will lie outside the filter or table in {name}. "
+                "Extend it over them before you sort."
+            )
 
     def fixed_rows(self, rows: np.ndarray) -> np.ndarray:
         """Formulas, the ranges that they spill over, and cells that are merged into another."""
@@ -129,18 +137,6 @@ class WorkbookCopy(FileCopy):
             column = _column_number(place.rstrip("0123456789")) if place else column + 1
             cells[column] = cell
         return cells
-
-    def _check(self) -> None:
-        name = self._origin.source.name
-        if self._free + _MOST_ADDED > SHEET_COLUMNS:
-            raise DensaError(f"{name} has no room for more columns. Write .csv or .parquet.")
-        if any(part.startswith("_xmlsignatures/") for part in self._book.namelist()):
-            warn(f"the digital signature of {name} will not hold for a copy that differs from it.")
-        if _elements("autoFilter|tablePart").search(self._xml):
-            warn(
-                f"the new columns will lie outside the filter or table in {name}. "
-                "Extend it over them before you sort."
-            )
 
     def _inputs(self, formulas: set[str]) -> set[int]:
         """The columns whose rows of data these formulas read."""
@@ -280,8 +276,9 @@ def _recalculated(book: str) -> str:
     """Formulas keep their old results, so a spreadsheet must calculate them as it opens."""
     if _elements("calcPr").search(book):
         return _elements("calcPr").sub(lambda found: _set(found[0], fullCalcOnLoad="1"), book)
-    setting = _prefixed('<calcPr fullCalcOnLoad="1"/>', _elements("sheets").findall(book)[0])
-    return re.sub(_AFTER_CALCULATION, setting, book, count=1, flags=re.DOTALL)
+    *_, last = _elements("sheets|functionGroups|externalReferences|definedNames").finditer(book)
+    setting = _prefixed('<calcPr fullCalcOnLoad="1"/>', last[0])  # The schema fixes its place.
+    return book[: last.end()] + setting + book[last.end() :]
 
 
 def _cell(column: int, line: int, style: str, value: str | float) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from densa.analysis.filling import Filling
+from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import RegressionScores
 from densa.report.conclusion import conclusion
 from densa.report.document import amount
@@ -21,6 +22,8 @@ def filling_summary(filling: Filling) -> Iterator[str]:
     yield conclusion(filling.evaluation, filling.scored_on)
     if isinstance(scores, RegressionScores):
         yield f"Expect a filled value to be off by about {amount(scores.mae)}, on average."
+        if filling.has_ranges:
+            yield f"About {USUAL_LEVEL:.0%} of the true values should lie from low to high."
     else:
         yield f"Expect about {1 - scores.accuracy:.0%} of the filled cells to be wrong."
     if scores.rows < _FEW_TEST_ROWS:
