@@ -112,7 +112,6 @@ def test_a_workbook_changes_only_in_its_blanks_and_new_columns(densa):
     ]
     ranges = list(zip(*(blanks_of(new, letter) for letter in "HDI"), strict=True))
     assert all(low.value <= cell.value <= high.value for low, cell, high in ranges)
-    assert sum(a.value <= PRICE[a.row - TOP] <= b.value for a, _, b in ranges) >= 0.7 * len(BLANK)
     assert {cell.number_format for row in ranges for cell in row} == {"$#,##0"}
     for first, second in zip(blanks_of(new, "J"), blanks_of(new, "K"), strict=True):
         named = {cell.value.rpartition(" (")[0] for cell in (first, second)}
@@ -120,7 +119,18 @@ def test_a_workbook_changes_only_in_its_blanks_and_new_columns(densa):
     assert 'Left out "Tax", "Gross": each is calculated from "Price".' in run.out
     assert f"the {COUNT - len(BLANK)} rows that have one" in run.out
     assert "off by about" in run.out
+    assert "held-out rows, so they are rough" in run.out
     assert "warning" not in run.err
+
+
+def test_nine_in_ten_true_values_lie_in_their_ranges(densa):
+    random = np.random.default_rng(0)
+    area = random.uniform(40, 200, 2400).round()
+    price = (2000 * area + random.normal(0, 50 * area)).round()
+    pd.DataFrame({"Area": area}).assign(Price=pd.Series(price[:2000])).to_csv("in.csv", index=False)
+    assert "rough" not in fill(densa, "in.csv", "out.csv").out
+    filled = pd.read_csv("out.csv").assign(truth=price)[2000:]
+    assert 0.85 < filled["truth"].between(filled["Price_low"], filled["Price_high"]).mean() < 0.96
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ class Filling(Result):
     rows_learned: int
     evaluation: Evaluation
     scored_on: str
-    has_ranges: bool
+    calibration_rows: int  # on which the ranges rest; 0 if there are none
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -170,7 +170,6 @@ def fill_blanks(
         round_off = partial(rounded, known=known_amounts, error=evaluation.scores.mae)
         amounts = round_off(np.maximum(soft, lowest))
         if model.intervals is not None:
-            model.intervals.warn_if_unsupported(USUAL_LEVEL)
             low, high = np.maximum(model.bounds(frame, soft, USUAL_LEVEL), lowest).T
             added["low"] = pl.Series(np.minimum(round_off(low, direction=np.floor), amounts))
             added["high"] = pl.Series(np.maximum(round_off(high, direction=np.ceil), amounts))
@@ -201,7 +200,8 @@ def fill_blanks(
     )
     write_atomically(blanks.out, partial(blanks.copy.write, edits))
     cells = pl.DataFrame({"line": blanks.lines[blanks.rows], "value": values}).hstack(columns)
-    return Filling(name, cells, len(known), evaluation, scored_on, "low" in added)
+    calibration_rows = model.intervals.rows if model.intervals else 0
+    return Filling(name, cells, len(known), evaluation, scored_on, calibration_rows)
 
 
 def _reasons(model: Model, frame: pl.DataFrame, soft: np.ndarray) -> pl.DataFrame:

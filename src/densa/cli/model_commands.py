@@ -75,10 +75,10 @@ def predict(
         nonlocal rows
         for block in blocks:
             if as_json:
-                records = json_text(
-                    json_form(block.to_dicts()) if with_input else block.to_dicts()
-                )[1:-1]
-                print(", " if rows else '{"predictions": [', records, sep="", end="")
+                records = json_form(block.to_dicts()) if with_input else block.to_dicts()
+                print(
+                    ", " if rows else '{"predictions": [', json_text(records)[1:-1], sep="", end=""
+                )
             rows += block.height
             yield block
             if out is None:

@@ -22,8 +22,10 @@ def filling_summary(filling: Filling) -> Iterator[str]:
     yield conclusion(filling.evaluation, filling.scored_on)
     if isinstance(scores, RegressionScores):
         yield f"Expect a filled value to be off by about {amount(scores.mae)}, on average."
-        if filling.has_ranges:
+        if rows := filling.calibration_rows:
             yield f"About {USUAL_LEVEL:.0%} of the true values should lie from low to high."
+            if rows < _FEW_TEST_ROWS:
+                yield f"The ranges rest on only {counted(rows, 'held-out row')}, so they are rough."
     else:
         yield f"Expect about {1 - scores.accuracy:.0%} of the filled cells to be wrong."
     if scores.rows < _FEW_TEST_ROWS:
