@@ -409,7 +409,7 @@ def _choices(name: str, given: Any) -> list[Any]:
 
 def _usual_choices(fixed: Mapping[str, Any]) -> dict[str, list[Any]]:
     """What to vary if the user varies nothing. The rates are those of `plain`."""
-    if fixed.get("recipe") == "tuned":
+    if fixed.get("recipe") in ("tuned", "best"):
         return {"hidden": _USUAL_LAYERS}
     rates = _USUAL_RATES[fixed.get("optimizer") or "adam"]
     return {"hidden": _USUAL_LAYERS, "learning_rate": rates}

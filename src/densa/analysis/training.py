@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from densa.analysis.evaluation import Evaluation, Repeats, evaluate_blocks, evaluate_predictions
-from densa.analysis.result import Result
+from densa.analysis.result import Result, as_json
 from densa.analysis.scoring import Metric
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Spool
@@ -19,6 +19,7 @@ from densa.training.dataset import Dataset
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions, fit
 from densa.training.out_of_core import needed_columns
+from densa.training.portfolio import Portfolio
 from densa.training.repeats import repeated_rows
 
 
@@ -38,6 +39,7 @@ class Training(Result):
     settings: dict[str, Any] | None = None
     source: str = ""
     notes: tuple[str, ...] = ()
+    portfolio: Portfolio | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -52,7 +54,7 @@ class Training(Result):
             "threshold": self.tradeoff.to_dict() if self.tradeoff else None,
             "test": None,
             self.scored_on: self.evaluation.to_dict(),
-        }
+        } | ({"portfolio": as_json(self.portfolio.to_dict())} if self.portfolio else {})
 
 
 def train_and_test(
@@ -93,6 +95,7 @@ def train_and_test(
         settings,
         dataset.source,
         tuple(dataset.notes),
+        portfolio=result.portfolio,
     )
 
 

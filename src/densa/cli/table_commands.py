@@ -20,6 +20,7 @@ from densa.cli.training_flags import (
     checkpoint_for,
     class_weights,
 )
+from densa.errors import DensaError
 from densa.io.files import MODEL, check_writable
 
 INTERRUPTED = 130
@@ -64,6 +65,7 @@ def train(
     as_json: AsJson = False,
     network: RecipeFlags,
     fitting: FitFlags,
+    cluster: Cluster = None,
     columns: ColumnFlags,
     file: FileFlags,
 ) -> None:
@@ -79,6 +81,8 @@ def train(
         fitting.choose(),
         class_weights(fitting.class_weight),
     )
+    if cluster is not None and recipe.name != "best":
+        raise DensaError("only --recipe best trains on a cluster. Add that, or drop --cluster.")
     _check_outputs(out, report, sources)
     checkpoint = checkpoint_for(
         out, sources, [rows, network, fitting, columns, file], resume, output
@@ -89,7 +93,7 @@ def train(
     # Reading the rest of a large table may add notes.
     notes = [] if dataset.table is None else dataset.table.notes
     notes_shown = len(notes)
-    with training_bar() as advance:
+    with cluster_at(cluster, fitting.jobs), training_bar() as advance:
         training = train_and_test(dataset, recipe, options, advance, checkpoint)
     output.note(notes[notes_shown:])
     if out is not None:

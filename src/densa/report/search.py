@@ -69,7 +69,7 @@ def _trial_table(search: Search) -> TextTable:
 def _winning_flags(search: Search) -> str:
     """The winner's value on each axis, as `densa train` takes it."""
     axes = list(search.axes)
-    if axes and search.best.recipe.name == "tuned":
+    if axes and search.best.recipe.name != "plain":
         axes.insert(0, "name")  # Without it, naming a layer or a rate would select plain.
     if axes and search.best.recipe.name == "plain" and search.best.recipe.members != 1:
         axes.append("members")  # The search itself may have chosen to average several.

@@ -1,6 +1,6 @@
 """The document of `train`, and the lines that say beforehand what will be trained."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
@@ -23,6 +23,7 @@ from densa.report.evaluation import commonest_mistake, evaluation_plots, score_p
 from densa.report.render import line
 from densa.training.dataset import Dataset
 from densa.training.loop import OUT_OF_EPOCHS
+from densa.training.portfolio import Portfolio, Tried
 from densa.wording import counted
 
 MOST_PLAUSIBLE_CLASSES = 100
@@ -85,6 +86,9 @@ def training_parts(training: Training, *headings: Bold) -> Iterator[Part]:
     yield Plots(lambda: overview.overview_sections(training))
     yield Chapter("In detail")
     yield Section(above=[*headings, *_summary(training)], only="terminal")
+    if portfolio := training.portfolio:
+        kept, note = [own for own in portfolio.ranked if own.weight], _portfolio_note(portfolio)
+        yield Section(table=_settings_table(kept), below=[note], only="terminal")
     if training.tradeoff:
         rule, table = _threshold_rule(training.tradeoff), _tradeoff_table(training.tradeoff)
         yield Section(table=table, above=[Bold(rule)], only="terminal")
@@ -96,6 +100,9 @@ def training_parts(training: Training, *headings: Bold) -> Iterator[Part]:
     yield Plots(lambda: evaluation_plots(training.evaluation))
     yield Chapter("Engineering")
     yield Section("Training", lines=list(_summary(training)), only="page")
+    if portfolio:
+        tried = _settings_table(portfolio.ranked)
+        yield Section("Settings tried", note, table=tried, wide=True, only="page")
     yield Plots(lambda: _engineering_plots(training))
 
 
@@ -112,19 +119,35 @@ def _caveats(training: Training) -> Iterator[str]:
 
 def _summary(training: Training) -> Iterator[str]:
     model, recipe = training.model, training.model.recipe
-    sizes = ",".join(map(str, recipe.hidden or ()))
-    layers = f"{sizes} {recipe.activation} units" if sizes else "no hidden layer"
-    yield (
-        f"Trained {counted(len(model.members), 'network')} of {layers} "
-        f"({counted(model.parameters, 'parameter')}) in {training.seconds:.2f} s."
-    )
-    reasons = dict.fromkeys(h.reason for h in model.histories if h.reason != OUT_OF_EPOCHS)
-    ending = f". Stopped early: {'; '.join(reasons)}" if reasons else ", as planned"
-    steps = f"{recipe.optimizer} at rate {recipe.learning_rate:g}"
-    yield f"{counted(model.epochs, 'epoch')} of {steps}{ending}."
+    networks = counted(len(model.members), "network")
+    size = f"({counted(model.parameters, 'parameter')})"
+    if training.portfolio:
+        yield f"Kept {networks} {size} of those trained in {training.seconds:.2f} s."
+        yield training.portfolio.summary
+    else:
+        sizes = ",".join(map(str, recipe.hidden or ()))
+        layers = f"{sizes} {recipe.activation} units" if sizes else "no hidden layer"
+        yield f"Trained {networks} of {layers} {size} in {training.seconds:.2f} s."
+        reasons = dict.fromkeys(h.reason for h in model.histories if h.reason != OUT_OF_EPOCHS)
+        ending = f". Stopped early: {'; '.join(reasons)}" if reasons else ", as planned"
+        steps = f"{recipe.optimizer} at rate {recipe.learning_rate:g}"
+        yield f"{counted(model.epochs, 'epoch')} of {steps}{ending}."
     validated = training.rows - training.rows_trained
     split = f": it learned from {training.rows_trained:,} and was validated on {validated:,}"
     yield f"The model saw {counted(training.rows, 'row')}{split if validated else ''}."
+
+
+def _settings_table(tried: Sequence[Tried]) -> TextTable:
+    return TextTable(
+        ["settings", "folds", "seconds", "loss", "weight"], [own.cells for own in tried]
+    )
+
+
+def _portfolio_note(portfolio: Portfolio) -> str:
+    return (
+        "A loss is out of fold, over the default's. Weighted together they reach "
+        f"{portfolio.loss:.3f}; expect a smaller gain on new rows."
+    )
 
 
 def _threshold_rule(tradeoff: Tradeoff) -> str:

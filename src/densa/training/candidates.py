@@ -10,11 +10,25 @@ import numpy as np
 from densa.model.head import Head
 from densa.model.recipe import MemberSettings
 
-# The first candidates. Each is some steps from the default's first member: a factor for a setting
-# in `_RANGES`, or a value for any other.
+# The first candidates, cheap and unlike ones first. Each is some steps from the default's first
+# member: a factor for a setting in `_RANGES`, or a value for any other.
 _OPENINGS: tuple[dict[str, Any], ...] = (
-    {"bins": 0, "activation": "relu", "epochs": 0.5},
+    {"frequencies": 0, "epochs": 0.12},
+    {"depth": 0, "bins": 8, "frequencies": 0, "epochs": 0.3, "learning_rate": 0.3},
+    {"depth": 1, "bins": 0, "activation": "tanh", "epochs": 0.7, "weight_decay": 3},
+    {"frequency_scale": 8, "epochs": 0.5, "dropout": 0.15},
     {"bins": 4, "frequencies": 0, "epochs": 0.33, "dropout": 0.15},
+    {"depth": 0, "bins": 0, "epochs": 0.3, "learning_rate": 0.3},
+    {"frequencies": 0, "epochs": 0.5, "learning_rate": 0.25},
+    {"bins": 1, "frequency_scale": 0.1, "dropout": 0.15},
+    {"frequencies": 0, "weight_decay": 7.5},
+    {"depth": 4, "bins": 8, "frequencies": 0, "activation": "relu", "dropout": 0.1},
+    {"depth": 1, "width": 2, "bins": 8, "frequency_scale": 0.3, "epochs": 0.5, "dropout": 0.2},
+    {"width": 0.25, "frequencies": 0, "epochs": 0.4, "learning_rate": 2, "weight_decay": 4},
+    {"width": 2, "bins": 0, "activation": "relu", "dropout": 0.3},
+    {"bins": 8, "activation": "relu", "epochs": 2.5, "dropout": 0.25, "weight_decay": 2.5},
+    {"frequencies": 0, "epochs": 0.6, "dropout": 0.4},
+    {"depth": 3, "bins": 0, "epochs": 1.5, "weight_decay": 3},
 )
 _RANGES: dict[str, tuple[float, float]] = {
     "width": (16, 256),
@@ -26,7 +40,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "frequency_scale": (0.03, 20),
 }
 _CHOICES: dict[str, tuple[Any, ...]] = {
-    "depth": (1, 2, 3, 4),
+    "depth": (0, 1, 2, 3, 4),
     "activation": ("silu", "relu", "tanh"),
     "dropout": (0.0, 0.1, 0.25, 0.4),
     "bins": (0, 1, 4, 16, 64),
@@ -63,9 +77,21 @@ def propose(
     if number <= len(_OPENINGS):
         return _stepped(default, _OPENINGS[number - 1])
     parent, _ = parents[random.choice(len(parents), p=[weight for _, weight in parents])]
-    names = random.choice([*_RANGES, *_CHOICES], _CHANGES_PER_CHILD, replace=False).tolist()
+    names = [name for name in (*_RANGES, *_CHOICES) if _has_effect(name, parent)]
+    names = random.choice(names, _CHANGES_PER_CHILD, replace=False).tolist()
     steps = {name: random.choice(_CHOICES.get(name, _FACTORS)).item() for name in names}
     return _stepped(parent, steps)
+
+
+def _has_effect(name: str, settings: MemberSettings) -> bool:
+    if name in ("width", "activation", "dropout"):
+        return bool(settings.hidden)
+    needs = {
+        "frequencies": settings.bins,
+        "frequency_scale": settings.bins and settings.frequencies,
+        "label_smoothing": settings.label_smoothing,
+    }
+    return bool(needs.get(name, True))
 
 
 def _stepped(settings: MemberSettings, steps: dict[str, Any]) -> MemberSettings:

@@ -34,8 +34,11 @@ PATIENCE, _LEAST_GAIN = 150, 0.001
 # the most for one candidate, unless the default took more.
 _RESERVED, _NEGLIGIBLE, _MOST_FOR_ONE = 0.03, 0.03, 0.2
 # Candidates in the model, and in the running. The networks of any others are freed.
-MOST_KEPT, _MOST_IN_POOL = 8, 16
-_SCREENING_SHARE, _BAGS, _MOST_OUTPUTS, _PROPOSALS = 0.25, 20, 60_000, 20
+_MOST_KEPT, _MOST_IN_POOL = 6, 16
+_SCREENING_SHARE, _BAGS, _MOST_OUTPUTS, _PROPOSALS = 0.25, 10, 60_000, 20
+# A tolerance that keeps a member's last epoch. One that was picked on the held-out rows would
+# flatter the candidate there, and the noisiest the most.
+_KEEP_LAST = 1e9
 
 
 class Tried(NamedTuple):
@@ -125,7 +128,8 @@ class PortfolioTrainer:
         self._default, self._recipe, self._limit = default, recipe, limit
         self._encoded, self._checkpoint = default.encoded, default.checkpoint
         self._on_progress, self._head = default.on_progress, default.encoded.head
-        self._base = replace(default.settings[0], pilot_epochs=None)
+        tolerance = default.settings[0].tolerance if recipe.patience else _KEEP_LAST
+        self._base = replace(default.settings[0], pilot_epochs=None, tolerance=tolerance)
         self._folds, self._compared = range(len(default.settings)), _compared_rows(self._encoded)
         self._candidates: list[_Candidate] = []
         self._unsaved: set[int] = set()
@@ -245,6 +249,9 @@ class PortfolioTrainer:
         """Changes that have not been tried. What the user's recipe gives stays fixed."""
         random, encoded = np.random.default_rng(self._seed(number)), self._encoded
         parents = [(self._settings(n), weight) for n, weight in self._weights.items()]
+        # The default passes on the epochs that its pilots chose.
+        epochs = len(self._candidates[0].folds[self._folds[-1]].member.history.training_loss)
+        parents[0] = replace(self._base, epochs=epochs or 1), self._weights[0]
         tried = [own.changes for own in self._candidates]
         for attempt in range(_PROPOSALS):
             settings = propose(number + attempt, self._base, parents, random)
@@ -334,7 +341,7 @@ class PortfolioTrainer:
         held_out, random = self._held_out(numbers, self._folds), self._seed(0)
         seconds = _RESERVED * min(self._limit, self._spent)
         bags = int(np.clip(seconds / (2 * self._greedy_seconds + 1e-9), 1, _BAGS))
-        shares = bagged_weights(held_out, bags, MOST_KEPT, np.random.default_rng(random))
+        shares = bagged_weights(held_out, bags, _MOST_KEPT, np.random.default_rng(random))
         weights, members = dict(zip(numbers, shares.tolist(), strict=True)), []
         for number in sorted(filter(weights.get, numbers), key=lambda n: -weights[n]):
             for n, fold in sorted(self._candidates[number].folds.items()):
