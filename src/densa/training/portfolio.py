@@ -35,7 +35,8 @@ PATIENCE, _LEAST_GAIN = 150, 0.001
 _RESERVED, _NEGLIGIBLE, _MOST_FOR_ONE = 0.03, 0.03, 0.2
 # Candidates in the model, and in the running. The networks of any others are freed.
 _MOST_KEPT, _MOST_IN_POOL = 6, 16
-_SCREENING_SHARE, _BAGS, _MOST_OUTPUTS, _PROPOSALS = 0.25, 10, 60_000, 20
+_SCREENING_SHARE, _BAGS, _PROPOSALS = 0.25, 10, 20
+_MOST_OUTPUTS, _FEWEST_ROWS = 200_000, 1_000  # to compare candidates on
 # A tolerance that keeps a member's last epoch. One that was picked on the held-out rows would
 # flatter the candidate there, and the noisiest the most.
 _KEEP_LAST = 1e9
@@ -112,7 +113,8 @@ class _Candidate:
 
     @property
     def seconds_per_fold(self) -> float:
-        return self.seconds / self.trained if self.trained else self.seconds_allowed
+        """Never 0, though a coarse clock may say so."""
+        return max(self.seconds / self.trained if self.trained else self.seconds_allowed, 1e-4)
 
 
 class _OutOfTime(Exception):
@@ -153,8 +155,6 @@ class PortfolioTrainer:
             folds = dict(enumerate(map(_fold_of, default, self._compared)))
             self._candidates.append(_Candidate({}, math.inf, folds, True, len(folds), seconds))
             self._unsaved.add(0)
-        _, outputs, targets, weights = self._held_out([0], self._folds)
-        self._head = self._head.calibrated(outputs[0].astype(float), targets, weights)
         try:
             # The rows of a large table are on this machine's disk.
             with threads_or_cluster(n_jobs, stay_local=bool(self._encoded.row_file)) as workers:
@@ -199,6 +199,11 @@ class PortfolioTrainer:
 
     def _search(self, workers: int) -> str:
         """Each round screens new candidates, and completes those that passed in the last."""
+        # Candidates are compared at the default's calibration.
+        _, outputs, targets, weights = self._held_out([0], self._folds)
+        self._head = self._head.calibrated(outputs[0].astype(float), targets, weights)
+        for number in self._running(are_complete=True)[1:]:
+            self._screen(number)  # A resumed run may have stopped before it did.
         least_loss, last_gain = math.inf, 0
         self._weigh()
         while self._left > 0:
@@ -272,7 +277,7 @@ class PortfolioTrainer:
     def _train(self, jobs: list[tuple[int, int]], workers: int) -> None:
         """A member that would overrun its share of the time left shortens its schedule."""
         estimates = [self._candidates[number].seconds_per_fold for number, _ in jobs]
-        stretch = self._left / max(sum(estimates) / workers, *estimates, 1e-9)
+        stretch = self._left / max(sum(estimates) / workers, *estimates)
         tasks = []
         for (number, fold), estimate in zip(jobs, estimates, strict=True):
             seconds = min(estimate * stretch, self._candidates[number].seconds_allowed)
@@ -316,10 +321,10 @@ class PortfolioTrainer:
         shares = greedy_weights(held_out)
         weights = dict(zip(numbers, shares.tolist(), strict=True))
         ranked = sorted(numbers[1:], key=lambda n: (-weights[n], self._candidates[n].loss))
+        self._weights = {n: weights[n] for n in [0, *ranked[: _MOST_IN_POOL - 1]]}
         for number in ranked[_MOST_IN_POOL - 1 :]:
             self._drop(number)
-            del weights[number]
-        self._weights, self._loss = weights, float(held_out.losses(held_out.blend(shares)))
+        self._loss = float(held_out.losses(held_out.blend(shares)))
         self._greedy_seconds = time.monotonic() - began
 
     def _held_out(self, numbers: list[int], folds: Iterable[int]) -> HeldOut:
@@ -389,8 +394,6 @@ class PortfolioTrainer:
             }
             changes = {k: tuple(v) if k == "hidden" else v for k, v in stored["changes"].items()}
             candidates.append(_Candidate(**stored | {"folds": folds, "changes": changes}))
-        for number in self._running(are_complete=True)[1:]:
-            self._screen(number)  # Its round may not have ended.
 
 
 def _train_fold(
@@ -422,7 +425,7 @@ def _compared_rows(encoded: EncodedData) -> list[np.ndarray]:
     """For each fold, the rows to compare candidates on: all that it holds out, or a sample."""
     folds = [split.validation for split in encoded.splits]
     rows = np.count_nonzero(np.bincount(np.concatenate(folds)))
-    step = math.ceil(rows * encoded.head.units / _MOST_OUTPUTS)
+    step = math.ceil(rows / max(_MOST_OUTPUTS / encoded.head.units, _FEWEST_ROWS))
     return [np.sort(np.random.default_rng(0).permutation(own)[::step]) for own in folds]
 
 
