@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -58,9 +58,10 @@ def told(predict, X):
         return predict(X), [str(warning.message) for warning in caught]
 
 
-@settings(max_examples=30)
+@settings(max_examples=30, phases=[Phase.generate])
 @given(row=ROW, place=st.integers(0, 299))
 def test_every_route_gives_the_same_answer_and_warnings(predict, table, row, place):
+    row = {name: row[name] for name in table[0]}  # Hypothesis may draw the keys in any order.
     # A dict of columns is made into a frame, whereas the other routes avoid that if they can.
     expected, expected_warnings = told(predict, {name: [value] for name, value in row.items()})
     for X in (

@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -147,6 +147,8 @@ TYPES = [
     }.items()
     for kind, value in types
 ]
+# The types are the search space, and each example is a fit: too slow to shrink.
+ONE_DRAW = settings(max_examples=1, phases=[Phase.generate])
 CODES = st.permutations([0, 1, 2, 3] * 10)
 
 
@@ -179,6 +181,10 @@ def told(call, *arguments):
     return result, " ".join(str(w.message) for w in caught if w.category is DensaWarning)
 
 
+def predict_file(model, path):
+    return model.predict_proba(densa.read_table(path, like=model))
+
+
 def reloaded(model, folder):
     densa.save(model, folder / "model.densa")
     return densa.load(folder / "model.densa")
@@ -191,7 +197,7 @@ def folder(tmp_path_factory):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("library", "kind", "value"), TYPES)
-@settings(max_examples=1)
+@ONE_DRAW
 @given(codes=CODES)
 def test_a_column_of_any_type_is_learned_or_left_out(library, kind, value, codes, folder):
     values, y = list(map(value, codes)), np.array(codes) > 1
@@ -202,7 +208,8 @@ def test_a_column_of_any_type_is_learned_or_left_out(library, kind, value, codes
     if values[0] is None or (library == "polars" and (kind.is_nested() or kind == pl.Binary)):
         assert 'left out "odd" because' in said
     else:
-        assert model.score(X, y) > 0.9 and not said
+        assert model.score(X, y) > 0.9
+        assert not said or said.startswith("X gives away the target")
     expected, model = model.predict_proba(X), reloaded(model, folder)
     assert_array_equal(model.predict_proba(X), expected)
 
@@ -212,16 +219,16 @@ def test_a_column_of_any_type_is_learned_or_left_out(library, kind, value, codes
     assert_allclose(model.predict_proba(pd.Series(row, dtype=object)), expected[:1], atol=1e-6)
     for path in saved_files(X, folder):
         assert densa.read_table(path).height == len(codes)
-        answers, said = told(model.predict_proba, densa.read_table(path, like=model))
-        # A file cannot hold every object as it was, but then its levels are named as unseen.
-        is_object = isinstance(values[0], bytes | tuple | set | UUID | list)
-        if not (is_object and "unseen" in said):
+        answers, said = told(predict_file, model, path)
+        # A file cannot hold every object as it was, but then a warning names the column.
+        lossy = bytes | tuple | set | UUID | list | Fraction | np.timedelta64
+        if not (isinstance(values[0], lossy) and '"odd"' in said):
             assert_allclose(answers, expected, atol=1e-6, err_msg=path.name)
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("library", "kind", "value"), TYPES)
-@settings(max_examples=1)
+@ONE_DRAW
 @given(codes=CODES)
 def test_labels_of_any_type_are_learned_or_refused(library, kind, value, codes, folder):
     values = [value(3 * (code > 1)) for code in codes]

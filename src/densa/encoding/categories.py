@@ -140,6 +140,8 @@ def loose_key(cell: str) -> str:
     dates and durations with or without their zeros."""
     key = level_key(cell)
     key = _TRUTHS.get(key, key)
+    if key.startswith(("(", "[")):  # pandas writes (1, 2] as (1.0, 2.0] in a column with gaps.
+        return re.sub(r"\.0(?=[,\])])", "", key)
     if moment := _MOMENT.fullmatch(key):
         return f"{moment[1]} {moment[2] or '00:00'}:{float(moment[3] or 0)}"
     if duration := re.fullmatch(DURATION_FORM, key):

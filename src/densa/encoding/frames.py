@@ -115,10 +115,13 @@ def plain_row(table: Any) -> dict[str, Any] | None:
 
     None for any other table. Building a frame would take longer than predicting for one row.
     """
-    if isinstance(table, list) and len(table) == 1 and isinstance(table[0], dict):
+    is_one = isinstance(table, list) and len(table) == 1
+    if is_one and isinstance(table[0], dict):
         table = table[0]
     if isinstance(table, dict):
         labels, values = list(table), list(table.values())
+    elif is_one and isinstance(table[0], list | tuple):
+        labels, values = list(range(len(table[0]))), list(table[0])
     elif isinstance(table, pl.DataFrame) and table.height == 1:
         # These are not plain, and Python cannot hold every date that Polars can.
         if any(dtype.is_temporal() or dtype.is_nested() for dtype in table.dtypes):
@@ -185,8 +188,12 @@ def _from_pandas(cells: Any) -> pl.Series:
     """Through NumPy, because Polars' own conversion needs pyarrow."""
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
         return _from_array(cells.to_numpy())
-    if hasattr(cells.dtype, "pyarrow_dtype"):
+    if hasattr(cells.dtype, "pyarrow_dtype") or getattr(cells.dtype, "storage", "") == "pyarrow":
         return from_arrow(cells.array.__arrow_array__())
+    if cells.dtype.name == "category":
+        levels = _from_list(cells.cat.categories.to_numpy(dtype=object).tolist())
+        codes = cells.cat.codes.to_numpy(np.int64)  # -1, for a gap, picks the last.
+        return pl.Series([*map(_text, levels), None], dtype=pl.Categorical).gather(codes)
     if (zone := getattr(cells.dtype, "tz", None)) is not None:
         instants = _from_array(cells.dt.tz_convert(None).to_numpy())
         # Polars knows only named zones. Times in any other become text, with their offsets.
@@ -194,10 +201,7 @@ def _from_pandas(cells: Any) -> pl.Series:
             return instants.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
     values = cells.to_numpy(dtype=object, copy=True)
     values[cells.isna().to_numpy()] = None
-    series = _from_list(values.tolist())
-    if cells.dtype.name == "category":
-        return pl.Series(list(map(_text, series)), dtype=pl.Categorical)
-    return series
+    return _from_list(values.tolist())
 
 
 def _from_polars(cells: pl.Series) -> pl.Series:
@@ -235,6 +239,9 @@ def _from_list(values: list[Any]) -> pl.Series:
             return pl.Series([None if v is None else int(v) for v in values], dtype=pl.Int64)
     elif all(issubclass(found, numbers.Real) for found in types):
         return pl.Series([None if v is None else float(v) for v in values], dtype=pl.Float64)
+    elif types <= {complex, np.complex128} and not any(v and v.imag for v in values):
+        # A row of a frame is complex throughout if one column is.
+        return pl.Series([None if v is None else v.real for v in values], dtype=pl.Float64)
     if types in ({date}, {time}):
         return pl.Series(values)
     # A mixture is read as a file's cells would be.

@@ -57,12 +57,13 @@ def warn_of_copies(frame: pl.DataFrame, y: np.ndarray) -> None:
     if frame.height < _FEWEST_ROWS:
         return
     # Rows of two labels at least, or any column of zeros would pass for a rare class.
-    probe = np.r_[:_FEWEST_ROWS, np.flatnonzero(y != y[0])[:_FEWEST_ROWS]].tolist()
+    probe = np.r_[:_FEWEST_ROWS, np.flatnonzero(y != y[:1])[:_FEWEST_ROWS]].tolist()
     labels = y[probe].tolist()
     names = [
         cells.name
         for cells in frame
-        if all(_same(cells[row], label) for row, label in zip(probe, labels, strict=True))
+        if not cells.dtype.is_nested()
+        and all(_same(cells[row], label) for row, label in zip(probe, labels, strict=True))
         and all(map(_same, cells, y.tolist()))
     ]
     if names:

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
+from densa.io.arrow_types import is_extension, without_extension
 from densa.io.raw_table import (
     ByteSource,
     CellBlock,
@@ -69,6 +70,8 @@ def open_parquet(source: ByteSource, options: FileOptions) -> RawTable:
         rows = scan.select(pl.len()).collect().item()
         non_numeric = [at for at, dtype in enumerate(schema.dtypes()) if not dtype.is_numeric()]
         sample = scan.select(pl.nth(non_numeric)).head(_SAMPLE_ROWS).collect()
+    if has_extension := any(map(is_extension, schema.dtypes())):
+        schema = pl.Schema({x.name: without_extension(x).dtype for x in schema.to_frame()})
     row_bytes = 8 * len(schema) + int(sample.estimated_size()) // max(sample.height, 1)
     step = max(rows, 1)
     if options.is_part or is_large(rows, rows * row_bytes):
@@ -82,6 +85,8 @@ def open_parquet(source: ByteSource, options: FileOptions) -> RawTable:
                 cells = scan.slice(start, step).collect()
             # By position, as in text files: Polars takes some names for patterns.
             cells.columns = [str(position) for position in range(cells.width)]
+            if has_extension:
+                cells = pl.DataFrame(list(map(without_extension, cells)))
             yield CellBlock(cells, np.arange(start + 1, start + 1 + cells.height))
 
     size = rows * row_bytes

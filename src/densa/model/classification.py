@@ -12,6 +12,7 @@ from densa.encoding.cells import unnamed
 from densa.errors import DensaError
 from densa.limits import MAX_CLASSES
 from densa.model.head import Head, Scored, require
+from densa.model.labels import label_text, plain_labels, put_labels
 from densa.model.metrics import ClassificationTotals, score_guess
 from densa.network.activations import ACTIVATIONS
 from densa.network.losses import row_log_losses, row_losses
@@ -86,12 +87,7 @@ class Classification(Head):
 
     @classmethod
     def learn(cls, name: str, y: np.ndarray) -> Self:
-        try:
-            distinct = set(y.tolist())
-        except TypeError:
-            raise DensaError(
-                f'"{name}" holds lists or sets. Give one label for each row.'
-            ) from None
+        distinct = set(y.tolist())
         if any(label is None or label != label for label in distinct):
             raise DensaError(f'"{name}" has missing labels (NaN or None). Leave those rows out.')
         classes = _sorted_objects(distinct, name) if y.dtype == object else np.unique(y)
@@ -225,11 +221,16 @@ class Classification(Head):
         return 2 if self.averages_logits else 1
 
     def to_header(self) -> dict[str, Any]:
-        labels = [x.item() if isinstance(x, np.generic) else x for x in self.labels]
-        if not all(isinstance(label, str | int | float) for label in labels):
-            labels = list(map(_as_text, labels))
+        target: dict[str, Any] = {"name": self.name, "classes": plain_labels(self.labels)}
+        if target["classes"] != self.labels:
+            target["objects"] = put_labels(self.classes)
+            if not target["objects"]:
+                warn(
+                    f"a model file cannot hold labels of the type {type(self.labels[0]).__name__}, "
+                    "so the loaded model will predict their text. To keep them, use pickle."
+                )
         return {
-            "target": {"name": self.name, "classes": labels},
+            "target": target,
             "temperature": self.temperature,
             "threshold": self.threshold and asdict(self.threshold),
         } | ({"averages_logits": True} if self.averages_logits else {})
@@ -331,10 +332,6 @@ def _sorted_objects(labels: set[Any], name: str) -> np.ndarray:
     return np.fromiter(ordered, object)
 
 
-def _as_text(label: Any) -> str:
-    return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
-
-
 def _padded(probabilities: np.ndarray, classes: list[Any]) -> np.ndarray:
     return np.pad(probabilities, [(0, 0), (0, len(classes) - probabilities.shape[1])])
 
@@ -361,7 +358,7 @@ def find_class(typed: Any, classes: Sequence[Any], named_by: str) -> int:
 
 def _loosely(label: Any) -> str | float:
     """The same for 1, 1.0 and "1", and for "Yes" and " yes"."""
-    text = _as_text(label).strip().casefold()
+    text = label_text(label).strip().casefold()
     try:
         return text if text == "nan" else float(text)
     except ValueError:
