@@ -160,7 +160,8 @@ def test_no_column_of_an_array_is_taken_for_an_identifier():
 
 
 def test_only_its_name_makes_a_frames_numbers_an_identifier():
-    encoder = learn({"a": np.arange(50), "user_id": np.arange(50)})
+    with pytest.warns(DensaWarning, match='left out "user_id"'):
+        encoder = learn({"a": np.arange(50), "user_id": np.arange(50)})
     assert [column.kind for column in encoder.columns] == ["number", "identifier"]
 
 

@@ -65,7 +65,7 @@ def test_rows_with_no_target_are_left_out_and_counted(load):
 
 
 def test_a_table_with_no_usable_column_is_refused(load):
-    with pytest.raises(DensaError, match=r'no usable column: "id".*--keep'):
+    with pytest.raises(DensaError, match=r'no usable column: "id".*use one anyway'):
         load([row[:2] for row in [HEADER, *ROWS]], target="Churn", labelled=True)
 
 

@@ -237,10 +237,15 @@ def test_labels_of_any_type_are_learned_or_refused(library, kind, value, codes, 
         model = TabularClassifier(**QUICK).fit(X, y)
     except ValueError as error:
         reasons = {list: "lists|1d array", dict: "lists|1d array", set: "lists"}
-        reasons |= {complex: "Complex", type(None): "missing", tuple: "lists"}
+        reasons |= {complex: "Complex", type(None): "missing"}
         with pytest.raises(ValueError, match=reasons[type(values[0])]):
             raise error
         return
     assert (model.predict(X) == model.classes_[model.predict_proba(X).argmax(axis=1)]).all()
-    for each in (model, reloaded(model, folder)):
+    loaded, said = told(reloaded, model, folder)
+    if isinstance(values[0], enum.Enum | PurePosixPath | complex):
+        assert "will predict their text" in said
+    else:
+        assert loaded.predict(X).tolist() == model.predict(X).tolist() and not said
+    for each in (model, loaded):
         assert each.score(X, y) == densa.evaluate(each, X, y).to_dict()["accuracy"] == 1

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from densa.encoding.categories import warn_of_spellings
 from densa.encoding.columns import has_names, positional_layouts
-from densa.encoding.encoder import RangeCheck
+from densa.encoding.encoder import Encoder, RangeCheck
 from densa.encoding.frames import fork_guarded, plain_row
 from densa.encoding.kinds import describe_frame
 from densa.encoding.suspects import warn_of_copies, warn_of_target
@@ -295,22 +295,30 @@ def rows_to_predict(estimator: TabularEstimator, X: Any) -> pl.DataFrame:
 def _as_table(estimator: TabularEstimator, X: Any) -> Any:
     """Settle what only the model can: whether a Series is a row, and what pandas' 0, 1, 2 name."""
     encoder = estimator._model.encoder
+    if isinstance(X, list) and X and all(isinstance(row, dict) for row in X):
+        return [_by_name(row, encoder) for row in X]
     if isinstance(X, dict):
         # A list in a column that is not used must not pass for a column of rows.
-        is_spare = encoder.unused_names and encoder.unused_names.intersection(X)
-        used = {k: v for k, v in X.items() if k not in encoder.unused_names} if is_spare else X
-        return used or X
+        used = {name: cells for name, cells in X.items() if name not in encoder.unused_names}
+        return _by_name(used or X, encoder)
     if not hasattr(X, "iloc"):
         return X
-    names = X.index if X.ndim == 1 else X.columns
     if X.ndim == 1:
-        if names.dtype.kind in "iu" and len(X) != estimator.n_features_in_:
+        if X.index.dtype.kind in "iu" and len(X) != estimator.n_features_in_:
             return X
-        X = X.to_frame().T
-    if names.dtype.kind in "iu":
-        needed = {column.name for column in encoder.columns if column.is_feature}
-        return X.rename(columns=str) if needed <= set(map(str, names)) else X
-    return X
+        return [_by_name(dict(X.items()), encoder)] if X.index.is_unique else X.to_frame().T
+    return X.rename(columns=str) if _are_names(X.columns, encoder) else X
+
+
+def _by_name(row: dict[Any, Any], encoder: Encoder) -> dict[Any, Any]:
+    return {str(name): x for name, x in row.items()} if _are_names(list(row), encoder) else row
+
+
+def _are_names(labels: Sequence[Any], encoder: Encoder) -> bool:
+    """Whether these are whole numbers that name the model's columns, rather than count them."""
+    if not (len(labels) and isinstance(labels[0], int | np.integer)):
+        return False
+    return {column.name for column in encoder.columns if column.is_feature} <= set(map(str, labels))
 
 
 def _check_width(estimator: TabularEstimator, names: list[str]) -> None:
