@@ -104,7 +104,7 @@ def test_fractions_where_training_had_percentages_draw_a_warning(tmp_path):
     model = fitted(X)
     model.predict(X)
     with pytest.warns(DensaWarning, match='"rate" has only fractions.*multiply them by 100'):
-        model.predict(pd.DataFrame({"rate": SHARE}))
+        model.predict(pd.DataFrame({"rate": SHARE[:20]}))
 
 
 def test_advice_in_python_names_no_flag():
@@ -153,6 +153,7 @@ INSTANTS = pd.Series(pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(SHAR
 INSTANTS = INSTANTS.dt.floor("s")
 
 
+@pytest.mark.filterwarnings('ignore:read "when" in UTC')
 @pytest.mark.parametrize("as_text", [False, True])
 @pytest.mark.parametrize("zone", ZONES)
 def test_an_instant_gets_one_answer_in_every_zone(zone, as_text, tmp_path):
@@ -166,11 +167,20 @@ def test_an_instant_gets_one_answer_in_every_zone(zone, as_text, tmp_path):
         moved = pd.DataFrame({"when": INSTANTS.dt.tz_convert(other)})
         moved.to_csv(tmp_path / "moved.csv", index=False)
         moved.to_parquet(tmp_path / "moved.parquet")
-        files = [densa.read_table(path, like=model) for path in tmp_path.glob("moved.*")]
+        paths = list(tmp_path.glob("moved.*"))
+        files = [densa.read_table(path, like) for path in paths for like in (model, None)]
         for given in (moved, moved.astype(str), *files):
             assert_array_equal(model.predict_proba(given), expected)
         row = {"when": moved["when"][0].to_pydatetime()}
         assert_array_equal(model.predict_proba(row), expected[:1])
+
+
+def test_read_table_keeps_each_instant_of_an_hour_that_comes_twice(tmp_path):
+    times = pd.date_range("2024-11-03", periods=5, freq="h", tz="America/Denver")
+    for name in ("times.csv", "times.parquet"):
+        cells = read_back(pd.DataFrame({"when": times}), tmp_path / name)["when"]
+        assert cells.dt.epoch("s").to_list() == [time.timestamp() for time in times]
+        assert cells.dt.hour().to_list() == [0, 1, 1, 2, 3]
 
 
 def test_a_model_that_knows_no_zone_takes_times_as_written(tmp_path):

@@ -170,6 +170,7 @@ class Context:
     separator: str | None = None
     decimal: str | None = None  # as the user gave them
     date_order: str | None = None
+    keeps_zones: bool = False
     decimals_seen: set[str] = field(default_factory=set)
     orders_seen: set[str] = field(default_factory=set)
     is_last_pass: bool = True  # False while other columns may yet show the spelling
@@ -207,6 +208,7 @@ class Parsed:
     decimal: str | None = None
     date_order: str | None = None
     zone: str | None = None
+    instants: pl.Series | None = None  # the times that stated their zone
     warning: str | None = None  # due if the column is read this way
 
     @cached_property
@@ -227,7 +229,11 @@ class Parsed:
             deferred.setdefault(column.name, ParseWarnings(column)).add(self, context)
             if context.deferred is None:
                 deferred[column.name].warn()
-        values = self.values
+        values, instants = self.values, self.instants
+        if context.keeps_zones and instants is not None and values.dtype == pl.Datetime:
+            zoned = instants.dt.convert_time_zone(self.zone or "UTC").dt.cast_time_unit("us")
+            if (zoned.is_null() == values.is_null()).all():
+                return zoned
         if values.dtype == pl.Datetime and (values.dt.truncate("1d") == values).all():
             return values.cast(pl.Date)
         if values.dtype == pl.Float64:

@@ -124,6 +124,7 @@ class DateKind:
     def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
         parsed = parse_dates(cells, column, context, is_new=False)
         if parsed.zone and not column.zone:
+            parsed.instants = None
             parsed.warning = (
                 f'the model knows no time zone for "{column.name}", so its times are taken as '
                 "written. Give them in the zone that the training rows had."
@@ -161,17 +162,17 @@ def parse_dates(cells: pl.Series, column: Column, context: Context, is_new: bool
     """Values have no zone. A column that `is_new` takes the zone that its cells show."""
     parsed = _as_written(cells, column, context)
     if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
-        parsed.zone = cells.dtype.time_zone
+        parsed.zone, parsed.instants = column.zone or cells.dtype.time_zone, cells
         if column.zone:
             parsed.values = _on_clock_of(column.zone, cells)
     elif parsed.text is not None and not column.is_clock and any_cell(parsed.text, _OFFSET):
         written, offsets = parsed.values, _offsets(parsed.text)
         instants = (written - offsets).dt.replace_time_zone("UTC")
-        parsed.zone = column.zone or _zone_of(instants, written)
+        parsed.zone, parsed.instants = column.zone or _zone_of(instants, written), instants
         if column.zone or is_new:
             parsed.values = _on_clock_of(parsed.zone or "UTC", instants).fill_null(written)
         if is_new and not parsed.zone:
-            context.notes.append(f'read "{column.name}" in UTC, as its times are of several zones')
+            context.notes.append(f'read "{column.name}" in UTC, as no one zone fits its times')
         parsed.zone = parsed.zone or "UTC"
     for code in column.missing_codes:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", code) and not column.is_clock:

@@ -13,7 +13,7 @@ _PLAIN += ("date32", "time", "duration")
 # NumPy's unit for each frequency whose periods pandas numbers as NumPy does.
 _PERIOD_UNITS = {unit: unit for unit in ("Y", "M", "D", "h", "s", "ms", "us", "ns")}
 _PERIOD_UNITS |= {"A": "Y", "H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us"}
-_WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
+_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 EXTENSION_TYPES: Any = getattr(pl, "BaseExtension", ())  # An older Polars has none.
 
 
@@ -62,13 +62,13 @@ def _from_pandas_type(storage: pl.Series, name: str, metadata: str | bytes) -> p
 
 
 def _periods(ordinals: np.ndarray, frequency: str) -> list[str]:
-    """Period 0 is the one that holds 1 January 1970, a Thursday; but that is week 1."""
+    """Period 0 is the one that holds 1 January 1970; but week 1 ends on 4 to 10 January."""
     unit, _, anchor = frequency.lstrip("0123456789").partition("-")
     unit = unit.removesuffix("E")
     if unit == "Q":
         return [f"{1970 + number // 4}Q{number % 4 + 1}" for number in ordinals.tolist()]
     if unit == "W":
-        ends = (7 * ordinals + _WEEKDAYS.index(anchor or "SUN") - 10).astype("M8[D]")
+        ends = (7 * ordinals + _WEEKDAYS.index(anchor or "SUN") - 4).astype("M8[D]")
         return [f"{end - 6}/{end}" for end in ends]
     if unit == "B":
         return np.busday_offset("1970-01-01", ordinals).astype(str).tolist()

@@ -12,7 +12,7 @@ from densa.encoding.cells import unnamed
 from densa.errors import DensaError
 from densa.limits import MAX_CLASSES
 from densa.model.head import Head, Scored, require
-from densa.model.labels import label_text, plain_labels, put_labels
+from densa.model.labels import get_labels, label_text, plain_labels, put_labels
 from densa.model.metrics import ClassificationTotals, score_guess
 from densa.network.activations import ACTIVATIONS
 from densa.network.losses import row_log_losses, row_losses
@@ -241,6 +241,9 @@ class Classification(Head):
         are_labels = all(isinstance(label, str) or math.isfinite(label) for label in labels)
         require(isinstance(labels, list) and are_labels, "its classes are not labels")
         classes = np.array(labels, object if any(isinstance(x, str) for x in labels) else None)
+        if objects := header["target"].get("objects"):
+            require(len(objects["values"]) == len(labels), "its labels and their text differ")
+            classes = classes if (rebuilt := get_labels(objects)) is None else rebuilt
         calibration = {key: header[key] for key in ("temperature", "threshold")}
         calibration["averages_logits"] = header.get("averages_logits", False)
         return {"name": header["target"]["name"], "classes": classes, **calibration}

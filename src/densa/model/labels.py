@@ -1,7 +1,6 @@
 """Class labels that JSON cannot hold, such as dates and intervals, to and from a model file."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -10,8 +9,6 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-
-from densa.model.head import Head, require
 
 
 def _from_pandas(name: str, *keywords: str) -> Callable[..., Any]:
@@ -58,23 +55,21 @@ def plain_labels(labels: list[Any]) -> list[Any]:
 
 
 def put_labels(classes: np.ndarray) -> dict[str, Any] | None:
-    """What `with_objects` needs. None for a type that it cannot build, such as a user's class."""
+    """What `get_labels` needs. None for a type that it cannot build, such as a user's class."""
     try:
         return {"dtype": classes.dtype.str, "values": list(map(_put, classes.tolist()))}
     except (KeyError, AttributeError):
         return None
 
 
-def with_objects(head: Head, stored: dict[str, Any]) -> Head:
-    """A classification head whose labels are no longer text, unless they need a missing pandas."""
+def get_labels(stored: dict[str, Any]) -> np.ndarray | None:
+    """None if they are of pandas' types, and it is not installed."""
     try:
         classes = np.fromiter(map(_get, stored["values"]), object)
     except ImportError:
-        return head
-    if (dtype := np.dtype(stored["dtype"])).kind in "mMS":
-        classes = classes.astype("S" if dtype.kind == "S" else dtype)
-    require(len(classes) == len(head.labels), "its labels and their text differ in number")
-    return replace(head, classes=classes)  # type: ignore[type-var]
+        return None
+    dtype = np.dtype(stored["dtype"])
+    return classes.astype({"S": "S", "m": dtype, "M": dtype}.get(dtype.kind, object))
 
 
 def _put(label: Any) -> Any:
