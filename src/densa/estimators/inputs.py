@@ -1,6 +1,6 @@
 """What Python users pass, checked in scikit-learn's words, as frames, arrays and datasets."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from datetime import timedelta
 from numbers import Real
 from typing import Any
@@ -62,6 +62,8 @@ def as_target(y: Any, rows: int, head: type[Head] | None) -> np.ndarray:
 def _as_labels(given: Any) -> np.ndarray:
     if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
         given = np.array(given.tolist(), object)
+    elif str(getattr(given, "dtype", "")).startswith(("run_end_encoded", "Int128", "UInt128")):
+        given = list(given)  # NumPy has no such types.
     if (given := np.asarray(given)).ndim == 2 and given.shape[1] > 1:
         raise DensaError(
             f"y should be a 1d array, but it has {given.shape[1]} columns. For several targets, "
@@ -71,9 +73,10 @@ def _as_labels(given: Any) -> np.ndarray:
     if y.dtype.kind in "mM" and np.datetime_data(y.dtype)[0] == "ns":
         return y.astype(f"{y.dtype.kind}8[us]")  # Python would get nanoseconds as plain integers.
     # Once it has held a gap, a column of truth values or whole numbers stays one of objects.
-    if y.dtype == object and set(map(type, y)) in ({bool}, {np.bool_}, {int}):
-        return np.array(y.tolist())
-    return y
+    types = set(map(type, y)) if y.dtype == object else set()
+    if not all(issubclass(found, Hashable) for found in types):
+        raise DensaError("y holds lists, sets or dicts. Give one target for each row.")
+    return np.array(y.tolist()) if types in ({bool}, {np.bool_}, {int}) else y
 
 
 def _in_seconds(y: np.ndarray) -> np.ndarray:

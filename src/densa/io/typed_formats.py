@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
-from densa.io.arrow_types import is_extension, without_extension
+from densa.io.arrow_types import EXTENSION_TYPES, without_extension
 from densa.io.raw_table import (
     ByteSource,
     CellBlock,
@@ -70,7 +70,7 @@ def open_parquet(source: ByteSource, options: FileOptions) -> RawTable:
         rows = scan.select(pl.len()).collect().item()
         non_numeric = [at for at, dtype in enumerate(schema.dtypes()) if not dtype.is_numeric()]
         sample = scan.select(pl.nth(non_numeric)).head(_SAMPLE_ROWS).collect()
-    if has_extension := any(map(is_extension, schema.dtypes())):
+    if has_extension := any(isinstance(dtype, EXTENSION_TYPES) for dtype in schema.dtypes()):
         schema = pl.Schema({x.name: without_extension(x).dtype for x in schema.to_frame()})
     row_bytes = 8 * len(schema) + int(sample.estimated_size()) // max(sample.height, 1)
     step = max(rows, 1)
