@@ -243,7 +243,7 @@ def test_labels_of_any_type_are_learned_or_refused(library, kind, value, codes, 
         return
     assert (model.predict(X) == model.classes_[model.predict_proba(X).argmax(axis=1)]).all()
     loaded, said = told(reloaded, model, folder)
-    if isinstance(values[0], enum.Enum | PurePosixPath | complex):
+    if isinstance(model.classes_[0], enum.Enum | PurePosixPath | complex | pd.DateOffset):
         assert "will predict their text" in said
     else:
         assert loaded.predict(X).tolist() == model.predict(X).tolist() and not said

@@ -24,6 +24,8 @@ from densa.model.regression import HEAD_OF_LOSS, Regression
 from densa.training.dataset import ClassWeight, Dataset, dataset_of_table, infer_task
 from densa.wording import warn
 
+_NOT_IN_NUMPY = ("Int128", "UInt128", "run_end_encoded", "month_day_nano")
+
 
 def as_rows(X: Any) -> pl.DataFrame:
     if issparse(X):
@@ -62,8 +64,8 @@ def as_target(y: Any, rows: int, head: type[Head] | None) -> np.ndarray:
 def _as_labels(given: Any) -> np.ndarray:
     if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
         given = np.array(given.tolist(), object)
-    elif str(getattr(given, "dtype", "")).startswith(("run_end_encoded", "Int128", "UInt128")):
-        given = list(given)  # NumPy has no such types.
+    elif str(getattr(given, "dtype", "")).startswith(_NOT_IN_NUMPY):
+        given = np.fromiter(given, object)
     if (given := np.asarray(given)).ndim == 2 and given.shape[1] > 1:
         raise DensaError(
             f"y should be a 1d array, but it has {given.shape[1]} columns. For several targets, "
@@ -72,6 +74,8 @@ def _as_labels(given: Any) -> np.ndarray:
     y = column_or_1d(given, warn=True)
     if y.dtype.kind in "mM" and np.datetime_data(y.dtype)[0] == "ns":
         return y.astype(f"{y.dtype.kind}8[us]")  # Python would get nanoseconds as plain integers.
+    if y.dtype == np.longdouble:
+        return y.astype(np.float64)
     # Once it has held a gap, a column of truth values or whole numbers stays one of objects.
     types = set(map(type, y)) if y.dtype == object else set()
     if not all(issubclass(found, Hashable) for found in types):
