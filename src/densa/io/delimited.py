@@ -41,6 +41,10 @@ _RARE_SEPARATORS = "^~:"
 _NO_SEPARATOR = "\x1f"  # a separator that no cell holds
 _WIDE_GAP = re.compile(r" *\t\s*|  +")
 _TWO_NUMBERS = re.compile(r"(?<!\S)[-+]?[\d.,]+ +[-+]?[\d.,]+(?!\S)")
+# One word over a date and a time, or over "3 days 04:26:07", names a lone column.
+_NAME_OVER_TIMES = re.compile(
+    r'\S+\n(?:""\n)*(?:[\d/.-]+|-?\d+ days?,?) \+?\d+:\d\d\S*(?: [AP]M)?\n'
+)
 _LINES_SEEN, _MAX_ALIGNED_WIDTH = 200, 1000
 _OPEN_QUOTE = re.compile(r'(?:^|\t)"(?:[^"]|"")*+$')
 _TEXT_FORMULA = re.compile(r'^="(.*)"$')
@@ -407,7 +411,7 @@ def _find_separator(sample: str, dialect: Dialect) -> str:
     # Spaces are in many cells, so they separate only where nothing else does.
     others_fail = scores[best] < 0.5 or (best == "," and _commas_are_in_numbers(sample, " "))
     if scores[" "] >= 0.7 and scores[" "] > scores[best] and others_fail:
-        return " "
+        return _NO_SEPARATOR if _NAME_OVER_TIMES.match(sample) else " "
     lined_up = re.search(r"\d  +[-\d]", sample) or ("\t\t" in sample and scores[best] < 1)
     return " " if best == "\t" and lined_up and scores[" "] == 1 else best
 
