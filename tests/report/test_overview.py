@@ -77,6 +77,17 @@ def test_the_top_rows_hold_what_sorting_them_finds(shops):
     assert f"({star['star']['precision']:.0%})" in is_right
 
 
+def test_the_drivers_are_those_that_made_the_target(shops):
+    sections = trained(shops, "sales")[1]
+    words = re.findall(">([^<]+)</text>", sections["What drives it"].svg)
+    assert words[:3] == ["area", "region", "noise"]
+    assert list(map(float, words[3:])) == pytest.approx([25, 15, 0], abs=3)
+    area, region, _ = sections["Which way"].table.rows
+    assert re.fullmatch(r"over [67]\.\d+ \(\+\d\d\)", area[1])
+    assert re.fullmatch(r"north \(\+1\d\)south \(-1\d\)", region[1] + region[2])
+    assert trained(shops, "kind")[1]["Which way"].table.rows[0][1].startswith("over")
+
+
 def test_tied_rows_catch_the_same_in_any_order():
     is_class = np.arange(100) < 20
     for order in (is_class, is_class[::-1]):

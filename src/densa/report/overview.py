@@ -3,41 +3,33 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
 
 from densa.analysis.evaluation import Evaluation
+from densa.analysis.shapley import reasons_for
 from densa.analysis.training import Training
 from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores
-from densa.report.document import Section, TextTable, amount, file_name, left_out_columns
+from densa.report.document import Section, TextTable, amount, left_out_columns
+from densa.report.plotting import HALF, as_svg, new_axes, sample_rows, short_label
+from densa.report.table_plots import row_groups
 from densa.wording import counted, shown
 
 TOP_SHARES = (0.1, 0.2, 0.5)
-MOST_NAMED = 30
-
-
-def title(training: Training) -> str:
-    source = f" from {file_name(training.source)}" if training.source else ""
-    return f'Predicting "{training.model.head.name}"{source}'
-
-
-def introduction(training: Training) -> str:
-    model, scored = training.model, counted(training.evaluation.scores.rows, "row")
-    features = counted(sum(column.is_feature for column in model.encoder.columns), "other column")
-    check = f"It was then tested on {scored} that it had never seen."
-    if training.scored_on != "test":
-        check = f"It was checked on {scored} of those, each by a part that had not learned from it."
-    return (
-        f'The model learned to predict "{shown(model.head.name)}" from {features}, '
-        f"in {counted(training.rows, 'row')}. {check}"
-    )
+MOST_NAMED, MOST_BARS, MOST_DESCRIBED = 30, 10, 6
+# Reasons take time by the cell, so a wider table has fewer of its rows explained.
+ROWS_EXPLAINED, CELLS_EXPLAINED, MOST_COLUMNS = 200, 10_000, 1_000
+MOST_VALUES, FEWEST_ROWS = 8, 3
 
 
 def overview_sections(training: Training) -> Iterator[Section]:
     evaluation = training.evaluation
     yield _class_results(evaluation) if evaluation.classes else _misses(evaluation)
-    yield _left_out(training)
     if evaluation.classes:
         yield from _top_rows(evaluation)
+    yield from _drivers(evaluation)
+    yield _left_out(training)
 
 
 def positive_class(evaluation: Evaluation) -> int:
@@ -87,6 +79,61 @@ def _class_results(evaluation: Evaluation) -> Section:
     name = shown(evaluation.scored_rows.model.head.name)
     table = TextTable([name, "of those that are, it finds", "when it says so, it is right"], rows)
     return Section("How good it is", "In rows, for each answer.", table=table)
+
+
+def _drivers(evaluation: Evaluation) -> Iterator[Section]:
+    """From the reasons of some rows: each column's mean size, and its mean by value."""
+    model, classes = evaluation.scored_rows.model, evaluation.scored_rows.model.head.labels
+    frame = model.encoder.features(evaluation.scored_rows.frame)
+    if frame.width > MOST_COLUMNS:
+        note = f"This is not worked out for more than {MOST_COLUMNS:,} columns."
+        yield Section("What drives it", note)
+        return
+    frame = frame[sample_rows(frame.height, min(ROWS_EXPLAINED, CELLS_EXPLAINED // frame.width))]
+    label = classes[positive_class(evaluation)] if len(classes) == 2 else None
+    reasons = reasons_for(model, frame, label)
+    values, what = reasons.values, f'the predicted "{shown(model.head.name)}"'
+    if classes:
+        answer = "the answer given" if label is None else f'"{shown(str(label))}"'
+        values, what = 100 * values, f"the chance of {answer}, in percentage points"
+    sizes = np.abs(values).mean(axis=0)
+    order = np.argsort(-sizes, kind="stable")[:MOST_BARS]
+    note = f"How far each column moves {what}, on average over {counted(frame.height, 'row')}."
+    if frame.width > MOST_BARS:
+        note += f" These are the top {MOST_BARS} of {frame.width:,}."
+    yield Section("What drives it", note, _bars([reasons.columns[n] for n in order], sizes[order]))
+    rows = [
+        (reasons.columns[n], *effects)
+        for n in order[:MOST_DESCRIBED]
+        if (effects := _extremes(frame[reasons.columns[n]], values[:, n]))
+    ]
+    if rows and len(classes) <= 2:
+        note = f"The values that move {what}. These are patterns in the table, not proof of cause."
+        table = TextTable(["column", "highest at", "lowest at"], rows, left=[0, 1, 2])
+        yield Section("Which way", note, table=table)
+
+
+def _extremes(cells: pl.Series, values: np.ndarray) -> list[str]:
+    groups = row_groups(cells, MOST_VALUES).items()
+    means = sorted(
+        (values[rows].mean(), name) for name, rows in groups if rows.sum() >= FEWEST_ROWS
+    )
+    ends = [means[-1], means[0]] if len(means) > 1 else []
+    return [f"{shown(name)} ({'+' * int(mean > 0)}{_rough(mean)})" for mean, name in ends]
+
+
+def _rough(value: float) -> str:
+    return amount(float(f"{value:.2g}"))
+
+
+@as_svg
+def _bars(names: list[str], sizes: np.ndarray) -> Axes:
+    axes = new_axes(size=(HALF, 0.3 + 0.24 * len(names)))
+    axes.bar_label(axes.barh(range(len(names)), sizes), list(map(_rough, sizes)), padding=3)
+    axes.set_yticks(range(len(names)), [short_label(name, 24) for name in names])
+    axes.set(xticks=[], ylim=(len(names) - 0.5, -0.5))
+    axes.spines["bottom"].set_visible(False)
+    return axes
 
 
 def _left_out(training: Training) -> Section:

@@ -1,6 +1,7 @@
 """Plots of a table's own columns, which need no model: distributions and correlations."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -47,7 +48,7 @@ def table_sections(inspection: Inspection) -> Iterator[Section]:
     groups, note = everyone, "Name a target to see each class apart."
     if target is not None and target.count():
         yield Section("The target", "", _distribution(target, everyone, HALF))
-        groups, note = _groups(target)
+        groups, note = _classes(target)
     if len(features) > MOST_PANELS:
         note += f" These are the first {MOST_PANELS} of {len(features):,} columns."
     drawn = [cells for cells in features[:MOST_PANELS] if cells.count()]
@@ -73,22 +74,36 @@ def _within_one(values: np.ndarray) -> np.ndarray:
     return np.where(is_known, values, values[is_known].mean() if is_known.any() else 0)
 
 
-def _groups(target: pl.Series) -> tuple[Groups, str]:
-    """The commonest classes, or else the thirds of an amount; and a note that says which."""
-    name, apart = shown(target.name), "Where the colours part, the column tells them apart."
-    if _is_number(target) and (present := unnamed(target).drop_nulls()).n_unique() > MOST_GROUPS:
-        values = unnamed(target).cast(pl.Float64).to_numpy()
-        cuts = np.unique(np.quantile(present.to_numpy(), [1 / 3, 2 / 3], method="lower"))
-        names = [*(f"up to {amount(cut)}" for cut in cuts), f"over {amount(cuts[-1])}"]
-        thirds = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
-        groups = {name: thirds == third for third, name in enumerate(names) if third in thirds}
-        return groups, f'For low, middle and high "{name}". {apart}'
-    labels, count = as_text(unnamed(target)), target.drop_nulls().n_unique()
-    classes = sorted(commonest(target, MOST_GROUPS))
-    which = f"the {MOST_GROUPS} commonest of {count:,} classes" if count > MOST_GROUPS else None
-    prefix = f"{short_label(target.name, 12)}: " if max(map(len, classes)) < 6 else ""
-    groups = {prefix + own: (labels == own).fill_null(False).to_numpy() for own in classes}
-    return groups, f'For {which or "each class"} of "{name}". {apart}'
+def row_groups(cells: pl.Series, most: int) -> Groups:
+    """The rows of the commonest values; or, of numbers and dates with more than `most`, thirds."""
+    cells, present = unnamed(cells), unnamed(cells).drop_nulls().sort()
+    if not _has_thirds(cells, most):
+        text, levels = as_text(cells), sorted(commonest(cells, most))
+        return {own: (text == own).fill_null(False).to_numpy() for own in levels}
+    cuts = present[[len(present) // 3, 2 * len(present) // 3]].unique(maintain_order=True)
+    ends = [amount(cut) if cells.dtype.is_numeric() else str(cut)[:10] for cut in cuts]
+    names = [f"up to {ends[0]}", *(f"{a} to {b}" for a, b in pairwise(ends)), f"over {ends[-1]}"]
+    thirds = np.where(cells.is_null(), -1, cuts.search_sorted(cells))
+    return {name: thirds == third for third, name in enumerate(names) if third in thirds}
+
+
+def _has_thirds(cells: pl.Series, most: int) -> bool:
+    is_ordered = cells.dtype.is_numeric() or cells.dtype.is_temporal()
+    return is_ordered and cells.drop_nulls().n_unique() > most
+
+
+def _classes(target: pl.Series) -> tuple[Groups, str]:
+    """With a note that says which they are."""
+    groups, count = row_groups(target, MOST_GROUPS), target.drop_nulls().n_unique()
+    which = "each class of"
+    if _has_thirds(target, MOST_GROUPS):
+        which = "low, middle and high"
+    elif count > MOST_GROUPS:
+        which = f"the {MOST_GROUPS} commonest of {count:,} classes of"
+    if max(map(len, groups)) < 6:  # "No" or "1" would say little by itself.
+        groups = {f"{short_label(target.name, 12)}: {own}": rows for own, rows in groups.items()}
+    apart = "Where the colours part, the column tells them apart."
+    return groups, f'For {which} "{shown(target.name)}". {apart}'
 
 
 @as_svg
@@ -96,8 +111,11 @@ def _distribution(cells: pl.Series, groups: Groups, width: float) -> Axes:
     """As shares of each group's rows, so that a rare class can be seen."""
     axes, has_groups = new_axes(size=(width, 2.3)), len(groups) > 1
     axes.set_title(short_label(cells.name, 34), weight="bold")
-    is_ordered = cells.dtype.is_numeric() or cells.dtype in (pl.Date, pl.Datetime)
-    draw = _histograms if is_ordered and cells.drop_nulls().n_unique() > 2 else _bars
+    draw = (
+        _histograms
+        if _has_thirds(cells, 2) and cells.dtype not in (pl.Time, pl.Duration)
+        else _bars
+    )
     handles = draw(axes, unnamed(cells), list(groups.values()), COLOURS if has_groups else [BLUE])
     if has_groups:
         add_legend(axes, handles, [short_label(name, 20) for name in groups])

@@ -7,7 +7,6 @@ from rich.console import RenderableType
 from densa.analysis.training import Training
 from densa.model.recipe import Recipe
 from densa.model.thresholds import Tradeoff
-from densa.report import overview
 from densa.report.conclusion import conclusion
 from densa.report.document import (
     Bold,
@@ -17,6 +16,7 @@ from densa.report.document import (
     Plots,
     Section,
     TextTable,
+    file_name,
     left_out_columns,
 )
 from densa.report.evaluation import commonest_mistake, evaluation_plots, score_parts
@@ -24,7 +24,7 @@ from densa.report.render import line
 from densa.training.dataset import Dataset
 from densa.training.loop import OUT_OF_EPOCHS
 from densa.training.portfolio import Portfolio, Tried
-from densa.wording import counted
+from densa.wording import counted, shown
 
 MOST_PLAUSIBLE_CLASSES = 100
 
@@ -67,14 +67,14 @@ def describe_recipe(recipe: Recipe, was_named: bool) -> RenderableType:
 def build_document(training: Training) -> Document:
     return Document(
         list(training_parts(training)),
-        overview.title(training),
+        _title(training),
         conclusion(training.evaluation, training.scored_on),
         list(training_details(training)),
     )
 
 
 def training_details(training: Training) -> Iterator[str]:
-    yield overview.introduction(training)
+    yield _introduction(training)
     if training.interrupted:
         yield "Training was interrupted: this is the best model until then."
     yield from _caveats(training)
@@ -83,7 +83,7 @@ def training_details(training: Training) -> Iterator[str]:
 
 def training_parts(training: Training, *headings: Bold) -> Iterator[Part]:
     """The threshold comes before the scores in the terminal, and after them on a page."""
-    yield Plots(lambda: overview.overview_sections(training))
+    yield Plots(lambda: _overview(training))
     yield Chapter("In detail")
     yield Section(above=[*headings, *_summary(training)], only="terminal")
     if portfolio := training.portfolio:
@@ -104,6 +104,29 @@ def training_parts(training: Training, *headings: Bold) -> Iterator[Part]:
         tried = _settings_table(portfolio.ranked)
         yield Section("Settings tried", note, table=tried, wide=True, only="page")
     yield Plots(lambda: _engineering_plots(training))
+
+
+def _title(training: Training) -> str:
+    source = f" from {file_name(training.source)}" if training.source else ""
+    return f'Predicting "{training.model.head.name}"{source}'
+
+
+def _introduction(training: Training) -> str:
+    model, scored = training.model, counted(training.evaluation.scores.rows, "row")
+    features = counted(sum(column.is_feature for column in model.encoder.columns), "other column")
+    check = f"It was then tested on {scored} that it had never seen."
+    if training.scored_on != "test":
+        check = f"It was checked on {scored}, each held back from the part that predicted it."
+    return (
+        f'The model learned to predict "{shown(model.head.name)}" from {features}, '
+        f"in {counted(training.rows, 'row')}. {check}"
+    )
+
+
+def _overview(training: Training) -> Iterator[Section]:
+    from densa.report.overview import overview_sections
+
+    return overview_sections(training)
 
 
 def _engineering_plots(training: Training) -> list[Section]:
