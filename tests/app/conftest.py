@@ -39,8 +39,9 @@ class App:
         return json.loads(response.content) if response.status == 200 else response.content.decode()
 
     def stop(self):
-        self.process.terminate()
-        self.process.communicate(timeout=PATIENCE)
+        if not self.process.stdout.closed:
+            self.process.terminate()
+            self.process.communicate(timeout=PATIENCE)
 
 
 @pytest.fixture(scope="module")
@@ -94,3 +95,13 @@ def download(tmp_path):
         return path
 
     return click
+
+
+@pytest.fixture
+def choose():
+    def open_file(page, button, path):
+        with page.expect_file_chooser() as asked:
+            page.get_by_role("button", name=button).click()
+        asked.value.set_files(path)
+
+    return open_file

@@ -106,7 +106,7 @@ def test_a_perceptron_needs_a_line_and_a_bias(calls, data, bias, learns):
     assert frame["scores"][0] == 1 if learns else frame["scores"][0] < 0.95
 
 
-@pytest.mark.parametrize("settings", [{"hidden": [129]}, {"hidden": [2] * 7}, {"data": "/etc"}])
+@pytest.mark.parametrize("settings", [{"hidden": [129]}, {"hidden": [2] * 7}, {"data": "a.csv"}])
 def test_refused_settings_lose_nothing(calls, settings):
     before = play(calls, 2)["frame"]
     with pytest.raises(densa.DensaError, match=r"at most 6 hidden layers of 128|no data called"):

@@ -144,3 +144,62 @@ def test_a_bad_link_says_so_and_leaves_a_playground(app, open_tab):
     page = ready(open_tab(f"{app.address}#playground?rate=-1"))
     expect(page.get_by_role("alert")).to_contain_text("rate")
     expect(page.locator("#rate")).to_have_value("0.003")
+
+
+@pytest.mark.slow
+def test_the_rate_changes_while_it_plays_and_all_by_keyboard(app, open_tab):
+    page = ready(open_tab(f"{app.address}#playground?data=circles&optimizer=sgd&rate=0.0001"))
+
+    def tab_to(name, key="Tab"):
+        for _ in range(30):
+            page.keyboard.press(key)
+            if page.evaluate("document.activeElement.id") == name:
+                return
+        pytest.fail(f"Tab never reaches {name}")
+
+    tab_to("play")
+    page.keyboard.press("Enter")
+    expect(page.locator("#epoch")).to_have_text(re.compile(r"\d\d"))
+    assert max(accuracies(page)) < 80
+    before = int(page.inner_text("#epoch").replace(",", ""))
+    tab_to("rate", "Shift+Tab")
+    for rate in ("0.0003", "0.001", "0.003", "0.01", "0.03", "0.1"):
+        page.keyboard.press("ArrowDown")
+        expect(page).to_have_url(re.compile(f"rate={rate}&"))
+    assert int(page.inner_text("#epoch").replace(",", "")) >= before
+    expect(page.locator("#scores")).to_contain_text(re.compile(r"training (9[5-9]|100)"))
+    expect(page.locator("#play")).to_have_text("Pause")
+
+
+@pytest.mark.slow
+def test_your_own_table_is_drawn_over_any_pair(app, open_tab, choose, tmp_path):
+    lines = [f"{n % 17},{'abc'[n % 3]},{n % 5},{(n % 17 - 8) ** 2}" for n in range(100)]
+    (tmp_path / "mine.csv").write_text("\n".join(["depth,site,visits,yield", *lines]))
+    page = ready(open_tab(app.address))
+    choose(page, "Open your own…", tmp_path / "mine.csv")
+    expect(page.get_by_role("img", name="The prediction over depth and site")).to_be_visible()
+    page.get_by_label("Column up").select_option("yield")
+    expect(page.locator("#surface.curve")).to_be_visible()
+    first = page.locator("#confusion td").last.inner_text()
+    play_to(page, 100)
+    assert float(page.locator("#confusion td").last.inner_text()) < float(first) / 2
+    page.get_by_text("3 columns in use").click()
+    page.get_by_role("checkbox", name="visits").uncheck()
+    expect(page.get_by_text("2 columns in use")).to_be_visible()
+    page.locator("#playground-target").select_option("site")
+    expect(page.locator("#confusion")).to_contain_text("actually c")
+
+
+@pytest.mark.slow
+def test_both_rooms_fit_a_tablet_and_name_every_control(app, open_tab):
+    page = ready(open_tab(f"{app.address}#playground?story=wdbc"))
+    for room in ("Playground", "Predict"):
+        page.get_by_role("link", name=room).click()
+        if room == "Predict":
+            page.get_by_role("button", name="sample: churn").click()
+            page.locator("#target").wait_for()
+        nameless = r"(?m)^\s*- (button|combobox|checkbox|spinbutton|textbox|link)\b(?! \")"
+        assert not re.search(nameless, page.locator("body").aria_snapshot())
+        for width in (768, 1024, 1366):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -2,6 +2,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -10,8 +11,9 @@ TABLE = b"size,label\n" + b"".join(b"%d.5,%d\n" % (n % 7, n % 2) for n in range(
 
 
 def test_it_listens_on_loopback_alone(app):
-    listening = [own for own in psutil.net_connections() if own.pid == app.process.pid]
-    assert [own.laddr for own in listening if own.status == "LISTEN"] == [("127.0.0.1", app.port)]
+    server = psutil.Process(app.process.pid)
+    sockets = (getattr(server, "net_connections", None) or server.connections)()  # psutil 6, 5
+    assert [own.laddr for own in sockets if own.status == "LISTEN"] == [("127.0.0.1", app.port)]
 
 
 @pytest.mark.parametrize("query", ["", "?token=", "?token=wrong", "?token=%C3%A9"])
@@ -66,6 +68,22 @@ def test_it_leaves_no_files_however_it_ends(start_app, stop, status):
     assert app.call("read", reading={"file": file["id"]})["rows"] == 30
     app.process.send_signal(getattr(signal, stop))
     assert app.process.wait(180) == status
+    assert list(app.folder.iterdir()) == []
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+def test_ending_it_during_a_fit_leaves_no_file_or_process(start_app, stop):
+    app = start_app()
+    rows = b"".join(b"%d,%d,%d\n" % (n % 97, n % 89, n % 2) for n in range(50_000))
+    file = app.call("upload", b"a,b,c\n" + rows, "name=t.csv")
+    job = app.call("begin", task="train", reading={"file": file["id"], "target": "c"})
+    while not (status := app.call("job", key=job["id"]))["done"]:
+        time.sleep(0.1)
+    assert status["running"] and list(app.folder.iterdir())
+    app.process.send_signal(getattr(signal, stop))
+    app.process.communicate(timeout=180)  # Its output ends with the last process that has it.
     assert list(app.folder.iterdir()) == []
 
 

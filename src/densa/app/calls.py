@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt, validate_call
 
-from densa.app import one_row, playground, tasks
+from densa.app import code, one_row, playground, tasks
 from densa.app.files import MAX_UPLOAD_BYTES, TOO_LARGE, File, Files, folder_of, safe_name
 from densa.app.jobs import Job, Json, Task
 from densa.app.playground import Playground, Settings, Weight
@@ -56,11 +56,15 @@ class Calls:
 
     @validate_call
     def read(self, reading: Reading) -> Json:
-        return describe(self._files[reading.file], reading)
+        file = self._files[reading.file]
+        return describe(file, reading) | code.for_reading(file, reading)
 
     @validate_call
     def begin(
-        self, task: Literal["train", "compare", "predict"], reading: Reading, model: str = ""
+        self,
+        task: Literal["train", "compare", "fill", "predict"],
+        reading: Reading,
+        model: str = "",
     ) -> Json:
         inputs, work = [self._files[reading.file]], getattr(tasks, task)
         if task == "predict":
@@ -93,6 +97,10 @@ class Calls:
     @validate_call
     def answer(self, model: str, values: dict[str, str | float | None]) -> Json:
         return one_row.answer(self._files[model], values)
+
+    @validate_call
+    def reasons(self, model: str, values: dict[str, str | float | None]) -> Json:
+        return one_row.reasons(self._files[model], values)
 
     @validate_call
     def play(

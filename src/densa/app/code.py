@@ -15,6 +15,7 @@ from densa.encoding.table import Table
 from densa.model.model import Model
 
 _ABOUT_COLUMNS = ("drop", "keep", "categorical", "text")
+CONFIDENCE_LEVEL = 0.9
 
 
 def command(*words: str) -> str:
@@ -47,23 +48,40 @@ def for_table(
     return _both(words, [*(line for line in lines if codes or "polars" not in line), *python])
 
 
+def for_reading(file: File, reading: Reading) -> dict[str, str]:
+    target = [] if reading.target is None else ["--target", reading.target]
+    python = ["import densa", "", f"print({_read_table(file, reading.options)})"]
+    return _both(["inspect", file.name, *target, *_flags(reading.options)], python)
+
+
 def for_model(
-    saved: File, model: Model, file: File, options: ReadOptions, out: str
+    saved: File, model: Model, file: File, options: ReadOptions, level: float | None, out: str
 ) -> dict[str, str]:
-    words = ["predict", saved.name, file.name, *_flags(options), "--out", out]
-    return _both(words, _predicting(saved, model, _read_table(file, options, "like=model")))
+    flags = [*_flags(options), *_extras(level, 0), "--with-input", "--out", out]
+    python = _predicting(saved, model, _read_table(file, options, "like=model"), level)
+    return _both(["predict", saved.name, file.name, *flags], python)
 
 
-def for_row(saved: File, model: Model, row: pl.DataFrame) -> dict[str, str]:
-    words = ["predict", saved.name, "-", "--decimal", ".", "--separator", ",", "--header"]
-    both = _both(words, _predicting(saved, model, repr(row.to_dicts())))
+def for_row(
+    saved: File, model: Model, row: pl.DataFrame, level: float | None, reasons: int
+) -> dict[str, str]:
+    flags = ["--decimal", ".", "--separator", ",", "--header", *_extras(level, reasons)]
+    python = _predicting(saved, model, repr(row.to_dicts()), level)
+    python += ["print(densa.reasons(model, X).to_dict())"] if reasons else []
+    both = _both(["predict", saved.name, "-", *flags], python)
     typed = shlex.join(["printf", "%s\\n", *row.write_csv(quote_style="always").splitlines()])
     return both | {"command": f"{typed} |\n  {both['command']}"}
 
 
-def _predicting(saved: File, model: Model, rows: str) -> list[str]:
+def _extras(level: float | None, reasons: int) -> list[str]:
+    flags = {"--interval": level, "--reasons": reasons}
+    return [word for flag, value in flags.items() if value for word in (flag, str(value))]
+
+
+def _predicting(saved: File, model: Model, rows: str, level: float | None) -> list[str]:
     lines = ["import densa", "", f"model = densa.load({saved.name!r})", f"X = {rows}"]
     more = ", model.predict_proba(X)" if model.head.labels else ""
+    more += f", model.predict_interval(X, {level})" if level else ""
     return [*lines, f"print(model.predict(X){more})"]
 
 

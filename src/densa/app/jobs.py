@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import threading
 import time
@@ -104,8 +105,11 @@ def _work(task: Task, folder: Path, pipe: Any) -> None:
             result = task(_Reporter(pipe))
         except DensaError as error:
             result = {"error": str(error)}
-        except (KeyboardInterrupt, ConnectionError):
+        except (KeyboardInterrupt, ConnectionError, EOFError):
             result = _STOPPED
     said = [str(own.message) for own in caught if own.category is DensaWarning]
-    with suppress(ConnectionError):  # The server has gone.
+    try:
         pipe.send(result | {"warnings": said})
+    except ConnectionError:  # The server was killed, and cannot remove the user's files.
+        os.chdir(folder.parent)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from densa.analysis.prediction import predict_blocks
+from densa.analysis.shapley import reasons_for
 from densa.app import code
 from densa.app.files import File, folder_of
 from densa.app.jobs import Json
@@ -14,8 +15,9 @@ from densa.encoding.reader import ReadOptions
 from densa.encoding.table import sample_table
 from densa.model.file import load_model
 from densa.model.model import Model
+from densa.wording import counted
 
-_LIKELIEST_SHOWN = 5
+_LIKELIEST_SHOWN, _REASONS_SHOWN = 5, 6
 
 
 @lru_cache(maxsize=8)
@@ -59,17 +61,35 @@ def table_row(saved: File, file: File, options: ReadOptions, number: int) -> Jso
 
 
 def answer(saved: File, values: dict[str, Any]) -> Json:
-    model = _model(saved)
-    row = pl.DataFrame(
+    model, row = _model(saved), _row(values)
+    level = None if model.intervals is None else code.CONFIDENCE_LEVEL
+    found = pl.concat(predict_blocks(model, [row], level)).row(0, named=True)
+    chances = [(str(label), found[f"probability_{label}"]) for label in model.head.labels]
+    return {
+        "prediction": str(found["prediction"]) if chances else found["prediction"],
+        "probabilities": sorted(chances, key=lambda pair: -pair[1])[:_LIKELIEST_SHOWN],
+        "range": level and {"level": level, "low": found["low"], "high": found["high"]},
+        **code.for_row(saved, model, row, level, _REASONS_SHOWN if model.reference else 0),
+    }
+
+
+def reasons(saved: File, values: dict[str, Any]) -> Json:
+    """The largest, and the sum of the others. They take longer than the answer."""
+    if (model := _model(saved)).reference is None:
+        return {"reasons": []}
+    found = reasons_for(model, _row(values))
+    pairs = sorted(zip(found.columns, found.values[0], strict=True), key=lambda own: -abs(own[1]))
+    if len(others := pairs[_REASONS_SHOWN:]) > 1:
+        rest = counted(len(others), "other column"), sum(value for _, value in others)
+        pairs[_REASONS_SHOWN:] = [rest]
+    label = None if found.labels is None else str(found.labels[0])
+    return {"reasons": pairs, "base": found.base[0], "label": label}
+
+
+def _row(values: dict[str, Any]) -> pl.DataFrame:
+    return pl.DataFrame(
         {
             k: pl.Series([v], dtype=pl.Float64 if isinstance(v, float) else pl.String)
             for k, v in values.items()
         }
     )
-    found = pl.concat(predict_blocks(model, [row])).row(0, named=True)
-    chances = [(str(label), found[f"probability_{label}"]) for label in model.head.labels]
-    return {
-        "prediction": str(found["prediction"]) if chances else found["prediction"],
-        "probabilities": sorted(chances, key=lambda pair: -pair[1])[:_LIKELIEST_SHOWN],
-        **code.for_row(saved, model, row),
-    }

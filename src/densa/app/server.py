@@ -29,6 +29,7 @@ _FILE_POLICY = (
 _NO_TOKEN = "open the address that densa app printed, with its token. Then links like this work."
 # Not left to the system's table of types, which on Windows may call a script plain text.
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
+_CALLS = "start|upload|read|play|begin|job|model|row|answer|reasons"
 _call = threading.local()
 
 
@@ -130,7 +131,7 @@ def serve(listener: socket.socket, token: str, data: str | None) -> None:
     files = {"path": Path(__file__).with_name("static"), "default_filename": "index.html"}
     application = Application(
         [
-            (r"/call/(start|upload|read|play|begin|job|model|row|answer)", Call, {"calls": calls}),
+            (rf"/call/({_CALLS})", Call, {"calls": calls}),
             (r"/file/(download|network)/(\w+)", Call, {"calls": calls}),
             (r"/(.*)", Page, files),
         ],

@@ -7,13 +7,15 @@ from densa.app.files import File
 from densa.app.jobs import Json, Progress
 from densa.app.tables import Reading
 from densa.encoding.reader import ReadOptions
-from densa.encoding.table import Table, sample_table, sampling_notes, stream_table
+from densa.encoding.table import Table, open_raw, sample_table, sampling_notes, stream_table
 from densa.model.file import load_model, save_model
 from densa.model.recipe import recipe_of
+from densa.report.document import left_out_columns
 from densa.training.dataset import dataset_of_table
 from densa.training.fit import FitOptions
 
-_FOLDS, _REPEATS = 5, 2
+# As the commands have them.
+_FOLDS, _REPEATS, _TEST_SIZE = 5, 2, 0.2
 
 
 def train(file: File, reading: Reading, progress: Progress) -> Json:
@@ -56,18 +58,47 @@ def compare(file: File, reading: Reading, progress: Progress) -> Json:
     }
 
 
-def predict(saved: File, file: File, options: ReadOptions, progress: Progress) -> Json:
-    from densa.analysis.prediction import predict_blocks
-    from densa.io.writing import write_table
+def fill(file: File, reading: Reading, progress: Progress) -> Json:
+    from densa.analysis.filling import find_blanks, train_and_fill
+    from densa.report.filling import filling_summary
 
-    model, out = load_model(Path(saved.source or saved.name)), f"{file.stem}-predictions.csv"
-    table = stream_table(file.source or file.name, options, model.encoder.columns)
-    write_table(predict_blocks(model, table.blocks()), out)
+    out = f"{file.stem}-filled{_suffix(file)}"
+    blanks = find_blanks(file.source or file.name, reading.options, out, target=reading.target)
+    dataset = dataset_of_table(blanks.table, task=reading.task, test_size=_TEST_SIZE)
+    filling = train_and_fill(
+        blanks, dataset, recipe_of({}), FitOptions(), lambda done, *_: progress(done)
+    )
     return {
-        "files": {"predictions": out},
-        "notes": table.notes,
-        **code.for_model(saved, model, file, options, out),
+        "files": {"table": out},
+        "notes": [" ".join(filling_summary(filling)), *left_out_columns(blanks.table.columns)],
+        **code.for_table("fill", file, reading, blanks.table, ["--out", out]),
     }
+
+
+def predict(saved: File, file: File, options: ReadOptions, progress: Progress) -> Json:
+    from densa.analysis.prediction import beside_input, predict_blocks
+    from densa.io.writing import has_types, write_table
+
+    model = load_model(Path(saved.source or saved.name))
+    out = f"{file.stem}-predictions{'.xlsx' if _suffix(file).startswith('.xls') else '.csv'}"
+    raw = open_raw(file.source or file.name, options, model.encoder.columns)
+    table = stream_table(raw, options, model.encoder.columns)
+    level = None if model.intervals is None else code.CONFIDENCE_LEVEL
+    blocks = predict_blocks(model, table.blocks(), level)
+    write_table(beside_input(raw, blocks, has_types(out)), out)
+    return {
+        "files": {"table": out},
+        "notes": table.notes,
+        **code.for_model(saved, model, file, options, level, out),
+    }
+
+
+def _suffix(file: File) -> str:
+    """That of the file's own format if densa can write it, and else of the nearest."""
+    suffix = Path(file.name).suffix.lower()
+    if suffix in (".xls", ".xlsb", ".ods"):
+        return ".xlsx"
+    return suffix if suffix in (".tsv", ".xlsx", ".xlsm", ".parquet") else ".csv"
 
 
 def _labelled(file: File, reading: Reading) -> Table:

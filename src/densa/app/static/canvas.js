@@ -32,6 +32,7 @@ export function write(pen, text, x, y, textAlign, room = Infinity) {
 export function stroke(pen, points, strokeStyle, lineWidth) {
   pen.beginPath();
   for (const [x, y] of points) pen.lineTo(x, y);
+  if (points.length === 1) pen.arc(...points[0], lineWidth / 2, 0, 7);
   Object.assign(pen, { strokeStyle, lineWidth, lineJoin: "round" });
   pen.stroke();
 }

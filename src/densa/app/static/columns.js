@@ -1,6 +1,17 @@
 // Open a table, show how it was read, and take corrections.
 
-import { button, checkbox, details, el, field, hint, select, table, tableRow } from "./dom.js";
+import {
+  button,
+  checkbox,
+  details,
+  el,
+  field,
+  hint,
+  sameInCode,
+  select,
+  table,
+  tableRow,
+} from "./dom.js";
 import { remarks } from "./jobs.js";
 import { chooseFile, limits, samples } from "./server.js";
 import { openFile, openUploaded, reread, update, work } from "./work.js";
@@ -45,6 +56,20 @@ export function questions(messages, options, answer) {
   return buttons.length > 0 && el("div.row", {}, buttons);
 }
 
+/** A button for each column that a warning says to drop. */
+export function leaveOut(messages) {
+  const text = messages.filter((message) => message.includes("--drop")).join(" ");
+  const { columns, target } = work.table.found;
+  const drop = (name) => (event) => {
+    event.target.replaceWith(hint(`“${name}” is left out. Train again.`));
+    return setOptions({ drop: [...(work.table.reading.options.drop ?? []), name] });
+  };
+  const buttons = columns
+    .filter(({ name, left_out }) => name !== target && !left_out && text.includes(`"${name}"`))
+    .map(({ name }) => button(`Leave out ${name}`, drop(name)));
+  return buttons.length > 0 && el("div.row", {}, buttons);
+}
+
 export function drawTable() {
   const openers = el(
     "div.row",
@@ -57,7 +82,7 @@ export function drawTable() {
     ),
   );
   if (!work.table) {
-    const formats = `CSV, Excel, Parquet or ARFF, up to ${limits.upload / 1e6} MB. It stays on this computer.`;
+    const formats = `CSV, Excel, Parquet and more, up to ${limits.upload / 1e6} MB. It stays on this computer.`;
     return [
       refusal(),
       el(
@@ -83,6 +108,7 @@ export function drawTable() {
     !work.refused && questions([found.warnings, found.notes], reading.options, setOptions),
     !work.refused && readingMenus(work.table),
     el("div.scroll.columns", { id: "columns" }, table(titles, found.columns.map(columnRow))),
+    sameInCode("table", found),
   ];
 }
 

@@ -3,7 +3,7 @@
 import { $ } from "./dom.js";
 import * as playground from "./playground.js";
 import * as predict from "./predict.js";
-import { complain, namedFile } from "./server.js";
+import { complain, namedFile, Refusal } from "./server.js";
 import { openFile, openUploaded, work } from "./work.js";
 
 function route() {
@@ -22,7 +22,10 @@ function route() {
 }
 
 addEventListener("hashchange", route);
-addEventListener("unhandledrejection", (event) => complain(event.reason));
+addEventListener("unhandledrejection", (event) => {
+  complain(event.reason);
+  if (event.reason instanceof Refusal) event.preventDefault();
+});
 addEventListener("dragover", (event) => {
   event.preventDefault();
   document.body.classList.add("dragging");

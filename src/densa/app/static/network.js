@@ -13,8 +13,9 @@ export function drawNetwork({ scene, frame, trace, unit }) {
   $("parameters").textContent = `${scene.parameters.toLocaleString("en")} parameters:`;
   const { pen, width, height } = begin($("network"));
   const outputs = scene.classes.length ? scene.classes.slice(-counts.at(-1)) : [];
-  if (outputs.length < 2) outputs[0] = [scene.target.name, ...outputs].join(" = ");
-  const [left, right] = [scene.inputs, outputs].map(
+  const positive = outputs.length === 1 && `= ${outputs[0]}`;
+  if (outputs.length < 2) outputs[0] = scene.target.name;
+  const [left, right] = [scene.inputs, [...outputs, positive || ""]].map(
     (names, side) =>
       8 +
       Math.min(
@@ -41,8 +42,11 @@ export function drawNetwork({ scene, frame, trace, unit }) {
       Object.assign(pen, { strokeStyle: isChosen ? INK : "#8893a0", lineWidth: isChosen ? 3 : 1 });
       pen.strokeRect(x, y, size, size);
       if (layer === 0) write(pen, scene.inputs[n], x - 6, y + size / 2, "right", left - 7);
-      if (layer === counts.length - 1)
-        write(pen, outputs[n], x + size + 6, y + size / 2, "left", right - 7);
+      if (layer === counts.length - 1) {
+        const [across, down] = [x + size + 6, y + size / 2];
+        write(pen, outputs[n], across, positive ? down - 7 : down, "left", right - 7);
+        if (positive) write(pen, positive, across, down + 7, "left", right - 7);
+      }
       if (!trace || gap - size < 16) continue;
       const value = layer
         ? trace.layers[layer - 1].outputs[n]

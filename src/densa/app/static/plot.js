@@ -73,7 +73,7 @@ export function drawPoints(scene, followed) {
   for (const [place, text] of x.ticks)
     write(pen, text, at(place, 0)[0], bottom + 10, "center", room);
   for (const [place, text] of y.ticks)
-    write(pen, text, left - 4, at(0, place)[1], "right", LEFT - 18);
+    write(pen, text, left - 4, Math.max(at(0, place)[1], 6), "right", LEFT - 18);
   write(pen, x.name, (left + right) / 2, height - 8, "center", right - left);
   pen.rotate(-Math.PI / 2);
   write(pen, y.name, -(top + bottom) / 2, 7, "center", bottom - top);

@@ -1,6 +1,6 @@
 // The Predict room: its cards, from the table down to the downloads.
 
-import { drawTable, questions } from "./columns.js";
+import { drawTable, leaveOut, questions } from "./columns.js";
 import { $, button, el, field, fill, hint, sameInCode, select } from "./dom.js";
 import { begin, isRunning, progress, remarks } from "./jobs.js";
 import { drawForm } from "./row.js";
@@ -26,7 +26,7 @@ function draw() {
   const states = Object.values(jobs).map((job) => job && [job.id, job.running]);
   card("table", [table, refused], drawTable);
   card("training", [table?.reading, states], () => table && training());
-  card("report", jobs.train?.files, () => report("The model", "train"));
+  card("report", [jobs.train?.files, table?.file.id], () => report("The model", "train"));
   card("comparison", jobs.compare?.files, () => report("Would a simpler model do?", "compare"));
   card("one", model?.file.id, () => model && drawForm(model));
   card("downloads", [model?.file.id, states], () => model && downloads());
@@ -38,6 +38,7 @@ const link = (words, { id }) =>
 function training() {
   const { reading, found } = work.table;
   const names = [[null, "Choose a column"], ...found.columns.map((column) => column.name)];
+  const blanks = found.columns.find(({ name }) => name === found.target)?.missing;
   const without = (names, name) => names?.filter((other) => other !== name);
   const choose = (target) =>
     reread(({ options }) => ({
@@ -62,9 +63,12 @@ function training() {
       ),
       starter("train", "Train", "primary"),
       starter("compare", "Would a simpler model do?"),
+      blanks > 0 && starter("fill", `Fill in the ${blanks.toLocaleString("en")} missing`),
     ),
     progress("train", "Training", "Stop, and keep the best so far"),
     progress("compare", "Comparing"),
+    progress("fill", "Filling"),
+    outcome("fill"),
   ];
 }
 
@@ -82,6 +86,7 @@ function report(title, task) {
     ),
     job.interrupted && hint("You stopped this early. The command and the Python train to the end."),
     remarks(job),
+    job.reading.file === work.table?.file.id && leaveOut(job.warnings),
     el("iframe", { src, title, sandbox: "allow-same-origin" }),
     sameInCode(task, job),
   ];
@@ -104,14 +109,16 @@ function downloads() {
       model.reading && link("Download model", model.file),
     ),
     progress("predict", "Predicting"),
-    jobs.predict?.files && outcome("predict", jobs.predict.files.predictions),
+    outcome("predict"),
     questions([jobs.predict?.error, jobs.predict?.warnings], jobs.predict?.reading.options, answer),
   ];
 }
 
-function outcome(task, file) {
+function outcome(task) {
   const job = work.jobs[task];
-  return [remarks(job), el("p", {}, link(`Download ${file.name}`, file)), sameInCode(task, job)];
+  if (!job?.files || job.running) return null;
+  const { table } = job.files;
+  return [remarks(job), el("p", {}, link(`Download ${table.name}`, table)), sameInCode(task, job)];
 }
 
 changes.addEventListener("change", draw);

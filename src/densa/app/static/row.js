@@ -4,7 +4,7 @@ import { $, amount, el, field, fill, hint, percent, sameInCode, select, warnings
 import { call } from "./server.js";
 import { keep, work } from "./work.js";
 
-let isAsking = false;
+const isAsking = {};
 
 export function drawForm(model) {
   const onchange = async ({ target }) => {
@@ -36,7 +36,7 @@ export function drawForm(model) {
         {},
         model.fields.map((own) => control(own, model.values)),
       ),
-      el("div", { id: "answer", ariaLive: "polite" }),
+      el("div", {}, el("div", { id: "answer", ariaLive: "polite" }), el("div", { id: "reasons" })),
     ),
     el("div", { id: "row-code-holder" }),
   ];
@@ -75,32 +75,52 @@ function control({ name, levels, range }, values) {
   return field(name, [box, slider]);
 }
 
-/** One request at a time, and another only if the row has changed meanwhile. */
-async function ask() {
+function ask() {
   keep();
-  if (isAsking) return;
-  isAsking = true;
+  keepAsking("answer", showAnswer);
+  keepAsking("reasons", showReasons);
+}
+
+/** One request of a kind at a time, and another only if the row has changed meanwhile. */
+async function keepAsking(name, show) {
+  if (isAsking[name]) return;
+  isAsking[name] = true;
   const request = () => ({ model: work.model.file.id, values: work.model.values });
   for (let asked; asked !== JSON.stringify(request()); ) {
     asked = JSON.stringify(request());
-    await call("answer", request()).then(show, (error) =>
-      fill($("answer"), warnings([error.message])),
-    );
+    const refuse = ({ message }) => name === "answer" && warnings([message]);
+    const shown = await call(name, request()).then(show, refuse);
+    fill($(name), shown);
   }
-  isAsking = false;
+  isAsking[name] = false;
 }
 
-function show(answer) {
-  const { prediction, probabilities } = answer;
+function showAnswer(answer) {
+  const { prediction, probabilities, range } = answer;
   const chances = probabilities.map(([label, share]) => bar(label, 0, share, percent(share)));
-  fill(
-    $("answer"),
+  const ends = range && `${amount(range.low)} to ${amount(range.high)}`;
+  fill($("row-code-holder"), sameInCode("row", answer));
+  return [
     hint(work.model.target),
     el("p.prediction", {}, chances.length ? prediction : amount(prediction)),
+    range && el("p.range", {}, `${100 * range.level}% range: ${ends}`),
     chances,
     warnings(answer.warnings),
-  );
-  fill($("row-code-holder"), sameInCode("row", answer));
+  ];
+}
+
+function showReasons({ reasons, base, label }) {
+  if (!reasons.length) return hint("This model was saved without what reasons need.");
+  const largest = Math.max(...reasons.map(([, value]) => Math.abs(value))) || 1;
+  const figure = label === null ? (value) => amount(+value.toPrecision(3)) : percent;
+  const what = label === null ? "the prediction" : `the chance of “${label}”`;
+  return [
+    el("h3", {}, "Why"),
+    hint(`What each column adds to ${what}, from ${figure(base)} on average.`),
+    reasons.map(([name, value]) =>
+      bar(name, 0.5, 0.5 + value / largest / 2, `${value > 0 ? "+" : ""}${figure(value)}`),
+    ),
+  ];
 }
 
 /** A bar from one share of its width to another: blue if it runs right, orange if left. */

@@ -10,23 +10,28 @@ history.replaceState(null, "", `/${location.hash}`);
 export const address = (path, query = {}) =>
   `${path}?${new URLSearchParams({ ...query, token: localStorage.token })}`;
 
-/** `body` is an object, or a file to upload. A refusal is thrown, with densa's own message. */
+/** An error whose message is for the user. Any other is a fault of the page. */
+export class Refusal extends Error {}
+
+/** `body` is an object, or a file to upload. */
 export async function call(name, body = {}) {
   const isFile = body instanceof File;
   const response = await fetch(address(`/call/${name}`, isFile ? { name: body.name } : {}), {
     method: "POST",
     body: isFile ? body : JSON.stringify(body),
   }).catch(() => {
-    throw new Error(isFile ? `${body.name} could not be sent.` : "densa app is no longer running.");
+    throw new Refusal(
+      isFile ? `${body.name} could not be sent.` : "densa app is no longer running.",
+    );
   });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw new Refusal(await response.text());
   return response.json();
 }
 
 export const { data: namedFile, samples, limits } = await call("start");
 
 export async function upload(file) {
-  if (file.size > limits.upload) throw new Error(limits.too_large);
+  if (file.size > limits.upload) throw new Refusal(limits.too_large);
   return call("upload", file);
 }
 

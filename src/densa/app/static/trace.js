@@ -4,6 +4,8 @@ import { $, amount, button, details, el, fill, table, tableRow } from "./dom.js"
 
 // Up to here every weight is listed; past it, those of the chosen unit.
 const FEW_WEIGHTS = 40;
+// More than this would push the units out of sight, so they are folded away.
+const FEW_INPUTS = 6;
 
 function fixed(value) {
   if (value === undefined) return "";
@@ -22,6 +24,7 @@ export function drawTrace({ scene, trace, unit }, { assign, chooseUnit }) {
   const chosen = unit ?? units[0];
   const isChosen = ({ layer, n }) => layer === chosen.layer && n === chosen.n;
   const listsAll = scene.parameters <= FEW_WEIGHTS;
+  const foldsInputs = inputs.length > FEW_INPUTS;
 
   const inputRows = inputs.map(({ name, raw, value }) =>
     tableRow(name, [typeof raw === "number" ? amount(raw) : (raw ?? "missing"), fixed(value), ""]),
@@ -72,8 +75,8 @@ export function drawTrace({ scene, trace, unit }, { assign, chooseUnit }) {
     panel(
       "units",
       "Forward, and back",
-      ["", "raw value or sum", "output", "gradient of the sum"],
-      [inputRows, unitRows],
+      ["", foldsInputs ? "sum" : "raw value or sum", "output", "gradient of the sum"],
+      [!foldsInputs && inputRows, unitRows],
     ),
     panel(
       "weights",
@@ -81,6 +84,12 @@ export function drawTrace({ scene, trace, unit }, { assign, chooseUnit }) {
       ["", "weight (type one)", "gradient", "after the step"],
       (listsAll ? units : [chosen]).map(weightRows),
     ),
+    foldsInputs &&
+      details(
+        "trace-inputs",
+        `This row's ${inputs.length} inputs`,
+        table(["", "raw value", "input"], inputRows),
+      ),
     hasLoss &&
       details("trace-command", "The same from the downloaded model", el("pre", {}, trace.command)),
   );
