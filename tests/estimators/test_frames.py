@@ -148,6 +148,19 @@ def test_durations_as_a_target_are_seconds():
     assert model.predict([[0.5]])[0] == pytest.approx(1800, abs=100)
 
 
+@pytest.mark.parametrize("as_dates", [lambda y: y.dt.tz_convert("Asia/Tokyo"), lambda y: y.dt.date])
+def test_dates_as_a_target_are_seconds_since_1970(as_dates):
+    y = as_dates(pd.Series(pd.to_datetime((SHARE * 10).round(), unit="D", utc=True)))
+    with pytest.warns(DensaWarning, match="seconds since 1970"):
+        model = TabularRegressor(**QUICK).fit(SHARE[:, None], y)
+    assert model.predict([[0.5]])[0] == pytest.approx(5 * 86_400, abs=20_000)
+
+
+def test_half_of_a_surrogate_pair_is_text_like_any_other():
+    X = pd.DataFrame({"mood": pd.Series(np.where(HIGH, "up \ud83d", "down"), dtype=object)})
+    assert fitted(X).predict({"mood": "up \ud83d"})[0]
+
+
 ZONES = ["UTC", "America/Denver", "Asia/Kathmandu", timezone(timedelta(hours=-3, minutes=-30))]
 INSTANTS = pd.Series(pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(SHARE * 7e3, unit="h"))
 INSTANTS = INSTANTS.dt.floor("s")

@@ -83,6 +83,7 @@ NUMPY = [
     *[("bool", is_high), ("U2", word), ("S2", raw), (np.dtypes.StringDType(), word)],
     *((f"M8[{unit}]", moment) for unit in ("M", "D", "s", "ns")),
     *((f"m8[{unit}]", wait) for unit in ("h", "s", "ns")),
+    ("m8[M]", int),
 ]
 PANDAS = [
     *((name, int) for name in ("Int8", "UInt64", "Float32", "Float64", "Sparse[float]")),
@@ -99,7 +100,7 @@ PYTHON = [
     *(lambda k: Fraction(k, 4), lambda k: k * 10**30, lambda k: k + 1j, lambda k: UUID(int=k)),
     *(lambda k: Colour(k + 1), lambda k: PurePosixPath(word(k)), lambda k: pd.Timedelta(wait(k))),
     *(lambda k: np.datetime64(moment(k)), lambda k: np.timedelta64(wait(k))),
-    lambda k: clock(k).replace(tzinfo=INDIA),
+    *(lambda k: clock(k).replace(tzinfo=INDIA), lambda k: pd.DateOffset(months=k + 1)),
 ]
 ARROW = [
     *((pa.type_for_alias(name), int) for name in (*WHOLE, "float32", "float64")),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from densa.model.labels import plain_labels
 from densa.notebook import ShowsItself
 
 
@@ -16,12 +17,16 @@ class Result(ShowsItself):
 
 
 def as_json(value: Any) -> Any:
-    """Lists for arrays and tuples, and None for an undefined figure."""
+    """Lists for arrays and tuples, None for an undefined figure, and text for any object."""
     if isinstance(value, dict):
         return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, np.ndarray):
-        undefined = value.dtype.kind == "f" and not np.isfinite(value).all()
-        return as_json(value.tolist()) if undefined else value.tolist()
+        is_plain = value.dtype.kind in "biuU" or (
+            value.dtype.kind == "f" and np.isfinite(value).all()
+        )
+        return value.tolist() if is_plain else as_json(value.tolist())
     if isinstance(value, tuple | list):
         return [as_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else plain_labels([value])[0]

@@ -161,7 +161,8 @@ def _from_rows(table: Any) -> pl.DataFrame:
         raise DensaError("Complex data not supported. Pass the real and imaginary parts apart.")
     if hasattr(table, "to_frame") and array.ndim == 1:
         raise DensaError("X is a single Series. For a table of one column, pass X.to_frame().")
-    if array.dtype.names and array.ndim == 1:
+    if array.dtype.names and array.ndim <= 1:
+        array = array.reshape(-1)
         return _from_columns(array.dtype.names, [_from_array(array[n]) for n in array.dtype.names])
     if array.ndim != 2:
         raise DensaError(
@@ -227,13 +228,13 @@ def _from_array(cells: np.ndarray) -> pl.Series:
 def _from_list(values: list[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if types <= {str}:
-        return pl.Series(values, dtype=pl.String)
+        return _from_text(values)
     values = [None if _is_missing(value) else value for value in values]
     types = set(map(type, values)) - {type(None)}
     if types and types <= {bool, np.bool_}:
         return pl.Series([None if v is None else bool(v) for v in values], dtype=pl.Boolean)
     if types and types <= {timedelta, np.timedelta64}:  # NumPy counts its own as integers
-        return _from_array(np.array(values, "m8[us]"))
+        return _from_array(np.array([np.timedelta64(v).astype("m8[us]") for v in values]))
     if all(issubclass(found, numbers.Integral) for found in types):
         if all(value is None or abs(value) < 2**63 for value in values):
             return pl.Series([None if v is None else int(v) for v in values], dtype=pl.Int64)
@@ -245,7 +246,16 @@ def _from_list(values: list[Any]) -> pl.Series:
     if types in ({date}, {time}):
         return pl.Series(values)
     # A mixture is read as a file's cells would be.
-    return pl.Series(list(map(_text, values)), dtype=pl.String)
+    return _from_text(list(map(_text, values)))
+
+
+def _from_text(texts: list[str | None]) -> pl.Series:
+    try:
+        return pl.Series(texts, dtype=pl.String)
+    except UnicodeEncodeError:  # Half of a surrogate pair, as a cut-off emoji leaves.
+        return _from_text(
+            [text and text.encode(errors="backslashreplace").decode() for text in texts]
+        )
 
 
 def _is_missing(value: Any) -> bool:

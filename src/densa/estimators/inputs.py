@@ -1,7 +1,7 @@
 """What Python users pass, checked in scikit-learn's words, as frames, arrays and datasets."""
 
 from collections.abc import Hashable, Mapping
-from datetime import timedelta
+from datetime import UTC, date, datetime, timedelta
 from numbers import Real
 from typing import Any
 
@@ -71,6 +71,8 @@ def _as_labels(given: Any) -> np.ndarray:
             f"y should be a 1d array, but it has {given.shape[1]} columns. For several targets, "
             "wrap the estimator in scikit-learn's MultiOutputRegressor or MultiOutputClassifier."
         )
+    if given.dtype.kind == "c":
+        raise DensaError("Complex data not supported. Give y as real numbers, or as labels.")
     y = column_or_1d(given, warn=True)
     if y.dtype.kind in "mM" and np.datetime_data(y.dtype)[0] == "ns":
         return y.astype(f"{y.dtype.kind}8[us]")  # Python would get nanoseconds as plain integers.
@@ -87,11 +89,19 @@ def _in_seconds(y: np.ndarray) -> np.ndarray:
     """Durations, and dates since 1970. Any other values stay as they are."""
     if y.dtype == object and len(y) and isinstance(y[0], timedelta):
         y = y.astype("m8[us]")
+    elif y.dtype == object and len(y) and all(isinstance(value, date) for value in y):
+        y = np.array([_in_utc(value) for value in y], "M8[us]")
     if y.dtype.kind not in "mM":
         return y
     what = "durations" if y.dtype.kind == "m" else "dates"
     warn(f"y holds {what}, which are taken as seconds{' since 1970' * (what == 'dates')}.")
     return y.astype(f"{y.dtype.kind}8[us]").astype(np.int64) / 1e6
+
+
+def _in_utc(moment: date) -> date:
+    if isinstance(moment, datetime) and moment.tzinfo:
+        return moment.astimezone(UTC).replace(tzinfo=None)
+    return moment
 
 
 def target_name(y: Any, taken: list[str]) -> str:

@@ -25,6 +25,7 @@ _TEMPERATURE_BOUNDS = math.log(0.25), math.log(3.0)
 # Few rows can be all right by luck, which must not make the model certain. So the temperature's
 # logarithm has a normal prior about 0 with this deviation, which many rows outweigh.
 _PRIOR_DEVIATION = 0.2
+_BOTH_SIGNS = np.array([-1, 1], np.int8)
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ class Classification(Head):
     def _probabilities(self, logits: np.ndarray, activation: str) -> np.ndarray:
         """A column per class, adding up to 1."""
         if logits.shape[1] == 1:
-            logits = np.hstack([-logits, logits])
+            logits = logits * _BOTH_SIGNS
         probabilities = ACTIVATIONS[activation].forward(logits / self.temperature)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
