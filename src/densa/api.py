@@ -27,6 +27,7 @@ from densa.estimators.tabular import (
 )
 from densa.io.files import check_writable, write_atomically
 from densa.model.file import load_with_settings, save_model
+from densa.model.intervals import checked_level
 from densa.model.model import Model
 from densa.model.recipe import recipe_of
 from densa.training.fit import FitOptions
@@ -80,10 +81,15 @@ def load(path: str | Path) -> TabularEstimator:
     return wrap_model(*load_with_settings(Path(path)))
 
 
-def to_onnx(model: object, path: str | Path) -> None:
-    """Write any fitted densa estimator, or a `Network`, as one ONNX graph."""
+def to_onnx(model: object, path: str | Path, *, confidence_level: float | None = None) -> None:
+    """Write any fitted densa estimator, or a `Network`, as one ONNX graph.
+
+    With a `confidence_level`, a `TabularRegressor`'s graph also gives the bounds `low` and `high`.
+    """
     check_writable(path)
-    write_atomically(path, graph_of(model).to_bytes())
+    if confidence_level is not None:
+        confidence_level = checked_level(confidence_level, "confidence_level")
+    write_atomically(path, graph_of(model, confidence_level).to_bytes())
 
 
 def evaluate(model: TabularEstimator, X: Any, y: Any) -> Evaluation:

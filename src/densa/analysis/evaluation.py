@@ -15,6 +15,7 @@ from densa.analysis.scoring import Metric
 from densa.encoding.sampling import Reservoir, sample_size
 from densa.errors import DensaError
 from densa.model.head import Accumulator, Scored
+from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import ClassificationScores, RegressionScores
 from densa.model.model import Model, Predictor
 
@@ -32,6 +33,14 @@ class ScoredRows:
     frame: pl.DataFrame
     actual: np.ndarray
     outputs: np.ndarray
+
+
+class IntervalScores(NamedTuple):
+    """`coverage` is the share of the targets that lie within their bounds."""
+
+    confidence_level: float
+    coverage: float
+    median_width: float
 
 
 class Repeats(NamedTuple):
@@ -53,6 +62,7 @@ class Evaluation(Result):
     guess: Any
     scored_rows: ScoredRows = field(compare=False)
     classes: tuple[Any, ...] = ()
+    interval: IntervalScores | None = None
     headline: Headline | None = None
     repeats: Repeats | None = None
 
@@ -72,6 +82,8 @@ class Evaluation(Result):
             pairs = zip(self.classes, figures["per_class"], strict=True)
             figures["per_class"] = [{"class": label, **own} for label, own in pairs]
             figures["classes"] = list(self.classes)
+        if self.interval:
+            figures["interval"] = as_json(self.interval._asdict())
         if self.headline:
             figures["headline"] = as_json(asdict(self.headline))
         if self.repeats:
@@ -123,13 +135,28 @@ def evaluate_blocks(
         return evaluate_predictions(model, first, first[name].to_numpy(), soft, training_y)
     accumulator = model.head.accumulator()
     reservoir = Reservoir(sample_size(8 * (first.width + len(model.head.labels))))
+    covered = 0
     for frame in chain([first, second], frames):
         y, soft = frame[name].to_numpy(), predict_soft(frame)
         is_needed = accumulator.add(y, soft, model.offsets(frame))
         reservoir.add(frame, -1.0 * is_needed)
+        if interval := _interval_scores(model, frame, y, soft):
+            covered += round(interval.coverage * len(y))
     sample = reservoir.sample()[0]
     soft = model.predict_soft(sample)
-    return _evaluation(model, accumulator, sample, sample[name].to_numpy(), soft, training_y)
+    result = _evaluation(model, accumulator, sample, sample[name].to_numpy(), soft, training_y)
+    interval = result.interval and result.interval._replace(coverage=covered / result.scores.rows)
+    return replace(result, interval=interval)
+
+
+def _interval_scores(
+    model: Model, frame: pl.DataFrame, y: np.ndarray, soft: np.ndarray
+) -> IntervalScores | None:
+    if model.intervals is None:
+        return None
+    (low, high), y = model.bounds(frame, soft, USUAL_LEVEL).T, y.astype(np.float64)
+    coverage = np.mean((low <= y) & (y <= high))
+    return IntervalScores(USUAL_LEVEL, float(coverage), float(np.median(high - low)))
 
 
 def _evaluation(
@@ -142,4 +169,5 @@ def _evaluation(
 ) -> Evaluation:
     rows = ScoredRows(model, frame, *accumulator.aligned(y, soft))
     scores, baseline, guess, classes = accumulator.result(training_y)
-    return Evaluation(scores, baseline, guess, rows, classes)
+    interval = _interval_scores(model, frame, y, soft)
+    return Evaluation(scores, baseline, guess, rows, classes, interval)

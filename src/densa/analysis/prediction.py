@@ -9,7 +9,7 @@ from densa.encoding.columns import unique_names
 from densa.io.raw_table import RawTable
 from densa.io.reading import reading_errors
 from densa.io.writing import restored
-from densa.model.intervals import checked_level
+from densa.model.intervals import BOUNDS, checked_level
 from densa.model.model import Model, Predictor
 from densa.wording import setting
 
@@ -39,7 +39,7 @@ def predict_blocks(
         soft = predictor.predict_soft(frame)
         columns = model.head.prediction_columns(soft)
         if interval is not None:
-            columns += map(pl.Series, ["low", "high"], model.bounds(frame, soft, interval).T)
+            columns += map(pl.Series, BOUNDS, model.bounds(frame, soft, interval).T)
         if reasons:
             explainer = explainer or _explainer(model, frame, notes)
             columns += explainer.reason_columns(frame, reasons)

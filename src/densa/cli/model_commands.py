@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 
     from densa.model.model import Model
 
+Interval = Annotated[
+    float | None,
+    Option(metavar="LEVEL", help="Add low and high, which hold this share of rows, as 0.9."),
+]
+
 
 def predict(
     *,
@@ -36,10 +41,7 @@ def predict(
         Path | None,
         Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file; else CSV to stdout."),
     ] = None,
-    interval: Annotated[
-        float | None,
-        Option(metavar="LEVEL", help="Add low and high, which hold this share of rows, as 0.9."),
-    ] = None,
+    interval: Interval = None,
     reasons: Annotated[
         int, Option(metavar="N", min=0, help="Add the N columns that move each prediction most.")
     ] = 0,
@@ -159,14 +161,17 @@ def export(
     *,
     model_file: ModelFile,
     out: Annotated[Path, Option(metavar="FILE", help="The .onnx file to write.")],
+    interval: Interval = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a saved model as one ONNX graph, which takes the raw columns."""
     from densa.model.file import load_model
+    from densa.model.intervals import checked_level
     from densa.model.onnx.models import table_graph
 
     check_writable(out, [model_file], GRAPH)
-    graph = table_graph(load_model(model_file))
+    level = None if interval is None else checked_level(interval, "--interval")
+    graph = table_graph(load_model(model_file), level)
     write_atomically(out, graph.to_bytes())
     inputs = counted(len(graph.facts["kinds"]), "input")
     Output(data_only=as_json).say(f"Wrote {out}, a graph of {inputs}.")

@@ -43,12 +43,14 @@ def model_of(estimator: object) -> Model:
     )
 
 
-def graph_of(model: object) -> "Graph":
+def graph_of(model: object, level: float | None = None) -> "Graph":
     from densa.model.onnx import models  # Only this function needs the `onnx` extra.
 
     match model:
         case TabularEstimator():
-            return models.table_graph(fitted_model(model))
+            return models.table_graph(fitted_model(model), level)
+        case _ if level is not None:
+            raise DensaError("only a TabularRegressor has intervals. Leave confidence_level out.")
         case MLPClassifier():
             return models.classifier_graph(model.network_, np.asarray(model.classes_))
         case MLPRegressor():

@@ -14,7 +14,7 @@ from densa.model.head import require
 from densa.network.network import Network
 from densa.wording import counted, warn
 
-USUAL_LEVEL = 0.9
+USUAL_LEVEL, BOUNDS = 0.9, ("low", "high")
 # A row's scale stays within this factor of the mean error, as a logarithm.
 LARGEST_LOG_SCALE = 7.0
 

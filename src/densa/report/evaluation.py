@@ -8,7 +8,13 @@ from rich.cells import cell_len
 
 from densa.analysis.evaluation import Evaluation
 from densa.model.classification import Classification
-from densa.model.metrics import ClassificationScores, CountScores, MedianScores, RegressionScores
+from densa.model.metrics import (
+    ClassificationScores,
+    CountScores,
+    MedianScores,
+    RegressionScores,
+    wilson_interval,
+)
 from densa.model.model import Model
 from densa.model.regression import Count
 from densa.report.conclusion import conclusion, constant_name, is_plain_success
@@ -26,6 +32,8 @@ from densa.report.document import (
 from densa.wording import counted, shown
 
 MOST_CONFUSIONS = 10
+# Calibration has a sampling error too, so a smaller shortfall is not remarked on.
+_COVERAGE_MARGIN = 0.03
 
 
 def build_document(evaluation: Evaluation) -> Document:
@@ -47,6 +55,8 @@ def score_parts(evaluation: Evaluation, scored_on: str) -> Iterator[Part]:
         table=_headline_table(evaluation),
         above=[Bold(f"On {counted(scores.rows, f'{scored_on} row')}")],
     )
+    if lines := list(interval_lines(evaluation)):
+        yield Section("Ranges", lines=lines, above=lines)
     if isinstance(scores, ClassificationScores):
         note = "Precision is the share of claims that are right; recall, of rows found."
         yield Section("By class", note, table=_per_class_table(scores, classes))
@@ -59,6 +69,18 @@ def evaluation_plots(evaluation: Evaluation) -> Iterator[Section]:
     from densa.report.prediction_plots import prediction_sections
 
     return prediction_sections(evaluation)
+
+
+def interval_lines(evaluation: Evaluation) -> Iterator[str]:
+    if evaluation.interval is None:
+        return
+    level, coverage, width = evaluation.interval
+    yield (
+        f"The {level:.0%} ranges hold {coverage:.1%} of the true values, "
+        f"and are typically {amount(width)} wide."
+    )
+    if wilson_interval(coverage, evaluation.scores.rows)[1] < level - _COVERAGE_MARGIN:
+        yield "They are too narrow for these rows, which may be unlike the training rows."
 
 
 def commonest_mistake(evaluation: Evaluation) -> Iterator[str]:

@@ -217,3 +217,31 @@ def test_a_median_and_a_count_are_exported(serve, recipe, loss, exposure):
     model = densa.TabularRegressor(recipe, loss=loss, members=2, epochs=5, random_state=0)
     model.fit(X, random.poisson(X["years"] * np.exp(X["x"])), exposure=exposure)
     serve(model).assert_agrees(model, X * 3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "roles", "columns"),
+    [
+        ({}, {}, None),
+        ({"hidden": (8,)}, {}, ["plan", "member"]),
+        ({"loss": "absolute"}, {"time": "day"}, None),
+        ({"loss": "poisson"}, {"exposure": "low"}, None),
+        ({"loss": "poisson"}, {"exposure": "low"}, ["low", "plan"]),
+    ],
+)
+def test_bounds_agree_with_predict_interval(shop, serve, tmp_path, settings, roles, columns):
+    day = np.arange(600) + 0.5
+    X = shop[0].with_columns(low=1 + day % 3, day=day)
+    X, y = X[columns or X.columns], np.clip(shop[1] + day / 50, 5, None if "time" in roles else 16)
+    model = densa.TabularRegressor(members=2, **settings, **QUICK).fit(X, y, **roles)
+    densa.to_onnx(model, tmp_path / "m.onnx", confidence_level=0.8)
+    served = serve(str(tmp_path / "m.onnx"))
+    results = served(X.rename({"low": "low_input"}, strict=False))
+    assert served.facts["confidence_level"] == 0.8
+    bounds = np.column_stack([results["low"], results["high"]])
+    assert_allclose(bounds, model.predict_interval(X, 0.8), rtol=0, atol=1e-3)
+
+
+def test_only_a_table_regressor_has_bounds(tmp_path):
+    with pytest.raises(densa.DensaError, match="only a TabularRegressor"):
+        densa.to_onnx(densa.Network.random([2, 1]), tmp_path / "m.onnx", confidence_level=0.9)

@@ -27,9 +27,10 @@ _WIDEST = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64}
 class Graph:
     """`inputs` are the names that will be asked for, which no inner tensor may take."""
 
-    def __init__(self, inputs: Iterable[str]) -> None:
+    def __init__(self, inputs: Iterable[str], more_outputs: Iterable[str] = ()) -> None:
         self.facts: dict[str, Any] = {}  # for whoever serves the file, as JSON
-        self._taken = {*inputs, *OUTPUTS}
+        self._output_names = {*OUTPUTS, *more_outputs}
+        self._taken = {*inputs, *self._output_names}
         self._serial = count(1)
         self._bytes = 0
         self._inputs: list[Any] = []
@@ -38,7 +39,7 @@ class Graph:
         self._constants: list[Any] = []
 
     def input(self, name: str, dtype: DTypeLike, width: int) -> str:
-        if name in OUTPUTS:
+        if name in self._output_names:
             while name in self._taken:
                 name += "_input"
         self._inputs.append(helper.make_tensor_value_info(name, _type(dtype), ["rows", width]))

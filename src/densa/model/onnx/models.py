@@ -5,7 +5,9 @@ A table model takes its raw columns. Any other has one input, `X`, with a row of
 
 import numpy as np
 
+from densa.encoding.encoder import LARGEST_INPUT
 from densa.encoding.frames import fork_guarded
+from densa.model.intervals import BOUNDS, LARGEST_LOG_SCALE
 from densa.model.model import Model
 from densa.model.onnx.encoding import encoded_columns
 from densa.model.onnx.graph import Graph
@@ -15,8 +17,10 @@ from densa.wording import listed, warn
 
 
 @fork_guarded
-def table_graph(model: Model) -> Graph:
-    graph = Graph(column.name for column in model.encoder.columns)
+def table_graph(model: Model, level: float | None = None) -> Graph:
+    """With a `level`, the bounds of that interval are outputs too."""
+    names = [column.name for column in model.encoder.columns]
+    graph = Graph(names, () if level is None else BOUNDS)
     inputs = encoded_columns(graph, model.encoder)
     if words := [name for name, kind in graph.facts["kinds"].items() if kind == "category"]:
         warn(
@@ -35,7 +39,33 @@ def table_graph(model: Model) -> Graph:
         offsets = graph.op("Slice", inputs.numbers, [0], [1], [1])
         mean = model.head.onnx_with_offsets(graph, mean, graph.cast(offsets, np.float64))
     model.head.onnx_predictions(graph, mean)
+    if level is not None:
+        _bounds(graph, model, inputs, level)
     return graph
+
+
+def _bounds(graph: Graph, model: Model, inputs: Inputs, level: float) -> None:
+    """As `Intervals.bounds`, about the output `prediction`."""
+    intervals, op = model.checked_intervals(), graph.op
+    intervals.warn_if_unsupported(level)
+    scaled = op("Div", graph.shift("prediction", -intervals.centre), intervals.spread)
+    first = graph.cast(op("Clip", scaled, -LARGEST_INPUT, LARGEST_INPUT), np.float32)
+    numbers, start = [op("Unsqueeze", first, [1])], int(bool(model.head.offset))
+    if model.encoder.numbers > start:
+        numbers.append(op("Slice", inputs.numbers, [start], [model.encoder.numbers], [1]))
+    inputs = inputs._replace(numbers=op("Concat", *numbers, axis=1))
+    logs = [logits_of(graph, network, inputs, np.float32) for network in intervals.networks]
+    mean = op("Div", graph.flatten(op("Sum", *logs)), float(len(logs)))
+    scales = op("Exp", op("Clip", mean, -LARGEST_LOG_SCALE, LARGEST_LOG_SCALE))
+    ends = (intervals.floor, "Max", "Min"), (intervals.ceiling, "Min", "Max")
+    for name, margin, (end, inwards, outwards) in zip(
+        BOUNDS, intervals.margins(level), ends, strict=True
+    ):
+        bound = op("Sum", "prediction", op("Mul", scales, margin))
+        if end is not None:
+            bound = op(inwards, bound, op(outwards, "prediction", end))
+        graph.output(name, bound, np.float64)
+    graph.facts["confidence_level"] = level
 
 
 def network_graph(network: Network) -> Graph:
