@@ -56,6 +56,7 @@ DESCRIBED = {
     "types": ("wnc", "name|size|sold", "string|float|bool"),
     "types and roles": ("wnnc", "a|b|c|d", "string|continuous|continuous|discrete", "meta|||class"),
     "one role": ("nnc", "a|b|y", "continuous|continuous|discrete", "||class"),
+    "types and levels": ("nnw", "a|b|y", "continuous|continuous|one two three", "||class"),
     "types of words": ("cck", "a|b|c", "discrete|discrete|discrete"),
     "tags": ("wnc", "Place|People|Open", "#adm1+name|#affected|#status"),
     "a logger": ("dinn", "TIMESTAMP|RECORD|Air|Wind", "TS|RN|Deg C|meters/second", "||Avg|Smp"),
@@ -79,6 +80,10 @@ JOINED = {
     "shared years": (
         ("wnnnn", "Town|Sales||Cost|", "|2019|2020|2019|2020"),
         "Town|Sales 2019|Sales 2020|Cost 2019|Cost 2020",
+    ),
+    "an index named like a type": (
+        ("dnnn", "Price|Close|High|Low", "Ticker|ABC|ABC|ABC", "Date|||"),
+        "Date|Close|High|Low",
     ),
     "pandas' levels": (
         ("wnnnn", "|pay|pay|age|age", "|mean|sum|mean|sum", "town||||"),
@@ -106,6 +111,16 @@ def test_a_name_comes_from_the_rows_that_give_it(form, count):
         assert (header, len(lines)) == (names.split("|"), count)
 
 
+def test_a_row_of_new_words_is_left_out_if_they_are_phrases_and_else_told_of():
+    answers = [["Agree", "Neither agree nor disagree", "Disagree"][row % 3] for row in range(62)]
+    rows = [answers[row : row + 3] for row in range(60)]
+    _, lines, _ = raw(["Q1|Q2|Q3", "I enjoy my work|I am paid fairly|I will stay", *rows])
+    assert lines[0] == 3
+    _, lines, notes = raw(["Q1|Q2|Q3", "Work|Pay|Future", *rows])
+    assert (lines[0], notes) == (2, ["kept line 2, though it is unlike all below it"])
+    assert raw(["Q1|Q2|Q3", "Work|Agree|Future", *rows])[2] == []
+
+
 def test_a_model_that_knows_the_lower_names_finds_them():
     (kinds, *rows), _ = JOINED["shared names"]
     header, *_ = raw([*rows, *data(kinds, 9)], expected=("Town", "Q1", "Q2", "Q1_2", "Q2_2"))
@@ -118,6 +133,7 @@ def test_a_model_that_knows_the_lower_names_finds_them():
     [
         ("wnn", "Alice|withdrew|withdrew"),
         ("wnn", "Alice|unknown|pending"),
+        ("wnn", "Alice|forty|two"),
         ("wnn", "Autauga|(D)|(D)"),
         ("wnn", "Well|<0.5|<LOD"),
         ("wnn", "Alice|-|-"),

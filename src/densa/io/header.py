@@ -32,11 +32,12 @@ _UNIT = re.compile(
     r"|usd|eur|gbp|units?|count|percent|years?|yrs?|months?|days?|hours?|minutes?|seconds?"
     r"|(?:yy|mm|dd|hh)[ymdhs/.: -]+)[23²³]?(?:/\S+)?"
 )
+_ROLE = re.compile(r"class|target|label|feature|input|output|meta|ignore", re.IGNORECASE)
 _LABEL = re.compile(  # what is said of a column: a type, a role, a statistic, a tag or a question
     r"(?i)(?:u?int|integer|float|double|decimal|num(?:ber|eric)?|str(?:ing)?|text|object|(?:var)?char"
     r"|bool(?:ean)?|date|datetime|categor(?:y|ical)|factor|discrete|continuous|nominal|ordinal|id"
-    r"|class|target|label|feature|input|output|meta|ignore|mean|avg|sum|(?:open-ended )?response)"
-    r"[\d(), ]*|<\w+>|(?-i:#[a-z].*)|\{.*\}|\w.* .*\?"
+    rf"|{_ROLE.pattern}|mean|avg|sum|(?:open-ended )?response)[\d(), ]*"
+    r"|<\w+>|(?-i:#[a-z].*)|\{.*\}|\w.* .*\?"
 )
 _ANSWER = re.compile(  # what only a row of data says
     r"(?i)\W?(?:(?:no(?! of)|not|did not|don.t|prefer not) .{1,20}|unknown|missing|pending|refused"
@@ -311,13 +312,16 @@ def _read_headings(
         row, last, below = rows[start], rows[start - 1], _Body(rows[start + 1 :])
         # Under several rows of headings, pandas gives the name of its index a row of its own.
         is_alone = start > at + 1 and row.used_width == 1 < len(last.filled) and not last.is_units
-        if _describes_columns(row, head, below):
+        if is_alone and not below.fits(row.cells[0], 0):
+            head = head if _ROLE.fullmatch(row.cells[0]) else _joined(head, row, row.filled)
+        elif _describes_columns(row, head, below):
             unnamed = (i for i in range(1, len(row.cells)) if head.at(i) in ("", head.at(i - 1)))
             if any(map(row.at, unnamed)) and not row.is_units:
                 head = _joined(head, row, expected)
-        elif is_alone and not below.fits(row.cells[0], 0):
-            head = head if _LABEL.fullmatch(row.cells[0]) else _joined(head, row, row.filled)
         else:
+            is_like = any(below.fits(row.at(i), i) for i in range(len(below.counts)))
+            if not is_like and sum(len(seen) <= seen.total() / 3 for seen in below.counts) > 1:
+                remarks.notes.append(f"kept line {row.line}, though it is unlike all below it")
             break
         remarks.skipped["a row of units" if row.is_units else _DESCRIPTION].add(row.line)
         start += 1
@@ -337,15 +341,18 @@ def _describes_columns(row: TextRow, head: TextRow, below: _Body) -> bool:
         fitting -= ticks | {i for i in fitting if "" in head.cells[i : i + 2]}
     labels = {i for i in foreign if below.is_label(cells[i], i, head.at(i))}
     words, categories = foreign & set(below.value_columns), foreign & set(below.category_columns)
-    # A row of data may hold a name and then one remark throughout, so each cell counts once.
+    # A row of data may hold a name and a remark or two, so a cell that repeats counts once.
     signs = {cells[i]: 2 * (i in words) + 2 * (i in labels) for i in words | labels}
-    is_remark = len(signs) == 1 and not lacks_key and foreign - words - labels - categories
+    has_name = foreign - words - labels - categories and not lacks_key and key not in words & labels
+    is_bare = len(foreign - words) == 1 and not re.search(r"\d", "".join(below.counts[key]))
+    is_remark = has_name and 0 < len(signs) <= 1 + (is_bare and not labels)
     if is_remark or key in fitting or (fitting and len(signs) <= 3 * len(fitting)):
         return False
     adds_names = any(is_word(c) or _YEAR.fullmatch(c) for i, c in cells.items() if not head.at(i))
     is_uniform = len(set(row.filled)) == 1 < len(row.filled)
     score = sum(signs.values()) + min(len((categories | labels) - words), 2) + is_uniform
-    score += lacks_key * (1 + 3 * adds_names)
+    phrases = {cells[i] for i in categories if cells[i].count(" ") > 1}
+    score += lacks_key * (1 + 3 * adds_names) + 2 * (len(phrases) > 2)
     return score >= 4 or (is_uniform and row.filled[0] in ("-", "--", ":"))
 
 

@@ -112,9 +112,7 @@ def _find_footer(padded: PaddedBlock, is_whole: bool) -> dict[int, str]:
     tail = slice(-max(_TAIL_ROWS, _TAIL_CELLS // block.cells.width), None)
     rows = text_rows(zip(block.lines[tail].tolist(), block.cells[tail].rows(), strict=True))
     filled = [len(row.filled) for row in rows] or [0]
-    usual_filled = max(
-        quantile(filled, 0.75), quantile(filled[:10], 0.5)
-    )  # Notes may be most rows.
+    usual_filled = max(quantile(filled, 0.75), quantile(filled[:10], 0.5))  # Notes may be many.
     ragged = set(block.lines[padded.lengths != block.cells.width].tolist())
     footer = dict.fromkeys(_second_table(rows[-_TAIL_ROWS:]), _NOTES)
     rows = [row for row in rows if row.line not in footer]
