@@ -1,7 +1,7 @@
 """A block of rows in the form that the kernels read, and the shuffle of their order."""
 
 import ctypes
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -91,7 +91,10 @@ class Rows:
             raise ValueError(f"targets must be {units} columns, or class numbers below {units}")
 
     def __reduce__(self) -> Any:
-        raise TypeError("Rows hold addresses: send the arrays, and make them anew")
+        """A copy is made anew from the arrays, as it needs their new addresses."""
+        if self._sparse[0] is not None:
+            raise TypeError("sparse Rows cannot be copied: send the matrix, and make them anew")
+        return partial(Rows, codes=self.codes), (self.numbers, self.targets, self.weights)
 
 
 def shuffle(order: Array, random: RandomState) -> None:
