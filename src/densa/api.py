@@ -113,6 +113,7 @@ def search(
     task: Task | None = None,
     test_size: float = 0.2,
     class_weight: str | Mapping[Any, float] | None = None,
+    exposure: str | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
 ) -> Search:
@@ -125,7 +126,7 @@ def search(
     """
     seed = as_seed(random_state)
     recipes = recipes_of({} if grid is None else grid, trials, seed)
-    dataset = study_dataset(X, y, task, test_size, class_weight, seed, recipes[0].loss)
+    dataset = study_dataset(X, y, task, test_size, class_weight, seed, recipes[0].loss, exposure)
     options = FitOptions(n_jobs=n_jobs)
     return search_recipes(dataset, recipes, options, folds, score_all, metric=metric)
 
@@ -140,12 +141,14 @@ def compare(
     repeats: int = 2,
     metric: str | None = None,
     class_weight: str | Mapping[Any, float] | None = None,
+    exposure: str | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
 ) -> Comparison:
     """Cross-validate a network with these `settings` beside the classic models, for a `verdict`."""
     recipe = recipe_of({} if settings is None else settings)
-    dataset = study_dataset(X, y, task, 0, class_weight, as_seed(random_state), recipe.loss)
+    seed = as_seed(random_state)
+    dataset = study_dataset(X, y, task, 0, class_weight, seed, recipe.loss, exposure)
     return compare_models(dataset, recipe, FitOptions(n_jobs=n_jobs), folds, repeats, metric=metric)
 
 

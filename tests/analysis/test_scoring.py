@@ -113,6 +113,21 @@ def test_small_counts_are_amounts_if_the_loss_says_so():
     assert result.best.validation_loss == pytest.approx(1.1, abs=0.2)
 
 
+def test_both_studies_take_an_exposure():
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame({"x": rng.normal(size=300), "years": rng.uniform(0.1, 10, 300)})
+    y, settings = rng.poisson(X["years"] * np.exp(X["x"] / 2)), SMALL | {"loss": "poisson"}
+    model = densa.search(X, y, settings | {"hidden": [2, 4]}, folds=2, exposure="years").model
+    short, long = model.predict(pl.DataFrame({"x": [0, 0], "years": [1, 7]}))
+    assert long == pytest.approx(7 * short) and short == pytest.approx(1, abs=0.2)
+    comparison = densa.compare(X, y, settings, folds=2, repeats=1, exposure="years")
+    guess = next(own for own in comparison.models if own.name == "trivial guess")
+    by_rate = metrics.mean_poisson_deviance(y, X["years"] * y.sum() / X["years"].sum())
+    assert guess.mean == pytest.approx(by_rate, rel=0.05)
+    with pytest.raises(densa.DensaError, match="is for counts"):
+        densa.search(X, y, SMALL, exposure="years")
+
+
 @pytest.mark.parametrize(
     ("metric", "cause"),
     [

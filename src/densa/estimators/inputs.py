@@ -21,7 +21,7 @@ from densa.errors import DensaError
 from densa.model.head import Head
 from densa.model.recipe import HEADS
 from densa.model.regression import HEAD_OF_LOSS, Regression
-from densa.training.dataset import ClassWeight, Dataset, dataset_of_table, infer_task
+from densa.training.dataset import ClassWeight, Dataset, Roles, dataset_of_table, infer_task
 from densa.wording import warn
 
 _NOT_IN_NUMPY = ("Int128", "UInt128", "run_end_encoded", "month_day_nano")
@@ -156,6 +156,7 @@ def study_dataset(
     class_weight: ClassWeight,
     seed: int,
     loss: str | None = None,
+    exposure: str | None = None,
 ) -> Dataset:
     """For `search` and `compare`, which infer the task and set test rows aside as commands do."""
     if task not in (None, *HEADS):
@@ -171,8 +172,15 @@ def study_dataset(
         warn_of_spellings(unnamed(target).unique().to_list())
     columns.append(Column(name, head.column_kind, is_target=True))
     table = Table("the table", frame.with_columns(target), tuple(columns))
+    roles = Roles(exposure=None if exposure is None else named_column(frame, exposure, "exposure"))
     return dataset_of_table(
-        table, task=head.task, loss=loss, class_weight=class_weight, test_size=test_size, seed=seed
+        table,
+        task=head.task,
+        loss=loss,
+        roles=roles,
+        class_weight=class_weight,
+        test_size=test_size,
+        seed=seed,
     )
 
 
