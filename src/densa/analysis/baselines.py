@@ -19,6 +19,7 @@ from densa.analysis.scoring import Metric
 from densa.encoding.encoder import Encoder, learn_encoder
 from densa.model.head import Head
 from densa.training.dataset import Dataset
+from densa.training.trends import recent_past
 
 TRIVIAL = "trivial guess"
 # The linear model that goes with each head's metric.
@@ -126,7 +127,9 @@ def fit_baseline(unfitted: BaseEstimator, metric: Metric, dataset: Dataset) -> F
     """On the inputs that a plain network gets, and with its weights if the model takes any."""
     model, rows = clone(unfitted), dataset.training
     encode: Predictor = _no_inputs
-    if not isinstance(model, dummy.DummyClassifier | dummy.DummyRegressor):
+    if isinstance(model, dummy.DummyClassifier | dummy.DummyRegressor):
+        rows = recent_past(dataset) or rows
+    else:
         encoder = learn_encoder(rows.frame, scaling="standard", columns=dataset.columns)
         encode = partial(_matrix_of, encoder)
     elif metric.positive is not None:  # The only constant whose F1 is above 0.

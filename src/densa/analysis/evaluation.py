@@ -18,11 +18,15 @@ from densa.model.head import Accumulator, Scored
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import ClassificationScores, RegressionScores
 from densa.model.model import Model, Predictor
+from densa.wording import warn
 
 _HEADLINE = (
     *("accuracy", "log_loss", "kappa", "f1_weighted", "roc_auc"),
     *("rmse", "mae", "r2", "deviance", "median_percentage_error"),
 )
+# Errors lean if this share have one sign, and their mean is this share of their root mean square.
+# A skewed target alone meets the first for a mean, or the second for a median, but not both.
+_ONE_SIDED, _BIASED = 0.75, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +56,9 @@ class Repeats(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation(Result):
-    """`baseline` scores the constant `guess`. `classes` is empty in regression.
+    """`baseline` scores the constant `guess`, which may be of the latest training rows alone.
 
-    There is a `headline` if the user chose a measure.
+    `classes` is empty in regression. There is a `headline` if the user chose a measure.
     """
 
     scores: ClassificationScores | RegressionScores
@@ -65,6 +69,7 @@ class Evaluation(Result):
     interval: IntervalScores | None = None
     headline: Headline | None = None
     repeats: Repeats | None = None
+    guess_is_recent: bool = False
 
     def in_measure(self, settings: Mapping[str, Any], metric: Metric | None = None) -> Self:
         """With the headline that an estimator's settings, or a search's metric, call for."""
@@ -169,5 +174,20 @@ def _evaluation(
 ) -> Evaluation:
     rows = ScoredRows(model, frame, *accumulator.aligned(y, soft))
     scores, baseline, guess, classes = accumulator.result(training_y)
+    if not classes:
+        _warn_of_bias(rows.actual - rows.outputs)
     interval = _interval_scores(model, frame, y, soft)
     return Evaluation(scores, baseline, guess, rows, classes, interval)
+
+
+def _warn_of_bias(errors: np.ndarray) -> None:
+    bias, unit = errors.mean(), np.abs(errors).max() or 1.0
+    share = np.mean(np.sign(errors) == np.sign(bias))
+    is_beyond_chance = (2 * share - 1) * np.sqrt(len(errors)) > 3
+    is_large = abs(bias) / unit > _BIASED * np.sqrt(np.mean((errors / unit) ** 2))
+    if share >= _ONE_SIDED and is_beyond_chance and is_large:
+        warn(
+            f"the errors lean one way: {share:.0%} of the predictions are too "
+            f"{'low' if bias > 0 else 'high'}, and on average they are off by {abs(bias):.4g}. The "
+            "target's level or trend is not what it was in training. Retrain on the latest rows."
+        )

@@ -9,7 +9,7 @@ import polars as pl
 
 from densa.analysis.result import Result, as_json
 from densa.encoding import dates
-from densa.encoding.cells import as_days, unnamed
+from densa.encoding.cells import as_array, unnamed
 from densa.encoding.encoder import Encoder
 from densa.encoding.frames import fork_guarded
 from densa.errors import DensaError
@@ -92,7 +92,7 @@ def trace_row(
         trace = _forward(model, network, row, inputs, member, learning_rate)
         if label is None:
             return trace
-        label, targets = _targets(model, network.layers[-1].fan_out, label)
+        label, targets = _targets(model, network.layers[-1].fan_out, label, values[0])
         loss, gradients = network.loss(values, targets), network.gradients(values, targets)
         moved = _copy_of(network)
         moved.step(values, targets, learning_rate)
@@ -157,7 +157,7 @@ def _inputs(encoder: Encoder, row: pl.DataFrame) -> list[TracedInput]:
     for number, value in zip(encoder.number_inputs, numbers.tolist(), strict=True):
         raw = cells[number.column]
         if raw is not None and number.part != "value":
-            days = as_days(unnamed(row[number.column]))
+            days = as_array(unnamed(row[number.column]))
             raw = dates.NUMBER_PARTS[number.part](days)[0]
         raw = None if raw is None else float(raw)
         inputs.append(TracedInput(number.name, raw, number.centre, number.spread, value))
@@ -168,7 +168,7 @@ def _inputs(encoder: Encoder, row: pl.DataFrame) -> list[TracedInput]:
     return inputs
 
 
-def _targets(model: Model, units: int, label: Any) -> tuple[Any, np.ndarray]:
+def _targets(model: Model, units: int, label: Any, offset: float) -> tuple[Any, np.ndarray]:
     """The label as the model spells it, and what the output units should have given."""
     if classes := model.head.labels:
         number = find_class(label, classes, "the label")
@@ -181,6 +181,7 @@ def _targets(model: Model, units: int, label: Any) -> tuple[Any, np.ndarray]:
         expected = "a number" if units == 1 else f"{units} numbers, one for each output"
         raise DensaError(f'the label must be {expected}, not "{label}".')
     label = numbers.item() if units == 1 else numbers.tolist()
+    numbers, _ = model.head.detrended(numbers, np.ones(units), np.array([offset]))
     return label, model.head.targets(numbers)[None]
 
 
@@ -200,7 +201,7 @@ def _post_processing(model: Model, row: pl.DataFrame, last: Pass) -> _PostProces
         names = ["output"] if units == 1 else [f"output {n + 1}" for n in range(units)]
         return _PostProcessing(tuple(names), last.outputs.squeeze().tolist(), None, ())
     if isinstance(head, Regression):
-        steps = [*_averaging(model, row, 0), *_unscaling(head)]
+        steps = [*_averaging(model, row, 0), *_unscaling(head, model.offsets(row))]
         return _PostProcessing((head.name,), model.predict(row).item(), None, tuple(steps))
     assert isinstance(head, Classification)
     soft = (
@@ -246,10 +247,18 @@ def _averaging(model: Model, row: pl.DataFrame, column: int) -> Iterator[str]:
         yield f"The members' {what} are {each}, with a {kind} of {mean:.6g}."
 
 
-def _unscaling(head: Regression) -> Iterator[str]:
+def _unscaling(head: Regression, offsets: np.ndarray | None) -> Iterator[str]:
     formula = f"output * {head.spread:.6g} + {head.centre:z.6g}".replace("+ -", "- ")
     yield f"In the target's unit, that is {formula}."
-    if isinstance(head, Count):
+    if head.trend and offsets is not None:
+        trend = f'the trend in "{head.trend.column}", which is'
+        if isinstance(head, Count):
+            yield f"It is multiplied by {trend} {head.trend_factors(offsets)[0]:.6g} for this row."
+        else:
+            yield f"To it is added {trend} {head.trend.at(offsets)[0]:.6g} for this row."
+            if head.trend.floor is not None:
+                yield f"It is kept from falling below {head.trend.floor:g}."
+    elif isinstance(head, Count):
         if head.exposure:
             yield f'It is multiplied by the scaled "{head.exposure}", which the networks ignore.'
     elif head.low is not None:

@@ -21,6 +21,7 @@ from densa.training.fit import FitOptions, fit
 from densa.training.out_of_core import needed_columns
 from densa.training.portfolio import Portfolio
 from densa.training.repeats import repeated_rows
+from densa.training.trends import recent_past
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,10 @@ def train_and_test(
             frame, y, *_ = rows.take(result.validation_indices)
             evaluation = evaluate_predictions(result.model, frame, y, result.out_of_fold, rows.y)
         else:
-            evaluation = evaluate_blocks(result.model, _test_blocks(dataset, test_rows), rows.y)
+            blocks, recent = _test_blocks(dataset, test_rows), recent_past(dataset)
+            y = rows.y if recent is None else recent.y / dataset.exposures(recent.frame).mean()
+            evaluation = evaluate_blocks(result.model, blocks, y)
+            evaluation = replace(evaluation, guess_is_recent=recent is not None)
     # `n_jobs` is left out, so that the model file does not depend on it.
     settings = {
         "class_weight": dataset.weight_by_label,

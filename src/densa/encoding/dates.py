@@ -21,6 +21,7 @@ YEAR = 365.2425
 # Sine and cosine put December beside January, and 23:00 beside midnight.
 NUMBER_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "days": lambda days: days,
+    "trend": lambda days: days,  # an offset, which a column of numbers can have too
     "year_sin": lambda days: np.sin(2 * np.pi * days / YEAR),
     "year_cos": lambda days: np.cos(2 * np.pi * days / YEAR),
     "day_sin": lambda days: np.sin(2 * np.pi * (days % 1)),

@@ -309,14 +309,14 @@ class RangeCheck:
         ]
         if unseen:
             warn(f"unseen categories, which training never had: {first_few(unseen)}.")
-        far = [
-            f'"{number.column}" in {counted(count, "row")}'
+        far = {
+            number.column: f'"{number.column}" in {counted(count, "row")}'
             + (f" (trained on {number.low:g} to {number.high:g})" if number.part == "value" else "")
             for number, count in zip(self._encoder.number_inputs, self._far_rows, strict=True)
             if count
-        ]
+        }
         if far:
-            warn(f"values far outside the training range: {first_few(far)}.")
+            warn(f"values far outside the training range: {first_few(list(far.values()))}.")
 
 
 def _nulls(cells: Cells) -> int:

@@ -40,6 +40,7 @@ from densa.encoding.suspects import warn_of_missing_codes
 from densa.errors import DensaError
 from densa.wording import listed, shown, warn
 
+DROPPED = "it was dropped with --drop"
 _WHY_LEFT_OUT = {
     "identifier": "it names rows rather than describing them",
     "text": "it is free text",
@@ -228,7 +229,7 @@ def _infer_dropped(cells: pl.Series, column: Column, place: _Place, context: Con
         cells, column = _infer(cells, column, place, Choices(), quiet)
     except DensaError:
         cells, column = as_text(cells), replace(column, kind="text")
-    return cells, replace(column, left_out="it was dropped with --drop")
+    return cells, replace(column, left_out=DROPPED)
 
 
 def _find_values(

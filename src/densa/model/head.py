@@ -109,6 +109,12 @@ class Head(ABC):
     def targets(self, values: np.ndarray) -> np.ndarray:
         return values
 
+    def detrended(
+        self, values: np.ndarray, weights: np.ndarray, times: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What any trend leaves for the networks to learn, and how much each row then weighs."""
+        return values, weights
+
     # The constant baseline
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""An offset is a column that goes past the networks, straight to the head: an exposure, say.
+"""An offset is a column that goes past the networks, straight to the head: an exposure, or a time.
 
 The networks are trained without it. It is then added as their first input, with weights of 0, so
 that whatever reads, checks, traces or explains a model's inputs treats it as any other.
@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from densa.encoding.encoder import Encoder
 from densa.encoding.numbers import NumberInput
 from densa.model.model import Model
 from densa.network.layers import CURVES, Embedding
@@ -15,17 +16,24 @@ from densa.network.network import Network, network_of
 
 
 def with_offset_input(model: Model, offset: NumberInput) -> Model:
-    """`model.encoder` lists the offset's column, which until now was left out."""
-    columns = tuple(
-        replace(column, kind="number", left_out=None) if column.name == offset.column else column
-        for column in model.encoder.columns
-    )
+    """`model.encoder` lists the offset's column, which until now may have been left out."""
     inputs = (offset, *model.encoder.number_inputs)
     return replace(
         model,
-        encoder=replace(model.encoder, columns=columns, number_inputs=inputs),
+        encoder=replace(using_column(model.encoder, offset.column), number_inputs=inputs),
         members=tuple(replace(own, network=_widened(own.network)) for own in model.members),
     )
+
+
+def using_column(encoder: Encoder, name: str) -> Encoder:
+    """An encoder that reads this column as numbers, unless it holds dates."""
+    columns = tuple(
+        replace(column, kind="date" if column.kind == "date" else "number", left_out=None)
+        if column.name == name
+        else column
+        for column in encoder.columns
+    )
+    return replace(encoder, columns=columns)
 
 
 def _widened(network: Network) -> Network:

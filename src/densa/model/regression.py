@@ -11,6 +11,7 @@ from densa.encoding.cells import unnamed
 from densa.errors import DensaError
 from densa.model.head import Head, Scored, require
 from densa.model.metrics import RegressionTotals, poisson_deviance, rmse
+from densa.model.trend import Trend
 from densa.network.activations import ACTIVATIONS
 from densa.network.losses import LOSS_FUNCTIONS, row_losses
 from densa.wording import quoted, setting, warn
@@ -24,17 +25,23 @@ _NEAR, _PAST = 0.02, 0.05
 _PILED_UP = 1.4
 # A count's logit is held below this, so that no input can make it overflow.
 _LARGEST_LOGIT = 60.0
+# A falling trend takes a count no lower than this share of its mean in training.
+_LEAST_FACTOR = 0.02
 
 
 @dataclass(frozen=True)
 class Regression(Head):
-    """A network learns (y - centre) / spread. Predictions stay within any `low` and `high`."""
+    """A network learns (y - trend - centre) / spread.
+
+    Predictions stay within any `low` and `high`, which a head with a trend lacks.
+    """
 
     name: str
     centre: float
     spread: float
     low: float | None = None
     high: float | None = None
+    trend: Trend | None = None
 
     task, column_kind, stratified = "regression", "number", False
     losses, usual_loss = ("squared",), "RMSE"
@@ -44,6 +51,10 @@ class Regression(Head):
     @property
     def is_bounded(self) -> bool:
         return self.low != self.high
+
+    @property
+    def offset(self) -> str | None:
+        return self.trend.column if self.trend else None
 
     def for_loss(self, loss: str | None) -> "Regression":
         return HEAD_OF_LOSS[loss](**vars(self)) if loss in HEAD_OF_LOSS else self
@@ -82,7 +93,9 @@ class Regression(Head):
         unit = np.abs(values).max() or 1.0  # Squares of extreme values would overflow.
         centre, spread = (own * unit for own in self._centre_and_spread(values / unit))
         scaled = replace(self, centre=float(centre), spread=float(spread or unit * 1e-9))
-        low, high = (float(values.min()), float(values.max())) if post_processed else (None, None)
+        # A count's bounds hold its rate, before any trend multiplies it.
+        has_bounds = post_processed and (self.trend is None or isinstance(self, Count))
+        low, high = (float(values.min()), float(values.max())) if has_bounds else (None, None)
         return replace(scaled, low=low, high=high)
 
     @staticmethod
@@ -98,6 +111,11 @@ class Regression(Head):
     def targets(self, values: np.ndarray) -> np.ndarray:
         return (values - self.centre) / self.spread
 
+    def detrended(
+        self, values: np.ndarray, weights: np.ndarray, times: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return values - self.trend.at(times) if self.trend else values, weights
+
     def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.array([np.average(targets, weights=weights)])
 
@@ -111,8 +129,13 @@ class Regression(Head):
     def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray:
         return ACTIVATIONS[activation].forward(logits)
 
+    def with_offsets(self, mean_outputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        return mean_outputs + self.trend.at(offsets) / self.spread if self.trend else mean_outputs
+
     def soft(self, mean_outputs: np.ndarray) -> np.ndarray:
         values = mean_outputs[:, 0] * self.spread + self.centre
+        if self.trend and self.trend.floor is not None:
+            return np.maximum(values, self.trend.floor)
         return values if self.low is None else np.clip(values, self.low, self.high)
 
     def predictions(self, soft: np.ndarray) -> np.ndarray:
@@ -152,14 +175,14 @@ class Regression(Head):
         return np.sqrt(2 * means) if loss == "squared" else means
 
     def accumulator(self) -> "_AmountAccumulator":
-        return _AmountAccumulator(self.losses[0])
+        return _AmountAccumulator(self.losses[0], by_exposure=self.trend is None)
 
     @property
     def file_version(self) -> int:
-        return 2 if self.losses[0] in HEAD_OF_LOSS else 1
+        return 2 if self.trend or self.losses[0] in HEAD_OF_LOSS else 1
 
     def to_header(self) -> dict[str, Any]:
-        return {"target": asdict(self)}
+        return {"target": {k: v for k, v in asdict(self).items() if k != "trend" or v}}
 
     @classmethod
     def fields_from(cls, header: dict[str, Any]) -> dict[str, Any]:
@@ -172,11 +195,18 @@ class Regression(Head):
     def onnx_outputs(self, graph: "Graph", logits: str, units: int, activation: str) -> str:
         return logits
 
+    def onnx_with_offsets(self, graph: "Graph", mean_outputs: str, offsets: str) -> str:
+        assert self.trend is not None
+        trend = graph.op("Div", self.trend.onnx_at(graph, offsets), float(self.spread))
+        return graph.op("Sum", mean_outputs, trend)
+
     def onnx_predictions(self, graph: "Graph", mean_outputs: str) -> None:
         scaled = graph.op("Mul", graph.flatten(mean_outputs), float(self.spread))
         values = graph.shift(scaled, self.centre)
         if self.low is not None:
             values = graph.op("Clip", values, np.float64(self.low), np.float64(self.high))
+        if self.trend and self.trend.floor is not None:
+            values = graph.op("Max", values, self.trend.floor)
         graph.output("prediction", values, np.float64)
 
 
@@ -204,7 +234,8 @@ class Count(Regression):
     """A network learns y / spread through an exponential, so no prediction is negative.
 
     With an `exposure` it learns the rate y / exposure, from rows that weigh as much as their
-    exposure. That has the same gradient as adding log(exposure) to the logit.
+    exposure. That has the same gradient as adding log(exposure) to the logit. A trend is a factor
+    of the same kind.
     """
 
     exposure: str | None = None
@@ -214,7 +245,7 @@ class Count(Regression):
 
     @property
     def offset(self) -> str | None:
-        return self.exposure
+        return self.exposure or super().offset
 
     @property
     def is_bounded(self) -> bool:
@@ -233,6 +264,16 @@ class Count(Regression):
     def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
         return 0.0, values.mean()
 
+    def trend_factors(self, times: np.ndarray) -> np.ndarray:
+        assert self.trend is not None
+        return np.maximum(self.trend.at(times), _LEAST_FACTOR)
+
+    def detrended(
+        self, values: np.ndarray, weights: np.ndarray, times: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        factors = self.trend_factors(times) if self.trend else 1.0
+        return values / factors, weights * factors
+
     def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.maximum(super().constant_outputs(targets, weights), 1e-6)  # All may be 0.
 
@@ -244,7 +285,7 @@ class Count(Regression):
 
     def with_offsets(self, mean_outputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         if self.exposure is None:
-            return mean_outputs
+            return mean_outputs * self.trend_factors(offsets) if self.trend else mean_outputs
         if not (offsets > 0).all():  # An empty cell is encoded as 0.
             raise DensaError(
                 f'the exposure "{self.exposure}" needs a number above 0 in every row. '
@@ -263,6 +304,8 @@ class Count(Regression):
         return graph.op("Exp", graph.op("Min", logits, self._largest_logit))
 
     def onnx_with_offsets(self, graph: "Graph", mean_outputs: str, offsets: str) -> str:
+        if self.trend:
+            offsets = graph.op("Max", self.trend.onnx_at(graph, offsets), _LEAST_FACTOR)
         return graph.op("Mul", mean_outputs, offsets)
 
     def onnx_predictions(self, graph: "Graph", mean_outputs: str) -> None:
@@ -277,11 +320,11 @@ HEAD_OF_LOSS: dict[str, type[Regression]] = {"absolute": Median, "poisson": Coun
 
 
 class _AmountAccumulator:
-    def __init__(self, loss: str) -> None:
-        self._loss, self._totals = loss, RegressionTotals(loss)
+    def __init__(self, loss: str, by_exposure: bool) -> None:
+        self._loss, self._totals, self._by_exposure = loss, RegressionTotals(loss), by_exposure
 
     def add(self, y: np.ndarray, soft: np.ndarray, offsets: np.ndarray | None = None) -> np.ndarray:
-        self._totals.add(*self.aligned(y, soft), offsets if self._loss == "poisson" else None)
+        self._totals.add(*self.aligned(y, soft), offsets if self._by_exposure else None)
         return np.zeros(len(y), bool)
 
     def aligned(self, y: np.ndarray, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

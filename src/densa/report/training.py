@@ -6,6 +6,7 @@ from rich.console import RenderableType
 
 from densa.analysis.training import Training
 from densa.model.recipe import Recipe
+from densa.model.regression import Count, Regression
 from densa.model.thresholds import Tradeoff
 from densa.report.conclusion import conclusion
 from densa.report.document import (
@@ -158,6 +159,15 @@ def _summary(training: Training) -> Iterator[str]:
     validated = training.rows - training.rows_trained
     split = f": it learned from {training.rows_trained:,} and was validated on {validated:,}"
     yield f"The model saw {counted(training.rows, 'row')}{split if validated else ''}."
+    if isinstance(head := model.head, Regression) and head.trend:
+        time = model.encoder.number_inputs[0]
+        is_date = any(c.name == time.column and c.kind == "date" for c in model.encoder.columns)
+        step = head.trend.slope / time.spread
+        change = f"{step:+.3g}"
+        if isinstance(head, Count):
+            change = f"{100 * step:+.3g}% of the mean count"
+        unit = "day" if is_date else "unit"
+        yield f'It carries a trend forward: {change} per {unit} of "{time.column}".'
 
 
 def _settings_table(tried: Sequence[Tried]) -> TextTable:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from densa.encoding.encoder import Encoded, first_few
+from densa.encoding.numbers import NumberInput
 from densa.engine.learner import compile_for
 from densa.engine.threads import cores_for
 from densa.errors import DensaError
@@ -107,7 +108,7 @@ def fit(
         if dataset.table is not None:
             assert test_rows is not None, "a large table's test rows need somewhere to go"
             resolve(dataset, recipe, options)  # to refuse before the long pass
-            learned = encoded.encoder, encoded.head, encoded.rows
+            learned = encoded.encoder, encoded.head, encoded.clock, encoded.rows
             row_file, head = write_rows(
                 dataset, *learned, on_disk.enter_context(Scratch()), test_rows
             )
@@ -139,16 +140,17 @@ def fit(
 
     # Rows that were trained on would only make the model surer of itself.
     calibrate = RECIPES[recipe.name].post_processed and not np.array_equal(*encoded.splits[0])
-    head, indices, soft = _out_of_fold(trained, calibrate, is_timed=bool(time_limit))
+    head, indices, outputs = _out_of_fold(trained, calibrate, is_timed=bool(time_limit))
+    if offset := _offset(dataset, encoded):
+        outputs = head.with_offsets(outputs, offset.values[indices, None])
+    soft = head.soft(outputs)
     tradeoff = None
     if options.goal:
         y = [examples.y for examples in (dataset.training, dataset.validation) if examples]
         head, tradeoff = with_threshold(head, options.goal, soft, np.concatenate(y)[indices])
     model = Model(encoded.encoder, head, tuple(own.member for own in trained), recipe)
-    if dataset.roles.exposure:
-        frames = [own.frame for own in (dataset.training, dataset.validation) if own]
-        soft = soft * np.concatenate([dataset.exposures(frame) for frame in frames])[indices]
-        model = with_offset_input(model, dataset.exposure_input)
+    if offset:
+        model = with_offset_input(model, offset.input)
     reference = _reference(model, dataset, encoded)
     model = replace(model, reference=reference, distributions=encoded.distributions)
     if not head.labels:
@@ -220,14 +222,28 @@ def _resolve_settings(
 def _out_of_fold(
     trained: Sequence[TrainedMember], calibrate: bool, is_timed: bool
 ) -> tuple[Head, np.ndarray, np.ndarray]:
-    """The head, calibrated if asked; the rows that were held out; and their soft predictions."""
+    """The head, calibrated if asked; the rows that were held out; and their mean outputs."""
     head, rows = trained[0].data.encoded.head, trained[0].data.encoded.rows
     indices, outputs = held_out_outputs(trained)
     if calibrate and rows.targets is not None:
         step = math.ceil(outputs.size / _MOST_TIMED_LOGITS) if is_timed else 1
         weights = None if rows.weights is None else rows.weights[indices[::step]]
         head = head.calibrated(outputs[::step], rows.targets[indices[::step], 0], weights)
-    return head, indices, head.soft(outputs)
+    return head, indices, outputs
+
+
+class _Offset(NamedTuple):
+    input: NumberInput
+    values: np.ndarray  # of the training rows, and then of any validation rows
+
+
+def _offset(dataset: Dataset, encoded: EncodedData) -> _Offset | None:
+    frames = [own.frame for own in (dataset.training, dataset.validation) if own]
+    if clock := encoded.clock:
+        return _Offset(clock.input, np.concatenate(list(map(clock.times, frames))))
+    if dataset.roles.exposure:
+        return _Offset(dataset.exposure_input, np.concatenate(list(map(dataset.exposures, frames))))
+    return None
 
 
 def _reference(model: Model, dataset: Dataset, encoded: EncodedData) -> Encoded:

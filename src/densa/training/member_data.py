@@ -20,6 +20,7 @@ from densa.model.head import Head
 from densa.training.dataset import Dataset, checked_weights
 from densa.training.out_of_core import RowFile
 from densa.training.splits import FEWEST_ROWS_TO_SPLIT, Split, member_splits
+from densa.training.trends import Clock, with_trend
 
 # Reasons take time in proportion to the reference's cells, so a wide table gets fewer rows.
 _REFERENCE_ROWS, _FEWEST_REFERENCE_ROWS, _REFERENCE_CELLS = 64, 8, 16_384
@@ -53,6 +54,7 @@ class EncodedData:
     seconds: float
     row_file: RowFile | None = None
     distributions: tuple[Distribution, ...] = ()
+    clock: Clock | None = None  # if the head has a trend
 
     @cached_property
     def shape(self) -> TableShape:
@@ -121,9 +123,13 @@ def encode(
         # A column at a time needs none of Polars' threads, which a forked process lacks.
         places = pl.Series(trained, dtype=pl.get_index_type())
         seen = pl.DataFrame([cells[places] for cells in frame])
-    if dataset.rare_level_rows is not None:
-        seen = pl.concat([seen, dataset.rare_level_rows])
-    encoder = learn_encoder(seen, scaling=scaling, columns=dataset.columns)
+    rare = dataset.rare_level_rows
+    with_rare = seen if rare is None else pl.concat([seen, rare])
+    encoder = learn_encoder(with_rare, scaling=scaling, columns=dataset.columns)
+    time_column = dataset.roles.time
+    head, clock = with_trend(head, encoder, time_column, seen, values[trained], weights[trained])
+    if clock:
+        values, weights = head.detrended(values, weights, clock.times(frame))
     head = head.scaled_to(values[trained], post_processed)
 
     features = encoder.read(frame)
@@ -135,6 +141,8 @@ def encode(
         if exposure:
             weights = dataset.exposures(dataset.validation.frame)
             values = values / weights
+        if clock:
+            values, weights = head.detrended(values, weights, clock.times(dataset.validation.frame))
         more = [*encoder.encode(dataset.validation.frame), values, weights]
         arrays = [np.concatenate(pair) for pair in zip(arrays, more, strict=True)]
     numbers, codes, values, weights = arrays
@@ -142,8 +150,9 @@ def encode(
     rows = Rows(
         numbers, head.targets(values), None if are_even else weights / weights.mean(), codes=codes
     )
+    seconds = time.monotonic() - began
     dataset.encodings[key] = EncodedData(
-        encoder, head, rows, splits, seeds, time.monotonic() - began, distributions=distributions
+        encoder, head, rows, splits, seeds, seconds, distributions=distributions, clock=clock
     )
     return dataset.encodings[key]
 

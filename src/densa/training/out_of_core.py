@@ -22,6 +22,7 @@ from densa.model.head import Head
 from densa.training.dataset import Dataset, as_times, as_weights
 from densa.training.loop import Block, State
 from densa.training.splits import hold_out
+from densa.training.trends import Clock
 
 BLOCK_BYTES = 1 << 24
 _CHUNKS_IN_A_BLOCK = 512
@@ -123,7 +124,13 @@ class OnDisk:
 
 
 def write_rows(
-    dataset: Dataset, encoder: Encoder, head: Head, sample: Rows, scratch: Scratch, test_rows: Spool
+    dataset: Dataset,
+    encoder: Encoder,
+    head: Head,
+    clock: Clock | None,
+    sample: Rows,
+    scratch: Scratch,
+    test_rows: Spool,
 ) -> tuple[RowFile, Head]:
     """Write every training row to `scratch`, and the test rows beyond the sample to `test_rows`.
 
@@ -131,7 +138,7 @@ def write_rows(
     """
     table, roles, needed = dataset.table, dataset.roles, needed_columns(dataset)
     assert table is not None and sample.codes is not None and sample.targets is not None
-    file = RowFile(scratch, sample, has_weights=bool(roles.weight or roles.exposure))
+    file = RowFile(scratch, sample, has_weights=bool(roles.weight or head.offset))
     others = table.rows - len(table.frame)
     raw_bytes = table.frame[needed].estimated_size() / len(table.frame)
     training_bytes = (others * (1 - dataset.test_size) + sample.count) * file.row_bytes
@@ -146,6 +153,8 @@ def write_rows(
     ) -> None:
         weights = np.ones(len(frame)) if roles.weight is None else as_weights(frame[roles.weight])
         weights, counts = weights * dataset.exposures(frame), weights > 0
+        if clock:
+            weights = head.detrended(targets, weights, clock.times(frame))[1]
         if dataset.class_weight is not None:
             class_totals[:] += np.bincount(targets.astype(int), weights, len(class_totals))
             counts &= dataset.class_weights(class_totals)[targets.astype(int)] > 0
@@ -168,6 +177,8 @@ def write_rows(
             frame = frame.filter(~is_test)
             values = head.values(frame[head.name].to_numpy())
             values = values / dataset.exposures(frame) if roles.exposure else values
+            if clock:
+                values = head.detrended(values, np.ones(len(values)), clock.times(frame))[0]
             add(encoder.encode(frame), frame, head.targets(values), anchors[~is_test])
             counted = (
                 values if roles.weight is None else values[as_weights(frame[roles.weight]) > 0]
@@ -182,8 +193,8 @@ def write_rows(
 
 def needed_columns(dataset: Dataset) -> list[str]:
     """Those that a test row is kept with."""
-    columns, exposure = dataset.columns or (), dataset.roles.exposure
-    return [c.name for c in columns if c.is_feature or c.is_target or c.name == exposure]
+    columns, offsets = dataset.columns or (), (dataset.roles.exposure, dataset.roles.time)
+    return [c.name for c in columns if c.is_feature or c.is_target or c.name in offsets]
 
 
 def _at_random(dataset: Dataset) -> Anchors:

@@ -86,7 +86,7 @@ def _numbered(graph: Graph, places: str, encoder: Encoder) -> str:
 
 
 def _number_part(graph: Graph, days: str, part: str) -> str:
-    if part == "days":
+    if part in ("days", "trend"):
         return days
     period, phase = _PERIODIC_PARTS[part]
     turns = graph.op("Add", graph.op("Div", days, period), phase)
