@@ -127,9 +127,9 @@ def fit_baseline(unfitted: BaseEstimator, metric: Metric, dataset: Dataset) -> F
     """On the inputs that a plain network gets, and with its weights if the model takes any."""
     model, rows = clone(unfitted), dataset.training
     encode: Predictor = _no_inputs
-    if isinstance(model, dummy.DummyClassifier | dummy.DummyRegressor):
+    if isinstance(model, dummy.DummyRegressor):
         rows = recent_past(dataset) or rows
-    else:
+    elif not isinstance(model, dummy.DummyClassifier):
         encoder = learn_encoder(rows.frame, scaling="standard", columns=dataset.columns)
         encode = partial(_matrix_of, encoder)
     elif metric.positive is not None:  # The only constant whose F1 is above 0.

@@ -29,10 +29,10 @@ def is_plain_success(evaluation: Evaluation) -> bool:
 
 
 def constant_name(evaluation: Evaluation) -> str:
-    head = evaluation.scored_rows.model.head
+    head, when = evaluation.scored_rows.model.head, "recent " * evaluation.guess_is_recent
     if isinstance(head, Count) and head.exposure:
-        return "mean rate"
-    return "median" if isinstance(head, Median) else "mean"
+        return f"{when}mean rate"
+    return when + ("median" if isinstance(head, Median) else "mean")
 
 
 def _sentence(evaluation: Evaluation, rows: str) -> str:

@@ -11,9 +11,10 @@ import numpy as np
 
 from densa.encoding.encoder import Encoded
 from densa.engine.rows import Rows
+from densa.model.head import Head
 from densa.model.intervals import Intervals, scale_inputs, scales_of
 from densa.model.recipe import MemberSettings
-from densa.model.regression import Count
+from densa.model.regression import Count, Regression
 from densa.network.network import network_of
 from densa.training.ensemble import EnsembleTrainer
 from densa.training.member_data import EncodedData
@@ -65,7 +66,8 @@ def learn_intervals(
     count = min(len(scaled), _MOST_QUANTILES)
     quantiles = np.quantile(scaled, np.arange(1, count + 1) / (count + 1), method="weibull")
     networks = tuple(network_of(own.member.logit_layers, "squared") for own in trained)
-    return Intervals(networks, np.sort(quantiles), len(scaled), centre, spread, *_ends(y))
+    ends = _ends(y, encoded.head)
+    return Intervals(networks, np.sort(quantiles), len(scaled), centre, spread, *ends)
 
 
 def _settings(rows: int) -> MemberSettings:
@@ -85,8 +87,12 @@ def _settings(rows: int) -> MemberSettings:
     )
 
 
-def _ends(y: np.ndarray) -> tuple[float | None, float | None]:
+def _ends(y: np.ndarray, head: Head) -> tuple[float | None, float | None]:
     """What targets cannot pass: an end on which they pile up, or else 0 if none is negative."""
     enough = max(3, _PILED_UP * len(y))
     low, high = (float(end) if np.sum(y == end) >= enough else None for end in (y.min(), y.max()))
+    if isinstance(head, Regression) and head.trend:  # It leaves the range at one end.
+        if head.trend.slope < 0 and not isinstance(head, Count):
+            return head.trend.floor, high
+        high = None
     return 0.0 if low is None and y.min() >= 0 else low, high
