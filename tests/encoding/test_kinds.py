@@ -222,6 +222,11 @@ COUNT = range(1, 61)
         ("paid", [str(i * 37) for i in COUNT], "number"),
         ("id_ratio", [str(i / 7) for i in COUNT], "number"),
         ("review", [f"it broke after {i} days of use" for i in COUNT], "text"),
+        ("评论", [f"用了{chr(0x4E00 + i)}天就坏了质量很差" for i in COUNT], "text"),
+        ("product name", [f"red shirt {chr(0x3B1 + i % 20)}{i}" for i in COUNT], "text"),
+        ("name", [f"Ann Lee{'a' * i}" for i in COUNT], "identifier"),
+        ("customer_name", [f"Dr Ann van der Lee{'a' * i}" for i in COUNT], "identifier"),
+        ("link", [f"https://example.com/a/b/{i}" for i in COUNT], "identifier"),
         ("same", ["7"] * 60, "constant"),
         ("same", ["x"] * 60, "constant"),
         ("ticked", ["x", ""] * 30, "category"),
@@ -231,7 +236,7 @@ COUNT = range(1, 61)
 def test_each_column_gets_its_kind(name, cells, kind):
     values, column = infer(cells, name)
     assert column.kind == kind
-    assert column.is_feature == (kind in ("number", "category"))
+    assert column.is_feature == (kind in ("number", "category", "text"))
     if kind == "identifier":
         assert values == cells
 

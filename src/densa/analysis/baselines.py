@@ -16,9 +16,11 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 
 from densa.analysis.scoring import Metric
-from densa.encoding.encoder import Encoder, learn_encoder
+from densa.encoding.encoder import Encoded, Encoder, learn_encoder
 from densa.model.head import Head
 from densa.training.dataset import Dataset
+from densa.training.member_data import target_encoding_for
+from densa.training.splits import Split
 from densa.training.trends import recent_past
 
 TRIVIAL = "trivial guess"
@@ -129,9 +131,10 @@ def fit_baseline(unfitted: BaseEstimator, metric: Metric, dataset: Dataset) -> F
     encode: Predictor = _no_inputs
     if isinstance(model, dummy.DummyRegressor):
         rows = recent_past(dataset) or rows
-    elif not isinstance(model, dummy.DummyClassifier):
-        encoder = learn_encoder(rows.frame, scaling="standard", columns=dataset.columns)
-        encode = partial(_matrix_of, encoder)
+    inputs = encode(rows.frame)
+    if not isinstance(model, dummy.DummyClassifier | dummy.DummyRegressor):
+        encoder, encoded = encoded_for_baselines(dataset)
+        encode, inputs = partial(_inputs_of, encoder), _matrix_of(encoder, encoded)
     elif metric.positive is not None:  # The only constant whose F1 is above 0.
         return Fitted(lambda frame: np.array([metric.positive] * frame.height, object))
     weights = dataset.scoring_weights(rows.y, rows.weights)
@@ -141,14 +144,27 @@ def fit_baseline(unfitted: BaseEstimator, metric: Metric, dataset: Dataset) -> F
     takes_weights = has_fit_parameter(getattr(model, "regressor", model), "sample_weight")
     options = {"sample_weight": weights} if takes_weights and weights is not None else {}
     if not is_classifier(model):
-        model.fit(encode(rows.frame), rows.y / exposures, **options)
+        model.fit(inputs, rows.y / exposures, **options)
         return Fitted(lambda frame: model.predict(encode(frame)) * dataset.exposures(frame))
     # Numbered, as scikit-learn would take labels such as 0.5 for amounts.
     labels, numbers = np.unique(rows.y, return_inverse=True)
-    model.fit(encode(rows.frame), numbers, **options)
+    model.fit(inputs, numbers, **options)
     if metric.needs_probabilities:
         return Fitted(lambda frame: _class_scores(model, encode(frame)), labels.tolist())
     return Fitted(lambda frame: labels[model.predict(encode(frame))])
+
+
+def encoded_for_baselines(dataset: Dataset) -> tuple[Encoder, Encoded]:
+    """The training rows. Inputs that are learned from the target are out of fold."""
+    frame, _, weights, _ = dataset.training
+    encoder = learn_encoder(frame, scaling="standard", columns=dataset.columns)
+    features, exposures = encoder.read(frame), dataset.exposures(frame)
+    values = dataset.values / exposures if dataset.roles.exposure else dataset.values
+    weights = exposures if weights is None else weights * exposures
+    split = Split(np.flatnonzero(weights), np.empty(0, int))
+    if fitted := target_encoding_for(dataset, encoder, features, values, weights, [split]):
+        return fitted.encoder, fitted.out_of_fold
+    return encoder, encoder.encode_features(features)
 
 
 def _class_scores(model: BaseEstimator, inputs: np.ndarray) -> np.ndarray:
@@ -168,10 +184,14 @@ def _no_inputs(frame: pl.DataFrame) -> np.ndarray:
     return np.empty((frame.height, 0))
 
 
-def _matrix_of(encoder: Encoder, frame: pl.DataFrame) -> np.ndarray:
+def _inputs_of(encoder: Encoder, frame: pl.DataFrame) -> np.ndarray:
+    return _matrix_of(encoder, encoder.encode(frame))
+
+
+def _matrix_of(encoder: Encoder, encoded: Encoded) -> np.ndarray:
     """The inputs that a network gets, with the indicators as columns."""
-    numbers, codes = encoder.encode(frame)
-    matrix = np.zeros((frame.height, encoder.numbers + encoder.indicators))
+    numbers, codes = encoded
+    matrix = np.zeros((len(numbers), encoder.numbers + encoder.indicators))
     matrix[:, : encoder.numbers] = numbers
     rows, groups = np.nonzero(codes >= 0)
     matrix[rows, encoder.numbers + codes[rows, groups]] = 1

@@ -22,13 +22,13 @@ from densa.analysis.baselines import (
     Fitted,
     FoldSize,
     baselines_for,
+    encoded_for_baselines,
     fit_baseline,
     reason_to_skip,
     thread_pools,
 )
 from densa.analysis.result import Result
 from densa.analysis.scoring import ACCURACIES, Metric, metric_for
-from densa.encoding.encoder import learn_encoder
 from densa.errors import DensaError
 from densa.model.recipe import Recipe
 from densa.training.dataset import Dataset, Examples
@@ -192,7 +192,7 @@ def _check_counts(folds: int, repeats: int, rows: int) -> None:
 
 def _size_of(dataset: Dataset, cuts: Sequence[Split]) -> FoldSize:
     """This encoder only counts the inputs: no model sees it."""
-    encoder = learn_encoder(dataset.training.frame, scaling="standard", columns=dataset.columns)
+    encoder = encoded_for_baselines(dataset)[0]
     inputs = encoder.numbers + encoder.indicators
     return FoldSize(max(len(cut.train) for cut in cuts), inputs, len(dataset.head.labels))
 

@@ -92,7 +92,7 @@ def _prediction_table(
     model: Model, frame: pl.DataFrame, predictions: list[pl.Series]
 ) -> pl.DataFrame:
     taken = {series.name for series in predictions}
-    names = [column.name for column in model.encoder.columns if column.kind == "identifier"]
+    names = [c.name for c in model.encoder.columns if c.kind == "identifier" or c.names_rows]
     identifiers = [
         frame[name].alias(f"{name}_input" if name in taken else name)
         for name in names

@@ -3,6 +3,7 @@
 A set of columns is worth the mean prediction for the reference rows with those columns taken from
 the row. A column's value is what it adds to those before it, over every order of the columns.
 Orders are sampled, each with its reverse, which is exact where columns interact only in pairs.
+A score of several columns' levels counts as one more column, whose value those then share.
 """
 
 import math
@@ -88,7 +89,7 @@ class Explainer:
         if isinstance(head, Classification) and self._class is None:
             outputs = head.decide(soft)
         ends = soft[np.arange(len(soft)), outputs] if head.labels else soft
-        values = np.zeros((len(soft), len(self._columns)))
+        values = np.zeros((len(soft), len(self._columns) + 1))
 
         step = max(1, _INPUTS_AT_A_TIME // max(32, len(self._owners)))
 
@@ -106,6 +107,11 @@ class Explainer:
             list(pool.map(explain, range(0, len(soft), step)))
         finally:
             pool.shutdown(cancel_futures=True)  # Ctrl-C waits only for the blocks in hand.
+        values, of_score = values[:, :-1], values[:, -1:]
+        if levels := model.encoder.joint_levels:
+            cells = model.encoder.read(frame, quietly=True).cells
+            places = [self._columns.index(name) for name in levels.columns]
+            values[:, places] += of_score * levels.score_shares(cells, model.encoder.by_name)
         labels = head.classes[outputs] if isinstance(head, Classification) else None
         return Reasons(list(self._columns), self._starts.mean(axis=0)[outputs], values, labels)
 
@@ -114,7 +120,10 @@ class Explainer:
         values, names = self.reasons(frame).values, self._columns
         positions = match_columns(frame.columns, self._model.encoder.columns, "the table")
         given = frame.get_columns()
-        cells = [unnamed(given[positions[name]]).to_list() for name in names]
+        absent = [None] * frame.height
+        cells = [
+            unnamed(given[positions[n]]).to_list() if n in positions else absent for n in names
+        ]
         order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
         # Less than this is rounding error, and no reason.
         least = 1e-5 * np.abs(values).sum(axis=1)

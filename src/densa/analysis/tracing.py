@@ -154,12 +154,15 @@ def _inputs(encoder: Encoder, row: pl.DataFrame) -> list[TracedInput]:
         return [TracedInput(name, v, None, None, v) for name, v in row.row(0, named=True).items()]
     (numbers,), (codes,) = encoder.encode(row)
     inputs, cells = [], row.row(0, named=True)
-    for number, value in zip(encoder.number_inputs, numbers.tolist(), strict=True):
+    for number, value in zip(encoder.ordinary_inputs, numbers.tolist(), strict=False):
         raw = cells[number.column]
         if raw is not None and number.part != "value":
             days = as_array(unnamed(row[number.column]))
             raw = dates.NUMBER_PARTS[number.part](days)[0]
         raw = None if raw is None else float(raw)
+        inputs.append(TracedInput(number.name, raw, number.centre, number.spread, value))
+    for raw in encoder.learned_values(encoder.read(row).cells, 1)[0].tolist():
+        number, value = encoder.number_inputs[len(inputs)], float(numbers[len(inputs)])
         inputs.append(TracedInput(number.name, raw, number.centre, number.spread, value))
     indicators = zip(encoder.input_names, encoder.input_columns, strict=True)
     for code, (name, column) in enumerate(list(indicators)[encoder.numbers :]):

@@ -10,6 +10,7 @@ from densa.analysis.shapley import reasons_for
 from densa.app import code
 from densa.app.files import File, folder_of
 from densa.app.jobs import Json
+from densa.encoding.categories import MAX_LEVELS
 from densa.encoding.cells import as_text, unnamed
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import sample_table
@@ -40,10 +41,11 @@ def describe_model(saved: File) -> Json:
         if column.is_feature:
             fields[column.name] = {"name": column.name, "value": None}
     for group in model.encoder.code_inputs:
-        if group.part == "level" and group.levels:
-            fields[group.column] |= {"levels": group.levels, "value": group.levels[0]}
+        if group.part == "level" and group.level_count:
+            levels = (group.levels + group.rare)[:MAX_LEVELS]
+            fields[group.column] |= {"levels": levels, "value": levels[0]}
     kinds = {column.name: column.kind for column in model.encoder.columns}
-    for own in model.encoder.number_inputs:
+    for own in model.encoder.ordinary_inputs:
         if kinds[own.column] == "number":
             start = float(f"{own.centre if own.low <= own.centre <= own.high else own.low:.4g}")
             fields[own.column] |= {"range": (own.low, own.high), "value": start}

@@ -63,6 +63,7 @@ class ColumnFlags:
     categorical: Annotated[
         list[str] | None, _columns(help="Take this column's numbers as codes, not amounts.")
     ] = None
+    text: Annotated[list[str] | None, _columns(help="Learn from this column's words.")] = None
 
 
 @dataclass(frozen=True)

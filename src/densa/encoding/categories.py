@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,7 +24,8 @@ from densa.encoding.columns import Column
 from densa.wording import counted, listed, shown, warn
 
 MAX_LEVELS = 1_000
-_FEW_LEVELS = 32  # up to here, even a level with one row keeps its own input
+FEW_LEVELS = 32  # up to here, even a level with one row keeps its own input
+MANY_LEVELS = 200  # beyond here, levels are encoded by their targets
 _RARE_REMEMBERED = 100_000
 
 _TRUTHS = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
@@ -55,9 +56,16 @@ class CodeInput:
     def size(self) -> int:
         return len(self.levels) + bool(self.rare) + self.has_missing
 
+    @property
+    def level_count(self) -> int:
+        return len(self.levels) + len(self.rare)
+
+    def with_every_level(self) -> "CodeInput":
+        return replace(self, levels=self.levels + self.rare, rare=())
+
     def of_cells(self, cells: Cells, column: Column) -> tuple[np.ndarray, dict[str, int]]:
         """Each row's indicator within the group, or -1; and the row count of each unseen level."""
-        if isinstance(cells, list) and (found := self._matcher.exact.get(cells[0])) is not None:
+        if isinstance(cells, list) and (found := self._finder.exact.get(cells[0])) is not None:
             return np.array([min(found, len(self.levels))]), {}
         spellings, rows = factorize(cells)
         missing = self.size - 1 if self.has_missing else -1
@@ -67,7 +75,7 @@ class CodeInput:
             is_missing = strip(cell) in MISSING_WORDS and strip(cell) not in column.real_words
             if is_missing or strip(cell) in column.missing_codes:
                 codes.append(missing)
-            elif (found := self._matcher.find(cell)) is None:
+            elif (found := self._finder.find(cell)) is None:
                 codes.append(other)
                 unseen[cell] = i
             else:
@@ -79,7 +87,8 @@ class CodeInput:
         return lookup.take(rows), unseen
 
     @cached_property
-    def _matcher(self) -> "LevelMatcher":
+    def _finder(self) -> "LevelMatcher":
+        """Not `_matcher`, under which pickles of densa 0.1.0 hold an older kind."""
         return LevelMatcher(self.levels + self.rare)
 
 
@@ -104,8 +113,8 @@ class CategoryKind:
         # By frequency, not by name, so that the spelling of a level cannot change the model.
         names = tuple(levels.names[i] for i in np.argsort(-counts, kind="stable"))
         common = len(names)
-        if common > _FEW_LEVELS:
-            common = min(MAX_LEVELS, max(_FEW_LEVELS, int(np.count_nonzero(counts > 1))))
+        if common > FEW_LEVELS:
+            common = min(MAX_LEVELS, max(FEW_LEVELS, int(np.count_nonzero(counts > 1))))
         rare = names[common : common + _RARE_REMEMBERED]
         return [], [CodeInput(column.name, "level", names[:common], rare, has_missing)]
 

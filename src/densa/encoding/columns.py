@@ -12,7 +12,7 @@ from densa.errors import DensaError
 from densa.wording import by_face, counted, listed, setting
 
 Kind = Literal["number", "category", "date", "text", "identifier", "constant", "empty"]
-_SINCE_VERSION_2 = ("zone", "is_exact")  # of the model file
+_SINCE_VERSION_2 = ("zone", "is_exact", "has_words", "names_rows")  # of the model file
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,17 @@ class Column:
     labels: tuple[str, ...] = ()  # of a target
     zone: str | None = None  # times that state their zone are read on this one's clock
     is_exact: bool = False  # spellings that would be merged are levels of their own
+    has_words: bool = False  # a category whose levels are read as text too
+    names_rows: bool = False  # text that differs in nearly every row, as an identifier does
 
     @property
     def is_feature(self) -> bool:
         return self.left_out is None and not self.is_target
+
+    @property
+    def is_needed(self) -> bool:
+        """A table to predict for must have it. Text that is absent counts as empty."""
+        return self.is_feature and self.kind != "text"
 
     def to_dict(self) -> dict[str, Any]:
         fields = {k: v for k, v in asdict(self).items() if v or k not in _SINCE_VERSION_2}
@@ -136,7 +143,7 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], source: str) -> se
 
 
 def match_columns(names: Sequence[str], columns: Sequence[Column], source: str) -> dict[str, int]:
-    """Where each stored column is among `names`. Every feature must be there."""
+    """Where each stored column is among `names`. Every needed one must be there."""
     if not has_names(names):
         return _match_by_position(len(names), columns, source)
     exact = {name: position for position, name in enumerate(names)}
@@ -150,6 +157,8 @@ def match_columns(names: Sequence[str], columns: Sequence[Column], source: str) 
             if _loose(column.name) in alike:
                 found[column.name] = alike.pop(_loose(column.name))
     lacking = [column.name for column in absent if column.is_feature and column.name not in found]
+    if lacking and any(column.is_feature and column.name in found for column in columns):
+        lacking = [c.name for c in absent if c.is_needed and c.name not in found]
     if not lacking:
         return found
     if not any(column.named for column in columns):
@@ -171,7 +180,8 @@ def positional_layouts(columns: Sequence[Column]) -> dict[int, list[Column]]:
     """By their number, the columns that a table with no names may hold."""
     features = [column for column in columns if column.is_feature]
     unlabelled = [column for column in columns if not column.is_target]
-    return {len(layout): layout for layout in (features, unlabelled, list(columns))}
+    needed = [column for column in features if column.is_needed] or features
+    return {len(layout): layout for layout in (needed, features, unlabelled, list(columns))}
 
 
 def _match_by_position(count: int, columns: Sequence[Column], source: str) -> dict[str, int]:

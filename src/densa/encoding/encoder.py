@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +14,7 @@ from densa.encoding.cells import Cells, Context, as_array, infinite_value, unnam
 from densa.encoding.columns import Column, check_usable, match_columns
 from densa.encoding.dates import CODE_PARTS, NUMBER_PARTS
 from densa.encoding.kinds import describe_frame, kind_of
+from densa.encoding.learned import Learned, LevelModel, learned_values
 from densa.encoding.numbers import NumberInput, Scaling
 from densa.errors import DensaError
 from densa.wording import counted, listed, warn
@@ -43,10 +44,17 @@ class Encoder:
     columns: tuple[Column, ...]  # all of the training table's, features or not
     number_inputs: tuple[NumberInput, ...]
     code_inputs: tuple[CodeInput, ...]
+    # They give the last of the number inputs.
+    learned: tuple[Learned, ...] = field(default=(), kw_only=True)
 
     @property
     def numbers(self) -> int:
         return len(self.number_inputs)
+
+    @cached_property
+    def ordinary_inputs(self) -> tuple[NumberInput, ...]:
+        """The number inputs that were not learned from the target."""
+        return self.number_inputs[: self.numbers - sum(model.width for model in self.learned)]
 
     @property
     def indicators(self) -> int:
@@ -68,10 +76,22 @@ class Encoder:
 
     @property
     def owners(self) -> np.ndarray:
-        """For each number input, and then each group of codes, its place in `feature_names`."""
+        """For each number input, and then each group of codes, its place in `feature_names`.
+
+        The score of any `joint_levels` has the place after the last.
+        """
         places = {name: place for place, name in enumerate(self.feature_names)}
         names = [own.column for own in self.number_inputs] + [x.column for x in self.code_inputs]
-        return np.array([places[name] for name in names], int)
+        owners = np.array([places[name] for name in names], int)
+        if self.joint_levels:
+            owners[self.numbers - self.joint_levels.units : self.numbers] = len(places)
+        return owners
+
+    @cached_property
+    def joint_levels(self) -> LevelModel | None:
+        """The model that gives the last number inputs, if they are of several columns together."""
+        last = self.learned[-1] if self.learned else None
+        return last if isinstance(last, LevelModel) and len(last.groups) > 1 else None
 
     @cached_property
     def centres(self) -> np.ndarray:
@@ -93,8 +113,10 @@ class Encoder:
         cells: dict[str, Cells] = {}
         for column in self.columns:
             if column.is_feature:
+                if column.name not in positions:
+                    return None
                 value = values[positions[column.name]]
-                if column.kind == "category":
+                if column.kind in ("category", "text"):
                     if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e7):
                         return None
                     if isinstance(value, int | float):  # as Polars spells them
@@ -123,7 +145,7 @@ class Encoder:
         for position, group in enumerate(self.code_inputs):
             cells = features.cells[group.column]
             if group.part == "level":
-                index, unseen = group.of_cells(cells, self._by_name[group.column])
+                index, unseen = group.of_cells(cells, self.by_name[group.column])
                 if check:
                     check.count_unseen(group.column, unseen)
             elif group.part == "gap":
@@ -137,19 +159,17 @@ class Encoder:
     def features(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The columns that are used, under their training names, and read as their kinds."""
         RangeCheck(self).add(frame).warn()
-        positions, given = (
-            match_columns(frame.columns, self.columns, "the table"),
-            frame.get_columns(),
-        )
         return pl.DataFrame(
             {
-                column.name: kind_of(column).read(
-                    unnamed(given[positions[column.name]]), column, Context()
-                )
-                for column in self.columns
-                if column.is_feature
+                column.name: kind_of(column).read(cells, column, Context())
+                for column, cells in _given_cells(frame, self.columns, quietly=False)
             }
         )
+
+    def learned_values(self, cells: dict[str, Cells], rows: int) -> np.ndarray:
+        """(rows, inputs), unscaled."""
+        zeros = np.zeros(rows, int)
+        return learned_values(self.learned, cells, self.by_name, zeros[None], zeros)[0]
 
     def outside(self, numbers: np.ndarray, margin: float) -> np.ndarray:
         """Which encoded rows leave a training range by more than this share of its width."""
@@ -203,7 +223,7 @@ class Encoder:
         )
 
     @cached_property
-    def _by_name(self) -> dict[str, Column]:
+    def by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
 
     @cached_property
@@ -216,7 +236,7 @@ class Encoder:
         return {
             position: 1 if is_marked else _ROWS_TO_SHOW_FRACTIONS
             for position, number in enumerate(self.number_inputs)
-            if (is_marked := self._by_name[number.column].unit == "%") or number.high <= 100
+            if (is_marked := self.by_name[number.column].unit == "%") or number.high <= 100
             if number.part == "value" and number.centre > _USUAL_PERCENTAGE
         }
 
@@ -228,7 +248,8 @@ class Encoder:
     @cached_property
     def _ranges(self) -> np.ndarray:
         """(2, numbers): the lowest and the highest value in training."""
-        ends = [(number.low, number.high) for number in self.number_inputs]
+        ends = [(number.low, number.high) for number in self.ordinary_inputs]
+        ends += [(-np.inf, np.inf)] * (self.numbers - len(ends))  # They are no user's values.
         return np.array(ends).reshape(-1, 2).T
 
     @cached_property
@@ -247,7 +268,10 @@ class Encoder:
         buffer = np.empty((self.numbers, min(step, rows)))
         for start in range(0, rows, step):
             values = buffer[:, : rows - start]
-            for position, number in enumerate(self.number_inputs):
+            if self.learned:
+                chunk = {name: cells[start : start + step] for name, cells in features.items()}
+                values[len(self.ordinary_inputs) :] = self.learned_values(chunk, values.shape[1]).T
+            for position, number in enumerate(self.ordinary_inputs):
                 cells = features[number.column]
                 values[position] = as_array(cells if rows <= step else cells[start : start + step])
                 if number.part != "value":
@@ -304,7 +328,7 @@ class RangeCheck:
             )
         unseen = [
             f'"{name}" in {counted(count, "row")} ({listed(list(self._unseen_levels[name]), 3)})'
-            for name in self._encoder._by_name
+            for name in self._encoder.by_name
             if (count := self._unseen_rows.get(name))
         ]
         if unseen:
@@ -351,14 +375,26 @@ def learn_encoder(
 def _features(
     frame: pl.DataFrame, columns: Sequence[Column], quietly: bool = False
 ) -> dict[str, pl.Series]:
-    positions = match_columns(frame.columns, columns, "the table")
-    given = frame.get_columns()
-    context = Context(is_quiet=quietly)
-    features = {}
-    for column in columns:
-        if column.is_feature:
-            kind, cells = kind_of(column), unnamed(given[positions[column.name]])
-            if kind.needs_reading(cells, column):
-                cells = kind.read(cells, column, context)
-            features[column.name] = cells
+    context, features = Context(is_quiet=quietly), {}
+    for column, cells in _given_cells(frame, columns, quietly):
+        kind = kind_of(column)
+        needs_reading = kind.needs_reading(cells, column)
+        features[column.name] = kind.read(cells, column, context) if needs_reading else cells
     return features
+
+
+def _given_cells(
+    frame: pl.DataFrame, columns: Sequence[Column], quietly: bool
+) -> Iterator[tuple[Column, pl.Series]]:
+    """Each feature, with its cells as the frame has them."""
+    positions, given = match_columns(frame.columns, columns, "the table"), frame.get_columns()
+    for column in columns:
+        if column.is_feature and column.name in positions:
+            yield column, unnamed(given[positions[column.name]])
+        elif column.is_feature:
+            if not quietly:
+                warn(
+                    f'the table lacks the text column "{column.name}", so it counts as empty. '
+                    "Add it for better predictions."
+                )
+            yield column, pl.Series(dtype=pl.String).clear(frame.height)

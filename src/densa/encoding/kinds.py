@@ -37,13 +37,13 @@ from densa.encoding.numbers import (
     shared_unit,
 )
 from densa.encoding.suspects import warn_of_missing_codes
+from densa.encoding.text import TextKind, words_per_cell
 from densa.errors import DensaError
 from densa.wording import listed, shown, warn
 
 DROPPED = "it was dropped with --drop"
 _WHY_LEFT_OUT = {
     "identifier": "it names rows rather than describing them",
-    "text": "it is free text",
     "constant": "it is the same in every row",
     "empty": "it has no values",
 }
@@ -52,6 +52,16 @@ _ID_ENDING = re.compile(
     r"(?:customer|cust|user|client|patient|order|product|item|passenger|employee|emp|student|loan"
     r"|account|record|case|sample|subject|transaction|member|session|object|store)id"
 )
+# An identifier of one of these is a category as soon as it repeats.
+_THING_WORDS = re.compile(r"(?:store|shop|branch|product|item|sku|brand|seller|merchant)(?:id)?")
+_PERSON_WORDS = (
+    {"customer", "client", "user", "patient", "passenger", "employee", "student", "member"}
+    | {"person", "contact", "owner", "first", "middle", "last", "full", "given", "family"}
+    | {"surname", "fullname", "email"}
+)
+# Mean words in a cell. Under a bare "name", two or so are a person's.
+_PROSE, _PHRASE, _PHRASE_IN_NAME, _WORDED_LEVEL = 3.5, 1.8, 2.4, 1.5
+_FEWEST_WORDED_LEVELS = 100
 _INDEX_NAME = re.compile(
     r"unnamed: ?\d+|__index_level_\d+__|index|idx|row[ ._]?(?:names?|number|num|no)?|#|no\.?|nr\.?"
     r"|(?:s|sl|sr|serial)[ ._]*no\.?|\.\.\.1"
@@ -100,6 +110,7 @@ _KINDS: dict[Kind, ColumnKind] = {
     "number": NumberKind(),
     "date": DateKind(),
     "category": CategoryKind(),
+    "text": TextKind(),
 }
 
 
@@ -120,6 +131,7 @@ class Choices:
     drop: Collection[str] = ()
     keep: Collection[str] = ()
     categorical: Collection[str] = ()
+    text: Collection[str] = ()
     declared: Collection[str] = ()
     exact: Collection[str] = ()  # categories to use whatever their name, with no levels merged
     measured: Collection[str] = ()  # numbers, unless their names say that they are codes
@@ -170,7 +182,6 @@ def _warn_of_left_out(columns: list[Column]) -> None:
         advice = {
             _WHY_LEFT_OUT["identifier"]: " To learn from it, give it the category type or, if it "
             "holds amounts, a numeric type and a name unlike id or index.",
-            _WHY_LEFT_OUT["text"]: " To learn from it, give it the category type.",
         }.get(why, "")
         each = ", each" if len(names) > 1 else ""
         warn(f"left out {listed(names, 12)}{each} because {why}.{advice}")
@@ -207,6 +218,8 @@ def _infer(
     """`column` comes with its name and role, and goes back with its kind and spelling."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
         return cells, replace(column, kind="text", left_out="it holds lists or raw bytes")
+    if column.name in choices.text:
+        return _described(as_text(cells), column, "text", may_leave_out=False)
     is_categorical = column.name in choices.categorical
     is_declared = column.name in choices.declared
     may_leave_out = not (column.name in choices.keep or is_categorical or column.is_target)
@@ -382,7 +395,7 @@ def _kind_of_whole_numbers(place: _Place, values: np.ndarray, is_padded: bool) -
     is_index, is_serial, is_long = _is_index(place), _is_serial(words), values.min() >= 1e14
     count, distinct = len(values), 1 + np.count_nonzero(np.diff(np.sort(values)))
     if _says_id(words) or is_padded:
-        is_many = distinct >= 0.9 * count or (_says_id(words) and distinct > max(50, count / 5))
+        is_many = distinct >= 0.9 * count or _is_id(words, distinct, count)
         return "identifier" if is_many else "category"
     if is_index and distinct == count:
         return "identifier"
@@ -406,39 +419,55 @@ def _as_words(
         sample = value_sample(cells, column.missing_codes)
         if len(cells) > 5000 and len(set(sample)) > 0.9 * len(sample) > 0:
             text = present_text(cells, column.missing_codes).drop_nulls()
-            kind = _kind_of_words(place, sample, text.n_unique(), len(text))
-            if kind != "category":
-                return _described(cells, column, kind)
+            if found := _as_free_words(column, place, sample, text.n_unique(), len(text)):
+                return _described(cells, found, found.kind)
     is_declared, is_exact = column.name in choices.declared, column.name in choices.exact
     levels = find_levels(cells, column.missing_codes, is_declared=is_declared)
     if is_exact and levels.merged:
         column = replace(column, is_exact=True)
         levels = find_levels(cells, column.missing_codes, levels.real_words, is_exact=True)
     count = int(np.count_nonzero(levels.rows >= 0))
-    if place is not None and len(levels.names) > 1 and not is_exact:
-        kind = _kind_of_words(place, levels.names[:100], len(levels.names), count)
-        if kind != "category":
-            return _described(as_text(cells), column, kind)
+    distinct, sample = len(levels.names), levels.names[:: max(1, len(levels.names) // 100)]
+    may_be_free = distinct > 1 and not is_exact
+    if place and may_be_free and (found := _as_free_words(column, place, sample, distinct, count)):
+        return _described(as_text(cells), found, found.kind)
     context.notes += levels.merge_notes(column.name)
     column = replace(column, real_words=levels.real_words, decimal=None, unit=None)
     if column.is_target:
         column = replace(column, labels=tuple(levels.names))
         return _described(levels.series(pl.String), column, "category", may_leave_out=False)
-    is_constant = place is not None and len(levels.names) == 1 and count == len(cells)
-    kind = "constant" if is_constant else "category"
+    if distinct > _FEWEST_WORDED_LEVELS and column.name not in choices.categorical:
+        column = replace(column, has_words=words_per_cell(sample) >= _WORDED_LEVEL)
+    is_constant = place is not None and distinct == 1 and count == len(cells)
+    kind: Kind = "constant" if is_constant else "category"
     return _described(levels.series(pl.Categorical), column, kind)
 
 
-def _kind_of_words(place: _Place, sample: list[str], distinct: int, count: int) -> Kind:
+def _as_free_words(
+    column: Column, place: _Place, sample: list[str], distinct: int, count: int
+) -> Column | None:
+    """As an identifier or as text. None if its cells repeat as a category's do."""
     words = name_words(place.name)
-    if _says_id(words) and (distinct >= 0.9 * count or distinct > max(50, count / 5)):
-        return "identifier"
-    if _is_index(place) and distinct == count:
-        return "identifier"
-    is_prose = sum(len(cell.split()) for cell in sample) > 3.5 * len(sample)
-    if is_prose and "name" not in words and distinct > max(10, count / 2):
-        return "text"
-    return "identifier" if count >= 10 and distinct >= 0.9 * count else "category"
+    if _is_id(words, distinct, count) or (_is_index(place) and distinct == count):
+        return replace(column, kind="identifier")
+    if count < 10 or distinct <= count / 2:
+        return None
+    length, tokens = words_per_cell(sample), sum(len(cell.split()) for cell in sample)
+    is_prose = length > _PROSE or (length >= 1 and tokens > _PROSE * len(sample))
+    if is_prose and "name" not in words and distinct > 10:
+        return replace(column, kind="text")
+    if distinct < 0.9 * count:
+        return None
+    is_person = bool(_PERSON_WORDS.intersection(words[-2:] if "name" in words else words[-1:]))
+    if is_person or length < (_PHRASE_IN_NAME if words == ["name"] else _PHRASE):
+        return replace(column, kind="identifier")
+    return replace(column, kind="text", names_rows=True)
+
+
+def _is_id(words: list[str], distinct: int, count: int) -> bool:
+    """Whether it is named as an identifier, and has too few rows a value to be a category."""
+    rows_each = 2 if any(map(_THING_WORDS.fullmatch, words)) else 5
+    return _says_id(words) and (distinct >= 0.9 * count or distinct > max(50, count / rows_each))
 
 
 def _says_id(words: list[str]) -> bool:
@@ -471,6 +500,7 @@ def _described(cells: pl.Series, column: Column, kind: Kind, may_leave_out: bool
     distinct = [strip(str(cell)) for cell in dict.fromkeys(head)]
     examples = tuple(shown(cell.removesuffix(".0")) for cell in list(filter(None, distinct))[:3])
     left_out = _WHY_LEFT_OUT.get(kind)
-    if kind in ("identifier", "text") and all(map(_PRINTED_OBJECT.match, examples)):
+    is_free = may_leave_out and kind in ("identifier", "text")
+    if is_free and all(map(_PRINTED_OBJECT.match, examples)):
         left_out = "it holds lists or other objects"
     return cells, replace(column, kind=kind, missing=missing, examples=examples, left_out=left_out)

@@ -52,6 +52,7 @@ class ReadOptions:
     keep: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -117,7 +118,7 @@ class TableReader:
     def _infer(self, target: str | None, labelled: bool) -> tuple[pl.DataFrame, list[Column]]:
         choices = self._choices(self.raw.target if target is None else target, labelled)
         positions = {name: position for position, name in enumerate(self.names)}
-        cells = self._cells(positions, set(choices.categorical))
+        cells = self._cells(positions, {*choices.categorical, *choices.text})
         frame, columns = infer_columns(cells, choices, self.context)
         columns = _without_blank(columns)
         frame = pl.DataFrame([frame.get_column(column.name) for column in columns])
@@ -168,6 +169,7 @@ class TableReader:
             drop=find_columns(options.drop, names, source),
             keep=find_columns(options.keep, names, source),
             categorical=find_columns(options.categorical, names, source),
+            text=find_columns(options.text, names, source),
             declared={
                 n for n, t in zip(names, types, strict=True) if t in (pl.Enum, pl.Categorical)
             },
@@ -179,6 +181,10 @@ class TableReader:
             if name == choices.target or name in choices.keep:
                 role = "the target" if name == choices.target else "named by --keep"
                 raise DensaError(f'"{name}" is {role}, so --drop cannot name it too.')
+        roles = {"the target": [choices.target], "named by --drop": choices.drop}
+        for role, taken in (roles | {"named by --categorical": choices.categorical}).items():
+            for name in sorted(set(choices.text).intersection(taken)):
+                raise DensaError(f'"{name}" is {role}, so --text cannot name it too.')
         return choices
 
     def _width_for(self, stored: Sequence[Column]) -> int:

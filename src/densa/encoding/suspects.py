@@ -79,7 +79,7 @@ def _same(cell: object, label: object) -> bool:
 
 def _is_leak(cells: pl.Series, column: Column, truth: np.ndarray, classify: bool) -> bool:
     """Whether rows that are neighbours in this column almost always agree on the target."""
-    is_category = column.kind == "category"
+    is_category = column.kind in ("category", "text")
     values = factorize(cells)[1] if is_category else as_array(cells)
     order = np.argsort(values, kind="stable")
     before, after = truth[order[:-1]], truth[order[1:]]

@@ -18,6 +18,7 @@ from densa.encoding.encoder import Encoder, RangeCheck
 from densa.encoding.frames import fork_guarded, plain_row
 from densa.encoding.kinds import describe_frame
 from densa.encoding.suspects import warn_of_copies, warn_of_target
+from densa.encoding.text import SAYS_NOTHING
 from densa.errors import DensaError
 from densa.estimators.inputs import (
     as_groups,
@@ -43,7 +44,7 @@ from densa.model.regression import Regression
 from densa.training.dataset import Dataset, Examples, Roles, checked_examples
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions, fit
-from densa.wording import quoted
+from densa.wording import listed, quoted, warn
 
 
 # A dataclass writes the `__init__` that scikit-learn asks for, and gives an older pickle the
@@ -92,6 +93,8 @@ class TabularEstimator(BaseEstimator):
         dataset = self._dataset(X, y, sample_weight, X_val, y_val, groups, time, exposure)
         result = fit(dataset, recipe, options, _progress_printer() if self.verbose else None)
         self._adopt(result.model)
+        if idle := [c.name for c in result.model.encoder.columns if c.left_out == SAYS_NOTHING]:
+            warn(f"left out {listed(idle, 12)}{', each' * (len(idle) > 1)} because {SAYS_NOTHING}.")
         if self.verbose and result.portfolio:
             print(result.portfolio, file=sys.stderr)
         if result.interrupted:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from safetensors.numpy import save
 
 from densa.encoding.drift import Distribution
 from densa.encoding.encoder import Encoded, Encoder
+from densa.encoding.learned import arrays_of, from_stored
 from densa.errors import DensaError
 from densa.io.checkpoints import checksum
 from densa.io.files import expanded, write_atomically
@@ -135,6 +136,10 @@ def _to_parts(model: Model) -> tuple[Header, Tensors]:
         "members": members,
         "origin": model.origin,
     }
+    if learned := model.encoder.learned:
+        header |= {"version": 2, "learned": [own.to_dict() for own in learned]}
+        for n, own in enumerate(learned):
+            tensors |= {f"learned.{n}.{name}": x for name, x in arrays_of(own).items()}
     if model.reference is not None:
         tensors |= {f"reference.{k}": v for k, v in model.reference._asdict().items()}
     if model.distributions:
@@ -148,7 +153,7 @@ def _from_parts(header: Header, tensors: Tensors) -> Model:
     recipe = _typed(Recipe, header["recipe"])
     head = head_type(header["task"], recipe.loss)
     return Model(
-        _typed(Encoder, Encoder.from_dict(header["encoder"])),
+        _get_encoder(header, tensors),
         _typed(head, head.fields_from(header)),
         tuple(get_member(stored, f"{m}.", tensors) for m, stored in enumerate(header["members"])),
         recipe,
@@ -157,6 +162,17 @@ def _from_parts(header: Header, tensors: Tensors) -> Model:
         _get_intervals(header["intervals"], tensors) if "intervals" in header else None,
         tuple(_typed(list[Distribution], header.get("distributions", []))),
     )
+
+
+def _get_encoder(header: Header, tensors: Tensors) -> Encoder:
+    encoder, learned = _typed(Encoder, Encoder.from_dict(header["encoder"])), []
+    for n, stored in enumerate(header.get("learned", [])):
+        prefix = f"learned.{n}."
+        arrays = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+        learned.append(from_stored(stored, arrays, encoder.code_inputs))
+        is_finite = all(np.isfinite(array).all() for array in arrays.values())
+        require(is_finite and learned[-1].is_sound(), "its learned inputs are unsound")
+    return replace(encoder, learned=tuple(learned))
 
 
 def _check_model(model: Model) -> None:
@@ -320,7 +336,9 @@ def _get_history(stored: Header) -> History:
 
 def _typed(kind: type[T], stored: Any) -> T:
     """The stored value as `kind`, with every field of the type that it is declared to have."""
-    strictness = ConfigDict(allow_inf_nan=False, revalidate_instances="always")
+    strictness = ConfigDict(
+        allow_inf_nan=False, revalidate_instances="always", arbitrary_types_allowed=True
+    )
     try:
         return TypeAdapter(list[kind], config=strictness).validate_python([stored])[0]  # type: ignore[valid-type]
     except ValidationError as error:

@@ -305,7 +305,7 @@ def _number_columns(encoder: Encoder, frame: pl.DataFrame) -> tuple[list[str], n
     kinds = {column.name: column.kind for column in encoder.columns}
     indices = [
         index
-        for index, number in enumerate(encoder.number_inputs)
+        for index, number in enumerate(encoder.ordinary_inputs)
         if kinds[number.column] == "number"
     ]
     with warnings.catch_warnings(action="ignore", category=DensaWarning):  # scoring has warned

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 
 from densa.analysis.training import Training
+from densa.encoding.text import SAYS_NOTHING
 from densa.model.recipe import Recipe
 from densa.model.regression import Count, Regression
 from densa.model.thresholds import Tradeoff
@@ -156,6 +157,7 @@ def _summary(training: Training) -> Iterator[str]:
         ending = f". Stopped early: {'; '.join(reasons)}" if reasons else ", as planned"
         steps = f"{recipe.optimizer} at rate {recipe.learning_rate:g}"
         yield f"{counted(model.epochs, 'epoch')} of {steps}{ending}."
+    yield from left_out_columns([c for c in model.encoder.columns if c.left_out == SAYS_NOTHING])
     validated = training.rows - training.rows_trained
     split = f": it learned from {training.rows_trained:,} and was validated on {validated:,}"
     yield f"The model saw {counted(training.rows, 'row')}{split if validated else ''}."

@@ -87,10 +87,11 @@ class EnsembleTrainer:
         time_used = self._clock(number)
         if number and (self.interrupts.seen or (time_used and time_used() >= 1)):
             return None
-        settings, encoded = self.settings[number], self.encoded
+        settings, split = self.settings[number], self.encoded.splits[number]
+        encoded = self.encoded.for_member(split)
         epochs = (is_short and settings.pilot_epochs) or settings.epochs
         settings = replace(settings, epochs=epochs, pilot_epochs=None)
-        data = MemberData(encoded, encoded.splits[number], encoded.seeds[number])
+        data = MemberData(encoded, split, encoded.seeds[number])
         random = np.random.default_rng(data.seed)
         network = initial_network(settings, data, random)
         state = State(network, data.split.train, random, int(random.integers(2**62)))
@@ -124,6 +125,7 @@ class EnsembleTrainer:
         losses = tuple(state.training_loss), tuple(state.validation_loss)
         history = History(*losses, int(state.memory.get("best_epoch", 0)), reason)
         best_loss = state.memory.get("best_loss", math.inf)
+        data = replace(data, encoded=self.encoded)  # Any rows of its own can go.
         return TrainedMember(Member(network, history, settings), settings, data, best_loss)
 
     def _with_checkpoints(self, run: Callable[..., str], state: State, name: str) -> str:

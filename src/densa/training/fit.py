@@ -109,9 +109,8 @@ def fit(
             assert test_rows is not None, "a large table's test rows need somewhere to go"
             resolve(dataset, recipe, options)  # to refuse before the long pass
             learned = encoded.encoder, encoded.head, encoded.clock, encoded.rows
-            row_file, head = write_rows(
-                dataset, *learned, on_disk.enter_context(Scratch()), test_rows
-            )
+            files = on_disk.enter_context(Scratch()), test_rows
+            row_file, head = write_rows(dataset, *learned, *files, encoded.target_encoding)
             encoded = replace(encoded, head=head, row_file=row_file)
         recipe, settings = _resolve_settings(encoded, recipe, options.n_jobs)
         if RECIPES[recipe.name].scaling == "standard":

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from densa.encoding.categories import MANY_LEVELS
 from densa.encoding.cells import as_array
 from densa.encoding.drift import Distribution
 from densa.encoding.encoder import Encoded, Encoder, Features, learn_encoder
@@ -22,12 +23,18 @@ from densa.training.out_of_core import RowFile
 from densa.training.splits import FEWEST_ROWS_TO_SPLIT, Split, member_splits
 from densa.training.trends import Clock, with_trend
 
+if TYPE_CHECKING:
+    from densa.training.target_encoding import TargetEncoding
+
 # Reasons take time in proportion to the reference's cells, so a wide table gets fewer rows.
 _REFERENCE_ROWS, _FEWEST_REFERENCE_ROWS, _REFERENCE_CELLS = 64, 8, 16_384
 # The rows behind each reference row.
 _SMALLEST_GROUP, _LARGEST_GROUP = 4, 32
 MOST_ROWS_FOR_REFERENCE = _REFERENCE_ROWS * _LARGEST_GROUP
 _COLUMNS_WATCHED, _ROWS_FOR_CUTS, _DECILES = 1_000, 2_000, np.arange(1, 10) / 10
+# Numbers are codes if rows with equal values agree on the target better than rows with neighbouring
+# values do: by so many standard errors, and by this share of their lead over any two rows.
+_ROWS_FOR_CODES, _EVIDENCE_OF_CODES, _OWN_SHARE = 20_000, 6.0, 0.75
 
 
 class TableShape(NamedTuple):
@@ -53,6 +60,7 @@ class EncodedData:
     seeds: list[np.random.SeedSequence]
     seconds: float
     row_file: RowFile | None = None
+    target_encoding: "TargetEncoding | None" = None
     distributions: tuple[Distribution, ...] = ()
     clock: Clock | None = None  # if the head has a trend
 
@@ -63,6 +71,16 @@ class EncodedData:
         if self.head.labels and targets is not None:
             rarest = float(np.bincount(targets[:, 0].astype(int)).min() / len(targets))
         return TableShape(rows, self.rows.columns, self.encoder.indicators, rarest)
+
+    def for_member(self, split: Split) -> "EncodedData":
+        """With any inputs that are learned from the target learned without its validation rows."""
+        if self.target_encoding is None:
+            return self
+        columns, rows = self.target_encoding.columns_for(split.train), self.rows
+        numbers = self.target_encoding.rows.numbers.take(columns, axis=1)
+        rows = Rows(numbers, rows.targets, rows.weights, codes=rows.codes)
+        row_file = self.row_file and self.row_file.narrowed(rows, columns)
+        return replace(self, rows=rows, row_file=row_file, target_encoding=None)
 
     def rows_trained(self, splits: Sequence[Split]) -> int:
         trained = _rows_trained(splits, self.rows.count)
@@ -133,8 +151,15 @@ def encode(
     head = head.scaled_to(values[trained], post_processed)
 
     features = encoder.read(frame)
-    arrays = [*encoder.encode_features(features), values, weights]
-    distributions = _distributions(dataset, encoder, features, arrays[1])
+    fitted = target_encoding_for(dataset, encoder, features, values, weights, splits)
+    if fitted is None:
+        frames = [] if dataset.validation is None else [dataset.validation.frame]
+        parts = [encoder.encode_features(features), *map(encoder.encode, frames)]
+        numbers, codes = map(np.concatenate, zip(*parts, strict=True)) if frames else parts[0]
+    else:
+        encoder, (numbers, codes) = fitted.encoder, fitted.out_of_fold
+    distributions = _distributions(dataset, encoder, features, codes[: features.rows])
+    arrays = [values, weights]
     if dataset.validation is not None:
         values = head.values(dataset.validation.y)
         weights = np.ones(len(values)) if class_weights is None else class_weights[values]
@@ -143,18 +168,61 @@ def encode(
             values = values / weights
         if clock:
             values, weights = head.detrended(values, weights, clock.times(dataset.validation.frame))
-        more = [*encoder.encode(dataset.validation.frame), values, weights]
-        arrays = [np.concatenate(pair) for pair in zip(arrays, more, strict=True)]
-    numbers, codes, values, weights = arrays
+        values, weights = map(np.concatenate, zip(arrays, [values, weights], strict=True))
     are_even = weights.min() == weights.max()
     rows = Rows(
         numbers, head.targets(values), None if are_even else weights / weights.mean(), codes=codes
     )
     seconds = time.monotonic() - began
     dataset.encodings[key] = EncodedData(
-        encoder, head, rows, splits, seeds, seconds, distributions=distributions, clock=clock
+        encoder, head, rows, splits, seeds, seconds, None, fitted, distributions, clock
     )
     return dataset.encodings[key]
+
+
+def target_encoding_for(
+    dataset: Dataset,
+    encoder: Encoder,
+    features: Features,
+    values: np.ndarray,
+    weights: np.ndarray,
+    splits: Sequence[Split],
+) -> "TargetEncoding | None":
+    """None for a table with no text and no column of many levels."""
+    rows = np.flatnonzero(weights)
+    rows = np.random.default_rng(0).permutation(rows)[:_ROWS_FOR_CODES]
+    y, has_classes = values[rows], bool(dataset.head.labels)
+    y = y if has_classes else np.sort(y).searchsorted(y) / len(y)
+    used = [column for column in encoder.columns if column.is_feature]
+    numbers = [c.name for c in used if c.kind == "number" and c.name != dataset.roles.time]
+    has_many = any(group.level_count > MANY_LEVELS for group in encoder.code_inputs) or any(
+        _are_codes(as_array(features.cells[name]), rows, y, has_classes) for name in numbers
+    )
+    if not (has_many or any(own.kind == "text" or own.has_words for own in used)):
+        return None
+    from densa.training.target_encoding import fit_to_target  # SciPy is slow to import.
+
+    return fit_to_target(dataset, encoder, features, values, weights, splits, has_many)
+
+
+def _are_codes(numbers: np.ndarray, rows: np.ndarray, y: np.ndarray, has_classes: bool) -> bool:
+    """Whether many whole numbers each have an effect of their own, as the numbers of stores do."""
+    if len(rows) < 2 * MANY_LEVELS or np.any(numbers[rows[:100]] % 1 > 0):
+        return False
+    order = numbers[rows].argsort()
+    _, starts, sizes = np.unique(numbers[rows[order]], return_index=True, return_counts=True)
+    if len(sizes) <= MANY_LEVELS:
+        return False
+    # Rows in order of value. Each is compared with the next, and with one of the next value.
+    counts = np.minimum(sizes[:-1] - 1, sizes[1:])
+    own = np.arange(counts.sum()) + np.repeat(starts[:-1] - counts.cumsum() + counts, counts)
+    if len(own) < MANY_LEVELS:
+        return False
+    others = [order[own + 1], order[own + np.repeat(sizes[:-1], counts)], order[own] - 1]
+    differences = y[others] - y[order[own]]
+    to_equal, to_next, to_any = np.abs(np.sign(differences) if has_classes else differences)
+    gain, error = np.mean(to_next - to_equal), np.std(to_next - to_equal) / np.sqrt(len(own))
+    return bool(gain > max(_EVIDENCE_OF_CODES * error, _OWN_SHARE * np.mean(to_any - to_equal)))
 
 
 def _distributions(

@@ -7,8 +7,10 @@ members that train on its anchor.
 
 import math
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from hashlib import blake2b
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -23,6 +25,9 @@ from densa.training.dataset import Dataset, as_times, as_weights
 from densa.training.loop import Block, State
 from densa.training.splits import hold_out
 from densa.training.trends import Clock
+
+if TYPE_CHECKING:
+    from densa.training.target_encoding import TargetEncoding
 
 BLOCK_BYTES = 1 << 24
 _CHUNKS_IN_A_BLOCK = 512
@@ -42,6 +47,8 @@ class RowFile:
         self.rows_read = 0  # beyond the sample, and not for testing; some may weigh nothing
         self.class_weights: np.ndarray | None = None
         self._scratch, self._has_weights = scratch, has_weights
+        self._first_code = sample.columns
+        self._numbers: slice | np.ndarray = slice(sample.columns)
         self._inputs = sample.columns + sample.codes.shape[1]
         self._fields = self._inputs + has_weights + 2
         self._anchored = np.zeros(sample.count + 1, np.int64)  # NO_ANCHOR's come last.
@@ -63,6 +70,12 @@ class RowFile:
         np.add.at(self._anchored, anchors, 1)
         self.rows += len(records)
 
+    def narrowed(self, sample: Rows, numbers: np.ndarray) -> "RowFile":
+        """The same file, of which only the numbers at these places are read."""
+        file = copy(self)
+        file.sample, file._numbers = sample, numbers
+        return file
+
     def rows_anchored_to(self, indices: np.ndarray) -> int:
         return int(self._anchored[indices].sum() + self._anchored[NO_ANCHOR])
 
@@ -80,11 +93,11 @@ class RowFile:
         return records
 
     def as_rows(self, records: np.ndarray) -> Rows:
-        floats, numbers = records.view(np.float32), self.sample.columns
+        floats, codes = records.view(np.float32), records[:, self._first_code : self._inputs]
         targets, weights = floats[:, -2], floats[:, -3] if self._has_weights else None
         if self.class_weights is not None:
             weights = self.class_weights[targets.astype(int)] * (1 if weights is None else weights)
-        return Rows(floats[:, :numbers], targets, weights, codes=records[:, numbers : self._inputs])
+        return Rows(floats[:, self._numbers], targets, weights, codes=codes)
 
 
 @dataclass(frozen=True)
@@ -131,12 +144,15 @@ def write_rows(
     sample: Rows,
     scratch: Scratch,
     test_rows: Spool,
+    fitted: "TargetEncoding | None",
 ) -> tuple[RowFile, Head]:
     """Write every training row to `scratch`, and the test rows beyond the sample to `test_rows`.
 
     The head that is returned has bounds that hold all the training rows.
     """
     table, roles, needed = dataset.table, dataset.roles, needed_columns(dataset)
+    if fitted:
+        sample = Rows(fitted.rows.numbers, sample.targets, codes=sample.codes)
     assert table is not None and sample.codes is not None and sample.targets is not None
     file = RowFile(scratch, sample, has_weights=bool(roles.weight or head.offset))
     others = table.rows - len(table.frame)
@@ -179,7 +195,9 @@ def write_rows(
             values = values / dataset.exposures(frame) if roles.exposure else values
             if clock:
                 values = head.detrended(values, np.ones(len(values)), clock.times(frame))[0]
-            add(encoder.encode(frame), frame, head.targets(values), anchors[~is_test])
+            anchors = anchors[~is_test]
+            inputs = fitted.encode(frame, anchors) if fitted else encoder.encode(frame)
+            add(inputs, frame, head.targets(values), anchors)
             counted = (
                 values if roles.weight is None else values[as_weights(frame[roles.weight]) > 0]
             )

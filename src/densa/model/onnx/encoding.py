@@ -1,5 +1,6 @@
 """From a table's raw columns to a network's numbers and codes, as `Encoder.encode` does it."""
 
+import shlex
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,9 +13,12 @@ from densa.encoding.categories import CodeInput, level_key, loose_key
 from densa.encoding.cells import MISSING_WORDS, Parsed
 from densa.encoding.columns import Column
 from densa.encoding.encoder import LARGEST_INPUT, Encoder
+from densa.encoding.learned import ExactValues, LevelModel, TextModel
 from densa.encoding.numbers import without_codes
-from densa.model.onnx.graph import Graph
+from densa.errors import DensaError
+from densa.model.onnx.graph import ML, Graph
 from densa.model.onnx.layers import Inputs
+from densa.wording import by_face, listed
 
 _NOT_LISTED = -2
 _SYNONYMS = {"1.0": ("yes", "y", "true", "t"), "0.0": ("no", "n", "false", "f")}
@@ -31,13 +35,24 @@ _CYCLES = {"weekday": (1.0, 3.0, 7), "hour": (24.0, 1e-6, 24)}
 
 def encoded_columns(graph: Graph, encoder: Encoder) -> Inputs:
     """Gives the graph an input for each feature."""
+    if texts := [own.column for own in encoder.learned if isinstance(own, TextModel)]:
+        flags = " ".join(f"--drop {shlex.quote(name)}" for name in texts)
+        raise DensaError(
+            f"the model reads {listed(texts, len(texts))} as text, which an ONNX graph cannot do. "
+            + by_face(
+                f"Train again with {flags}.", f"Drop that from X, as {flags} does, and refit."
+            )
+        )
     columns = {column.name: column for column in encoder.columns if column.is_feature}
     cells = {name: _cells(graph, column) for name, column in columns.items()}
 
     values = [
         cells[n.column] if n.part == "value" else _number_part(graph, cells[n.column], n.part)
-        for n in encoder.number_inputs
+        for n in encoder.ordinary_inputs
     ]
+    for model in encoder.learned:
+        assert isinstance(model, LevelModel)
+        values += _level_inputs(graph, model, cells, columns)
     places = [_places(graph, cells[g.column], g, columns[g.column]) for g in encoder.code_inputs]
     return Inputs(
         _scaled(graph, graph.op("Concat", *values, axis=1), encoder) if values else None,
@@ -98,6 +113,44 @@ def _code_part(graph: Graph, days: str, part: str) -> str:
     steps = graph.op("Floor", graph.op("Add", graph.op("Mul", days, rate), shift))
     # Whole numbers, since the remainder of doubles is negative before 1970.
     return graph.op("Mod", graph.cast(steps, np.int64), period)
+
+
+def _level_inputs(
+    graph: Graph, model: LevelModel, cells: dict[str, str], columns: dict[str, Column]
+) -> list[str]:
+    """As `LevelModel.inputs`. The place -1, of a key that is not known, gathers the last entry."""
+    levels = [
+        _exact_codes(graph, cells[group.column], group)
+        if isinstance(group, ExactValues)
+        else _level_codes(graph, cells[group.column], group, columns[group.column])
+        for group in model.groups
+    ]
+    factors, offsets = model.key_formula
+    keys = graph.op("MatMul", graph.op("Concat", *levels, axis=1), factors)
+    places = _places_among(graph, graph.op("Add", keys, offsets), model.keys.tolist())
+
+    def gathered(array: np.ndarray, at: str) -> str:
+        return graph.cast(graph.op("Gather", array, at), np.float64)
+
+    means = gathered(model.means[0], graph.op("Slice", places, [0], [len(levels)], [1]))
+    inputs = [graph.op("Flatten", means, axis=1)]
+    if len(model.counts):
+        logs = gathered(np.log1p(model.counts), places)
+        inputs.append(graph.op("MatMul", logs, model.count_formula))
+    return [*inputs, graph.op("ReduceSum", gathered(model.weights[0], places), [1], keepdims=0)]
+
+
+def _exact_codes(graph: Graph, numbers: str, group: ExactValues) -> str:
+    whole = graph.cast(numbers, np.int64)
+    is_whole = graph.op("Equal", graph.cast(whole, np.float64), numbers)
+    return graph.op("Where", is_whole, _places_among(graph, whole, list(group.values)), -1)
+
+
+def _places_among(graph: Graph, wanted: str, keys: list[int]) -> str:
+    places = list(range(len(keys)))
+    return graph.op(
+        "LabelEncoder", wanted, domain=ML, keys_int64s=keys, values_int64s=places, default_int64=-1
+    )
 
 
 def _level_codes(graph: Graph, cells: str, group: CodeInput, column: Column) -> str:
