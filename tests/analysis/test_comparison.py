@@ -96,6 +96,7 @@ def test_the_correction_widens_the_paired_t_test():
     ("trivial", "linear", "forest", "words"),
     [
         ((0.79, 0.5), (0.78, 0.5), (0.77, 0.5), "not shown to beat a trivial guess"),
+        ((0.9, 0.01), (0.78, 0.5), (0.77, 0.5), "is worse than a trivial guess"),
         ((0.79, 0.5), (0.78, 0.5), (0.9, 0.01), "Random forest beats it"),
         ((0.5, 0), (0.9, 0.01), (0.7, 0.01), "Logistic regression beats the network"),
         ((0.5, 0), (0.79, 0.5), (0.9, 0.01), "and random forest is better"),

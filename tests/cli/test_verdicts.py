@@ -81,7 +81,15 @@ def test_a_table_of_copies_is_split_so_that_none_is_on_both_sides(densa):
     pl.concat([noise(300)] * 5).write_csv("copies.csv")
     words = "train copies.csv --target y --hidden 100 --learning-rate 0.01 --epochs 30"
     assert "would repeat training rows" in said(densa(words))
-    assert densa(f"{words} --json").json["test"]["accuracy"] < 0.7
+    test = densa(f"{words} --json").json["test"]
+    assert test["accuracy"] < 0.7 and test["rows"] == 60
+
+
+def test_copies_do_not_make_luck_look_like_skill(densa):
+    for seed in range(6):
+        pl.concat([noise(150, seed)] * 12).write_csv("copies.csv")
+        run = densa("train copies.csv --target y --members 5 --epochs 2")
+        assert "no better than a constant" in run.err and "better than chance" not in run.err
 
 
 def test_test_rows_that_repeat_training_rows_are_counted_and_scored_apart(densa, customers):

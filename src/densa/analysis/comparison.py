@@ -329,7 +329,8 @@ def verdict_on(
             f"Run again with {more_folds}.{beaten}"
         )
     if TRIVIAL in better + tied:
-        lead = f"The network is not shown to beat a trivial guess {figures(TRIVIAL)}."
+        how = "worse than" if TRIVIAL in better else "not shown to beat"
+        lead = f"The network is {how} a trivial guess {figures(TRIVIAL)}."
         return lead + (beaten if better[:1] != [TRIVIAL] else "")
     if linear in better:
         return f"{_capital(linear)} beats the network {figures(linear)}: use the simpler model."

@@ -50,7 +50,7 @@ def describe_dataset(dataset: Dataset) -> Iterator[RenderableType]:
     if dataset.groups_copies:
         yield line(
             "Many rows are copies of others, so test rows would repeat training rows. "
-            "Copies stay on one side of every split."
+            "Copies stay on one side of every split, and a test row counts once."
         )
     if roles.time:
         yield line(f'Rows are held out in order of "{roles.time}": the latest for any test.')

@@ -127,6 +127,12 @@ class Dataset:
         return self.training.groups is not None and bool(self.source) and not self.roles.group
 
     @property
+    def copies_per_row(self) -> float:
+        """Training rows for each distinct one, if `groups_copies`."""
+        groups = self.training.groups if self.groups_copies else None
+        return 1 if groups is None else len(groups) / len(np.unique(groups))
+
+    @property
     def rare_level_rows(self) -> pl.DataFrame | None:
         return None if self.table is None else self.table.rare_level_rows
 
@@ -328,6 +334,10 @@ def _with_test_rows(dataset: Dataset, share: float) -> Dataset:
     rows, stratify, time = dataset.training, dataset.head_type.stratified, dataset.roles.time
     if time is None:
         split = hold_out(rows.y, share, dataset.seed, stratify=stratify, groups=rows.groups)
+        if rows.groups is not None and dataset.groups_copies:
+            # Copies would narrow the scores' intervals, and make luck look like skill.
+            firsts = np.unique(rows.groups[split.validation], return_index=True)[1]
+            split = split._replace(validation=split.validation[np.sort(firsts)])
     elif np.ptp(times := as_times(rows.frame[time])) > 0:
         split = hold_out_latest(times, share)
     else:

@@ -135,7 +135,7 @@ def fit(
             trained, portfolio = trainer.run(), None
     if not trainer.interrupts.seen:
         _check_epochs(trained, time_limit)
-        _check_losses(trained)
+        _check_losses(trained, dataset.copies_per_row)
 
     # Rows that were trained on would only make the model surer of itself.
     calibrate = RECIPES[recipe.name].post_processed and not np.array_equal(*encoded.splits[0])
@@ -286,8 +286,8 @@ def _check_epochs(trained: Sequence[TrainedMember], time_limit: float | None) ->
         )
 
 
-def _check_losses(trained: Sequence[TrainedMember]) -> None:
-    """Say so if training diverged, or learned nothing."""
+def _check_losses(trained: Sequence[TrainedMember], copies: float) -> None:
+    """Say so if training diverged, or learned nothing. A row's `copies` add no evidence."""
     constant = [t.data.constant_loss(t.settings.loss, t.data.split.validation) for t in trained]
     for own, constant_loss in zip(trained, constant, strict=True):
         history, rate = own.member.history, own.settings.learning_rate
@@ -302,7 +302,7 @@ def _check_losses(trained: Sequence[TrainedMember]) -> None:
         return
     loss, constant_loss = fmean(own.validation_loss for own in trained), fmean(constant)
     # The share of the loss that each member's pick of its best epoch can gain by chance.
-    rows = sum(len(own.data.split.validation) for own in trained)
+    rows = math.ceil(sum(len(own.data.split.validation) for own in trained) / copies)
     by_chance = min(0.002 + 2 * (1 + len(trained)) / rows, 0.2)
     if loss >= constant_loss * (1 - by_chance):
         cause = (
@@ -312,7 +312,7 @@ def _check_losses(trained: Sequence[TrainedMember]) -> None:
             f"learning rate than {trained[0].settings.learning_rate:g}."
         )
         losses = f"(validation loss {loss:.4g} against {constant_loss:.4g})"
-        if (area := _area_beyond_chance(trained)) is None:
+        if (area := _area_beyond_chance(trained, copies)) is None:
             doubt = f", as far as {counted(rows, 'row')} can tell" if loss < constant_loss else ""
             warn(f"the model is no better than a constant guess{doubt} {losses}. {cause}")
         elif loss > constant_loss:
@@ -322,7 +322,7 @@ def _check_losses(trained: Sequence[TrainedMember]) -> None:
             )
 
 
-def _area_beyond_chance(trained: Sequence[TrainedMember]) -> float | None:
+def _area_beyond_chance(trained: Sequence[TrainedMember], copies: float) -> float | None:
     """The ROC AUC out of fold, if clearly good. A rare class's gain hardly shows in the loss."""
     encoded = trained[0].data.encoded
     if not encoded.head.labels or encoded.rows.targets is None:
@@ -334,4 +334,4 @@ def _area_beyond_chance(trained: Sequence[TrainedMember]) -> float | None:
         return None
     areas = [roc_auc(actual == k, soft[:, k]) for k in present]
     area = float(np.average(areas, weights=counts[present]))
-    return area if beats_chance(area, counts) else None
+    return area if beats_chance(area, counts / copies) else None
