@@ -6,8 +6,12 @@ import pytest
 
 import densa
 from densa.analysis.inspection import inspect_table
+from densa.analysis.training import train_and_test
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import sample_table
+from densa.model.recipe import recipe_of
+from densa.training.dataset import dataset_of_table
+from densa.training.fit import FitOptions
 
 # Each label that is too small, runs off its plot or covers another. Slanted labels lie side by
 # side with overlapping boxes, so for them it is the distance between their ends that counts.
@@ -134,3 +138,20 @@ def test_an_inspection_draws_every_kind_of_column(show, marked_up, tmp_path, tar
     table.write_parquet(tmp_path / "t.parquet")
     page = show(inspect_table(sample_table(tmp_path / "t.parquet", ReadOptions(), target=target)))
     assert_names_are_text(page, table.columns)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::densa.DensaWarning")
+@pytest.mark.parametrize("target", ["</title><b>y</b>", "price"])
+def test_the_page_of_train_fits_a_phone(show, marked_up, tmp_path, target):
+    _, X, y = marked_up
+    years = np.random.default_rng(0).integers(1900, 2000, 200)
+    table = X.with_columns(y, built=years, price=8_000 * (years - 1895))
+    table.write_parquet(path := tmp_path / "t.parquet")
+    dataset = dataset_of_table(
+        sample_table(path, ReadOptions(), target=target, labelled=True), test_size=0.5
+    )
+    recipe = recipe_of({"hidden": 3, "learning_rate": 0.02, "epochs": 40})
+    page = show(train_and_test(dataset, recipe, FitOptions()))
+    assert_names_are_text(page, X.columns[1:])
+    assert "up to 19" in page.locator("section:has-text('Which way')").inner_text()

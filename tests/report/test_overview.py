@@ -54,10 +54,11 @@ def test_misses_are_in_the_units_of_the_target(shops):
     training, sections = trained(shops, "sales")
     rows = training.evaluation.scored_rows.frame
     given = rows["sales"], training.model.predict(rows)
-    mean, half, most = (float(row[1]) for row in sections["How good it is"].table.rows)
+    mean, half, most, rmse = (float(row[1]) for row in sections["How good it is"].table.rows)
     assert (mean, half) == pytest.approx(
         (mean_absolute_error(*given), median_absolute_error(*given)), rel=1e-3
     )
+    assert rmse == pytest.approx(training.evaluation.scores.rmse, rel=1e-3)
     assert np.mean(np.abs(given[0] - given[1]).to_numpy() <= most) == pytest.approx(0.9, abs=0.011)
 
 

@@ -54,6 +54,7 @@ def _misses(evaluation: Evaluation) -> Section:
         ("on average, off by", *(amount(own.mean()) for own in misses)),
         ("half are within", *(amount(np.quantile(own, 0.5)) for own in misses)),
         ("9 in 10 are within", *(amount(np.quantile(own, 0.9)) for own in misses)),
+        ("RMSE: large misses weigh more", *(amount(np.mean(own**2) ** 0.5) for own in misses)),
     ]
     low, high = map(amount, np.quantile(scored.actual, [0.05, 0.95]))
     note = (

@@ -72,6 +72,7 @@ def _inline(document: str) -> str:
 def new_axes(x: str = "", y: str = "", size: tuple[float, float] = (HALF, HEIGHT)) -> Axes:
     axes = Figure(size).add_subplot()
     axes.set(xlabel=x, ylabel=y)
+    axes.locator_params("x", nbins=5)  # More numbers of six digits would touch.
     return axes
 
 

@@ -81,10 +81,15 @@ def row_groups(cells: pl.Series, most: int) -> Groups:
         text, levels = as_text(cells), sorted(commonest(cells, most))
         return {own: (text == own).fill_null(False).to_numpy() for own in levels}
     cuts = present[[len(present) // 3, 2 * len(present) // 3]].unique(maintain_order=True)
-    ends = [amount(cut) if cells.dtype.is_numeric() else str(cut)[:10] for cut in cuts]
+    ends = [_plain(cut) if cells.dtype.is_numeric() else str(cut)[:10] for cut in cuts]
     names = [f"up to {ends[0]}", *(f"{a} to {b}" for a, b in pairwise(ends)), f"over {ends[-1]}"]
     thirds = np.where(cells.is_null(), -1, cuts.search_sorted(cells))
     return {name: thirds == third for third, name in enumerate(names) if third in thirds}
+
+
+def _plain(number: float) -> str:
+    """Four digits go without a comma, since they may be a year."""
+    return amount(number).replace(",", "") if abs(number) < 1e4 else amount(number)
 
 
 def _has_thirds(cells: pl.Series, most: int) -> bool:
