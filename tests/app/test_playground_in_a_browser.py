@@ -129,7 +129,7 @@ def test_the_stories_come_true(app, open_tab):
     tell("Unscaled inputs", "thousands")
     assert max(play_to_the_end("200")) < 70
     tell("The wdbc study", "malignant")
-    assert min(play_to_the_end("200")) > 90
+    assert min(play_to_the_end("12")) > 90
     expect(page.locator("#confusion")).to_contain_text(re.compile("predicted B.*actually M"))
     tell("The churn study", "customers")
     expect(page.locator("#parameters")).to_contain_text("417")

@@ -111,6 +111,22 @@ def test_from_a_workbook_to_its_filled_copy(room, choose, download, tmp_path, mo
     assert list(again["Sales"].values) == list(filled["Sales"].values)
 
 
+def test_a_column_is_read_as_text_and_its_words_move_the_prediction(room, choose, tmp_path):
+    random = np.random.default_rng(0)
+    is_good, things = random.random(300) < 0.5, random.choice(["soup", "tea", "cake"], 300)
+    notes = np.char.add(np.where(is_good, "lovely ", "awful "), things)
+    stars = (2 + 2 * is_good + random.normal(0, 0.5, 300)).round(2)
+    pl.DataFrame({"note": notes, "stars": stars}).write_csv(tmp_path / "notes.csv")
+    choose(room, "Open a table or model…", tmp_path / "notes.csv")
+    room.get_by_label("Kind of note").select_option("text")
+    expect(room.locator("#table-code")).to_contain_text("--text note")
+    room.locator("#target").select_option("stars")
+    click(room, "Train")
+    for note, expected in [("lovely bread", r"^(3\.[3-9]|4)"), ("awful bread", r"^(1|2\.[0-6])")]:
+        room.locator("#one").get_by_role("textbox", name="note").fill(note)
+        expect(room.locator(".prediction")).to_have_text(re.compile(expected))
+
+
 def test_a_dropped_file_asks_its_question_and_a_bad_one_loses_nothing(room, choose, tmp_path):
     lines = [f"{n % 11 + 1:02}/{n % 7 + 1:02}/2024,{n % 9}" for n in range(40)]
     make = """text => {

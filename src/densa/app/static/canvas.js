@@ -21,10 +21,12 @@ export function begin(canvas, width = canvas.clientWidth, height = canvas.client
   return { pen, width, height };
 }
 
-/** Cut short to `room` pixels. */
+/** Cut to `room` pixels in the middle, since names often differ only at their end. */
 export function write(pen, text, x, y, textAlign, room = Infinity) {
-  let words = text.slice(0, 80);
-  while (words.length > 2 && pen.measureText(words).width > room) words = `${words.slice(0, -2)}…`;
+  let words = text;
+  let kept = Math.min(text.length, 80);
+  while (--kept > 1 && pen.measureText(words).width > room)
+    words = `${text.slice(0, Math.ceil(kept / 2))}…${text.slice(-Math.floor(kept / 2))}`;
   Object.assign(pen, { textAlign, fillStyle: SOFT });
   pen.fillText(words, x, y);
 }

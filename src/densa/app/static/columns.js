@@ -30,7 +30,7 @@ const CHOICES = {
   date_order: ["Dates", ["dmy", "Day first"], ["mdy", "Month first"]],
   encoding: ["Encoding", "utf-8", "utf-16", "cp1250", "cp1251", "cp1252", "shift_jis", "gb18030"],
 };
-const KINDS = { categorical: "category" };
+const KINDS = { categorical: "category", text: "text" };
 
 const setOptions = (given, from) =>
   reread(({ options }) => ({ options: { ...options, ...given } }), from);

@@ -68,7 +68,7 @@ export const STORIES = {
   },
   wdbc: {
     title: "The wdbc study",
-    text: "Fifteen sigmoid units tell malignant tumours (M) from benign (B); the costly error is an M predicted as B. The study reported 98.25% on one split, where a row is worth 0.58 points: change the seed to see how much is luck.",
+    text: "Fifteen sigmoid units tell malignant tumours (M) from benign (B); the costly error is an M predicted as B. The study stopped at epoch 12 with 98.25% on one split, where a row is worth 0.58 points: change the seed to see how much is luck.",
     settings: {
       ...TUMOURS,
       hidden: [15],
@@ -78,7 +78,8 @@ export const STORIES = {
       rate: 1.5,
       batch: 1,
     },
-    epochs: 200,
+    slow: true,
+    epochs: 12,
   },
   churn: {
     title: "The churn study",
