@@ -1,13 +1,16 @@
-"""Train on and predict a generated Parquet table, streamed and in memory.
+"""Train on and predict a generated Parquet table, streamed and in memory; or train on a 1.4 GB CSV.
 
     python benchmarks/large.py [ROWS [COLUMNS]]
+    python benchmarks/large.py --csv [FLAGS OF TRAIN]
 
-The table is sorted by its target. It is streamed at ROWS, and at a tenth of that both streamed
-and in memory, in turns, for the median of three. Each run is a process of its own, with the plain
-recipe and one epoch. The files take about 14 bytes a cell in the temporary folder, and are removed.
+The Parquet table is sorted by its target. It is streamed at ROWS, and at a tenth of that both
+streamed and in memory, in turns, for the median of three. Each run is a process of its own, with
+the plain recipe and one epoch. The files take about 14 bytes a cell in the temporary folder, and
+are removed.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,26 +19,28 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 GROUP_ROWS, TEST_ROWS = 250_000, 200_000
+CSV_BYTES = 1.4e9
 
 # The command line as it is, but for the size at which it streams and a clock around the epoch.
 COMMAND = """
 import sys, time
 from densa import limits
 from densa.cli.app import main
-from densa.model import members
+from densa.training import ensemble
 
-def timed(*arguments, train=members.train, **named):
-    began = time.perf_counter()
+def timed(*arguments, train=ensemble.train, **named):
+    began, cpu = time.perf_counter(), time.thread_time()
     reason = train(*arguments, **named)
-    print("epoch", time.perf_counter() - began, file=sys.stderr)
+    sys.stderr.write(f"epoch {time.perf_counter() - began} {time.thread_time() - cpu}\\n")
     return reason
 
-members.train, limits.LARGE_BYTES = timed, float(sys.argv[1])
+ensemble.train, limits.LARGE_BYTES = timed, float(sys.argv[1])
 main(sys.argv[2:])
 """
 
@@ -52,6 +57,22 @@ def write_table(path, rows, columns, seed):
             x[:10] += 0.3 * y
             x[1] += (y - 0.5) * x[0]
             writer.write_table(pa.table([*x, y], schema=schema))
+
+
+def write_csv(path):
+    """18 columns of decimals, 6 of whole numbers, 5 of categories and a class. Returns the rows."""
+    random, rows = np.random.default_rng(0), 0
+    words = pl.Series(["north", "south", "east", "west", "centre", "overseas"])
+    with path.open("wb") as file:
+        while file.tell() < CSV_BYTES:
+            x, count = random.normal(size=(19, 50_000)), 50_000
+            columns = [*(50 + 20 * x[1:]).round(4), *random.integers(0, 1000, (6, count))]
+            columns += map(words.gather, random.integers(0, len(words), (5, count)))
+            frame = pl.DataFrame({f"c{i}": cells for i, cells in enumerate(columns)})
+            label = pl.Series(["no", "yes"]).gather((x[0] + x[1] + x[2] * x[3] > 0).astype(int))
+            frame.with_columns(label=label).write_csv(file, include_header=not rows)
+            rows += count
+    return rows
 
 
 def run(streamed, *words):
@@ -91,6 +112,23 @@ def measure(folder, rows, streamed):
     return np.array([seconds, epoch, predicting, loss])
 
 
+def train_on_csv(*flags):
+    with tempfile.TemporaryDirectory() as name:
+        data = Path(name, "table.csv")
+        rows = write_csv(data)
+        run(False, "train", "sample:wdbc", "--epochs", 1)  # Any compiling is done here.
+        before = os.times()
+        flags = "--target", "label", "--json", "--out", data.with_suffix(".densa"), *flags
+        out, err, seconds, memory = run(True, "train", data, *flags)
+        cpu = sum(os.times()[2:4]) - sum(before[2:4])
+        epochs = [float(line.split()[2]) for line in err.splitlines() if line.startswith("epoch ")]
+        print(
+            f"{data.stat().st_size / 1e9:.2f} GB, {rows:,} rows: {seconds:.0f} s; {cpu:.0f} s of "
+            f"CPU, {sum(epochs):.0f} of them in epochs; {memory:.2f} GB of private memory; "
+            f"test accuracy {json.loads(out)['test']['accuracy']:.4f}"
+        )
+
+
 def main(rows=20_000_000, columns=50):
     with tempfile.TemporaryDirectory() as name:
         folder, tenth = Path(name), rows // 10
@@ -115,4 +153,7 @@ def main(rows=20_000_000, columns=50):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    if sys.argv[1:2] == ["--csv"]:
+        train_on_csv(*sys.argv[2:])
+    else:
+        main(*map(int, sys.argv[1:]))
