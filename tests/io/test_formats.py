@@ -172,7 +172,7 @@ def test_one_object_is_one_row(read):
         (zipped({"t.csv": CSV}).replace(b"\x14\0\0\0\x08", b"\x14\0\x01\0\x08"), "password"),
         (written(tarred), "Unpack it first"),
         (LINES + '{"size": 1, "tow', "line 13 of .* not valid JSON"),
-        (FRAME.to_pandas().to_json(), "not one list of records"),
+        (FRAME.to_pandas().to_json(), r'^\S+ is JSON, but not one list of records.*"\)\.$'),
         (FRAME.to_pandas().to_json(orient="split"), "not one list of records"),
         (FRAME.to_pandas().to_json(orient="values"), "not one list of records"),
         ('{"a":' * 5000, "cannot read .* as JSON"),

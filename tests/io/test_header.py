@@ -61,6 +61,7 @@ DESCRIBED = {
     "tags": ("wnc", "Place|People|Open", "#adm1+name|#affected|#status"),
     "a logger": ("dinn", "TIMESTAMP|RECORD|Air|Wind", "TS|RN|Deg C|meters/second", "||Avg|Smp"),
     "a unit of one": ("dnnnnn", "t|a|b|c|d|e", "UTC|degrees_north|m s-1|hPa|1|W m-2"),
+    "labels of codes": ("swnn", "GEO|NAME|B1E|B1M", "Geography|Area Name|Estimate|Margin of Error"),
     "another language": ("wnnc", "name|age|pay|left", "氏名|年齢|給与|退職"),
 }
 JOINED = {
@@ -119,6 +120,24 @@ def test_a_row_of_new_words_is_left_out_if_they_are_phrases_and_else_told_of():
     _, lines, notes = raw(["Q1|Q2|Q3", "Work|Pay|Future", *rows])
     assert (lines[0], notes) == (2, ["kept line 2, though it is unlike all below it"])
     assert raw(["Q1|Q2|Q3", "Work|Agree|Future", *rows])[2] == []
+
+
+def test_names_may_stand_under_rows_that_are_marked_with_a_hash():
+    marked = ["#Patient|Age|Smokes", "#STRING|NUMBER|STRING", "#1|1|1"]
+    header, lines, notes = raw([*marked, "ID|AGE|SMOKER", *data("snc", 20)])
+    assert (header, lines) == (["ID", "AGE", "SMOKER"], list(range(5, 25)))
+    assert "lines 1, 2, 3" in notes[0]
+
+
+def test_ranks_with_a_hash_are_data():
+    rows = [[f"#{rank}", *row] for rank, row in enumerate(data("wn", 20), 1)]
+    header, lines, _ = raw(["#|team|points", *rows, "Source:|the league|last week"])
+    assert (header, lines[:20]) == (["#", "team", "points"], list(range(2, 22)))
+
+
+def test_a_wider_row_above_the_names_adds_no_columns():
+    rows = ["TOA5|Hill|CR1000|123|Std.32|met.CR1|99|Hourly", "TIME|Air|Wind", "TS|Deg C|m/s"]
+    assert raw([*rows, *data("dnn", 20)])[:2] == (["TIME", "Air", "Wind"], list(range(4, 24)))
 
 
 def test_a_model_that_knows_the_lower_names_finds_them():

@@ -84,12 +84,9 @@ class TextRow(NamedTuple):
 
 
 def text_rows(records: Iterable[tuple[int, Sequence[str | None]]]) -> list[TextRow]:
-    rows, after_blank = [], False
-    for line, record in records:
-        cells = [(cell or "").strip() for cell in record]
-        if any(cells):
-            rows.append(TextRow(line, cells, after_blank))
-        after_blank = not any(cells)
+    stripped = [(line, [(cell or "").strip() for cell in record]) for line, record in records]
+    after_blank = [False, *(not any(cells) for _, cells in stripped)]
+    rows = [TextRow(*row, after_blank[i]) for i, row in enumerate(stripped) if any(row[1])]
     # Blank rows mean nothing in a file that is double spaced.
     if sum(row.after_blank for row in rows) > max(2, len(rows) // 2):
         return [row._replace(after_blank=False) for row in rows]
@@ -121,14 +118,16 @@ class Header(NamedTuple):
 
 def find_header(name: str, rows: list[TextRow], options: FileOptions, remarks: Remarks) -> Header:
     ruled_lines = [row.line for row in rows if row.is_ruled_line]
-    rows = [row for row in rows if not row.is_ruled_line]
-    if not rows:
+    if not (rows := [row for row in rows if not row.is_ruled_line]):
         raise NoRows(f"{name} is empty.")
     body = _Body(rows)
     top = next((i for i, row in enumerate(rows) if body.is_data(row)), 0)
-    if top and rows[top].after_blank and len(rows[top - 1].filled) > body.width:
-        remarks.skipped[_ABOVE].update(row.line for row in rows[:top])  # too many words for names
-        rows = rows[top:]
+    # No names are in a preamble that is wider than the table, or in # rows over a row of words.
+    if not (top and rows[top].after_blank and len(rows[top - 1].filled) > body.width):
+        top = next((i for i, row in enumerate(rows) if not row.cells[0].startswith("#")), 0)
+        top *= 1 < top < len(rows) / 2 and body.words(rows[top]) == len(body.value_columns) > 0
+    remarks.skipped[_ABOVE].update(row.line for row in rows[:top])
+    rows = rows[top:]
     at = None if options.header is False else _header_position(rows, body, options)
     names: list[str] = []
     if at is None:
@@ -306,7 +305,8 @@ def _read_headings(
 ) -> tuple[list[str], int]:
     """The names in and around the row `at`, and the position of the first row of data."""
     head, above, start = rows[at], rows[at - 1], at + 1
-    if at > 0 and len(above.filled) > 1 and not head.after_blank and not above.is_comment:
+    is_heading = len(above.filled) > 1 and any(len(r.cells) >= above.used_width for r in rows[at:])
+    if at > 0 and is_heading and not head.after_blank and not above.is_comment:
         head = _joined(above, head, expected)
     while start < min(len(rows) - 1, at + 8):
         row, last, below = rows[start], rows[start - 1], _Body(rows[start + 1 :])

@@ -38,6 +38,8 @@ def open_json(source: ByteSource, encoding: str) -> RawTable:
                 f"line {error.lineno} of {source.name} is not valid JSON, at character "
                 f"{error.colno}: {error.msg.removesuffix(' at').lower()}. Mend the line."
             ) from None
+        except DensaError:
+            raise
         except (ValueError, RecursionError) as error:
             raise DensaError(f"cannot read {source.name} as JSON: {error}.") from None
     if not positions:
