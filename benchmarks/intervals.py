@@ -10,8 +10,10 @@ import argparse
 import json
 import time
 import warnings
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -24,6 +26,8 @@ from accuracy import (
     read_sets,
 )
 from sklearn.model_selection import KFold, train_test_split
+
+from densa.training.intervals import learn_intervals
 
 LEVEL = 0.9
 
@@ -57,17 +61,34 @@ MODELS = {
 }
 
 
+@contextmanager
+def timing_of_ranges():
+    """Gives a list of the CPU seconds that densa's fits spend on learning their ranges."""
+    seconds = []
+
+    def timed(*arguments):
+        began = time.process_time()
+        intervals = learn_intervals(*arguments)
+        seconds.append(time.process_time() - began)
+        return intervals
+
+    with mock.patch("densa.training.fit.learn_intervals", timed):
+        yield seconds
+
+
 def measure(about, bounds_of, seed):
     table = pd.read_parquet(about["file"])
     X, y = table.drop(columns=about["target"]), table[about["target"]].to_numpy(float)
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.25, random_state=seed)
     began = time.process_time()
-    low, high = bounds_of(X, y, X_test, seed).T
+    with timing_of_ranges() as seconds:
+        low, high = bounds_of(X, y, X_test, seed).T
     missed_by = np.maximum(low - y_test, 0) + np.maximum(y_test - high, 0)
     return {
         "coverage": np.mean(missed_by == 0),
         "score": np.mean(high - low + 2 / (1 - LEVEL) * missed_by),
         "cpu_seconds": time.process_time() - began,
+        "range_seconds": sum(seconds),
     }
 
 
@@ -102,6 +123,8 @@ def main():
     ratios = score.rdiv(score.get("densa", np.nan), axis=0).drop(columns="densa", errors="ignore")
     coverage.loc["mean"], ratios.loc["mean"] = coverage.mean(), np.exp(np.log(ratios).mean())
     table = pd.concat({"coverage": coverage, "densa's score over": ratios}, axis=1)
+    own = results.query("model == 'densa'").set_index("set")
+    table["ranges' share of time"] = own.get("range_seconds", np.nan) / own["cpu_seconds"]
     print(table.to_string(float_format="{:.3f}".format))
 
 

@@ -155,8 +155,7 @@ def fit(
     if not head.labels:
         seconds = _SECONDS_AFTER_CTRL_C if trainer.interrupts.seen else None
         seconds = seconds or (time_limit and _INTERVALS_SHARE * time_limit)
-        y = [head.values(own.y) for own in (dataset.training, dataset.validation) if own]
-        intervals = learn_intervals(encoded, indices, soft, np.concatenate(y), cores, seconds)
+        intervals = learn_intervals(dataset, encoded, indices, soft, cores, seconds)
         model = replace(model, intervals=intervals)
     return Fit(
         model,

@@ -16,9 +16,10 @@ from densa.model.intervals import Intervals, scale_inputs, scales_of
 from densa.model.recipe import MemberSettings
 from densa.model.regression import Count, Regression
 from densa.network.network import network_of
+from densa.training.dataset import Dataset
 from densa.training.ensemble import EnsembleTrainer
 from densa.training.member_data import EncodedData
-from densa.training.splits import Split
+from densa.training.splits import Split, folds
 
 _FOLDS, _MOST_ROWS, _MOST_QUANTILES = 3, 20_000, 1_999
 # A few wild errors would otherwise be all that the networks learn.
@@ -28,14 +29,16 @@ _PILED_UP = 0.005
 
 
 def learn_intervals(
+    dataset: Dataset,
     encoded: EncodedData,
     indices: np.ndarray,
     predictions: np.ndarray,
-    y: np.ndarray,
     cores: int,
     seconds: float | None,
 ) -> Intervals:
-    """`predictions` are out of fold, for these `indices` of the rows and of their targets `y`."""
+    """`predictions` are out of fold, for these `indices` of the training and validation rows."""
+    parts = [own for own in (dataset.training, dataset.validation) if own]
+    y = np.concatenate([encoded.head.values(own.y) for own in parts])
     deadline = None if seconds is None else time.monotonic() + seconds
     seeds = [np.random.SeedSequence([encoded.seeds[0].generate_state(1)[0], n]) for n in range(9)]
     sample = np.random.default_rng(seeds.pop()).permutation(len(indices))[:_MOST_ROWS]
@@ -52,9 +55,8 @@ def learn_intervals(
     sizes = np.minimum(np.abs(errors), np.quantile(np.abs(errors), _LARGEST_SIZE_QUANTILE))
     rows = Rows(rows.numbers, sizes / (sizes.mean() or 1), codes=rows.codes)
 
-    places = np.arange(rows.count)
-    folds = [places[n::_FOLDS] for n in range(min(_FOLDS, rows.count))]
-    splits = [Split(np.delete(places, fold) if len(folds) > 1 else fold, fold) for fold in folds]
+    places, thirds = np.arange(rows.count), _error_folds(dataset, indices)
+    splits = [Split(np.delete(places, fold) if len(thirds) > 1 else fold, fold) for fold in thirds]
     data = EncodedData(encoded.encoder, Count("error", 0.0, 1.0), rows, splits, seeds, 0.0)
     settings = [_settings(len(splits[0].train))] * len(splits)
     trained = EnsembleTrainer(data, settings, cores, deadline).run()
@@ -68,6 +70,19 @@ def learn_intervals(
     networks = tuple(network_of(own.member.logit_layers, "squared") for own in trained)
     ends = _ends(y, encoded.head)
     return Intervals(networks, np.sort(quantiles), len(scaled), centre, spread, *ends)
+
+
+def _error_folds(dataset: Dataset, indices: np.ndarray) -> list[np.ndarray]:
+    """Places in the shuffled `indices`. Rows of one group or time have like errors, so they stay
+    together: a network would otherwise recall a held-out row's error from its neighbours'."""
+    count = min(_FOLDS, len(indices))
+    if dataset.roles.time:
+        return np.array_split(indices.argsort(), count)
+    if dataset.training.groups is not None and dataset.validation is None:
+        groups = dataset.training.groups[indices]
+        if len(np.unique(groups)) >= _FOLDS:
+            return folds(indices, count, np.random.default_rng(0), stratify=False, groups=groups)
+    return [np.arange(n, len(indices), _FOLDS) for n in range(count)]
 
 
 def _settings(rows: int) -> MemberSettings:
