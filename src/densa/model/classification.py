@@ -66,6 +66,13 @@ class Classification(Head):
     def labels(self) -> list[Any]:
         return self.classes.tolist()
 
+    @property
+    def offset(self) -> None:
+        return None
+
+    def for_loss(self, loss: str | None) -> Self:
+        return self
+
     @classmethod
     def check_column(cls, target: pl.Series, where: str) -> None:
         distinct, flag = target.n_unique(), setting("target")
@@ -112,6 +119,9 @@ class Classification(Head):
 
     def scaled_to(self, values: np.ndarray, post_processed: bool) -> Self:
         return replace(self, averages_logits=post_processed)
+
+    def targets(self, values: np.ndarray) -> np.ndarray:
+        return values
 
     def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self.units == 1:

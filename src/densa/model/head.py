@@ -71,13 +71,13 @@ class Head(ABC):
         return False
 
     @property
+    @abstractmethod
     def offset(self) -> str | None:
         """Any column that goes past the networks to `with_offsets`, as model/offsets.py says."""
-        return None
 
+    @abstractmethod
     def for_loss(self, loss: str | None) -> "Head":
         """The head of this task that a loss needs, which may be of another type."""
-        return self
 
     # From a target to what a network learns
 
@@ -106,8 +106,8 @@ class Head(ABC):
         """With any bounds moved to include more training rows."""
         return self
 
-    def targets(self, values: np.ndarray) -> np.ndarray:
-        return values
+    @abstractmethod
+    def targets(self, values: np.ndarray) -> np.ndarray: ...
 
     def detrended(
         self, values: np.ndarray, weights: np.ndarray, times: np.ndarray

@@ -144,8 +144,9 @@ def encode(
     rare = dataset.rare_level_rows
     with_rare = seen if rare is None else pl.concat([seen, rare])
     encoder = learn_encoder(with_rare, scaling=scaling, columns=dataset.columns)
-    time_column = dataset.roles.time
-    head, clock = with_trend(head, encoder, time_column, seen, values[trained], weights[trained])
+    clock = None
+    if column := dataset.roles.time:
+        head, clock = with_trend(head, encoder, column, seen, values[trained], weights[trained])
     if clock:
         values, weights = head.detrended(values, weights, clock.times(frame))
     head = head.scaled_to(values[trained], post_processed)

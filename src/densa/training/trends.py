@@ -75,13 +75,13 @@ class Clock:
 def with_trend(
     head: Head,
     encoder: Encoder,
-    time: str | None,
+    time: str,
     frame: pl.DataFrame,
     values: np.ndarray,
     weights: np.ndarray,
 ) -> tuple[Head, Clock | None]:
     """The head with any trend that these rows have, and if they have one, its clock."""
-    if time is None or not isinstance(head, Regression) or head.offset:
+    if not isinstance(head, Regression) or head.offset:
         return head, None
     by_name = {column.name: column for column in encoder.columns}
     name = find_column(time, list(by_name), "the table")
