@@ -62,6 +62,8 @@ DESCRIBED = {
     "a logger": ("dinn", "TIMESTAMP|RECORD|Air|Wind", "TS|RN|Deg C|meters/second", "||Avg|Smp"),
     "a unit of one": ("dnnnnn", "t|a|b|c|d|e", "UTC|degrees_north|m s-1|hPa|1|W m-2"),
     "labels of codes": ("swnn", "GEO|NAME|B1E|B1M", "Geography|Area Name|Estimate|Margin of Error"),
+    "units with a scale": ("wnnn", "land|wheat|rye|area", "name|1,000 t|1000 t|100 ha"),
+    "a template": ("swnn", "sku|name|price|stock", "Required|Required|Optional|Optional"),
     "another language": ("wnnc", "name|age|pay|left", "氏名|年齢|給与|退職"),
 }
 JOINED = {
@@ -156,6 +158,10 @@ def test_a_model_that_knows_the_lower_names_finds_them():
         ("wnn", "Autauga|(D)|(D)"),
         ("wnn", "Well|<0.5|<LOD"),
         ("wnn", "Alice|-|-"),
+        ("wnnn", "Alice|170 cm|65 kg|12 s"),
+        ("wnnn", "Alice|DNF|DNS|DSQ"),
+        ("wnnn", "Well|BDL|BDL|trace"),
+        ("wc", "Why is the app so slow?|Maybe"),
         ("snn", "S999|broken|offline"),
         ("innn", "7|broken|offline|stuck"),
         ("icck", "7|Maybe|Maybe|Maybe"),
@@ -205,6 +211,13 @@ def test_years_are_names_though_a_row_below_is_in_order_too(years):
     rows[3][1:] = [str(3000 + 10 * i) for i in range(len(years))]
     names = ["Country", *map(str, years)]
     assert raw([names, *rows])[:2] == (names, list(range(2, 32)))
+
+
+@pytest.mark.parametrize("periods", ["2019/20|2020/21", "2019-2020|2020-2021", "Jan-21|Feb-21"])
+def test_periods_are_names_over_numbers_and_data_over_periods(periods):
+    names = ["Store", *periods.split("|")]
+    assert raw([names, *data("wnn", 30)])[:2] == (names, list(range(2, 32)))
+    assert raw([[word, *names[1:]] for (word,) in data("w", 9)])[1] == list(range(1, 10))
 
 
 def test_rows_of_years_are_data():

@@ -25,6 +25,7 @@ _VALUE = re.compile(
 _RULED_LINE = re.compile(r"[-=+:_ ]*(?:---|===|___)[-=+:_ ]*")
 _MISSING = re.compile(r"(?i)[-\u2013\u2014?.]*|:|n/?a|nan|null|none|#[a-z/0]+[!?]|#n/a|\\n")
 _YEAR = re.compile(r"(19|20)\d\d")
+_PERIOD = re.compile(rf"(?i){_YEAR.pattern}([-/]\d{{2,4}})?|{_MONTH}[ -]?\d+")  # 2019/20, Jan-21
 _PLACEHOLDER = re.compile(r"(?:[XY]|V|Column ?|Unnamed: )\d+|Y")
 _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|(?:in )?(?:[%‰°$€£#/-]+|°\s?[cf]|deg\w*|[kcmµμun]?(?:[mglsvwajn]|pa|hz)"
@@ -36,12 +37,13 @@ _ROLE = re.compile(r"class|target|label|feature|input|output|meta|ignore", re.IG
 _LABEL = re.compile(  # what is said of a column: a type, a role, a statistic, a tag or a question
     r"(?i)(?:u?int|integer|float|double|decimal|num(?:ber|eric)?|str(?:ing)?|text|object|(?:var)?char"
     r"|bool(?:ean)?|date|datetime|categor(?:y|ical)|factor|discrete|continuous|nominal|ordinal|id"
-    rf"|{_ROLE.pattern}|mean|avg|sum|(?:open-ended )?response)[\d(), ]*"
+    rf"|{_ROLE.pattern}|mean|avg|sum|required|optional|(?:open-ended )?response)[\d(), ]*"
     r"|<\w+>|(?-i:#[a-z].*)|\{.*\}|\w.* .*\?"
 )
 _ANSWER = re.compile(  # what only a row of data says
     r"(?i)\W?(?:(?:no(?! of)|not|did not|don.t|prefer not) .{1,20}|unknown|missing|pending|refused"
-    r"|declined|absent|skipped|error|yes|no|tb[acd]|n\.?[ad]|[<>~≤≥] ?(?:[\d.,]+|lo[dq]))\W?"
+    r"|declined|absent|skipped|error|yes|no|tb[acd]|n\.?[ad]|[<>~≤≥] ?(?:[\d.,]+|lo[dq])|bdl|trace"
+    r"|dn[fsq]|dsq|(?!1[0,]* )[\d.,]+ [^\W\d]{1,5})\W?"  # 170 cm; but 1,000 t is a unit
 )
 
 
@@ -252,7 +254,7 @@ def _header_above_values(rows: list[TextRow], body: _Body, wide: list[int]) -> i
 
 
 def _are_names(rows: list[TextRow], body: _Body) -> bool:
-    """Whether the first row has years, wavelengths or 0, 1, 2 over nothing of the sort."""
+    """Whether the first row has periods, wavelengths or 0, 1, 2 over nothing of the sort."""
     first, *others = rows[:20]
     if body.repeats(first):
         return False
@@ -263,9 +265,9 @@ def _are_names(rows: list[TextRow], body: _Body) -> bool:
         return True
     if order := _order(first, body):
         return all(_order(row, body) < order for row in others)
-    are_years = all(map(_YEAR.fullmatch, body.values(first))) and any(map(is_word, first.cells))
+    are_periods = all(map(_PERIOD.fullmatch, body.values(first))) and any(map(is_word, first.cells))
     below = (cell for row in others for cell in body.values(row))
-    return are_years and not any(len(cell) == 4 and cell.isdigit() for cell in below)
+    return are_periods and not any(re.fullmatch(rf"{_PERIOD.pattern}|\d{{4}}", c) for c in below)
 
 
 def _order(row: TextRow, body: _Body) -> int:
@@ -341,9 +343,10 @@ def _describes_columns(row: TextRow, head: TextRow, below: _Body) -> bool:
         fitting -= ticks | {i for i in fitting if "" in head.cells[i : i + 2]}
     labels = {i for i in foreign if below.is_label(cells[i], i, head.at(i))}
     words, categories = foreign & set(below.value_columns), foreign & set(below.category_columns)
-    # A row of data may hold a name and a remark or two, so a cell that repeats counts once.
+    # A row of data may hold a name or a question, and a remark or two. Repeats count once.
     signs = {cells[i]: 2 * (i in words) + 2 * (i in labels) for i in words | labels}
-    has_name = foreign - words - labels - categories and not lacks_key and key not in words & labels
+    names = foreign - words - categories - {i for i in labels if not cells[i].endswith("?")}
+    has_name = names and not lacks_key and key not in words & labels
     is_bare = len(foreign - words) == 1 and not re.search(r"\d", "".join(below.counts[key]))
     is_remark = has_name and 0 < len(signs) <= 1 + (is_bare and not labels)
     if is_remark or key in fitting or (fitting and len(signs) <= 3 * len(fitting)):
