@@ -47,7 +47,7 @@ def read_table(
     date_order: Literal["dmy", "mdy", "ymd"] | None = None,
     missing: Sequence[str | float] | str | float = (),
 ) -> pl.DataFrame:
-    """Read a CSV, TSV, xlsx, Parquet or ARFF file, or `sample:NAME`, as the commands do.
+    """Read a table in any format that the commands take, or `sample:NAME`, as they do.
 
     With `like`, a fitted model, its columns are read as they were in training. The other
     arguments are the commands' reading flags, needed only where a file is ambiguous.

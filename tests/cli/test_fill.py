@@ -247,6 +247,18 @@ def test_text_keeps_its_dialect_and_its_spelling(densa, spell, pattern, encoding
     assert all(b.rstrip(separator) == a for row, (a, b) in pairs if row not in [-1, *BLANK])
 
 
+def test_reasons_have_the_decimal_mark_of_their_file(densa):
+    table = pd.DataFrame({"Sq. m": np.add(AREA, 0.5), "Lot": "No. 1", "Price": gapped(PRICE)})
+    table.loc[::2, "Lot"] = "No. 2"
+    reasons = {}
+    for mark in ".,":
+        table.to_csv("in.csv", sep=";", decimal=mark, index=False)
+        fill(densa, "in.csv", "out.csv")
+        reasons[mark] = "|".join("|".join(row[-2:]) for row in rows_of("out.csv", delimiter=";"))
+    assert re.search(r"Sq\. m = \d+,5 \([+-]\d+\.\d{3}\)\|Lot = No\. ", reasons[","])
+    assert reasons[","] == re.sub(r"[.,](?=\d)", lambda m: ".,"[m[0] == "."], reasons["."])
+
+
 def test_a_class_that_a_spreadsheet_would_run_is_written_as_text(densa):
     labels = gapped(["=A1" if area < 120 else "large" for area in AREA])
     pd.DataFrame({"@Area": AREA, "=Size": labels}).to_csv("in.csv", index=False)

@@ -183,7 +183,9 @@ def fill_blanks(
         examples = _rows_of_labels(model.head.labels, known)[classes]
         values = known.gather(examples)
         added["probability"] = pl.Series(soft[np.arange(len(soft)), classes].round(3))
-    added |= _reasons(model, frame, soft).to_dict()
+    for reasons in _reasons(model, frame, soft):
+        has_comma = blanks.spelling.decimal == ","
+        added[reasons.name] = _with_decimal_commas(reasons, frame) if has_comma else reasons
     taken = len(blanks.names)
     names = unique_names([*blanks.names, *(f"{shown(name)}_{key}" for key in added)])[taken:]
     columns = pl.DataFrame(dict(zip(names, added.values(), strict=True)))
@@ -216,6 +218,18 @@ def _reasons(model: Model, frame: pl.DataFrame, soft: np.ndarray) -> pl.DataFram
         if rows.any()
     ]
     return pl.concat(parts)[np.argsort(np.argsort(is_second, kind="stable"))]
+
+
+def _with_decimal_commas(reasons: pl.Series, frame: pl.DataFrame) -> pl.Series:
+    """Where the comma is the decimal mark, +18,400 would be taken for 18.4."""
+    numeric = {name for name, dtype in frame.schema.items() if dtype.is_numeric()}
+
+    def respelled(reason: str) -> str:
+        name, equals, _ = reason.partition(" = ")
+        at = len(name + equals) if name in numeric else reason.rindex("(")
+        return reason[:at] + reason[at:].translate(str.maketrans(",.", ".,"))
+
+    return pl.Series(reasons.name, [text and respelled(text) for text in reasons], pl.String)
 
 
 def _fillable(

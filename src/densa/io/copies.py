@@ -37,14 +37,14 @@ def file_copy(
     """
     origin, suffix = raw.origin, Path(out).suffix.lower()
     is_alike = suffix == Path(_PACKED.sub("", raw.name.lower())).suffix
-    lost = "titles, notes and formats"
+    lost = "titles, notes or formats"
     derived: set[int] = set()
     if isinstance(origin, TextOrigin) and origin.dialect.is_regular:
         usual = ".tsv" if origin.dialect.separator == "\t" else ".csv"
         if suffix in ("", ".txt", usual) or (is_alike and not has_types(out)):
             return _TextCopy(origin, len(raw.header), lines, position)
     elif isinstance(origin, SheetOrigin):
-        lost = "other sheets, titles, formulas and formats"
+        lost = "other sheets, titles, formulas or formats"
         if own_suffix := editable_suffix(origin.source):
             workbook = WorkbookCopy(origin, lines, position)
             if suffix == own_suffix:
@@ -55,7 +55,7 @@ def file_copy(
     elif isinstance(origin, ParquetOrigin) and suffix in (".parquet", ".pq"):
         if find_spec("pyarrow"):
             return _ParquetCopy(origin.source, position)
-        lost = "metadata and exact Arrow types. To keep them: pip install pyarrow"
+        lost = "metadata or exact Arrow types. To keep them: pip install pyarrow"
     copy = _PlainCopy(cells, position, raw.types is not None, out, table_writer(out), derived)
     warn(f"{out} will hold the rows of {raw.name} as a plain table, without any {lost}.")
     return copy
