@@ -117,6 +117,25 @@ def test_the_base_and_the_values_add_up_to_the_prediction(stores, fitted, kind):
     assert_allclose(found.base + found.values.sum(axis=1), predict(stores[0][:20]), atol=1e-9)
 
 
+@pytest.mark.parametrize(("classes", "label"), [(2, 0), (2, 1), (3, 1)])
+def test_a_wide_classifiers_values_are_near_enumeration_and_add_up(classes, label):
+    rng, count = np.random.default_rng(0), 11
+    X = rng.normal(size=(600, count))
+    y = (X @ rng.normal(size=(count, classes))).argmax(axis=1)
+    model = densa.TabularClassifier(recipe="tuned", hidden=(), **QUICK).fit(X, y)
+    rows, background = X[:4], X[100:164]
+    found = densa.reasons(with_reference(model, as_rows(background)), rows, label)
+
+    sets = np.arange(2**count)[:, None] >> np.arange(count) & 1
+    others = sets.sum(axis=1, keepdims=True) - sets
+    shares = (2 * sets - 1) / count / np.array([comb(count - 1, n) for n in range(count)])[others]
+    mixed = np.where(sets[:, None, None], rows[:, None], background).reshape(-1, count)
+    worth = model.predict_proba(mixed)[:, label].reshape(len(sets), len(rows), -1).mean(axis=2)
+    truth = worth.T @ shares
+    assert np.abs(found.values - truth).sum() < 0.05 * np.abs(truth).sum()
+    assert_allclose(found.base + found.values.sum(axis=1), worth[-1], atol=1e-9)
+
+
 @settings(max_examples=15)
 @given(columns=st.integers(1, 30), rows=st.integers(2, 40), seed=st.integers(0, 99))
 def test_a_linear_networks_values_are_its_weights_times_the_distance_from_the_mean(

@@ -36,6 +36,8 @@ from densa.wording import counted, setting, shown, warn
 _TOLERANCE, _FEW_COLUMNS, _MOST_ROUNDS = 0.025, 10, 64
 # Fewer reference rows get more rounds, to make up this many orders.
 _LEAST_ORDERS = 64
+# Pairs of orders for `_correction`, which runs no network.
+_CHEAP_PAIRS = 16
 _INPUTS_AT_A_TIME, _STEPS_AT_A_TIME = 1_024, 1_280
 
 
@@ -78,17 +80,18 @@ class Explainer:
             self._columns, self._owners = encoder.feature_names, encoder.owners
         numbers, codes = model.reference or self._reference_from(first)
         self._reference = reference = Rows(numbers, codes=codes)
-        self._starts = head.soft(model.mean_outputs(reference)).reshape(reference.count, -1)
+        self._start_outputs = model.mean_outputs(reference)
+        self._starts = head.soft(self._start_outputs).reshape(reference.count, -1)
         self._paths = [Paths(own.logit_layers, self._owners, reference) for own in model.members]
 
     def reasons(self, frame: pl.DataFrame) -> Reasons:
         model, head = self._model, self._model.head
         numbers, codes = self._encoded(frame)
-        soft = head.soft(model.mean_outputs(Rows(numbers, codes=codes)))
+        means = model.mean_outputs(Rows(numbers, codes=codes))
+        soft = head.soft(means)
         outputs = np.full(len(soft), self._class or 0)
         if isinstance(head, Classification) and self._class is None:
             outputs = head.decide(soft)
-        ends = soft[np.arange(len(soft)), outputs] if head.labels else soft
         values = np.zeros((len(soft), len(self._columns) + 1))
 
         step = max(1, _INPUTS_AT_A_TIME // max(32, len(self._owners)))
@@ -99,7 +102,7 @@ class Explainer:
             terms = [paths.terms(rows) for paths in self._paths]
             workspaces = [paths.workspace() for paths in self._paths]
             for row, own in enumerate(zip(*terms, strict=True), start):
-                target = _Target(numbers[row], own, outputs[row], ends[row])
+                target = _Target(numbers[row], own, outputs[row], means[row])
                 values[row, : len(own[0])] = self._values(target, workspaces)
 
         pool = ThreadPoolExecutor(cores_for(None))
@@ -179,7 +182,7 @@ class Explainer:
     def _values(self, target: "_Target", workspaces: list[Workspace | None]) -> np.ndarray:
         count, columns = self._reference.count, len(target.terms[0])
         if columns == 1:
-            return np.array([target.end - self._starts[:, target.output].mean()])
+            return self._worth(target, target.end[None]) - self._starts[:, target.output].mean()
         is_checked = 2 < columns <= _FEW_COLUMNS
         least = max(1 + is_checked, math.ceil(_LEAST_ORDERS / count)) if columns > 2 else 1
         rounds = []
@@ -193,21 +196,30 @@ class Explainer:
         self, target: "_Target", workspaces: list[Workspace | None], orders: np.ndarray
     ) -> np.ndarray:
         """(reference rows, columns): what each column adds, over an order and its reverse."""
-        paths, columns = len(orders), orders.shape[1] - 1
-        worth = np.empty((paths, columns + 1))
-        worth[:, 0], worth[:, -1] = self._starts[orders[:, 0], target.output], target.end
-        step = max(1, _STEPS_AT_A_TIME // columns)
-        for start in range(0, paths, step):
-            piece = slice(start, start + step)
-            worth[piece, 1:-1] = self._along(target, workspaces, orders[piece, :-1])
-        gains = np.empty((paths, columns))
-        np.put_along_axis(gains, orders[:, 1:], np.diff(worth), axis=1)
-        return gains.reshape(-1, 2, columns).mean(axis=1)
+        head, columns = self._model.head, orders.shape[1] - 1
+        values = np.empty((len(orders) // 2, columns))
+        step = max(1, _STEPS_AT_A_TIME // (2 * columns))
+        for start in range(0, len(values), step):
+            own = orders[2 * start : 2 * (start + step)]
+            outputs = np.empty((len(own), columns + 1, len(target.end)))
+            outputs[:, 0], outputs[:, -1] = self._start_outputs[own[:, 0]], target.end
+            outputs[:, 1:-1] = self._along(target, workspaces, own[:, :-1])
+            gains = _paired_gains(self._worth(target, outputs))
+            # With few columns, rounds go on instead, and converge to the exact values.
+            if columns > _FEW_COLUMNS and isinstance(head, Classification) and head.averages_logits:
+                gains += _correction(outputs / head.temperature, target.output)
+            np.put_along_axis(values[start : start + step], own[::2, 1:], gains, axis=1)
+        return values
+
+    def _worth(self, target: "_Target", outputs: np.ndarray) -> np.ndarray:
+        """What is explained, for mean outputs of (..., units)."""
+        soft = self._model.head.soft(outputs.reshape(-1, outputs.shape[-1]))
+        return soft.reshape(*outputs.shape[:-1], -1)[..., target.output]
 
     def _along(
         self, target: "_Target", workspaces: list[Workspace | None], orders: np.ndarray
     ) -> np.ndarray:
-        """(paths, steps): the prediction after each step."""
+        """(paths, steps, units): the mean outputs after each step."""
         head, members = self._model.head, self._model.members
         mean: Any = 0.0
         for member, paths, workspace, terms in zip(
@@ -221,17 +233,17 @@ class Explainer:
             before = self._reference.numbers[orders[:, :1], 0]
             offsets = np.where(has_changed, target.numbers[0], before)
             mean = head.with_offsets(mean, offsets.reshape(-1, 1))
-        return head.soft(mean).reshape(len(orders), orders.shape[1] - 1, -1)[:, :, target.output]
+        return mean.reshape(len(orders), orders.shape[1] - 1, -1)
 
 
 @dataclass(frozen=True, eq=False)
 class _Target:
-    """The row that paths lead to: each member's terms, the output to explain, and its value."""
+    """The row that paths lead to: each member's terms, the output to explain, and all its own."""
 
     numbers: np.ndarray
     terms: tuple[np.ndarray, ...]
     output: int
-    end: float
+    end: np.ndarray
 
 
 def _class_to_explain(model: Model, label: Any) -> int | None:
@@ -254,6 +266,45 @@ def _orders(count: int, columns: int, seed: int) -> np.ndarray:
     forward = np.random.default_rng(seed).random((count, columns)).argsort(axis=1)
     both = np.stack([forward, forward[:, ::-1]], axis=1).reshape(-1, columns)
     return np.column_stack([np.arange(count).repeat(2), both])
+
+
+@lru_cache(maxsize=1)
+def _cheap_orders(columns: int) -> np.ndarray:
+    """(steps, orders) of places on a path. The first two orders are the path and its reverse."""
+    orders = _orders(_CHEAP_PAIRS, columns, _MOST_ROUNDS)[:, 1:]
+    return orders[0].argsort()[orders].T
+
+
+def _correction(logits: np.ndarray, output: int) -> np.ndarray:
+    """A control variate for the `_paired_gains` of a probability, from (paths, steps, units).
+
+    Columns interact through the softmax even where their logits only add up. So take the logits'
+    gains as additive, and find how far each path's own order is from the mean of many others.
+    """
+    if logits.shape[2] == 1:
+        margins = -logits if output else logits
+    else:
+        margins = np.delete(logits, output, axis=2) - logits[:, :, [output]]
+    # (columns, other classes, reference rows): NumPy is slow along a short last axis.
+    gains = _paired_gains(margins).transpose(1, 2, 0).astype(np.float32, order="C")
+    orders = _cheap_orders(len(gains))
+    sums = np.empty((1 + len(gains), orders.shape[1], *gains.shape[1:]), np.float32)
+    sums[0] = margins[::2, 0].T
+    for step, columns in enumerate(orders):
+        np.add(sums[step], gains[columns], out=sums[step + 1])
+    with np.errstate(over="ignore"):
+        worth = 1 / (1 + np.exp(sums, out=sums).sum(axis=2))
+    by_order = np.diff(worth, axis=0)[orders.argsort(axis=0), np.arange(orders.shape[1])]
+    correction = (by_order - by_order[:, :2].mean(axis=1, keepdims=True)).mean(axis=1, dtype=float)
+    # It adds up to 0 but for rounding, which goes to the columns that have an effect.
+    sizes = np.abs(correction)
+    return (correction - sizes * correction.sum(axis=0) / (sizes.sum(axis=0) + 1e-300)).T
+
+
+def _paired_gains(worth: np.ndarray) -> np.ndarray:
+    """What each step adds, averaged over a path and the next, which is its reverse."""
+    gains = np.diff(worth, axis=1)
+    return (gains[::2] + gains[1::2, ::-1]) / 2
 
 
 def _is_unsure(rounds: np.ndarray) -> bool:
