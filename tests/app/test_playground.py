@@ -139,3 +139,10 @@ def test_any_pair_of_columns_can_be_drawn(calls, tmp_path, target):
         places = [place for place in answer["scene"]["x"]["places"] if place is not None]
         assert len(places) > 100 and 0 < min(places) < 0.3 and 0.7 < max(places) < 1
         assert len(set(answer["frame"].get("curve") or b64decode(answer["frame"]["shades"]))) > 1
+
+
+def test_the_first_plot_is_over_the_columns_that_spread_the_rows(calls):
+    lines = [f"shop {n % 40},{n % 2},{'abc'[n % 3]},{n * 7 % 31},{n % 7 > 3}" for n in range(200)]
+    file = calls.upload("t.csv", "\n".join(["shop,open,zone,age,sold", *lines]).encode())["id"]
+    scene = play(calls, data="table", table={"file": file, "target": "sold"})["scene"]
+    assert (scene["x"]["name"], scene["y"]["name"]) == ("age", "zone")

@@ -177,7 +177,7 @@ def test_your_own_table_is_drawn_over_any_pair(app, open_tab, choose, tmp_path):
     (tmp_path / "mine.csv").write_text("\n".join(["depth,site,visits,yield", *lines]))
     page = ready(open_tab(app.address))
     choose(page, "Open your own…", tmp_path / "mine.csv")
-    expect(page.get_by_role("img", name="The prediction over depth and site")).to_be_visible()
+    expect(page.get_by_role("img", name="The prediction over depth and visits")).to_be_visible()
     page.get_by_label("Column up").select_option("yield")
     expect(page.locator("#surface.curve")).to_be_visible()
     first = page.locator("#confusion td").last.inner_text()
@@ -203,3 +203,15 @@ def test_both_rooms_fit_a_tablet_and_name_every_control(app, open_tab):
         for width in (768, 1024, 1366):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@pytest.mark.slow
+def test_a_leak_is_left_out_with_a_click_and_hidden_rows_are_counted(app, open_tab, choose):
+    lines = [f"{'' if n < 7 else n * 7 % 23},{n % 13},{n % 29 * 2},{n % 29}" for n in range(200)]
+    text = "\n".join(["age,size,double,amount", *lines])
+    page = ready(open_tab(app.address))
+    table = {"name": "t.csv", "mimeType": "text/csv", "buffer": text.encode()}
+    choose(page, "Open your own…", table)
+    page.get_by_role("button", name="Leave out double").click()
+    expect(page.get_by_text("2 columns in use")).to_be_visible()
+    expect(page.locator("#legend")).to_contain_text("missing or rare value: 7.")

@@ -55,6 +55,19 @@ class Axis:
         return {"name": self.name, "places": self.places.round(4), "ticks": ticks}
 
 
+def best_axes(frame: pl.DataFrame) -> list[str]:
+    """Its columns, from those that spread the rows over a plot to those that would hide most."""
+
+    def bands(name: str) -> int:
+        cells = unnamed(frame[name]).drop_nulls()
+        distinct = cells.n_unique()
+        if cells.dtype.is_numeric() or cells.dtype.is_temporal():
+            return min(distinct, _MOST_LEVELS + 1)
+        return distinct if distinct <= _MOST_LEVELS else 0
+
+    return sorted(frame.columns, key=bands, reverse=True)
+
+
 def typical(cells: pl.Series) -> Any:
     """The median of numbers or dates, and the commonest of anything else."""
     if cells.dtype.is_numeric() or cells.dtype.is_temporal():

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from densa.analysis.live import LARGEST_WEIGHT, LiveNetwork, LivePerceptron
 from densa.app import code
 from densa.app.files import Files
-from densa.app.plane import Axis, grid
+from densa.app.plane import Axis, best_axes, grid
 from densa.app.tables import Reading, read
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import Table, sample_table, type_table
@@ -144,8 +144,9 @@ class Playground:
         live, head, encoder = self.live, self.live.head, self.live.encoder
         self._features = names = [column.name for column in encoder.columns if column.is_feature]
         frame = live.frame[[*names, head.name]]
-        across = self.settings.x if self.settings.x in names else names[0]
-        others = [name for name in frame.columns if name != across]
+        choices = best_axes(frame[names])
+        across = self.settings.x if self.settings.x in names else choices[0]
+        others = [name for name in [*choices, head.name] if name != across]
         up = self.settings.y if self.settings.y in others else others[0]
         x, y, self._target = Axis(frame[across]), Axis(frame[up]), Axis(frame[head.name])
         self._is_curve = up == head.name and not head.labels

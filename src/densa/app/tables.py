@@ -14,6 +14,7 @@ from densa.app.files import File, folder_of
 from densa.encoding.cells import as_array, commonest, unnamed
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import Table, sample_table
+from densa.wording import shown
 
 _BARS = 16
 
@@ -59,17 +60,18 @@ def sheet_names(path: Path) -> list[str]:
 def _distribution(cells: pl.Series) -> dict[str, Any]:
     """A histogram with its two ends, or the counts of the commonest values with those values."""
     present = unnamed(cells).drop_nulls()
-    if (cells.dtype.is_numeric() or cells.dtype.is_temporal()) and present.n_unique() > 2:
+    distinct = present.n_unique()
+    if (cells.dtype.is_numeric() or cells.dtype.is_temporal()) and distinct > 2:
         values = as_array(present)
-        bars = np.histogram(values[np.isfinite(values)], min(_BARS, present.n_unique()))[0]
+        # A few evenly spaced values get a bar each: shared bars would hold one or two by turns.
+        count = distinct if distinct <= 2 * _BARS else _BARS
+        bars = np.histogram(values[np.isfinite(values)], count)[0]
         ends = [
             f"{end:,.10g}" if isinstance(end, float) else str(end)
             for end in present.sort()[[0, -1]]
         ]
         return {"bars": bars, "summary": " to ".join(ends)}
-    counts, distinct = commonest(cells, _BARS), present.n_unique()
+    counts = commonest(cells, _BARS)
     more = f" and {distinct - 3:,} more" if distinct > 3 else ""
-    return {
-        "bars": list(counts.values()),
-        "summary": ", ".join(c[:24] for c in [*counts][:3]) + more,
-    }
+    examples = " · ".join(map(shown, [*counts][:3]))
+    return {"bars": list(counts.values()), "summary": examples + more}

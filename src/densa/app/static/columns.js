@@ -32,7 +32,7 @@ const CHOICES = {
 };
 const KINDS = { categorical: "category", text: "text" };
 
-const setOptions = (given, from) =>
+export const setOptions = (given, from) =>
   reread(({ options }) => ({ options: { ...options, ...given } }), from);
 
 /** A button for each answer to what the reader's messages ask. They ask by naming a flag. */
@@ -56,17 +56,12 @@ export function questions(messages, options, answer) {
   return buttons.length > 0 && el("div.row", {}, buttons);
 }
 
-/** A button for each column that a warning says to drop. */
-export function leaveOut(messages) {
+/** A button for each of these columns that a warning says to drop. */
+export function leaveOut(messages, names, drop) {
   const text = messages.filter((message) => message.includes("--drop")).join(" ");
-  const { columns, target } = work.table.found;
-  const drop = (name) => (event) => {
-    event.target.replaceWith(hint(`“${name}” is left out. Train again.`));
-    return setOptions({ drop: [...(work.table.reading.options.drop ?? []), name] });
-  };
-  const buttons = columns
-    .filter(({ name, left_out }) => name !== target && !left_out && text.includes(`"${name}"`))
-    .map(({ name }) => button(`Leave out ${name}`, drop(name)));
+  const buttons = names
+    .filter((name) => text.includes(`"${name}"`))
+    .map((name) => button(`Leave out ${name}`, (event) => drop(name, event)));
   return buttons.length > 0 && el("div.row", {}, buttons);
 }
 

@@ -1,5 +1,6 @@
 // The Playground: keep the settings, ask the server for one frame after another, and draw each.
 
+import { leaveOut } from "./columns.js";
 import { drawControls } from "./controls.js";
 import { $, fill, warnings } from "./dom.js";
 import { drawLosses, drawScores } from "./losses.js";
@@ -54,7 +55,7 @@ function tableReading() {
 
 function show(answer, sent) {
   const isNew = answer.scene || sent !== kept.settings;
-  if (answer.scene) fill($("playground-notes"), warnings(answer.warnings));
+  if (answer.scene) showNotes(answer);
   if (answer.scene) Object.assign(view, { scene: answer.scene, unit: null });
   Object.assign(view, { frame: answer.frame, trace: answer.trace });
   Object.assign(kept, { tab, settings: sent, row: answer.trace?.row ?? kept.row });
@@ -63,6 +64,11 @@ function show(answer, sent) {
   if (answer.stopped) $("stopped").textContent = answer.stopped;
   if (answer.stopped) pause();
   draw(isNew || answer.trace);
+}
+
+function showNotes({ warnings: messages, scene }) {
+  const drop = (name) => change({ drop: [...settings.drop, name] });
+  fill($("playground-notes"), warnings(messages), leaveOut(messages, scene.columns, drop));
 }
 
 function showSettings() {

@@ -1,6 +1,6 @@
 // The Predict room: its cards, from the table down to the downloads.
 
-import { drawTable, leaveOut, questions } from "./columns.js";
+import { drawTable, leaveOut, questions, setOptions } from "./columns.js";
 import { $, button, el, field, fill, hint, sameInCode, select } from "./dom.js";
 import { begin, isRunning, progress, remarks } from "./jobs.js";
 import { drawForm } from "./row.js";
@@ -86,10 +86,21 @@ function report(title, task) {
     ),
     job.interrupted && hint("You stopped this early. The command and the Python train to the end."),
     remarks(job),
-    job.reading.file === work.table?.file.id && leaveOut(job.warnings),
+    job.reading.file === work.table?.file.id && leaks(job.warnings),
     el("iframe", { src, title, sandbox: "allow-same-origin" }),
     sameInCode(task, job),
   ];
+}
+
+function leaks(messages) {
+  const { columns, target } = work.table.found;
+  const names = columns
+    .filter((own) => own.name !== target && !own.left_out)
+    .map((own) => own.name);
+  return leaveOut(messages, names, (name, event) => {
+    event.target.replaceWith(hint(`“${name}” is left out. Train again.`));
+    return setOptions({ drop: [...(work.table.reading.options.drop ?? []), name] });
+  });
 }
 
 function downloads() {
