@@ -139,7 +139,9 @@ def plain_row(table: Any) -> dict[str, Any] | None:
 def _if_plain(names: list[str], given: Sequence[Any]) -> dict[str, Any] | None:
     values = [value.item() if type(value) in _NUMPY_SCALARS else value for value in given]
     for position, value in enumerate(values):
-        if type(value) is str or (type(value) in (float, int, bool) and abs(value) < 2**63):
+        # Other text may hold half of a surrogate pair, which `_from_text` respells.
+        is_text = type(value) is str and (value.isascii() or value.isprintable())
+        if is_text or (type(value) in (float, int, bool) and abs(value) < 2**63):
             continue
         if not _is_missing(value):
             return None
