@@ -200,6 +200,9 @@ def test_predictions_and_scores_are_those_made_in_memory(densa, streamed, target
             assert scores[name] == figure
         elif name == "roc_auc":
             assert_allclose(scores[name], figure, atol=1e-4)
+        elif name == "interval" and figure:  # The width is a sample's, but every row is counted.
+            width = pytest.approx(figure["median_width"], rel=0.01)
+            assert scores[name] == figure | {"median_width": width}
         else:
             assert scores[name] == pytest.approx(figure, abs=1e-9)
 

@@ -164,6 +164,7 @@ def fill_blanks(
     soft = np.concatenate([predictor.predict_soft(part) for part in in_pieces(model, [frame])])
     predictor.warn()
     added = {"filled": pl.Series(np.ones(len(soft), bool))}
+    amounts = in_examples = None
     if isinstance(evaluation.scores, RegressionScores):
         known_amounts = as_array(known)
         lowest = 0 if known_amounts.min() >= 0 else -np.inf
@@ -178,7 +179,6 @@ def fill_blanks(
         examples = nonzero[np.maximum(above, 0)]
         in_examples = known_amounts[examples]
     else:
-        amounts = in_examples = None
         classes = model.head.values(model.head.predictions(soft))
         examples = _rows_of_labels(model.head.labels, known)[classes]
         values = known.gather(examples)

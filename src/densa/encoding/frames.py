@@ -163,9 +163,8 @@ def _from_rows(table: Any) -> pl.DataFrame:
         raise DensaError("Complex data not supported. Pass the real and imaginary parts apart.")
     if hasattr(table, "to_frame") and array.ndim == 1:
         raise DensaError("X is a single Series. For a table of one column, pass X.to_frame().")
-    if array.dtype.names and array.ndim <= 1:
-        array = array.reshape(-1)
-        return _from_columns(array.dtype.names, [_from_array(array[n]) for n in array.dtype.names])
+    if (fields := array.dtype.names) and array.ndim <= 1:
+        return _from_columns(fields, [_from_array(array.reshape(-1)[name]) for name in fields])
     if array.ndim != 2:
         raise DensaError(
             f"expected a table of rows of equal length, but got {array.ndim}-D data. Reshape your "

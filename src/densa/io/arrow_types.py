@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 # By pyarrow's names, the types that Polars takes as they are.
-_PLAIN = ("int", "uint", "float", "double", "bool", "string", "large_string", "null")
-_PLAIN += ("date32", "time", "duration")
+_PLAIN: tuple[str, ...] = ("int", "uint", "float", "double", "bool", "null")
+_PLAIN += ("string", "large_string", "date32", "time", "duration")
 # NumPy's unit for each frequency whose periods pandas numbers as NumPy does.
 _PERIOD_UNITS = {unit: unit for unit in ("Y", "M", "D", "h", "s", "ms", "us", "ns")}
 _PERIOD_UNITS |= {"A": "Y", "H": "h", "min": "m", "T": "m", "S": "s", "L": "ms", "U": "us"}
@@ -28,7 +28,8 @@ def from_arrow(cells: Any) -> pl.Series:
         storage = pl.Series(cells.cast(arrow_type.storage_type))
         return _from_pandas_type(storage, name, arrow_type.__arrow_ext_serialize__())
     elif str(arrow_type).startswith("decimal"):
-        return pl.Series([None if x is None else float(x) for x in cells.to_pylist()], dtype=float)
+        numbers = [None if x is None else float(x) for x in cells.to_pylist()]
+        return pl.Series(numbers, dtype=pl.Float64)
     elif str(arrow_type).startswith(_PLAIN):
         return pl.Series(cells)
     values = [
@@ -71,5 +72,5 @@ def _periods(ordinals: np.ndarray, frequency: str) -> list[str]:
         ends = (7 * ordinals + _WEEKDAYS.index(anchor or "SUN") - 4).astype("M8[D]")
         return [f"{end - 6}/{end}" for end in ends]
     if unit == "B":
-        return np.busday_offset("1970-01-01", ordinals).astype(str).tolist()
+        return np.busday_offset(np.datetime64("1970-01-01"), ordinals).astype(str).tolist()
     return ordinals.astype(f"M8[{_PERIOD_UNITS.get(unit, 'ns')}]").astype(str).tolist()

@@ -57,7 +57,8 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
             f"whole, name its encoding with {setting('encoding')}, or export it as CSV."
         ) from None
     check_width(source.name, frame.width)
-    columns, unlabelled = [], []
+    columns: list[pl.Series] = []
+    unlabelled = []
     for cells in frame:
         name, column = cells.name, _as_shown(cells, meta)
         known = labels.get(name) or {}

@@ -162,8 +162,8 @@ class WorkbookCopy(FileCopy):
             scale = None
             if edits.known is not None and _get(example, "t") in ("", "n"):
                 # A sheet stores 10% as 0.1, and a duration in days.
-                scale = float(_value(example)) / edits.known[i] if edits.known[i] else 1.0
-                scale = min(1, 0.01, 1 / 86_400, key=lambda s, seen=scale: abs(seen / s - 1))
+                seen = float(_value(example)) / edits.known[i] if edits.known[i] else 1.0
+                scale = min((abs(seen / each - 1), each) for each in (1, 0.01, 1 / 86_400))[1]
 
             def amount(value: float, scale: float | None = scale) -> str | float:
                 return edits.spell(value) if scale is None else float(f"{value * scale:.15g}")
