@@ -38,5 +38,6 @@ def test_a_page_never_replaces_the_model(densa, churn_model):
 def test_with_no_test_rows_the_page_says_validation_and_shows_the_threshold(densa, customers):
     run = densa(f"train {TABLE} --test-size 0 --positive Yes --miss-cost 5 --json --report p.html")
     page, figures = Path("p.html").read_text(encoding="utf-8"), run.json["validation"]
-    assert f"{figures['accuracy']:.1%} of {figures['rows']} validation rows" in page
+    assert f"On {figures['rows']} validation rows" in page
+    assert f"{figures['accuracy']:.2%}" in page
     assert f"from a probability of {run.json['threshold']['cut']:.3g}" in page

@@ -233,7 +233,7 @@ def test_predictions_held_at_the_targets_range_draw_a_warning(recwarn):
     line.predict(x)
     hinge = TabularRegressor(members=2, random_state=0).fit(x, np.maximum(x[:, 0] - 60, 0))
     hinge.predict(x - 20)
-    assert not recwarn
+    assert [str(own.message)[:18] for own in recwarn] == ["columns have moved"]
     for beyond in (130, -30):
         with pytest.warns(DensaWarning, match="50% of the predictions .* --recipe plain"):
             line.predict([[50], [beyond]])
