@@ -215,3 +215,30 @@ def test_a_leak_is_left_out_with_a_click_and_hidden_rows_are_counted(app, open_t
     page.get_by_role("button", name="Leave out double").click()
     expect(page.get_by_text("2 columns in use")).to_be_visible()
     expect(page.locator("#legend")).to_contain_text("missing or rare value: 7.")
+
+
+@pytest.mark.slow
+def test_a_table_or_target_that_is_refused_leaves_the_run(app, open_tab, choose, tmp_path):
+    lines = [f"{n % 17},{n % 13},{n % 17 > n % 13},town {n % 15}" for n in range(200)]
+    (tmp_path / "good.csv").write_text("\n".join(["a,b,wins,town", *lines]))
+    (tmp_path / "tiny.csv").write_text("c,d\n1,x\n2,y\n3,x\n")
+    page = ready(open_tab(app.address))
+    choose(page, "Open your own…", tmp_path / "good.csv")
+    expect(page.locator("#playground-target")).to_have_value("wins")
+
+    def goes_on_to(epoch):
+        page.get_by_role("button", name="One epoch").click()
+        expect(page.locator("#epoch")).to_have_text(epoch)
+        expect(page.locator("#data option:checked")).to_have_text("good.csv")
+        expect(page.locator("#playground-target")).to_have_value("wins")
+
+    goes_on_to("1")
+    page.locator("#playground-target").select_option("town")
+    expect(page.get_by_role("alert")).to_contain_text("15 classes")
+    goes_on_to("2")
+    choose(page, "Open your own…", tmp_path / "tiny.csv")
+    expect(page.get_by_role("alert")).to_contain_text("too few rows in tiny.csv")
+    goes_on_to("3")
+    page.reload()
+    ready(page)
+    goes_on_to("4")

@@ -39,7 +39,7 @@ class Calls:
             job.kill()
 
     def start(self) -> Json:
-        limits = {"layers": playground.MAX_LAYERS, "units": playground.MAX_UNITS}
+        limits = {"classes": playground.MAX_CLASSES, "units": playground.MAX_UNITS}
         return {
             "data": self._data and _summary(self._data),
             "samples": [{"id": file.id, "name": file.name} for file in self._samples],

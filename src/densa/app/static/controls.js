@@ -18,7 +18,8 @@ const DATA = {
 const ACTIVATIONS = ["relu", "tanh", "sigmoid", "silu", "identity", ["step", "step (perceptron)"]];
 const RATES = [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 1, 1.5, 3, 10];
 
-export function drawControls(settings, scene, actions) {
+/** `table` is the user's own, if that is what the scene shows. */
+export function drawControls(settings, scene, table, actions) {
   const { change } = actions;
   const isStep = settings.activation === "step";
   const menu = (name, words, choices, disabled = isStep) =>
@@ -28,7 +29,8 @@ export function drawControls(settings, scene, actions) {
     );
   const tick = (name, words) => checkbox(name, words, settings[name], (v) => change({ [name]: v }));
   const stories = Object.entries(STORIES).map(([name, { title }]) => [name, title]);
-  const data = Object.entries({ ...DATA, ...(work.table && { table: work.table.file.name }) });
+  const own = table?.name ?? work.table?.file.name;
+  const data = Object.entries({ ...DATA, ...(own && { table: own }) });
   const onchange = (event) => change({ seed: event.target.valueAsNumber });
   const wide = (element) => Object.assign(element, { className: `${element.className} wide` });
   fill(
@@ -39,7 +41,7 @@ export function drawControls(settings, scene, actions) {
     el("h2", {}, "Data"),
     wide(menu("data", "Table", data, false)),
     wide(button("Open your own…", () => chooseFile(actions.useFile))),
-    settings.data === "table" && scene && wide(targetMenu(scene, actions)),
+    table && scene && wide(targetMenu(scene, table, actions)),
     scene &&
       scene.columns.length + settings.drop.length > 2 &&
       wide(inputs(settings, scene, change)),
@@ -63,8 +65,7 @@ export function drawControls(settings, scene, actions) {
   fill($("axes"), scene?.columns.length + !scene?.classes.length > 2 && axes(scene, change));
 }
 
-function targetMenu(scene, { useTarget }) {
-  const names = work.table.found.columns.map((column) => column.name);
+function targetMenu(scene, { names }, { useTarget }) {
   return field("Target", select("playground-target", names, scene.target.name, useTarget));
 }
 

@@ -85,7 +85,12 @@ export function drawScores({ scene: { classes }, frame: { scores, confusion } })
       counts.map((count, n) => el(n === actual ? "td.right" : "td", {}, count)),
     ),
   );
-  const titles = rows ? ["Test rows", ...classes.map((name) => `predicted ${name}`)] : [];
+  const isMany = classes.length > 2;
+  const titles = isMany
+    ? ["Test: predicted", ...classes]
+    : rows && ["Test rows", ...classes.map((name) => `predicted ${name}`)];
   const errors = [tableRow("training rows", [training]), tableRow("test rows", [test])];
-  fill($("confusion"), table(titles, rows ?? errors));
+  const shown = table(titles ?? [], rows ?? errors);
+  shown.classList.toggle("many", isMany);
+  fill($("confusion"), shown);
 }

@@ -6,7 +6,7 @@ import { $, fill, warnings } from "./dom.js";
 import { drawLosses, drawScores } from "./losses.js";
 import { drawNetwork, unitAt } from "./network.js";
 import { drawPoints, drawSurface, rowAt } from "./plot.js";
-import { address, call, complain, remembered } from "./server.js";
+import { address, call, complain, limits, remembered } from "./server.js";
 import { DEFAULTS, fromQuery, STORIES, settingsOf, toQuery } from "./settings.js";
 import { drawTrace } from "./trace.js";
 import { openFile, reread, work } from "./work.js";
@@ -19,25 +19,28 @@ const MOST_WEIGHTS_IN_A_LINK = 100;
 const [kept, keep] = remembered("playground", { tab: null, settings: DEFAULTS, row: 0 });
 const [tab, resume] = [crypto.randomUUID().replaceAll("-", ""), kept.tab];
 const view = { scene: null, frame: null, trace: null, unit: null };
-let settings = kept.settings;
+let { settings, table } = kept;
 let playing = null;
 let queue = Promise.resolve();
 
-/** One request at a time. Settings that are refused give way to the last ones that were not. */
+/** One request at a time. Settings or a table that are refused give way to the last good ones. */
 function send(action = {}) {
   queue = queue.then(async () => {
-    const sent = settings;
-    const table = sent.data === "table" ? tableReading() : null;
-    const follow = playing ? null : kept.row;
+    const [sent, own] = [settings, settings.data === "table" ? table : undefined];
+    const request = { tab, resume, settings: { ...sent, table: own?.reading } };
     try {
-      show(
-        await call("play", { tab, resume, settings: { ...sent, table }, follow, ...action }),
-        sent,
-      );
+      const answer = await call("play", {
+        ...request,
+        follow: playing ? null : kept.row,
+        ...action,
+      });
+      kept.table = own;
+      show(answer, sent);
     } catch (error) {
       complain(error);
       setPlaying(null);
-      settings = view.scene ? kept.settings : DEFAULTS;
+      settings = view.scene || (own && own !== kept.table) ? kept.settings : DEFAULTS;
+      table = kept.table;
       showSettings();
       if (!view.scene && sent !== DEFAULTS) send();
     }
@@ -45,12 +48,18 @@ function send(action = {}) {
   return queue;
 }
 
-/** Until a target is chosen, it is the last column of use. */
-function tableReading() {
-  if (!work.table) return null;
-  const { reading, found } = work.table;
-  const last = found.columns.findLast((column) => !column.left_out);
-  return { ...reading, target: found.target ?? last?.name };
+/** Take the tab's table as it is now. With no target yet, use the last column that can be one. */
+function takeTable() {
+  if (!work.table || settings.data !== "table") return;
+  const { file, reading, found } = work.table;
+  const used = found.columns.filter((column) => !column.left_out);
+  const canBeDrawn = ({ kind, bars }) =>
+    kind === "number" || (kind === "category" && bars.length <= limits.classes);
+  const target = found.target ?? (used.findLast(canBeDrawn) ?? used.at(-1))?.name;
+  if (table && table.reading.file !== reading.file)
+    settings = { ...settings, drop: [], weights: [], x: "", y: "" };
+  const names = found.columns.map((column) => column.name);
+  table = { name: file.name, names, reading: { ...reading, target } };
 }
 
 function show(answer, sent) {
@@ -74,7 +83,7 @@ function showNotes({ warnings: messages, scene }) {
 function showSettings() {
   if (!$("playground").hidden) history.replaceState(null, "", `#playground?${toQuery(settings)}`);
   $("story").textContent = STORIES[settings.story]?.text ?? "";
-  drawControls(settings, view.scene, { change, tell, useFile, useTarget });
+  drawControls(settings, view.scene, kept.table, { change, tell, useFile, useTarget });
 }
 
 function draw(isAll) {
@@ -103,6 +112,7 @@ function change(changes) {
     isNewShape || changes.activation === "step" || settings.activation === "step";
   if (isNewData) settings = { ...settings, drop: [], x: "", y: "" };
   settings = { ...settings, ...(dropsWeights && { weights: [] }), ...changes };
+  if (isNewData) takeTable();
   act();
 }
 
@@ -121,7 +131,8 @@ export async function useFile(file) {
 }
 
 async function useTarget(target) {
-  await reread(() => ({ target, task: null }));
+  if (work.table.reading.file === table.reading.file) await reread(() => ({ target, task: null }));
+  table = { ...table, reading: { ...table.reading, target, task: null } };
   change({ drop: [], weights: [] });
 }
 
@@ -182,6 +193,7 @@ export function enter(query) {
   const isNew = query !== undefined && query !== toQuery(settings);
   if (isNew) settings = fromQuery(query);
   if (isNew) kept.row = 0;
+  takeTable();
   $("slow").checked = Boolean(STORIES[settings.story]?.slow);
   showSettings();
   send({ reset: isNew });

@@ -127,7 +127,7 @@ function key(words, ...look) {
   const { pen } = begin(canvas, 14, 14);
   pen.scale(1.4, 1.4);
   mark(pen, [5, 5], ...look);
-  return [canvas, ` ${words}\u2003`];
+  return el("span", {}, canvas, ` ${words}`);
 }
 
 /** The row whose point is nearest to a click. */
