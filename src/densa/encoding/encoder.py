@@ -11,7 +11,7 @@ import polars as pl
 
 from densa.encoding.categories import CodeInput
 from densa.encoding.cells import Cells, Context, as_array, infinite_value, unnamed
-from densa.encoding.columns import Column, check_usable, match_columns
+from densa.encoding.columns import Column, check_usable, has_names, match_columns
 from densa.encoding.dates import CODE_PARTS, NUMBER_PARTS
 from densa.encoding.kinds import describe_frame, kind_of
 from densa.encoding.learned import Learned, LevelModel, learned_values
@@ -109,21 +109,27 @@ class Encoder:
 
     def read_row(self, row: dict[str, Any]) -> Features | None:
         """`read` for a `plain_row`, without Polars. None if a value would have to be parsed."""
-        positions, values = match_columns(list(row), self.columns, "the table"), list(row.values())
+        if not (row.keys() >= self._used.keys() and has_names(list(row))):
+            values, positions = (
+                list(row.values()),
+                match_columns(list(row), self.columns, "the table"),
+            )
+            row = {name: values[position] for name, position in positions.items()}
         cells: dict[str, Cells] = {}
-        for column in self.columns:
-            if column.is_feature:
-                if column.name not in positions:
+        for name, column in self._used.items():
+            if name not in row:
+                return None
+            value = row[name]
+            if column.kind == "number":
+                if isinstance(value, str) or column.missing_codes:
                     return None
-                value = values[positions[column.name]]
-                if column.kind in ("category", "text"):
-                    if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e7):
-                        return None
-                    if isinstance(value, int | float):  # as Polars spells them
-                        value = str(value).lower().removesuffix(".0")
-                elif column.kind != "number" or isinstance(value, str) or column.missing_codes:
+            elif column.kind not in ("category", "text"):
+                return None
+            elif isinstance(value, (int, float)):
+                if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e7):
                     return None
-                cells[column.name] = [value]
+                value = str(value).lower().removesuffix(".0")  # as Polars spells them
+            cells[name] = [value]
         return Features(cells, 1)
 
     def encode_features(self, features: Features, check: "RangeCheck | None" = None) -> Encoded:
@@ -231,6 +237,10 @@ class Encoder:
         return frozenset(c.name for c in self.columns if c.named and not c.is_feature)
 
     @cached_property
+    def _used(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns if column.is_feature}
+
+    @cached_property
     def _percentages(self) -> dict[int, int]:
         """The inputs that may be percentages, and the rows it takes to show fractions there."""
         return {
@@ -273,7 +283,12 @@ class Encoder:
                 values[len(self.ordinary_inputs) :] = self.learned_values(chunk, values.shape[1]).T
             for position, number in enumerate(self.ordinary_inputs):
                 cells = features[number.column]
-                values[position] = as_array(cells if rows <= step else cells[start : start + step])
+                if isinstance(cells, list) and rows == 1:  # Quicker than through an array.
+                    values[position, 0] = np.nan if cells[0] is None else cells[0]
+                else:
+                    values[position] = as_array(
+                        cells if rows <= step else cells[start : start + step]
+                    )
                 if number.part != "value":
                     values[position] = NUMBER_PARTS[number.part](values[position])
             if np.isinf(values).any():
