@@ -109,7 +109,7 @@ def metric_for(head: Head, typed: object, positive: Any = None) -> Metric:
     if typed is None:
         return Metric(head.metric)
     words, has_class, label = str(typed).partition(":")
-    labels, name = head.labels, _SPELLINGS.get(re.sub(r"[-_ ]", "", words.lower()))
+    labels, name = head.labels, _SPELLINGS.get(re.sub(r"[-_ ]", "", words.lower()), "")
     allowed = _OF_CLASSES if labels else ["rmse", "mae", *["deviance"] * isinstance(head, Count)]
     if name not in allowed or (has_class and name != "f1"):
         counts = f" Add {setting('loss', 'poisson')} for that." * (

@@ -314,7 +314,8 @@ def _run_trial(
         figures.append((result.model.epochs, *_figures(result, part, measures)))
     assert result is not None
     seconds, score = time.perf_counter() - started, None
-    shares = [1 if part.test is None else np.sum(part.test.weights) for part in parts]
+    tests = [part.test for part in parts]
+    shares = [own.weights.sum() if own and own.weights is not None else 1 for own in tests]
     epochs, training_loss, loss, *scores = np.average(figures, axis=0, weights=shares).tolist()
     parameters = result.model.parameters * (1 if final == recipe else _WINNER_MEMBERS)
     if dataset.test is not None:

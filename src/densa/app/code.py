@@ -94,7 +94,7 @@ def _given(options: ReadOptions) -> dict[str, Any]:
 
 
 def _flags(options: ReadOptions) -> list[str]:
-    flags = []
+    flags: list[str] = []
     for name, given in _given(options).items():
         for value in given if isinstance(given, tuple) else [given]:
             flag = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"

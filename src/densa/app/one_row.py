@@ -36,7 +36,8 @@ def _rows(saved: File, file: File, options: ReadOptions) -> pl.DataFrame:
 
 def describe_model(saved: File) -> Json:
     """Each field starts at its column's centre or first level."""
-    model, fields = _model(saved), {}
+    model = _model(saved)
+    fields: dict[str, Json] = {}
     for column in model.encoder.columns:
         if column.is_feature:
             fields[column.name] = {"name": column.name, "value": None}

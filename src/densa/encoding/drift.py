@@ -64,7 +64,7 @@ class DriftCheck:
         gaps = np.abs(now - was)
         gaps *= (has_moved & (gaps > _LEAST_GAP)) * (1 + (now > was))
         moves = []
-        for column in np.flatnonzero(np.maximum.reduceat(gaps, starts)):
+        for column in np.flatnonzero(np.maximum.reduceat(gaps, starts)).tolist():
             own, start = self._distributions[column], starts[column]
             place = start + gaps[start : start + sizes[column]].argmax()
             what = f'"{shown(own.column)}" is {self._describe(own, place - start)}'

@@ -393,7 +393,7 @@ def _kind_of_whole_numbers(place: _Place, values: np.ndarray, is_padded: bool) -
     if _POSTAL_WORDS & set(words):
         return "category"
     is_index, is_serial, is_long = _is_index(place), _is_serial(words), values.min() >= 1e14
-    count, distinct = len(values), 1 + np.count_nonzero(np.diff(np.sort(values)))
+    count, distinct = len(values), 1 + int(np.count_nonzero(np.diff(np.sort(values))))
     if _says_id(words) or is_padded:
         is_many = distinct >= 0.9 * count or _is_id(words, distinct, count)
         return "identifier" if is_many else "category"

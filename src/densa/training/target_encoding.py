@@ -492,7 +492,7 @@ def _fit_levels(
         else:
             x, pairs, keys, counts = without_pairs, (), keys[:own_keys], counts[:own_keys]
     weights = _ridge(x, y, versions.weights, penalty[:, None])[:, first:]
-    means = [
+    level_means = [
         _shrunk_means(
             _one_hot(own[:, None], own_keys)[:, np.unique(own[own >= 0])], y, versions.weights
         )
@@ -507,7 +507,7 @@ def _fit_levels(
         pairs,
         keys,
         counts if has_counts else counts[:0],
-        np.pad(np.concatenate(means, axis=1), then_zeros),
+        np.pad(np.concatenate(level_means, axis=1), then_zeros),
         np.pad(weights, then_zeros),
     )
 
