@@ -39,8 +39,8 @@ class Intervals:
     def bounds(self, inputs: Encoded, predictions: np.ndarray, level: float) -> np.ndarray:
         """(rows, 2). `inputs` have no offset."""
         rows = scale_inputs(inputs, (predictions - self.centre) / self.spread)
-        logs = np.mean([outputs_of(own.layers, rows) for own in self.networks], 0, np.float64)
-        bounds = predictions[:, None] + scales_of(logs) * self.margins(level)
+        logs = np.array([outputs_of(own.layers, rows) for own in self.networks], np.float64)
+        bounds = predictions[:, None] + scales_of(logs.mean(axis=0)) * self.margins(level)
         if self.floor is not None:
             bounds[:, 0] = np.maximum(bounds[:, 0], np.minimum(self.floor, predictions))
         if self.ceiling is not None:

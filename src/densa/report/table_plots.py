@@ -185,10 +185,12 @@ def _bars(
 
 def correlation_sections(names: Sequence[str], values: np.ndarray, rows: int) -> Iterator[Section]:
     """A heatmap, if at least two columns vary. `values` are of up to `MOST_ROWS` of the `rows`."""
-    varying = np.flatnonzero(np.ptp(values, axis=0) > 0) if rows >= FEWEST_ROWS else []
+    if rows < FEWEST_ROWS:
+        return
+    varying = np.flatnonzero(np.ptp(values, axis=0) > 0)
     if len(varying) < 2:
         return
-    compared = np.array(varying[:MOST_COMPARED])
+    compared = varying[:MOST_COMPARED]
     matrix = np.corrcoef(values[:, compared], rowvar=False)
 
     def heatmap(most: int) -> str:
