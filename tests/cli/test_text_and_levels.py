@@ -164,3 +164,17 @@ def test_text_that_names_rows_is_still_written_beside_predictions(densa, table):
     densa(f"train t.csv --target y {QUICK} --out m.densa")
     first = densa("predict m.densa t.csv --json").json["predictions"][0]
     assert first["product name"] == table["review"][0]
+
+
+def test_a_report_does_not_warn_of_levels_that_only_test_rows_have(densa, table):
+    table.with_columns(store="S" + (pl.int_range(2500) // 2).cast(str)).write_csv("t.csv")
+    run = densa(f"train t.csv --target y {QUICK} --drop review --report r.html")
+    assert run.status == 0 and "unseen categories" not in run.err
+
+
+def test_blanks_are_filled_from_text_and_levels(densa, table):
+    is_blank = np.arange(2500) % 50 == 0
+    table.with_columns(y=pl.when(~pl.Series(is_blank)).then("y")).write_csv("t.csv")
+    densa(f"fill t.csv --target y {QUICK} --out filled.csv")
+    errors = (pl.read_csv("filled.csv")["y"] - table["y"]).to_numpy()[is_blank]
+    assert errors.std() < 0.9

@@ -1,5 +1,6 @@
 """The first part of `train`'s page, for a reader who knows the table but not machine learning."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from matplotlib.axes import Axes
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.shapley import reasons_for
 from densa.analysis.training import Training
+from densa.errors import DensaWarning
 from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores
 from densa.report.document import Section, TextTable, amount, left_out_columns
@@ -85,14 +87,17 @@ def _class_results(evaluation: Evaluation) -> Section:
 def _drivers(evaluation: Evaluation) -> Iterator[Section]:
     """From the reasons of some rows: each column's mean size, and its mean by value."""
     model, classes = evaluation.scored_rows.model, evaluation.scored_rows.model.head.labels
-    frame = model.encoder.features(evaluation.scored_rows.frame)
+    # Test rows are expected to hold some levels that the training rows lack.
+    with warnings.catch_warnings(action="ignore", category=DensaWarning):
+        frame = model.encoder.features(evaluation.scored_rows.frame)
     if frame.width > MOST_COLUMNS:
         note = f"This is not worked out for more than {MOST_COLUMNS:,} columns."
         yield Section("What drives it", note)
         return
     frame = frame[sample_rows(frame.height, min(ROWS_EXPLAINED, CELLS_EXPLAINED // frame.width))]
     label = classes[positive_class(evaluation)] if len(classes) == 2 else None
-    reasons = reasons_for(model, frame, label)
+    with warnings.catch_warnings(action="ignore", category=DensaWarning):
+        reasons = reasons_for(model, frame, label)
     values, what = reasons.values, f'the predicted "{shown(model.head.name)}"'
     if classes:
         answer = "the answer given" if label is None else f'"{shown(str(label))}"'
