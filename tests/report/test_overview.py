@@ -105,6 +105,15 @@ def test_an_inspection_draws_each_feature_by_class_and_their_correlation(shops):
     assert f">{r:.2f}<" in sections["Feature correlation"].svg
 
 
+def test_an_inspection_draws_a_text_by_its_length(tmp_path):
+    notes = ["very " * n + "good" for n in range(40)]
+    pl.DataFrame({"note": notes, "stars": np.arange(40) / 8}).write_csv(tmp_path / "t.csv")
+    table = sample_table(tmp_path / "t.csv", ReadOptions(text=("note",)), target="stars")
+    sections = {section.title: section for section in table_sections(inspect_table(table))}
+    (panel,) = sections["Distributions"].panels
+    assert ">length of note<" in panel and ">200<" in panel and "very" not in panel
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error", "ignore::densa.DensaWarning")
 @pytest.mark.parametrize("target", [None, "huge", "day", "rare"])

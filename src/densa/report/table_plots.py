@@ -13,6 +13,7 @@ from scipy.spatial.distance import squareform
 
 from densa.analysis.inspection import Inspection
 from densa.encoding.cells import as_text, commonest, unnamed
+from densa.encoding.columns import Column
 from densa.report.document import Section, amount
 from densa.report.plotting import (
     BLUE,
@@ -44,7 +45,7 @@ def table_sections(inspection: Inspection) -> Iterator[Section]:
     frame, columns = inspection.sample, inspection.columns
     target = next((frame[column.name] for column in columns if column.is_target), None)
     everyone = {"": np.ones(frame.height, bool)}
-    features = [frame[column.name] for column in columns if column.is_feature]
+    features = [_measured(frame, column) for column in columns if column.is_feature]
     groups, note = everyone, "Name a target to see each class apart."
     if target is not None and target.count():
         yield Section("The target", "", _distribution(target, everyone, HALF))
@@ -61,6 +62,14 @@ def table_sections(inspection: Inspection) -> Iterator[Section]:
     if drawn:
         panels = [_distribution(cells, groups, PANEL) for cells in drawn]
         yield Section("Distributions", note, panels=panels, wide=True)
+
+
+def _measured(frame: pl.DataFrame, column: Column) -> pl.Series:
+    """Texts seldom repeat, so their lengths are drawn."""
+    cells = frame[column.name]
+    if column.kind != "text":
+        return cells
+    return as_text(cells).str.len_chars().alias(f"length of {column.name}")
 
 
 def _is_number(cells: pl.Series) -> bool:

@@ -139,7 +139,7 @@ def _engineering_plots(training: Training) -> list[Section]:
 
 def _caveats(training: Training) -> Iterator[str]:
     if training.scored_on != "test":
-        yield f"These are {training.scored_on} figures: expect a little less on new rows."
+        yield f"These are {training.scored_on} figures: expect slightly worse on new rows."
 
 
 def _summary(training: Training) -> Iterator[str]:
