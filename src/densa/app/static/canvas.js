@@ -8,14 +8,24 @@ export const [ORANGE, BLUE] = CLASS_COLOURS;
 export const [INK, SOFT, LINE] = ["#1d2733", "#566270", "#cfd6df"];
 
 export const css = (colour, opacity = 1) => `rgb(${colour.join(" ")} / ${opacity})`;
-export const bytes = (base64) => Uint8Array.from(atob(base64), (char) => char.charCodeAt(0));
 
-/** A cleared context, in CSS pixels. */
+// A loop is many times faster than Uint8Array.from with a function.
+export function bytes(base64) {
+  const text = atob(base64);
+  const numbers = new Uint8Array(text.length);
+  for (let n = 0; n < text.length; n++) numbers[n] = text.charCodeAt(n);
+  return numbers;
+}
+
+/** A cleared context, in CSS pixels. An opaque one spares the browser all that lies under it. */
 export function begin(canvas, width = canvas.clientWidth, height = canvas.clientHeight) {
   const [wide, high] = [width, height].map((size) => Math.round(size * devicePixelRatio));
   if (canvas.width !== wide || canvas.height !== high) [canvas.width, canvas.height] = [wide, high];
-  const pen = canvas.getContext("2d");
+  const alpha = !canvas.classList.contains("opaque");
+  const pen = canvas.getContext("2d", { alpha });
   pen.reset();
+  pen.fillStyle = "white";
+  if (!alpha) pen.fillRect(0, 0, wide, high);
   pen.scale(devicePixelRatio, devicePixelRatio);
   Object.assign(pen, { font: "12px system-ui, sans-serif", textBaseline: "middle" });
   return { pen, width, height };
@@ -39,18 +49,25 @@ export function stroke(pen, points, strokeStyle, lineWidth) {
   pen.stroke();
 }
 
-/** A picture, each of whose pixels is white mixed with a share of a colour. */
+// By size. Making them anew would be the largest cost of a frame.
+const pictures = {};
+
+/** A picture, each of whose pixels is white mixed with a share of a colour. Draw it at once. */
 export function picture(width, shades, colourAt, shareOf) {
-  const image = new ImageData(width, shades.length / width);
+  const height = shades.length / width;
+  pictures[[width, height]] ??= {
+    image: new ImageData(width, height),
+    pen: new OffscreenCanvas(width, height).getContext("2d"),
+  };
+  const { image, pen } = pictures[[width, height]];
+  const pixels = image.data.fill(255);
   for (let n = 0; n < shades.length; n++) {
-    const [colour, share] = [colourAt(n), shareOf(shades[n])];
-    for (let part = 0; part < 3; part++)
-      image.data[4 * n + part] = 255 - share * (255 - colour[part]);
-    image.data[4 * n + 3] = 255;
+    const colour = colourAt(n);
+    const share = shareOf(shades[n]);
+    for (let part = 0; part < 3; part++) pixels[4 * n + part] -= share * (255 - colour[part]);
   }
-  const canvas = new OffscreenCanvas(image.width, image.height);
-  canvas.getContext("2d").putImageData(image, 0, 0);
-  return canvas;
+  pen.putImageData(image, 0, 0);
+  return pen.canvas;
 }
 
 /** From orange at 0, through white, to blue at 255. */

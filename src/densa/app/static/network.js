@@ -6,11 +6,13 @@ import { $ } from "./dom.js";
 const SIDE = 20;
 let boxes = [];
 
-export function drawNetwork({ scene, frame, trace, unit }) {
+export function drawNetwork({ scene, frame, trace, unit }, isNew) {
   const counts = [scene.inputs.length, ...frame.weights.map((matrix) => matrix[0].length)];
-  $("network").style.flexBasis = `${Math.max(280, 21 * Math.max(...counts) + 16)}px`;
-  $("network").ariaLabel = `A network of ${scene.sizes.join(", ")} units`;
-  $("parameters").textContent = `${scene.parameters.toLocaleString("en")} parameters:`;
+  if (isNew) {
+    $("network").style.flexBasis = `${Math.max(280, 21 * Math.max(...counts) + 16)}px`;
+    $("network").ariaLabel = `A network of ${scene.sizes.join(", ")} units`;
+    $("parameters").textContent = `${scene.parameters.toLocaleString("en")} parameters:`;
+  }
   const { pen, width, height } = begin($("network"));
   const outputs = scene.classes.length ? scene.classes.slice(-counts.at(-1)) : [];
   const positive = outputs.length === 1 && `= ${outputs[0]}`;

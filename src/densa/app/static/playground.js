@@ -89,12 +89,13 @@ function showSettings() {
 function draw(isAll) {
   if (!view.scene || $("playground").hidden) return;
   const isStep = kept.settings.activation === "step";
-  $("epoch").textContent = view.frame.epoch.toLocaleString("en");
   $("trace").classList.toggle("stale", !view.trace);
-  drawNetwork(view);
+  drawNetwork(view, isAll);
   drawSurface(view);
   drawLosses(view, isStep);
+  // Text changes last: each canvas reads its size, which would lay the page out again.
   drawScores(view);
+  $("epoch").textContent = view.frame.epoch.toLocaleString("en");
   if (isAll) drawPoints(view.scene, kept.row);
   if (isAll && view.trace) drawTrace(view, { assign, chooseUnit });
 }
