@@ -13,6 +13,8 @@ from densa.model.recipe import recipe_of
 from densa.training.dataset import dataset_of_table
 from densa.training.fit import FitOptions
 
+pytestmark = pytest.mark.slow
+
 # Each label that is too small, runs off its plot or covers another. Slanted labels lie side by
 # side with overlapping boxes, so for them it is the distance between their ends that counts.
 ILLEGIBLE = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
@@ -71,7 +73,6 @@ def test_a_page_opens_offline_with_its_conclusion_first_and_names_as_text(show, 
     assert_names_are_text(page, [*X.columns, *model.classes_])
 
 
-@pytest.mark.slow
 def test_names_stay_text_in_every_other_page(show, marked_up):
     model, X, y = marked_up
     assert_names_are_text(show(densa.explain(model, X, y)), X.columns)
@@ -82,7 +83,6 @@ def test_names_stay_text_in_every_other_page(show, marked_up):
     assert y.name in page.locator("h1").inner_text()
 
 
-@pytest.mark.slow
 def test_200_columns_and_26_classes_stay_legible(show):
     random = np.random.default_rng(0)
     classes = random.integers(26, size=1000)
@@ -97,14 +97,12 @@ def test_200_columns_and_26_classes_stay_legible(show):
     assert page.locator("section:has-text('Every column') tbody tr:visible").count() == 200
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::densa.DensaWarning")
 def test_a_large_grid_stays_legible(show, marked_up):
     grid = {"hidden": [*range(1, 17)], "learning_rate": np.geomspace(1e-4, 1, 16), "epochs": 2}
     assert_legible(show(densa.search(*marked_up[1:], grid, trials=60)))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [[1, 1], [2, 2, 1], [3, 10, 2], [10, 10, 10]], ids=str)
 def test_no_weight_covers_another_in_a_drawing(show, sizes):
     network = densa.Network.random(sizes, output="identity", seed=0)
@@ -113,7 +111,6 @@ def test_no_weight_covers_another_in_a_drawing(show, sizes):
     assert page.evaluate(ILLEGIBLE) == []
 
 
-@pytest.mark.slow
 def test_the_check_of_legibility_sees_each_fault(visit, tmp_path):
     (tmp_path / "bad.html").write_text(
         '<svg width="200" height="100"><text y="20">under</text><text y="22">over</text>'
@@ -123,7 +120,6 @@ def test_the_check_of_legibility_sees_each_fault(visit, tmp_path):
     assert visit(tmp_path / "bad.html").evaluate(ILLEGIBLE) == ["under", "over", "tiny", "cut off"]
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::densa.DensaWarning")
 @pytest.mark.parametrize("target", ["</title><b>y</b>", "amount", None])
 def test_an_inspection_draws_every_kind_of_column(show, marked_up, tmp_path, target):
@@ -140,7 +136,6 @@ def test_an_inspection_draws_every_kind_of_column(show, marked_up, tmp_path, tar
     assert_names_are_text(page, table.columns)
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::densa.DensaWarning")
 @pytest.mark.parametrize("target", ["</title><b>y</b>", "price"])
 def test_the_page_of_train_fits_a_phone(show, marked_up, tmp_path, target):

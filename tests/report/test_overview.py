@@ -89,6 +89,20 @@ def test_the_drivers_are_those_that_made_the_target(shops):
     assert trained(shops, "kind")[1]["Which way"].table.rows[0][1].startswith("over")
 
 
+@pytest.mark.parametrize("test_size", [0, 0.2])
+def test_text_is_said_to_be_overstated_on_its_own_training_rows(tmp_path, test_size):
+    words = np.random.default_rng(0).choice(["good", "bad", "soup", "tea"], (200, 3))
+    stars = (words == "good").sum(axis=1) + np.arange(200) / 400
+    pl.DataFrame({"note": map(" ".join, words), "stars": stars}).write_csv(tmp_path / "t.csv")
+    table = sample_table(
+        tmp_path / "t.csv", ReadOptions(text=("note",)), target="stars", labelled=True
+    )
+    dataset = dataset_of_table(table, test_size=test_size)
+    training = train_and_test(dataset, recipe_of({"hidden": 4, "epochs": 20}), FitOptions())
+    (note,) = (own.note for own in overview_sections(training) if own.title == "What drives it")
+    assert ('overstate "note"' in note) == (test_size == 0)
+
+
 def test_tied_rows_catch_the_same_in_any_order():
     is_class = np.arange(100) < 20
     for order in (is_class, is_class[::-1]):

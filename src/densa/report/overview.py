@@ -16,7 +16,7 @@ from densa.model.metrics import ClassificationScores
 from densa.report.document import Section, TextTable, amount, left_out_columns
 from densa.report.plotting import HALF, as_svg, new_axes, sample_rows, short_label
 from densa.report.table_plots import row_groups
-from densa.wording import counted, shown
+from densa.wording import counted, listed, shown
 
 TOP_SHARES = (0.1, 0.2, 0.5)
 MOST_NAMED, MOST_BARS, MOST_DESCRIBED = 30, 10, 6
@@ -30,7 +30,7 @@ def overview_sections(training: Training) -> Iterator[Section]:
     yield _class_results(evaluation) if evaluation.classes else _misses(evaluation)
     if evaluation.classes:
         yield from _top_rows(evaluation)
-    yield from _drivers(evaluation)
+    yield from _drivers(evaluation, were_learned=training.scored_on != "test")
     yield _left_out(training)
 
 
@@ -84,7 +84,7 @@ def _class_results(evaluation: Evaluation) -> Section:
     return Section("How good it is", "In rows, for each answer.", table=table)
 
 
-def _drivers(evaluation: Evaluation) -> Iterator[Section]:
+def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
     """From the reasons of some rows: each column's mean size, and its mean by value."""
     model, classes = evaluation.scored_rows.model, evaluation.scored_rows.model.head.labels
     # Test rows are expected to hold some levels that the training rows lack.
@@ -107,6 +107,9 @@ def _drivers(evaluation: Evaluation) -> Iterator[Section]:
     note = f"How far each column moves {what}, on average over {counted(frame.height, 'row')}."
     if frame.width > MOST_BARS:
         note += f" These are the top {MOST_BARS} of {frame.width:,}."
+    fitted = list(dict.fromkeys(name for own in model.encoder.learned for name in own.columns))
+    if were_learned and fitted:  # Their scores hold each of these rows' own target.
+        note += f" The model learned from these rows, which may overstate {listed(fitted)}."
     yield Section("What drives it", note, _bars([reasons.columns[n] for n in order], sizes[order]))
     rows = [
         (reasons.columns[n], *effects)
