@@ -40,8 +40,10 @@ class Paths:
         # The code -1 finds the last row: zeros.
         self._weights = np.pad(first.weights, [(0, 1), (0, padding)]).astype(self._dtype)
         if later:
-            assert isinstance(later[0], Dense)
-            later[0] = replace(later[0], weights=np.pad(later[0].weights, [(0, padding), (0, 0)]))
+            if not isinstance(second := later[0], Dense):  # Not every kind of layer can be first.
+                identity = np.eye(first.fan_out, dtype=first.weights.dtype)
+                later.insert(0, second := Dense(identity, np.zeros_like(first.bias), "identity"))
+            later[0] = replace(second, weights=np.pad(second.weights, [(0, padding), (0, 0)]))
         self._reference = self.terms(reference)
         self._starts = self._reference.sum(axis=1)
         self._starts[:, : self._units] += first.bias
