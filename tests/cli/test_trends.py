@@ -1,5 +1,7 @@
+import re
 import warnings
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -57,6 +59,17 @@ def test_the_summary_names_the_trend_and_the_recent_guess(densa):
     said = " ".join(densa(f"{TRAIN} --epochs 5 --report m.html").out.split())
     assert 'trend forward: +0.3 per day of "date"' in said
     assert "always the recent mean" in said
+
+
+def test_the_page_sets_the_misses_beside_those_of_the_recent_mean(densa):
+    table, _ = sales(0.3 * DAY)
+    table.write_csv("t.csv")
+    densa(f"{TRAIN} --epochs 5 --report m.html")
+    y = table["y"].to_numpy()
+    page = re.sub(r"<[^>]*>", " ", Path("m.html").read_text(encoding="utf-8"))
+    misses = re.search(r"on average, off by\s+\S+\s+(\S+)", page)[1]
+    expected = np.abs(y[TRAINED:] - y[TRAINED - 89 : TRAINED].mean()).mean()
+    assert float(misses) == pytest.approx(expected, rel=0.01)
 
 
 def test_both_faces_and_every_route_give_one_forecast(densa):

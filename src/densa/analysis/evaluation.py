@@ -118,7 +118,7 @@ def evaluate_predictions(
     if len(y) == 0:
         raise DensaError("there are no rows to score. Give at least one with a target.")
     accumulator = model.head.accumulator()
-    accumulator.add(y, soft, model.offsets(frame))
+    accumulator.add(y, soft, model.exposures(frame))
     return _evaluation(model, accumulator, frame, y, soft, training_y)
 
 
@@ -143,7 +143,7 @@ def evaluate_blocks(
     covered = 0
     for frame in chain([first, second], frames):
         y, soft = frame[name].to_numpy(), predict_soft(frame)
-        is_needed = accumulator.add(y, soft, model.offsets(frame))
+        is_needed = accumulator.add(y, soft, model.exposures(frame))
         reservoir.add(frame, -1.0 * is_needed)
         if interval := _interval_scores(model, frame, y, soft):
             covered += round(interval.coverage * len(y))

@@ -193,7 +193,7 @@ class Playground:
         scores = [head.score(predictions[own], live.y[own], None) for own in (train, test)]
         if not isinstance(head, Classification):
             return {"scores": scores}
-        accumulator.add(live.y[test], soft[test])
+        accumulator.add(live.y[test], soft[test], None)
         return {"scores": scores, "confusion": vars(accumulator.result(None).scores)["confusion"]}
 
     def _divergence(self) -> str:

@@ -307,7 +307,7 @@ class _ClassAccumulator:
         self._head, self._classes = head, head.labels
         self._totals = ClassificationTotals(len(self._classes))
 
-    def add(self, y: np.ndarray, soft: np.ndarray, offsets: np.ndarray | None = None) -> np.ndarray:
+    def add(self, y: np.ndarray, soft: np.ndarray, exposures: np.ndarray | None) -> np.ndarray:
         actual, self._classes = number_labels(y.tolist(), self._classes)
         present, first_rows = np.unique(actual, return_index=True)
         is_first_of_class = np.zeros(len(y), bool)

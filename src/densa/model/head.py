@@ -31,7 +31,7 @@ class Scored(NamedTuple):
 class Accumulator(Protocol):
     """Scores one block of rows, or a stream of them."""
 
-    def add(self, y: np.ndarray, soft: np.ndarray, offsets: np.ndarray | None = None) -> np.ndarray:
+    def add(self, y: np.ndarray, soft: np.ndarray, exposures: np.ndarray | None) -> np.ndarray:
         """Return a mask of the rows that a sample for plots must include."""
 
     def aligned(self, y: np.ndarray, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,6 +43,7 @@ class Accumulator(Protocol):
 
 class Head(ABC):
     name: str  # of the target
+    exposure: str | None = None  # the column that a prediction is in proportion to
 
     task: ClassVar[str]
     column_kind: ClassVar[Any]  # how the target is read from a file

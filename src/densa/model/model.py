@@ -148,6 +148,10 @@ class Model:
         """Each row's, if the head has any."""
         return self.rows(frame).numbers[:, 0].astype(np.float64) if self.head.offset else None
 
+    def exposures(self, frame: pl.DataFrame) -> np.ndarray | None:
+        """What a constant guess is multiplied by. A trend's offsets are times, and do not count."""
+        return self.offsets(frame) if self.head.exposure else None
+
     def predict_soft(self, frame: pl.DataFrame) -> np.ndarray:
         """(rows, classes) probabilities, or an amount for each row."""
         return self.head.soft(self.mean_outputs(self.rows(frame)))

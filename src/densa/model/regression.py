@@ -54,7 +54,7 @@ class Regression(Head):
 
     @property
     def offset(self) -> str | None:
-        return self.trend.column if self.trend else None
+        return self.trend.column if self.trend else self.exposure
 
     def for_loss(self, loss: str | None) -> "Regression":
         return HEAD_OF_LOSS[loss](**vars(self)) if loss in HEAD_OF_LOSS else self
@@ -175,7 +175,7 @@ class Regression(Head):
         return np.sqrt(2 * means) if loss == "squared" else means
 
     def accumulator(self) -> "_AmountAccumulator":
-        return _AmountAccumulator(self.losses[0], by_exposure=self.trend is None)
+        return _AmountAccumulator(self.losses[0])
 
     @property
     def file_version(self) -> int:
@@ -242,10 +242,6 @@ class Count(Regression):
 
     losses, usual_loss, metric = ("poisson",), "Poisson deviance", "deviance"
     activation = "exp"
-
-    @property
-    def offset(self) -> str | None:
-        return self.exposure or super().offset
 
     @property
     def is_bounded(self) -> bool:
@@ -320,11 +316,11 @@ HEAD_OF_LOSS: dict[str, type[Regression]] = {"absolute": Median, "poisson": Coun
 
 
 class _AmountAccumulator:
-    def __init__(self, loss: str, by_exposure: bool) -> None:
-        self._loss, self._totals, self._by_exposure = loss, RegressionTotals(loss), by_exposure
+    def __init__(self, loss: str) -> None:
+        self._loss, self._totals = loss, RegressionTotals(loss)
 
-    def add(self, y: np.ndarray, soft: np.ndarray, offsets: np.ndarray | None = None) -> np.ndarray:
-        self._totals.add(*self.aligned(y, soft), offsets if self._by_exposure else None)
+    def add(self, y: np.ndarray, soft: np.ndarray, exposures: np.ndarray | None) -> np.ndarray:
+        self._totals.add(*self.aligned(y, soft), exposures)
         return np.zeros(len(y), bool)
 
     def aligned(self, y: np.ndarray, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from densa.analysis.evaluation import Evaluation
 from densa.analysis.headline import Headline
 from densa.analysis.scoring import Metric
 from densa.model.metrics import ClassificationScores, beats_chance, wilson_interval
-from densa.model.regression import Count, Median
+from densa.model.regression import Median
 from densa.report.document import amount
 from densa.wording import counted, setting, shown
 
@@ -30,7 +30,7 @@ def is_plain_success(evaluation: Evaluation) -> bool:
 
 def constant_name(evaluation: Evaluation) -> str:
     head, when = evaluation.scored_rows.model.head, "recent " * evaluation.guess_is_recent
-    if isinstance(head, Count) and head.exposure:
+    if head.exposure:
         return f"{when}mean rate"
     return when + ("median" if isinstance(head, Median) else "mean")
 

@@ -16,7 +16,6 @@ from densa.model.metrics import (
     wilson_interval,
 )
 from densa.model.model import Model
-from densa.model.regression import Count
 from densa.report.conclusion import conclusion, constant_name, is_plain_success
 from densa.report.document import (
     Bold,
@@ -120,7 +119,7 @@ def _amounts_table(
     evaluation: Evaluation, scores: RegressionScores, baseline: RegressionScores
 ) -> TextTable:
     model, guess = evaluation.scored_rows.model, evaluation.guess
-    if isinstance(model.head, Count) and model.head.exposure:
+    if model.head.exposure:
         guess /= model.encoder.number_inputs[0].spread
     pairs = zip(_errors(scores), _errors(baseline), strict=True)
     rows = [(name, amount(error), amount(constant)) for (name, error), (_, constant) in pairs]

@@ -49,8 +49,8 @@ def _sampling_note(evaluation: Evaluation) -> str:
 
 def _misses(evaluation: Evaluation) -> Section:
     scored = evaluation.scored_rows
-    offsets = scored.model.offsets(scored.frame)
-    guess = evaluation.guess * (1 if offsets is None else offsets)
+    exposures = scored.model.exposures(scored.frame)
+    guess = evaluation.guess * (1 if exposures is None else exposures)
     misses = [np.abs(scored.actual - said) for said in (scored.outputs, guess)]
     rows = [
         ("on average, off by", *(amount(own.mean()) for own in misses)),
@@ -63,7 +63,7 @@ def _misses(evaluation: Evaluation) -> Section:
         f'How far the predictions are from the true "{shown(scored.model.head.name)}", '
         f"which is mostly between {low} and {high}.{_sampling_note(evaluation)}"
     )
-    constant = amount(evaluation.guess) if offsets is None else "the mean rate"
+    constant = amount(evaluation.guess) if exposures is None else "the mean rate"
     header = ["", "the model", f"always guessing {constant}"]
     return Section("How good it is", note, table=TextTable(header, rows))
 
