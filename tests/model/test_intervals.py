@@ -1,4 +1,5 @@
 import pickle
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -89,6 +90,24 @@ def test_a_counts_interval_grows_with_its_exposure(fresh):
     bounds, y = model.predict_interval(X.drop("b")), counts(X)
     for rows in (X["years"].to_numpy() < 3, X["years"].to_numpy() > 12):
         assert coverage(bounds[rows], y[rows]) == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.parametrize("rate", [0.03, 0.1, 5])
+def test_a_counts_interval_holds_its_level_at_any_exposure(rate, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame({"a": rng.normal(size=2000), "years": rng.uniform(0.05, 1, 2000)})
+    rates = rate * np.exp(0.4 * X["a"].to_numpy())
+    model = densa.TabularRegressor(loss="poisson", **QUICK)
+    model.fit(X, rng.poisson(rates * X["years"].to_numpy()), exposure="years")
+    densa.save(model, tmp_path / "m.densa")
+    model = densa.load(tmp_path / "m.densa")
+    for years, level in product([0.2, 1, 2, 5], [0.5, 0.9]):
+        rows = X.with_columns(years=years)
+        bounds, predictions = model.predict_interval(rows, level), model.predict(rows)[:, None]
+        assert coverage(bounds, rng.poisson(rates * years)) > level - 0.07
+        assert ((bounds == bounds.round()) | (bounds == predictions)).all()
+        assert (np.diff(np.hstack([bounds[:, :1], predictions, bounds[:, 1:]])) >= 0).all()
+        assert np.ptp(bounds, axis=1).mean() < 1 + 1.3 * 2 * Z_90 * np.sqrt(rates * years).mean()
 
 
 def test_intervals_follow_a_trend_into_the_future():

@@ -239,6 +239,7 @@ def _get_intervals(stored: Header, tensors: Tensors) -> Intervals:
         _typed(int, stored["rows"]),
         *_typed(tuple[float, float], [stored["centre"], stored["spread"]]),
         *_typed(list[float | None], [stored["floor"], stored["ceiling"]]),
+        whole=_typed(bool, stored.get("whole", False)),
     )
 
 

@@ -17,6 +17,8 @@ from densa.wording import counted, warn
 USUAL_LEVEL, BOUNDS = 0.9, ("low", "high")
 # A row's scale stays within this factor of the mean error, as a logarithm.
 LARGEST_LOG_SCALE = 7.0
+# Whole counts are calibrated with uniform noise from -0.5 to 0.5 added, which has this variance.
+JITTER_VARIANCE = 1 / 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,8 @@ class Intervals:
     (prediction - centre) / spread, and the others are the members' own, but for any offset.
 
     `errors` are evenly spaced quantiles of (target - prediction) / scale, from `rows` rows. Bounds
-    stop at `floor` and `ceiling`, if the targets did.
+    stop at `floor` and `ceiling`, if the targets did. For `whole` counts, the scale is also
+    multiplied by `count_deviations`, and the bounds are rounded.
     """
 
     networks: tuple[Network, ...]
@@ -35,12 +38,18 @@ class Intervals:
     spread: float
     floor: float | None = None
     ceiling: float | None = None
+    whole: bool = False
 
     def bounds(self, inputs: Encoded, predictions: np.ndarray, level: float) -> np.ndarray:
         """(rows, 2). `inputs` have no offset."""
         rows = scale_inputs(inputs, (predictions - self.centre) / self.spread)
         logs = np.array([outputs_of(own.layers, rows) for own in self.networks], np.float64)
-        bounds = predictions[:, None] + scales_of(logs.mean(axis=0)) * self.margins(level)
+        centres, margins = predictions[:, None], scales_of(logs.mean(axis=0)) * self.margins(level)
+        bounds = centres + margins
+        if self.whole:
+            low, high = np.round(centres + margins * count_deviations(centres)).T
+            bounds = np.column_stack([np.minimum(low, predictions), np.maximum(high, predictions)])
+            bounds += 0.0  # Rounding can give -0.
         if self.floor is not None:
             bounds[:, 0] = np.maximum(bounds[:, 0], np.minimum(self.floor, predictions))
         if self.ceiling is not None:
@@ -86,6 +95,11 @@ def scale_inputs(inputs: Encoded, scaled_predictions: np.ndarray) -> Rows:
 
 def scales_of(logs: np.ndarray) -> np.ndarray:
     return np.exp(np.clip(logs, -LARGEST_LOG_SCALE, LARGEST_LOG_SCALE))
+
+
+def count_deviations(predictions: np.ndarray) -> np.ndarray:
+    """The standard deviation of a jittered Poisson count, which holds at any exposure."""
+    return np.sqrt(predictions + JITTER_VARIANCE)
 
 
 def checked_level(level: object, name: str) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from densa.encoding.encoder import Encoded
 from densa.engine.rows import Rows
 from densa.model.head import Head
-from densa.model.intervals import Intervals, scale_inputs, scales_of
+from densa.model.intervals import Intervals, count_deviations, scale_inputs, scales_of
 from densa.model.recipe import MemberSettings
 from densa.model.regression import Count, Regression
 from densa.network.network import network_of
@@ -41,11 +41,17 @@ def learn_intervals(
     y = np.concatenate([encoded.head.values(own.y) for own in parts])
     deadline = None if seconds is None else time.monotonic() + seconds
     seeds = [np.random.SeedSequence([encoded.seeds[0].generate_state(1)[0], n]) for n in range(9)]
-    sample = np.random.default_rng(seeds.pop()).permutation(len(indices))[:_MOST_ROWS]
+    random = np.random.default_rng(seeds.pop())
+    sample = random.permutation(len(indices))[:_MOST_ROWS]
     indices, predictions = indices[sample], predictions[sample]
     # Errors on rows that were trained on are too small: those of a constant stand in for them.
     is_held_out = not np.array_equal(*encoded.splits[0])
     errors = y[indices] - (predictions if is_held_out else y[indices].mean())
+    whole = isinstance(encoded.head, Count) and bool((y == np.round(y)).all())
+    if whole:
+        # Without jitter, a quantile can fall among the errors of the zeros, and give a range that
+        # holds no whole number.
+        errors = (errors + random.uniform(-0.5, 0.5, len(errors))) / count_deviations(predictions)
 
     centre = float(np.median(predictions))
     spread = float(np.abs(predictions - centre).mean()) or 1.0
@@ -69,7 +75,7 @@ def learn_intervals(
     quantiles = np.quantile(scaled, np.arange(1, count + 1) / (count + 1), method="weibull")
     networks = tuple(network_of(own.member.logit_layers, "squared") for own in trained)
     ends = _ends(y, encoded.head)
-    return Intervals(networks, np.sort(quantiles), len(scaled), centre, spread, *ends)
+    return Intervals(networks, np.sort(quantiles), len(scaled), centre, spread, *ends, whole)
 
 
 def _error_folds(dataset: Dataset, indices: np.ndarray) -> list[np.ndarray]:
@@ -109,5 +115,7 @@ def _ends(y: np.ndarray, head: Head) -> tuple[float | None, float | None]:
     if isinstance(head, Regression) and head.trend:  # It leaves the range at one end.
         if head.trend.slope < 0 and not isinstance(head, Count):
             return head.trend.floor, high
+        high = None
+    if isinstance(head, Count) and head.exposure:  # A longer exposure passes any highest count.
         high = None
     return 0.0 if low is None and y.min() >= 0 else low, high

@@ -242,6 +242,18 @@ def test_bounds_agree_with_predict_interval(shop, serve, tmp_path, settings, rol
     assert_allclose(bounds, model.predict_interval(X, 0.8), rtol=0, atol=1e-3)
 
 
+def test_a_counts_whole_bounds_agree_with_predict_interval(shop, serve, tmp_path):
+    X = shop[0].with_columns(years=np.geomspace(0.01, 30, 600))
+    y = np.random.default_rng(0).poisson(X["years"].to_numpy())
+    model = densa.TabularRegressor(members=2, loss="poisson", **QUICK).fit(X, y, exposure="years")
+    densa.to_onnx(model, tmp_path / "m.onnx", confidence_level=0.8)
+    results = serve(str(tmp_path / "m.onnx"))(X)
+    gaps = np.abs(
+        np.column_stack([results["low"], results["high"]]) - model.predict_interval(X, 0.8)
+    )
+    assert gaps.max() <= 1 and (gaps > 1e-3).sum() <= 1  # A bound may be rounded the other way.
+
+
 def test_only_a_table_regressor_has_bounds(tmp_path):
     with pytest.raises(densa.DensaError, match="only a TabularRegressor"):
         densa.to_onnx(densa.Network.random([2, 1]), tmp_path / "m.onnx", confidence_level=0.9)

@@ -7,7 +7,7 @@ import numpy as np
 
 from densa.encoding.encoder import LARGEST_INPUT
 from densa.encoding.frames import fork_guarded
-from densa.model.intervals import BOUNDS, LARGEST_LOG_SCALE
+from densa.model.intervals import BOUNDS, JITTER_VARIANCE, LARGEST_LOG_SCALE
 from densa.model.model import Model
 from densa.model.onnx.encoding import encoded_columns
 from densa.model.onnx.graph import Graph
@@ -57,11 +57,15 @@ def _bounds(graph: Graph, model: Model, inputs: Inputs, level: float) -> None:
     logs = [logits_of(graph, network, inputs, np.float32) for network in intervals.networks]
     mean = op("Div", graph.flatten(op("Sum", *logs)), float(len(logs)))
     scales = op("Exp", op("Clip", mean, -LARGEST_LOG_SCALE, LARGEST_LOG_SCALE))
+    if intervals.whole:
+        scales = op("Mul", scales, op("Sqrt", graph.shift("prediction", JITTER_VARIANCE)))
     ends = (intervals.floor, "Max", "Min"), (intervals.ceiling, "Min", "Max")
     for name, margin, (end, inwards, outwards) in zip(
         BOUNDS, intervals.margins(level), ends, strict=True
     ):
         bound = op("Sum", "prediction", op("Mul", scales, margin))
+        if intervals.whole:
+            bound = op(outwards, op("Round", bound), "prediction")
         if end is not None:
             bound = op(inwards, bound, op(outwards, "prediction", end))
         graph.output(name, bound, np.float64)
