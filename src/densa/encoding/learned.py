@@ -97,12 +97,12 @@ class ExactValues:
 class LevelModel:
     """Statistics of the levels of some columns, and of pairs of their levels.
 
-    A term is a column or a pair. Each of its levels has a key, and the arrays have an entry for
-    each key, then one of zeros for a level that training lacked. The columns' own keys come first.
+    A term is a column, a pair or a triple. Each of its levels has a key, and the arrays have an
+    entry for each key, then one of zeros for an unseen level. The columns' own keys come first.
     """
 
     groups: tuple[CodeInput | ExactValues, ...]
-    pairs: tuple[tuple[int, int], ...]
+    pairs: tuple[tuple[int, ...], ...]  # and then any triples
     keys: np.ndarray  # sorted
     counts: np.ndarray  # (keys + 1,) rows; or empty, where counts are no inputs
     means: np.ndarray  # (versions, the columns' keys + 1, units), shrunk towards 0
@@ -116,7 +116,7 @@ class LevelModel:
 
     @cached_property
     def term_shares(self) -> np.ndarray:
-        """(terms, groups): a pair is half of each of its columns."""
+        """(terms, groups): a term is shared equally by its columns."""
         is_in = self.key_formula[0].T > 0
         return is_in / is_in.sum(axis=1, keepdims=True)
 
@@ -143,8 +143,9 @@ class LevelModel:
         count, base = len(self.groups), 1 + max(group.size for group in self.groups)
         factors = np.eye(count, count + len(self.pairs), dtype=np.int64)
         for term, pair in enumerate(self.pairs, count):
-            factors[pair, term] = base, 1
-        return factors, factors.sum(axis=0) + np.arange(factors.shape[1]) * base**2
+            factors[pair, term] = base ** np.arange(len(pair), dtype=np.int64)[::-1]
+        span = base ** max(map(len, self.pairs), default=2)
+        return factors, factors.sum(axis=0) + np.arange(factors.shape[1]) * span
 
     def keys_of(self, cells: Mapping[str, Cells], columns: Mapping[str, Column]) -> np.ndarray:
         """(rows, terms)"""
@@ -223,7 +224,7 @@ def from_stored(
         else categories[group["column"]].with_every_level()
         for group in stored["groups"]
     ]
-    return LevelModel(tuple(groups), tuple((a, b) for a, b in stored["pairs"]), **arrays)
+    return LevelModel(tuple(groups), tuple(map(tuple, stored["pairs"])), **arrays)
 
 
 def learned_values(

@@ -47,7 +47,8 @@ _MOST_NGRAMS, _CHARACTERS_TO_FIT = 100_000, 4_000_000
 
 _LEVEL_PENALTIES, _PAIR_PENALTIES = (0.1, 0.5, 2.0, 8.0, 30.0), (4.0, 15.0, 50.0)
 _MOST_LEVEL_UNITS, _MOST_VALUES, _MOST_BASE_NUMBERS = 8, 100_000, 64
-_MOST_PAIRED, _MOST_PAIR_CELLS, _MOST_PAIR_KEYS = 9, 10_000_000, 400_000
+_MOST_PAIRED, _MOST_PAIR_CELLS, _MOST_CELLS_WITH_TRIPLES = 9, 10_000_000, 5_000_000
+_MOST_KEYS = {2: 400_000, 3: 1_000_000}  # of all pairs, and of all triples
 _GAIN_FROM_PAIRS = 0.005  # of the squared error, below which they are not worth their size
 # A level keeps its own indicator if it has so many rows, within a total for all such columns.
 _ROWS_FOR_INDICATOR, _MOST_INDICATORS = 50, 1_000
@@ -79,6 +80,16 @@ class _Target(NamedTuple):
     groups: np.ndarray | None
     base: sparse.csr_array  # the ordinary inputs
     residuals: np.ndarray  # (rows, units) out of fold, of a linear model on `base`
+
+
+class _Design(NamedTuple):
+    """The terms of a `LevelModel`, and the matrix that it is fitted to."""
+
+    pairs: tuple[tuple[int, ...], ...]
+    keys: np.ndarray
+    counts: np.ndarray
+    places: np.ndarray  # (rows, terms) among the keys
+    x: sparse.csr_array
 
 
 class TargetEncoding:
@@ -466,31 +477,40 @@ def _fit_levels(
         return None
 
     paired = min(_MOST_PAIRED, int(np.sqrt(2 * _MOST_PAIR_CELLS / len(y))))
-    pairs = tuple(combinations(_commonest(evidence, paired).tolist(), 2))
-    model = LevelModel(tuple(groups), pairs, *[np.empty(0)] * 4)
-    row_keys = model.keys_of(features.cells, encoder.by_name)
-    keys, counts = _known_keys(model, row_keys[is_used])
-    places = places_in(keys, row_keys)
-    own_keys, first = int(places[:, : len(groups)].max()) + 1, target.base.shape[1]
+    best = _commonest(evidence, paired).tolist()
 
-    # The ordinary inputs are fitted too, so that a level is credited only with what they miss.
-    x = sparse.hstack([target.base, _one_hot(places, len(keys))], format="csr")
-    without_pairs = x[:, : first + own_keys]
+    def design(pairs: tuple[tuple[int, ...], ...]) -> _Design:
+        model = LevelModel(tuple(groups), pairs, *[np.empty(0)] * 4)
+        row_keys = model.keys_of(features.cells, encoder.by_name)
+        keys, counts = _known_keys(model, row_keys[is_used])
+        places = places_in(keys, row_keys)
+        # The ordinary inputs are fitted too, so that a level is credited only with what they miss.
+        x = sparse.hstack([target.base, _one_hot(places, len(keys))], format="csr")
+        return _Design(pairs, keys, counts, places, x)
 
-    def penalties(of_level: float, of_pair: float | None = None) -> np.ndarray:
-        sizes = first, own_keys, 0 if of_pair is None else len(keys) - own_keys
-        return np.repeat(np.array([1, of_level, of_pair or 0], np.float32), sizes)
+    def tuned(own: _Design, choices: list[tuple[float, float]]) -> tuple[float, np.ndarray]:
+        """The least error, and its penalties. A choice is a level's penalty and a pair's."""
+        sizes = first, own_keys, len(own.keys) - own_keys
+        penalties = np.repeat(np.array([(1, *pair) for pair in choices], np.float32).T, sizes, 0)
+        errors = _holdout_errors(own.x, y, versions, penalties)
+        return errors.min(), penalties[:, errors.argmin()]
 
-    choices = np.column_stack([penalties(of_level) for of_level in _LEVEL_PENALTIES])
-    errors = _holdout_errors(without_pairs, y, versions, choices)
-    of_level, penalty = _LEVEL_PENALTIES[errors.argmin()], choices[:, errors.argmin()]
-    if pairs:
-        choices = np.column_stack([penalties(max(of_level, own), own) for own in _PAIR_PENALTIES])
-        with_pairs = _holdout_errors(x, y, versions, choices)
-        if with_pairs.min() < (1 - _GAIN_FROM_PAIRS) * errors.min():
-            penalty = choices[:, with_pairs.argmin()]
-        else:
-            x, pairs, keys, counts = without_pairs, (), keys[:own_keys], counts[:own_keys]
+    chosen = design(())
+    own_keys, first = len(chosen.keys), target.base.shape[1]
+    error, penalty = tuned(chosen, [(own, 0) for own in _LEVEL_PENALTIES])
+    of_level = penalty[first]
+    for size in (2, 3)[: len(best) - 1]:
+        pairs = (*chosen.pairs, *combinations(best, size))
+        if size == 3 and y.size * (len(groups) + len(pairs)) > _MOST_CELLS_WITH_TRIPLES:
+            break
+        # Triples share the signal among about three times as many terms.
+        of_pairs = _PAIR_PENALTIES if size == 2 else (3 * penalty[-1],)
+        larger = design(pairs)
+        found = tuned(larger, [(max(of_level, own), own) for own in of_pairs])
+        if found[0] >= (1 - _GAIN_FROM_PAIRS) * error:
+            break
+        chosen, (error, penalty) = larger, found
+    pairs, keys, counts, places, x = chosen
     weights = _ridge(x, y, versions.weights, penalty[:, None])[:, first:]
     level_means = [
         _shrunk_means(
@@ -523,14 +543,15 @@ def _known_keys(model: LevelModel, row_keys: np.ndarray) -> tuple[np.ndarray, np
     factors, offsets = model.key_formula
     count = len(model.groups)
     is_known = (row_keys[:, :count] < offsets[:count]) @ factors == 0
-    own, of_pairs = (
-        np.unique(row_keys[:, terms][is_known[:, terms]], return_counts=True)
-        for terms in (slice(count), slice(count, None))
-    )
-    # By count alone: to break ties by key would favour the first pairs.
-    least = np.sort(of_pairs[1])[::-1][_MOST_PAIR_KEYS:][:1].sum()
-    is_kept = of_pairs[1] > least
-    return np.append(own[0], of_pairs[0][is_kept]), np.append(own[1], of_pairs[1][is_kept])
+    sizes, found = np.count_nonzero(factors, axis=0), []
+    for size in np.unique(sizes):
+        terms = sizes == size
+        keys, counts = np.unique(row_keys[:, terms][is_known[:, terms]], return_counts=True)
+        # By count alone: to break ties by key would favour the first pairs.
+        least = np.sort(counts)[::-1][_MOST_KEYS[size] :][:1].sum() if size > 1 else 0
+        found.append(np.array([keys, counts])[:, counts > least])
+    keys, counts = np.hstack(found)
+    return keys, counts
 
 
 def _shrunk_means(x: sparse.csr_array, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
