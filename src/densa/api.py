@@ -10,7 +10,7 @@ import polars as pl
 from densa.analysis.comparison import Comparison, compare_models
 from densa.analysis.evaluation import Evaluation, evaluate_predictions
 from densa.analysis.explanation import Explanation, explain_model
-from densa.analysis.search import Search, recipes_of, search_recipes
+from densa.analysis.search import Search, loss_for_task, recipes_of, search_recipes
 from densa.analysis.shapley import Reasons, reasons_for
 from densa.analysis.tracing import Trace, trace_row
 from densa.encoding.reader import ReadOptions
@@ -126,7 +126,8 @@ def search(
     """
     seed = as_seed(random_state)
     recipes = recipes_of({} if grid is None else grid, trials, seed)
-    dataset = study_dataset(X, y, task, test_size, class_weight, seed, recipes[0].loss, exposure)
+    loss = loss_for_task(recipes)
+    dataset = study_dataset(X, y, task, test_size, class_weight, seed, loss, exposure)
     options = FitOptions(n_jobs=n_jobs)
     return search_recipes(dataset, recipes, options, folds, score_all, metric=metric)
 

@@ -191,3 +191,19 @@ def test_the_winner_has_the_class_weights_of_the_search(shop):
     X, y, _ = shop
     model = densa.search(X, y, {"hidden": [2, 3], "epochs": 3}, class_weight={"yes": 4}).model
     assert model.class_weight == {"Yes": 4}
+
+
+@pytest.fixture
+def small_counts():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 2))
+    return X, random.poisson(np.exp(X[:, 0] / 2))
+
+
+@pytest.mark.filterwarnings("ignore::densa.DensaWarning")
+@pytest.mark.parametrize("other", ["poisson", "absolute"])
+def test_a_loss_for_amounts_implies_regression_from_any_place_in_the_grid(small_counts, other):
+    grid = {"loss": ["squared", other], "hidden": 2, "epochs": 2}
+    result = densa.search(*small_counts, grid, folds=1)
+    assert isinstance(result.model, densa.TabularRegressor)
+    assert {trial.recipe.loss for trial in result.trials} == {"squared", other}

@@ -19,6 +19,7 @@ from densa.errors import DensaError
 from densa.io.checkpoints import Checkpoint
 from densa.model.head import Head
 from densa.model.recipe import Recipe, check_names, positive_number, recipe_of
+from densa.model.regression import HEAD_OF_LOSS
 from densa.training.dataset import Dataset
 from densa.training.fit import Diverged, Fit, FitOptions, fit, resolve
 from densa.training.parallel import Cancellation, OnDone, run_tasks
@@ -368,6 +369,11 @@ def _figures(result: Fit, part: Dataset, measures: _Measures) -> list[float]:
         measures.chosen.check_rows(y, weights)
         figures.append(measures.chosen.of_soft(model.head, soft, y, weights))
     return figures
+
+
+def loss_for_task(recipes: Sequence[Recipe]) -> str | None:
+    """The loss to infer the task from: one that implies regression, wherever it is in the grid."""
+    return next((own.loss for own in recipes if own.loss in HEAD_OF_LOSS), recipes[0].loss)
 
 
 def recipes_of(grid: Mapping[str, Any], trials: int | None, seed: int) -> list[Recipe]:

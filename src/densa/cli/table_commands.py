@@ -137,7 +137,7 @@ def search(
     file: FileFlags,
 ) -> None:
     """Try many settings, choose on validation rows, and test the winner."""
-    from densa.analysis.search import recipes_of, search_recipes
+    from densa.analysis.search import loss_for_task, recipes_of, search_recipes
     from densa.cli.progress import counting_bar
     from densa.model.file import save_model
     from densa.report.training import describe_dataset
@@ -150,7 +150,7 @@ def search(
     more = {"trials": trials, "folds": folds, "metric": metric, "score_all": score_all}
     checkpoint = checkpoint_for(out, sources, flags, resume, output, **more)
     with cluster_at(cluster, fitting.jobs):
-        reading, loss = read_options(file, columns), recipes[0].loss
+        reading, loss = read_options(file, columns), loss_for_task(recipes)
         dataset = rows.load(data, reading, weights, output, loss, sample_only=True)
         output.show(describe_dataset(dataset))
         try:
