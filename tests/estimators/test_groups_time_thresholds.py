@@ -129,6 +129,7 @@ def test_a_grid_search_routes_groups_and_passes_time_on(X, splits):
         ({"groups": SHOP[:10]}, "300 rows but groups has 10"),
         ({"groups": np.ones(ROWS)}, "same value in every row"),
         ({"groups": SHOP, "time": "day"}, "one of them"),
+        ({"groups": np.c_[SHOP, DAY]}, "groups of several columns"),
         ({"time": DAY}, "name of a column"),
         ({"time": "dya"}, 'no column "dya"'),
     ],
@@ -197,3 +198,28 @@ def test_a_threshold_survives_saving_pickling_and_cloning(y, positive, goal, tmp
 def test_bad_threshold_settings_are_refused(settings, cause):
     with pytest.raises(DensaError, match=cause):
         TabularClassifier(**QUICK, **settings).fit(SIGNAL[:, None], Y)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.DataConversionWarning")
+def test_groups_may_be_a_frame_of_one_column(X, frames):
+    first, second = (
+        TabularClassifier(**QUICK).fit(X, Y, groups=groups).predict_proba(X)
+        for groups in (SHOP, frames.DataFrame({"shop": SHOP}))
+    )
+    assert_array_equal(first, second)
+
+
+def test_a_grid_search_is_refused_with_the_name_of_its_model(X, tmp_path):
+    search = GridSearchCV(TabularClassifier(**QUICK), {"hidden": [2]}, cv=2).fit(X, Y)
+    with pytest.raises(DensaError, match="best_estimator_"):
+        densa.save(search, tmp_path / "m.densa")
+    with pytest.raises(DensaError, match="best_estimator_"):
+        densa.reasons(search, X)
+
+
+@pytest.mark.parametrize("orient", ["dict", "index"])
+def test_a_frames_dict_of_dicts_is_not_read_as_its_keys(orient):
+    X = pd.DataFrame({"x": SIGNAL, "day": DAY * 1.5})
+    model = TabularClassifier(**QUICK).fit(X, Y)
+    with pytest.raises(DensaError, match="dict of dicts"):
+        model.predict(X[:2].to_dict(orient))

@@ -93,6 +93,11 @@ def as_frame(table: Any) -> pl.DataFrame:
             return pl.DataFrame({cells.name: _from_polars(cells) for cells in table})
         return table
     if isinstance(table, Mapping):
+        if table and all(isinstance(given, Mapping) for given in table.values()):
+            raise DensaError(
+                "a dict of dicts could hold rows or columns. Pass the data frame itself, or its "
+                'to_dict("records").'
+            )
         return _from_columns(list(table), [_from_list(_cells(given)) for given in table.values()])
     if isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
         names = dict.fromkeys(name for row in table for name in row)

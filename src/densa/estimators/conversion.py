@@ -40,6 +40,7 @@ def model_of(estimator: object) -> Model:
             )
     raise DensaError(
         f"expected a densa table estimator, MLP or Network, not {type(estimator).__name__}."
+        + " Pass its best_estimator_." * hasattr(estimator, "best_estimator_")
     )
 
 

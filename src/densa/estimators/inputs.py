@@ -124,7 +124,12 @@ def as_groups(groups: Any, rows: int) -> pl.Series:
         raise DensaError(
             f"groups holds each row's group, not a name. Pass X[{groups!r}], and X without it."
         )
-    labels = column_or_1d(np.asarray(groups), warn=True)
+    labels = np.atleast_1d(np.asarray(groups))
+    if labels.size != len(labels):
+        raise DensaError(
+            "groups holds one value for each row. For groups of several columns, number their "
+            'combinations, as pandas does with X.groupby(["a", "b"]).ngroup().'
+        )
     if len(labels) != rows:
         raise DensaError(f"X has {rows:,} rows but groups has {len(labels):,}. Give one for each.")
     cells = _as_column(labels).alias("")
@@ -133,7 +138,10 @@ def as_groups(groups: Any, rows: int) -> pl.Series:
 
 def named_column(frame: pl.DataFrame, name: Any, role: str) -> str:
     if not isinstance(name, str):
-        raise DensaError(f"{role} is the name of a column of X, not a {type(name).__name__}.")
+        raise DensaError(
+            f"{role} is the name of a column of X, as text. Make X a data frame that holds that "
+            "column, and pass its name."
+        )
     return find_column(name, frame.columns, "X")
 
 

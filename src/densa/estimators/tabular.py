@@ -264,6 +264,8 @@ def wrap_model(model: Model, settings: Mapping[str, Any] | None = None) -> Tabul
 def fitted_model(estimator: object, otherwise: str = "") -> Model:
     """`otherwise` says what to do with any other kind of estimator."""
     if not isinstance(estimator, TabularEstimator):
+        if isinstance(getattr(estimator, "best_estimator_", None), TabularEstimator):
+            otherwise = "Pass its best_estimator_."
         raise DensaError(
             f"expected a TabularClassifier or TabularRegressor, not {type(estimator).__name__}."
             + (otherwise and f" {otherwise}")
