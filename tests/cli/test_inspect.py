@@ -19,3 +19,9 @@ def test_flags_override_the_reading(densa):
     run = densa("inspect t.csv --no-header --categorical 1 --missing -200 --json")
     assert kinds(run) == ["category", "number"]
     assert (run.json["rows"], run.json["columns"][1]["missing"]) == (4, 1)
+
+
+def test_examples_lose_a_final_zero_only_if_they_are_numbers(densa):
+    Path("t.csv").write_text("release,size\nv2.1.0,1.0\nv2.1.1,2.5\n")
+    examples = [column["examples"] for column in densa("inspect t.csv --json").json["columns"]]
+    assert examples == [["v2.1.0", "v2.1.1"], ["1", "2.5"]]

@@ -498,7 +498,8 @@ def _described(cells: pl.Series, column: Column, kind: Kind, may_leave_out: bool
         kind = "constant" if is_same else kind
     head = cells.head(30).to_list() if missing == 0 else spread_sample(cells, 30)
     distinct = [strip(str(cell)) for cell in dict.fromkeys(head)]
-    examples = tuple(shown(cell.removesuffix(".0")) for cell in list(filter(None, distinct))[:3])
+    firsts = list(filter(None, distinct))[:3]
+    examples = tuple(shown(re.sub(r"^(-?\d+)\.0$", r"\1", cell)) for cell in firsts)
     left_out = _WHY_LEFT_OUT.get(kind)
     is_free = may_leave_out and kind in ("identifier", "text")
     if is_free and all(map(_PRINTED_OBJECT.match, examples)):
