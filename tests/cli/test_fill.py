@@ -361,3 +361,31 @@ def test_a_refusal_comes_before_any_work(densa, flags, cause):
     run = densa(f"fill in.csv {flags}")
     assert cause in run.error
     assert (run.out, [path.name for path in Path().iterdir()]) == ("", ["in.csv"])
+
+
+def test_small_counts_are_filled_with_their_expected_values(densa):
+    random = np.random.default_rng(0)
+    years = random.uniform(0.5, 2, 1000).round(2)
+    table = pd.DataFrame({"age": random.integers(18, 80, 1000), "years": years})
+    table["claims"] = pd.Series(random.poisson(0.2 * years), dtype="Int64")[100:]
+    table.to_csv("in.csv", index=False)
+    fill(densa, "in.csv", "out.csv", "claims", "--loss", "poisson", "--exposure", "years")
+    filled = pd.read_csv("out.csv")[:100]
+    assert (filled["claims"] % 1 == 0).all()
+    assert filled["claims_expected"].sum() == pytest.approx(0.2 * years[:100].sum(), rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("blank", "flags", "warns"),
+    [
+        (range(100, COUNT), [], True),
+        (range(100, COUNT), ["--time", "Day"], False),
+        (BLANK, [], False),
+    ],
+)
+def test_blanks_in_the_future_are_pointed_to_the_time_flag(densa, blank, flags, warns):
+    prices = [None if row in blank else price for row, price in enumerate(PRICE)]
+    days = pd.date_range("2024-01-01", periods=COUNT)
+    pd.DataFrame({"Day": days, "Area": AREA, "Price": prices}).to_csv("in.csv", index=False)
+    said = " ".join(fill(densa, "in.csv", "out.csv", "Price", *flags).err.split())
+    assert ('later in "Day"' in said and "--time" in said) == warns

@@ -33,13 +33,14 @@ from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import RegressionScores
 from densa.model.model import Model, Predictor
 from densa.model.recipe import Recipe
+from densa.model.regression import Count
 from densa.training.dataset import Dataset, Examples
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions, fit
 from densa.wording import counted, listed, setting, shown, warn
 
 _REASONS = 3
-_ADDED = re.compile(r"(.*)_(?:filled|low|high|probability|reason_\d)(?:_\d+)?")
+_ADDED = re.compile(r"(.*)_(?:filled|expected|low|high|probability|reason_\d)(?:_\d+)?")
 # A column is unknown for the rows to fill if they all lack it, which chance would do this rarely.
 _BY_CHANCE = 0.01
 _FEWEST_ZEROS = 3
@@ -140,6 +141,8 @@ def train_and_fill(
 ) -> Filling:
     """One model is tested, and another that learns from the test rows too fills the blanks."""
     refits = dataset.test is not None and dataset.test_size > 0
+    if dataset.roles.time is None and dataset.roles.group is None:
+        _warn_of_forecast(blanks)
 
     def progress(done: int, fraction: float, epoch: int, loss: float) -> None:
         if on_progress is not None:
@@ -170,6 +173,8 @@ def fill_blanks(
         lowest = 0 if known_amounts.min() >= 0 else -np.inf
         round_off = partial(rounded, known=known_amounts, error=evaluation.scores.mae)
         amounts = round_off(np.maximum(soft, lowest))
+        if isinstance(model.head, Count):  # Rare events would all be rounded to 0.
+            added["expected"] = pl.Series([float(f"{count:.4g}") for count in soft])
         if model.intervals is not None:
             low, high = np.maximum(model.bounds(frame, soft, USUAL_LEVEL), lowest).T
             added["low"] = pl.Series(np.minimum(round_off(low, direction=np.floor), amounts))
@@ -204,6 +209,21 @@ def fill_blanks(
     cells = pl.DataFrame({"line": blanks.lines[blanks.rows], "value": values}).hstack(columns)
     calibration_rows = model.intervals.rows if model.intervals else 0
     return Filling(name, cells, len(known), evaluation, scored_on, calibration_rows)
+
+
+def _warn_of_forecast(blanks: Blanks) -> None:
+    """Test rows drawn at random say too little about the future."""
+    for column in blanks.table.columns:
+        if column.kind == "date" and column.is_feature and not column.is_clock:
+            dates = unnamed(blanks.frame[column.name])
+            last = dates.gather(blanks.known_rows).max()
+            if last is not None and (dates.gather(blanks.rows) > last).sum() > len(blanks.rows) / 2:
+                warn(
+                    f'most rows to fill are later in "{shown(column.name)}" than any known row, so '
+                    f"the figures may flatter the model. Name that column with {setting('time')}, "
+                    "to test on the latest rows and carry any trend forward."
+                )
+                return
 
 
 def _reasons(model: Model, frame: pl.DataFrame, soft: np.ndarray) -> pl.DataFrame:

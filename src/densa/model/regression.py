@@ -154,7 +154,8 @@ class Regression(Head):
         warn(
             f"{share:.0%} of the predictions are held at an end of the training targets' range, "
             f"{self.low:g} to {self.high:g}, which the tuned recipe never leaves. "
-            'To extrapolate, train with --recipe plain (recipe="plain").'
+            'To extrapolate, train with --recipe plain (recipe="plain"), or to carry a trend '
+            'in time, with --time COL (time="COL").'
         )
 
     @classmethod
