@@ -1,6 +1,5 @@
 """The metrics that a user can choose, by which `search` and `compare` rank models."""
 
-import math
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from densa.errors import DensaError
 from densa.model.classification import find_class, number_labels
 from densa.model.head import Head
-from densa.model.metrics import area_under_roc, row_log_losses
+from densa.model.metrics import mean_roc_auc, row_log_losses
 from densa.model.regression import Count, Median, Regression
 from densa.wording import setting, shown
 
@@ -68,11 +67,7 @@ class Metric(NamedTuple):
         probabilities = np.pad(outputs, [(0, 0), (0, len(classes) - len(labels))])
         if self.name == "log_loss":
             return float(np.average(row_log_losses(actual, probabilities), weights=weights))
-        totals = np.bincount(actual, weights)
-        if len(present := np.flatnonzero(totals)) < 2:
-            return math.nan
-        areas = [_weighted_area(actual == k, probabilities[:, k], weights) for k in present]
-        return float(np.average(areas, weights=totals[present]))
+        return mean_roc_auc(actual, probabilities, weights)
 
     def of_soft(
         self, head: Head, soft: np.ndarray, y: np.ndarray, weights: np.ndarray | None
@@ -125,9 +120,3 @@ def metric_for(head: Head, typed: object, positive: Any = None) -> Metric:
         return Metric(name)
     place = 1 if positive is None else find_class(positive, labels, setting(named_by))
     return Metric(name, labels[place])
-
-
-def _weighted_area(is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> float:
-    ranks = np.unique(scores, return_inverse=True)[1]
-    negatives, positives = (np.bincount(ranks, weights * x) for x in (~is_positive, is_positive))
-    return area_under_roc(negatives, positives)

@@ -93,17 +93,16 @@ class ClassificationTotals:
             self._add_to_bins(actual, probabilities)
 
     def scores(self) -> ClassificationScores:
-        """Call this once. The ROC AUC is of each class against the rest, weighted by its rows."""
+        """Call this once."""
         counts, area = self.confusion.sum(axis=1), math.nan
         present, (actual, probabilities) = np.flatnonzero(counts), self._first_block
         if len(present) > 1 and self._blocks == 1:
-            exact = [roc_auc(actual == k, probabilities[:, k]) for k in present]
-            area = float(np.average(exact, weights=counts[present]))
+            area = mean_roc_auc(actual, probabilities)
         elif len(present) > 1:
             self._add_to_bins(actual, probabilities)
             areas = np.full(len(counts), 0.5)
             for k in present[present < len(self._bins)]:
-                areas[k] = area_under_roc(*self._bins[k])
+                areas[k] = _area_under_roc(*self._bins[k])
             area = float(areas @ counts / counts.sum())
         return _score_confusion(self.confusion, self._log_loss / int(counts.sum()), area)
 
@@ -283,14 +282,30 @@ def wilson_interval(share: float, rows: int) -> tuple[float, float]:
     return max(0.0, centre - half), min(1.0, centre + half)
 
 
-def roc_auc(is_positive: np.ndarray, score: np.ndarray) -> float:
+def mean_roc_auc(
+    actual: np.ndarray, probabilities: np.ndarray, weights: np.ndarray | None = None
+) -> float:
+    """Of each class against the rest, weighted by its rows. NaN if there is only one class."""
+    totals = np.bincount(actual, weights)
+    if len(present := np.flatnonzero(totals)) < 2:
+        return math.nan
+    areas = [roc_auc(actual == k, probabilities[:, k], weights) for k in present]
+    return float(np.average(areas, weights=totals[present]))
+
+
+def roc_auc(is_positive: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None) -> float:
     """The chance that a positive row scores above a negative one, with a tie counting half."""
+    if weights is not None:
+        ranks = np.unique(score, return_inverse=True)[1]
+        return _area_under_roc(
+            *(np.bincount(ranks, weights * x) for x in (~is_positive, is_positive))
+        )
     negatives, positives = np.sort(score[~is_positive]), score[is_positive]
     below, up_to = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
     return float(np.mean(below + up_to) / 2 / len(negatives))
 
 
-def area_under_roc(negatives: np.ndarray, positives: np.ndarray) -> float:
+def _area_under_roc(negatives: np.ndarray, positives: np.ndarray) -> float:
     """The same from how much each kind of row weighs at each score, in rising order."""
     below = negatives.cumsum() - negatives / 2
     return float(positives @ below / (positives.sum() * negatives.sum()))

@@ -19,7 +19,7 @@ from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Scratch, Spool
 from densa.model.classification import find_class
 from densa.model.head import Head
-from densa.model.metrics import beats_chance, roc_auc
+from densa.model.metrics import beats_chance, mean_roc_auc
 from densa.model.model import Model
 from densa.model.offsets import with_offset_input
 from densa.model.recipe import MemberSettings, Recipe, ThresholdGoal, positive_number
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
 _BEST_TIME_LIMIT = 60.0
 # Calibration comes after the deadline, so under a time limit it takes a sample of the logits.
 _MOST_TIMED_LOGITS = 1_000_000
-# So do the intervals, which get this share of the limit.
+# The intervals are also learned after the deadline, in this share of the limit.
 _INTERVALS_SHARE, _SECONDS_AFTER_CTRL_C = 0.05, 0.5
 # A column whose middle half spans less than this many deviations is all but constant to a network.
 _FLAT = 0.02
@@ -328,9 +328,5 @@ def _area_beyond_chance(trained: Sequence[TrainedMember], copies: float) -> floa
         return None
     indices, outputs = held_out_outputs(trained)
     actual, soft = encoded.rows.targets[indices, 0].astype(int), encoded.head.soft(outputs)
-    counts = np.bincount(actual)
-    if len(present := np.flatnonzero(counts)) < 2:
-        return None
-    areas = [roc_auc(actual == k, soft[:, k]) for k in present]
-    area = float(np.average(areas, weights=counts[present]))
-    return area if beats_chance(area, counts / copies) else None
+    area = mean_roc_auc(actual, soft)
+    return area if beats_chance(area, np.bincount(actual) / copies) else None
