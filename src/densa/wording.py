@@ -28,6 +28,12 @@ def listed(texts: Sequence[str], most: int = 5) -> str:
     return ", ".join(f'"{shown(text)}"' for text in texts[:most]) + more
 
 
+def first_few(items: list[str]) -> str:
+    """Of phrases that are each about one column."""
+    more = f"; and {counted(len(items) - 5, 'more column')}" if len(items) > 5 else ""
+    return "; ".join(items[:5]) + more
+
+
 def quoted(labels: Sequence[object]) -> str:
     return listed([str(label) for label in labels], most=8)
 

@@ -86,7 +86,7 @@ class Explainer:
 
     def reasons(self, frame: pl.DataFrame) -> Reasons:
         model, head = self._model, self._model.head
-        numbers, codes = self._encoded(frame)
+        numbers, codes = model.encoder.encode(frame, quietly=True)
         means = model.mean_outputs(Rows(numbers, codes=codes))
         soft = head.soft(means)
         outputs = np.full(len(soft), self._class or 0)
@@ -159,12 +159,6 @@ class Explainer:
     def _effect(self, value: float) -> str:
         return "+" * int(value > 0) + _rounded(value, 2 if self._model.head.labels else 3)
 
-    def _encoded(self, frame: pl.DataFrame) -> Encoded:
-        encoder = self._model.encoder
-        if isinstance(encoder, IdentityEncoder):
-            return encoder.encode(frame)
-        return encoder.encode_features(encoder.read(frame, quietly=True))
-
     def _reference_from(self, frame: pl.DataFrame) -> Encoded:
         if frame.height < 2:
             raise DensaError(
@@ -176,7 +170,7 @@ class Explainer:
                 "this model was saved without reference rows, so its reasons compare each row "
                 "with the others given. Train it again to compare with the training rows."
             )
-        encoded = self._encoded(frame)
+        encoded = self._model.encoder.encode(frame, quietly=True)
         return encoded if frame.height <= _LEAST_ORDERS else reference_rows(encoded, self._owners)
 
     def _values(self, target: "_Target", workspaces: list[Workspace | None]) -> np.ndarray:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from densa.encoding.encoder import Encoder, Features, first_few
-from densa.wording import shown, warn
+from densa.encoding.encoder import Encoder, Features
+from densa.wording import first_few, shown, warn
 
 # Fewer rows could show only a vast change, and are predicted where microseconds count.
 FEWEST_ROWS = 50

@@ -17,7 +17,7 @@ from densa.encoding.kinds import describe_frame, kind_of
 from densa.encoding.learned import Learned, LevelModel, learned_values
 from densa.encoding.numbers import NumberInput, Scaling
 from densa.errors import DensaError
-from densa.wording import counted, listed, warn
+from densa.wording import counted, first_few, listed, warn
 
 LARGEST_INPUT = 1e6
 _CELLS_AT_A_TIME = 1 << 18
@@ -101,8 +101,8 @@ class Encoder:
     def spreads(self) -> np.ndarray:
         return np.array([number.spread for number in self.number_inputs], dtype=np.float64)
 
-    def encode(self, frame: pl.DataFrame) -> Encoded:
-        return self.encode_features(self.read(frame))
+    def encode(self, frame: pl.DataFrame, quietly: bool = False) -> Encoded:
+        return self.encode_features(self.read(frame, quietly))
 
     def read(self, frame: pl.DataFrame, quietly: bool = False) -> Features:
         return Features({**_features(frame, self.columns, quietly)}, frame.height)
@@ -360,11 +360,6 @@ class RangeCheck:
 
 def _nulls(cells: Cells) -> int:
     return cells.count(None) if isinstance(cells, list) else cells.null_count()
-
-
-def first_few(items: list[str]) -> str:
-    more = f"; and {counted(len(items) - 5, 'more column')}" if len(items) > 5 else ""
-    return "; ".join(items[:5]) + more
 
 
 def learn_encoder(

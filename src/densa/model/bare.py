@@ -48,7 +48,7 @@ class IdentityEncoder(Encoder):
             {name: _finite(unnamed(cells), name) for name, cells in zip(names, frame, strict=True)}
         )
 
-    def encode(self, frame: pl.DataFrame) -> Encoded:
+    def encode(self, frame: pl.DataFrame, quietly: bool = False) -> Encoded:
         numbers = frame.to_numpy().astype(np.float64, copy=False)
         return Encoded(numbers, np.empty((len(frame), 0), np.int32))
 

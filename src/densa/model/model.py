@@ -171,7 +171,7 @@ class Model:
 
     def bounds(self, frame: pl.DataFrame, predictions: np.ndarray, level: float) -> np.ndarray:
         """(rows, 2): the interval about each row's prediction."""
-        numbers, codes = self.encoder.encode_features(self.encoder.read(frame, quietly=True))
+        numbers, codes = self.encoder.encode(frame, quietly=True)
         inputs = Encoded(numbers[:, 1:] if self.head.offset else numbers, codes)
         return self.checked_intervals().bounds(inputs, predictions, level)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from densa.encoding.encoder import Encoded, first_few
+from densa.encoding.encoder import Encoded
 from densa.encoding.numbers import NumberInput
 from densa.engine.learner import compile_for
 from densa.engine.threads import cores_for
@@ -45,7 +45,7 @@ from densa.training.member_data import (
 from densa.training.out_of_core import write_rows
 from densa.training.recipes import RECIPES, layer_sizes
 from densa.training.schedules import DIVERGED
-from densa.wording import counted, setting, shown, warn
+from densa.wording import counted, first_few, setting, shown, warn
 
 if TYPE_CHECKING:
     from densa.training.portfolio import Portfolio

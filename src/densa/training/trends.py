@@ -68,8 +68,7 @@ class Clock:
         self._encoder = replace(self._encoder, number_inputs=(self.input,))
 
     def times(self, frame: pl.DataFrame) -> np.ndarray:
-        features = self._encoder.read(frame, quietly=True)
-        return self._encoder.encode_features(features).numbers[:, 0]
+        return self._encoder.encode(frame, quietly=True).numbers[:, 0]
 
 
 def with_trend(
@@ -92,7 +91,7 @@ def with_trend(
         rows = np.random.default_rng(0).choice(len(values), _MOST_ROWS, replace=False)
         frame = pl.DataFrame([cells[pl.Series(rows, dtype=pl.get_index_type())] for cells in frame])
         values, weights = values[rows], weights[rows]
-    inputs = encoder.encode_features(encoder.read(frame, quietly=True))
+    inputs = encoder.encode(frame, quietly=True)
     # A count's trend is a factor about 1. Squares of extreme amounts would overflow.
     unit = (values.mean() if isinstance(head, Count) else np.abs(values).max()) or 1.0
     trend = _find_trend(head, clock.times(frame).astype(np.float64), values / unit, weights, inputs)
