@@ -158,9 +158,8 @@ def encoded_for_baselines(dataset: Dataset) -> tuple[Encoder, Encoded]:
     """The training rows. Inputs that are learned from the target are out of fold."""
     frame, _, weights, _ = dataset.training
     encoder = learn_encoder(frame, scaling="standard", columns=dataset.columns)
-    features, exposures = encoder.read(frame), dataset.exposures(frame)
-    values = dataset.values / exposures if dataset.roles.exposure else dataset.values
-    weights = exposures if weights is None else weights * exposures
+    features, weights = encoder.read(frame), np.ones(frame.height) if weights is None else weights
+    values, weights = dataset.per_exposure(frame, dataset.values, weights)
     split = Split(np.flatnonzero(weights), np.empty(0, int))
     if fitted := target_encoding_for(dataset, encoder, features, values, weights, [split]):
         return fitted.encoder, fitted.out_of_fold

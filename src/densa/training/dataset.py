@@ -121,6 +121,15 @@ class Dataset:
         cells = frame[find_column(name, frame.columns, "the table")]
         return as_weights(cells, "exposure") / self.exposure_input.spread
 
+    def per_exposure(
+        self, frame: pl.DataFrame, values: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """With an exposure, counts become rates, and each row weighs as much as its exposure."""
+        if self.roles.exposure is None:
+            return values, weights
+        exposures = self.exposures(frame)
+        return values / exposures, weights * exposures
+
     @property
     def groups_copies(self) -> bool:
         """Whether a table's copied rows were made groups, for want of any named by the user."""

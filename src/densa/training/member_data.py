@@ -130,9 +130,7 @@ def encode(
         return dataset.encodings[key]
     began, frame = time.monotonic(), dataset.training.frame
     values, weights, class_weights = _values_and_weights(dataset)
-    if exposure := dataset.roles.exposure:
-        exposures = dataset.exposures(frame)
-        values, weights = values / exposures, weights * exposures
+    values, weights = dataset.per_exposure(frame, values, weights)
     split_seed, *seeds = np.random.SeedSequence(dataset.seed).spawn(1 + members)
     splits = _splits(dataset, values, np.flatnonzero(weights), members, split_seed)
 
@@ -160,16 +158,13 @@ def encode(
     else:
         encoder, (numbers, codes) = fitted.encoder, fitted.out_of_fold
     distributions = _distributions(dataset, encoder, features, codes[: features.rows])
-    arrays = [values, weights]
     if dataset.validation is not None:
-        values = head.values(dataset.validation.y)
-        weights = np.ones(len(values)) if class_weights is None else class_weights[values]
-        if exposure:
-            weights = dataset.exposures(dataset.validation.frame)
-            values = values / weights
+        given, y = dataset.validation.frame, head.values(dataset.validation.y)
+        by_row = np.ones(len(y)) if class_weights is None else class_weights[y]
+        more = dataset.per_exposure(given, y, by_row)
         if clock:
-            values, weights = head.detrended(values, weights, clock.times(dataset.validation.frame))
-        values, weights = map(np.concatenate, zip(arrays, [values, weights], strict=True))
+            more = head.detrended(*more, clock.times(given))
+        values, weights = map(np.concatenate, zip((values, weights), more, strict=True))
     are_even = weights.min() == weights.max()
     rows = Rows(
         numbers, head.targets(values), None if are_even else weights / weights.mean(), codes=codes
