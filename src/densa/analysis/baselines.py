@@ -34,7 +34,7 @@ LINEAR = {
 
 _MOST_CELLS = 250_000_000
 
-Predictor = Callable[[pl.DataFrame], np.ndarray]
+FrameFunction = Callable[[pl.DataFrame], np.ndarray]
 
 
 class FoldSize(NamedTuple):
@@ -48,7 +48,7 @@ class FoldSize(NamedTuple):
 class Fitted(NamedTuple):
     """`outputs` gives what the metric takes: predictions, or a column for each of the `labels`."""
 
-    outputs: Predictor
+    outputs: FrameFunction
     labels: Sequence[Any] = ()
 
 
@@ -128,7 +128,7 @@ def reason_to_skip(name: str, size: FoldSize, is_absolute: bool = False) -> str 
 def fit_baseline(unfitted: BaseEstimator, metric: Metric, dataset: Dataset) -> Fitted:
     """On the inputs that a plain network gets, and with its weights if the model takes any."""
     model, rows = clone(unfitted), dataset.training
-    encode: Predictor = _no_inputs
+    encode: FrameFunction = _no_inputs
     if isinstance(model, dummy.DummyRegressor):
         rows = recent_past(dataset) or rows
     inputs = encode(rows.frame)

@@ -102,8 +102,8 @@ class Explainer:
             terms = [paths.terms(rows) for paths in self._paths]
             workspaces = [paths.workspace() for paths in self._paths]
             for row, own in enumerate(zip(*terms, strict=True), start):
-                target = _Target(numbers[row], own, outputs[row], means[row])
-                values[row, : len(own[0])] = self._values(target, workspaces)
+                explained = _ExplainedRow(numbers[row], own, outputs[row], means[row])
+                values[row, : len(own[0])] = self._values(explained, workspaces)
 
         pool = ThreadPoolExecutor(cores_for(None))
         try:
@@ -173,21 +173,22 @@ class Explainer:
         encoded = self._model.encoder.encode(frame, quietly=True)
         return encoded if frame.height <= _LEAST_ORDERS else reference_rows(encoded, self._owners)
 
-    def _values(self, target: "_Target", workspaces: list[Workspace | None]) -> np.ndarray:
-        count, columns = self._reference.count, len(target.terms[0])
+    def _values(self, explained: "_ExplainedRow", workspaces: list[Workspace | None]) -> np.ndarray:
+        count, columns = self._reference.count, len(explained.terms[0])
         if columns == 1:
-            return self._worth(target, target.end[None]) - self._starts[:, target.output].mean()
+            base = self._starts[:, explained.output].mean()
+            return self._worth(explained, explained.end[None]) - base
         is_checked = 2 < columns <= _FEW_COLUMNS
         least = max(1 + is_checked, math.ceil(_LEAST_ORDERS / count)) if columns > 2 else 1
         rounds = []
         for number in range(_MOST_ROUNDS):
-            rounds.append(self._round(target, workspaces, _orders(count, columns, number)))
+            rounds.append(self._round(explained, workspaces, _orders(count, columns, number)))
             if len(rounds) >= least and not (is_checked and _is_unsure(np.array(rounds))):
                 break
         return np.mean(rounds, axis=(0, 1))
 
     def _round(
-        self, target: "_Target", workspaces: list[Workspace | None], orders: np.ndarray
+        self, explained: "_ExplainedRow", workspaces: list[Workspace | None], orders: np.ndarray
     ) -> np.ndarray:
         """(reference rows, columns): what each column adds, over an order and its reverse."""
         head, columns = self._model.head, orders.shape[1] - 1
@@ -195,29 +196,29 @@ class Explainer:
         step = max(1, _STEPS_AT_A_TIME // (2 * columns))
         for start in range(0, len(values), step):
             own = orders[2 * start : 2 * (start + step)]
-            outputs = np.empty((len(own), columns + 1, len(target.end)))
-            outputs[:, 0], outputs[:, -1] = self._start_outputs[own[:, 0]], target.end
-            outputs[:, 1:-1] = self._along(target, workspaces, own[:, :-1])
-            gains = _paired_gains(self._worth(target, outputs))
+            outputs = np.empty((len(own), columns + 1, len(explained.end)))
+            outputs[:, 0], outputs[:, -1] = self._start_outputs[own[:, 0]], explained.end
+            outputs[:, 1:-1] = self._along(explained, workspaces, own[:, :-1])
+            gains = _paired_gains(self._worth(explained, outputs))
             # With few columns, rounds go on instead, and converge to the exact values.
             if columns > _FEW_COLUMNS and isinstance(head, Classification) and head.averages_logits:
-                gains += _correction(outputs / head.temperature, target.output)
+                gains += _correction(outputs / head.temperature, explained.output)
             np.put_along_axis(values[start : start + step], own[::2, 1:], gains, axis=1)
         return values
 
-    def _worth(self, target: "_Target", outputs: np.ndarray) -> np.ndarray:
+    def _worth(self, explained: "_ExplainedRow", outputs: np.ndarray) -> np.ndarray:
         """What is explained, for mean outputs of (..., units)."""
         soft = self._model.head.soft(outputs.reshape(-1, outputs.shape[-1]))
-        return soft.reshape(*outputs.shape[:-1], -1)[..., target.output]
+        return soft.reshape(*outputs.shape[:-1], -1)[..., explained.output]
 
     def _along(
-        self, target: "_Target", workspaces: list[Workspace | None], orders: np.ndarray
+        self, explained: "_ExplainedRow", workspaces: list[Workspace | None], orders: np.ndarray
     ) -> np.ndarray:
         """(paths, steps, units): the mean outputs after each step."""
         head, members = self._model.head, self._model.members
         mean: Any = 0.0
         for member, paths, workspace, terms in zip(
-            members, self._paths, workspaces, target.terms, strict=True
+            members, self._paths, workspaces, explained.terms, strict=True
         ):
             logits = paths.outputs(workspace, terms, orders).astype(np.float64)
             mean += member.weight * head.outputs(logits, member.output_layer.activation)
@@ -225,13 +226,13 @@ class Explainer:
         if head.offset:
             has_changed = (orders[:, 1:] == self._owners[0]).cumsum(axis=1)
             before = self._reference.numbers[orders[:, :1], 0]
-            offsets = np.where(has_changed, target.numbers[0], before)
+            offsets = np.where(has_changed, explained.numbers[0], before)
             mean = head.with_offsets(mean, offsets.reshape(-1, 1))
         return mean.reshape(len(orders), orders.shape[1] - 1, -1)
 
 
 @dataclass(frozen=True, eq=False)
-class _Target:
+class _ExplainedRow:
     """The row that paths lead to: each member's terms, the output to explain, and all its own."""
 
     numbers: np.ndarray

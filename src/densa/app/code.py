@@ -15,7 +15,6 @@ from densa.encoding.table import Table
 from densa.model.model import Model
 
 _ABOUT_COLUMNS = ("drop", "keep", "categorical", "text")
-CONFIDENCE_LEVEL = 0.9
 
 
 def command(*words: str) -> str:

@@ -15,6 +15,7 @@ from densa.encoding.cells import as_text, unnamed
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import sample_table
 from densa.model.file import load_model
+from densa.model.intervals import USUAL_LEVEL
 from densa.model.model import Model
 from densa.wording import counted
 
@@ -65,12 +66,12 @@ def table_row(saved: File, file: File, options: ReadOptions, number: int) -> Jso
 
 def answer(saved: File, values: dict[str, Any]) -> Json:
     model, row = _model(saved), _row(values)
-    level = None if model.intervals is None else code.CONFIDENCE_LEVEL
+    level = None if model.intervals is None else USUAL_LEVEL
     found = pl.concat(predict_blocks(model, [row], level)).row(0, named=True)
-    chances = [(str(label), found[f"probability_{label}"]) for label in model.head.labels]
+    by_class = [(str(label), found[f"probability_{label}"]) for label in model.head.labels]
     return {
-        "prediction": str(found["prediction"]) if chances else found["prediction"],
-        "probabilities": sorted(chances, key=lambda pair: -pair[1])[:_LIKELIEST_SHOWN],
+        "prediction": str(found["prediction"]) if by_class else found["prediction"],
+        "probabilities": sorted(by_class, key=lambda pair: -pair[1])[:_LIKELIEST_SHOWN],
         "range": level and {"level": level, "low": found["low"], "high": found["high"]},
         **code.for_row(saved, model, row, level, _REASONS_SHOWN if model.reference else 0),
     }

@@ -9,6 +9,7 @@ from densa.app.tables import Reading
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import Table, open_raw, sample_table, sampling_notes, stream_table
 from densa.model.file import load_model, save_model
+from densa.model.intervals import USUAL_LEVEL
 from densa.model.recipe import recipe_of
 from densa.report.document import left_out_columns
 from densa.training.dataset import dataset_of_table
@@ -83,7 +84,7 @@ def predict(saved: File, file: File, options: ReadOptions, progress: Progress) -
     out = f"{file.stem}-predictions{'.xlsx' if _suffix(file).startswith('.xls') else '.csv'}"
     raw = open_raw(file.source or file.name, options, model.encoder.columns)
     table = stream_table(raw, options, model.encoder.columns)
-    level = None if model.intervals is None else code.CONFIDENCE_LEVEL
+    level = None if model.intervals is None else USUAL_LEVEL
     blocks = predict_blocks(model, table.blocks(), level)
     write_table(beside_input(raw, blocks, has_types(out)), out)
     return {

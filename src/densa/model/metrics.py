@@ -297,9 +297,8 @@ def roc_auc(is_positive: np.ndarray, score: np.ndarray, weights: np.ndarray | No
     """The chance that a positive row scores above a negative one, with a tie counting half."""
     if weights is not None:
         ranks = np.unique(score, return_inverse=True)[1]
-        return _area_under_roc(
-            *(np.bincount(ranks, weights * x) for x in (~is_positive, is_positive))
-        )
+        by_rank = (np.bincount(ranks, weights * rows) for rows in (~is_positive, is_positive))
+        return _area_under_roc(*by_rank)
     negatives, positives = np.sort(score[~is_positive]), score[is_positive]
     below, up_to = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
     return float(np.mean(below + up_to) / 2 / len(negatives))

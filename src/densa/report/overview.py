@@ -185,7 +185,7 @@ def _top_rows(evaluation: Evaluation) -> Iterator[Section]:
     yield Section("Acting on the top rows", note, table=TextTable(header, rows))
 
 
-def caught_in_top(is_class: np.ndarray, chances: np.ndarray, tops: Sequence[int]) -> np.ndarray:
+def caught_in_top(is_class: np.ndarray, scores: np.ndarray, tops: Sequence[int]) -> np.ndarray:
     """Rows that tie across a cut count pro rata, so that their order in the file plays no part."""
-    _, level, sizes = np.unique(-chances, return_inverse=True, return_counts=True)
+    _, level, sizes = np.unique(-scores, return_inverse=True, return_counts=True)
     return np.interp(tops, [0, *sizes.cumsum()], [0, *np.bincount(level, is_class).cumsum()])

@@ -12,7 +12,7 @@ from densa.model.recipe import MemberSettings
 
 # The first candidates, cheap and unlike ones first. Each is some steps from the default's first
 # member: a factor for a setting in `_RANGES`, or a value for any other.
-_OPENINGS: tuple[dict[str, Any], ...] = (
+_FIRST_CANDIDATES: tuple[dict[str, Any], ...] = (
     {"frequencies": 0, "epochs": 0.12},
     {"depth": 0, "bins": 8, "frequencies": 0, "epochs": 0.3, "learning_rate": 0.3},
     {"depth": 1, "bins": 0, "activation": "tanh", "epochs": 0.7, "weight_decay": 3},
@@ -73,9 +73,9 @@ def propose(
     parents: Sequence[tuple[MemberSettings, float]],
     random: np.random.Generator,
 ) -> MemberSettings:
-    """After the openings, a parent is drawn by its weight, and changed at random."""
-    if number <= len(_OPENINGS):
-        return _stepped(default, _OPENINGS[number - 1])
+    """After the first candidates, a parent is drawn by its weight, and changed at random."""
+    if number <= len(_FIRST_CANDIDATES):
+        return _stepped(default, _FIRST_CANDIDATES[number - 1])
     parent, _ = parents[random.choice(len(parents), p=[weight for _, weight in parents])]
     names = [name for name in (*_RANGES, *_CHOICES) if _has_effect(name, parent)]
     names = random.choice(names, _CHANGES_PER_CHILD, replace=False).tolist()

@@ -108,7 +108,7 @@ def fit(
         if dataset.table is not None:
             assert test_rows is not None, "a large table's test rows need somewhere to go"
             resolve(dataset, recipe, options)  # to refuse before the long pass
-            learned = encoded.encoder, encoded.head, encoded.clock, encoded.rows
+            learned = encoded.encoder, encoded.head, encoded.time_reader, encoded.rows
             files = on_disk.enter_context(Scratch()), test_rows
             row_file, head = write_rows(dataset, *learned, *files, encoded.target_encoding)
             encoded = replace(encoded, head=head, row_file=row_file)
@@ -237,8 +237,8 @@ class _Offset(NamedTuple):
 
 def _offset(dataset: Dataset, encoded: EncodedData) -> _Offset | None:
     frames = [own.frame for own in (dataset.training, dataset.validation) if own]
-    if clock := encoded.clock:
-        return _Offset(clock.input, np.concatenate(list(map(clock.times, frames))))
+    if time_reader := encoded.time_reader:
+        return _Offset(time_reader.input, np.concatenate(list(map(time_reader.times, frames))))
     if dataset.roles.exposure:
         return _Offset(dataset.exposure_input, np.concatenate(list(map(dataset.exposures, frames))))
     return None

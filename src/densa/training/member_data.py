@@ -21,7 +21,7 @@ from densa.model.head import Head
 from densa.training.dataset import Dataset, checked_weights
 from densa.training.out_of_core import RowFile
 from densa.training.splits import FEWEST_ROWS_TO_SPLIT, Split, member_splits
-from densa.training.trends import Clock, with_trend
+from densa.training.trends import TimeReader, with_trend
 
 if TYPE_CHECKING:
     from densa.training.target_encoding import TargetEncoding
@@ -62,7 +62,7 @@ class EncodedData:
     row_file: RowFile | None = None
     target_encoding: "TargetEncoding | None" = None
     distributions: tuple[Distribution, ...] = ()
-    clock: Clock | None = None  # if the head has a trend
+    time_reader: TimeReader | None = None  # if the head has a trend
 
     @cached_property
     def shape(self) -> TableShape:
@@ -142,11 +142,13 @@ def encode(
     rare = dataset.rare_level_rows
     with_rare = seen if rare is None else pl.concat([seen, rare])
     encoder = learn_encoder(with_rare, scaling=scaling, columns=dataset.columns)
-    clock = None
+    time_reader = None
     if column := dataset.roles.time:
-        head, clock = with_trend(head, encoder, column, seen, values[trained], weights[trained])
-    if clock:
-        values, weights = head.detrended(values, weights, clock.times(frame))
+        head, time_reader = with_trend(
+            head, encoder, column, seen, values[trained], weights[trained]
+        )
+    if time_reader:
+        values, weights = head.detrended(values, weights, time_reader.times(frame))
     head = head.scaled_to(values[trained], post_processed)
 
     features = encoder.read(frame)
@@ -162,8 +164,8 @@ def encode(
         given, y = dataset.validation.frame, head.values(dataset.validation.y)
         by_row = np.ones(len(y)) if class_weights is None else class_weights[y]
         more = dataset.per_exposure(given, y, by_row)
-        if clock:
-            more = head.detrended(*more, clock.times(given))
+        if time_reader:
+            more = head.detrended(*more, time_reader.times(given))
         values, weights = map(np.concatenate, zip((values, weights), more, strict=True))
     are_even = weights.min() == weights.max()
     rows = Rows(
@@ -171,7 +173,7 @@ def encode(
     )
     seconds = time.monotonic() - began
     dataset.encodings[key] = EncodedData(
-        encoder, head, rows, splits, seeds, seconds, None, fitted, distributions, clock
+        encoder, head, rows, splits, seeds, seconds, None, fitted, distributions, time_reader
     )
     return dataset.encodings[key]
 

@@ -24,7 +24,7 @@ from densa.model.head import Head
 from densa.training.dataset import Dataset, as_times, as_weights
 from densa.training.loop import Block, State
 from densa.training.splits import hold_out
-from densa.training.trends import Clock
+from densa.training.trends import TimeReader
 
 if TYPE_CHECKING:
     from densa.training.target_encoding import TargetEncoding
@@ -140,7 +140,7 @@ def write_rows(
     dataset: Dataset,
     encoder: Encoder,
     head: Head,
-    clock: Clock | None,
+    time_reader: TimeReader | None,
     sample: Rows,
     scratch: Scratch,
     test_rows: Spool,
@@ -169,8 +169,8 @@ def write_rows(
     ) -> None:
         weights = np.ones(len(frame)) if roles.weight is None else as_weights(frame[roles.weight])
         weights, counts = weights * dataset.exposures(frame), weights > 0
-        if clock:
-            weights = head.detrended(targets, weights, clock.times(frame))[1]
+        if time_reader:
+            weights = head.detrended(targets, weights, time_reader.times(frame))[1]
         if dataset.class_weight is not None:
             class_totals[:] += np.bincount(targets.astype(int), weights, len(class_totals))
             counts &= dataset.class_weights(class_totals)[targets.astype(int)] > 0
@@ -193,8 +193,8 @@ def write_rows(
             frame = frame.filter(~is_test)
             values = head.values(frame[head.name].to_numpy())
             values = values / dataset.exposures(frame) if roles.exposure else values
-            if clock:
-                values = head.detrended(values, np.ones(len(values)), clock.times(frame))[0]
+            if time_reader:
+                values = head.detrended(values, np.ones(len(values)), time_reader.times(frame))[0]
             anchors = anchors[~is_test]
             inputs = fitted.encode(frame, anchors) if fitted else encoder.encode(frame)
             add(inputs, frame, head.targets(values), anchors)

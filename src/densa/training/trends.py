@@ -55,7 +55,7 @@ class _Line(NamedTuple):
         return max(float(self.errors[1:] @ self.errors[:-1]) / self.squares, 0)
 
 
-class Clock:
+class TimeReader:
     """Reads the time column as the offset input that a trend is a function of."""
 
     def __init__(self, encoder: Encoder, name: str, frame: pl.DataFrame) -> None:
@@ -78,15 +78,15 @@ def with_trend(
     frame: pl.DataFrame,
     values: np.ndarray,
     weights: np.ndarray,
-) -> tuple[Head, Clock | None]:
-    """The head with any trend that these rows have, and if they have one, its clock."""
+) -> tuple[Head, TimeReader | None]:
+    """The head with any trend that these rows have, and if they have one, a reader of times."""
     if not isinstance(head, Regression) or head.offset:
         return head, None
     by_name = {column.name: column for column in encoder.columns}
     name = find_column(time, list(by_name), "the table")
     if not _can_carry_trend(by_name[name]):
         return head, None
-    clock, least = Clock(encoder, name, frame), values.min()
+    time_reader, least = TimeReader(encoder, name, frame), values.min()
     if len(values) > _MOST_ROWS:
         rows = np.random.default_rng(0).choice(len(values), _MOST_ROWS, replace=False)
         frame = pl.DataFrame([cells[pl.Series(rows, dtype=pl.get_index_type())] for cells in frame])
@@ -94,13 +94,14 @@ def with_trend(
     inputs = encoder.encode(frame, quietly=True)
     # A count's trend is a factor about 1. Squares of extreme amounts would overflow.
     unit = (values.mean() if isinstance(head, Count) else np.abs(values).max()) or 1.0
-    trend = _find_trend(head, clock.times(frame).astype(np.float64), values / unit, weights, inputs)
+    times = time_reader.times(frame).astype(np.float64)
+    trend = _find_trend(head, times, values / unit, weights, inputs)
     if trend is None:
         return head, None
     unit = 1.0 if isinstance(head, Count) else unit
     level, slope, bend = (float(unit * own) for own in (trend.level, trend.slope, trend.bend))
     floor = 0.0 if least == 0 else None
-    return replace(head, trend=Trend(name, level, slope, bend, trend.knot, floor)), clock
+    return replace(head, trend=Trend(name, level, slope, bend, trend.knot, floor)), time_reader
 
 
 def recent_past(dataset: Dataset) -> Examples | None:
