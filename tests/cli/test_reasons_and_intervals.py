@@ -102,3 +102,7 @@ def test_an_older_file_still_evaluates_and_gives_reasons_from_the_rows_given(den
     assert "interval" not in densa("evaluate --json", *files).json
     run = densa("predict --reasons 1", *files)
     assert "without reference rows" in run.err and table_of(run)["reason_1"].null_count() == 0
+
+
+def test_a_range_asked_of_classes_names_the_way_to_one(densa, churn_model):
+    assert "--task regression" in densa(f"predict {churn_model} customers.csv --interval 0.9").error

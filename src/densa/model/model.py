@@ -163,7 +163,8 @@ class Model:
         if self.head.labels:
             raise DensaError(
                 "intervals are for a model of a number. This one predicts a class, and its "
-                "probabilities say how sure it is."
+                "probabilities say how sure it is. If the classes are scores or amounts, train a "
+                "regression (--task regression, or TabularRegressor)."
             )
         if self.intervals is None:
             raise DensaError("this model was saved without intervals. Train it again to get them.")
