@@ -207,3 +207,12 @@ def test_a_loss_for_amounts_implies_regression_from_any_place_in_the_grid(small_
     result = densa.search(*small_counts, grid, folds=1)
     assert isinstance(result.model, densa.TabularRegressor)
     assert {trial.recipe.loss for trial in result.trials} == {"squared", other}
+
+
+@pytest.mark.filterwarnings("ignore::densa.DensaWarning")
+@pytest.mark.parametrize(
+    ("metric", "advice"), [("mae", 'add task="regression"'), ("deviance", 'Add loss="poisson"')]
+)
+def test_a_metric_for_amounts_says_how_to_stop_counts_being_classes(small_counts, metric, advice):
+    with pytest.raises(densa.DensaError, match=advice):
+        densa.search(*small_counts, {"hidden": 2}, metric=metric)

@@ -130,11 +130,13 @@ def test_a_grid_search_routes_groups_and_passes_time_on(X, splits):
         ({"groups": np.ones(ROWS)}, "same value in every row"),
         ({"groups": SHOP, "time": "day"}, "one of them"),
         ({"groups": np.c_[SHOP, DAY]}, "groups of several columns"),
+        ({"sample_weight": "day"}, r"Pass X\['day'\]"),
+        ({"sample_weight": ["heavy"] * ROWS}, "a number for each row"),
         ({"time": DAY}, "name of a column"),
         ({"time": "dya"}, 'no column "dya"'),
     ],
 )
-def test_bad_groups_or_time_are_refused(X, arguments, cause):
+def test_bad_groups_time_or_weights_are_refused(X, arguments, cause):
     with pytest.raises(DensaError, match=cause):
         TabularClassifier(**QUICK).fit(X, Y, **arguments)
 

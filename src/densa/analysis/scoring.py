@@ -107,13 +107,15 @@ def metric_for(head: Head, typed: object, positive: Any = None) -> Metric:
     labels, name = head.labels, _SPELLINGS.get(re.sub(r"[-_ ]", "", words.lower()), "")
     allowed = _OF_CLASSES if labels else ["rmse", "mae", *["deviance"] * isinstance(head, Count)]
     if name not in allowed or (has_class and name != "f1"):
-        counts = f" Add {setting('loss', 'poisson')} for that." * (
-            name == "deviance" and not labels
-        )
+        advice, is_numeric = "", all(type(own) in (int, float) for own in labels)
+        if name == "deviance" and is_numeric:
+            advice = f" Add {setting('loss', 'poisson')} for that."
+        elif name in ("rmse", "mae") and labels and is_numeric:
+            advice = f" If it is an amount, add {setting('task', 'regression')}."
         raise DensaError(
             f'"{head.name}" is taken as {"classes" if labels else "an amount"}, so '
             f"{setting('metric')} must be {', '.join(allowed[:-1])} or {allowed[-1]}, "
-            f'not "{shown(str(typed))}".{counts}'
+            f'not "{shown(str(typed))}".{advice}'
         )
     positive, named_by = (label, "metric") if has_class else (positive, "positive")
     if name != "f1" or (positive is None and len(labels) > 2):

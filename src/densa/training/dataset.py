@@ -366,7 +366,11 @@ def _with_test_rows(dataset: Dataset, share: float) -> Dataset:
 
 
 def checked_weights(given: Any, rows: int) -> np.ndarray:
-    weights = np.asarray(given, np.float64)
+    try:
+        weights = np.asarray(given, np.float64)
+    except (TypeError, ValueError):
+        advice = f" Pass X[{given!r}], and X without it." if isinstance(given, str) else ""
+        raise DensaError(f"sample_weight must hold a number for each row.{advice}") from None
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
