@@ -238,7 +238,7 @@ def _get_intervals(stored: Header, tensors: Tensors) -> Intervals:
         tensors["intervals.errors"],
         _typed(int, stored["rows"]),
         *_typed(tuple[float, float], [stored["centre"], stored["spread"]]),
-        *_typed(list[float | None], [stored["floor"], stored["ceiling"]]),
+        *_typed(tuple[float | None, float | None], [stored["floor"], stored["ceiling"]]),
         whole=_typed(bool, stored.get("whole", False)),
     )
 
