@@ -17,6 +17,7 @@ from densa.training import target_encoding
 from densa.training.dataset import Dataset, Roles, checked_examples
 from densa.training.fit import FitOptions, fit
 from densa.training.member_data import encode
+from densa.training.ridge import ridge
 
 pytestmark = pytest.mark.filterwarnings("ignore:unseen categories", "ignore:left out")
 
@@ -214,7 +215,7 @@ def test_ridge_agrees_with_scikit_learn():
     random = np.random.default_rng(0)
     x = sparse.csr_array((random.random((200, 30)) < 0.1).astype(np.float32))
     y, weights = random.normal(size=(200, 2)), random.random((200, 3))
-    found = target_encoding._ridge(x, y.astype("f4"), weights.astype("f4"), np.float32(2))
+    found = ridge(x, y.astype("f4"), weights.astype("f4"), np.float32(2))
     for solution, own in zip(found, weights.T, strict=True):
         centred = y - np.average(y, axis=0, weights=own)
         expected = Ridge(2, fit_intercept=False).fit(x.toarray(), centred, own).coef_.T

@@ -5,7 +5,7 @@ of the member that they are for. Parts keep groups whole; in time order, only ea
 used. What is decided from all the training rows is which columns to use, and a ridge penalty.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -32,6 +32,7 @@ from densa.encoding.numbers import NumberInput
 from densa.encoding.text import MOST_CHARACTERS, SAYS_NOTHING, hashed_ngrams, texts_of
 from densa.errors import DensaError
 from densa.training.dataset import Dataset, Examples, as_times
+from densa.training.ridge import one_hot, ridge, scores_by_fit, shrunk_means
 from densa.training.splits import Split, folds
 from densa.wording import counted, listed
 
@@ -40,7 +41,7 @@ _FEWEST_PARTS, _MOST_PARTS, _TARGETS_FOR_MOST_PARTS = 5, 10, 10_000
 # The standard errors by which a column must predict rows that it was not fitted to.
 _LEAST_EVIDENCE = 3.0
 _MOST_UNITS, _UNITS_FOR_PENALTY = 32, 4
-_ITERATIONS, _BASE_PENALTY = 20, np.float32(3)
+_BASE_PENALTY = np.float32(3)
 
 _TEXT_PENALTIES = (0.3, 1.0, 3.0)
 _MOST_NGRAMS, _CHARACTERS_TO_FIT = 100_000, 4_000_000
@@ -165,11 +166,11 @@ def fit_to_target(
     values: np.ndarray,
     weights: np.ndarray,
     splits: Sequence[Split],
-    has_many: bool,
+    has_many_levels: bool,
 ) -> TargetEncoding:
-    """The arrays are of the training rows. `has_many` says that some column has many levels."""
+    """The arrays are of the training rows."""
     # Beside a column of many levels, smaller ones and whole numbers are worth pairing with it.
-    many = [group for group in encoder.code_inputs if has_many and group.level_count > FEW_LEVELS]
+    many = [x for x in encoder.code_inputs if has_many_levels and x.level_count > FEW_LEVELS]
     y, unit_names = _units(values, dataset.head.labels, weights)
     versions = _versions(dataset, y, weights, splits)
     base = _base_inputs(encoder, features, many)
@@ -183,7 +184,7 @@ def fit_to_target(
         if column.is_feature and (column.kind == "text" or column.has_words)
     }
     groups: list[CodeInput | ExactValues] = [group.with_every_level() for group in many]
-    for column in encoder.columns if has_many else ():
+    for column in encoder.columns if has_many_levels else ():
         if column.is_feature and column.kind == "number" and column.name != dataset.roles.time:
             groups += _exact_values(column.name, as_array(features.cells[column.name])[used])
     has_counts = dataset.training.groups is None and dataset.roles.time is None
@@ -282,7 +283,7 @@ def _base_inputs(encoder: Encoder, features: Features, many: list[CodeInput]) ->
     encoder = Encoder(encoder.columns, encoder.number_inputs[:_MOST_BASE_NUMBERS], few)
     numbers, codes = encoder.encode_features(features)
     numbers = np.column_stack([np.ones(features.rows, np.float32), numbers.clip(-5, 5)])
-    return sparse.hstack([sparse.csr_array(numbers), _one_hot(codes, encoder.indicators)], "csr")
+    return sparse.hstack([sparse.csr_array(numbers), one_hot(codes, encoder.indicators)], "csr")
 
 
 def _target(
@@ -293,54 +294,11 @@ def _target(
     base: sparse.csr_array,
 ) -> _Target:
     needed, version = np.unique(versions.of_row, return_inverse=True)
-    weights = _ridge(base, y, versions.weights[:, needed], _BASE_PENALTY)
-    return _Target(y, unit_names, versions, groups, base, y - _scores(base, weights, version))
+    weights = ridge(base, y, versions.weights[:, needed], _BASE_PENALTY)
+    return _Target(y, unit_names, versions, groups, base, y - scores_by_fit(base, weights, version))
 
 
-# Ridge regression
-
-
-def _ridge(
-    x: sparse.csr_array, y: np.ndarray, weights: np.ndarray, penalty: np.ndarray | np.floating
-) -> np.ndarray:
-    """(fits, features, units): for each column of row `weights`, the w that minimises
-    sum(weights * (y - mean - x @ w)^2) + sum(penalty * w^2). `penalty` is (features, fits) at most.
-
-    By conjugate gradients, preconditioned by the diagonal, with all the fits side by side.
-    """
-    diagonal = x.power(2).T @ weights + penalty
-    solutions = np.zeros((y.shape[1], *diagonal.shape), np.float32)
-    for solution, centred in zip(solutions, _centred(y, weights), strict=True):
-        residual = x.T @ (weights * centred)
-        direction = residual / diagonal
-        size = _dots(residual, direction)
-        for _ in range(_ITERATIONS):
-            product = x.T @ (weights * (x @ direction)) + penalty * direction
-            step = size / _dots(direction, product)
-            solution += step * direction
-            residual -= step * product
-            scaled = residual / diagonal
-            before, size = size, _dots(residual, scaled)
-            direction = scaled + size / before * direction
-    return np.ascontiguousarray(solutions.T)
-
-
-def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Of each pair of columns; never 0, which a fit that has converged would divide by."""
-    return np.einsum("ij,ij->j", a, b) + np.float32(1e-12)
-
-
-def _centred(y: np.ndarray, weights: np.ndarray) -> Iterator[np.ndarray]:
-    """For each unit, (rows, fits): less the mean of each fit's own rows."""
-    totals = np.maximum(weights.sum(axis=0), 1e-12)
-    return (unit[:, None] - np.einsum("i,ij->j", unit, weights) / totals for unit in y.T)
-
-
-def _scores(x: sparse.csr_array, weights: np.ndarray, version: np.ndarray) -> np.ndarray:
-    scores = np.zeros((len(version), weights.shape[2]))
-    for own in np.unique(version):
-        scores[version == own] = x[version == own] @ weights[own]
-    return scores
+# Judging a fit on rows that it lacks
 
 
 def _holdout_errors(
@@ -351,7 +309,7 @@ def _holdout_errors(
     version, y = versions.of_part[-1, last], y[:, :_UNITS_FOR_PENALTY]
     fitted = versions.weights[:, [version] * penalties.shape[-1]]
     held_out = versions.weights[:, versions.final] - fitted[:, 0]
-    solutions = _ridge(x, y, fitted, penalties.astype(np.float32))
+    solutions = ridge(x, y, fitted, penalties.astype(np.float32))
     return np.array([held_out @ np.square(y - x @ w).sum(axis=1) for w in solutions])
 
 
@@ -364,13 +322,6 @@ def _evidence(scores: np.ndarray, target: _Target, rows: np.ndarray | slice = sl
     if target.groups is not None:
         products = np.bincount(np.unique(target.groups[rows], return_inverse=True)[1], products)
     return float(products.sum() / (np.sqrt(np.square(products).sum()) + 1e-12))
-
-
-def _one_hot(places: np.ndarray, width: int) -> sparse.csr_array:
-    """A place of -1 sets nothing."""
-    starts = np.append(0, np.cumsum((places >= 0).sum(axis=1)))
-    ones = np.ones(starts[-1], np.float32)
-    return sparse.csr_array((ones, places[places >= 0], starts), shape=(len(places), width))
 
 
 # Text
@@ -404,12 +355,12 @@ def _fit_text(
     # The versions that judge the text come first, as the others are in vain if it says nothing.
     first, version = np.unique(own.of_row, return_inverse=True)
     weights = np.empty((own.weights.shape[1], len(kept), y.shape[1]), np.float32)
-    weights[first] = judged = _ridge(x, y, own.weights[:, first], np.float32(penalty))
-    scores = _beyond_base(_scores(x, judged, version), target, rows)
+    weights[first] = judged = ridge(x, y, own.weights[:, first], np.float32(penalty))
+    scores = _beyond_base(scores_by_fit(x, judged, version), target, rows)
     if not is_needed and _evidence(scores, target, rows) < _LEAST_EVIDENCE:
         return None
     others = np.delete(np.arange(len(weights)), first)
-    weights[others] = _ridge(x, y, own.weights[:, others], np.float32(penalty))
+    weights[others] = ridge(x, y, own.weights[:, others], np.float32(penalty))
     return replace(model, weights=weights)
 
 
@@ -423,15 +374,15 @@ def _tells_of_new_levels(
     weights = (
         versions.weights[rows, versions.final, None] * ~np.eye(_FEWEST_PARTS, dtype=bool)[parts]
     )
-    fits = _ridge(x, target.y[rows, :_UNITS_FOR_PENALTY], weights, _BASE_PENALTY)
-    scores = _beyond_base(_scores(x, fits, parts), target, rows)
+    fits = ridge(x, target.y[rows, :_UNITS_FOR_PENALTY], weights, _BASE_PENALTY)
+    scores = _beyond_base(scores_by_fit(x, fits, parts), target, rows)
     return _evidence(scores, target._replace(groups=levels), rows) > _LEAST_EVIDENCE
 
 
 def _beyond_base(scores: np.ndarray, target: _Target, rows: np.ndarray) -> np.ndarray:
     """The part of these rows' scores that the ordinary inputs do not give already."""
     base, weights = target.base[rows], target.versions.weights[rows, target.versions.final, None]
-    return scores - base @ _ridge(base, scores.astype(np.float32), weights, _BASE_PENALTY)[0]
+    return scores - base @ ridge(base, scores.astype(np.float32), weights, _BASE_PENALTY)[0]
 
 
 def _commonest(counts: np.ndarray, most: int) -> np.ndarray:
@@ -464,7 +415,7 @@ def _fit_levels(
     is_used, evidence = versions.weights[:, versions.final] > 0, np.zeros(len(groups))
     for number, group in enumerate(groups):
         levels = levels_of(group, features.cells[group.column], encoder.by_name[group.column])
-        means = _shrunk_means(_one_hot(levels[:, None], group.size + 1), y, versions.weights)
+        means = shrunk_means(one_hot(levels[:, None], group.size + 1), y, versions.weights)
         evidence[number] = _evidence(means[versions.of_row, levels], target)
     # Many columns may each be too weak to show alone.
     together = evidence.sum() > _LEAST_EVIDENCE * np.sqrt(2 * len(groups))
@@ -485,7 +436,7 @@ def _fit_levels(
         keys, counts = _known_keys(model, row_keys[is_used])
         places = places_in(keys, row_keys)
         # The ordinary inputs are fitted too, so that a level is credited only with what they miss.
-        x = sparse.hstack([target.base, _one_hot(places, len(keys))], format="csr")
+        x = sparse.hstack([target.base, one_hot(places, len(keys))], format="csr")
         return _Design(pairs, keys, counts, places, x)
 
     def tuned(own: _Design, choices: list[tuple[float, float]]) -> tuple[float, np.ndarray]:
@@ -511,10 +462,10 @@ def _fit_levels(
             break
         chosen, (error, penalty) = larger, found
     pairs, keys, counts, places, x = chosen
-    weights = _ridge(x, y, versions.weights, penalty[:, None])[:, first:]
+    weights = ridge(x, y, versions.weights, penalty[:, None])[:, first:]
     level_means = [
-        _shrunk_means(
-            _one_hot(own[:, None], own_keys)[:, np.unique(own[own >= 0])], y, versions.weights
+        shrunk_means(
+            one_hot(own[:, None], own_keys)[:, np.unique(own[own >= 0])], y, versions.weights
         )
         for own in places.T[: len(groups)]
     ]
@@ -552,24 +503,6 @@ def _known_keys(model: LevelModel, row_keys: np.ndarray) -> tuple[np.ndarray, np
         found.append(np.array([keys, counts])[:, counts > least])
     keys, counts = np.hstack(found)
     return keys, counts
-
-
-def _shrunk_means(x: sparse.csr_array, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(fits, levels, units): sum / (count + noise / signal), the empirical Bayes estimate.
-
-    The signal is the variance between levels, estimated as the covariance of a level's rows.
-    """
-    counts, squares = x.T @ weights, x.T @ weights**2
-    per_row, sums = 1 / np.maximum(counts, 1e-12), []
-    covariance, variance = np.zeros((2, weights.shape[1]))
-    for centred in _centred(y, weights):
-        weighted = weights * centred
-        sums.append(x.T @ weighted)
-        covariance += ((sums[-1] ** 2 - x.T @ weighted**2) * per_row).sum(axis=0)
-        variance += (weighted * centred).sum(axis=0)
-    signal = covariance / np.maximum((counts - squares * per_row).sum(axis=0), 1e-6)
-    share = np.clip(signal * weights.sum(axis=0) / np.maximum(variance, 1e-12), 0.003, 0.95)
-    return (np.array(sums) / (counts + (1 - share) / share)).T.astype(np.float32)
 
 
 def _common_only(
