@@ -102,7 +102,7 @@ class ClassificationTotals:
             self._add_to_bins(actual, probabilities)
             areas = np.full(len(counts), 0.5)
             for k in present[present < len(self._bins)]:
-                areas[k] = _area_under_roc(*self._bins[k])
+                areas[k] = area_under_roc(*self._bins[k])
             area = float(areas @ counts / counts.sum())
         return _score_confusion(self.confusion, self._log_loss / int(counts.sum()), area)
 
@@ -298,13 +298,13 @@ def roc_auc(is_positive: np.ndarray, score: np.ndarray, weights: np.ndarray | No
     if weights is not None:
         ranks = np.unique(score, return_inverse=True)[1]
         by_rank = (np.bincount(ranks, weights * rows) for rows in (~is_positive, is_positive))
-        return _area_under_roc(*by_rank)
+        return area_under_roc(*by_rank)
     negatives, positives = np.sort(score[~is_positive]), score[is_positive]
     below, up_to = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
     return float(np.mean(below + up_to) / 2 / len(negatives))
 
 
-def _area_under_roc(negatives: np.ndarray, positives: np.ndarray) -> float:
+def area_under_roc(negatives: np.ndarray, positives: np.ndarray) -> float:
     """The same from how much each kind of row weighs at each score, in rising order."""
     below = negatives.cumsum() - negatives / 2
     return float(positives @ below / (positives.sum() * negatives.sum()))
