@@ -78,5 +78,3 @@ def one_hot(places: np.ndarray, width: int) -> sparse.csr_array:
     starts = np.append(0, np.cumsum((places >= 0).sum(axis=1)))
     ones = np.ones(starts[-1], np.float32)
     return sparse.csr_array((ones, places[places >= 0], starts), shape=(len(places), width))
-
-
