@@ -84,14 +84,23 @@ def test_with_input_gives_every_cell_as_it_was_typed(densa, churn_model):
     Path("new.csv").write_text(
         "Spring\n\nnote;age;plan;spend;prediction\n=A1;41,50;PRO;n/a;x\n007;30;basic;1.200,5;y\n"
     )
-    rows = pl.read_csv(
-        io.StringIO(densa(f"predict {churn_model} new.csv --with-input").out), infer_schema=False
-    )
+    text = densa(f"predict {churn_model} new.csv --with-input").out
+    rows = pl.read_csv(io.StringIO(text), separator=";", infer_schema=False)
     assert rows.columns[:6] == ["note", "age", "plan", "spend", "prediction_input", "prediction"]
     assert rows[:, :4].rows() == [
         ("'=A1", "41,50", "PRO", "n/a"),
         ("007", "30", "basic", "1.200,5"),
     ]
+
+
+@pytest.mark.parametrize("mark", [",", "."])
+def test_with_input_keeps_semicolons_and_the_decimal_mark(densa, churn_model, mark):
+    Path("new.csv").write_text(f"age;plan;spend\n41{mark}5;pro;900\n30;basic;1200{mark}25\n")
+    assert densa(f"predict {churn_model} new.csv --with-input --reasons 3 --out p.csv").status == 0
+    rows = pl.read_csv("p.csv", separator=";", decimal_comma=mark == ",")
+    plain = pl.read_csv(io.StringIO(densa(f"predict {churn_model} new.csv").out))
+    assert rows["probability_Yes"].equals(plain["probability_Yes"])
+    assert any(reason.startswith(f"age = 41{mark}5 (") for reason in rows.row(0)[-3:])
 
 
 @pytest.mark.parametrize("name", ["p.xlsx", "p.parquet"])

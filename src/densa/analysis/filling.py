@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from densa.analysis.evaluation import Evaluation
-from densa.analysis.prediction import in_pieces
+from densa.analysis.prediction import in_pieces, with_decimal_commas
 from densa.analysis.result import Result
 from densa.analysis.shapley import Explainer
 from densa.analysis.training import train_and_test
@@ -190,7 +190,7 @@ def fill_blanks(
         added["probability"] = pl.Series(soft[np.arange(len(soft)), classes].round(3))
     for reasons in _reasons(model, frame, soft):
         has_comma = blanks.spelling.decimal == ","
-        added[reasons.name] = _with_decimal_commas(reasons, frame) if has_comma else reasons
+        added[reasons.name] = with_decimal_commas(reasons, model) if has_comma else reasons
     taken = len(blanks.names)
     names = unique_names([*blanks.names, *(f"{shown(name)}_{key}" for key in added)])[taken:]
     columns = pl.DataFrame(dict(zip(names, added.values(), strict=True)))
@@ -238,18 +238,6 @@ def _reasons(model: Model, frame: pl.DataFrame, soft: np.ndarray) -> pl.DataFram
         if rows.any()
     ]
     return pl.concat(parts)[np.argsort(np.argsort(is_second, kind="stable"))]
-
-
-def _with_decimal_commas(reasons: pl.Series, frame: pl.DataFrame) -> pl.Series:
-    """Where the comma is the decimal mark, +18,400 would be taken for 18.4."""
-    numeric = {name for name, dtype in frame.schema.items() if dtype.is_numeric()}
-
-    def respelled(reason: str) -> str:
-        name, equals, _ = reason.partition(" = ")
-        at = len(name + equals) if name in numeric else reason.rindex("(")
-        return reason[:at] + reason[at:].translate(str.maketrans(",.", ".,"))
-
-    return pl.Series(reasons.name, [text and respelled(text) for text in reasons], pl.String)
 
 
 def _fillable(

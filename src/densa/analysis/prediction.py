@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from densa.encoding.cells import unnamed
 from densa.encoding.columns import unique_names
 from densa.io.raw_table import RawTable
 from densa.io.reading import reading_errors
@@ -57,29 +58,52 @@ def _explainer(model: Model, first: pl.DataFrame, notes: list[str] | None) -> "E
 
 
 def beside_input(
-    raw: RawTable, predictions: Iterable[pl.DataFrame], typed: bool
+    model: Model, raw: RawTable, predictions: Iterable[pl.DataFrame], typed: bool
 ) -> Iterator[pl.DataFrame]:
     """Each block of `predict_blocks`, with all of the file's columns in place of its identifiers.
 
     The cells are as the file has them, or as `restored` for a `typed` format. A large text file's
-    stay text, as its first rows cannot show what the others hold.
+    stay text, as its first rows cannot show what the others hold. New numbers get its decimal mark.
     """
     with reading_errors(raw.name):
         blocks = (block.cells for block in raw.blocks(()))
         waiting = next(blocks) if raw.is_large else pl.concat(blocks)
         if raw.types is None and not raw.is_large:
             waiting = pl.DataFrame([restored(cells, typed) for cells in waiting])
+        has_commas = not typed and raw.separator == ";" and _has_decimal_commas(waiting)
         for block in predictions:
             while waiting.height < block.height:
                 waiting = pl.concat([waiting, next(blocks)])
             given, waiting = waiting.head(block.height), waiting.slice(block.height)
             added = block.get_columns()[block.columns.index("prediction") :]
+            added = [with_decimal_commas(cells, model) if has_commas else cells for cells in added]
             taken = {cells.name for cells in added}
             names = [
                 f"{name}_input" if name in taken else name for name in unique_names(raw.header)
             ]
             given.columns = unique_names([*taken, *names])[len(taken) :]
             yield given.hstack(added)
+
+
+def _has_decimal_commas(cells: pl.DataFrame) -> bool:
+    text = (unnamed(own) for own in cells if own.dtype == pl.String)
+    return any(own.str.contains(r"^\W*[\d. ]*\d,\d+\W*$").any() for own in text)
+
+
+def with_decimal_commas(cells: pl.Series, model: Model) -> pl.Series:
+    """Numbers, and those in reasons, where +18,400 would be taken for 18.4."""
+    if cells.dtype.is_float():
+        return cells.cast(pl.String).str.replace(".", ",", literal=True)
+    if not cells.name.startswith("reason_"):
+        return cells
+    numeric = {column.name for column in model.encoder.columns if column.kind == "number"}
+
+    def respelled(reason: str) -> str:
+        name, equals, _ = reason.partition(" = ")
+        at = len(name + equals) if name in numeric else reason.rindex("(")
+        return reason[:at] + reason[at:].translate(str.maketrans(",.", ".,"))
+
+    return pl.Series(cells.name, [text and respelled(text) for text in cells], pl.String)
 
 
 def in_pieces(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -78,7 +78,7 @@ def fill(file: File, reading: Reading, progress: Progress) -> Json:
 
 def predict(saved: File, file: File, options: ReadOptions, progress: Progress) -> Json:
     from densa.analysis.prediction import beside_input, predict_blocks
-    from densa.io.writing import has_types, write_table
+    from densa.io.writing import has_types, separator_like, write_table
 
     model = load_model(Path(saved.source or saved.name))
     out = f"{file.stem}-predictions{'.xlsx' if _suffix(file).startswith('.xls') else '.csv'}"
@@ -86,7 +86,8 @@ def predict(saved: File, file: File, options: ReadOptions, progress: Progress) -
     table = stream_table(raw, options, model.encoder.columns)
     level = None if model.intervals is None else USUAL_LEVEL
     blocks = predict_blocks(model, table.blocks(), level)
-    write_table(beside_input(raw, blocks, has_types(out)), out)
+    blocks = beside_input(model, raw, blocks, has_types(out))
+    write_table(blocks, out, separator_like(raw.separator))
     return {
         "files": {"table": out},
         "notes": table.notes,

@@ -56,7 +56,7 @@ def predict(
     from densa.analysis.result import as_json as json_form
     from densa.cli.progress import telling_of_compiling
     from densa.encoding.table import open_raw, stream_table
-    from densa.io.writing import csv_text, has_types, table_writer, write_table
+    from densa.io.writing import csv_text, has_types, separator_like, table_writer, write_table
     from densa.report.evaluation import threshold_notes
 
     output = Output(data_only=as_json or out is None)
@@ -69,8 +69,9 @@ def predict(
     table, rows = stream_table(raw, reading, like), 0
     notes = list(threshold_notes(model))
     blocks = predict_blocks(model, table.blocks(), interval, reasons, notes)
+    separator = separator_like(raw.separator if with_input else None)
     if with_input:
-        blocks = beside_input(raw, blocks, typed=has_types(out) if out else as_json)
+        blocks = beside_input(model, raw, blocks, typed=has_types(out) if out else as_json)
 
     def predictions() -> Iterator["pl.DataFrame"]:
         """JSON is printed as the blocks go by, so the count of rows comes last."""
@@ -90,11 +91,11 @@ def predict(
 
     with telling_of_compiling():
         if out is not None:
-            write_table(predictions(), out)
+            write_table(predictions(), out, separator)
         elif as_json:
             deque(predictions(), maxlen=0)
         else:
-            for text in csv_text(predictions()):
+            for text in csv_text(predictions(), separator):
                 print(text, end="", flush=True)
     output.note([*table.notes, *notes])
     if out is not None:

@@ -29,9 +29,11 @@ _DATES = {r"^\d{4}-\d\d-\d\d$": pl.Date, r"^\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d)?$
 TableWriter = Callable[[Iterable[pl.DataFrame], BinaryIO], None]
 
 
-def write_table(blocks: Iterable[pl.DataFrame], path: str | Path) -> None:
-    """The blocks have the same columns, and there is at least one."""
-    write_atomically(path, partial(table_writer(path), blocks))
+def write_table(blocks: Iterable[pl.DataFrame], path: str | Path, separator: str = ",") -> None:
+    """There is at least one block, and all have the same columns. The `separator` is for .csv."""
+    write = table_writer(path)
+    write = partial(_csv, separator=separator) if write is _csv else write
+    write_atomically(path, partial(write, blocks))
 
 
 def table_writer(path: str | Path) -> TableWriter:
@@ -40,6 +42,11 @@ def table_writer(path: str | Path) -> TableWriter:
             f"cannot tell the format of {path}. End it in .csv, .tsv, .xlsx or .parquet."
         )
     return _WRITERS[suffix]
+
+
+def separator_like(given: str | None) -> str:
+    """A spreadsheet that saves CSV with semicolons expects them too."""
+    return ";" if given == ";" else ","
 
 
 def has_types(path: str | Path) -> bool:
