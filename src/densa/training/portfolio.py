@@ -344,7 +344,7 @@ class PortfolioTrainer:
     def _result(self, reason: str) -> tuple[list[TrainedMember], Portfolio]:
         numbers, encoded = list(self._weights), self._encoded
         held_out, random = self._held_out(numbers, self._folds), self._seed(0)
-        seconds = _RESERVED * min(self._limit, self._spent)
+        seconds = _RESERVED * (self._spent if reason == INTERRUPTED else self._limit)
         bags = int(np.clip(seconds / (2 * self._greedy_seconds + 1e-9), 1, _BAGS))
         shares = bagged_weights(held_out, bags, _MOST_KEPT, np.random.default_rng(random))
         weights, members = dict(zip(numbers, shares.tolist(), strict=True)), []
