@@ -26,7 +26,7 @@ signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 def stop(number, nth):
     def count(frame, *_):
-        is_ours = frame.f_globals.get("__name__", "").startswith("densa.")
+        is_ours = str(frame.f_globals.get("__name__")).startswith("densa.")
         if is_ours and next(calls) == nth:
             os.kill(os.getpid(), number)
     sys.settrace(count)

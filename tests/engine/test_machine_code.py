@@ -144,9 +144,10 @@ def test_a_kill_while_compiling_leaves_nothing_behind(tmp_path, name):
     if not hasattr(signal, "SIGKILL"):
         pytest.skip("needs POSIX signals")
     process = start(PREDICT, tmp_path)
-    assert process.stderr.readline().startswith("First run")
+    assert (line := process.stderr.readline()).startswith("First run")
     process.send_signal(getattr(signal, name))
-    assert process.communicate(timeout=60) == ("", "")
+    # A signal that arrives inside the write leaves the line in the buffer, to be written again.
+    assert process.communicate(timeout=60) in [("", ""), ("", line)]
     assert run(FLOAT32, tmp_path) == COMPILED
 
 
