@@ -279,7 +279,7 @@ def test_another_encoding_is_named_by_its_option(read):
         (random.Random(0).randbytes(5000), "binary"),
         (bytes(5000), "is empty|binary"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(128)), "binary"),
-        (gzip.compress(CLEAN.encode())[:-20], "cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "cannot read"),
         (b"PK\x03\x04 and no more", "damaged workbook"),
         (b"PAR1\x15 and no more", "damaged or unfinished Parquet"),
         ("<html><table>", "HTML"),
