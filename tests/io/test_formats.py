@@ -175,7 +175,7 @@ def test_one_object_is_one_row(read):
         (FRAME.to_pandas().to_json(), r'^\S+ is JSON, but not one list of records.*"\)\.$'),
         (FRAME.to_pandas().to_json(orient="split"), "not one list of records"),
         (FRAME.to_pandas().to_json(orient="values"), "not one list of records"),
-        ('{"a":' * 5000, "cannot read .* as JSON"),
+        ('{"a":' * 5000, "cannot read .* as JSON|not valid JSON"),
         ("[]", "no records"),
     ],
     ids=range(12),

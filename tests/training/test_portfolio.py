@@ -5,7 +5,6 @@ import warnings
 from types import SimpleNamespace
 
 import numpy as np
-import onnxruntime
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -219,7 +218,7 @@ def test_a_classifier_saves_exports_and_explains_like_any_other(tmp_path, capsys
     assert_array_equal(loaded.predict_proba(X), probabilities)
     assert loaded.get_params() == model.get_params()
     densa.to_onnx(model, tmp_path / "m.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "m.onnx")
     feed = {own.name: X[[own.name]].to_numpy() for own in session.get_inputs()}
     assert_allclose(session.run(["probabilities"], feed)[0], probabilities, atol=1e-4)
     reasons = densa.reasons(model, X[:3], label=2)

@@ -92,7 +92,7 @@ def row_groups(cells: pl.Series, most: int) -> Groups:
     cuts = present[[len(present) // 3, 2 * len(present) // 3]].unique(maintain_order=True)
     ends = [_plain(cut) if cells.dtype.is_numeric() else str(cut)[:10] for cut in cuts]
     names = [f"up to {ends[0]}", *(f"{a} to {b}" for a, b in pairwise(ends)), f"over {ends[-1]}"]
-    thirds = np.where(cells.is_null(), -1, cuts.search_sorted(cells))
+    thirds = np.where(cells.is_null(), -1, cuts.search_sorted(cells).cast(int))
     return {name: thirds == third for third, name in enumerate(names) if third in thirds}
 
 
