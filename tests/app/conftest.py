@@ -75,8 +75,8 @@ def open_tab(browser):
 
     def open_address(address):
         page, origin = context.new_page(), "://".join(urlsplit(address)[:2])
-        page.on("pageerror", problems.append)
-        page.on("dialog", problems.append)
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("dialog", lambda dialog: problems.append(dialog))
         page.on("request", lambda sent: sent.url.startswith(origin) or problems.append(sent.url))
         page.goto(address)
         return page

@@ -55,7 +55,8 @@ def test_low_and_high_are_those_of_predict_interval(densa, customers, spend_mode
 
 def test_evaluate_and_train_give_coverage_and_width(densa, customers, spend_model):
     low, high = load(spend_model).predict_interval(customers).T
-    share, width = customers["spend"].is_between(low, high).mean(), np.median(high - low)
+    spend = customers["spend"].to_numpy()
+    share, width = np.mean((low <= spend) & (spend <= high)), np.median(high - low)
     said = " ".join(densa(f"evaluate {spend_model} customers.csv").out.split())
     assert f"{share:.1%} of" in said and f"{width:.4g} wide" in said
     customers.with_columns(pl.col("spend") + 150).write_csv("moved.csv")

@@ -24,7 +24,7 @@ from densa.model.regression import HEAD_OF_LOSS, Regression
 from densa.training.dataset import ClassWeight, Dataset, Roles, dataset_of_table, infer_task
 from densa.wording import warn
 
-_NOT_IN_NUMPY = ("Int128", "UInt128", "run_end_encoded", "month_day_nano")
+_NOT_IN_NUMPY = ("Int128", "UInt128", "run_end_encoded", "month_day_nano", "extension<")
 
 
 def as_rows(X: Any) -> pl.DataFrame:
@@ -82,6 +82,8 @@ def _as_labels(given: Any) -> np.ndarray:
     types = set(map(type, y)) if y.dtype == object else set()
     if not all(issubclass(found, Hashable) for found in types):
         raise DensaError("y holds lists, sets or dicts. Give one target for each row.")
+    if types in ({np.datetime64}, {np.timedelta64}):
+        return _as_labels(np.array(y.tolist()))
     return np.array(y.tolist()) if types in ({bool}, {np.bool_}, {int}) else y
 
 

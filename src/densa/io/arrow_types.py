@@ -26,7 +26,7 @@ def from_arrow(cells: Any) -> pl.Series:
             return instants.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
     elif (name := getattr(arrow_type, "extension_name", "")).startswith("pandas."):
         storage = pl.Series(cells.cast(arrow_type.storage_type))
-        return _from_pandas_type(storage, name, arrow_type.__arrow_ext_serialize__())
+        return from_storage(storage, name, arrow_type.__arrow_ext_serialize__())
     elif str(arrow_type).startswith("decimal"):
         numbers = [None if x is None else float(x) for x in cells.to_pylist()]
         return pl.Series(numbers, dtype=pl.Float64)
@@ -40,15 +40,24 @@ def from_arrow(cells: Any) -> pl.Series:
     return text.cast(pl.Categorical) if hasattr(arrow_type, "index_type") else text
 
 
+def extension_of(field: Any) -> tuple[str, bytes] | None:
+    """A pyarrow field's extension type and its metadata, whether or not that type is registered."""
+    if name := getattr(field.type, "extension_name", ""):
+        return name, getattr(field.type, "__arrow_ext_serialize__", bytes)()
+    stored = field.metadata or {}
+    name = stored.get(b"ARROW:extension:name", b"").decode()
+    return (name, stored.get(b"ARROW:extension:metadata", b"")) if name else None
+
+
 def without_extension(cells: pl.Series) -> pl.Series:
     dtype: Any = cells.dtype
     if not isinstance(dtype, EXTENSION_TYPES):
         return cells
     storage = cells.ext.storage()
-    return _from_pandas_type(storage, dtype.ext_name(), dtype.ext_metadata()).alias(cells.name)
+    return from_storage(storage, dtype.ext_name(), dtype.ext_metadata()).alias(cells.name)
 
 
-def _from_pandas_type(storage: pl.Series, name: str, metadata: str | bytes) -> pl.Series:
+def from_storage(storage: pl.Series, name: str, metadata: str | bytes) -> pl.Series:
     """Periods and intervals as pandas prints them; any other type as it is stored."""
     if name == "pandas.period":
         text = _periods(storage.fill_null(0).to_numpy(), json.loads(metadata)["freq"])

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
-from densa.io.arrow_types import EXTENSION_TYPES, without_extension
+from densa.io.arrow_types import EXTENSION_TYPES, extension_of, from_storage, without_extension
 from densa.io.raw_table import (
     ByteSource,
     CellBlock,
@@ -104,6 +105,8 @@ def open_parquet(source: ByteSource, options: FileOptions) -> RawTable:
 def _scan(source: ByteSource) -> tuple[pl.LazyFrame, list[str]]:
     """The table and its names, which may repeat."""
     content = source.read() if source.is_packed else source.content
+    if _is_beyond_old_polars(content):
+        return _read_with_arrow(source.name, content, "has a column of a rare type")
     scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
     try:
         schema = scan.collect_schema()
@@ -123,6 +126,22 @@ def _scan(source: ByteSource) -> tuple[pl.LazyFrame, list[str]]:
     return scan.with_columns(in_utc) if in_utc else scan, schema.names()
 
 
+def _is_beyond_old_polars(content: Path | bytes) -> bool:
+    """Polars 1.35 fails on extension types, and misreads repeated names and times in seconds."""
+    if EXTENSION_TYPES or not find_spec("pyarrow"):
+        return False
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        schema = pq.read_schema(io.BytesIO(content) if isinstance(content, bytes) else content)
+    except (pa.ArrowException, OSError):
+        return False  # Polars will report the damage.
+    return len(set(schema.names)) < len(schema) or any(
+        extension_of(field) or pa.types.is_time32(field.type) for field in schema
+    )
+
+
 def _read_with_arrow(name: str, content: Path | bytes, why: str) -> tuple[pl.LazyFrame, list[str]]:
     """For the valid files that Polars cannot read."""
     try:
@@ -133,7 +152,10 @@ def _read_with_arrow(name: str, content: Path | bytes, why: str) -> tuple[pl.Laz
             f"{name} {why}, which needs the pyarrow package. Install it with: pip install pyarrow"
         ) from None
 
-    def readable(cells: Any) -> Any:
+    def readable(field: Any, cells: Any) -> Any:
+        if extension := extension_of(field):
+            storage = cells.cast(getattr(cells.type, "storage_type", cells.type))
+            return from_storage(pl.Series(storage), *extension).to_arrow()
         if pa.types.is_decimal256(cells.type):
             return cells.cast(pa.string()).cast(pa.float64())  # A direct cast is not exact.
         if pa.types.is_timestamp(cells.type) and (cells.type.tz or "").startswith(("+", "-")):
@@ -148,7 +170,8 @@ def _read_with_arrow(name: str, content: Path | bytes, why: str) -> tuple[pl.Laz
             table = file.read()
     except pa.ArrowException as error:
         raise pl.exceptions.ComputeError from error
-    cells = pa.table({str(at): readable(column) for at, column in enumerate(table.columns)})
+    columns = map(readable, table.schema, table.columns)
+    cells = pa.table({str(at): column for at, column in enumerate(columns)})
     return pl.DataFrame(cells).lazy(), table.column_names
 
 
