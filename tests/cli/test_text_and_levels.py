@@ -183,13 +183,14 @@ def test_blanks_are_filled_from_text_and_levels(densa, table):
 def test_an_effect_of_three_columns_together_is_learned_and_exported(densa):
     """Each set of eight cells is a cube of parities, so no column or pair says much of it."""
     runtime, random = pytest.importorskip("onnxruntime"), np.random.default_rng(0)
-    cube, bits = random.integers(110, size=5000), random.integers(2, size=(3, 5000))
+    cube, bits = random.integers(110, size=9000), random.integers(2, size=(3, 9000))
     effects = random.normal(size=(110, 2, 2))
     y = 2 * (bits.sum(axis=0) % 2) + effects[cube, bits[0], bits[1]] + effects[cube, 0, 0] * bits[2]
     X = pl.DataFrame({k: [f"L{n}" for n in 2 * cube + b] for k, b in zip("abc", bits, strict=True)})
-    library.save(library.TabularRegressor(members=2, epochs=10).fit(X[:4500], y[:4500]), "m.densa")
-    expected = library.load("m.densa").predict(X[4500:])
-    assert np.std(expected - y[4500:]) < 0.7  # the parity alone has a deviation of 1
+    model = library.TabularRegressor(members=2, epochs=10, random_state=0)
+    library.save(model.fit(X[:8500], y[:8500]), "m.densa")
+    expected = library.load("m.densa").predict(X[8500:])
+    assert np.std(expected - y[8500:]) < 0.7  # the parity alone has a deviation of 1
     assert densa("export m.densa --out m.onnx").status == 0
-    feed = {name: X[name][4500:].to_numpy()[:, None] for name in X.columns}
+    feed = {name: X[name][8500:].to_numpy()[:, None] for name in X.columns}
     assert_allclose(runtime.InferenceSession("m.onnx").run(None, feed)[0], expected, atol=1e-4)
