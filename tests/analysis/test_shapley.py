@@ -192,7 +192,9 @@ def test_a_model_without_a_reference_compares_the_rows_given(stores, fitted):
 @pytest.mark.parametrize("rows", [5, 40, 3000])
 def test_the_reference_holds_no_training_row_nor_any_of_its_measurements(rows):
     X = np.random.default_rng(0).normal(size=(rows, 4))
-    model = fitted_model(densa.TabularRegressor(members=1, epochs=1).fit(X, X.sum(axis=1)))
+    model = fitted_model(
+        densa.TabularRegressor(members=1, epochs=1, random_state=0).fit(X, X.sum(axis=1))
+    )
     real = model.encoder.encode(as_rows(X)).numbers
     assert not (model.reference.numbers[:, None] == real).any()
 

@@ -136,7 +136,9 @@ def test_a_target_that_wants_another_loss_draws_a_note(densa, draw, note, quiet_
 def test_python_is_told_of_a_wild_value():
     random = np.random.default_rng(0)
     with pytest.warns(DensaWarning, match='99999 at index 17.*loss="absolute"'):
-        TabularRegressor(members=1, epochs=1).fit(random.random((500, 1)), with_wild_value(random))
+        TabularRegressor(members=1, epochs=1, random_state=0).fit(
+            random.random((500, 1)), with_wild_value(random)
+        )
 
 
 def test_two_targets_need_a_wrapper_that_works():

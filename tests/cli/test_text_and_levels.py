@@ -58,7 +58,7 @@ def predictions(run):
 
 def test_a_saved_model_predicts_the_same_by_every_route(densa, table):
     X = table.drop("y")
-    fitted = library.TabularRegressor(members=2, epochs=5).fit(X, table["y"])
+    fitted = library.TabularRegressor(members=2, epochs=5, random_state=0).fit(X, table["y"])
     library.save(fitted, "m.densa")
     loaded, expected = library.load("m.densa"), fitted.predict(X)
     assert_array_equal(loaded.predict(X.to_pandas()), expected)

@@ -139,7 +139,7 @@ def test_bounds_stop_where_the_targets_do(fresh):
 @pytest.mark.parametrize("unit", [0, 1e-200, 1e200])
 def test_tiny_tables_and_extreme_targets_give_finite_bounds(rows, unit):
     X, y, _ = sample(rows, 0)
-    model = densa.TabularRegressor(members=2, epochs=2).fit(X, unit * y)
+    model = densa.TabularRegressor(members=2, epochs=2, random_state=0).fit(X, unit * y)
     with pytest.warns(densa.DensaWarning, match="takes 199 held-out rows"):
         assert np.isfinite(model.predict_interval(X, 0.99)).all()
 
