@@ -76,6 +76,7 @@ def test_a_clicked_point_is_traced_as_the_command_traces_it(app, open_tab, downl
 def test_a_reload_keeps_the_run_and_a_link_starts_another(app, open_tab):
     page = ready(open_tab(f"{app.address}#playground?data=circles&hidden=2&rate=0.01&seed=3"))
     page.get_by_label("Add a unit in layer 1").press("Enter")
+    expect(page.get_by_role("img", name="A network of 2, 3, 1 units")).to_be_visible()
     page.get_by_text("Add layer").click()
     expect(page.get_by_role("img", name="A network of 2, 3, 3, 1 units")).to_be_visible()
     first_scores = accuracies(page)
