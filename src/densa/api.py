@@ -1,6 +1,5 @@
 """The public functions. They take and give estimators, and work on the `Model` inside."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +14,7 @@ from densa.analysis.shapley import Reasons, reasons_for
 from densa.analysis.tracing import Trace, trace_row
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import load_table
-from densa.errors import DensaError, DensaWarning
+from densa.errors import DensaError
 from densa.estimators.conversion import graph_of, model_of
 from densa.estimators.inputs import as_rows, as_seed, as_target, one_row, study_dataset
 from densa.estimators.tabular import (
@@ -25,6 +24,7 @@ from densa.estimators.tabular import (
     rows_to_predict,
     wrap_model,
 )
+from densa.findings import carries_findings, note
 from densa.io.files import check_writable, write_atomically
 from densa.model.file import load_with_settings, save_model
 from densa.model.intervals import checked_level
@@ -64,8 +64,8 @@ def read_table(
     )
     columns = None if like is None else fitted_model(like).encoder.columns
     table = load_table(source, options, like=columns)
-    for note in table.notes:
-        warnings.warn(note, DensaWarning, stacklevel=2)
+    for text in table.notes:
+        note("reading", text, private=True)
     return table.frame
 
 
@@ -92,6 +92,7 @@ def to_onnx(model: object, path: str | Path, *, confidence_level: float | None =
     write_atomically(path, graph_of(model, confidence_level).to_bytes())
 
 
+@carries_findings
 def evaluate(model: TabularEstimator, X: Any, y: Any) -> Evaluation:
     """Score a fitted estimator on labelled rows, beside a constant guess."""
     inner = fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
@@ -101,6 +102,7 @@ def evaluate(model: TabularEstimator, X: Any, y: Any) -> Evaluation:
     return evaluation.in_measure(model.get_params())
 
 
+@carries_findings
 def search(
     X: Any,
     y: Any,
@@ -132,6 +134,7 @@ def search(
     return search_recipes(dataset, recipes, options, folds, score_all, metric=metric)
 
 
+@carries_findings
 def compare(
     X: Any,
     y: Any,
@@ -153,6 +156,7 @@ def compare(
     return compare_models(dataset, recipe, FitOptions(n_jobs=n_jobs), folds, repeats, metric=metric)
 
 
+@carries_findings
 def explain(model: object, X: Any, y: Any, *, random_state: int | None = 0) -> Explanation:
     """Permutation importances, response curves and idle units, best taken on held-out rows.
 
@@ -182,6 +186,7 @@ def _with_one_target(model: object) -> Model:
     return inner
 
 
+@carries_findings
 def trace(
     model: object, row: Any, label: Any = None, *, learning_rate: float = 0.1, member: int = 0
 ) -> Trace:

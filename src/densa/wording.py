@@ -1,16 +1,15 @@
 """Small pieces of messages."""
 
-import warnings
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
-from densa.errors import DensaWarning
+Face = Literal["python", "command", "app"]
 
-_as_flags = False
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, DensaWarning, stacklevel=3)
+_face: Face = "python"
+# Where Python has another name than the flag.
+_IN_PYTHON = {"group": "groups", "weight": "sample_weight"}
 
 
 def counted(count: int, noun: str) -> str:
@@ -39,24 +38,46 @@ def quoted(labels: Sequence[object]) -> str:
 
 
 def setting(name: str, value: object = None) -> str:
-    """A setting as its user types it: `--task regression`, or in Python `task="regression"`."""
-    if _as_flags:
+    """A setting as its user gives it: `--task regression`, or in Python `task="regression"`."""
+    if _face == "command":
         return f"--{name.replace('_', '-')}" + ("" if value is None else f" {value}")
-    shown_value = f'"{value}"' if isinstance(value, str) else value
+    if _face == "app":
+        return f'the setting "{name.replace("_", " ")}"' + ("" if value is None else f" ({value})")
+    name, shown_value = (
+        _IN_PYTHON.get(name, name),
+        f'"{value}"' if isinstance(value, str) else value,
+    )
     return f"`{name}`" if value is None else f"{name}={shown_value}"
 
 
-def by_face(on_command_line: str, in_python: str) -> str:
+def by_face(on_command_line: str, in_python: str, in_app: str | None = None) -> str:
     """For advice that differs by more than a setting's spelling."""
-    return on_command_line if _as_flags else in_python
+    if _face == "app" and in_app is not None:
+        return in_app
+    return on_command_line if _face == "command" else in_python
+
+
+def advice(name: str, value: str | None, purpose: str) -> str:
+    """A finding's remedy in words. The app has a button instead."""
+    if _face == "app":
+        return ""
+    if _face == "command":
+        return f"To {purpose}, use {setting(name, value and shlex.quote(value))}."
+    if name == "drop":
+        return f'To {purpose}, drop "{value}" from X.'
+    if name == "missing":
+        return f"To {purpose}, make it NaN, or pass missing={value} to read_table."
+    if name == "group":
+        return f'To {purpose}, pass "{value}" as `groups`.'
+    return f"To {purpose}, use {setting(name, value)}."
 
 
 @contextmanager
-def settings_as_flags() -> Iterator[None]:
-    """For the command line. It holds for every thread, as fits raise errors from their own."""
-    global _as_flags
-    before, _as_flags = _as_flags, True
+def worded_for(face: Face) -> Iterator[None]:
+    """It holds for every thread, as fits raise errors from their own."""
+    global _face
+    before, _face = _face, face
     try:
         yield
     finally:
-        _as_flags = before
+        _face = before

@@ -14,11 +14,11 @@ from densa.analysis.result import Result, as_json
 from densa.analysis.scoring import Metric
 from densa.encoding.sampling import Reservoir, sample_size
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.model.head import Accumulator, Scored
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import ClassificationScores, RegressionScores
 from densa.model.model import Model, Predictor
-from densa.wording import warn
 
 _HEADLINE = (
     *("accuracy", "log_loss", "kappa", "f1_weighted", "roc_auc"),
@@ -79,7 +79,7 @@ class Evaluation(Result):
             repeats = repeats._replace(without=repeats.without.in_measure(settings, metric))
         return replace(self, headline=headline_of(scored, head, settings, metric), repeats=repeats)
 
-    def to_dict(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         figures = as_json(asdict(self.scores))
         headline = [key for key in _HEADLINE if key in figures]
         baseline = {key: as_json(getattr(self.baseline, key)) for key in headline}
@@ -93,7 +93,7 @@ class Evaluation(Result):
             figures["headline"] = as_json(asdict(self.headline))
         if self.repeats:
             rows, without = self.repeats
-            figures["repeats"] = {"rows": rows, "without": without and without.to_dict()}
+            figures["repeats"] = {"rows": rows, "without": without and without.figures()}
         return figures | {"baseline": {"guess": self.guess, **baseline}}
 
     def __repr__(self) -> str:
@@ -187,7 +187,8 @@ def _warn_of_bias(errors: np.ndarray) -> None:
     is_large = abs(bias) / unit > _BIASED * np.sqrt(np.mean((errors / unit) ** 2))
     if share >= _ONE_SIDED and is_beyond_chance and is_large:
         warn(
+            "decay",
             f"the errors lean one way: {share:.0%} of the predictions are too "
             f"{'low' if bias > 0 else 'high'}, and on average they are off by {abs(bias):.4g}. The "
-            "target's level or trend is not what it was in training. Retrain on the latest rows."
+            "target's level or trend is not what it was in training. Retrain on the latest rows.",
         )

@@ -12,10 +12,11 @@ from densa.analysis.result import Result
 from densa.encoding.cells import unnamed
 from densa.encoding.frames import fork_guarded
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.model.classification import number_labels
 from densa.model.model import Model
 from densa.training.parallel import OnDone
-from densa.wording import counted, quoted, warn
+from densa.wording import counted, quoted
 
 MOST_ROWS, MOST_COLUMNS = 2_000, 2_000
 SHUFFLES = 5
@@ -128,7 +129,11 @@ def _rows_to_use(y: np.ndarray, classes: list[Any], random: np.random.Generator)
                 "Spell the labels as in training."
             )
         if new:
-            warn(f"the model never saw {new}: {counted(len(y) - len(rows), 'row')} left out.")
+            warn(
+                "unseen_class",
+                f"the model never saw {new}: {counted(len(y) - len(rows), 'row')} left out.",
+                private=True,
+            )
     if len(rows) < 2:
         raise DensaError("shuffling a column takes at least 2 labelled rows. Give more.")
     return random.permutation(rows)[:MOST_ROWS]

@@ -25,6 +25,7 @@ from densa.encoding.reader import ReadOptions, TableReader
 from densa.encoding.spelling import Spelling, rounded
 from densa.encoding.table import Table, open_raw
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.io.copies import file_copy
 from densa.io.edits import Edits, FileCopy
 from densa.io.files import write_atomically
@@ -37,7 +38,7 @@ from densa.model.regression import Count
 from densa.training.dataset import Dataset, Examples
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions, fit
-from densa.wording import counted, listed, setting, shown, warn
+from densa.wording import counted, listed, setting, shown
 
 _REASONS = 3
 _ADDED = re.compile(r"(.*)_(?:filled|expected|low|high|probability|reason_\d)(?:_\d+)?")
@@ -72,14 +73,14 @@ class Filling(Result):
     scored_on: str
     calibration_rows: int  # on which the ranges rest; 0 if there are none
 
-    def to_dict(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         return {
             "target": self.target,
             "filled": self.cells.height,
             "rows": self.rows_learned,
             "columns": self.cells.columns[2:],
             "test": None,
-            self.scored_on: self.evaluation.to_dict(),
+            self.scored_on: self.evaluation.figures(),
         }
 
 
@@ -219,9 +220,11 @@ def _warn_of_forecast(blanks: Blanks) -> None:
             last = dates.gather(blanks.known_rows).max()
             if last is not None and (dates.gather(blanks.rows) > last).sum() > len(blanks.rows) / 2:
                 warn(
+                    "later_rows",
                     f'most rows to fill are later in "{shown(column.name)}" than any known row, so '
                     f"the figures may flatter the model. Name that column with {setting('time')}, "
-                    "to test on the latest rows and carry any trend forward."
+                    "to test on the latest rows and carry any trend forward.",
+                    column.name,
                 )
                 return
 
@@ -264,7 +267,12 @@ def _fillable(
     if (is_fixed | is_word).all():
         raise DensaError(f'"{column.name}" in {source} has no blank cell, only {reasons[0]}')
     for reason in reasons:
-        warn(f'in "{column.name}", the copy will keep {reason}')
+        warn(
+            "cells_kept",
+            f'in "{column.name}", the copy will keep {reason}',
+            column.name,
+            private=True,
+        )
     return rows[~(is_fixed | is_word)]
 
 

@@ -20,7 +20,7 @@ class Inspection(Result):
     notes: tuple[str, ...]
     sample: pl.DataFrame = field(compare=False)
 
-    def to_dict(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         columns = [
             {
                 "name": column.name,

@@ -1,19 +1,29 @@
-"""What the results have in common: a JSON form, and a page in a notebook."""
+"""What the results have in common: findings, a JSON form, and a page in a notebook."""
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
+from densa.findings import Finding
 from densa.model.labels import plain_labels
 from densa.notebook import ShowsItself
 
 
 @dataclass(frozen=True)
 class Result(ShowsItself):
+    findings: tuple[Finding, ...] = field(default=(), kw_only=True, compare=False)
+
+    def with_findings(self, findings: tuple[Finding, ...]) -> Self:
+        return replace(self, findings=findings)
+
+    def figures(self) -> dict[str, Any]:
+        """The JSON form but for the findings, which a result inside another does not repeat."""
+        return {key: as_json(item) for key, item in asdict(self).items() if key != "findings"}
+
     def to_dict(self) -> dict[str, Any]:
-        return as_json(asdict(self))
+        return self.figures() | {"findings": [finding.to_dict() for finding in self.findings]}
 
 
 def as_json(value: Any) -> Any:

@@ -3,7 +3,6 @@
 import math
 import random
 import time
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
@@ -16,6 +15,7 @@ from densa.analysis.result import Result, as_json
 from densa.analysis.scoring import Metric, metric_for
 from densa.analysis.training import Training, train_and_test
 from densa.errors import DensaError
+from densa.findings import Finding, carries_findings, muted, warn
 from densa.io.checkpoints import Checkpoint
 from densa.model.head import Head
 from densa.model.recipe import Recipe, check_names, positive_number, recipe_of
@@ -25,7 +25,7 @@ from densa.training.fit import Diverged, Fit, FitOptions, fit, resolve
 from densa.training.parallel import Cancellation, OnDone, run_tasks
 from densa.training.schedules import DIVERGED
 from densa.training.splits import Split, member_splits
-from densa.wording import counted, setting, warn
+from densa.wording import counted, setting
 
 if TYPE_CHECKING:
     from densa.estimators.tabular import TabularEstimator
@@ -116,7 +116,10 @@ class Search(Result):
 
         return wrap_model(self.training.model, self.training.settings)
 
-    def to_dict(self) -> dict[str, Any]:
+    def with_findings(self, findings: tuple[Finding, ...]) -> Self:
+        return replace(self, findings=findings, training=self.training.with_findings(findings))
+
+    def figures(self) -> dict[str, Any]:
         return {
             "trials": [trial.to_dict() for trial in self.trials],
             "best": self.best.to_dict(),
@@ -125,7 +128,7 @@ class Search(Result):
             "metric": self.metric,
             "seconds": self.seconds,
             "test": None,
-            self.training.scored_on: self.training.evaluation.to_dict(),
+            self.training.scored_on: self.training.evaluation.figures(),
         }
 
     def __repr__(self) -> str:
@@ -163,6 +166,7 @@ class _Measures(NamedTuple):
         return sign * (trial.validation_score or 0), trial.validation_loss
 
 
+@carries_findings
 def search_recipes(
     dataset: Dataset,
     recipes: Sequence[Recipe],
@@ -186,7 +190,7 @@ def search_recipes(
     chosen = None if metric is None else metric_for(head, metric, goal and goal.positive)
     measures = _Measures(head, head.ranking_loss([recipe.loss for recipe in recipes]), chosen)
     untested, checking = replace(dataset, test=None), options._replace(n_jobs=1)
-    with warnings.catch_warnings(action="ignore"):  # The winner's own fit will give them.
+    with muted():  # The winner's own fit will give them.
         resolved = [resolve(untested, recipe, checking) for recipe in recipes]
         parts = _folds_of(untested, folds, recipes[0])
         finals = list(recipes)
@@ -391,7 +395,9 @@ def recipes_of(grid: Mapping[str, Any], trials: int | None, seed: int) -> list[R
             f"Draw fewer at random with {setting('trials')}."
         )
     if trials is not None and trials > count:
-        warn(f"the grid has only {counted(count, 'combination')}; each is tried once.")
+        warn(
+            "small_grid", f"the grid has only {counted(count, 'combination')}; each is tried once."
+        )
     numbers = sorted(random.Random(seed).sample(range(count), min(count, trials or count)))
     return [recipe_of(_combination(choices, number)) for number in numbers]
 

@@ -25,11 +25,12 @@ from densa.engine.rows import Rows
 from densa.engine.threads import cores_for
 from densa.engine.workspace import Workspace
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.model.bare import IdentityEncoder
 from densa.model.classification import Classification, find_class
 from densa.model.model import Model
 from densa.training.member_data import reference_rows
-from densa.wording import counted, setting, shown, warn
+from densa.wording import counted, setting, shown
 
 # A round takes one order, and its reverse, from each reference row. Up to `_FEW_COLUMNS`, rounds go
 # on until a row's standard errors add up to this share of its absolute values.
@@ -167,8 +168,9 @@ class Explainer:
             )
         if not isinstance(self._model.encoder, IdentityEncoder):
             warn(
+                "no_reference",
                 "this model was saved without reference rows, so its reasons compare each row "
-                "with the others given. Train it again to compare with the training rows."
+                "with the others given. Train it again to compare with the training rows.",
             )
         encoded = self._model.encoder.encode(frame, quietly=True)
         return encoded if frame.height <= _LEAST_ORDERS else reference_rows(encoded, self._owners)

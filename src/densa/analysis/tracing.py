@@ -1,7 +1,7 @@
 """One row through one network, with every number on the way, by the NumPy reference."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,9 +67,9 @@ class Trace(Result, DrawsItself):
     loss: float | None = None
     loss_after: float | None = None
 
-    def to_dict(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         by_name = self.probabilities and {str(k): p for k, p in self.probabilities.items()}
-        return as_json(asdict(self) | {"probabilities": by_name})
+        return super().figures() | as_json({"probabilities": by_name})
 
     def __repr__(self) -> str:
         sizes = " -> ".join(str(len(layer.outputs)) for layer in self.layers)

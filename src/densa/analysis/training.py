@@ -1,15 +1,15 @@
 """Fit a model to a dataset, and score it on rows that it has not seen."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
 from densa.analysis.evaluation import Evaluation, Repeats, evaluate_blocks, evaluate_predictions
 from densa.analysis.result import Result, as_json
 from densa.analysis.scoring import Metric
+from densa.findings import Finding, carries_findings, muted, without_cells
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Spool
 from densa.model.model import Model
@@ -42,7 +42,11 @@ class Training(Result):
     notes: tuple[str, ...] = ()
     portfolio: Portfolio | None = None
 
-    def to_dict(self) -> dict[str, Any]:
+    def with_findings(self, findings: tuple[Finding, ...]) -> Self:
+        model = replace(self.model, findings=without_cells(findings))
+        return replace(self, findings=findings, model=model)
+
+    def figures(self) -> dict[str, Any]:
         return {
             "task": self.model.head.task,
             "target": self.model.head.name,
@@ -54,10 +58,11 @@ class Training(Result):
             "interrupted": self.interrupted,
             "threshold": self.tradeoff.to_dict() if self.tradeoff else None,
             "test": None,
-            self.scored_on: self.evaluation.to_dict(),
+            self.scored_on: self.evaluation.figures(),
         } | ({"portfolio": as_json(self.portfolio.to_dict())} if self.portfolio else {})
 
 
+@carries_findings
 def train_and_test(
     dataset: Dataset,
     recipe: Recipe,
@@ -110,7 +115,7 @@ def _repeats(dataset: Dataset, model: Model) -> Repeats | None:
     if (is_repeat := repeated_rows(rows.frame, test, model.encoder.columns)) is None:
         return None
     others = test.filter(~is_repeat)
-    with warnings.catch_warnings(action="ignore"):  # They were given for all the test rows.
+    with muted():  # They were given for all the test rows.
         without = evaluate_blocks(model, [others], rows.y) if others.height else None
     return Repeats(test.height - others.height, without)
 

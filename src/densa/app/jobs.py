@@ -14,7 +14,7 @@ from typing import Any
 
 from densa.app.files import File, Files, folder_of
 from densa.errors import DensaError, DensaWarning
-from densa.wording import settings_as_flags
+from densa.wording import worded_for
 
 Json = dict[str, Any]
 # Called with the share done.
@@ -100,7 +100,7 @@ def _work(task: Task, folder: Path, pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(psutil.AccessDenied):  # It is lower already.
         psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
-    with settings_as_flags(), warnings.catch_warnings(record=True) as caught:
+    with worded_for("command"), warnings.catch_warnings(record=True) as caught:
         try:
             result = task(_Reporter(pipe))
         except DensaError as error:

@@ -17,11 +17,11 @@ from densa.app.tables import Reading, read
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import Table, sample_table, type_table
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.io.toy_tables import TOYS, open_toy
 from densa.model.classification import Classification
 from densa.model.recipe import MemberSettings, recipe_of
 from densa.training.dataset import Dataset, dataset_of_table
-from densa.wording import warn
 
 MAX_LAYERS, MAX_UNITS, MAX_INPUTS, MAX_CLASSES = 6, 128, 1_000, 10
 MAX_ROWS, MAX_EPOCHS = 2_000, 100_000
@@ -220,7 +220,10 @@ def _dataset(settings: Settings, files: Files) -> Dataset:
         raise DensaError(f'there is no data called "{data}" here. Choose some, or open a table.')
     frame = table.frame
     if frame.height > MAX_ROWS:
-        warn(f"the playground uses {MAX_ROWS:,} of the {table.rows:,} rows, drawn at random.")
+        warn(
+            "sampled",
+            f"the playground uses {MAX_ROWS:,} of the {table.rows:,} rows, drawn at random.",
+        )
         frame = frame.sample(MAX_ROWS, seed=seed)
     task = settings.table.task if settings.table else None
     table = Table(table.name, frame, table.columns)

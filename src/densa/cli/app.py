@@ -21,14 +21,15 @@ from typer.core import TyperCommand, TyperGroup
 from densa.cli.browser_app import browser_app
 from densa.cli.fill import fill
 from densa.cli.model_commands import evaluate, explain, export, predict
-from densa.cli.output import complain, show_warning, standard_streams, stdout_failure
+from densa.cli.output import complain, show_finding, show_warning, standard_streams, stdout_failure
 from densa.cli.table_commands import compare, inspect, search, train
 from densa.cli.trace import trace
 from densa.cli.weka import AS_TYPED, weka
-from densa.errors import DensaError, DensaWarning
+from densa.errors import DensaError
+from densa.findings import collected
 from densa.io.files import expanded
 from densa.version import VERSION
-from densa.wording import settings_as_flags
+from densa.wording import worded_for
 
 BAD_INPUT = 2
 # The class of every fault in a command line. Typer exports only this subclass of it.
@@ -105,7 +106,7 @@ def densa(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    with _exit_on_signals(), standard_streams(), settings_as_flags():
+    with _exit_on_signals(), standard_streams(), worded_for("command"):
         status = _run(list(sys.argv[1:] if arguments is None else arguments))
         if status != BAD_INPUT and (failure := stdout_failure()):
             complain("error", f"cannot write to standard output: {failure.strerror}.")
@@ -148,8 +149,8 @@ def _exit_on_signals() -> Iterator[None]:
 
 def _run(arguments: list[str]) -> int:
     command = typer.main.get_command(app)
-    with warnings.catch_warnings(action="default", category=DensaWarning):
-        warnings.showwarning = show_warning
+    with collected(show_finding), warnings.catch_warnings():
+        warnings.showwarning = show_warning  # Those of libraries.
         try:
             return command.main(arguments or ["--help"], "densa", standalone_mode=False) or 0
         except DensaError as error:

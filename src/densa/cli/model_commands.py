@@ -13,6 +13,7 @@ from densa.cli.output import (
     Output,
     Report,
     check_report,
+    findings_json,
     json_text,
     print_json,
     stop_if_stdout_is_lost,
@@ -86,8 +87,6 @@ def predict(
             yield block
             if out is None:
                 stop_if_stdout_is_lost()
-        if as_json:
-            print(f'], "rows": {rows}}}', flush=True)
 
     with telling_of_compiling():
         if out is not None:
@@ -98,6 +97,8 @@ def predict(
             for text in csv_text(predictions(), separator):
                 print(text, end="", flush=True)
     output.note([*table.notes, *notes])
+    if as_json:
+        print("],", json_text({"rows": rows} | findings_json())[1:], flush=True)
     if out is not None:
         output.say(f"Wrote {counted(rows, 'prediction')} to {out}.")
 

@@ -15,6 +15,7 @@ from rich.text import Text
 from typer import Exit, Option
 
 from densa.errors import DensaError
+from densa.findings import Finding, note, so_far
 from densa.io.files import PAGE, Sink, check_writable
 from densa.report.render import line, terminal_lines, write_report
 
@@ -95,18 +96,19 @@ class Output:
         self.show([line(sentence)])
 
     def note(self, notes: Iterable[str]) -> None:
-        self.show(line(f"note: {note}") for note in notes)
+        for text in notes:
+            note("reading", text, private=True)
 
     def result(self, result: "Result", as_json: bool, **more: Any) -> None:
         """`more` are keys for the JSON."""
         if as_json:
-            print_json(result.to_dict() | more)
+            print_json(result.figures() | more)
         else:
             self.show(terminal_lines(result, self.console.width))
 
     def write_page(self, result: "Result", page: Path | None) -> None:
         if page is not None:
-            write_report(result, page)
+            write_report(result.with_findings(so_far()), page)
             self.say(f"The report is in {page}.")
 
 
@@ -121,7 +123,11 @@ def check_report(
 
 
 def print_json(result: dict[str, Any]) -> None:
-    print(json_text(result), flush=True)
+    print(json_text(result | findings_json()), flush=True)
+
+
+def findings_json() -> dict[str, Any]:
+    return {"findings": [finding.to_dict() for finding in so_far()]}
 
 
 def json_text(value: Any) -> str:
@@ -131,6 +137,10 @@ def json_text(value: Any) -> str:
 def complain(kind: str, message: str) -> None:
     label = line(f"{kind}: ", "bold red" if kind == "error" else "yellow")
     _console(stderr=True).print(Text.assemble(label, line(message)), soft_wrap=True)
+
+
+def show_finding(finding: Finding) -> None:
+    complain(finding.level, str(finding))
 
 
 def show_warning(message: Warning | str, *_where: object, **_more: object) -> None:

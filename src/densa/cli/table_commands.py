@@ -21,6 +21,7 @@ from densa.cli.training_flags import (
     class_weights,
 )
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.io.files import MODEL, check_writable
 
 INTERRUPTED = 130
@@ -90,12 +91,9 @@ def train(
     dataset = rows.load(data, read_options(file, columns), weights, output, network.loss)
     output.show([*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)])
 
-    # Reading the rest of a large table may add notes.
-    notes = [] if dataset.table is None else dataset.table.notes
-    notes_shown = len(notes)
     with cluster_at(cluster, fitting.jobs), training_bar() as advance:
         training = train_and_test(dataset, recipe, options, advance, checkpoint)
-    output.note(notes[notes_shown:])
+    output.note(dataset.notes)  # Reading the rest of a large table may add some.
     if out is not None:
         save_model(training.model, out, training.settings)
     if checkpoint is not None and not training.interrupted:
@@ -211,7 +209,7 @@ def compare(
     if repeats is None:
         repeats = 2
     elif repeats > 1 and rows.time is not None:
-        complain("warning", "--repeats is ignored: with --time there is one way to cut the rows.")
+        warn("ignored", "--repeats is ignored: with --time there is one way to cut the rows.")
     with cluster_at(cluster, jobs):
         reading = read_options(file, columns)
         dataset = rows.load(data, reading, weights, output, recipe.loss, sample_only=True)

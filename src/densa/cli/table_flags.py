@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from densa.cli.output import Output, complain
+from densa.cli.output import Output
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.io.files import share_a_file
 
 if TYPE_CHECKING:
@@ -134,10 +135,10 @@ class DatasetFlags:
             tables.append(sample_table(self.test, options, like=like, labelled=True))
             output.note(f"{tables[1].name}: {note}" for note in tables[1].notes)
             if share_a_file(data, self.test):
-                complain(
-                    "warning",
-                    f"--test {self.test} holds training rows, so its scores will flatter the "
-                    "model. Leave out --test to set some rows aside.",
+                warn(
+                    "leak",
+                    "the test file holds training rows, so its scores will flatter the model. "
+                    "Give none, and some rows are set aside.",
                 )
         used = [Table(t.name, t.frame, t.columns) for t in tables] if sample_only else tables
         dataset = dataset_of_table(

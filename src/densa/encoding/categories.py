@@ -21,7 +21,8 @@ from densa.encoding.cells import (
     strip,
 )
 from densa.encoding.columns import Column
-from densa.wording import counted, listed, shown, warn
+from densa.findings import warn
+from densa.wording import counted, listed, shown
 
 MAX_LEVELS = 1_000
 FEW_LEVELS = 32  # up to here, even a level with one row keeps its own input
@@ -240,6 +241,7 @@ def warn_of_spellings(labels: Collection[object]) -> None:
     )
     if alike:
         warn(
+            "alike_labels",
             f"the labels {listed([word for _, word in alike], 6)} look like spellings of one "
-            "another, but each is a class of its own. Spell them alike in y."
+            "another, but each is a class of its own. Spell them alike in y.",
         )

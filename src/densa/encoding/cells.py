@@ -11,7 +11,8 @@ import polars as pl
 
 from densa.encoding.columns import Column
 from densa.errors import DensaError
-from densa.wording import by_face, counted, listed, shown, warn
+from densa.findings import warn
+from densa.wording import by_face, counted, listed, shown
 
 T = TypeVar("T")
 # A list holds one row's value, which needs no reading: a number, text, or None for missing.
@@ -266,15 +267,18 @@ class ParseWarnings:
 
     def warn(self) -> None:
         if self.warning:
-            warn(self.warning)
+            warn("ambiguous_cells", self.warning, self.column.name, private=True)
         if self.invalid_count:
             column, one = self.column, self.invalid_count == 1
             kind = "time" if column.is_clock else "date" if column.kind == "date" else "number"
             warn(
+                "invalid_cells",
                 f'"{column.name}" has {counted(self.invalid_count, "cell")} that '
                 f"{f'is not a {kind}' if one else f'are not {kind}s'} "
                 f"({self.first_place}: {listed(self.words)}); "
-                f"{'it counts' if one else 'they count'} as missing."
+                f"{'it counts' if one else 'they count'} as missing.",
+                column.name,
+                private=True,
             )
 
 

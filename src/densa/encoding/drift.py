@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from densa.encoding.encoder import Encoder, Features
-from densa.wording import first_few, shown, warn
+from densa.findings import warn
+from densa.wording import first_few, shown
 
 # Fewer rows could show only a vast change, and are predicted where microseconds count.
 FEWEST_ROWS = 50
@@ -73,8 +74,9 @@ class DriftCheck:
             )
         if moves:
             warn(
+                "drift",
                 "columns have moved since training, so predictions may be less accurate: "
-                f"{first_few([words for _, words in sorted(moves)])}. Check them, or retrain."
+                f"{first_few([words for _, words in sorted(moves)])}. Check them, or retrain.",
             )
 
     def _describe(self, distribution: Distribution, place: int) -> str:

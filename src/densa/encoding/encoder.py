@@ -17,7 +17,8 @@ from densa.encoding.kinds import describe_frame, kind_of
 from densa.encoding.learned import Learned, LevelModel, learned_values
 from densa.encoding.numbers import NumberInput, Scaling
 from densa.errors import DensaError
-from densa.wording import counted, first_few, listed, warn
+from densa.findings import warn
+from densa.wording import counted, first_few, listed
 
 LARGEST_INPUT = 1e6
 _CELLS_AT_A_TIME = 1 << 18
@@ -338,8 +339,10 @@ class RangeCheck:
         for position in filter(self._has_only_fractions.get, self._has_only_fractions):
             number = self._encoder.number_inputs[position]
             warn(
+                "fractions",
                 f'"{number.column}" has only fractions, but was {number.low:g} to {number.high:g} '
-                "in training. If these are percentages, multiply them by 100: 10% is read as 10."
+                "in training. If these are percentages, multiply them by 100: 10% is read as 10.",
+                number.column,
             )
         unseen = [
             f'"{name}" in {counted(count, "row")} ({listed(list(self._unseen_levels[name]), 3)})'
@@ -347,7 +350,12 @@ class RangeCheck:
             if (count := self._unseen_rows.get(name))
         ]
         if unseen:
-            warn(f"unseen categories, which training never had: {first_few(unseen)}.")
+            warn(
+                "unseen_category",
+                f"unseen categories, which training never had: {first_few(unseen)}.",
+                *(name for name, count in self._unseen_rows.items() if count),
+                private=True,
+            )
         far = {
             number.column: f'"{number.column}" in {counted(count, "row")}'
             + (f" (trained on {number.low:g} to {number.high:g})" if number.part == "value" else "")
@@ -355,7 +363,11 @@ class RangeCheck:
             if count
         }
         if far:
-            warn(f"values far outside the training range: {first_few(list(far.values()))}.")
+            warn(
+                "out_of_range",
+                f"values far outside the training range: {first_few(list(far.values()))}.",
+                *far,
+            )
 
 
 def _nulls(cells: Cells) -> int:
@@ -404,7 +416,9 @@ def _given_cells(
         elif column.is_feature:
             if not quietly:
                 warn(
+                    "absent_column",
                     f'the table lacks the text column "{column.name}", so it counts as empty. '
-                    "Add it for better predictions."
+                    "Add it for better predictions.",
+                    column.name,
                 )
             yield column, pl.Series(dtype=pl.String).clear(frame.height)

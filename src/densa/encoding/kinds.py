@@ -39,7 +39,8 @@ from densa.encoding.numbers import (
 from densa.encoding.suspects import warn_of_missing_codes
 from densa.encoding.text import TextKind, words_per_cell
 from densa.errors import DensaError
-from densa.wording import listed, shown, warn
+from densa.findings import warn
+from densa.wording import listed, shown
 
 DROPPED = "it was dropped with --drop"
 _WHY_LEFT_OUT = {
@@ -169,7 +170,11 @@ def describe_frame(frame: pl.DataFrame, quietly: bool = False) -> tuple[pl.DataF
     if not quietly:
         for note in context.notes:
             is_merge = note.startswith('in "')
-            warn(f"{note}." + is_merge * " To keep levels apart, give it the category type.")
+            warn(
+                "reading",
+                f"{note}." + is_merge * " To keep levels apart, give it the category type.",
+                private=True,
+            )
         if any(column.is_feature for column in columns):  # or else an error says so
             _warn_of_left_out(columns)
         warn_of_missing_codes(frame, columns)
@@ -184,7 +189,7 @@ def _warn_of_left_out(columns: list[Column]) -> None:
             "holds amounts, a numeric type and a name unlike id or index.",
         }.get(why, "")
         each = ", each" if len(names) > 1 else ""
-        warn(f"left out {listed(names, 12)}{each} because {why}.{advice}")
+        warn("left_out", f"left out {listed(names, 12)}{each} because {why}.{advice}", *names)
 
 
 def infer_columns(

@@ -30,8 +30,9 @@ from densa.encoding.kinds import Choices, infer_columns, read_as
 from densa.encoding.numbers import shows_point
 from densa.encoding.suspects import warn_of_missing_codes
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.io.raw_table import RawTable
-from densa.wording import setting, warn
+from densa.wording import setting
 
 _MANY_ROWS = 100_000
 
@@ -208,7 +209,7 @@ class TableReader:
         if not len(lines):
             raise DensaError(f"{self.raw.name} has a header but no rows.")
         if ragged := self.raw.ragged_warning():
-            warn(ragged)
+            warn("ragged_rows", ragged)
         self.context.lines = lines
         if self._joiner.shows_decimal_point:
             self.context.decimals_seen.add(".")

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import as_array, as_days, factorize, missing_advice, unnamed
+from densa.encoding.cells import as_array, as_days, factorize, unnamed
 from densa.encoding.columns import Column
 from densa.encoding.frames import fork_guarded
-from densa.wording import by_face, listed, setting, warn
+from densa.findings import Remedy, warn
+from densa.wording import listed
 
 _FEWEST_ROWS, _ROWS = 30, 4000
 _COLUMNS_IN_A_SUM = 200
@@ -45,9 +46,11 @@ def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool
         how = "gives" if len(names) == 1 else "together give"
     if names:
         warn(
+            "leak",
             f'{listed(names)} {how} away the target "{target}", so the scores may flatter. '
-            f"{by_face('Use --drop on', 'Leave out')} any column that will not be known when "
-            "you predict."
+            "Leave out any column that will not be known when you predict.",
+            *names,
+            remedy=Remedy("drop", names[0], "train without it"),
         )
 
 
@@ -68,8 +71,10 @@ def warn_of_copies(frame: pl.DataFrame, y: np.ndarray) -> None:
     ]
     if names:
         warn(
+            "leak",
             f"X gives away the target: y is the same as {listed(names)}, so the scores will "
-            "flatter. Leave the target out of X."
+            "flatter. Leave the target out of X.",
+            *names,
         )
 
 
@@ -127,15 +132,20 @@ def warn_of_target(y: np.ndarray, name: str, loss: str | None, place: Callable[[
     if 0 < 10 * np.partition(distances, -1 - few)[-1 - few] < distances.max():
         row = int(distances.argmax())
         warn(
+            "extreme_target",
             f"{name} is {y[row]:g} at {place(row)}, far from its other values, and that row will "
-            f"sway the whole fit. Correct it, or use {setting('loss', 'absolute')}."
+            "sway the whole fit. Correct it if it is wrong.",
+            remedy=Remedy("loss", "absolute", "give it less sway"),
+            private=True,
         )
     elif loss is None and not warn_of_count(y, name):
         is_skewed = abs(_skewness(values)) > 2.5 and abs(mean - median) > 0.15 * values.std()
         if is_skewed and values.min() < median < values.max():
             warn(
+                "skewed_target",
                 f"{name} is heavily skewed: its mean is {mean * unit:.4g} and its median "
-                f"{median * unit:.4g}. For a typical value, use {setting('loss', 'absolute')}."
+                f"{median * unit:.4g}.",
+                remedy=Remedy("loss", "absolute", "predict a typical value"),
             )
 
 
@@ -143,7 +153,11 @@ def warn_of_count(y: np.ndarray, name: str) -> bool:
     """Whole numbers from 0 or 1 up, of which the small are the commonest. Returns whether it is."""
     is_whole = len(y) >= _FEWEST_ROWS and y.min() in (0, 1) and np.all(y == np.round(y))
     if is_count := bool(is_whole and len(np.unique(y)) > 3 and _skewness(y / y.max()) > 0.5):
-        warn(f"{name} looks like a count. If it is one, use {setting('loss', 'poisson')}.")
+        warn(
+            "count_target",
+            f"{name} looks like a count.",
+            remedy=Remedy("loss", "poisson", "predict it as one"),
+        )
     return is_count
 
 
@@ -170,8 +184,10 @@ def warn_of_missing_codes(frame: pl.DataFrame, columns: Sequence[Column]) -> Non
                     suspects[code].append(column.name)
     for code, names in suspects.items():
         warn(
-            f"{code} stands apart from the other values in {listed(names)}. "
-            f"If it means missing, {missing_advice(code)}."
+            "missing_code",
+            f"{code} stands apart from the other values in {listed(names)}, and may mean missing.",
+            *names,
+            remedy=Remedy("missing", code, "read it so"),
         )
 
 

@@ -13,9 +13,10 @@ from densa.encoding.frames import fork_guarded
 from densa.encoding.reader import ReadOptions, TableReader
 from densa.encoding.sampling import sample_blocks, sample_size
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.io.raw_table import CellBlock, FileOptions, RawTable
 from densa.io.reading import open_table, reading_errors
-from densa.wording import counted, warn
+from densa.wording import counted
 
 _SLOW_COLUMNS = 5_000
 _NO_OPTIONS = ReadOptions()
@@ -52,7 +53,7 @@ class _LargeFile:
         self.rows = passed
         # Reading a sample has warned of ragged rows already.
         if not len(self.sampled) and (ragged := self.raw.ragged_warning()):
-            warn(ragged)
+            warn("ragged_rows", ragged)
         for warnings in reader.context.deferred.values():
             warnings.warn()
         found = dict.fromkeys(reader.notes() + _unlabelled_note(unlabelled, target))
@@ -152,8 +153,9 @@ def sample_table(
     raw = open_raw(source, options, like)
     if len(raw.header) > _SLOW_COLUMNS:
         warn(
+            "wide_table",
             f"{raw.name} has {len(raw.header):,} columns, so reading it takes a while. "
-            "A time limit starts only once it is read."
+            "A time limit starts only once it is read.",
         )
     if not raw.is_large:
         return type_table(raw, options, target=target, like=like, labelled=labelled)

@@ -18,11 +18,11 @@ from densa.encoding.frames import as_frame, fork_guarded
 from densa.encoding.kinds import describe_frame
 from densa.encoding.table import Table
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.model.head import Head
 from densa.model.recipe import HEADS
 from densa.model.regression import HEAD_OF_LOSS, Regression
 from densa.training.dataset import ClassWeight, Dataset, Roles, dataset_of_table, infer_task
-from densa.wording import warn
 
 _NOT_IN_NUMPY = ("Int128", "UInt128", "run_end_encoded", "month_day_nano", "extension<")
 
@@ -96,7 +96,10 @@ def _in_seconds(y: np.ndarray) -> np.ndarray:
     if y.dtype.kind not in "mM":
         return y
     what = "durations" if y.dtype.kind == "m" else "dates"
-    warn(f"y holds {what}, which are taken as seconds{' since 1970' * (what == 'dates')}.")
+    warn(
+        "time_target",
+        f"y holds {what}, which are taken as seconds{' since 1970' * (what == 'dates')}.",
+    )
     return y.astype(f"{y.dtype.kind}8[us]").astype(np.int64) / 1e6
 
 

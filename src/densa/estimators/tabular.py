@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
@@ -29,6 +29,7 @@ from densa.estimators.inputs import (
     target_name,
     time_column,
 )
+from densa.findings import Finding, collected, warn, without_cells
 from densa.model.classification import Classification, number_labels
 from densa.model.head import Head
 from densa.model.intervals import USUAL_LEVEL, checked_level
@@ -44,7 +45,7 @@ from densa.model.regression import Regression
 from densa.training.dataset import Dataset, Examples, Roles, checked_examples
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions, fit
-from densa.wording import listed, quoted, warn
+from densa.wording import listed, quoted
 
 
 # A dataclass writes the `__init__` that scikit-learn asks for, and gives an older pickle the
@@ -90,16 +91,25 @@ class TabularEstimator(BaseEstimator):
         """
         recipe = recipe_of({name: getattr(self, name) for name in USER_SETTINGS})
         options = FitOptions(self.time_limit, self.n_jobs, self._threshold_goal())
-        dataset = self._dataset(X, y, sample_weight, X_val, y_val, groups, time, exposure)
-        result = fit(dataset, recipe, options, _progress_printer() if self.verbose else None)
-        self._adopt(result.model)
-        if idle := [c.name for c in result.model.encoder.columns if c.left_out == SAYS_NOTHING]:
-            warn(f"left out {listed(idle, 12)}{', each' * (len(idle) > 1)} because {SAYS_NOTHING}.")
+        with collected() as findings:
+            dataset = self._dataset(X, y, sample_weight, X_val, y_val, groups, time, exposure)
+            result = fit(dataset, recipe, options, _progress_printer() if self.verbose else None)
+            if idle := [c.name for c in result.model.encoder.columns if c.left_out == SAYS_NOTHING]:
+                each = ", each" * (len(idle) > 1)
+                warn(
+                    "left_out", f"left out {listed(idle, 12)}{each} because {SAYS_NOTHING}.", *idle
+                )
+        self._adopt(replace(result.model, findings=without_cells(findings)))
         if self.verbose and result.portfolio:
             print(result.portfolio, file=sys.stderr)
         if result.interrupted:
             raise KeyboardInterrupt
         return self
+
+    @property
+    def findings_(self) -> list[Finding]:
+        """What densa noticed in training, with no cell of the table in it."""
+        return list(fitted_model(self).findings)
 
     def predict(self, X: Any) -> np.ndarray:
         """A label or a value for each row. A frame's columns are matched by name."""

@@ -19,9 +19,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.io.files import expanded, is_device, table_files, write_atomically
 from densa.version import VERSION
-from densa.wording import warn
 
 INTERVAL = 30.0  # seconds
 _SUFFIX = ".safetensors"
@@ -59,7 +59,11 @@ class Checkpoint:
                 self._write_pending()
             except (OSError, DensaError) as error:
                 reason = str(error).rpartition(": " if isinstance(error, DensaError) else "] ")[2]
-                warn(f"the run goes on, but cannot checkpoint in {self.folder}: {reason}")
+                warn(
+                    "no_checkpoint",
+                    f"the run goes on, but cannot checkpoint in {self.folder}: {reason}",
+                    private=True,
+                )
 
     def remove(self) -> None:
         """For when the run's result has been written."""
@@ -103,7 +107,11 @@ def open_checkpoint(
         if runs and run not in runs:
             _check_same(folder, runs[0], run)
     elif parts:
-        warn(f"starting afresh, though {folder} holds an unfinished run; --resume goes on.")
+        warn(
+            "unfinished_run",
+            f"starting afresh, though {folder} holds an unfinished run; --resume goes on.",
+            private=True,
+        )
     return Checkpoint(folder, run, resumed=bool(parts) and resume)
 
 

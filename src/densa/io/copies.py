@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from polars.datatypes import IntegerType
 
+from densa.findings import warn
 from densa.io.delimited import Dialect, TextOrigin
 from densa.io.edits import Edits, FileCopy
 from densa.io.raw_table import ByteSource, RawTable
@@ -22,7 +23,6 @@ from densa.io.typed_formats import ParquetOrigin
 from densa.io.workbook import SheetOrigin
 from densa.io.workbook_copy import WorkbookCopy, editable_suffix
 from densa.io.writing import TableWriter, escaped, has_types, restored, table_writer
-from densa.wording import warn
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _PACKED = re.compile(r"\.(?:gz|bz2|xz|zip)$")
@@ -57,7 +57,10 @@ def file_copy(
             return _ParquetCopy(origin.source, position)
         lost = "metadata or exact Arrow types. To keep them: pip install pyarrow"
     copy = _PlainCopy(cells, position, raw.types is not None, out, table_writer(out), derived)
-    warn(f"{out} will hold the rows of {raw.name} as a plain table, without any {lost}.")
+    warn(
+        "plain_copy",
+        f"{out} will hold the rows of {raw.name} as a plain table, without any {lost}.",
+    )
     return copy
 
 

@@ -20,6 +20,7 @@ from python_calamine import (
 from xlsxwriter.utility import xl_cell_to_rowcol
 
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.io.header import HEAD_ROWS, find_header, is_value_column, text_rows
 from densa.io.raw_table import (
     ByteSource,
@@ -31,7 +32,7 @@ from densa.io.raw_table import (
     check_width,
 )
 from densa.io.row_filter import RowFilter, pad_records
-from densa.wording import listed, setting, warn
+from densa.wording import listed, setting
 
 _SAMPLE_ROWS = 50
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
@@ -104,8 +105,10 @@ def _warn_of_percentages(name: str, header: list[str], columns: list[pl.Series])
     ]
     if doubtful:
         warn(
+            "percentages",
             f"{name} does not say which cells are percentages, so any 10% in {listed(doubtful)} "
-            "is read as 0.1, not 10. If it has some, save it as xlsx or CSV."
+            "is read as 0.1, not 10. If it has some, save it as xlsx or CSV.",
+            *doubtful,
         )
 
 
@@ -122,8 +125,10 @@ def _warn_of_formulas(
     ]
     if names:
         warn(
+            "uncalculated",
             f"the formulas in {listed(names)} of {sheet.name} were never calculated, so they read "
-            "as empty or 0. Open the file in a spreadsheet program, and save it."
+            "as empty or 0. Open the file in a spreadsheet program, and save it.",
+            *names,
         )
 
 

@@ -16,11 +16,11 @@ import numpy as np
 from xlsxwriter.utility import xl_col_to_name
 
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.io.edits import MARK, Edits, FileCopy
 from densa.io.raw_table import ByteSource
 from densa.io.workbook import SheetOrigin, percent_styles, sheet_path
 from densa.io.writing import SHEET_COLUMNS
-from densa.wording import warn
 
 _BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
 _YELLOW = '<fill><patternFill patternType="solid"><fgColor rgb="FFFFF2CC"/></patternFill></fill>'
@@ -73,11 +73,15 @@ class WorkbookCopy(FileCopy):
         if self._free + _MOST_ADDED > SHEET_COLUMNS:
             raise DensaError(f"{name} has no room for more columns. Write .csv or .parquet.")
         if any(part.startswith("_xmlsignatures/") for part in self._book.namelist()):
-            warn(f"the digital signature of {name} will not hold for a copy that differs from it.")
+            warn(
+                "signature",
+                f"the digital signature of {name} will not hold for a copy that differs from it.",
+            )
         if _elements("autoFilter|tablePart").search(self._xml):
             warn(
+                "outside_filter",
                 f"the new columns will lie outside the filter or table in {name}. "
-                "Extend it over them before you sort."
+                "Extend it over them before you sort.",
             )
 
     def fixed_rows(self, rows: np.ndarray) -> np.ndarray:

@@ -10,13 +10,14 @@ import polars as pl
 
 from densa.encoding.cells import unnamed
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.limits import MAX_CLASSES
 from densa.model.head import Head, Scored, require
 from densa.model.labels import get_labels, label_text, plain_labels, put_labels
 from densa.model.metrics import ClassificationTotals, score_guess
 from densa.network.activations import ACTIVATIONS
 from densa.network.losses import row_log_losses, row_losses
-from densa.wording import quoted, setting, warn
+from densa.wording import quoted, setting
 
 if TYPE_CHECKING:
     from densa.model.onnx.graph import Graph
@@ -85,7 +86,10 @@ class Classification(Head):
                 f"{where} has a class of its own for every row. Check {flag} and {setting('task')}."
             )
         if single := target.filter(unnamed(target).is_unique()).to_list():
-            warn(f"{where} has only one row of {quoted(single)}, too few to learn or to test.")
+            warn(
+                "rare_class",
+                f"{where} has only one row of {quoted(single)}, too few to learn or to test.",
+            )
 
     @classmethod
     def check_y(cls, y: np.ndarray) -> np.ndarray:
@@ -237,8 +241,9 @@ class Classification(Head):
             target["objects"] = put_labels(self.classes)
             if not target["objects"]:
                 warn(
+                    "label_type",
                     f"a model file cannot hold labels of the type {type(self.labels[0]).__name__}, "
-                    "so the loaded model will predict their text. To keep them, use pickle."
+                    "so the loaded model will predict their text. To keep them, use pickle.",
                 )
         return {
             "target": target,
@@ -329,7 +334,11 @@ class _ClassAccumulator:
                 f"{quoted(known)}. Spell the labels as in training."
             )
         if rows:
-            warn(f"the model never saw {new} ({rows:,} rows); those count as errors.")
+            warn(
+                "unseen_class",
+                f"the model never saw {new} ({rows:,} rows); those count as errors.",
+                private=True,
+            )
         if training_y is not None:
             guide = np.bincount(number_labels(training_y.tolist(), classes)[0], None, len(classes))
         baseline = score_guess(counts, guide / guide.sum())

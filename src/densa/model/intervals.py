@@ -10,9 +10,10 @@ from densa.encoding.encoder import LARGEST_INPUT, Encoded
 from densa.engine.rows import Rows
 from densa.engine.workspace import outputs_of
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.model.head import require
 from densa.network.network import Network
-from densa.wording import counted, warn
+from densa.wording import counted
 
 USUAL_LEVEL, BOUNDS = 0.9, ("low", "high")
 # A row's scale stays within this factor of the mean error, as a logarithm.
@@ -74,9 +75,10 @@ class Intervals:
     def warn_if_unsupported(self, level: float) -> None:
         if self.rows + 1 < (needed := 2 / (1 - level) - 1e-6):
             warn(
+                "few_rows_for_range",
                 f"a {100 * level:g}% interval takes {math.ceil(needed) - 1:,} held-out rows to "
                 f"calibrate, and this model had {counted(self.rows, 'row')}, so the bounds are "
-                "extrapolated. Ask for a lower level, or train on more rows."
+                "extrapolated. Ask for a lower level, or train on more rows.",
             )
 
     def check(self) -> None:

@@ -16,6 +16,7 @@ from densa.engine.kernels.records import CAPACITY
 from densa.engine.rows import Rows
 from densa.engine.workspace import Workspace, outputs_of, outputs_of_each, workspace_for
 from densa.errors import DensaError
+from densa.findings import Finding
 from densa.model.classification import Threshold as Threshold  # Older pickles name it here.
 from densa.model.head import Head
 from densa.model.intervals import Intervals
@@ -92,6 +93,8 @@ class Model:
     reference: Encoded | None = None
     intervals: Intervals | None = None
     distributions: tuple[Distribution, ...] = ()
+    # Those of its training, with no cell of the table in them.
+    findings: tuple[Finding, ...] = ()
 
     @property
     def parameters(self) -> int:

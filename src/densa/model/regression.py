@@ -9,12 +9,13 @@ import polars as pl
 
 from densa.encoding.cells import unnamed
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.model.head import Head, Scored, require
 from densa.model.metrics import RegressionTotals, poisson_deviance, rmse
 from densa.model.trend import Trend
 from densa.network.activations import ACTIVATIONS
 from densa.network.losses import LOSS_FUNCTIONS, row_losses
-from densa.wording import quoted, setting, warn
+from densa.wording import quoted, setting
 
 if TYPE_CHECKING:
     from densa.model.onnx.graph import Graph
@@ -152,10 +153,11 @@ class Regression(Head):
 
     def warn_of_clipping(self, share: float) -> None:
         warn(
+            "clipped",
             f"{share:.0%} of the predictions are held at an end of the training targets' range, "
             f"{self.low:g} to {self.high:g}, which the tuned recipe never leaves. "
             'To extrapolate, train with --recipe plain (recipe="plain"), or to carry a trend '
-            'in time, with --time COL (time="COL").'
+            'in time, with --time COL (time="COL").',
         )
 
     @classmethod

@@ -1,6 +1,5 @@
 """The first part of `train`'s page, for a reader who knows the table but not machine learning."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,7 +9,7 @@ from matplotlib.axes import Axes
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.shapley import reasons_for
 from densa.analysis.training import Training
-from densa.errors import DensaWarning
+from densa.findings import muted
 from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores
 from densa.report.document import Section, TextTable, amount, left_out_columns
@@ -88,7 +87,7 @@ def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
     """From the reasons of some rows: each column's mean size, and its mean by value."""
     model, classes = evaluation.scored_rows.model, evaluation.scored_rows.model.head.labels
     # Test rows are expected to hold some levels that the training rows lack.
-    with warnings.catch_warnings(action="ignore", category=DensaWarning):
+    with muted():
         frame = model.encoder.features(evaluation.scored_rows.frame)
     if frame.width > MOST_COLUMNS:
         note = f"This is not worked out for more than {MOST_COLUMNS:,} columns."
@@ -96,7 +95,7 @@ def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
         return
     frame = frame[sample_rows(frame.height, min(ROWS_EXPLAINED, CELLS_EXPLAINED // frame.width))]
     label = classes[positive_class(evaluation)] if len(classes) == 2 else None
-    with warnings.catch_warnings(action="ignore", category=DensaWarning):
+    with muted():
         reasons = reasons_for(model, frame, label)
     values, what = reasons.values, f'the predicted "{shown(model.head.name)}"'
     if classes:

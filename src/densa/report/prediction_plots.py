@@ -1,6 +1,5 @@
 """Plots of a model's predictions on the rows that it was scored on."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -15,7 +14,7 @@ from sklearn import metrics
 from densa.analysis.evaluation import Evaluation, ScoredRows
 from densa.encoding.columns import match_columns
 from densa.encoding.encoder import Encoder
-from densa.errors import DensaWarning
+from densa.findings import muted
 from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores, roc_auc, wilson_interval
 from densa.report.document import Section
@@ -226,7 +225,7 @@ def _boundary_sections(scored: ScoredRows, classes: Sequence[Any]) -> Iterator[S
     if kinds != ["number", "number"] or model.encoder.numbers != 2 or len(classes) > MOST_CLASSES:
         return
     plane, sampled = _plane(scored), sampling_note(len(scored.actual))
-    with warnings.catch_warnings(action="ignore", category=DensaWarning):  # scoring has warned
+    with muted():  # scoring has warned
         mesh = _mesh(scored, plane)
         outputs = model.predict_soft(mesh)
     if classes:
@@ -308,6 +307,6 @@ def _number_columns(encoder: Encoder, frame: pl.DataFrame) -> tuple[list[str], n
         for index, number in enumerate(encoder.ordinary_inputs)
         if kinds[number.column] == "number"
     ]
-    with warnings.catch_warnings(action="ignore", category=DensaWarning):  # scoring has warned
+    with muted():  # scoring has warned
         values = encoder.encode(frame).numbers[:, indices]
     return [encoder.number_inputs[index].column for index in indices], values

@@ -98,7 +98,9 @@ def _html(result: object, template: str) -> str:
             sections += part.draw()
         elif isinstance(part, Section) and part.only != "terminal":
             sections.append(part)
-    return _templates().get_template(template).render(document=document, chapters=chapters)
+    findings = sorted(getattr(result, "findings", ()), key=lambda own: own.level != "warning")
+    page = _templates().get_template(template)
+    return page.render(document=document, findings=findings, chapters=chapters)
 
 
 @cache

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -75,7 +76,7 @@ class EnsembleTrainer:
             return list(filter(None, map(train, numbers)))
         with ThreadPoolExecutor(self._workers) as pool:
             try:
-                futures = [pool.submit(train, number) for number in numbers]
+                futures = [pool.submit(copy_context().run, train, number) for number in numbers]
                 while wait(futures, timeout=0.1).not_done:
                     pass  # Ctrl-C cannot interrupt an endless wait on Windows.
             except BaseException:

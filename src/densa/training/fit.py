@@ -15,6 +15,7 @@ from densa.encoding.numbers import NumberInput
 from densa.engine.learner import compile_for
 from densa.engine.threads import cores_for
 from densa.errors import DensaError
+from densa.findings import Remedy, warn
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Scratch, Spool
 from densa.model.classification import find_class
@@ -45,7 +46,7 @@ from densa.training.member_data import (
 from densa.training.out_of_core import write_rows
 from densa.training.recipes import RECIPES, layer_sizes
 from densa.training.schedules import DIVERGED
-from densa.wording import counted, first_few, setting, shown, warn
+from densa.wording import counted, first_few, setting, shown
 
 if TYPE_CHECKING:
     from densa.training.portfolio import Portfolio
@@ -119,9 +120,10 @@ def fit(
         began = time.monotonic() - encoded.seconds
         if time_limit and encoded.seconds > time_limit / 2:
             warn(
+                "short_of_time",
                 f"encoding the table took {encoded.seconds:.2g} s of the time limit of "
                 f"{time_limit:g} s, so the fit may overrun it. "
-                "Allow more time, or use fewer columns."
+                "Allow more time, or use fewer columns.",
             )
         deadline, cores = time_limit and began + time_limit, cores_for(options.n_jobs)
         trainer = EnsembleTrainer(encoded, settings, cores, deadline, on_progress, checkpoint)
@@ -270,8 +272,11 @@ def _check_scales(encoded: EncodedData) -> None:
             names.append(f'"{shown(number.column)}" ({text})')
     if names:
         warn(
+            "extreme_values",
             f"extreme values swamp the others, so plain can learn little from {first_few(names)}. "
-            f"Correct them, or use {setting('recipe', 'tuned')}, whose scaling ignores them."
+            "Correct them if they are wrong.",
+            remedy=Remedy("recipe", "tuned", "scale in a way that ignores them"),
+            private=True,
         )
 
 
@@ -280,8 +285,9 @@ def _check_epochs(trained: Sequence[TrainedMember], time_limit: float | None) ->
     if short := sum(h.reason == OUT_OF_TIME and not h.training_loss for h in histories):
         whose = f" for {short} of {len(trained)} members" if short < len(trained) else ""
         warn(
+            "short_of_time",
             f"the time limit of {time_limit:g} s allowed less than one epoch{whose}, so some rows "
-            "were not learned from. Allow more time."
+            "were not learned from. Allow more time.",
         )
 
 
@@ -297,7 +303,7 @@ def _check_losses(trained: Sequence[TrainedMember], copies: float) -> None:
         advice = f"Try a learning rate of {min(rate / 10, 0.01):g}."
         if not own.validation_loss < constant_loss:
             raise Diverged(f"{what}. {advice}")
-        warn(f"{what}; the weights of epoch {history.best_epoch} were kept. {advice}")
+        warn("diverged", f"{what}; the weights of epoch {history.best_epoch} were kept. {advice}")
         return
     loss, constant_loss = fmean(own.validation_loss for own in trained), fmean(constant)
     # The share of the loss that each member's pick of its best epoch can gain by chance.
@@ -313,11 +319,15 @@ def _check_losses(trained: Sequence[TrainedMember], copies: float) -> None:
         losses = f"(validation loss {loss:.4g} against {constant_loss:.4g})"
         if (area := _area_beyond_chance(trained, copies)) is None:
             doubt = f", as far as {counted(rows, 'row')} can tell" if loss < constant_loss else ""
-            warn(f"the model is no better than a constant guess{doubt} {losses}. {cause}")
+            warn(
+                "no_better",
+                f"the model is no better than a constant guess{doubt} {losses}. {cause}",
+            )
         elif loss > constant_loss:
             warn(
+                "poor_probabilities",
                 f"the model ranks rows better than chance (ROC AUC {area:.2f}), but its "
-                f"probabilities are poor {losses}. Try more epochs or time, or another rate."
+                f"probabilities are poor {losses}. Try more epochs or time, or another rate.",
             )
 
 

@@ -13,6 +13,7 @@ from joblib.parallel import get_active_backend
 from densa.engine.learner import compile_for
 from densa.engine.threads import cores_for
 from densa.errors import DensaError
+from densa.findings import muted
 from densa.version import VERSION
 
 Result = TypeVar("Result")
@@ -109,4 +110,5 @@ def _run(
         raise DensaError(
             f"a worker has densa {VERSION}, and this run has {version}. Install the same there."
         )
-    return number, task(data, cancellation)
+    with muted():
+        return number, task(data, cancellation)

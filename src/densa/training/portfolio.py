@@ -15,6 +15,7 @@ import numpy as np
 
 from densa.engine.learner import compile_for
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.model.file import get_member, put_member
 from densa.model.model import Member
 from densa.model.recipe import MemberSettings, Recipe
@@ -25,7 +26,6 @@ from densa.training.member_data import EncodedData, MemberData
 from densa.training.parallel import Cancellation, run_tasks, threads_or_cluster
 from densa.training.recipes import layer_sizes, overridden
 from densa.training.schedules import DIVERGED
-from densa.wording import warn
 
 NO_MORE_GAIN = "more time no longer helps"
 # Stop once so many candidates in a row have not lowered the ensemble's loss by this share.
@@ -189,12 +189,18 @@ class PortfolioTrainer:
         if np.array_equal(*self._encoded.splits[0]):
             return self._ended_early(f"{NO_MORE_GAIN}, with too few rows to compare settings on")
         if self._left <= _NEGLIGIBLE * self._limit or len(default) < len(self._folds):
-            warn('the recipe "best" had time only for the default settings. Allow more time.')
+            warn(
+                "short_of_time",
+                'the recipe "best" had time only for the default settings. Allow more time.',
+            )
             return OUT_OF_TIME
         return None
 
     def _ended_early(self, reason: str) -> str:
-        warn(f'the recipe "best" ended after {self._spent:.3g} s of {self._limit:g}: {reason}.')
+        warn(
+            "ended_early",
+            f'the recipe "best" ended after {self._spent:.3g} s of {self._limit:g}: {reason}.',
+        )
         return reason
 
     def _search(self, workers: int) -> str:

@@ -16,10 +16,11 @@ from densa.encoding.columns import Column, Kind, find_column, match_columns, uni
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import type_table
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.io.raw_table import FileOptions, RawTable
 from densa.io.reading import open_table, reading_errors
 from densa.limits import MAX_CLASSES
-from densa.wording import counted, listed, warn
+from densa.wording import counted, listed
 
 MILLISECONDS_A_DAY = 86_400_000
 
@@ -215,8 +216,11 @@ def _label_indices(cells: pl.Series, name: str, labels: Sequence[str], source: s
     if unseen := [spelling for spelling, number in found.items() if number is None]:
         rows = counted(numbers.null_count() - cells.null_count(), "row")
         warn(
+            "unseen_category",
             f'"{name}" has labels that training never had in {rows} of {source} '
-            f"({listed(unseen, 3)}); they count as missing."
+            f"({listed(unseen, 3)}); they count as missing.",
+            name,
+            private=True,
         )
     return numbers.to_numpy()
 

@@ -19,6 +19,7 @@ from densa.engine.rows import Rows
 from densa.engine.threads import cores_allowed
 from densa.engine.workspace import outputs_of
 from densa.errors import DensaError
+from densa.findings import warn
 from densa.limits import check_memory
 from densa.network.checks import check_sizes
 from densa.network.network import Network
@@ -27,7 +28,6 @@ from densa.training.loop import OUT_OF_EPOCHS, InMemory, Parts, State, Watcher, 
 from densa.training.schedules import DIVERGED, STALLED
 from densa.weka.instances import Attribute, Header, Instances, JavaRandom
 from densa.weka.options import NetworkOptions
-from densa.wording import warn
 
 # Weka's sigmoid is exactly 0 below -45.
 _MIN_OUTPUT = 1 / (1 + math.exp(45))
@@ -140,7 +140,7 @@ def fit_perceptrons(
             pool.shutdown(cancel_futures=True)
     _warn_of_restarts([fit.rate for fit in fits], options.rate)
     if any(fit.is_diverging for fit in fits):
-        warn("training is diverging, and its results mean nothing. Lower -L or -M.")
+        warn("diverged", "training is diverging, and its results mean nothing. Lower -L or -M.")
     return fits
 
 
@@ -156,8 +156,9 @@ def _warn_of_restarts(rates: list[float], asked: float) -> None:
     if lowered := [rate for rate in rates if rate < asked]:
         where = f" in {len(lowered)} of {len(rates)} fits" if len(rates) > 1 else ""
         warn(
+            "diverged",
             f"training diverged at -L {asked:g}{where}, and started again at half the rate, "
-            f"down to {min(lowered):g}. Lower -L or -M."
+            f"down to {min(lowered):g}. Lower -L or -M.",
         )
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from densa.errors import DensaError
-from densa.wording import warn
+from densa.findings import warn
 
 MAX_DECIMALS = 340
 
@@ -203,8 +203,9 @@ def _check_test(flags: FlagValues) -> None:
                 raise DensaError(f"-split-percentage and {other} are two ways to test. Keep one.")
         if percent < 1:
             warn(
+                "small_split",
                 f"-split-percentage {percent:g} trains on {percent:g} percent of the rows. "
-                f"For {100 * percent:g} percent, give {100 * percent:g}."
+                f"For {100 * percent:g} percent, give {100 * percent:g}.",
             )
     elif "-preserve-order" in flags:
         raise DensaError("-preserve-order needs -split-percentage.")
@@ -252,7 +253,10 @@ def _read_network_options(flags: FlagValues) -> NetworkOptions:
     ) -> T:
         if is_valid(value := read(flag, default)):
             return value
-        warn(f"{flag} must be {rule}, not {flags.text(flag)}; using {flag} {default} instead.")
+        warn(
+            "option_replaced",
+            f"{flag} must be {rule}, not {flags.text(flag)}; using {flag} {default} instead.",
+        )
         return default
 
     number, integer, defaults = flags.number, flags.integer, NetworkOptions()

@@ -9,7 +9,6 @@ import ctypes
 import hashlib
 import os
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,7 +20,8 @@ from llvmlite import binding
 
 from densa.engine.simd.compiler import translate
 from densa.engine.simd.cpu import CPU_FEATURES, CPU_NAME, TRIPLE, X86
-from densa.errors import DensaError, DensaWarning
+from densa.errors import DensaError
+from densa.findings import warn
 
 _TESTED_LLVMLITE = "0.50.0"
 _CHECKSUM_BYTES = 32
@@ -169,9 +169,9 @@ def _store(name: str, object_file: bytes) -> None:
         finally:
             with suppress(OSError):
                 draft.unlink()
-    warnings.warn(
+    warn(
+        "no_cache",
         f"the compiled engine cannot be kept ({reason}), so every run compiles it again. "
         "Set NUMBA_CACHE_DIR to a writable folder.",
-        DensaWarning,
-        stacklevel=2,
+        private=True,
     )

@@ -7,13 +7,14 @@ import numpy as np
 
 from densa.encoding.encoder import LARGEST_INPUT
 from densa.encoding.frames import fork_guarded
+from densa.findings import warn
 from densa.model.intervals import BOUNDS, JITTER_VARIANCE, LARGEST_LOG_SCALE
 from densa.model.model import Model
 from densa.model.onnx.encoding import encoded_columns
 from densa.model.onnx.graph import Graph
 from densa.model.onnx.layers import Inputs, activated, logits_of
 from densa.network.network import Network
-from densa.wording import listed, warn
+from densa.wording import listed
 
 
 @fork_guarded
@@ -24,8 +25,10 @@ def table_graph(model: Model, level: float | None = None) -> Graph:
     inputs = encoded_columns(graph, model.encoder)
     if words := [name for name, kind in graph.facts["kinds"].items() if kind == "category"]:
         warn(
+            "string_operators",
             f"the graph reads {listed(words)} with string operators, which onnxruntime has and "
-            "OpenVINO and TensorRT lack. For those two, train on one-hot columns instead."
+            "OpenVINO and TensorRT lack. For those two, train on one-hot columns instead.",
+            *words,
         )
     all_logits = [logits_of(graph, member.network, inputs, np.float32) for member in model.members]
     terms = []

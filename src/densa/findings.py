@@ -1,0 +1,152 @@
+"""What densa notices in a job, as plain data that each face shows in its own way.
+
+A stage calls `warn` or `note`. The finding goes to every collection that is open in this thread,
+from which results and models take theirs. If none of those shows it, it is a Python warning.
+"""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import asdict, astuple, dataclass, field, replace
+from functools import wraps
+from typing import Any, Literal, ParamSpec, Protocol, Self, TypeVar
+
+from densa.errors import DensaWarning
+from densa.wording import advice, listed
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """The setting that would mend a finding, named as its flag is. `purpose` follows "To"."""
+
+    setting: str
+    value: str | None
+    purpose: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`code` is stable. `message` names no face's settings; if `private`, it quotes cells."""
+
+    code: str
+    level: Literal["note", "warning"]
+    message: str
+    columns: tuple[str, ...] = ()
+    remedy: Remedy | None = None
+    private: bool = False
+
+    def __str__(self) -> str:
+        """The message and its remedy, in the words of the face in use."""
+        return f"{self.message} {advice(*astuple(self.remedy)) if self.remedy else ''}".rstrip()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "code": self.code,
+            "level": self.level,
+            "message": str(self),
+            "columns": list(self.columns),
+            "remedy": self.remedy and asdict(self.remedy),
+        }
+
+
+def warn(
+    code: str, message: str, *columns: str, remedy: Remedy | None = None, private: bool = False
+) -> None:
+    """The result may be wrong, or worse than it looks."""
+    tell(Finding(code, "warning", message, columns, remedy, private))
+
+
+def note(
+    code: str, message: str, *columns: str, remedy: Remedy | None = None, private: bool = False
+) -> None:
+    """densa made a choice that the user may want to check."""
+    tell(Finding(code, "note", message, columns, remedy, private))
+
+
+@dataclass(frozen=True)
+class _Collection:
+    outer: "_Collection | None"
+    show: Callable[[Finding], object] | None
+    findings: list[Finding] = field(default_factory=list)
+
+
+_OPEN: ContextVar[_Collection | None] = ContextVar("findings", default=None)
+
+
+def tell(finding: Finding) -> None:
+    """A collection takes each finding once."""
+    collection = _OPEN.get()
+    while collection is not None:
+        if finding in collection.findings:
+            return
+        collection.findings.append(finding)
+        if collection.show is not None:
+            collection.show(finding)
+            return
+        collection = collection.outer
+    warnings.warn(str(finding), DensaWarning, stacklevel=_callers_level())
+
+
+@contextmanager
+def collected(show: Callable[[Finding], object] | None = None) -> Iterator[list[Finding]]:
+    """The findings made inside. With `show`, they go to that function and no further."""
+    collection = _Collection(_OPEN.get(), show)
+    token = _OPEN.set(collection)
+    try:
+        yield collection.findings
+    finally:
+        _OPEN.reset(token)
+
+
+def muted() -> AbstractContextManager[list[Finding]]:
+    """The findings made inside, which nobody else hears of: for trials and made-up rows."""
+    return collected(lambda _: None)
+
+
+def so_far() -> tuple[Finding, ...]:
+    """Those of the whole job in hand, from the reading of its table on."""
+    collection = _OPEN.get()
+    while collection and collection.show is None and collection.outer:
+        collection = collection.outer
+    return tuple(collection.findings) if collection else ()
+
+
+class Carrier(Protocol):
+    def with_findings(self, findings: tuple[Finding, ...]) -> Self: ...
+
+
+P = ParamSpec("P")
+C = TypeVar("C", bound=Carrier)
+
+
+def carries_findings(job: Callable[P, C]) -> Callable[P, C]:
+    """Gives a job's result the findings `so_far`."""
+
+    @wraps(job)
+    def run(*arguments: P.args, **keywords: P.kwargs) -> C:
+        with collected():
+            return job(*arguments, **keywords).with_findings(so_far())
+
+    return run
+
+
+def without_cells(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """As a model keeps them, since it is passed to people who may not see the table."""
+    return tuple(dict.fromkeys(_redacted(own) if own.private else own for own in findings))
+
+
+def _redacted(finding: Finding) -> Finding:
+    where = f" in {listed(finding.columns)}" if finding.columns else ""
+    what = finding.code.replace("_", " ")
+    message = f"{what}{where}: the details quote the table, so the model does not keep them."
+    return replace(finding, message=message, private=False)
+
+
+def _callers_level() -> int:
+    """The `stacklevel` at which `tell` names the first line outside densa."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("densa", "contextlib")):
+        level, frame = level + 1, frame.f_back
+    return level
