@@ -72,7 +72,7 @@ def timing_of_ranges():
         seconds.append(time.process_time() - began)
         return intervals
 
-    with mock.patch("densa.training.fit.learn_intervals", timed):
+    with mock.patch("densa.training.finish.learn_intervals", timed):
         yield seconds
 
 

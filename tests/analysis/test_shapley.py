@@ -17,7 +17,7 @@ import densa
 from densa.encoding.encoder import Encoded
 from densa.estimators.inputs import as_rows
 from densa.estimators.tabular import fitted_model, wrap_model
-from densa.training.member_data import reference_rows
+from densa.training.reference import reference_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::densa.DensaWarning")
 QUICK = {"members": 2, "epochs": 15, "random_state": 0}

@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 import densa
 from densa import DensaError, TabularClassifier, TabularRegressor
 from densa.estimators import tabular
+from densa.training.encode import encode
 
 ROWS = 300
 RANDOM = np.random.default_rng(0)
@@ -42,10 +43,10 @@ def splits(monkeypatch):
     """For each member of each fit, its training and validation rows, as places in `SIGNAL`."""
     found, fit, place_of = [], tabular.fit, {x: row for row, x in enumerate(SIGNAL)}
 
-    def recording(dataset, *arguments, **options):
-        result = fit(dataset, *arguments, **options)
+    def recording(dataset, recipe, *arguments, **options):
+        result = fit(dataset, recipe, *arguments, **options)
         rows = np.array([place_of[x] for x in dataset.training.frame["x"]])
-        (encoded,) = dataset.encodings.values()
+        encoded = encode(dataset, recipe)
         found.extend((rows[split.train], rows[split.validation]) for split in encoded.splits)
         return result
 

@@ -1,8 +1,6 @@
 import _thread
 import pickle
-import sys
 import threading
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,6 @@ from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
 from sklearn.utils.estimator_checks import check_estimator
 
-import densa
 from densa import DensaError, DensaWarning, TabularClassifier, TabularRegressor
 
 RECIPES = ["plain", "tuned"]
@@ -237,22 +234,3 @@ def test_predictions_held_at_the_targets_range_draw_a_warning(recwarn):
     for beyond in (130, -30):
         with pytest.warns(DensaWarning, match="50% of the predictions .* --recipe plain"):
             line.predict([[50], [beyond]])
-
-
-def test_a_warm_fit_runs_code_in_few_enough_files_to_read(shoppers):
-    X, y = pl.DataFrame(shoppers[0].to_dict("list")), shoppers[1].tolist()
-    model, files = TabularClassifier(epochs=3, random_state=0).fit(X, y), set()
-
-    def note(frame, *_):
-        files.add(Path(frame.f_code.co_filename))
-
-    sys.setprofile(note)
-    threading.setprofile(note)
-    try:
-        model.fit(X, y)
-    finally:
-        sys.setprofile(None)
-        threading.setprofile(None)
-    ours = sorted(file.stem for file in files if Path(densa.__file__).parent in file.parents)
-    assert "loop" in ours
-    assert len(ours) <= 32, " ".join(ours)

@@ -200,7 +200,7 @@ def test_a_limit_that_allows_under_one_epoch_says_so(monkeypatch):
 def test_a_time_limit_calibrates_on_a_sample_and_predicts_every_validation_row(monkeypatch):
     _, frame, rng = table(600, 4)
     y, sizes = rng.integers(3, size=600), []
-    monkeypatch.setattr("densa.training.fit._MOST_TIMED_LOGITS", 60)
+    monkeypatch.setattr("densa.training.finish._MOST_TIMED_LOGITS", 60)
     monkeypatch.setattr(
         Classification, "calibrated", lambda head, logits, *_: sizes.append(logits.size) or head
     )

@@ -22,7 +22,7 @@ from densa.io import checkpoints
 from densa.model.classification import Classification
 from densa.model.recipe import recipe_of
 from densa.model.regression import Count, Median, Regression
-from densa.training import ensemble, intervals, portfolio
+from densa.training import ensemble, intervals, portfolio, train
 from densa.training import fit as fitting
 from densa.training.candidates import HeldOut, bagged_weights, greedy_weights, is_hopeless
 from densa.training.fit import FitOptions, fit
@@ -46,7 +46,7 @@ def clock(monkeypatch):
         return end_epoch(*arguments)
 
     monkeypatch.setattr(EarlyStopping, "__call__", tick)
-    for module in (ensemble, portfolio, fitting, intervals, checkpoints):
+    for module in (ensemble, portfolio, fitting, train, intervals, checkpoints):
         monkeypatch.setattr(module, "time", clock)
     return clock
 

@@ -13,11 +13,12 @@ from sklearn.preprocessing import TargetEncoder
 import densa
 from densa.model.recipe import recipe_of
 from densa.model.regression import Regression
-from densa.training import target_encoding
 from densa.training.dataset import Dataset, Roles, checked_examples
+from densa.training.encode import encode
 from densa.training.fit import FitOptions, fit
-from densa.training.member_data import encode
-from densa.training.ridge import ridge
+from densa.training.target import levels
+from densa.training.target import text as text_scores
+from densa.training.target.ridge import ridge
 
 pytestmark = pytest.mark.filterwarnings("ignore:unseen categories", "ignore:left out")
 
@@ -69,10 +70,12 @@ def dataset_of(frame, y, groups=None, time=None):
 @pytest.fixture
 def unselected(monkeypatch):
     """Every column is used whatever it says, so that noise is encoded too."""
-    monkeypatch.setattr(target_encoding, "_evidence", lambda *_: 100.0)
-    for name in ("_TEXT_PENALTIES", "_LEVEL_PENALTIES", "_PAIR_PENALTIES"):
-        monkeypatch.setattr(target_encoding, name, (1.0,))
-    monkeypatch.setattr(target_encoding, "_GAIN_FROM_PAIRS", -np.inf)
+    for module in (levels, text_scores):
+        monkeypatch.setattr(module, "evidence_of", lambda *_: 100.0)
+    monkeypatch.setattr(text_scores, "_TEXT_PENALTIES", (1.0,))
+    for name in ("_LEVEL_PENALTIES", "_PAIR_PENALTIES"):
+        monkeypatch.setattr(levels, name, (1.0,))
+    monkeypatch.setattr(levels, "_GAIN_FROM_PAIRS", -np.inf)
 
 
 @pytest.mark.parametrize("script", ALPHABETS)
@@ -135,7 +138,7 @@ def test_whole_numbers_that_are_amounts_stay_amounts():
     amounts = stores(4000, 800)[0]
     y = np.sin(amounts / 20) + noise(4000) / 4
     dataset = dataset_of(pl.DataFrame({"amount": amounts}), y)
-    assert encode(dataset, dataset.head, 1, "robust", True).target_encoding is None
+    assert encode(dataset, recipe_of({"members": 1})).target_encoding is None
 
 
 @pytest.mark.parametrize("members", [1, 3, 5, 12])
@@ -146,11 +149,11 @@ def test_no_input_depends_on_a_target_that_it_may_not_know(unselected, monkeypat
 
     def encoded_with(y):
         dataset = dataset_of(frame, y, groups, "day" if way == "time" else None)
-        return encode(dataset, dataset.head, members, "robust", True)
+        return encode(dataset, recipe_of({"members": members}))
 
     before = encoded_with(y)
     assert [own.to_dict()["kind"] for own in before.encoder.learned] == ["text", "levels"]
-    monkeypatch.setattr("densa.training.member_data._splits", lambda *_: before.splits)
+    monkeypatch.setattr("densa.training.encode._splits", lambda *_: before.splits)
     split = before.splits[-1]
 
     def changes(rows):
@@ -194,7 +197,7 @@ def test_pure_noise_is_not_predicted_out_of_fold(unselected, way):
 @pytest.mark.parametrize("seed", range(3))
 def test_nothing_is_learned_from_pure_noise(seed):
     dataset = dataset_of(mixed(1000), noise(1000, 10 + seed))
-    assert not encode(dataset, dataset.head, 5, "robust", True).encoder.learned
+    assert not encode(dataset, recipe_of({"members": 5})).encoder.learned
 
 
 @pytest.mark.filterwarnings("ignore:the model is no better")

@@ -19,9 +19,9 @@ from densa.analysis.scoring import Metric
 from densa.encoding.encoder import Encoded, Encoder, learn_encoder
 from densa.model.head import Head
 from densa.training.dataset import Dataset
-from densa.training.member_data import target_encoding_for
 from densa.training.splits import Split
-from densa.training.trends import recent_past
+from densa.training.target.selection import target_encoding_for
+from densa.training.target.trends import recent_past
 
 TRIVIAL = "trivial guess"
 # The linear model that goes with each head's metric.

@@ -32,7 +32,8 @@ from densa.analysis.scoring import ACCURACIES, Metric, metric_for
 from densa.errors import DensaError
 from densa.model.recipe import Recipe
 from densa.training.dataset import Dataset, Examples
-from densa.training.fit import FitOptions, fit, head_for
+from densa.training.encode import head_for
+from densa.training.fit import FitOptions, fit
 from densa.training.parallel import Cancellation, OnDone, jobs_for, run_tasks
 from densa.training.splits import Split
 from densa.wording import by_face, setting

@@ -18,9 +18,10 @@ from densa.model.recipe import MemberSettings, Recipe
 from densa.network.network import arrays_of
 from densa.network.optimisers import Optimiser
 from densa.training.dataset import Dataset
+from densa.training.encode import encode
+from densa.training.encoded import MemberData
 from densa.training.loop import InMemory, Parts, State, learner_for, shuffled, train
-from densa.training.member_data import MemberData, encode
-from densa.training.recipes import initial_network, optimiser_and_schedule
+from densa.training.members import initial_network, optimiser_and_schedule
 from densa.training.schedules import DIVERGED, EarlyStopping
 
 LARGEST_WEIGHT = 1e6
@@ -35,7 +36,7 @@ class LiveNetwork:
     def __init__(self, dataset: Dataset, settings: MemberSettings, scaled: bool) -> None:
         assert dataset.test is not None
         validated = replace(dataset, validation=dataset.test, test=None)
-        encoded = encode(validated, dataset.head, 1, "standard", False)
+        encoded = encode(validated, Recipe("plain"))
         self.frame = pl.concat([dataset.training.frame, dataset.test.frame])
         self.y = np.concatenate([dataset.training.y, dataset.test.y])
         self.rows, self.split, self.head = encoded.rows, encoded.splits[0], encoded.head

@@ -21,7 +21,8 @@ from densa.model.head import Head
 from densa.model.recipe import Recipe, check_names, positive_number, recipe_of
 from densa.model.regression import HEAD_OF_LOSS
 from densa.training.dataset import Dataset
-from densa.training.fit import Diverged, Fit, FitOptions, fit, resolve
+from densa.training.diagnostics import Diverged
+from densa.training.fit import Fit, FitOptions, fit, resolve
 from densa.training.parallel import Cancellation, OnDone, run_tasks
 from densa.training.schedules import DIVERGED
 from densa.training.splits import Split, member_splits

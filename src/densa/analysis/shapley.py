@@ -29,7 +29,7 @@ from densa.findings import warn
 from densa.model.bare import IdentityEncoder
 from densa.model.classification import Classification, find_class
 from densa.model.model import Model
-from densa.training.member_data import reference_rows
+from densa.training.reference import reference_rows
 from densa.wording import counted, setting, shown
 
 # A round takes one order, and its reverse, from each reference row. Up to `_FEW_COLUMNS`, rounds go

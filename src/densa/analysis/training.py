@@ -21,7 +21,7 @@ from densa.training.fit import FitOptions, fit
 from densa.training.out_of_core import needed_columns
 from densa.training.portfolio import Portfolio
 from densa.training.repeats import repeated_rows
-from densa.training.trends import recent_past
+from densa.training.target.trends import recent_past
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Inputs that were learned from the target: what a text says of it, and what a level does.
 
-`training/target_encoding.py` fits them. Their arrays have a version for each set of rows that they
+`training/target/` fits them. Their arrays have a version for each set of rows that they
 were fitted to, and each row names the version that it may use. A finished model has one version.
 A target has one unit if it is an amount or has two classes, and otherwise several.
 """

@@ -20,7 +20,7 @@ _UNSPACED = (("[\u2e80-\u9fff]", 2), ("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]
 
 
 class TextKind:
-    """Its inputs are learned from the target: see `training/target_encoding.py`."""
+    """Its inputs are learned from the target: see `training/target/text.py`."""
 
     def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
         return as_text(cells)

@@ -14,7 +14,7 @@ from densa.findings import warn
 from densa.limits import MAX_CLASSES
 from densa.model.head import Head, Scored, require
 from densa.model.labels import get_labels, label_text, plain_labels, put_labels
-from densa.model.metrics import ClassificationTotals, score_guess
+from densa.model.metrics import ClassificationTotals, beats_chance, mean_roc_auc, score_guess
 from densa.network.activations import ACTIVATIONS
 from densa.network.losses import row_log_losses, row_losses
 from densa.wording import quoted, setting
@@ -53,6 +53,7 @@ class Classification(Head):
 
     task, column_kind, stratified = "classification", "category", True
     losses, usual_loss = ("log", "squared"), "log-loss"
+    wrong_loss, has_intervals = 'a quantity, but "{}" holds classes', False
     metric, higher_is_better = "accuracy", True
 
     @property
@@ -126,6 +127,15 @@ class Classification(Head):
 
     def targets(self, values: np.ndarray) -> np.ndarray:
         return values
+
+    def rarest_share(self, targets: np.ndarray) -> float:
+        return float(np.bincount(targets.astype(int)).min() / len(targets))
+
+    def area_beyond_chance(
+        self, mean_outputs: np.ndarray, targets: np.ndarray, rows_per_unit: float
+    ) -> float | None:
+        area = mean_roc_auc(actual := targets.astype(int), self.soft(mean_outputs))
+        return area if beats_chance(area, np.bincount(actual) / rows_per_unit) else None
 
     def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self.units == 1:

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 import polars as pl
 
+from densa.errors import DensaError
 from densa.model.metrics import ClassificationScores, RegressionScores
+from densa.wording import setting
 
 if TYPE_CHECKING:
     from densa.model.onnx.graph import Graph
@@ -49,6 +51,8 @@ class Head(ABC):
     column_kind: ClassVar[Any]  # how the target is read from a file
     stratified: ClassVar[bool]  # whether a split keeps each value's share of the rows
     losses: ClassVar[tuple[str, ...]]  # that it can be trained with; the first is the default
+    wrong_loss: ClassVar[str]  # what any other loss is for, and why that is not this target
+    has_intervals: ClassVar[bool]
     metric: ClassVar[str]  # what `score` measures
     higher_is_better: ClassVar[bool]
     usual_loss: ClassVar[str]  # what `mean_loss` measures by default
@@ -79,6 +83,13 @@ class Head(ABC):
     @abstractmethod
     def for_loss(self, loss: str | None) -> "Head":
         """The head of this task that a loss needs, which may be of another type."""
+
+    def with_exposure(self, exposure: str | None, y: np.ndarray) -> Self:
+        """With the column that a prediction is in proportion to, if this head can have one."""
+        if exposure:
+            loss = setting("loss", "poisson")
+            raise DensaError(f"{setting('exposure')} is for counts. Add {loss}.")
+        return self
 
     # From a target to what a network learns
 
@@ -116,7 +127,17 @@ class Head(ABC):
         """What any trend leaves for the networks to learn, and how much each row then weighs."""
         return values, weights
 
+    def rarest_share(self, targets: np.ndarray) -> float:
+        """The rarest class's share of the rows, if there are classes."""
+        return 1.0
+
     # The constant baseline
+
+    def area_beyond_chance(
+        self, mean_outputs: np.ndarray, targets: np.ndarray, rows_per_unit: float
+    ) -> float | None:
+        """Any ROC AUC that is clearly good. A rare class's gain hardly shows in the loss."""
+        return None
 
     @abstractmethod
     def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:

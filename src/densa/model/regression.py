@@ -46,6 +46,7 @@ class Regression(Head):
 
     task, column_kind, stratified = "regression", "number", False
     losses, usual_loss = ("squared",), "RMSE"
+    wrong_loss, has_intervals = 'classes, but "{}" is a quantity', True
     metric, higher_is_better = "rmse", False
     units, activation = 1, "identity"
 
@@ -250,6 +251,10 @@ class Count(Regression):
     def is_bounded(self) -> bool:
         """Only each member's rate is, in `outputs`."""
         return False
+
+    def with_exposure(self, exposure: str | None, y: np.ndarray) -> Self:
+        self.values(y)  # to refuse negative counts
+        return replace(self, exposure=exposure)
 
     def values(self, y: np.ndarray) -> np.ndarray:
         if (values := super().values(y)).min(initial=0) < 0:

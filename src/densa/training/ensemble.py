@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,14 @@ from densa.engine.threads import threads_for
 from densa.io.checkpoints import Checkpoint
 from densa.model.model import History, Member
 from densa.model.recipe import PILOTS, MemberSettings
+from densa.training.encoded import EncodedData, MemberData
 from densa.training.loop import InMemory, Interrupts, Parts, Saver, Source, State, shuffled, train
-from densa.training.member_data import EncodedData, MemberData
+from densa.training.members import initial_network, optimiser_and_schedule
 from densa.training.out_of_core import OnDisk
-from densa.training.recipes import initial_network, optimiser_and_schedule
 from densa.training.schedules import EarlyStopping
+
+if TYPE_CHECKING:
+    from densa.training.portfolio import Portfolio
 
 INTERRUPTED = "interrupted"
 OUT_OF_TIME = "time limit"
@@ -36,6 +39,23 @@ class TrainedMember(NamedTuple):
     settings: MemberSettings
     data: MemberData
     validation_loss: float
+
+
+class Budget(NamedTuple):
+    """What a fit may spend. `began` is when any time limit started to run."""
+
+    began: float
+    time_limit: float | None
+    n_jobs: int | None
+
+
+class Trained(NamedTuple):
+    """`began` is earlier than the budget's by the time that any resumed run had spent."""
+
+    members: list[TrainedMember]
+    began: float
+    interrupted: bool
+    portfolio: "Portfolio | None" = None
 
 
 @dataclass

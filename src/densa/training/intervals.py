@@ -17,8 +17,8 @@ from densa.model.recipe import MemberSettings
 from densa.model.regression import Count, Regression
 from densa.network.network import network_of
 from densa.training.dataset import Dataset
+from densa.training.encoded import EncodedData
 from densa.training.ensemble import EnsembleTrainer
-from densa.training.member_data import EncodedData
 from densa.training.splits import Split, folds
 
 _FOLDS, _MOST_ROWS, _MOST_QUANTILES = 3, 20_000, 1_999

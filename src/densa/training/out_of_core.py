@@ -24,10 +24,10 @@ from densa.model.head import Head
 from densa.training.dataset import Dataset, as_times, as_weights
 from densa.training.loop import Block, State
 from densa.training.splits import hold_out
-from densa.training.trends import TimeReader
+from densa.training.target.trends import TimeReader
 
 if TYPE_CHECKING:
-    from densa.training.target_encoding import TargetEncoding
+    from densa.training.target.inputs import TargetEncoding
 
 BLOCK_BYTES = 1 << 24
 _CHUNKS_IN_A_BLOCK = 512

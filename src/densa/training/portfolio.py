@@ -21,10 +21,10 @@ from densa.model.model import Member
 from densa.model.recipe import MemberSettings, Recipe
 from densa.network.checks import check_sizes
 from densa.training.candidates import HeldOut, bagged_weights, greedy_weights, is_hopeless, propose
+from densa.training.encoded import EncodedData, MemberData
 from densa.training.ensemble import INTERRUPTED, OUT_OF_TIME, EnsembleTrainer, TrainedMember
-from densa.training.member_data import EncodedData, MemberData
+from densa.training.members import layer_sizes, overridden
 from densa.training.parallel import Cancellation, run_tasks, threads_or_cluster
-from densa.training.recipes import layer_sizes, overridden
 from densa.training.schedules import DIVERGED
 
 NO_MORE_GAIN = "more time no longer helps"

@@ -1,4 +1,4 @@
-"""The recipes: from a user's settings to each member's, and from those to a network and its parts.
+"""The recipes: from a user's settings to each member's, and how they are trained.
 
 docs/recipes.md says what each ingredient is worth.
 """
@@ -6,21 +6,16 @@ docs/recipes.md says what each ingredient is worth.
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from densa.encoding.numbers import Scaling
-from densa.engine.learner import EpochSettings
 from densa.model.head import Head
-from densa.model.recipe import PILOTS, RECIPE_SETTINGS, MemberSettings, Recipe
-from densa.network.layers import CURVES, Dense, Embedding, Layer
-from densa.network.network import Network, network_of
-from densa.network.optimisers import Optimiser, ParameterGroup
-from densa.training.loop import State
-from densa.training.member_data import MemberData, TableShape
-from densa.training.schedules import ConstantRate, WarmUpAndDecay
+from densa.model.recipe import PILOTS, MemberSettings, Recipe
+from densa.training.encoded import TableShape
+from densa.training.ensemble import Budget, EnsembleTrainer, Trained
+from densa.training.members import overridden
 
 _PLAIN_RATES = {"adam": 0.001, "sgd": 0.1, "momentum": 0.01, "nesterov": 0.01}
 _PATIENCE_EPOCHS, _PATIENCE_STEPS = 10, 300
@@ -39,9 +34,20 @@ _EPOCHS, _PILOT_SHARE = 90, 1 / 3
 _LABEL_SMOOTHING, _OF_RAREST_CLASS = {"sigmoid": 0.01, "softmax": 0.003}, 0.03
 # Members take turns at two embeddings: (rows per bin, most bins, periodic features).
 _EMBEDDINGS, _FEWEST_BINS = ((40, 128, 8), (100, 64, 0)), 16
-# Multiples of the learning rate, for biases and the embedding's arrays, and for its scales.
-_SLOW_FACTOR, _SCALE_FACTOR = 0.1, 6.0
-_ROWS_FOR_BIN_EDGES = 16_384
+
+
+def _train_each(trainer: EnsembleTrainer, recipe: Recipe, budget: Budget) -> Trained:
+    return Trained(trainer.run(), budget.began, trainer.interrupts.seen)
+
+
+def _search(trainer: EnsembleTrainer, recipe: Recipe, budget: Budget) -> Trained:
+    # Imported late: it loads the model file's libraries, which a fit does not need.
+    from densa.training.portfolio import PortfolioTrainer
+
+    assert budget.time_limit is not None
+    search = PortfolioTrainer(trainer, recipe, budget.time_limit, budget.began)
+    members, portfolio = search.run(budget.n_jobs)
+    return Trained(members, search.began, trainer.interrupts.seen, portfolio)
 
 
 class RecipeDefinition(NamedTuple):
@@ -50,6 +56,11 @@ class RecipeDefinition(NamedTuple):
     post_processed: bool
     member_count: Callable[[int], int]  # from the number of rows
     member_settings: Callable[[Recipe, TableShape, Head, int], list[MemberSettings]]
+    # It is given a trainer of the members that `member_settings` describes.
+    train: Callable[[EnsembleTrainer, Recipe, Budget], Trained] = _train_each
+    time_limit: float | None = None  # unless the user gives one
+    # Whether `train` tries other settings too, so that the model's recipe leaves them open.
+    varies_settings: bool = False
 
 
 def _plain(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[MemberSettings]:
@@ -112,112 +123,9 @@ def _tuned(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[Me
     return [overridden(kinds[number % len(kinds)], recipe) for number in range(count)]
 
 
-def overridden(defaults: MemberSettings, recipe: Recipe) -> MemberSettings:
-    given = {name: getattr(recipe, name) for name in RECIPE_SETTINGS if name != "members"}
-    return replace(defaults, **{name: value for name, value in given.items() if value is not None})
-
-
 RECIPES = {
     "plain": RecipeDefinition("standard", False, lambda rows: 1, _plain),
     # Members differ most on a small table, and cost least.
     "tuned": RecipeDefinition("robust", True, lambda rows: 10 if rows < 50_000 else 6, _tuned),
 }
-# Its first candidate. portfolio.py tries the others.
-RECIPES["best"] = RECIPES["tuned"]
-
-
-def layer_sizes(settings: MemberSettings, shape: TableShape, head: Head) -> list[int]:
-    """From the first dense layer's inputs to the outputs."""
-    per_number = 1 + CURVES if settings.bins else 1
-    return [per_number * shape.numbers + shape.indicators, *settings.hidden, head.units]
-
-
-def initial_network(
-    settings: MemberSettings, data: MemberData, random: np.random.Generator
-) -> Network:
-    """Random weights, under an output bias that starts at the constant guess."""
-    shape, head = data.encoded.shape, data.encoded.head
-    shapes, dense = list(pairwise(layer_sizes(settings, shape, head))), []
-    for number, (fan_in, fan_out) in enumerate(shapes, 1):
-        weights: np.ndarray = np.zeros((fan_in, fan_out), np.float32)
-        bias: np.ndarray = np.zeros(fan_out, np.float32)
-        if settings.parametrisation == "glorot":
-            weights[:] = random.uniform(-1, 1, weights.shape) * math.sqrt(6 / (fan_in + fan_out))
-        elif number < len(shapes):
-            weights = random.standard_normal(weights.shape, np.float32) * (1.5 / math.sqrt(fan_in))
-            bias = random.standard_normal(fan_out, np.float32) / 2
-        dense.append(Dense(weights, bias, settings.activation))
-    if norm := settings.first_layer_norm:
-        dense[0].weights *= norm / np.linalg.norm(dense[0].weights, axis=0)
-        dense[0].bias[:] = np.linspace(-norm, norm, len(dense[0].bias) + 2)[1:-1]
-    dense[-1].activation = head.activation
-    dense[-1].bias[:] = head.constant_logits(data.constant_outputs)
-    embedding = [_embedding(settings, data, random)] if settings.bins and shape.numbers else []
-    return network_of([*embedding, *dense], settings.loss)
-
-
-def optimiser_and_schedule(
-    settings: MemberSettings, network: Network, rows: int, time_used: Callable[[], float] | None
-) -> tuple[Optimiser, Callable[[State], EpochSettings]]:
-    optimiser = Optimiser(
-        settings.optimizer,
-        settings.batch_size,
-        beta_2=settings.beta_2,
-        label_smoothing=settings.label_smoothing,
-        parameter_groups=[group for x in network.layers for group in _groups(x, settings)],
-    )
-    if settings.warm_up is None:
-        return optimiser, ConstantRate(settings.learning_rate, settings.dropout)
-    # Batches of even size, as a short last one would make a noisy step.
-    batch_size = math.ceil(rows / math.ceil(rows / settings.batch_size))
-    rate, steps = settings.learning_rate, math.ceil(rows / batch_size)
-    return optimiser._replace(batch_size=batch_size), WarmUpAndDecay(
-        rate, settings.dropout, settings.epochs, steps, settings.warm_up, time_used
-    )
-
-
-def _groups(layer: Layer, settings: MemberSettings) -> list[ParameterGroup]:
-    """One for each of the layer's arrays of parameters."""
-    decay, slow = settings.weight_decay, ParameterGroup(_SLOW_FACTOR, 0)
-    if isinstance(layer, Embedding):
-        phases = ParameterGroup(_SLOW_FACTOR / (2 * math.pi), 0)
-        return [slow, phases, slow, ParameterGroup(_SCALE_FACTOR, _SCALE_FACTOR * decay)]
-    if settings.parametrisation == "fan_in":
-        return [ParameterGroup(1 / math.sqrt(layer.fan_in), decay), slow]
-    return [ParameterGroup(1, decay), ParameterGroup(1, 0)]
-
-
-def _embedding(
-    settings: MemberSettings, data: MemberData, random: np.random.Generator
-) -> Embedding:
-    """Its bins lie end to end along each column, each over as many rows."""
-    shape, features = data.encoded.shape, settings.bins + settings.frequencies
-    sample = data.encoded.rows.numbers[random.permutation(data.split.train)[:_ROWS_FOR_BIN_EDGES]]
-    edges = np.array([_bin_edges(column, settings.bins) for column in sample.T], np.float32)
-    widths = np.diff(edges)
-    mix = random.uniform(-2, 2, (shape.numbers, features, CURVES)) / math.sqrt(features)
-    frequencies = random.standard_normal((shape.numbers, settings.frequencies), np.float32)
-    return Embedding(
-        knots=edges[:, :-1] + widths / 2,
-        steepness=(widths > 0) / np.maximum(widths, 1e-6),
-        frequencies=frequencies * settings.frequency_scale,
-        phases=random.random((shape.numbers, settings.frequencies), np.float32),
-        mix=mix.astype(np.float32),
-        scales=np.ones((shape.numbers, 1 + CURVES), np.float32),
-        passed=shape.indicators,
-    )
-
-
-def _bin_edges(column: np.ndarray, bins: int) -> np.ndarray:
-    """Quantiles, but a value that fills several counts for one, or its bins would be wasted.
-
-    A column of few values leaves some bins empty.
-    """
-    values, counts = np.unique(column, return_counts=True)
-    if len(values) <= bins + 1:
-        return np.pad(values, (0, bins + 1 - len(values)), "edge")
-    # The rows that each other bin gets if the k commonest values take one each, for every k.
-    commonest = np.sort(counts)[::-1][:bins]
-    shares = (len(column) - np.cumsum(commonest) + commonest) / (bins - np.arange(bins))
-    places = np.cumsum(np.minimum(counts, shares.min(initial=len(column))))
-    return values[np.searchsorted(places, np.linspace(places[0], places[-1], bins + 1))]
+RECIPES["best"] = RECIPES["tuned"]._replace(train=_search, time_limit=60.0, varies_settings=True)

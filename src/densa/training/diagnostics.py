@@ -1,0 +1,127 @@
+"""Checks of a fit: of its encoded rows before training, and of its losses afterwards."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from densa.encoding.numbers import Scaling
+from densa.errors import DensaError
+from densa.findings import Remedy, warn
+from densa.training.dataset import Dataset
+from densa.training.encoded import EncodedData
+from densa.training.ensemble import (
+    OUT_OF_TIME,
+    Trained,
+    TrainedMember,
+    held_out_outputs,
+)
+from densa.training.schedules import DIVERGED
+from densa.wording import counted, first_few, shown
+
+# A column whose middle half spans less than this many deviations is all but constant to a network.
+_FLAT = 0.02
+
+
+class Diverged(DensaError):
+    """Training blew up before it had learned anything."""
+
+
+def check_encoding(encoded: EncodedData, scaling: Scaling, time_limit: float | None) -> None:
+    if scaling == "standard":
+        _check_scales(encoded)
+    if time_limit and encoded.seconds > time_limit / 2:
+        warn(
+            "short_of_time",
+            f"encoding the table took {encoded.seconds:.2g} s of the time limit of "
+            f"{time_limit:g} s, so the fit may overrun it. "
+            "Allow more time, or use fewer columns.",
+        )
+
+
+def check_training(trained: Trained, dataset: Dataset, time_limit: float | None) -> None:
+    """Nothing is expected of a run that the user cut short."""
+    if not trained.interrupted:
+        _check_epochs(trained.members, time_limit)
+        _check_losses(trained.members, dataset.copies_per_row)
+
+
+def _check_scales(encoded: EncodedData) -> None:
+    """Say so if a few wild values set a column's deviation, which flattens all its others."""
+    numbers, names = encoded.rows.numbers, []
+    sample = np.sort(numbers[np.random.default_rng(0).integers(len(numbers), size=256)], axis=0)
+    for position in np.flatnonzero(sample[192] - sample[64] < _FLAT):
+        # Distinct values, as most rows of a sound column may be equal. An empty cell is 0.
+        values = np.setdiff1d(sample[:, position], [0])
+        if len(values) > 1 and np.ptp(values[len(values) // 4 :][: len(values) // 2 + 1]) < _FLAT:
+            number = encoded.encoder.number_inputs[position]
+            wild = max(number.low, number.high, key=lambda end: abs(end - number.centre))
+            is_date = number.part == "days"
+            text = str(np.datetime64(math.floor(wild), "D")) if is_date else f"{wild:.10g}"
+            names.append(f'"{shown(number.column)}" ({text})')
+    if names:
+        warn(
+            "extreme_values",
+            f"extreme values swamp the others, so plain can learn little from {first_few(names)}. "
+            "Correct them if they are wrong.",
+            remedy=Remedy("recipe", "tuned", "scale in a way that ignores them"),
+            private=True,
+        )
+
+
+def _check_epochs(trained: Sequence[TrainedMember], time_limit: float | None) -> None:
+    histories = [own.member.history for own in trained]
+    if short := sum(h.reason == OUT_OF_TIME and not h.training_loss for h in histories):
+        whose = f" for {short} of {len(trained)} members" if short < len(trained) else ""
+        warn(
+            "short_of_time",
+            f"the time limit of {time_limit:g} s allowed less than one epoch{whose}, so some rows "
+            "were not learned from. Allow more time.",
+        )
+
+
+def _check_losses(trained: Sequence[TrainedMember], copies: float) -> None:
+    """Say so if training diverged, or learned nothing. A row's `copies` add no evidence."""
+    constant = [t.data.constant_loss(t.settings.loss, t.data.split.validation) for t in trained]
+    for own, constant_loss in zip(trained, constant, strict=True):
+        history, rate = own.member.history, own.settings.learning_rate
+        if history.reason != DIVERGED and np.isfinite(own.validation_loss):
+            continue
+        epoch = max(1, len(history.training_loss))
+        what = f"training diverged in epoch {epoch} at learning rate {rate:g}"
+        advice = f"Try a learning rate of {min(rate / 10, 0.01):g}."
+        if not own.validation_loss < constant_loss:
+            raise Diverged(f"{what}. {advice}")
+        warn("diverged", f"{what}; the weights of epoch {history.best_epoch} were kept. {advice}")
+        return
+    loss, constant_loss = fmean(own.validation_loss for own in trained), fmean(constant)
+    # The share of the loss that each member's pick of its best epoch can gain by chance.
+    rows = math.ceil(sum(len(own.data.split.validation) for own in trained) / copies)
+    by_chance = min(0.002 + 2 * (1 + len(trained)) / rows, 0.2)
+    if loss >= constant_loss * (1 - by_chance):
+        cause = (
+            "The time limit ended training: allow more time."
+            if any(own.member.history.reason == OUT_OF_TIME for own in trained)
+            else "The columns may say little about the target; or try more epochs, or another "
+            f"learning rate than {trained[0].settings.learning_rate:g}."
+        )
+        losses = f"(validation loss {loss:.4g} against {constant_loss:.4g})"
+        if (area := _area_beyond_chance(trained, copies)) is None:
+            doubt = f", as far as {counted(rows, 'row')} can tell" if loss < constant_loss else ""
+            warn(
+                "no_better",
+                f"the model is no better than a constant guess{doubt} {losses}. {cause}",
+            )
+        elif loss > constant_loss:
+            warn(
+                "poor_probabilities",
+                f"the model ranks rows better than chance (ROC AUC {area:.2f}), but its "
+                f"probabilities are poor {losses}. Try more epochs or time, or another rate.",
+            )
+
+
+def _area_beyond_chance(trained: Sequence[TrainedMember], copies: float) -> float | None:
+    encoded, (indices, outputs) = trained[0].data.encoded, held_out_outputs(trained)
+    assert encoded.rows.targets is not None
+    return encoded.head.area_beyond_chance(outputs, encoded.rows.targets[indices, 0], copies)

@@ -1,0 +1,113 @@
+"""The last stage of a fit: from trained members to a model.
+
+What is learned here, such as the calibration, a threshold and the intervals, goes by each row's
+prediction from the members that did not train on it.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from densa.encoding.encoder import Encoded
+from densa.encoding.numbers import NumberInput
+from densa.engine.threads import cores_for
+from densa.model.head import Head
+from densa.model.model import Model
+from densa.model.offsets import with_offset_input
+from densa.model.recipe import Recipe, ThresholdGoal
+from densa.model.thresholds import Tradeoff, with_threshold
+from densa.training.dataset import Dataset
+from densa.training.distributions import distributions_of
+from densa.training.encode import usable_rows
+from densa.training.encoded import EncodedData
+from densa.training.ensemble import (
+    Trained,
+    held_out_outputs,
+)
+from densa.training.intervals import learn_intervals
+from densa.training.recipes import RECIPES
+from densa.training.reference import MOST_ROWS_FOR_REFERENCE, reference_rows
+
+# Calibration comes after the deadline, so under a time limit it takes a sample of the logits.
+_MOST_TIMED_LOGITS = 1_000_000
+# The intervals are also learned after the deadline, in this share of the limit.
+_INTERVALS_SHARE, _SECONDS_AFTER_CTRL_C = 0.05, 0.5
+
+
+class Finished(NamedTuple):
+    """As in `Fit`."""
+
+    model: Model
+    validation_indices: np.ndarray
+    out_of_fold: np.ndarray
+    tradeoff: Tradeoff | None
+
+
+def finish(
+    dataset: Dataset,
+    encoded: EncodedData,
+    trained: Trained,
+    recipe: Recipe,
+    goal: ThresholdGoal | None,
+    time_limit: float | None,
+    n_jobs: int | None,
+) -> Finished:
+    head, (indices, outputs) = encoded.head, held_out_outputs(trained.members)
+    # Rows that were trained on would only make the model surer of itself.
+    if RECIPES[recipe.name].post_processed and not np.array_equal(*encoded.splits[0]):
+        head = _calibrated(encoded, indices, outputs, is_timed=bool(time_limit))
+    if offset := _offset(dataset, encoded):
+        outputs = head.with_offsets(outputs, offset.values[indices, None])
+    soft, tradeoff = head.soft(outputs), None
+    if goal:
+        y = [examples.y for examples in (dataset.training, dataset.validation) if examples]
+        head, tradeoff = with_threshold(head, goal, soft, np.concatenate(y)[indices])
+    model = Model(encoded.encoder, head, tuple(own.member for own in trained.members), recipe)
+    if offset:
+        model = with_offset_input(model, offset.input)
+    assert encoded.rows.codes is not None
+    distributions = distributions_of(dataset, encoded.encoder, encoded.rows.codes)
+    reference = _reference(model, dataset, encoded)
+    model = replace(model, reference=reference, distributions=distributions)
+    if head.has_intervals:
+        seconds = _SECONDS_AFTER_CTRL_C if trained.interrupted else None
+        seconds = seconds or (time_limit and _INTERVALS_SHARE * time_limit)
+        intervals = learn_intervals(dataset, encoded, indices, soft, cores_for(n_jobs), seconds)
+        model = replace(model, intervals=intervals)
+    return Finished(model, indices, soft, tradeoff)
+
+
+def _calibrated(
+    encoded: EncodedData, indices: np.ndarray, outputs: np.ndarray, is_timed: bool
+) -> Head:
+    rows, step = encoded.rows, math.ceil(outputs.size / _MOST_TIMED_LOGITS) if is_timed else 1
+    assert rows.targets is not None
+    weights = None if rows.weights is None else rows.weights[indices[::step]]
+    return encoded.head.calibrated(outputs[::step], rows.targets[indices[::step], 0], weights)
+
+
+class _Offset(NamedTuple):
+    input: NumberInput
+    values: np.ndarray  # of the training rows, and then of any validation rows
+
+
+def _offset(dataset: Dataset, encoded: EncodedData) -> _Offset | None:
+    frames = [own.frame for own in (dataset.training, dataset.validation) if own]
+    if time_reader := encoded.time_reader:
+        return _Offset(time_reader.input, np.concatenate(list(map(time_reader.times, frames))))
+    if dataset.roles.exposure:
+        return _Offset(dataset.exposure_input, np.concatenate(list(map(dataset.exposures, frames))))
+    return None
+
+
+def _reference(model: Model, dataset: Dataset, encoded: EncodedData) -> Encoded:
+    rows, sample = encoded.rows, np.random.default_rng(0).permutation(usable_rows(dataset))
+    sample = sample[:MOST_ROWS_FOR_REFERENCE]
+    assert rows.codes is not None
+    numbers = rows.numbers[sample]
+    if model.head.offset:
+        offsets = np.asarray(model.offsets(dataset.training.take(sample).frame), numbers.dtype)
+        numbers = np.column_stack([offsets, numbers])
+    return reference_rows(Encoded(numbers, rows.codes[sample]), model.encoder.owners)

@@ -1,0 +1,1 @@
+"""What is fitted to the target before the networks: text scores, level means and trends."""

@@ -1,0 +1,171 @@
+"""Score columns of many levels by shrunk means, and by a ridge regression on their pairs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from densa.encoding.categories import FEW_LEVELS, CodeInput
+from densa.encoding.encoder import Encoder, Features
+from densa.encoding.learned import (
+    ExactValues,
+    LevelModel,
+    levels_of,
+    places_in,
+)
+from densa.training.target.folds import (
+    LEAST_EVIDENCE,
+    Target,
+    commonest,
+    evidence_of,
+    holdout_errors,
+)
+from densa.training.target.ridge import one_hot, ridge, shrunk_means
+
+_LEVEL_PENALTIES, _PAIR_PENALTIES = (0.1, 0.5, 2.0, 8.0, 30.0), (4.0, 15.0, 50.0)
+MOST_LEVEL_UNITS, _MOST_VALUES = 8, 100_000
+_MOST_PAIRED, _MOST_PAIR_CELLS, _MOST_CELLS_WITH_TRIPLES = 9, 10_000_000, 5_000_000
+_MOST_KEYS = {2: 400_000, 3: 1_000_000}  # of all pairs, and of all triples
+_GAIN_FROM_PAIRS = 0.005  # of the squared error, below which they are not worth their size
+# A level keeps its own indicator if it has so many rows, within a total for all such columns.
+_ROWS_FOR_INDICATOR, MOST_INDICATORS = 50, 1_000
+
+
+class _Design(NamedTuple):
+    """The terms of a `LevelModel`, and the matrix that it is fitted to."""
+
+    pairs: tuple[tuple[int, ...], ...]
+    keys: np.ndarray
+    counts: np.ndarray
+    places: np.ndarray  # (rows, terms) among the keys
+    x: sparse.csr_array
+
+
+def exact_values(name: str, numbers: np.ndarray) -> list[ExactValues]:
+    """If they are whole, and repeat as levels do."""
+    numbers = numbers[np.abs(numbers) < 2**53]
+    if np.any(numbers % 1):
+        return []
+    values, counts = np.unique(numbers.astype(np.int64), return_counts=True)
+    if not FEW_LEVELS < len(values) < 0.8 * len(numbers):
+        return []
+    return [ExactValues(name, tuple(values[commonest(counts, _MOST_VALUES)].tolist()))]
+
+
+def fit_levels(
+    groups: Sequence[CodeInput | ExactValues],
+    encoder: Encoder,
+    features: Features,
+    target: Target,
+    has_counts: bool,
+) -> LevelModel | None:
+    versions, y = target.versions, target.y[:, :MOST_LEVEL_UNITS]
+    is_used, evidence = versions.weights[:, versions.final] > 0, np.zeros(len(groups))
+    for number, group in enumerate(groups):
+        levels = levels_of(group, features.cells[group.column], encoder.by_name[group.column])
+        means = shrunk_means(one_hot(levels[:, None], group.size + 1), y, versions.weights)
+        evidence[number] = evidence_of(means[versions.of_row, levels], target)
+    # Many columns may each be too weak to show alone.
+    together = evidence.sum() > LEAST_EVIDENCE * np.sqrt(2 * len(groups))
+    is_kept = evidence > (1 if together else LEAST_EVIDENCE)
+    groups, evidence = (
+        [g for g, kept in zip(groups, is_kept, strict=True) if kept],
+        evidence[is_kept],
+    )
+    if not groups:
+        return None
+
+    paired = min(_MOST_PAIRED, int(np.sqrt(2 * _MOST_PAIR_CELLS / len(y))))
+    best = commonest(evidence, paired).tolist()
+
+    def design(pairs: tuple[tuple[int, ...], ...]) -> _Design:
+        model = LevelModel(tuple(groups), pairs, *[np.empty(0)] * 4)
+        row_keys = model.keys_of(features.cells, encoder.by_name)
+        keys, counts = _known_keys(model, row_keys[is_used])
+        places = places_in(keys, row_keys)
+        # The ordinary inputs are fitted too, so that a level is credited only with what they miss.
+        x = sparse.hstack([target.base, one_hot(places, len(keys))], format="csr")
+        return _Design(pairs, keys, counts, places, x)
+
+    def tuned(own: _Design, choices: list[tuple[float, float]]) -> tuple[float, np.ndarray]:
+        """The least error, and its penalties. A choice is a level's penalty and a pair's."""
+        sizes = first, own_keys, len(own.keys) - own_keys
+        penalties = np.repeat(np.array([(1, *pair) for pair in choices], np.float32).T, sizes, 0)
+        errors = holdout_errors(own.x, y, versions, penalties)
+        return errors.min(), penalties[:, errors.argmin()]
+
+    chosen = design(())
+    own_keys, first = len(chosen.keys), target.base.shape[1]
+    error, penalty = tuned(chosen, [(own, 0) for own in _LEVEL_PENALTIES])
+    of_level = penalty[first]
+    for size in (2, 3)[: len(best) - 1]:
+        pairs = (*chosen.pairs, *combinations(best, size))
+        if size == 3 and y.size * (len(groups) + len(pairs)) > _MOST_CELLS_WITH_TRIPLES:
+            break
+        # Triples share the signal among about three times as many terms.
+        of_pairs = _PAIR_PENALTIES if size == 2 else (3 * penalty[-1],)
+        larger = design(pairs)
+        found = tuned(larger, [(max(of_level, own), own) for own in of_pairs])
+        if found[0] >= (1 - _GAIN_FROM_PAIRS) * error:
+            break
+        chosen, (error, penalty) = larger, found
+    pairs, keys, counts, places, x = chosen
+    weights = ridge(x, y, versions.weights, penalty[:, None])[:, first:]
+    level_means = [
+        shrunk_means(
+            one_hot(own[:, None], own_keys)[:, np.unique(own[own >= 0])], y, versions.weights
+        )
+        for own in places.T[: len(groups)]
+    ]
+    counts = np.append(counts, 0).astype(np.float32)
+    logs = (np.log(counts[own].clip(1)) for own in places.T[: len(groups) + len(pairs)])
+    has_counts = has_counts and any(_has_effect(own, target) for own in logs)
+    then_zeros = ((0, 0), (0, 1), (0, 0))
+    return LevelModel(
+        tuple(groups),
+        pairs,
+        keys,
+        counts if has_counts else counts[:0],
+        np.pad(np.concatenate(level_means, axis=1), then_zeros),
+        np.pad(weights, then_zeros),
+    )
+
+
+def _has_effect(values: np.ndarray, target: Target) -> bool:
+    """Whether one of many inputs that are tried goes with what the ordinary inputs miss."""
+    units = (target._replace(residuals=own[:, None]) for own in target.residuals.T)
+    return any(abs(evidence_of(values[:, None], own)) > LEAST_EVIDENCE + 1 for own in units)
+
+
+def _known_keys(model: LevelModel, row_keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted, with the count of each. A term with an unseen level has no key."""
+    factors, offsets = model.key_formula
+    count = len(model.groups)
+    is_known = (row_keys[:, :count] < offsets[:count]) @ factors == 0
+    sizes, found = np.count_nonzero(factors, axis=0), []
+    for size in np.unique(sizes):
+        terms = sizes == size
+        keys, counts = np.unique(row_keys[:, terms][is_known[:, terms]], return_counts=True)
+        # By count alone: to break ties by key would favour the first pairs.
+        least = np.sort(counts)[::-1][_MOST_KEYS[size] :][:1].sum() if size > 1 else 0
+        found.append(np.array([keys, counts])[:, counts > least])
+    keys, counts = np.hstack(found)
+    return keys, counts
+
+
+def common_only(
+    group: CodeInput,
+    encoder: Encoder,
+    features: Features,
+    rows: np.ndarray,
+    share: float,
+    most: int,
+) -> CodeInput:
+    """An indicator for a level of few rows would only be memorised."""
+    levels = levels_of(group, features.cells[group.column], encoder.by_name[group.column])[rows]
+    counts = np.bincount(levels[levels >= 0])[: len(group.levels)]
+    kept = min(most, int(np.count_nonzero(counts >= _ROWS_FOR_INDICATOR * share)))
+    return replace(group, levels=group.levels[:kept], rare=group.levels[kept:] + group.rare)
