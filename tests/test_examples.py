@@ -25,7 +25,7 @@ def run(capsys, tmp_path, monkeypatch):
 
 
 def blocks(name, language):
-    page = (ROOT / "docs" / "examples" / f"{name.replace('_', '-')}.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "learning" / f"{name.replace('_', '-')}.md").read_text(encoding="utf-8")
     return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
 
 

@@ -66,7 +66,7 @@ def advice(name: str, value: str | None, purpose: str) -> str:
     if name == "drop":
         return f'To {purpose}, drop "{value}" from X.'
     if name == "missing":
-        return f"To {purpose}, make it NaN, or pass missing={value} to read_table."
+        return f'To {purpose}, make it NaN, or pass missing="{value}" to read_table.'
     if name == "group":
         return f'To {purpose}, pass "{value}" as `groups`.'
     return f"To {purpose}, use {setting(name, value)}."

@@ -45,7 +45,8 @@ def test_a_misspelt_command_gets_a_suggestion(densa):
 
 def test_every_flag_is_in_the_manual():
     pages = [
-        Path(__file__).parents[2] / "docs" / name for name in ("command-line.md", "reading.md")
+        Path(__file__).parents[2] / "docs" / "reference" / name
+        for name in ("command-line.md", "reading.md")
     ]
     manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     commands = typer.main.get_command(app).commands.values()

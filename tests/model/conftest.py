@@ -10,7 +10,7 @@ import densa
 
 
 class Served:
-    """An ONNX file in onnxruntime, fed the way that docs/onnx.md describes."""
+    """An ONNX file in onnxruntime, fed the way that docs/reference/onnx.md describes."""
 
     def __init__(self, path):
         onnx.checker.check_model(path, full_check=True)
