@@ -81,7 +81,7 @@ def test_a_stored_threshold_is_mentioned_wherever_it_is_applied(densa, churn_mod
     cut = densa(f"train customers.csv --target Churn {flags}").json["threshold"]["cut"]
     note = f'predicts "Yes" from a probability of {cut:.3g}'
     for command in ("evaluate", "predict --out p.csv"):
-        assert note in densa(f"{command} careful.densa customers.csv").out
+        assert note in densa(f"{command} careful.densa customers.csv").err
         assert "threshold" not in densa(f"{command} {churn_model} customers.csv").out
     for command in ("evaluate --json", "predict --json", "predict"):
         run = densa(f"{command} careful.densa customers.csv")

@@ -9,7 +9,9 @@ import densa as library
 
 
 def test_the_inputs_are_the_features_and_the_same_model_gives_the_same_bytes(densa, churn_model):
-    assert densa("export churn.densa --out a.onnx --json").json == {
+    facts = densa("export churn.densa --out a.onnx --json").json
+    assert [finding["code"] for finding in facts.pop("findings")] == ["string_operators"]
+    assert facts == {
         "out": "a.onnx",
         "kinds": {"age": "number", "plan": "category", "spend": "number"},
         "classes": ["No", "Yes"],

@@ -196,7 +196,7 @@ def test_predictions_and_scores_are_those_made_in_memory(densa, streamed, target
 
     scores = streamed("evaluate m t.csv --json").json
     for name, figure in densa("evaluate m t.csv --json").json.items():
-        if name in ("confusion", "classes", "per_class"):
+        if name in ("confusion", "classes", "per_class", "findings"):
             assert scores[name] == figure
         elif name == "roc_auc":
             assert_allclose(scores[name], figure, atol=1e-4)
@@ -231,7 +231,7 @@ def test_studies_say_that_they_take_a_sample(streamed, table):
     for command in (f"search t.parquet --target label {QUICK} --out m", "explain m t.parquet"):
         run = streamed(command)
         assert run.status == 0
-        assert "even sample: 1,500 of its 12,000 rows" in run.out
+        assert "even sample: 1,500 of its 12,000 rows" in run.err
 
 
 def test_too_little_disk_is_refused_before_any_is_used(streamed, table, tmp_path, monkeypatch):
