@@ -33,7 +33,7 @@ def startup() -> None:
 
 def compiling() -> None:
     with tempfile.TemporaryDirectory() as empty_cache:
-        run = partial(run_python, TRAIN, NUMBA_CACHE_DIR=empty_cache)
+        run = partial(run_python, TRAIN, DENSA_CACHE_DIR=empty_cache)
         first, second = best_times({"first": run, "second": run}, 1).values()
     print(f"the first run: {first:.1f} s, which is {first - second:.1f} s more than the second")
 

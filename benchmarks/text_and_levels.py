@@ -4,7 +4,7 @@
 
 The folders are as for accuracy.py, and `text` in a suite.json names a table's text columns. Of
 the others, only amazon_employee is run. Three more tables are made here. A fit that is in the
-results file is not run again. To compare with an older densa, run that with `--models older`.
+results file is not run again.
 """
 
 import argparse
@@ -69,7 +69,7 @@ def densa(about, *task):
     return accuracy.densa(*task)
 
 
-MODELS = {"densa": densa, "older": densa, "catboost": catboost, "target": target_encoding}
+MODELS = {"densa": densa, "catboost": catboost, "target": target_encoding}
 
 
 def measure(about, name, seed):

@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from densa.errors import naming_forbidden_memory
 from densa.pickles import OldModuleFinder
 
 if TYPE_CHECKING:
@@ -78,7 +79,8 @@ if not TYPE_CHECKING:  # so that a type checker still catches a misspelt name
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'densa' has no attribute '{name}'")
-        return getattr(import_module(_HOMES[name]), name)
+        with naming_forbidden_memory():
+            return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -94,7 +94,7 @@ def test_an_index_means_what_it_does_in_python():
 
 
 def test_sources_that_changed_after_the_import_are_not_compiled(tmp_path, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("DENSA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(machine_code, "_ENGINE", tmp_path)
     with pytest.raises(DensaError, match="Restart Python"):
         machine_code.load_machine_code([logic], (), lambda _: True)

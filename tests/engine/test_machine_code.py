@@ -12,7 +12,7 @@ import pytest
 
 import densa
 from densa.engine import workspace
-from densa.engine.simd import machine_code
+from densa.engine.simd import cpu, machine_code
 from densa.engine.simd.cpu import VECTOR_BYTES
 from densa.errors import DensaError
 
@@ -45,11 +45,11 @@ with compile_progress(lambda done: done or print("compiling", flush=True)):
 """
 FLOAT32, FLOAT64 = (["-c", SIGMOID_OF_ZERO, dtype] for dtype in "fd")
 COMPILED, LOADED = "compiling\n0.5\n", "0.5\n"
-PLAINEST_CPU = {"NUMBA_CPU_NAME": "generic"}
+PLAINEST_CPU = {"DENSA_CPU_NAME": "generic"}
 
 
 def start(arguments, cache, **variables):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)} | variables
+    environment = os.environ | {"DENSA_CACHE_DIR": str(cache)} | variables
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen([sys.executable, *arguments], env=environment, text=True, **pipes)
 
@@ -118,8 +118,16 @@ def test_a_damaged_file_is_compiled_again(cached_file, tmp_path, damage):
     [
         "from densa.engine.kernels import activations; activations.sigmoid = lambda x: x * 0",
         "from densa.engine.kernels import embedding; embedding._TURN = 1.0",
+        pytest.param(
+            "from densa.engine.kernels import optimisers; optimisers.sqrt = lambda x: x",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            "from densa.engine.kernels import embedding; embedding.where_positive = lambda a, b: a",
+            marks=pytest.mark.slow,
+        ),
     ],
-    ids=["outputs", "gradient"],
+    ids=["outputs", "gradient", "Adam", "searched bins"],
 )
 def test_code_that_disagrees_with_the_reference_is_compiled_again(tmp_path, fault):
     unchecked = "from densa.engine import workspace; workspace._agrees = lambda *_: True"
@@ -132,7 +140,7 @@ def test_code_that_stays_wrong_is_neither_used_nor_kept(tmp_path, monkeypatch):
     def entry(number):
         return number
 
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("DENSA_CACHE_DIR", str(tmp_path))
     with pytest.raises(DensaError, match="disagrees with NumPy"):
         machine_code.load_machine_code([entry], (), lambda code: code.functions["entry"](1) == 2)
     assert not list(tmp_path.iterdir())
@@ -156,7 +164,7 @@ def test_a_full_disk_costs_one_warning(tmp_path):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
     output, errors = start(["-c", limit + SIGMOID_OF_ZERO, "f"], tmp_path).communicate(timeout=300)
     assert output == COMPILED
-    assert "Set NUMBA_CACHE_DIR to a writable folder" in errors
+    assert "Set DENSA_CACHE_DIR to a writable folder" in errors
     assert not list((tmp_path / "densa").iterdir())
 
 
@@ -169,8 +177,76 @@ def test_the_cache_is_used_until_any_engine_file_changes(cached_file, tmp_path):
     assert run(FLOAT32, tmp_path, PYTHONPATH=str(tmp_path / "copy")) == COMPILED
 
 
-def test_switching_numba_off_does_not_matter(warm_cache):
-    assert run(FLOAT32, warm_cache, NUMBA_DISABLE_JIT="1") == LOADED
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prctl")
+def test_forbidden_executable_memory_gets_one_line_that_names_it(warm_cache):
+    script = f"""
+import ctypes, sys
+from densa.cli.app import main
+if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # PR_SET_MDWE
+    sys.exit(77)
+sys.argv = {["densa", *map(str, PREDICT[2:])]}
+sys.exit(main())
+"""
+    process = start(["-c", script], warm_cache)
+    _, errors = process.communicate(timeout=300)
+    if process.returncode == 77:
+        pytest.skip("this kernel cannot forbid executable memory")
+    assert process.returncode > 0
+    assert errors.count("\n") == 1 and "may not make memory executable" in errors
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_was_forked_during_a_compilation_can_compile(tmp_path):
+    script = tmp_path / "fork.py"
+    script.write_text("""
+import os, signal, threading
+from densa.engine.simd.machine_code import compile_progress, load_machine_code
+def entry(number):
+    return number
+def load():
+    code = load_machine_code([entry], (), lambda code: True)
+    return code.functions["entry"](7)
+compiling, forking = threading.Event(), threading.Event()
+os.register_at_fork(before=forking.set)
+with compile_progress(lambda done: (compiling.set(), forking.wait())):
+    threading.Thread(target=load).start()
+    compiling.wait()
+    if os.fork() == 0:
+        signal.alarm(60)
+        os._exit(load())
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+""")
+    assert run([script], tmp_path) == "7\n"
+
+
+@pytest.mark.parametrize("name", ["neoverse-v1", "neoverse-n2", "cortex-a710"])
+def test_code_for_arm_has_no_sve_which_a_system_may_disable(name, monkeypatch):
+    for variable, value in {"X86": False, "ARM": True}.items():
+        monkeypatch.setattr(cpu, variable, value)
+    monkeypatch.setenv("DENSA_CPU_NAME", name)
+    llvmlite.binding.initialize_all_targets()
+    llvmlite.binding.initialize_all_asmprinters()
+    target = llvmlite.binding.Target.from_triple("aarch64-linux-gnu")
+    # NEON cannot multiply 64-bit integers, so LLVM takes SVE for that if it may.
+    source = """define <2 x i64> @f(<2 x i64> %a, <2 x i64> %b) {
+        %c = mul <2 x i64> %a, %b
+        ret <2 x i64> %c
+    }"""
+
+    def uses_sve(*cpu):
+        module = llvmlite.binding.parse_assembly(source)
+        return "z0.d" in target.create_target_machine(*cpu).emit_assembly(module)
+
+    assert uses_sve(name, "") and not uses_sve(*cpu._name_and_features())
+
+
+def test_an_error_from_elsewhere_is_not_blamed_on_llvmlite(tmp_path, monkeypatch):
+    def entry(number):
+        return number
+
+    monkeypatch.setenv("DENSA_CACHE_DIR", str(tmp_path))
+    with pytest.raises(TypeError, match="has no len"):
+        machine_code.load_machine_code([entry], (), len)
 
 
 def test_an_llvmlite_that_moved_a_name_gets_one_line_with_a_version_that_works(monkeypatch):

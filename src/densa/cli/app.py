@@ -25,7 +25,7 @@ from densa.cli.output import complain, show_finding, show_warning, standard_stre
 from densa.cli.table_commands import compare, inspect, search, train
 from densa.cli.trace import trace
 from densa.cli.weka import AS_TYPED, weka
-from densa.errors import DensaError
+from densa.errors import DensaError, naming_forbidden_memory
 from densa.findings import collected
 from densa.io.files import expanded
 from densa.version import VERSION
@@ -152,7 +152,8 @@ def _run(arguments: list[str]) -> int:
     with collected(show_finding), warnings.catch_warnings():
         warnings.showwarning = show_warning  # Those of libraries.
         try:
-            return command.main(arguments or ["--help"], "densa", standalone_mode=False) or 0
+            with naming_forbidden_memory():
+                return command.main(arguments or ["--help"], "densa", standalone_mode=False) or 0
         except DensaError as error:
             complain("error", str(error))
         except _UsageError as error:

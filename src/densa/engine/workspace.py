@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from densa.engine.kernels.losses import LOSS_CODES
+from densa.engine.kernels.optimisers import OPTIMISER_CODES
 from densa.engine.kernels.passes import learn, predict
 from densa.engine.kernels.records import (
     CAPACITY,
@@ -28,6 +29,7 @@ from densa.engine.threads import run_threads, threads_for
 from densa.network.activations import Array
 from densa.network.layers import CURVES, Dense, Embedding, Layer
 from densa.network.network import Network, arrays_of, network_of
+from densa.network.optimisers import Optimiser, update, zero_moments
 
 # About 100 ms of work, after which Python gets to see progress and Ctrl-C.
 WEIGHTS_PER_CALL = 1_000_000_000
@@ -206,29 +208,36 @@ def machine_code(itemsize: int, lanes: int) -> MachineCode:
     """The passes for one float type and vector width, checked against the NumPy reference."""
 
     def is_right(code: MachineCode) -> bool:
-        return all(_agrees(code, network, itemsize, lanes) for network in _probe_networks(lanes))
+        return all(_agrees(code, *probe, itemsize, lanes) for probe in _probes(lanes))
 
     return load_machine_code([learn, predict], (8 * itemsize, lanes), is_right)
 
 
-def _probe_networks(lanes: int) -> list[Network]:
+def _probes(lanes: int) -> list[tuple[Network, Optimiser]]:
     """Small networks of 3 numbers and 2 levels, whose widths need every size of tile."""
     draw: Any = partial(np.random.default_rng(0).uniform, -0.5, 0.5)
-    knots, steepness, frequencies, phases = draw((4, 3, 2))
-    mix, scales, wide = draw((3, 4, CURVES)), draw((3, 1 + CURVES)), 3 * lanes - 1
+    (knots, steepness), (frequencies, phases) = draw((2, 3, 32)), draw((2, 3, 2))
+    # Bins that lie end to end are searched, and the others are not.
+    knots[0], steepness[0] = np.arange(-15.5, 16) / 16, 16
+    mix, scales, wide = draw((3, 34, CURVES)) / 2, draw((3, 1 + CURVES)), 3 * lanes - 1
     embedding = Embedding(knots, steepness, frequencies, phases, mix, scales, passed=2)
 
     def dense(fan_in: int, fan_out: int, activation: str) -> Dense:
         return Dense(draw((fan_in, fan_out)), draw(fan_out), activation)
 
+    embedded = [embedding, dense(14, wide, "silu"), dense(wide, 1, "identity")]
+    plain = [dense(5, wide, "relu"), dense(wide, 2, "softmax")]
     return [
-        network_of([embedding, dense(14, wide, "silu"), dense(wide, 1, "identity")], "squared"),
-        network_of([dense(5, wide, "relu"), dense(wide, 2, "softmax")], "log"),
+        # With so large an epsilon, Adam's step shows the size of a gradient as well as its sign.
+        (network_of(embedded, "squared"), Optimiser("adam", 13, epsilon=0.01)),
+        (network_of(plain, "log"), Optimiser("sgd", 13)),
     ]
 
 
-def _agrees(code: MachineCode, network: Network, itemsize: int, lanes: int) -> bool:
-    """Whether outputs and a step of gradient descent are the reference's."""
+def _agrees(
+    code: MachineCode, network: Network, optimiser: Optimiser, itemsize: int, lanes: int
+) -> bool:
+    """Whether outputs and two steps of the optimiser are the reference's."""
     order = np.arange(13)  # Rows for a tall tile, a tile of four and a tile of one.
     numbers, levels = np.sin(np.arange(39.0)).reshape(13, 3), order % 2
     X = np.hstack([numbers, np.eye(2)[levels]])
@@ -237,9 +246,14 @@ def _agrees(code: MachineCode, network: Network, itemsize: int, lanes: int) -> b
     workspace = Workspace(network.layers, shape, code)
     actual, expected = [workspace.outputs(rows)], [network.forward(X)]
     workspace._prepare_to_learn(workspace._layout.groups)
-    job = workspace._jobs[0]
-    job["loss"], job["batch"], job["rate"] = LOSS_CODES[network.loss_name], len(order), 1.0
-    workspace._run("learn", order, True)
-    network.step(X, levels, 1.0)
+    job, moments, rate = workspace._jobs[0], zero_moments(network, optimiser), 0.1
+    job["loss"], job["optimiser"] = LOSS_CODES[network.loss_name], OPTIMISER_CODES[optimiser.name]
+    job["batch"], job["rate"] = optimiser.batch_size, rate
+    for name in ("momentum", "beta_2", "epsilon"):
+        job[name] = getattr(optimiser, name)
+    for step in (1, 2):
+        workspace._run("learn", order, True)
+        gradients = network.gradients(X, levels)
+        update(network, gradients, optimiser, moments, rate=rate, step=step, batch_weight=len(X))
     pairs = zip(actual + workspace.parameters(), expected + arrays_of(network), strict=True)
     return all(np.abs(array - truth).max() < 1e-4 for array, truth in pairs)

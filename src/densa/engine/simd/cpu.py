@@ -16,11 +16,14 @@ X86, ARM = TRIPLE.startswith("x86_64"), TRIPLE.startswith(("aarch64", "arm64"))
 
 
 def _name_and_features() -> tuple[str, str]:
-    """The host's, unless the variables that Numba reads for this name others."""
-    name, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")
-    if features is None and name != "generic":
+    """The host's, unless the environment names others."""
+    name, features = os.environ.get("DENSA_CPU_NAME"), os.environ.get("DENSA_CPU_FEATURES")
+    if features is None and name != "generic" and X86:
         # LLVM can list features on x86 everywhere; elsewhere the CPU's name implies them.
-        features = binding.get_host_cpu_features().flatten() if X86 else ""
+        features = binding.get_host_cpu_features().flatten()
+    if features is None and ARM:
+        # A name may imply SVE where the system has disabled it, and the kernels need only NEON.
+        features = "-sve"
     return name or binding.get_host_cpu_name(), features or ""
 
 

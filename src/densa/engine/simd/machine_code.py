@@ -9,6 +9,7 @@ import ctypes
 import hashlib
 import os
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,7 +27,12 @@ from densa.findings import warn
 _TESTED_LLVMLITE = "0.50.0"
 _CHECKSUM_BYTES = 32
 _ENGINE = Path(__file__).parents[1]
-_LOCK = threading.Lock()
+_LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    # A fork waits for a compilation: the child would inherit this lock, and LLVM's, held for good.
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
 _listeners: list[Callable[[float], None]] = []
 
 Entry = Callable[..., int]
@@ -63,6 +69,7 @@ def load_machine_code(
     """Load entry points from the cache, or compile them if none there passes its checks."""
     name = _file_name(entries, constants)
     with _LOCK, _explaining_failure():
+        check_executable_memory()
         for object_file in _cached(name):
             if is_right(code := MachineCode(object_file, entries, len(constants))):
                 return code
@@ -70,7 +77,10 @@ def load_machine_code(
             raise DensaError("densa's files have changed since it was imported. Restart Python.")
         object_file = _compile(entries, constants)
         if not is_right(code := MachineCode(object_file, entries, len(constants))):
-            raise RuntimeError("the compiled code disagrees with NumPy")
+            raise DensaError(
+                f"the engine's code for {CPU_NAME} disagrees with NumPy. "
+                f"Try DENSA_CPU_NAME=generic, or: pip install llvmlite=={_TESTED_LLVMLITE}"
+            )
     _store(name, object_file)
     return code
 
@@ -115,11 +125,32 @@ def _target_machine() -> Any:
     )
 
 
+def check_executable_memory() -> None:
+    """Without this, the first call of compiled code would crash the process."""
+    try:
+        binding.check_jit_execution()
+    except OSError as error:
+        raise DensaError(
+            "this process may not make memory executable, which densa's compiled engine needs. "
+            "Allow it (systemd: MemoryDenyWriteExecute=no; SELinux: execmem), "
+            "or predict with a model that was exported to ONNX."
+        ) from error
+
+
 @contextmanager
 def _explaining_failure() -> Iterator[None]:
+    """Blame llvmlite only for an error that was raised in it, or for a name that it lacks."""
     try:
         yield
     except (AttributeError, RuntimeError, TypeError) as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        owner = getattr(error, "obj", None)
+        modules = (
+            frame.f_globals.get("__name__"),
+            getattr(owner, "__name__", type(owner).__module__),
+        )
+        if not any(str(module).startswith("llvmlite") for module in modules):
+            raise
         cause = str(error).strip().partition("\n")[0]
         raise DensaError(
             f"the engine cannot be compiled for {CPU_NAME} with llvmlite {llvmlite.__version__} "
@@ -135,7 +166,7 @@ def _file_name(entries: Sequence[Entry], constants: Sequence[int]) -> str:
 
 
 def _folders() -> list[Path]:
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+    if chosen := os.environ.get("DENSA_CACHE_DIR"):
         return [Path(chosen, "densa")]
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     return [_ENGINE / "__pycache__", Path(user_cache, "densa")]
@@ -172,6 +203,6 @@ def _store(name: str, object_file: bytes) -> None:
     warn(
         "no_cache",
         f"the compiled engine cannot be kept ({reason}), so every run compiles it again. "
-        "Set NUMBA_CACHE_DIR to a writable folder.",
+        "Set DENSA_CACHE_DIR to a writable folder.",
         private=True,
     )
