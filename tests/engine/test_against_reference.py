@@ -13,11 +13,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from densa.engine.learner import Differentiator, EpochSettings, EpochStatistics, Learner
 from densa.engine.rows import Rows
 from densa.network.activations import HIDDEN_ACTIVATIONS
-from densa.network.layers import CURVES, Dense, Embedding
+from densa.network.layers import CURVES, Asinh, Dense, Embedding
 from densa.network.losses import LOSSES
 from densa.network.network import arrays_of, backpropagate, dropout_mask, network_of
 from densa.network.optimisers import (
     OPTIMISERS,
+    Bounds,
     Optimiser,
     ParameterGroup,
     l2_penalty,
@@ -85,6 +86,9 @@ class Case:
             self.sparse_part = {"sparse": scipy.sparse.csr_array(self.X)}
         columns = self.numbers.shape[1]
         front = [random_embedding(rng, columns, self.X.shape[1])] if embed and columns else []
+        if front and seed % 3 == 2:
+            origins, steepness = rng.normal(size=columns), 10 ** rng.uniform(-3, 1, columns)
+            front = [Asinh(origins, steepness, front[0].passed)]
         shapes = list(pairwise([front[0].fan_out if front else self.X.shape[1], *sizes[1:]]))
         names = [activation] * (len(shapes) - 1) + [output]
         layers = [
@@ -198,16 +202,22 @@ def test_outputs_loss_and_gradients_match(dtype, lanes, case):
     l2=st.sampled_from([0, 0.05]),
     grouped=st.booleans(),
     dropout=st.sampled_from([0, 0, 0.25]),
+    bounded=st.sampled_from([False, False, True]),
 )
-@example(case=DEEP_PANELS, name="adam", batch=300, l2=0.05, grouped=False, dropout=0)
-@example(case=DEEP_PANELS, name="nesterov", batch=300, l2=0.05, grouped=True, dropout=0.25)
-def test_two_epochs_match(dtype, lanes, case, name, batch, l2, grouped, dropout):
+@example(case=DEEP_PANELS, name="adam", batch=300, l2=0.05, grouped=False, dropout=0, bounded=True)
+@example(
+    case=DEEP_PANELS, name="nesterov", batch=300, l2=0.05, grouped=True, dropout=0.25, bounded=False
+)
+def test_two_epochs_match(dtype, lanes, case, name, batch, l2, grouped, dropout, bounded):
     rows, network, steps = case.rows(dtype), copy.deepcopy(case.network), 0
     groups = [ParameterGroup(1 / (1 + i % 3), i % 2) for i in range(len(arrays_of(network)))]
     # A large epsilon, or Adam would blow up rounding noise in gradients near zero.
     optimiser = Optimiser(
         name, batch, 0.7, 0.95, 1e-3, l2, parameter_groups=groups if grouped else None
     )
+    if bounded:
+        bounds = [Bounds(array - 1e-3, np.maximum(array, 0)) for array in arrays_of(network)]
+        optimiser = optimiser._replace(bounds=bounds)
     learner = Learner(network, rows, optimiser, dropout=dropout > 0, seed=DROPOUT_SEED, lanes=lanes)
     moments, settings = zero_moments(network, optimiser), EpochSettings(0.002, dropout=dropout)
     for _ in range(2):

@@ -12,7 +12,8 @@ import pytest
 
 import densa
 from densa.engine import workspace
-from densa.engine.simd import cpu, machine_code
+from densa.engine.simd import cpu as cpu_module
+from densa.engine.simd import machine_code
 from densa.engine.simd.cpu import VECTOR_BYTES
 from densa.errors import DensaError
 
@@ -222,7 +223,7 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
 @pytest.mark.parametrize("name", ["neoverse-v1", "neoverse-n2", "cortex-a710"])
 def test_code_for_arm_has_no_sve_which_a_system_may_disable(name, monkeypatch):
     for variable, value in {"X86": False, "ARM": True}.items():
-        monkeypatch.setattr(cpu, variable, value)
+        monkeypatch.setattr(cpu_module, variable, value)
     monkeypatch.setenv("DENSA_CPU_NAME", name)
     llvmlite.binding.initialize_all_targets()
     llvmlite.binding.initialize_all_asmprinters()
@@ -237,7 +238,7 @@ def test_code_for_arm_has_no_sve_which_a_system_may_disable(name, monkeypatch):
         module = llvmlite.binding.parse_assembly(source)
         return "z0.d" in target.create_target_machine(*cpu).emit_assembly(module)
 
-    assert uses_sve(name, "") and not uses_sve(*cpu._name_and_features())
+    assert uses_sve(name, "") and not uses_sve(*cpu_module._name_and_features())
 
 
 def test_an_error_from_elsewhere_is_not_blamed_on_llvmlite(tmp_path, monkeypatch):

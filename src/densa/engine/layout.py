@@ -1,7 +1,7 @@
 """Where everything lies in a workspace's one block of memory.
 
 First the parameters, padded to whole vectors; for training, their gradients, two moments and
-moving average in the same shape; then the buffers for a chunk of rows.
+moving average in the same shape, and any bounds; then the buffers for a chunk of rows.
 """
 
 from functools import lru_cache
@@ -40,11 +40,11 @@ def lay_out(shape: WorkspaceShape) -> MemoryLayout:
     block = planner.size
     # An odd number of lines between a weight and its moments keeps them in different sets.
     block += planner.line * (1 - block // planner.line % 2)
-    planner.size = block * (5 if shape.learns else 1)
+    planner.size = block * (7 if shape.bounded else 5 if shape.learns else 1)
 
     jobs["block"], jobs["capacity"] = block, shape.capacity
     jobs["thread"], jobs["threads"] = range(shape.threads), shape.threads
-    jobs["online"] = shape.online
+    jobs["online"], jobs["bounded"] = shape.online, shape.bounded
     jobs["one"] = one = planner.take(1)
     jobs["gathered_weights"] = planner.take(planner.capacity)
     jobs["zeros"] = planner.take(max(layers["width"].max(), planner.capacity))

@@ -19,7 +19,7 @@ from densa.network.layers import Dense
 from densa.network.network import Network
 from densa.network.optimisers import UPDATE_RULES, Optimiser
 
-_GRADIENT, _FIRST_MOMENT, _AVERAGE = 1, 2, 4
+_GRADIENT, _FIRST_MOMENT, _AVERAGE, _LOW_BOUND = 1, 2, 4, 5
 # An update costs about as much as taking this many rows through the network.
 _ROWS_PER_UPDATE = 8
 # Validation rows share the buffers, so these hold a fair chunk even when batches are tiny.
@@ -72,12 +72,12 @@ class Learner(Workspace):
         check_choice("optimiser", optimiser.name, OPTIMISER_CODES)
         shape = shape_of(layers, like, max(batch, _LEAST_CAPACITY), threads, lanes)
         all_dense = all(type(layer) is Dense for layer in layers)
-        online = batch == 1 and like.columns == layers[0].fan_in and all_dense
-        threads = 1 if online else shape.threads
-        super().__init__(
-            layers,
-            shape._replace(threads=threads, learns=True, dropout=dropout, online=online),
-        )
+        bounded = optimiser.bounds is not None
+        online = batch == 1 and like.columns == layers[0].fan_in and all_dense and not bounded
+        shape = shape._replace(learns=True, bounded=bounded, dropout=dropout, online=online)
+        super().__init__(layers, shape._replace(threads=1) if online else shape)
+        for side, arrays in enumerate(zip(*optimiser.bounds or (), strict=True)):
+            self._write(_LOW_BOUND + side, arrays)
         self._moments = UPDATE_RULES[optimiser.name].moments
         self._has_average = False
         groups = self._layout.groups

@@ -20,7 +20,7 @@ from densa.engine.simd.values import array_at, first_pointer
 from densa.engine.simd.vectors import load, store
 from densa.engine.workspace import Workspace, workspace_for
 from densa.network.activations import Array
-from densa.network.layers import Dense, Embedding, Layer
+from densa.network.layers import INPUT_LAYERS, Dense, Layer
 
 # Four vectors at a time, so that one's arithmetic fills the time that another waits for a result.
 _BYTES_AT_A_TIME = 4 * VECTOR_BYTES
@@ -30,7 +30,7 @@ class Paths:
     """`owners` gives the column of each of the rows' numbers, and then of each of their codes."""
 
     def __init__(self, layers: Sequence[Layer], owners: Array, reference: Rows) -> None:
-        self._embedding = layers[0] if isinstance(layers[0], Embedding) else None
+        self._embedding = layers[0] if isinstance(layers[0], INPUT_LAYERS) else None
         first, *later = layers[1:] if self._embedding else layers
         assert isinstance(first, Dense)
         self._owners, self._dtype, self._units = owners, reference.dtype, first.fan_out

@@ -27,7 +27,7 @@ from densa.engine.simd.machine_code import MachineCode, load_machine_code
 from densa.engine.simd.vectors import CACHE_LINE_BYTES
 from densa.engine.threads import run_threads, threads_for
 from densa.network.activations import Array
-from densa.network.layers import CURVES, Dense, Embedding, Layer
+from densa.network.layers import CURVES, Asinh, Dense, Embedding, Layer
 from densa.network.network import Network, arrays_of, network_of
 from densa.network.optimisers import Optimiser, update, zero_moments
 
@@ -226,7 +226,7 @@ def _probes(lanes: int) -> list[tuple[Network, Optimiser]]:
         return Dense(draw((fan_in, fan_out)), draw(fan_out), activation)
 
     embedded = [embedding, dense(14, wide, "silu"), dense(wide, 1, "identity")]
-    plain = [dense(5, wide, "relu"), dense(wide, 2, "softmax")]
+    plain = [Asinh(*draw((2, 3)) * 9, 2), dense(5, wide, "relu"), dense(wide, 2, "softmax")]
     return [
         # With so large an epsilon, Adam's step shows the size of a gradient as well as its sign.
         (network_of(embedded, "squared"), Optimiser("adam", 13, epsilon=0.01)),

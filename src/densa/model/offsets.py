@@ -11,7 +11,7 @@ import numpy as np
 from densa.encoding.encoder import Encoder
 from densa.encoding.numbers import NumberInput
 from densa.model.model import Model
-from densa.network.layers import CURVES, Embedding
+from densa.network.layers import CURVES, INPUT_LAYERS, Embedding
 from densa.network.network import Network, network_of
 
 
@@ -38,9 +38,10 @@ def using_column(encoder: Encoder, name: str) -> Encoder:
 
 def _widened(network: Network) -> Network:
     layers, dense, rows = list(network.layers), 0, 1
-    if isinstance(first := layers[0], Embedding):
+    if isinstance(first := layers[0], INPUT_LAYERS):
         arrays = {k: _padded(v, 1) for k, v in vars(first).items() if isinstance(v, np.ndarray)}
-        layers[0], dense, rows = replace(first, **arrays), 1, 1 + CURVES  # type: ignore[arg-type]
+        layers[0], dense = replace(first, **arrays), 1  # type: ignore[arg-type]
+        rows += CURVES if isinstance(first, Embedding) else 0
     layers[dense] = replace(layers[dense], weights=_padded(layers[dense].weights, rows))
     return network_of(layers, network.loss_name)
 

@@ -11,7 +11,7 @@ from densa.limits import MAX_LAYERS, MAX_MEMBERS
 from densa.model.classification import Classification
 from densa.model.head import Head
 from densa.model.regression import HEAD_OF_LOSS, Regression
-from densa.network.activations import HIDDEN_ACTIVATIONS
+from densa.network.activations import NAMED_ACTIVATIONS
 from densa.network.optimisers import OPTIMISERS
 from densa.wording import setting
 
@@ -19,7 +19,7 @@ HEADS: dict[str, type[Head]] = {head.task: head for head in (Classification, Reg
 PILOTS = 2
 CHOICES = {
     "recipe": ("tuned", "plain", "best"),
-    "activation": HIDDEN_ACTIVATIONS,
+    "activation": NAMED_ACTIVATIONS,
     "optimizer": tuple(OPTIMISERS),
     "loss": tuple(dict.fromkeys([*Classification.losses, *Regression.losses, *HEAD_OF_LOSS])),
 }

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+# SmeLU is flat below minus this, a parabola from there to plus this, and then a line of slope 1.
+BEND = 1.5
 
 
 class Activation(NamedTuple):
@@ -18,6 +20,15 @@ class Activation(NamedTuple):
 def sigmoid(z: Array) -> Array:
     """1 / (1 + exp(-z)), written so that it cannot overflow."""
     return np.exp(-np.logaddexp(0, -z))
+
+
+def _smelu(z: Array) -> Array:
+    """A smooth ReLU through 0. It is close to SiLU but never falls, so monotone networks use it."""
+    return BEND * _smelu_slope(z) ** 2 + np.maximum(z, BEND) - 1.25 * BEND
+
+
+def _smelu_slope(z: Array) -> Array:
+    return np.clip(z / (2 * BEND) + 0.5, 0, 1)
 
 
 def softmax(z: Array) -> Array:
@@ -43,7 +54,10 @@ ACTIVATIONS = {
     "sigmoid": _elementwise(sigmoid, lambda z: sigmoid(z) * sigmoid(-z)),
     "tanh": _elementwise(np.tanh, lambda z: 1 - np.tanh(z) ** 2),
     "silu": _elementwise(lambda z: z * sigmoid(z), lambda z: sigmoid(z) * (1 + z * sigmoid(-z))),
+    "smelu": _elementwise(_smelu, _smelu_slope),
     "exp": _elementwise(np.exp, np.exp),
     "softmax": Activation(softmax, _softmax_backward),
 }
 HIDDEN_ACTIVATIONS = tuple(name for name in ACTIVATIONS if name not in ("exp", "softmax"))
+# Those that a user can name.
+NAMED_ACTIVATIONS = tuple(name for name in HIDDEN_ACTIVATIONS if name != "smelu")

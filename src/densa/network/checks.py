@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from densa.errors import DensaError
 from densa.limits import MAX_LAYERS, check_memory
-from densa.network.activations import HIDDEN_ACTIVATIONS, Array
-from densa.network.layers import LAYER_KINDS, Dense, Embedding, Layer
+from densa.network.activations import HIDDEN_ACTIVATIONS, NAMED_ACTIVATIONS, Array
+from densa.network.layers import INPUT_LAYERS, LAYER_KINDS, Dense, Layer
 from densa.network.losses import LOSSES, check_targets
 
 # Weights, gradients, two moments, the best weights and the copies on the way in and out.
@@ -35,7 +35,7 @@ def dense_layers(
         raise DensaError(
             f"give a bias vector for each weight matrix, not {len(biases)} for {len(weights)}."
         )
-    check_choice("activation", activation, HIDDEN_ACTIVATIONS)
+    check_choice("activation", activation, NAMED_ACTIVATIONS)
     names = [activation] * (len(weights) - 1) + [output]
     return [
         Dense(_numbers(matrix, "weights").copy(), _numbers(bias, "biases").flatten(), name)
@@ -48,7 +48,7 @@ def check_layers(layers: Sequence[Layer], loss: str | None) -> None:
         if type(layer) not in LAYER_KINDS.values():
             kinds, given = ", ".join(LAYER_KINDS), type(layer).__name__
             raise DensaError(f"layer {number} must be one of {kinds}, not {given}.")
-        if isinstance(layer, Embedding) and number > 1:
+        if isinstance(layer, INPUT_LAYERS) and number > 1:
             raise DensaError("a layer is out of place: an embedding can only be the first")
         layer.check(number)
     for number, (layer, following) in enumerate(pairwise(layers), 1):

@@ -172,5 +172,45 @@ class Embedding:
         return clipped, angles, basis, np.concatenate([clipped, curves], axis=2)
 
 
+class NoGradient(NamedTuple):
+    pass
+
+
+@dataclass(eq=False)
+class Asinh:
+    """Each number becomes asinh((number - origin) * steepness): a line near its origin, and a
+    logarithm far from it. Nothing is trained, and the `passed` inputs go on unchanged."""
+
+    origins: Array  # (numbers,)
+    steepness: Array  # like origins
+    passed: int
+    activation: str = "identity"
+
+    @property
+    def fan_in(self) -> int:
+        return len(self.origins) + self.passed
+
+    fan_out = fan_in
+
+    @property
+    def parameters(self) -> tuple[Array, ...]:
+        return ()
+
+    def forward(self, inputs: Array) -> Array:
+        numbers, passed = np.split(inputs, [len(self.origins)], axis=1)
+        return np.hstack([np.arcsinh((numbers - self.origins) * self.steepness), passed])
+
+    def backward(self, inputs: Array, delta: Array) -> tuple[NoGradient, Array]:
+        """This is always the first layer, so the gradient of the inputs is not needed."""
+        return NoGradient(), np.zeros_like(inputs)
+
+    def check(self, number: int = 1) -> None:
+        agree = self.origins.ndim == 1 and self.origins.shape == self.steepness.shape
+        if not (agree and self.activation == "identity"):
+            raise DensaError("its first layer's shapes disagree")
+
+
 # The names are those in model files.
-LAYER_KINDS: dict[str, type] = {"dense": Dense, "embedding": Embedding}
+LAYER_KINDS: dict[str, type] = {"dense": Dense, "embedding": Embedding, "asinh": Asinh}
+# These transform each number by itself, before the first dense layer.
+INPUT_LAYERS = Embedding, Asinh

@@ -17,12 +17,20 @@ class ParameterGroup(NamedTuple):
     weight_decay: float  # The share of a weight that is lost per step and unit of learning rate.
 
 
+class Bounds(NamedTuple):
+    """The least and the most that each number of a parameter array may be."""
+
+    low: Array
+    high: Array
+
+
 class Optimiser(NamedTuple):
     """How a batch becomes a step.
 
     The gradient is that of (the weighted sum of row losses + l2 / 2 * the sum of squared dense
     weights) / the batch's weight, or if `weights_scale_steps`, / its rows. Adam's first beta is
-    `momentum`. `parameter_groups` are in the order of `arrays_of(network)`.
+    `momentum`. `parameter_groups` and `bounds` are in the order of `arrays_of(network)`. After each
+    step, a parameter that has passed a bound is put back on it.
     """
 
     name: str
@@ -34,6 +42,7 @@ class Optimiser(NamedTuple):
     label_smoothing: float = 0.0
     weights_scale_steps: bool = False
     parameter_groups: Sequence[ParameterGroup] | None = None
+    bounds: Sequence[Bounds] | None = None
 
 
 # Each rule returns the change of one parameter array, and updates its moments in place.
@@ -111,6 +120,8 @@ def update(
             gradient = gradient + optimiser.l2 / batch_weight * array
         change = rule.change(optimiser, gradient, rate * group.rate_factor, step, *own_moments)
         array[...] = array * (1 - rate * group.weight_decay) + change
+    for array, (low, high) in zip(arrays, optimiser.bounds or (), strict=False):
+        array[...] = array.clip(low, high)
 
 
 def _penalised(network: Network) -> list[Array]:

@@ -13,7 +13,10 @@ from densa.wording import counted
 
 # Past these sizes, the rest is left to --json.
 MOST_TERMS, MOST_UNITS, MOST_ROWS = 6, 8, 300
-_WHAT_IT_GIVES = {"embedding": "each number, softly clipped, and its learned curves"}
+_WHAT_IT_GIVES = {
+    "embedding": "each number, softly clipped, and its learned curves",
+    "asinh": "each number, on a logarithmic scale if it is skewed",
+}
 
 
 def build_document(trace: Trace) -> Document:
@@ -50,7 +53,8 @@ def _unit_names(trace: Trace) -> list[Sequence[str]]:
     """The inputs' names, then each layer's: h1, h2 in a lone hidden layer, and else h1.1, h1.2."""
     names: list[Sequence[str]] = [[x.name for x in trace.inputs]]
     if trace.layers[0].kind != "dense":
-        names.append(_embedded_names(names[0], *trace.layers[0].parameters["scales"].shape))
+        scales = trace.layers[0].parameters.get("scales")
+        names.append(names[0] if scales is None else _embedded_names(names[0], *scales.shape))
     hidden = trace.layers[len(names) - 1 : -1]
     for number, layer in enumerate(hidden, start=1):
         prefix = "h" if len(hidden) == 1 else f"h{number}."
@@ -128,7 +132,8 @@ def _backward_pass(trace: Trace, names: list[Sequence[str]]) -> Iterator[Section
         f"One step: after = before - {trace.learning_rate:g} * gradient",
     )
     for index, title in reversed(list(enumerate(_titles(trace)))):
-        yield _gradients(f"{title}: gradients", trace.layers[index], names[index], names[index + 1])
+        if (layer := trace.layers[index]).parameters:
+            yield _gradients(f"{title}: gradients", layer, names[index], names[index + 1])
     yield _section(f"After the step, the {loss} is {_number(trace.loss_after)}.")
 
 

@@ -8,6 +8,7 @@ from densa.engine.simd.compiler import kernel, small_kernel
 from densa.engine.simd.values import Pointer, Record, Vector
 from densa.engine.simd.vectors import (
     at_least,
+    at_most,
     exp,
     filled,
     first_lanes,
@@ -21,7 +22,7 @@ from densa.engine.simd.vectors import (
     where_positive,
     widened,
 )
-from densa.network.activations import ACTIVATIONS
+from densa.network.activations import ACTIVATIONS, BEND
 
 ACTIVATION_CODES = {name: code for code, name in enumerate(ACTIVATIONS)}
 IDENTITY, RELU, SIGMOID, SOFTMAX = (
@@ -45,6 +46,11 @@ def _silu(z: Vector) -> tuple[Vector, Vector]:
     return output, gate + output * (1 - gate)
 
 
+def _smelu(z: Vector) -> tuple[Vector, Vector]:
+    slope = at_most(at_least(z * (0.5 / BEND) + 0.5, 0), 1)
+    return slope * slope * BEND + (at_least(z, BEND) - 1.25 * BEND), slope
+
+
 # For each of the reference's activations but softmax: pre-activations -> outputs, derivatives.
 ELEMENTWISE: dict[str, Callable[[Vector], tuple[Vector, Vector]]] = {
     "identity": lambda z: (z, z.like(1)),
@@ -52,6 +58,7 @@ ELEMENTWISE: dict[str, Callable[[Vector], tuple[Vector, Vector]]] = {
     "sigmoid": _sigmoid,
     "tanh": _tanh,
     "silu": _silu,
+    "smelu": _smelu,
     "exp": lambda z: (exp(z),) * 2,
 }
 

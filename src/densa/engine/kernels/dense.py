@@ -40,7 +40,7 @@ def _plan(planner: Planner, layer: np.void, index: int) -> None:
     hidden = index < len(shape.layers) - 1
     follows_padded_rows = index > 0 and layer["input_step"] == 1
     single = fan_out == 1 and follows_padded_rows and not hidden and activation != "softmax"
-    if single:
+    if single := single and fan_in == layer["fan_in"]:
         layer["single_unit"] = layer["width"] = layer["stride"] = 1
     if hidden and shape.dropout:
         planner.dropout_layers += 1

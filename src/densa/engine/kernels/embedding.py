@@ -276,15 +276,20 @@ def _own_feature(number: NumberView, row: int, like: Pointer) -> tuple[int, Vect
 
 @kernel
 def _look_up_curves(number: NumberView, used: int, span: Span, out: Pointer, line: int) -> None:
-    """curves = the mix of bins up to the row's own - half of all + (feature - 1/2) * its own."""
+    """curves = the mix of bins before the row's own - half of all + (feature + 1/2) * its own.
+
+    In this order of sums, a curve whose mix has one sign is monotone to the last bit.
+    """
     mix, sums, running = with_lanes(number.mix, 4), out + 4 * line, filled(out, 0)
     for k in range(used):
         running += where_positive(filled(out, number.steepness[k]), load(mix + k * CURVES))
+    running *= -0.5
+    for k in range(used):
         store(sums + 4 * k, running)
+        running += where_positive(filled(out, number.steepness[k]), load(mix + k * CURVES))
     for row in range(span.first, span.stop):
         k, feature = _own_feature(number, row, out)
-        below = load(sums + 4 * k) - running * 0.5
-        store(out + 4 * row, below + (feature - 0.5) * load(mix + k * CURVES))
+        store(out + 4 * row, load(sums + 4 * k) + (feature + 0.5) * load(mix + k * CURVES))
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from densa.engine.kernels.records import Span
 from densa.engine.simd.compiler import kernel, small_kernel
 from densa.engine.simd.values import Pointer, Record, Vector
-from densa.engine.simd.vectors import filled, lanes_of, load, sqrt, store, total
+from densa.engine.simd.vectors import at_least, at_most, filled, lanes_of, load, sqrt, store, total
 from densa.network.optimisers import OPTIMISERS
 
 OPTIMISER_CODES = {name: code for code, name in enumerate(OPTIMISERS)}
@@ -92,4 +92,8 @@ def update_array(memory: Pointer, job: Record, group: Record, rates: Any, share:
             store(gradient + column, 0)
             row_squares += before * before
         squares += row_squares
+        for column in range(0, columns if job.bounded else 0, lanes):
+            place = weights + column
+            low, high = load(place + 5 * step.block), load(place + 6 * step.block)
+            store(place, at_most(at_least(load(place), low), high))
     return total(squares) * group.penalised * job.l2 / (2 * job.batch_weight)

@@ -159,7 +159,7 @@ def _add_gradients(memory: Pointer, job: Record, layers: Any, order: Any, rows: 
     for index in range(len(layers)):
         layer = layers[index]
         for code, kind in enumerate(LAYER_KERNELS.values()):
-            if layer.kind == code:
+            if kind.gradient and layer.kind == code:
                 kind.gradient(memory, job, viewed_as(layer, kind.record), order, rows)
 
 

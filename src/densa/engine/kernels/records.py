@@ -28,7 +28,7 @@ def _record(integers: str, floats: str = "") -> np.dtype:
 
 
 # One parameter array: `rows` rows of `columns` numbers, `stride` apart. Its gradient and its
-# two moments lie one, two and three times the job's `block` further on.
+# two moments lie one, two and three times the job's `block` further on, and any bounds five and six.
 GROUP = _record("place rows columns stride penalised", "rate decay")
 
 # What every layer has, whatever its kind.
@@ -68,7 +68,7 @@ JOB = _record(
     # The threads.
     "thread threads barrier yield_function "
     # The optimiser, and how far the epoch has come.
-    "online loss optimiser batch weights_scale_steps seed "
+    "online bounded loss optimiser batch weights_scale_steps seed "
     "steps first_step rows_done rows_in_batch",
     "loss_sum penalty_sum batch_weight batch_loss rate rate_change dropout "
     "momentum beta_2 epsilon l2 smoothing forward_loss",
@@ -123,6 +123,7 @@ class WorkspaceShape(NamedTuple):
     capacity: int
     threads: int
     learns: bool = False
+    bounded: bool = False
     dropout: bool = False
     online: bool = False  # Batches of one row, which take the kernels of `online_sgd.py`.
 
@@ -196,7 +197,7 @@ class LayerKernels(NamedTuple):
     # (memory, job, layer, below, span): store `below.deltas`. None if the layer is always first.
     backward: Callable[..., None] | None
     # (memory, job, layer, order, rows): add to the gradients, for this thread's `share_of` each
-    # parameter array's rows.
-    gradient: Callable[..., None]
+    # parameter array's rows. None if the layer has no parameters.
+    gradient: Callable[..., None] | None
     # Whether it can be first or follow an embedding, where inputs may be sparse or transposed.
     can_be_first: bool = False

@@ -196,6 +196,15 @@ def sqrt(x: Vector) -> Vector:
     return x.sqrt()
 
 
+def asinh(x: Vector) -> Vector:
+    """log(|x| + sqrt(1 + x^2)) with the sign of x. Near 0, what the sum rounds away is put back."""
+    size, root = at_least(x, -x), sqrt(1 + x * x)
+    above_one = size + size * size / (1 + root)
+    rounded = 1 + above_one
+    result = log(rounded) + (above_one - (rounded - 1)) / rounded
+    return (x < 0).choose(-result, result)
+
+
 def _within_half_turn(turns: Vector) -> Vector:
     rounder = 1.5 * 2 ** float_info(turns).nmant
     return turns - ((turns + rounder) - rounder)

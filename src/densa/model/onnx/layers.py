@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike
 
 from densa.errors import DensaError
 from densa.model.onnx.graph import Graph
-from densa.network.layers import CLIP, Dense, Embedding
+from densa.network.activations import BEND
+from densa.network.layers import CLIP, Asinh, Dense, Embedding
 from densa.network.network import Network
 
 _OPERATORS = {
@@ -38,6 +39,10 @@ def logits_of(graph: Graph, network: Network, inputs: Inputs, dtype: DTypeLike) 
         match layer:
             case Embedding():
                 inputs = inputs._replace(numbers=_embedded(graph, layer, inputs, dtype))
+            case Asinh():
+                shifted = graph.op("Sub", inputs.numbers, np.asarray(layer.origins, dtype))
+                scaled = graph.op("Mul", shifted, np.asarray(layer.steepness, dtype))
+                inputs = inputs._replace(numbers=graph.op("Asinh", scaled))
             case Dense():
                 z = _dense(graph, layer, inputs, dtype)
                 inputs = Inputs(activated(graph, z, layer.activation))
@@ -51,6 +56,12 @@ def activated(graph: Graph, z: str, activation: str) -> str:
         # Not z * Sigmoid, which onnxruntime 1.20 fuses into an operator that lacks doubles.
         raised = graph.op("Exp", graph.op("Neg", z))
         return graph.op("Div", z, graph.op("Add", raised, graph.op("CastLike", 1.0, z)))
+    if activation == "smelu":
+        bend, floor, shift = (graph.op("CastLike", x * BEND, z) for x in (1, -1, 1.25))
+        past_floor = graph.op("Sub", graph.op("Clip", z, floor, bend), floor)
+        square = graph.op("Mul", past_floor, past_floor)
+        parabola = graph.op("Mul", square, graph.op("CastLike", 0.25 / BEND, z))
+        return graph.op("Add", parabola, graph.op("Sub", graph.op("Max", z, bend), shift))
     return graph.op(_OPERATORS[activation], z)
 
 
