@@ -28,7 +28,7 @@ def _record(integers: str, floats: str = "") -> np.dtype:
 
 
 # One parameter array: `rows` rows of `columns` numbers, `stride` apart. Its gradient and its
-# two moments lie one, two and three times the job's `block` further on, and any bounds five and six.
+# two moments lie one, two and three times the job's `block` further on; any bounds, five and six.
 GROUP = _record("place rows columns stride penalised", "rate decay")
 
 # What every layer has, whatever its kind.
