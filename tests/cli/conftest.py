@@ -8,7 +8,7 @@ import pytest
 from densa import limits
 from densa.cli.app import main
 from densa.encoding import sampling
-from densa.io import delimited, typed_formats
+from densa.io import delimited, parquet
 from densa.training import out_of_core
 
 
@@ -54,7 +54,7 @@ def streamed(densa):
             patch.setattr(limits, "LARGE_BYTES", 0)
             patch.setattr(limits, "LARGE_ROWS", 5000)
             patch.setattr(sampling, "MOST_ROWS", 1500)
-            patch.setattr(typed_formats, "BLOCK_BYTES", 80_000)
+            patch.setattr(parquet, "BLOCK_BYTES", 80_000)
             patch.setattr(delimited, "BLOCK_SIZE", 20_000)
             patch.setattr(out_of_core, "BLOCK_BYTES", 50_000)
             return densa(words)

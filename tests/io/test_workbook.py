@@ -1,6 +1,7 @@
 import io
+import re
 import zipfile
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 from xlsxwriter import Workbook
@@ -93,20 +94,33 @@ def test_percentages_are_the_same_in_a_sheet_as_in_csv(read, shown, scale):
     assert found["off"].to_list() == pytest.approx(expected["off"].to_list())
 
 
-def test_a_workbook_that_hides_its_percentages_draws_a_warning(read):
-    cell = '<table:table-cell office:value-type="{}" office:value="{}"/>'
-    rows = "".join(
-        f"<table:table-row>{cell.format('float', a)}"
-        f"{cell.format('percentage', b)}</table:table-row>"
-        for a, b in [(3, 0.1), (8, 0.25), (5, 0.05)]
-    )
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as book:
-        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        book.writestr("META-INF/manifest.xml", "<manifest/>")
-        book.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
-    with pytest.warns(DensaWarning, match='any 10% in "column_2" is read as 0.1'):
-        assert read(stream.getvalue()).frame["column_2"].to_list() == [0.1, 0.25, 0.05]
+def test_percentages_are_found_in_cells_that_do_not_state_their_place(read):
+    stream, copy = io.BytesIO(), io.BytesIO()
+    with Workbook(stream) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["share", 0.5, 0.25])
+        sheet.write_column(0, 1, ["off", 0.07, 0.5], book.add_format({"num_format": 9}))
+    with zipfile.ZipFile(stream) as old, zipfile.ZipFile(copy, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb' r="\w+"', b"", old.read(name)))
+    assert read(copy.getvalue()).frame.rows() == [(0.5, 7), (0.25, 50)]
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%y"])
+@pytest.mark.parametrize(("start", "count"), [(date(2023, 1, 1), 365), (date(2024, 3, 1), 31)])
+def test_dates_that_a_spreadsheet_half_swapped_are_put_back(read, spelling, start, count):
+    days = [start + timedelta(i) for i in range(count)]
+    cells = [
+        d.replace(month=d.day, day=d.month) if d.day <= 12 else f"{d:{spelling}}" for d in days
+    ]
+    rows = [["day", "sales"], *([cell, i % 7] for i, cell in enumerate(cells))]
+    assert read(workbook({"Data": rows})).frame["day"].to_list() == days
+
+
+def test_one_typed_date_does_not_swap_a_monthly_series(read):
+    days = [date(2023, month, 1) for month in range(1, 13)]
+    rows = [["day", "sales"], *([day, day.month % 5] for day in days), ["15/01/2024", 3]]
+    assert read(workbook({"Data": rows})).frame["day"].to_list() == [*days, date(2024, 1, 15)]
 
 
 @pytest.mark.filterwarnings("error")

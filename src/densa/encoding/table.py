@@ -214,6 +214,7 @@ def open_raw(
             file_options,
             expected=tuple(column.name for column in like if column.named),
             categories=tuple(column.name for column in like if column.kind == "category"),
+            numbers=tuple(column.name for column in like if column.kind == "number"),
         )
     with reading_errors(source):
         return open_table(source, file_options)

@@ -18,8 +18,8 @@ from polars.datatypes import IntegerType
 from densa.findings import warn
 from densa.io.delimited import Dialect, TextOrigin
 from densa.io.edits import Edits, FileCopy
+from densa.io.parquet import ParquetOrigin
 from densa.io.raw_table import ByteSource, RawTable
-from densa.io.typed_formats import ParquetOrigin
 from densa.io.workbook import SheetOrigin
 from densa.io.workbook_copy import WorkbookCopy, editable_suffix
 from densa.io.writing import TableWriter, escaped, has_types, restored, table_writer

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice, pairwise, starmap
 
 import numpy as np
 import polars as pl
@@ -151,11 +151,11 @@ def open_delimited(
     header, has_row_names = _find_text_header(source.name, head, dialect, options, remarks)
     width = len(header.names)
     check_width(source.name, width)
-    row_filter = RowFilter(source.name, header.names, remarks)
     # Each block costs a little for every column, so wide tables take larger ones.
     size = BLOCK_SIZE * min(1 + width // 200, 16)
 
-    def blocks(as_floats: Collection[int]) -> Iterator[CellBlock]:
+    def parsed(as_floats: Collection[int]) -> Iterator[tuple[PaddedBlock, bool, bool]]:
+        """Every row, in blocks, each with whether it is the first and the last."""
         line, unfinished = header.first_data_line, ""
         parser = _PolarsParser(dialect, width, as_floats)
         for chunk in text_chunks(source, encoding, size, skip=line - 1):
@@ -168,7 +168,14 @@ def open_delimited(
                 )
                 padded = pad_records(records, width)
                 line += text.count("\n") - unfinished.count("\n")
-            yield row_filter.data_rows(padded, is_first, chunk.is_last)
+            yield padded, is_first, chunk.is_last
+
+    row_filter = RowFilter(
+        source.name, header.names, remarks, lambda: (padded.block for padded, _, _ in parsed(()))
+    )
+
+    def blocks(as_floats: Collection[int]) -> Iterator[CellBlock]:
+        return starmap(row_filter.data_rows, parsed(as_floats))
 
     length = source.size
     rows = length * head.text.count("\n") // len(head.text)

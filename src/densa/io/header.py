@@ -34,6 +34,9 @@ _UNIT = re.compile(
     r"|(?:yy|mm|dd|hh)[ymdhs/.: -]+)[23²³]?(?:/\S+)?"
 )
 _ROLE = re.compile(r"class|target|label|feature|input|output|meta|ignore", re.IGNORECASE)
+# Under the names, Orange writes each column's type or values, and then its flags.
+_ORANGE_TYPE = re.compile(r"[cdstn]|continuous|discrete|string|text|time|numeric|basket")
+_ORANGE_FLAGS = re.compile(r"(?:(?:[cmiw]|class|meta|ignore|weight|\S+=(?:\\ |\S)*)(?: +|$))*")
 _LABEL = re.compile(  # what is said of a column: a type, a role, a statistic, a tag or a question
     r"(?i)(?:u?int|integer|float|double|decimal|num(?:ber|eric)?|str(?:ing)?|text|object|(?:var)?char"
     r"|bool(?:ean)?|date|datetime|categor(?:y|ical)|factor|discrete|continuous|nominal|ordinal|id"
@@ -122,6 +125,9 @@ def find_header(name: str, rows: list[TextRow], options: FileOptions, remarks: R
     ruled_lines = [row.line for row in rows if row.is_ruled_line]
     if not (rows := [row for row in rows if not row.is_ruled_line]):
         raise NoRows(f"{name} is empty.")
+    described = _orange_lines(rows)
+    remarks.skipped[_DESCRIPTION].update(described)
+    rows = [row for row in rows if row.line not in described]
     body = _Body(rows)
     top = next((i for i, row in enumerate(rows) if body.is_data(row)), 0)
     # No names are in a preamble that is wider than the table, or in # rows over a row of words.
@@ -144,6 +150,23 @@ def find_header(name: str, rows: list[TextRow], options: FileOptions, remarks: R
     remarks.skipped["a ruled line"].update(line for line in ruled_lines if line < rows[start].line)
     line = rows[at].line if names else None
     return Header(_one_name_per_column(names, rows[start:]), rows[start].line, line)
+
+
+def _orange_lines(rows: list[TextRow]) -> list[int]:
+    """Those of the types and the flags, if the table is in Orange's format."""
+    if len(rows) < 4:
+        return []
+    types, flags, *data = rows[1:]
+    named = [i for i, cell in enumerate(types.cells) if _ORANGE_TYPE.fullmatch(cell)]
+    lists = [i for i, cell in enumerate(types.cells) if data[0].at(i) in cell.split() != [cell]]
+    if not all(i in named or " " in cell or not cell for i, cell in enumerate(types.cells)):
+        return []
+    has_flags = not flags.after_blank and all(map(_ORANGE_FLAGS.fullmatch, flags.cells))
+    # Letters are also categories, but then they come again in their column.
+    foreign = [i for i in named if all(row.at(i) != types.at(i) for row in data)] + lists
+    if len(foreign) <= max(1, len(types.filled) / 2) or not (has_flags or flags.after_blank):
+        return []
+    return [types.line, flags.line] if has_flags else [types.line]
 
 
 class _Body:

@@ -16,6 +16,8 @@ _BATCH_ROWS = 10_000
 # What may stand around values: also comments, and the fence of text copied from a page.
 FILLER = re.compile(r"(?:[\s,\ufeff\x1e]|(?:```|//|#).*)*+")
 
+_ESCAPE = re.compile(r"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..))")
+
 Record = dict[str, Any]
 
 
@@ -66,6 +68,9 @@ def _records(name: str, text: str, notes: list[str]) -> Iterator[Record]:
 
 
 def _values(text: str) -> Iterator[Any]:
+    for escape in _ESCAPE.finditer(text):
+        if escape["half"]:  # as a cut-off emoji leaves
+            raise json.JSONDecodeError(f"{escape[0]} is half of a character", text, escape.start())
     decoder, end = json.JSONDecoder(), 0
     while (filler := FILLER.match(text, end)) and filler.end() < len(text):
         value, end = decoder.raw_decode(text, filler.end())

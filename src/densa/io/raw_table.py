@@ -3,6 +3,7 @@
 import codecs
 import io
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
@@ -16,13 +17,15 @@ from charset_normalizer import from_bytes
 
 from densa import limits
 from densa.errors import DensaError
-from densa.io.unpacking import unpacked
+from densa.io.unpacking import damaged, unpacked
 from densa.wording import setting
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_LINE = 1 << 26  # characters
 _LOOK_AHEAD = 1 << 16
 _SIZE_SAMPLE = 1 << 24
+_SECTOR, _DOS_RECORD = 512, 128  # bytes
+_ZEROS = re.compile(r"\0\0+")
 
 Record = tuple[int, list[str]]  # the line on which a row begins, and its cells
 
@@ -112,21 +115,44 @@ def text_chunks(source: ByteSource, encoding: str, size: int, skip: int = 0) -> 
             while True:
                 text, rest_of_line = stream.read(size), stream.readline(MAX_LINE)
                 if len(rest_of_line) == MAX_LINE:
+                    _check_zeros(source.name, rest_of_line[-_SECTOR:])
                     raise DensaError(
                         f"{source.name} has a line of over {MAX_LINE:,} characters, "
                         "which is the limit."
                     )
                 text, ahead = "".join([ahead, text, rest_of_line]), stream.read(_LOOK_AHEAD)
-                if len(ahead) < _LOOK_AHEAD:
-                    text = (text + ahead).rstrip("\x1a\0")  # end marks and padding from DOS
-                    yield TextChunk(text.removesuffix("\n") + "\n", True)
+                if is_last := len(ahead) < _LOOK_AHEAD:
+                    text = _without_padding(source, text + ahead).removesuffix("\n") + "\n"
+                _check_zeros(source.name, text)
+                yield TextChunk(text, is_last)
+                if is_last:
                     return
-                yield TextChunk(text, False)
         except UnicodeError:
             raise DensaError(
                 f"{source.name} is not {encoding.replace('_', '-')} text throughout. "
                 f"Name its encoding with {setting('encoding')}."
             ) from None
+
+
+def _without_padding(source: ByteSource, text: str) -> str:
+    """DOS ends a file with a mark, and may fill its last record. Other zeros are lost rows."""
+    content = text.rstrip("\0")
+    if (zeros := len(text) - len(content)) > 1:
+        *lines, rest = content.removesuffix("\x1a").rsplit("\n", 20)
+        is_under_a_row = zeros < min(map(len, lines), default=0)
+        fills_record = zeros < _SECTOR and source.size % _DOS_RECORD == 0
+        if not content.endswith("\x1a") and (rest or not (is_under_a_row or fills_record)):
+            raise damaged(source.name, "it ends in binary zeros")
+    return content.rstrip("\x1a\0")
+
+
+def _check_zeros(name: str, text: str) -> None:
+    """A crash or a broken download leaves zero bytes. Some exports pad their cells with them."""
+    runs = list(_ZEROS.finditer(text)) if "\0" in text else []
+    for run in runs:
+        ends_cell = not re.match(r"[\w.-]", text[run.end() : run.end() + 1])
+        if not ends_cell or len(run[0]) >= (_SECTOR if len(runs) > 2 else 8):
+            raise damaged(name, "it has binary zeros in place of text")
 
 
 def binary_file_error(name: str) -> DensaError:
@@ -151,6 +177,7 @@ class FileOptions:
     # The column names that a model looks for; empty if it was trained without any.
     expected: tuple[str, ...] | None = None
     categories: tuple[str, ...] | None = None  # those of them that it reads as categories
+    numbers: tuple[str, ...] = ()  # and as numbers
     is_part: bool = False  # of a table in several files
 
 

@@ -1,22 +1,21 @@
 """Open the table in a file or in a folder of files. The content decides the format."""
 
-import lzma
 import re
 import sys
-import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
+from densa.io.arff import open_arff
 from densa.io.delimited import open_delimited
 from densa.io.files import TableFile, is_folder_or_pattern, table_files
 from densa.io.json_records import FILLER, open_json
+from densa.io.parquet import open_parquet
 from densa.io.raw_table import (
     ByteSource,
     CellBlock,
@@ -30,12 +29,11 @@ from densa.io.raw_table import (
 )
 from densa.io.samples import open_sample
 from densa.io.statistical import open_statistical, statistical_format
-from densa.io.typed_formats import open_arff, open_parquet
 from densa.io.workbook import open_workbook
 from densa.wording import setting
 
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19]|(?<!\0)\0(?!\0)")  # Runs of zeros are damage.
 _ARFF = re.compile(r"(?:\s*+%.*+)*+\s*@(?:relation|attribute)\s", re.IGNORECASE)
 _JSON = re.compile(r"(?!\s*,)" + FILLER.pattern + r'(?:\[\s*(?:[{[]|]\s*$)|\{\s*")')
 _OTHER_FORMAT = re.compile(r"\s*(?:<[?!]|<html|<table|%PDF)", re.IGNORECASE)
@@ -72,9 +70,8 @@ def reading_errors(source: str | Path) -> Iterator[None]:
     """Blocks are read on demand, so this goes around all the use of a table."""
     try:
         yield
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DensaError(f"cannot read {source}: {reason}.") from None
+    except OSError as error:
+        raise DensaError(f"cannot read {source}: {error.strerror or error}.") from None
 
 
 def _open_file(source: ByteSource, options: FileOptions) -> RawTable:
@@ -96,7 +93,10 @@ def _open_file(source: ByteSource, options: FileOptions) -> RawTable:
             "table alone, once, with zip, gzip, bzip2 or xz."
         )
     encoding = find_encoding(source, options.encoding)
-    is_json = _JSON.match(magic.decode(encoding, errors="ignore"))
+    start = magic.decode(encoding, errors="ignore")
+    if len(_CONTROL.findall(start)) > max(2, len(start) // 50):
+        raise binary_file_error(source.name)
+    is_json = _JSON.match(start)
     table = open_json(source, encoding) if is_json else _open_text(source, encoding, options)
     if encoding == "cp1252" and options.encoding is None:
         note = f"read as Windows-1252 text; {setting('encoding')} names another"
@@ -108,10 +108,7 @@ def _open_text(source: ByteSource, encoding: str, options: FileOptions) -> RawTa
     head = next(text_chunks(source, encoding, 1 << 18))
     if not head.text.strip():
         raise NoRows(f"{source.name} is empty.")
-    start = head.text[:4096]
-    if len(_CONTROL.findall(start)) > max(2, len(start) // 50):
-        raise binary_file_error(source.name)
-    if _OTHER_FORMAT.match(start):
+    if _OTHER_FORMAT.match(head.text):
         raise DensaError(
             f"{source.name} looks like HTML, XML or PDF, not a table. Save it as CSV or xlsx."
         )

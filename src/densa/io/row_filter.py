@@ -1,7 +1,9 @@
 """Keep the rows that are data, and report the others: totals, notes, comments and headers."""
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,8 @@ from densa.io.header import TextRow, is_value, is_value_column, is_word, quantil
 from densa.io.raw_table import CellBlock, Record, Remarks, text_schema
 
 _TAIL_ROWS, _TAIL_CELLS = 100, 10_000  # a footer is sought in whichever is more
+_LABEL_COLUMNS, _SUMMED_COLUMNS, _MOST_GROUPS = 3, 20, 1000
+_SIGNS = r"[\s%'\u2019\p{Sc}]"
 _TOTALS, _NOTES = "a row of totals", "notes under the table"
 _TOTAL = re.compile(
     r"(?i)(?:(?:grand|overall|sub)[ -]?)?(?:totals?|sum|summe|gesamt\w*|insgesamt|totaal|totale"
@@ -23,6 +27,8 @@ _ROW_COUNT = re.compile(r"\(?\d+ (?:row|record)(?:s|\(s\))? (?:selected|affected
 _NOTE_HEADING = re.compile(r"(?i).*:|(?:(?:foot)?note|source|definition)s?(?::.*)?")
 _FOOTNOTE_MARK = re.compile(r"[(\[]?(?:\d\d?|[a-z]|[*†‡§]+)[.)\]/]?")
 _PROSE = re.compile(r"[*©†#(\[`=_-]|[^\W\d][\w ]*:(?:\s|$)|(?:\S+\s+){2}\S")
+
+Blocks = Callable[[], Iterable[CellBlock]]
 
 
 class PaddedBlock(NamedTuple):
@@ -50,19 +56,24 @@ class RowFilter:
     name: str
     header: list[str]
     remarks: Remarks
+    everything: Blocks  # all rows, unfiltered: a total may sum those of other blocks
 
     def data_rows(self, padded: PaddedBlock, is_first: bool, is_last: bool) -> CellBlock:
         cells, lines, _ = padded.block
         keep = ~_blank_rows(cells) | padded.overflows
         others = self._comments_and_headers(padded, keep)
-        if is_last:
-            others |= _find_subtotals(padded.block) if is_first else {}
-            others |= _find_footer(padded, is_whole=is_first)
+        footer = _find_footer(padded, None if is_first else self.everything) if is_last else {}
+        named = set(lines[_named_totals(cells)].tolist()) - footer.keys()
+        others |= dict.fromkeys(named and named & self._subtotals, _TOTALS) | footer
         for line, what in others.items():
             self.remarks.skipped[what].add(line)
         keep &= ~np.isin(lines, list(others))
         self._report_ragged(padded, keep)
         return padded.block if keep.all() else CellBlock(cells.filter(keep), lines[keep])
+
+    @cached_property
+    def _subtotals(self) -> set[int]:
+        return _find_subtotals(self.everything())
 
     def _comments_and_headers(self, padded: PaddedBlock, filled: np.ndarray) -> dict[int, str]:
         """By line. A header comes again where files were concatenated."""
@@ -106,8 +117,8 @@ def _blank_rows(cells: pl.DataFrame) -> np.ndarray:
     return np.bincount(at, minlength=cells.height) > 0
 
 
-def _find_footer(padded: PaddedBlock, is_whole: bool) -> dict[int, str]:
-    """What each row of the footer is, by line. `is_whole` if the block is all of the table."""
+def _find_footer(padded: PaddedBlock, everything: Blocks | None) -> dict[int, str]:
+    """What each row of the footer is, by line. `everything` is None if the block is the table."""
     block = padded.block
     tail = slice(-max(_TAIL_ROWS, _TAIL_CELLS // block.cells.width), None)
     rows = text_rows(zip(block.lines[tail].tolist(), block.cells[tail].rows(), strict=True))
@@ -118,7 +129,7 @@ def _find_footer(padded: PaddedBlock, is_whole: bool) -> dict[int, str]:
     rows = [row for row in rows if row.line not in footer]
     while len(rows) > 1:
         row = rows.pop()
-        if _is_total(row, rows[-_TAIL_ROWS:]) or (is_whole and _is_sum(row, block)):
+        if _is_total(row, rows[-_TAIL_ROWS:]) or _is_sum(row, block, everything):
             footer[row.line] = _TOTALS
         elif _is_note(row, rows, usual_filled, row.line in ragged):
             footer[row.line] = _NOTES
@@ -127,26 +138,57 @@ def _find_footer(padded: PaddedBlock, is_whole: bool) -> dict[int, str]:
     return footer
 
 
-def _find_subtotals(block: CellBlock) -> dict[int, str]:
-    """Rows named as totals that sum the rows above or below them, up to the next total."""
-    labels = block.cells.to_series(0).cast(pl.String)
-    named = np.flatnonzero(labels.str.contains(_SUBTOTAL).fill_null(False).to_numpy()).tolist()
-    if not 0 < len(named) <= len(labels) / 2 or block.cells.width < 2:
-        return {}
-    numbers = np.column_stack([_as_numbers(cells) for cells in block.cells[:, 1:21]])
-    found = {}
-    for before, at, after in zip([-1, *named], named, [*named[1:], None], strict=False):
-        nonzero = numbers[at] != 0
-        for group in (numbers[before + 1 : at], numbers[at + 1 : after]):
-            adds_up = np.isclose(group.sum(axis=0)[nonzero], numbers[at, nonzero], rtol=1e-3)
-            if len(group) and adds_up.sum() > len(adds_up) / 2:
-                found[int(block.lines[at])] = _TOTALS
+def _named_totals(cells: pl.DataFrame) -> np.ndarray:
+    """The rows whose first filled cell has a word such as "total"."""
+    at, named = np.arange(cells.height), []
+    for column in cells.get_columns()[: min(_LABEL_COLUMNS, cells.width - 1)]:
+        labels = column if len(at) == cells.height else column.gather(at)
+        is_blank = labels.is_null()
+        if labels.dtype == pl.String:
+            named += at[labels.str.contains(_SUBTOTAL).fill_null(False).to_numpy()].tolist()
+            is_blank |= labels == ""
+        at = at[is_blank.to_numpy()]
+    return np.array(sorted(named), int)
+
+
+def _find_subtotals(blocks: Iterable[CellBlock]) -> set[int]:
+    """The lines of the rows named as totals that sum the rows above or below them."""
+    lines, stated, sums = [], [], []
+    running = np.zeros(1)  # over the other rows: their count, and then the sum of each column
+    for cells, block_lines, _ in blocks:
+        named, columns = _named_totals(cells), cells.get_columns()[1 : 1 + _SUMMED_COLUMNS]
+        numbers = np.column_stack([np.ones(cells.height), *map(_as_numbers, columns)])
+        lines += block_lines[named].tolist()
+        stated.append(numbers[named, 1:])
+        numbers[named] = 0
+        sums.append(running + numbers.cumsum(axis=0)[named])
+        running = running + numbers.sum(axis=0)
+    if not 0 < len(lines) <= running[0]:
+        return set()
+    marks, found = np.vstack([0 * running, *sums, running]), set()
+    for at, totals in enumerate(np.vstack(stated), 1):
+        # Straight after another total, a row may sum several groups.
+        is_outer = marks[at, 0] == marks[at - 1, 0]
+        starts = marks[[0, *range(max(0, at - _MOST_GROUPS), at)] if is_outer else [at - 1]]
+        groups = np.vstack([marks[at] - starts, marks[at + 1] - marks[at]])[:, 1:][:, totals != 0]
+        adds_up = np.abs(groups / totals[totals != 0] - 1) <= 1e-3
+        if (adds_up.sum(axis=1) > adds_up.shape[1] / 2).any():
+            found.add(lines[at - 1])
     return found
 
 
 def _as_numbers(cells: pl.Series) -> np.ndarray:
-    text = cells.cast(pl.String).str.replace(",", ".", literal=True)
-    return np.nan_to_num(text.cast(pl.Float64, strict=False).to_numpy(), posinf=0, neginf=0)
+    """0 for any other cell. Marks that always have three digits after them are dropped.
+
+    If they were decimal marks, the whole column is scaled alike, and still adds up.
+    """
+    if cells.dtype == pl.String:
+        text = cells.str.replace_all(_SIGNS, "").str.replace(r"^\((.*)\)$", "-$1")
+        has_comma = text.str.contains(r"^[^,]*(?:\d,(?:\d\d?|\d{4,})|\.\d{3},\d+)$").any()
+        has_point = text.str.contains(r"^[^.]*(?:\.(?:\d\d?|\d{4,})|,\d{3}\.\d+)(?:[eE].*)?$").any()
+        group = "," if has_point else r"\." if has_comma else "[.,]"
+        cells = text.str.replace_all(group, "").str.replace(",", ".", literal=True)
+    return np.nan_to_num(cells.cast(pl.Float64, strict=False).to_numpy(), posinf=0, neginf=0)
 
 
 def _second_table(rows: list[TextRow]) -> list[int]:
@@ -179,17 +221,25 @@ def _is_total(row: TextRow, above: list[TextRow]) -> bool:
     return is_only_word and stands_out and re.fullmatch(_STATISTIC, label.rstrip(".:")) is not None
 
 
-def _is_sum(row: TextRow, block: CellBlock) -> bool:
+def _is_sum(row: TextRow, block: CellBlock, everything: Blocks | None) -> bool:
     """Whatever its label, a row in which the numbers are the sums of their columns."""
     count = int(np.searchsorted(block.lines, row.line))
     if count < 5 or sum(map(is_word, row.cells)) > 1:
         return False
-    sums = []
-    for position in [i for i, cell in enumerate(row.cells) if is_value(cell)][:20]:
-        numbers = _as_numbers(block.cells.to_series(position).head(count + 1))
-        if np.count_nonzero(numbers[:-1]) >= 5 and numbers[-1]:
-            sums.append(abs(numbers[:-1].sum() - numbers[-1]) <= 1e-4 * abs(numbers[-1]))
-    return sum(sums) > len(sums) / 2 and (sum(sums) > 1 or len(row.filled) == 1)
+    positions = [i for i, cell in enumerate(row.cells) if is_value(cell)][:_SUMMED_COLUMNS]
+    columns = {i: _as_numbers(block.cells.to_series(i).head(count + 1)) for i in positions}
+    columns = {i: x for i, x in columns.items() if np.count_nonzero(x[:-1]) >= 5 and x[-1]}
+    totals = np.array([numbers[-1] for numbers in columns.values()])
+    sums = np.array([numbers[:-1].sum() for numbers in columns.values()])
+    if everything:  # It takes another pass, so only for a row that is unlike those above.
+        is_far = np.abs(totals) > [2 * np.abs(numbers[:-1]).max() for numbers in columns.values()]
+        if is_far.sum() <= len(totals) / 2:
+            return False
+        for cells, lines, _ in everything():
+            is_earlier = lines < block.lines[0]
+            sums += [_as_numbers(cells.to_series(i))[is_earlier].sum() for i in columns]
+    right = np.count_nonzero(np.abs(sums - totals) <= 1e-4 * np.abs(totals))
+    return right > len(totals) / 2 and (right > 1 or len(row.filled) == 1)
 
 
 def _is_note(row: TextRow, above: list[TextRow], usual_filled: int, is_ragged: bool) -> bool:

@@ -2,7 +2,6 @@
 
 import io
 import re
-from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,9 +9,35 @@ import polars as pl
 
 from densa.errors import DensaError
 from densa.io.raw_table import ByteSource, FileOptions, RawTable, check_width, whole_table
+from densa.io.unpacking import damaged
 from densa.wording import listed, setting
 
-_STATA_EPOCH = (date(1960, 1, 1) - date(1970, 1, 1)).days
+_DAY = 86_400  # seconds
+_EPOCHS = {"Stata": -3653, "SAS": -3653, "SPSS": -141_428}  # 1960 and 1582, in days from 1970
+# What a number counts, by its display format. pyreadstat knows few, and wraps durations at a day.
+_UNITS = {
+    "Stata": {
+        "days": r"%-?t?d.*",
+        "clock ms": r"%-?t[cC][Hh]{2}:MM[:S.s_ am]*",
+        "ms": r"%-?t[cC].*",
+        **{period: rf"%-?t{period[0]}.*" for period in ("weeks", "months", "quarters", "halves")},
+    },
+    "SPSS": {
+        "seconds": r"[AEJS]?DATE|DATETIME|YMDHMS|(?:Q|MO|WK)YR",
+        "clock": r"M?TIME",
+    },
+    "SAS": {
+        "seconds": r"DATETIME|(?:DATE|MDY)AMPM|(?:[BE]|IS)8601D[TNZX]|NLDATM\w*?|EURDFDT"
+        r"|DT(?:DATE|MONYY|WKDATX|YEAR|YYQC)",
+        "days": r"DATE|(?:DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|MONYY|YYMON|JULIAN"
+        r"|(?:WEEK|WORD)DAT[EX]|(?:[BE]|IS)8601DA|NLDATE\w*?|EURDF(?:D[DE]|MY|W[DK]X)"
+        r"|(?:YY)?WEEK[UVW]|YEAR|(?:MON|DOW)NAME",
+        "clock": r"TIME(?:AMPM)?|HHMM|HOUR|MMSS|TOD|(?:[BE]|IS)8601TM|NLTIME",
+    },
+}
+_PERIODS = {"weeks": 52, "months": 12, "quarters": 4, "halves": 2}  # in one of Stata's years
+_XPORT_LINE = 80
+_XPORT_ROWS = re.compile(rb"HEADER RECORD\*{7}OBS(?:V8|  ) {3}HEADER RECORD")
 
 
 class Format(NamedTuple):
@@ -42,10 +67,17 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
             f"{source.name} is a {form.program} file, which needs the pyreadstat package. "
             'Install it with: pip install "densa[stats]"'
         ) from None
-    how = {"output_format": "polars"} | ({"encoding": options.encoding} if options.encoding else {})
+    if options.encoding and form.reader == "read_por":
+        raise DensaError(
+            f"{source.name} is an SPSS portable file, which states its own characters. "
+            f"Leave out {setting('encoding')}."
+        )
+    how: dict[str, Any] = {"output_format": "polars", "disable_datetime_conversion": True}
+    how |= {"encoding": options.encoding} if options.encoding else {}
     notes: list[str] = []
+    data = source.read()
     try:
-        frame, meta = getattr(pyreadstat, form.reader)(io.BytesIO(source.read()), **how)
+        frame, meta = getattr(pyreadstat, form.reader)(io.BytesIO(data), **how)
         labels = meta.variable_value_labels
         if form.reader == "read_sas7bdat" and (catalog := _sas_catalog(source)):
             formats = pyreadstat.read_sas7bcat(catalog, output_format="dict")[1].value_labels
@@ -56,11 +88,13 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
             f"cannot read the {form.program} file {source.name}: {str(e).rstrip('.')}. If it is "
             f"whole, name its encoding with {setting('encoding')}, or export it as CSV."
         ) from None
+    if not _is_whole(data, form, frame, meta):
+        raise damaged(source.name, "its last rows are lost")
     check_width(source.name, frame.width)
     columns: list[pl.Series] = []
     unlabelled = []
     for cells in frame:
-        name, column = cells.name, _as_shown(cells, meta)
+        name, column = cells.name, _narrowed(cells, meta)
         known = labels.get(name) or {}
         codes = column.drop_nulls().unique().to_list() if known else []
         count = sum(code in known for code in codes)
@@ -73,6 +107,8 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
             column = column.replace_strict(codes, text, return_dtype=pl.String).cast(pl.Categorical)
         elif count and options.categories is None:
             unlabelled.append(name)
+        elif column.dtype.is_numeric() and name not in options.numbers:
+            column = _as_shown(column, form.program, meta.original_variable_types[name] or "")
         columns.append(column.alias(str(len(columns))))
     if unlabelled:
         notes.append(
@@ -82,14 +118,50 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
     return whole_table(source.name, frame.columns, pl.DataFrame(columns), notes)
 
 
-def _as_shown(cells: pl.Series, meta: Any) -> pl.Series:
-    """pyreadstat knows only some of Stata's formats for days, and widens 0.1 to 0.10000000149."""
-    if cells.dtype.is_numeric():
-        if re.match(r"%-?t?d", meta.original_variable_types[cells.name] or ""):
-            return (cells.cast(pl.Int32, strict=False) + _STATA_EPOCH).cast(pl.Date)
-        if meta.readstat_variable_types[cells.name] == "float":
-            return cells.cast(pl.Float32).cast(pl.String).cast(pl.Float64)
-    return cells
+def _is_whole(data: bytes, form: Format, frame: pl.DataFrame, meta: Any) -> bool:
+    """The two formats for transport do not count their rows, but they fill their last line."""
+    if form.reader == "read_por":
+        return data.rstrip(b"\r\n\x1a ").endswith(b"Z")
+    if form.reader != "read_xport":
+        return True
+    if len(data) % _XPORT_LINE or not (header := _XPORT_ROWS.search(data)):
+        return False
+    width = sum(meta.variable_storage_width.values())
+    rows = data[header.start() + _XPORT_LINE :]
+    # Text is padded with spaces, so a row that has any is never all zeros.
+    is_zeroed = pl.String in frame.dtypes and bytes(max(width, _XPORT_LINE)) in rows
+    return not is_zeroed and not rows[frame.height * width :].strip(b" ")
+
+
+def _narrowed(cells: pl.Series, meta: Any) -> pl.Series:
+    """pyreadstat widens 0.1 to 0.10000000149."""
+    is_float = cells.dtype.is_numeric() and meta.readstat_variable_types[cells.name] == "float"
+    return cells.cast(pl.Float32).cast(pl.String).cast(pl.Float64) if is_float else cells
+
+
+def _as_shown(numbers: pl.Series, program: str, display: str) -> pl.Series:
+    """Dates and times of day. A duration stays a number of seconds."""
+    units = (
+        u for u, form in _UNITS[program].items() if re.fullmatch(rf"(?:{form})[\d.]*", display)
+    )
+    if (unit := next(units, None)) is None:
+        return numbers
+    numbers = numbers.alias("").cast(pl.Float64).fill_nan(None)
+    if unit in _PERIODS:
+        count, periods = _PERIODS[unit], numbers.floor().cast(pl.Int32, strict=False)
+        year, part = 1960 + periods // count, periods % count
+        start = pl.concat_str(year, pl.lit("-01-01")).str.to_date("%Y-%m-%d", strict=False)
+        offset = pl.format("{}w", part) if count > 12 else pl.format("{}mo", part * (12 // count))
+        return pl.select(start.dt.offset_by(offset)).to_series()
+    seconds = numbers * _DAY if unit == "days" else numbers / 1000 if "ms" in unit else numbers
+    if unit == "clock" and not seconds.is_between(0, _DAY, closed="left").all():
+        return seconds
+    seconds += 0 if "clock" in unit else _EPOCHS[program] * _DAY
+    microseconds = (seconds * 1e6).round().cast(pl.Int64, strict=False)
+    moments = microseconds.cast(pl.Datetime("us"))
+    return (
+        moments.dt.time() if "clock" in unit else moments.dt.date() if unit == "days" else moments
+    )
 
 
 def _sas_catalog(source: ByteSource) -> Path | None:

@@ -1,12 +1,15 @@
 """Read a sheet of a workbook, through the same header and footer rules as a text file."""
 
 import re
-from collections.abc import Iterable, Iterator
+import struct
+import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import BinaryIO, NamedTuple
-from xml.etree.ElementTree import Element, ParseError, fromstring
-from zipfile import BadZipFile, ZipFile
+from datetime import date, datetime, time, timedelta
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
+from zipfile import BadZipFile
 
 import polars as pl
 from python_calamine import (
@@ -17,7 +20,6 @@ from python_calamine import (
     SheetTypeEnum,
     SheetVisibleEnum,
 )
-from xlsxwriter.utility import xl_cell_to_rowcol
 
 from densa.errors import DensaError
 from densa.findings import warn
@@ -32,19 +34,18 @@ from densa.io.raw_table import (
     check_width,
 )
 from densa.io.row_filter import RowFilter, pad_records
+from densa.io.workbook_parts import Marks, Place, sheet_marks, whole_format
+from densa.io.workbook_parts import percent_styles as percent_styles
+from densa.io.workbook_parts import sheet_path as sheet_path
 from densa.wording import listed, setting
 
 _SAMPLE_ROWS = 50
-_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
-_LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|[\\_*].')  # a % in one of these scales nothing
-_STYLED_CELL = r"""<(?:\w+:)?c(?=[^>]*\ss=["'](?:{})["'])(?:[^>]*\sr=["'](\w+))?"""
-# A formula with no result, or with the 0 that some programs write in its place.
-_BARE_FORMULA = (
-    r"""<(?:\w+:)?c\s(?![^>]*\bt=["']str)[^>]*?\br=["'](\w+)[^>]*>\s*<(?:\w+:)?f\b[^>]*>"""
-    r"(?:[^<]*</(?:\w+:)?f>)?\s*(?:<(?:\w+:)?v\s*/>|<(?:\w+:)?v>{}</(?:\w+:)?v>)?\s*</(?:\w+:)?c>"
-)
-
-Places = list[tuple[int, int]]  # the row and column of each of some cells, from 0
+_FEWEST_SWAPPED = 8  # distinct dates
+_TYPED_DATE = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.](?:\d\d){1,2}\b")
+_ODS_DURATION = re.compile(r"(-?)PT(\d+)H(\d+)M([\d.]+)S")
+# What the libraries raise for a damaged workbook.
+_DAMAGE: tuple[type[Exception], ...] = (CalamineError, BadZipFile, zlib.error, struct.error)
+_DAMAGE += (ParseError, ExpatError, OSError, EOFError, LookupError, ValueError, RuntimeError)
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,7 @@ class _Sheet(NamedTuple):
     name: str  # in messages
     start: tuple[int, int]  # of the cells in use
     values: list
-    knows_percents: bool
-    uncalculated: Places
+    uncalculated: Sequence[Place]
 
 
 class _Percent(float):
@@ -75,12 +75,26 @@ def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
     records = [(line, list(map(_as_text, row))) for line, row in enumerate(values, first_row)]
     header = find_header(name, text_rows(records[:HEAD_ROWS]), options, remarks)
     padded = pad_records(records[header.first_data_line - first_row :], len(header.names))
-    cells, lines, _ = RowFilter(name, header.names, remarks).data_rows(padded, True, True)
+    cells, lines, _ = RowFilter(name, header.names, remarks, lambda: [padded.block]).data_rows(
+        padded, True, True
+    )
     kept = [values[line - first_row] for line in lines.tolist()]
-    columns = [_typed(text, [row[i] for row in kept]) for i, text in enumerate(cells)]
+    columns = []
+    for at, text in enumerate(cells):
+        given = [row[at] for row in kept]
+        mended = _alike(given)
+        if _are_swapped(mended):
+            mended = [
+                v.replace(month=v.day, day=v.month) if isinstance(v, date) else v for v in mended
+            ]
+            remarks.notes.append(
+                f'swapped day and month in the dates of "{header.names[at] or at + 1}" that the '
+                "spreadsheet had converted, as it left all those past the 12th as text"
+            )
+        columns.append(
+            _typed(text if mended is given else pl.Series(text.name, map(_as_text, mended)), mended)
+        )
     _warn_of_formulas(sheet, header.names, columns, set(lines.tolist()))
-    if not sheet.knows_percents:
-        _warn_of_percentages(name, header.names, columns)
     block = CellBlock(pl.DataFrame(columns), lines)
     origin = SheetOrigin(source, header.line, sheet.title, sheet.start[1], header.names)
     return RawTable(name, header.names, lambda _: iter([block]), remarks, origin=origin)
@@ -88,7 +102,9 @@ def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
 
 def _typed(text: pl.Series, values: list) -> pl.Series:
     """A cell that the sheet stores as a number stays one, however its text could be read."""
-    is_number = pl.Series([type(v) in (float, int, _Percent) for v in values], dtype=pl.Boolean)
+    is_number = pl.Series(
+        [type(v) in (float, int, _Percent, timedelta) for v in values], dtype=pl.Boolean
+    )
     strings = text.filter(~is_number & (text != ""))
     if strings.is_empty():
         return text.str.strip_suffix("%").cast(pl.Float64, strict=False)
@@ -97,19 +113,36 @@ def _typed(text: pl.Series, values: list) -> pl.Series:
     return text
 
 
-def _warn_of_percentages(name: str, header: list[str], columns: list[pl.Series]) -> None:
-    doubtful = [
-        title or f"column_{position}"
-        for position, (title, cells) in enumerate(zip(header, columns, strict=True), 1)
-        if cells.cast(pl.Float64, strict=False).abs().is_between(0, 1, closed="none").any()
-    ]
-    if doubtful:
-        warn(
-            "percentages",
-            f"{name} does not say which cells are percentages, so any 10% in {listed(doubtful)} "
-            "is read as 0.1, not 10. If it has some, save it as xlsx or CSV.",
-            *doubtful,
-        )
+def _alike(values: list[Any]) -> list[Any]:
+    """Of a column: ods gives a duration of under a day as a time, and any other as text."""
+    if not any(
+        type(v) is timedelta or (type(v) is str and v.startswith(("PT", "-PT"))) for v in values
+    ):
+        return values
+
+    def as_duration(value: object) -> object:
+        if isinstance(value, time):
+            return datetime.combine(date.min, value) - datetime.min
+        if isinstance(value, str) and (parts := _ODS_DURATION.fullmatch(value)):
+            hours, minutes, seconds = (float(parts[1] + part) for part in parts.groups()[1:])
+            return timedelta(hours=hours, minutes=minutes, seconds=seconds)
+        return value
+
+    return list(map(as_duration, values))
+
+
+def _are_swapped(values: list[Any]) -> bool:
+    """Whether dates were pasted into a spreadsheet that takes day and month in the other order.
+
+    It makes a wrong date of each whose day is up to 12, and leaves the others as text.
+    """
+    taken = {(v.year, v.month, v.day) for v in values if isinstance(v, date)}
+    if not taken or max(day for _, _, day in taken) > 12:
+        return False
+    left = {found for v in values if isinstance(v, str) and (found := _TYPED_DATE.match(v))}
+    days = {found[0]: max(int(found[1]), int(found[2])) for found in left}
+    is_enough = len(taken) + len(days) >= _FEWEST_SWAPPED and 4 * len(days) >= len(taken)
+    return is_enough and min(days.values()) > 12
 
 
 def _warn_of_formulas(
@@ -138,9 +171,11 @@ def _read_sheet(source: ByteSource, options: FileOptions, remarks: Remarks) -> _
     if source.is_packed:
         raise DensaError(f"{source.name} holds another archive. Unpack it first.")
     try:
+        with source.open() as stream:
+            form = whole_format(stream)
         with source.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
             name = _choose_sheet(source.name, book, options)
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=form != "ods")
             if options.sheet is None:
                 others = _quoted(other for other in book.sheet_names if other != name)
                 hint = f"; {setting('sheet')} chooses another: {others}" if others else ""
@@ -152,12 +187,15 @@ def _read_sheet(source: ByteSource, options: FileOptions, remarks: Remarks) -> _
                 )
             check_width(source.name, sheet.width)
             place = f'the sheet "{name}" of {source.name}' if book.sheet_names[1:] else source.name
-            percents, uncalculated = _marked_cells(stream, name)
-            values = _cells(sheet, percents or [])
-            return _Sheet(name, place, sheet.start, values, percents is not None, uncalculated)
+            marks = sheet_marks(stream, form, name, book.sheet_names.index(name))
+            if form != "ods":
+                marks = marks._replace(merged=sheet.merged_cell_ranges)
+            return _Sheet(name, place, sheet.start, _cells(sheet, marks), marks.uncalculated)
     except PasswordError:
         raise DensaError(f"{source.name} has a password. Save a copy without one.") from None
-    except CalamineError as error:
+    except DensaError:
+        raise
+    except _DAMAGE as error:
         if str(error).startswith("Cell limit"):
             raise DensaError(
                 f"a sheet of {source.name} spans too many cells to read. Delete any stray cell "
@@ -166,16 +204,16 @@ def _read_sheet(source: ByteSource, options: FileOptions, remarks: Remarks) -> _
         raise DensaError(f"{source.name} is a damaged workbook, or another kind of file.") from None
 
 
-def _cells(sheet: CalamineSheet, percents: Places) -> list:
+def _cells(sheet: CalamineSheet, marks: Marks) -> list:
     """Percentages are as shown, and a cell merged down a column belongs to each of its rows."""
     values: list = sheet.to_python()
     top, left = sheet.start or (0, 0)
-    for line, column in percents:
+    for line, column in marks.percents:
         if 0 <= line - top < len(values) and 0 <= column - left < len(values[0]):
             value = values[line - top][column - left]
             if type(value) in (float, int):
                 values[line - top][column - left] = _Percent(f"{value * 100:.15g}")
-    for (first, column), (last, last_column) in sheet.merged_cell_ranges or ():
+    for (first, column), (last, last_column) in marks.merged:
         rows = values[first - top : last - top + 1] if first >= top else []
         for row in rows[1:] if left <= column == last_column < left + sheet.width else ():
             row[column - left] = rows[0][column - left]
@@ -191,7 +229,7 @@ def _first_table(book: CalamineWorkbook, options: FileOptions) -> str:
     ] or book.sheet_names
     sizes, expected = {}, set(options.expected or ())
     for name in shown if len(shown) > 1 else ():
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         top = [list(map(_as_text, row)) for row in sheet.to_python(nrows=_SAMPLE_ROWS)]
         rows = text_rows(enumerate(top))
         if any(len(expected.intersection(row.cells)) > row.used_width / 2 for row in rows):
@@ -225,55 +263,3 @@ def _as_text(value: object) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0") + ("%" if type(value) is _Percent else "")
     return str(value).upper() if isinstance(value, bool) else str(value)
-
-
-def _marked_cells(stream: BinaryIO, sheet: str) -> tuple[Places | None, Places]:
-    """The cells shown as percentages, and the formulas with no result; calamine gives only values.
-
-    The first is None if the workbook does not say, as xls and ods do not.
-    """
-    percents, formulas = [], []
-    try:
-        with ZipFile(stream) as book:
-            styles = percent_styles(book)
-            zero = "0?" if b"fullCalcOnLoad" in book.read("xl/workbook.xml") else ""
-            # By patterns, as parsing the XML would take several times as long as calamine does.
-            for xml in _whole_rows(book, sheet_path(book, sheet)):
-                if styles:
-                    percents += re.findall(_STYLED_CELL.format("|".join(styles)), xml)
-                if "f>" in xml:
-                    formulas += re.findall(_BARE_FORMULA.format(zero), xml)
-    except (BadZipFile, KeyError, ParseError):
-        return None, []
-    known = list(map(xl_cell_to_rowcol, percents)) if all(percents) else None
-    return known, list(map(xl_cell_to_rowcol, formulas))
-
-
-def percent_styles(book: ZipFile) -> list[str]:
-    if "xl/styles.xml" not in book.namelist():
-        return []
-    styles = fromstring(book.read("xl/styles.xml"))
-    custom = {f.get("numFmtId"): f.get("formatCode", "") for f in styles.iterfind("{*}numFmts/*")}
-    formats = _BUILT_IN_FORMATS | custom
-    codes = [formats.get(xf.get("numFmtId"), "") for xf in styles.iterfind("{*}cellXfs/*")]
-    return [str(style) for style, code in enumerate(codes) if "%" in _LITERAL.sub("", code)]
-
-
-def sheet_path(book: ZipFile, name: str) -> str:
-    sheets = fromstring(book.read("xl/workbook.xml")).iterfind("{*}sheets/*")
-    link = {sheet.get("name"): _relationship_id(sheet) for sheet in sheets}[name]
-    links = fromstring(book.read("xl/_rels/workbook.xml.rels"))
-    target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
-    return "xl/" + target.removeprefix("/").removeprefix("xl/")
-
-
-def _relationship_id(sheet: Element) -> str:
-    return {key.rpartition("}")[2]: value for key, value in sheet.items()}["id"]
-
-
-def _whole_rows(book: ZipFile, path: str) -> Iterator[str]:
-    rest = ""
-    with book.open(path) as stream:
-        while chunk := stream.read(1 << 22):
-            rows, _, rest = (rest + chunk.decode("latin-1")).rpartition("row>")
-            yield rows

@@ -1,0 +1,254 @@
+"""What calamine does not tell of a workbook: whether it is whole, and how its cells are shown."""
+
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import BinaryIO, NamedTuple
+from xml.etree.ElementTree import Element, fromstring
+from xml.parsers import expat
+from zipfile import ZipFile
+
+from olefile import OleFileIO
+from python_calamine import PasswordError
+from xlsxwriter.utility import xl_cell_to_rowcol
+
+_BUILT_IN_FORMATS = {9: "0%", 10: "0.00%"}
+_LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|[\\_*].')  # a % in one of these scales nothing
+_STYLED_CELL = r"""<(?:\w+:)?c(?=[^>]*\ss=["'](?:{})["'])(?:[^>]*\sr=["'](\w+))?"""
+# A formula with no result, or with the 0 that some programs write in its place.
+_BARE_FORMULA = (
+    r"""<(?:\w+:)?c\s(?![^>]*\bt=["']str)[^>]*?\br=["'](\w+)[^>]*>\s*<(?:\w+:)?f\b[^>]*>"""
+    r"(?:[^<]*</(?:\w+:)?f>)?\s*(?:<(?:\w+:)?v\s*/>|<(?:\w+:)?v>{}</(?:\w+:)?v>)?\s*</(?:\w+:)?c>"
+)
+# Types of record, by their names in Microsoft's specifications MS-XLS and MS-XLSB.
+_BOF, _EOF, _BOUND_SHEET, _FORMAT, _XF, _MUL_RK = 0x809, 0x0A, 0x85, 0x41E, 0xE0, 0xBD
+_NUMBER_RK_FORMULA = (0x203, 0x27E, 0x06)
+_BRT_ROW_HDR, _BRT_FMT, _BRT_XF, _BRT_BUNDLE_SH, _BRT_BEGIN_CELL_XFS = 0, 44, 47, 156, 617
+_BRT_RK_REAL_FORMULA = (2, 5, 9)
+
+Place = tuple[int, int]  # a cell's row and column, from 0
+Records = Iterator[tuple[int, bytes]]
+
+
+class Marks(NamedTuple):
+    percents: Sequence[Place]  # the cells shown as percentages
+    uncalculated: Sequence[Place] = ()  # formulas with no result
+    merged: Sequence[tuple[Place, Place]] = ()  # first and last cells; calamine knows Excel's
+
+
+def whole_format(stream: BinaryIO) -> str:
+    """xlsx, xlsb, ods or xls. calamine checks no checksum, and passes over zeroed records."""
+    if stream.read(2) != b"PK":
+        for _ in _xls_records(_xls_stream(stream)):
+            pass
+        return "xls"
+    with ZipFile(stream) as book:
+        if part := book.testzip():
+            raise ValueError(f"{part} fails its checksum")
+        names = book.namelist()
+    return "ods" if "content.xml" in names else "xlsb" if "xl/workbook.bin" in names else "xlsx"
+
+
+def sheet_marks(stream: BinaryIO, form: str, name: str, position: int) -> Marks:
+    """Of the sheet that has this name, and this position from 0."""
+    if form == "xls":
+        return Marks(list(_xls_percents(_xls_stream(stream), position)))
+    with ZipFile(stream) as book:
+        if form == "xlsb":
+            return Marks(list(_xlsb_percents(book, name)))
+        return _ods_marks(book, name) if form == "ods" else _xlsx_marks(book, name)
+
+
+def _percent_styles(formats: dict[int, str], styles: Sequence[int]) -> set[int]:
+    """The positions in `styles`, which are numbers of formats, that show a percentage."""
+    codes = [(_BUILT_IN_FORMATS | formats).get(number, "") for number in styles]
+    return {style for style, code in enumerate(codes) if "%" in _LITERAL.sub("", code)}
+
+
+def _part(book: ZipFile, path: str) -> str:
+    """The name of a part as it is stored, which may differ in case and slashes; or ""."""
+    return {name.replace("\\", "/").lower(): name for name in book.namelist()}.get(path.lower(), "")
+
+
+def _linked_part(book: ZipFile, source: str, link: str) -> str:
+    links = fromstring(book.read(_part(book, f"xl/_rels/{source}.rels")))
+    target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
+    return _part(book, "xl/" + target.removeprefix("/").removeprefix("xl/"))
+
+
+def _xlsx_marks(book: ZipFile, name: str) -> Marks:
+    """By patterns, as parsing the XML would take several times as long as calamine does."""
+    percents: list[str] = []
+    formulas: list[str] = []
+    styles, path = percent_styles(book), sheet_path(book, name)
+    zero = "0?" if b"fullCalcOnLoad" in book.read(_main_part(book)) else ""
+    for xml in _whole_rows(book, path):
+        if styles:
+            percents += re.findall(_STYLED_CELL.format("|".join(styles)), xml)
+        if "f>" in xml:
+            formulas += re.findall(_BARE_FORMULA.format(zero), xml)
+    places = map(xl_cell_to_rowcol, percents) if all(percents) else _counted(book, path, styles)
+    return Marks(list(places), list(map(xl_cell_to_rowcol, formulas)))
+
+
+def _counted(book: ZipFile, path: str, styles: list[str]) -> Iterator[Place]:
+    """The cells in these styles, for a sheet whose cells do not all state their place."""
+    line = 0
+    for row in fromstring(book.read(path)).iterfind("{*}sheetData/*"):
+        line, column = int(row.get("r", line + 1)), -1
+        for cell in row:
+            column = xl_cell_to_rowcol(cell.attrib["r"])[1] if "r" in cell.attrib else column + 1
+            if cell.get("s") in styles:
+                yield line - 1, column
+
+
+def percent_styles(book: ZipFile) -> list[str]:
+    path = _linked_part(book, _main_part(book), "styles") or _part(book, "xl/styles.xml")
+    if not path:
+        return []
+    xml = fromstring(book.read(path))
+    formats = {_format_id(f): f.get("formatCode", "") for f in xml.iterfind("{*}numFmts/*")}
+    styles = list(map(_format_id, xml.iterfind("{*}cellXfs/*")))
+    return list(map(str, sorted(_percent_styles(formats, styles))))
+
+
+def _format_id(element: Element) -> int:
+    return int(element.get("numFmtId") or 0)
+
+
+def sheet_path(book: ZipFile, name: str) -> str:
+    sheets = fromstring(book.read(_main_part(book))).iterfind("{*}sheets/*")
+    sheet = {sheet.get("name"): sheet for sheet in sheets}[name]
+    link = {key.rpartition("}")[2]: value for key, value in sheet.items()}["id"]
+    return _linked_part(book, _main_part(book), link)
+
+
+def _whole_rows(book: ZipFile, path: str) -> Iterator[str]:
+    rest = ""
+    with book.open(path) as stream:
+        while chunk := stream.read(1 << 22):
+            rows, _, rest = (rest + chunk.decode("latin-1")).rpartition("row>")
+            yield rows
+
+
+def _ods_marks(book: ZipFile, name: str) -> Marks:
+    percents: list[Place] = []
+    merged: list[tuple[Place, Place]] = []
+    is_sheet, rows, columns = False, range(0), range(0)
+
+    def enter(tag: str, given: dict[str, str]) -> None:
+        nonlocal is_sheet, rows, columns
+
+        def count(what: str) -> int:
+            return int(given.get(f"table:number-{what}", 1))
+
+        if tag == "table:table":
+            is_sheet = given.get("table:name") == name
+        elif is_sheet and tag == "table:table-row":
+            rows, columns = range(rows.stop, rows.stop + count("rows-repeated")), range(0)
+        elif is_sheet and tag in ("table:table-cell", "table:covered-table-cell"):
+            columns = range(columns.stop, columns.stop + count("columns-repeated"))
+            if given.get("office:value-type") == "percentage" and "office:value" in given:
+                percents.extend(product(rows, columns))
+            if (height := count("rows-spanned")) > 1:
+                end = rows.start + height - 1, columns.start + count("columns-spanned") - 1
+                merged.append(((rows.start, columns.start), end))
+
+    xml = book.read("content.xml")
+    if b"percentage" in xml or b"rows-spanned" in xml:
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = enter
+        parser.Parse(xml, True)
+    return Marks(percents, merged=merged)
+
+
+def _xls_stream(stream: BinaryIO) -> bytes:
+    with OleFileIO(stream) as container:
+        if container.exists("EncryptedPackage"):
+            raise PasswordError
+        name = "Workbook" if container.exists("Workbook") else "Book"
+        return bytes(container.openstream(name).read())
+
+
+def _xls_records(data: bytes, start: int | None = None) -> Records:
+    """Those of the sheet at `start`, without the charts in it; or else those of the whole book."""
+    at, depth = start or 0, 0
+    while (
+        depth or at == start or (start is None and data[at : at + 2] == _BOF.to_bytes(2, "little"))
+    ):
+        kind, size = struct.unpack_from("<HH", data, at)
+        if kind == size == 0:
+            raise ValueError("it has zero bytes in place of cells")
+        depth += (kind == _BOF) - (kind == _EOF)
+        if depth == 1:
+            yield kind, data[at + 4 : at + 4 + size]
+        at += 4 + size
+
+
+def _xls_percents(data: bytes, position: int) -> Iterator[Place]:
+    formats, styles, sheets = {}, [], []
+    is_biff8 = data[4:6] == b"\0\x06"  # Excel 97 and later
+    for kind, record in _xls_records(data, 0):
+        if kind == _BOUND_SHEET:
+            sheets.append(_integer(record[:4]))
+        elif kind == _XF:
+            styles.append(_integer(record[2:4]))
+        elif kind == _FORMAT:
+            encoding = "utf-16-le" if is_biff8 and _integer(record[4:5]) & 1 else "latin-1"
+            formats[_integer(record[:2])] = record[5 if is_biff8 else 3 :].decode(
+                encoding, "replace"
+            )
+    percents = _percent_styles(formats, styles)
+    for kind, record in _xls_records(data, sheets[position]):
+        if kind == _MUL_RK or kind in _NUMBER_RK_FORMULA:
+            row, first = struct.unpack_from("<HH", record)
+            for column, at in enumerate(
+                range(4, len(record) - 2 if kind == _MUL_RK else 5, 6), first
+            ):
+                if _integer(record[at : at + 2]) in percents:
+                    yield row, column
+
+
+def _xlsb_records(book: ZipFile, path: str) -> Records:
+    """Each starts with its type and its size, at 7 bits a byte."""
+    data, at = book.read(path) if path else b"", 0
+    while at < len(data):
+        head = [0, 0]
+        for field in range(2):
+            for shift in range(0, 28, 7):
+                head[field], at = head[field] | (data[at] & 0x7F) << shift, at + 1
+                if data[at - 1] < 0x80:
+                    break
+        yield head[0], data[at : at + head[1]]
+        at += head[1]
+
+
+def _xlsb_percents(book: ZipFile, name: str) -> Iterator[Place]:
+    formats, styles, links, row = {}, [], {}, 0
+    for kind, record in _xlsb_records(book, _part(book, "xl/styles.bin")):
+        if kind == _BRT_FMT:
+            formats[_integer(record[:2])] = _xlsb_text(record[2:])
+        elif kind == _BRT_BEGIN_CELL_XFS:
+            styles = []  # The earlier ones are named styles.
+        elif kind == _BRT_XF:
+            styles.append(_integer(record[2:4]))
+    if not (percents := _percent_styles(formats, styles)):
+        return
+    for kind, record in _xlsb_records(book, "xl/workbook.bin"):
+        if kind == _BRT_BUNDLE_SH:
+            link = _xlsb_text(record[8:])
+            links[_xlsb_text(record[12 + 2 * len(link) :])] = link
+    for kind, record in _xlsb_records(book, _linked_part(book, "xl/workbook.bin", links[name])):
+        if kind == _BRT_ROW_HDR:
+            row = _integer(record[:4])
+        elif kind in _BRT_RK_REAL_FORMULA and _integer(record[4:7]) in percents:
+            yield row, _integer(record[:4])
+
+
+def _xlsb_text(record: bytes) -> str:
+    return record[4 : 4 + 2 * _integer(record[:4])].decode("utf-16-le", "replace")
+
+
+def _integer(data: bytes) -> int:
+    return int.from_bytes(data, "little")
