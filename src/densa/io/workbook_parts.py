@@ -72,9 +72,18 @@ def _part(book: ZipFile, path: str) -> str:
 
 
 def _linked_part(book: ZipFile, source: str, link: str) -> str:
-    links = fromstring(book.read(_part(book, f"xl/_rels/{source}.rels")))
-    target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
-    return _part(book, "xl/" + target.removeprefix("/").removeprefix("xl/"))
+    """The part to which `source` has a link of this id or type; or ""."""
+    folder, name = posixpath.split(source.replace("\\", "/"))
+    if links := _part(book, posixpath.join(folder, "_rels", f"{name}.rels")):
+        for each in fromstring(book.read(links)):
+            if link in (each.get("Id"), posixpath.basename(each.get("Type", ""))):
+                path = posixpath.normpath(posixpath.join(folder, target := each.attrib["Target"]))
+                return _part(book, path.lstrip("/")) or _part(book, target)
+    return ""
+
+
+def _main_part(book: ZipFile) -> str:
+    return _linked_part(book, "", "officeDocument") or _part(book, "xl/workbook.xml")
 
 
 def _xlsx_marks(book: ZipFile, name: str) -> Marks:
