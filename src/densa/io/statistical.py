@@ -37,7 +37,10 @@ _UNITS = {
 }
 _PERIODS = {"weeks": 52, "months": 12, "quarters": 4, "halves": 2}  # in one of Stata's years
 _XPORT_LINE = 80
-_XPORT_ROWS = re.compile(rb"HEADER RECORD\*{7}OBS(?:V8|  ) {3}HEADER RECORD")
+_BEFORE_ROWS = {
+    "read_xport": rb"(?s)HEADER RECORD\*{7}OBS(?:V8|  ) {3}HEADER RECORD.{39}",
+    "read_sav": rb"(?:\xe7\x03\0\0|\0\0\x03\xe7)\0{4}",
+}
 
 
 class Format(NamedTuple):
@@ -89,7 +92,7 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
             f"whole, name its encoding with {setting('encoding')}, or export it as CSV."
         ) from None
     if not _is_whole(data, form, frame, meta):
-        raise damaged(source.name, "its last rows are lost")
+        raise damaged(source.name, "some of its rows are lost")
     check_width(source.name, frame.width)
     columns: list[pl.Series] = []
     unlabelled = []
@@ -119,18 +122,19 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
 
 
 def _is_whole(data: bytes, form: Format, frame: pl.DataFrame, meta: Any) -> bool:
-    """The two formats for transport do not count their rows, but they fill their last line."""
+    """As far as pyreadstat cannot tell. xpt and por count no rows, but fill their last line."""
     if form.reader == "read_por":
         return data.rstrip(b"\r\n\x1a ").endswith(b"Z")
-    if form.reader != "read_xport":
+    if form.reader not in _BEFORE_ROWS or not (
+        header := re.search(_BEFORE_ROWS[form.reader], data)
+    ):
         return True
-    if len(data) % _XPORT_LINE or not (header := _XPORT_ROWS.search(data)):
-        return False
-    width = sum(meta.variable_storage_width.values())
-    rows = data[header.start() + _XPORT_LINE :]
+    rows, width = data[header.end() :], sum(meta.variable_storage_width.values())
     # Text is padded with spaces, so a row that has any is never all zeros.
-    is_zeroed = pl.String in frame.dtypes and bytes(max(width, _XPORT_LINE)) in rows
-    return not is_zeroed and not rows[frame.height * width :].strip(b" ")
+    if pl.String in frame.dtypes and bytes(max(width, _XPORT_LINE)) in rows:
+        return False
+    is_filled = len(data) % _XPORT_LINE == 0 and not rows[frame.height * width :].strip(b" ")
+    return is_filled or form.reader != "read_xport"
 
 
 def _narrowed(cells: pl.Series, meta: Any) -> pl.Series:

@@ -1,5 +1,6 @@
 """What calamine does not tell of a workbook: whether it is whole, and how its cells are shown."""
 
+import posixpath
 import re
 import struct
 from collections.abc import Iterator, Sequence
