@@ -98,9 +98,10 @@ def test_a_workbook_changes_only_in_its_blanks_and_new_columns(densa):
     for data_only in (False, True):
         old, new = (houses(name, data_only=data_only) for name in ("in.xlsx", "out.xlsx"))
         filled = {cell.coordinate for cell in blanks_of(old, "D")}
+        stale = {f"D{TOP + COUNT}", *(c.coordinate for x in "EF" for c in blanks_of(old, x))}
         for cell in (c for row in old.iter_rows() for c in row if c.coordinate not in filled):
-            same = new[cell.coordinate]
-            assert (same.value, same._style) == (cell.value, cell._style)
+            same, is_stale = new[cell.coordinate], data_only and cell.coordinate in stale
+            assert (same.value, same._style) == (None if is_stale else cell.value, cell._style)
     assert_near([cell.value for cell in blanks_of(new, "D")], PRICE)
     for cell in blanks_of(new, "D"):
         assert cell.value % 100 == 0
@@ -181,7 +182,9 @@ def test_formulas_words_and_merged_cells_stay_and_are_told_of(densa):
     assert (sheet["D17"].value, sheet["D27"].value) == ("=NA()", "ask Ann")
     assert sheet["D37"].value > 0
     assert f"Filled {len(BLANK) - 3} cells" in run.out
-    assert all(x in run.err for x in ["2 cells with a formula", '("ask Ann")', "before you sort"])
+    assert all(x in run.err for x in ["2 cells with a formula", '("ask Ann")'])
+    assert sheet.auto_filter.ref == "B3:K50"
+    assert b"Houses!$B$3:$K$50" in parts("out.xlsx")["xl/workbook.xml"]
     fill(densa, "in.xlsx", "out.xlsx", "Price", "--missing", "ask Ann")
     assert houses("out.xlsx")["D27"].value > 0
 

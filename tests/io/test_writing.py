@@ -77,3 +77,10 @@ def test_a_workbook_takes_a_column_named_like_a_pattern(tmp_path, cell):
     write_table([pl.DataFrame({"^x.*$": cell})], tmp_path / "out.xlsx")
     rows = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0).to_python()
     assert rows == [["^x.*$"], [cell if cell == 7 else str(cell)]]
+
+
+def test_a_negative_amount_is_not_marked_as_text():
+    amounts = ["-$133.00", "-1.200,50 €", "-R$ 5", "-EUR 5", "-12 kg", "-3°C", "-0:30:00", "--"]
+    formulas = ["-$A$1", "-1+A1", "-2+3+cmd|' /C calc'!A0", "-SUM(1)", "-1-1"]
+    marked = writing.escaped(pl.Series(amounts + formulas)).to_list()
+    assert marked == amounts + [f"'{text}" for text in formulas]

@@ -19,8 +19,8 @@ from densa.analysis.prediction import in_pieces, with_decimal_commas
 from densa.analysis.result import Result
 from densa.analysis.shapley import Explainer
 from densa.analysis.training import train_and_test
-from densa.encoding.cells import as_array, present_text, unnamed
-from densa.encoding.columns import Column, check_usable, find_columns, target_of, unique_names
+from densa.encoding.cells import as_array, as_text, is_text, present_text, strip, unnamed
+from densa.encoding.columns import Column, check_usable, find_columns, unique_names
 from densa.encoding.reader import ReadOptions, TableReader
 from densa.encoding.spelling import Spelling, rounded
 from densa.encoding.table import Table, open_raw
@@ -45,6 +45,7 @@ _ADDED = re.compile(r"(.*)_(?:filled|expected|low|high|probability|reason_\d)(?:
 # A column is unknown for the rows to fill if they all lack it, which chance would do this rarely.
 _BY_CHANCE = 0.01
 _FEWEST_ZEROS = 3
+_DOUBTFUL = ["-", "--", "---", "\u2013", "\u2014", "\u2212", "none", "None", "NONE"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,15 +117,15 @@ def find_blanks(
             f"name it with {setting('missing')}."
         )
     copy = file_copy(raw, cells, lines, position, out)
-    rows = _fillable(rows, given, column, copy, raw.name)
+    is_heading = _are_headings(frame, cells, reader.names, columns, is_known)
+    rows = _fillable(rows, is_heading[rows], given, column, copy, raw.name)
     notes = reader.notes()
     if (mark := _mark_name(name)) in reader.names:
         is_guess = present_text(cells.to_series(reader.names.index(mark)), ["false", "FALSE"])
         is_known &= is_guess.is_null().to_numpy()
         notes.append(f'did not learn from the rows that "{mark}" marks as filled before')
     if like is None:
-        derived = {reader.names[at] for at in copy.derived_columns() if at < len(reader.names)}
-        columns = _usable_columns(columns, frame[rows], frame.filter(is_known), derived, options)
+        columns = _usable_columns(columns, frame[rows], frame.filter(is_known), options)
         check_usable(columns, raw.name)
     marks = reader.context.decimals_seen or {"," if raw.separator == ";" else "."}
     spelling = Spelling.of(given.filter(is_known), column, options.decimal or min(marks))
@@ -243,37 +244,89 @@ def _reasons(model: Model, frame: pl.DataFrame, soft: np.ndarray) -> pl.DataFram
     return pl.concat(parts)[np.argsort(np.argsort(is_second, kind="stable"))]
 
 
+def _are_headings(
+    frame: pl.DataFrame,
+    cells: pl.DataFrame,
+    names: list[str],
+    columns: list[Column],
+    is_known: np.ndarray,
+) -> np.ndarray:
+    """A mask of the rows that only head a section or hold a remark.
+
+    They are far emptier than the known rows, and hold no number, date or known category, unless
+    that is the category of the row below.
+    """
+    filled, telling = np.zeros((2, frame.height), int)
+    for column in columns:
+        if not (column.is_feature or column.kind == "identifier"):
+            continue
+        text = present_text(unnamed(cells.to_series(names.index(column.name))), ())
+        filled += text.is_not_null().to_numpy()
+        values = unnamed(frame[column.name])
+        is_usable = values.is_not_null()
+        if is_text(values):
+            is_usable &= text.is_in(text.filter(is_known).implode())
+            # Sections are named by a column only if it is sorted by them.
+            if (text.drop_nulls().rle_id().max() or 0) == text.drop_nulls().n_unique() - 1:
+                is_usable &= text.ne_missing(text.shift(-1)) | text.eq_missing(text.shift(1))
+        telling += is_usable.fill_null(False).to_numpy()
+    fewest = np.quantile(filled[is_known], 0.02)
+    return (telling == 0) & (filled < fewest) & (filled <= np.median(filled[is_known]) / 2)
+
+
 def _fillable(
-    rows: np.ndarray, cells: pl.Series, column: Column, copy: FileCopy, source: str
+    rows: np.ndarray,
+    is_heading: np.ndarray,
+    cells: pl.Series,
+    column: Column,
+    copy: FileCopy,
+    source: str,
 ) -> np.ndarray:
     """Of the rows that read as missing, those with nothing of the user's to overwrite."""
     is_fixed = copy.fixed_rows(rows)
-    words = present_text(cells.gather(rows), column.missing_codes)
-    # A missing code may be spelled in other ways, as -1 is by -1.0.
-    is_code = words.str.replace(",", ".").cast(pl.Float64, strict=False).is_not_null()
-    is_word = (words.is_not_null() & ~is_code).to_numpy() & ~is_fixed & (column.kind == "number")
+    is_heading = is_heading & ~is_fixed
+    is_open = ~(is_fixed | is_heading)
+    typed = as_text(unnamed(cells.gather(rows[is_open]))).fill_null("")
+    is_kept = ~_mean_missing(typed, cells, column)
     reasons = []
     if count := int(is_fixed.sum()):
         reasons.append(
             f"{counted(count, 'cell')} with a formula, or merged into another. "
             "To fill such a cell, clear or unmerge it."
         )
-    if count := int(is_word.sum()):
-        found = listed(words.filter(is_word).unique(maintain_order=True).to_list())
+    if count := int(is_kept.sum()):
+        found = listed(list(dict.fromkeys(map(strip, typed.filter(is_kept)))))
         reasons.append(
-            f"{counted(count, 'cell')} with words ({found}). "
-            f"To fill such a cell, name its word with {setting('missing')}."
+            f"{counted(count, 'cell')} with words or signs ({found}). "
+            f"To fill such a cell, name its text with {setting('missing')}."
         )
-    if (is_fixed | is_word).all():
-        raise DensaError(f'"{column.name}" in {source} has no blank cell, only {reasons[0]}')
+    if count := int(is_heading.sum()):
+        reasons.append(f"{counted(count, 'blank')} in rows with only a heading or a remark.")
+    if is_kept.all():
+        raise DensaError(f'"{column.name}" in {source} has no cell to fill, only {reasons[0]}')
     for reason in reasons:
-        warn(
-            "cells_kept",
-            f'in "{column.name}", the copy will keep {reason}',
-            column.name,
-            private=True,
-        )
-    return rows[~(is_fixed | is_word)]
+        message = f'in "{column.name}", the copy will keep {reason}'
+        warn("cells_kept", message, column.name, private=True)
+    return rows[is_open][~is_kept]
+
+
+def _mean_missing(typed: pl.Series, cells: pl.Series, column: Column) -> np.ndarray:
+    """Which of the `typed` cells, which all read as missing, plainly mean that in their column.
+
+    A dash or "none" may stand for zero or "does not apply". It means missing only if the column
+    has no other way to say so, and is not money.
+    """
+    text = np.array(list(map(strip, typed)), object)
+    is_doubtful = np.isin(text, _DOUBTFUL)
+    is_plain = present_text(typed, column.missing_codes).is_null().to_numpy() & ~is_doubtful
+    # A missing code may be spelled in other ways, as -1 is by -1.0.
+    is_code = pl.Series(text, dtype=pl.String).str.replace(",", ".").cast(float, strict=False)
+    is_plain |= is_code.is_not_null().to_numpy() | np.isin(text, column.missing_codes)
+    if column.kind != "number":
+        is_plain |= ~is_doubtful
+    # A spreadsheet's accounting formats pad the dash that they show for zero.
+    is_money = is_text(cells) and as_text(unnamed(cells)).str.contains(r"\p{Sc}|^ +- +$").any()
+    return is_plain if is_plain.any() or is_money else is_doubtful
 
 
 def _mark_name(target: str) -> str:
@@ -284,7 +337,6 @@ def _usable_columns(
     columns: list[Column],
     blank: pl.DataFrame,
     known: pl.DataFrame,
-    derived: set[str],
     options: ReadOptions,
 ) -> list[Column]:
     """A column that comes with the target would make a model that tests well and fills badly."""
@@ -294,8 +346,6 @@ def _usable_columns(
     def why_not(name: str) -> str | None:
         if (added := _ADDED.fullmatch(name)) and f"{added[1]}_filled" in names:
             return "it was added by an earlier fill"
-        if name in derived:
-            return f'it is calculated from "{shown(str(target_of(columns)))}"'
         share_missing = known[name].null_count() / known.height
         is_unknown = blank[name].null_count() == blank.height
         if is_unknown and share_missing**blank.height < _BY_CHANCE:

@@ -27,8 +27,7 @@ MISSING_WORDS = frozenset(
     | {"#VALEUR!", "#VALORE!", "#VALOR!", "#¡VALOR!", "#¡DIV/0!", "#N/B", "#ERROR!"}
 )
 MISSING_VALUES = MISSING_WORDS | (
-    {"None", "none", "NONE", "Na", "-nan", "..", "...", ":", "$-", "$ -"}
-    | {"0000-00-00", "0000-00-00 00:00:00"}
+    {"None", "none", "NONE", "Na", "-nan", "..", "...", ":"} | {"0000-00-00", "0000-00-00 00:00:00"}
 )
 # Days, hours, minutes and seconds: 41:07, and "-1 days +23:00:00" as pandas and Python write it.
 DURATION_FORM = r"(?:(-?\d+) days?,? ?\+?)?(?:(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?))?"

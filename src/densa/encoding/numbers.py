@@ -42,6 +42,8 @@ _CURRENCY = (
 # In front of a number, these are written only where a comma marks thousands.
 _POINT_CURRENCY = r"^[-(\s]*(?:(?:US|AU?|CA?|NZ|HK)?\$|[£¥￥₹])"
 _SIGNS = rf"\s*(?:{_CURRENCY}|%)\s*"
+# How a spreadsheet's accounting formats save 0: a dash with a currency, or padded to align.
+ACCOUNTING_ZERO = rf"^\s*(?:{_CURRENCY})\s*-\s*$|^\s*-\s*(?:{_CURRENCY})\s*$|^ ?- {{3}}$"
 _MAY_BE_NUMBER = re.compile(
     rf"(?:{_CURRENCY}|[\W\d])*+(?:[eE][-+]?\d+|D[-+]\d+)?|[-+]?(?i:inf|infinity)"
 )
@@ -173,6 +175,9 @@ def _parse(cells: pl.Series, column: Column, context: Context) -> Parsed:
     text = as_text(cells)
     plain = as_floats(text)
     if plain is None:
+        if "-" not in column.missing_codes and any_cell(text, ACCOUNTING_ZERO):
+            is_code = text.str.strip_chars().is_in(column.missing_codes)
+            text = text.zip_with(is_code, text.str.replace(ACCOUNTING_ZERO, "0"))
         text = present_text(text, column.missing_codes)
         plain = as_floats(text)
     if plain is None and (

@@ -27,12 +27,14 @@ from densa.encoding.columns import (
 )
 from densa.encoding.dates import ORDERS
 from densa.encoding.kinds import Choices, infer_columns, read_as
-from densa.encoding.numbers import shows_point
+from densa.encoding.numbers import ACCOUNTING_ZERO, shows_point
 from densa.encoding.suspects import warn_of_missing_codes
 from densa.errors import DensaError
 from densa.findings import warn
+from densa.io.formula_files import calculated_columns
 from densa.io.raw_table import RawTable
-from densa.wording import setting
+from densa.io.workbook import SheetOrigin
+from densa.wording import setting, shown
 
 _MANY_ROWS = 100_000
 
@@ -121,12 +123,31 @@ class TableReader:
         positions = {name: position for position, name in enumerate(self.names)}
         cells = self._cells(positions, {*choices.categorical, *choices.text})
         frame, columns = infer_columns(cells, choices, self.context)
-        columns = _without_blank(columns)
+        columns = _without_blank(self._without_calculated(columns, choices))
         frame = pl.DataFrame([frame.get_column(column.name) for column in columns])
         if labelled:
             check_usable(columns, self.raw.name)
         warn_of_missing_codes(frame, columns)
         return frame, columns
+
+    def _without_calculated(self, columns: list[Column], choices: Choices) -> list[Column]:
+        """A column that a workbook calculates from the target is unknown wherever that is."""
+        origin, lines = self.raw.origin, self.context.lines
+        if not isinstance(origin, SheetOrigin) or choices.target is None or lines is None:
+            return columns
+        target = self.names.index(choices.target)
+        found = calculated_columns(origin.source, origin.sheet, origin.left, lines.tolist(), target)
+        name = shown(choices.target)
+        why = {
+            True: f'it is calculated from "{name}"',
+            False: f'it has a formula that cannot be followed, and may read "{name}"',
+        }
+        return [
+            replace(column, left_out=why[found[at]])
+            if at in found and column.is_feature and column.name not in choices.keep
+            else column
+            for at, column in enumerate(columns)
+        ]
 
     def _read_like(
         self, stored: Sequence[Column], labelled: bool
@@ -359,4 +380,6 @@ def _reads_as_floats(text: pl.Series) -> bool:
 
 def _as_floats_or_missing(text: pl.Series) -> pl.Series | None:
     values = as_floats(text)
-    return values if values is not None else as_floats(present_text(text, ()))
+    if values is not None or any_cell(as_text(text), ACCOUNTING_ZERO):
+        return values
+    return as_floats(present_text(text, ()))

@@ -14,6 +14,7 @@ from densa.encoding.columns import Column
 from densa.encoding.numbers import ABBREVIATED, DURATION
 
 _SAMPLE = 1000
+_NEGATIVE = re.compile(r"[-\u2212\u2013()]")
 _PARTS = re.compile(r"(\D*?)(\d(?:[\d.,'\u2019\s]*\d)?)(\D*)")
 
 
@@ -47,12 +48,13 @@ def _finest_exponent(known: np.ndarray) -> int:
 
 @dataclass(frozen=True)
 class Spelling:
-    """Such as $1,200.50, 1.200,5 €, 12 kg or 41:07."""
+    """Such as $1,200.50, (1.200,5 €), 12 kg or 41:07."""
 
     decimal: str = "."
-    prefix: str = ""
-    suffix: str = ""
+    ends: tuple[str, str] = ("", "")  # before and after the digits
+    negative_ends: tuple[str, str] = ("-", "")
     group: str = ""
+    is_indian: bool = False  # 12,00,000
     places: int = 0  # the fewest decimals
     is_duration: bool = False
 
@@ -64,24 +66,28 @@ class Spelling:
         parts = [m.groups() for cell in sample if (m := _PARTS.fullmatch(cell.strip()))]
         if column.unit == DURATION or not parts:
             return cls(decimal, is_duration=column.unit == DURATION)
-        # Signs of a negative amount are no part of the spelling.
-        ends = Counter(
-            tuple(re.sub(r"[-+\u2212().,]$|^[-+\u2212(]", "", end) for end in (a, b))
-            for a, _, b in parts
-        )
-        prefix, suffix = ends.most_common(1)[0][0]
+        ends: dict[bool, Counter[tuple[str, str]]] = {False: Counter(), True: Counter()}
+        for before, _, after in parts:
+            before = re.sub(r"(?<![^\W\d])[.,]$", "", before)  # .5, but Rs.5
+            after = re.sub(r"^[.,]-*", "", after)  # 5. and the price 5,-
+            if column.unit == ABBREVIATED:
+                after = re.sub(r"\s?[^\W\d]+", "", after)
+            ends[bool(_NEGATIVE.search(before + after))][before, after] += 1
+        usual, negative = (max(own, key=own.__getitem__, default=None) for own in ends.values())
+        before, after = usual or (_NEGATIVE.sub("", end) for end in negative or ())
+        negative = negative or ("-" + before.lstrip("+"), after)
         wholes, _, fractions = zip(*(part[1].partition(decimal) for part in parts), strict=True)
         group = next((mark[0] for whole in wholes if (mark := re.search(r"\D", whole))), "")
-        suffix = "" if column.unit == ABBREVIATED else suffix
-        return cls(decimal, prefix, suffix, group, min(map(len, fractions)))
+        is_indian = any(re.search(r"\D\d\d\D", whole) for whole in wholes)
+        return cls(decimal, (before, after), negative, group, is_indian, min(map(len, fractions)))
 
     def __call__(self, amount: float) -> str:
-        sign, size = "-" * bool(amount < 0), abs(amount)
-        whole, _, fraction = np.format_float_positional(size, trim="-").partition(".")
+        before, after = self.negative_ends if amount < 0 else self.ends
+        whole, _, fraction = np.format_float_positional(abs(amount), trim="-").partition(".")
         fraction = fraction.ljust(self.places, "0")
         fraction = fraction and self.decimal + fraction
         if self.is_duration:
             minutes, seconds = divmod(int(whole), 60)
-            return f"{sign}{minutes // 60}:{minutes % 60:02}:{seconds:02}{fraction}"
-        digits = f"{int(whole):,}".replace(",", self.group)
-        return f"{sign}{self.prefix}{digits}{fraction}{self.suffix}"
+            return f"{before}{minutes // 60}:{minutes % 60:02}:{seconds:02}{fraction}"
+        groups = r"(?:\d\d)*\d{3}" if self.is_indian else r"(?:\d{3})+"
+        return before + re.sub(rf"(?<=\d)(?={groups}$)", self.group, whole) + fraction + after

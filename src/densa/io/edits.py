@@ -56,7 +56,6 @@ class FileCopy(ABC):
         return np.zeros(len(rows), bool)
 
     def derived_columns(self) -> set[int]:
-        """The positions of the columns that the file itself calculates from the one to fill."""
         return set()
 
     @abstractmethod

@@ -6,32 +6,30 @@ tables and the results of its formulas.
 
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from html import escape, unescape
+from html import escape
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
 import numpy as np
-from xlsxwriter.utility import xl_col_to_name
+from xlsxwriter.utility import xl_col_to_name, xl_range
 
 from densa.errors import DensaError
-from densa.findings import warn
+from densa.findings import note, warn
 from densa.io.edits import MARK, Edits, FileCopy
+from densa.io.formula_files import BOOK, linked_parts, read_formulas, sheet_parts
+from densa.io.formulas import COLUMNS, Area, Cell, area_of
 from densa.io.raw_table import ByteSource
-from densa.io.workbook import SheetOrigin, percent_styles, sheet_path
-from densa.io.writing import SHEET_COLUMNS
+from densa.io.workbook import SheetOrigin, percent_styles
 
-_BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
+_STYLES = "xl/styles.xml"
 _YELLOW = '<fill><patternFill patternType="solid"><fgColor rgb="FFFFF2CC"/></patternFill></fill>'
 _GENERAL, _TEXT = "0", "49"  # number formats
 _MOST_ADDED, _WIDEST = 8, 60
-# In a formula: text in quotes and other sheets' cells, which are passed over, and then ranges.
-_ELSEWHERE = re.compile(r'"[^"]*"|![$\w]+(?::[$\w]+)?')
-_RANGE = re.compile(r"(?<![\w.])([A-Z]{1,3})(\d*)(?::([A-Z]{1,3})(\d*))?(?![\w.(])")
 
 Cells = dict[int, str]  # a row's elements, by column from 0
-Box = tuple[int, int, int, int]  # first and last column from 0, first and last row from 1
 
 
 def editable_suffix(source: ByteSource) -> str | None:
@@ -39,7 +37,7 @@ def editable_suffix(source: ByteSource) -> str | None:
     if not is_zipfile(stream := io.BytesIO(source.read())):
         return None
     with ZipFile(stream) as book:
-        if not {_BOOK, "[Content_Types].xml"} <= set(book.namelist()):
+        if not {BOOK, "[Content_Types].xml"} <= set(book.namelist()):
             return None
         types = book.read("[Content_Types].xml")
     is_template, has_macros = b"template.main" in types, b"sheet.macroEnabled.main" in types
@@ -47,61 +45,58 @@ def editable_suffix(source: ByteSource) -> str | None:
 
 
 class WorkbookCopy(FileCopy):
+    """Lines count from 1, as in the sheet; the rows of an `Area` count from 0."""
+
     def __init__(self, origin: SheetOrigin, lines: np.ndarray, position: int) -> None:
         self._origin, self._lines, self._column = origin, lines, origin.left + position
-        self._book = ZipFile(io.BytesIO(origin.source.read()))
-        self._path = sheet_path(self._book, origin.sheet)
-        self._xml = self._part(self._path)
-        self._rows = dict(_numbered_rows(self._xml))
-        merged = _elements("mergeCell").findall(self._xml)
-        self._merged = [box for each in merged for box in _boxes(_get(each, "ref"))]
-        self._formulas: dict[int, set[str]] = {}  # of the rows of data, by column
+        self._name, self._book = origin.sheet.casefold(), ZipFile(io.BytesIO(origin.source.read()))
+        self._paths, self._formulas = sheet_parts(self._book), read_formulas(origin.source)
+        self._path = self._paths[self._name]
+        self._sheet = sheet = _Sheet(self._part(self._path))
+        self._merged = [self._area(each) for each in _elements("mergeCell").findall(sheet.xml)]
         top = origin.header_line or lines[0]
         # The first column to the right of everything.
-        self._free = max((box[1] + 1 for box in self._merged if box[3] >= top), default=0)
-        data_lines = set(lines.tolist())
-        for line in self._rows:
-            for column, cell in self._cells(line).items():
+        self._free = max((a.right + 1 for a in self._merged if a.bottom + 1 >= top), default=0)
+        for line in sheet.rows:
+            for column, cell in sheet.cells(line).items():
                 if column >= self._free and _elements("v|is|f").search(cell):
                     self._free = column + 1
-                if line in data_lines and (formula := _elements("f").search(cell)):
-                    self._formulas.setdefault(column, set()).add(formula[0])
+        tables = linked_parts(self._book, self._path, "/table").values()
+        self._tables = {path: self._part(path) for path in tables}
 
     def check(self) -> None:
         """Say beforehand what a copy cannot do."""
         name = self._origin.source.name
-        if self._free + _MOST_ADDED > SHEET_COLUMNS:
+        if self._free + _MOST_ADDED > COLUMNS:
             raise DensaError(f"{name} has no room for more columns. Write .csv or .parquet.")
         if any(part.startswith("_xmlsignatures/") for part in self._book.namelist()):
             warn(
                 "signature",
                 f"the digital signature of {name} will not hold for a copy that differs from it.",
             )
-        if _elements("autoFilter|tablePart").search(self._xml):
+        if self._formulas.formulas and _is_manual(self._part(BOOK)):
+            note("calculation", f"{name} is set to manual calculation; its copy will not be.")
+        sortable = _elements("table|autoFilter").findall(
+            "".join([self._sheet.xml, *self._tables.values()])
+        )
+        if any(self._holds_target(each) and not self._can_extend(each) for each in sortable):
             warn(
                 "outside_filter",
-                f"the new columns will lie outside the filter or table in {name}. "
-                "Extend it over them before you sort.",
+                f"the filter or table in {name} cannot be extended over the new columns, so "
+                "sorting it will part them from their rows.",
             )
 
     def fixed_rows(self, rows: np.ndarray) -> np.ndarray:
         """Formulas, the ranges that they spill over, and cells that are merged into another."""
-        lines, column = self._lines[rows], self._column
-        cells = (self._cells(line).get(column, "") for line in lines.tolist())
-        fixed = np.array([bool(_elements("f").search(cell)) for cell in cells], bool)
-        arrays = [f for own in self._formulas.values() for f in own if _get(f, "t") == "array"]
-        spills = [box for formula in arrays for box in _boxes(_get(formula, "ref"))]
-        for left, right, top, bottom in spills + self._merged:
-            if left <= column <= right:
-                fixed |= (lines >= top + (left == column)) & (lines <= bottom)
-        return fixed
-
-    def derived_columns(self) -> set[int]:
-        inputs = {column: self._inputs(formulas) for column, formulas in self._formulas.items()}
-        derived = {self._column}
-        while more := {c for c in inputs.keys() - derived if inputs[c] & derived}:
-            derived |= more
-        return {column - self._origin.left for column in derived - {self._column}}
+        column = self._column
+        merged = [a._replace(top=a.top + (a.left == column)) for a in self._merged]
+        fixed = {
+            row
+            for area in [*merged, *(formula.area for formula in self._formulas.formulas)]
+            if area.sheet == self._name and area.left <= column <= area.right
+            for row in range(area.top, area.bottom + 1)
+        }
+        return np.isin(self._lines[rows] - 1, list(fixed))
 
     def write(self, edits: Edits, stream: BinaryIO) -> None:
         names = self._book.namelist()
@@ -110,14 +105,18 @@ class WorkbookCopy(FileCopy):
         )
         changes = dict(self._filled_rows(edits, styles))
         if line := self._origin.header_line:
-            cells = self._cells(line)
+            cells = self._sheet.cells(line)
             style = _get(cells.get(self._column) or next(iter(cells.values()), ""), "s")
             changes[line] = {
                 column: _cell(column, line, style, name)
                 for column, name in enumerate(edits.added.columns, self._free)
             }
-        sheet = self._with_room(self._with_cells(changes), edits)
-        parts = {self._path: sheet, _STYLES: styles.xml(), _BOOK: _recalculated(self._part(_BOOK))}
+        parts = self._changed_sheets(changes) | {_STYLES: styles.xml()}
+        parts[self._path] = self._with_room(parts[self._path], edits)
+        parts |= self._extended(parts[self._path], edits.added.columns)
+        parts[BOOK] = _recalculated(parts[BOOK])
+        for path in linked_parts(self._book, BOOK, "/pivotCacheDefinition").values():
+            parts[path] = _refreshed(self._part(path))
         # Zipped in memory: an archive that fails to write complains again when it is collected.
         with ZipFile(zipped := io.BytesIO(), "w", ZIP_DEFLATED) as copy:
             for name in dict.fromkeys(names):
@@ -134,35 +133,76 @@ class WorkbookCopy(FileCopy):
                 "Save it again in a spreadsheet program."
             ) from None
 
-    def _cells(self, line: int) -> Cells:
-        cells, column = {}, -1
-        for cell in _elements("c").findall(self._rows[line][0]) if line in self._rows else ():
-            place = _get(cell, "r")
-            column = _column_number(place.rstrip("0123456789")) if place else column + 1
-            cells[column] = cell
-        return cells
+    def _area(self, element: str) -> Area:
+        return area_of(self._name, _get(element, "ref"))
 
-    def _inputs(self, formulas: set[str]) -> set[int]:
-        """The columns whose rows of data these formulas read."""
-        texts = (unescape(re.sub("<[^>]*>", "", formula)) for formula in formulas)
-        text = _ELSEWHERE.sub("", " ".join(texts))
-        spans = {
-            (left, right)
-            for left, right, top, bottom in _boxes(re.sub(r"\[[^][]*]", "", text))
-            if top <= self._lines[-1] and bottom >= self._lines[0]
-        }
-        # A table's own formulas give columns by name.
-        named = {name.strip("@ ") for name in re.findall(r"\[([^][]*)]", text)}
-        header = enumerate(self._origin.names, self._origin.left)
-        columns = {column for column, name in header if name in named}
-        return columns.union(*(range(left, right + 1) for left, right in spans))
+    def _changed_sheets(self, changes: dict[int, Cells]) -> dict[str, str]:
+        """By path. Formulas that read a changed cell lose their results: LibreOffice calculates
+        only those that have none, and a program that reads the file calculates nothing."""
+        changed = [(self._name, line - 1, column) for line in changes for column in changes[line]]
+        stale: defaultdict[str, list[Cell]] = defaultdict(list, {self._name: []})
+        for formula in self._formulas.dependents(changed):
+            if not formula.is_pivot:
+                stale[formula.area.sheet] += formula.area.cells()
+        parts = {}
+        for name, cells in stale.items():
+            is_own, path = name == self._name, self._paths[name]
+            sheet = self._sheet if is_own else _Sheet(self._part(path))
+            edited, stored = changes if is_own else {}, cache(sheet.cells)
+            for _, row, column in cells:
+                if cell := stored(row + 1).get(column):
+                    edited.setdefault(row + 1, {})[column] = _without_result(cell, column, row + 1)
+            parts[path] = sheet.with_cells(edited)
+        return parts
+
+    def _holds_target(self, element: str) -> bool:
+        _, top, left, bottom, right = self._area(element)
+        return left <= self._column <= right and top < self._lines[0] <= bottom + 1
+
+    def _can_extend(self, element: str) -> bool:
+        """The columns of a query's table are the query's to choose."""
+        area = self._area(element)
+        is_beside = (area.top + 1, area.right + 1) == (self._origin.header_line, self._free)
+        return is_beside and self._holds_target(element) and not _get(element, "connectionId")
+
+    def _extended(self, sheet: str, names: list[str]) -> dict[str, str]:
+        """By path: the filter or table takes in the new columns, so that they sort with it."""
+
+        def widened(found: re.Match[str]) -> str:
+            if not self._can_extend(found[0]):
+                return found[0]
+            _, top, left, bottom, right = self._area(found[0])
+            return _set(found[0], ref=xl_range(top, left, bottom, right + len(names)))
+
+        def filter_range(found: re.Match[str]) -> str:
+            scope = str(list(self._paths).index(self._name))
+            if "_FilterDatabase" not in found[0] or _get(found[0], "localSheetId") != scope:
+                return found[0]
+            last = xl_col_to_name(self._free + len(names) - 1)
+            return re.sub(r"(?<=:\$)[A-Z]+(?=[$\d]*<)", last, found[0])
+
+        def columns(found: re.Match[str]) -> str:
+            old = _elements("tableColumn").findall(found[0])
+            numbered = enumerate(names, max(int(_get(column, "id")) for column in old) + 1)
+            new = "".join(f'<tableColumn id="{i}" name="{_text(name)}"/>' for i, name in numbered)
+            start = _set(_start_tag(found[0]), count=str(len(old) + len(names)))
+            return "".join([start, *old, _prefixed(f"{new}</tableColumns>", start)])
+
+        parts = {self._path: _elements("autoFilter").sub(widened, sheet), BOOK: self._part(BOOK)}
+        if parts[self._path] != sheet:
+            parts[BOOK] = _elements("definedName").sub(filter_range, parts[BOOK])
+        for path, table in self._tables.items():
+            if (wider := _elements("table").sub(widened, table)) != table:
+                wider = _elements("autoFilter").sub(widened, wider)
+                parts[path] = _elements("tableColumns").sub(columns, wider)
+        return parts
 
     def _filled_rows(self, edits: Edits, styles: "_Styles") -> Iterator[tuple[int, Cells]]:
         column = self._column
         for i, new in enumerate(edits.added.iter_rows(named=True)):
             line = int(self._lines[edits.rows[i]])
             example = self._stored_cell(int(self._lines[edits.examples[i]]))
-            own, like = _get(self._cells(line).get(column, ""), "s"), _get(example, "s")
+            own, like = _get(self._sheet.cells(line).get(column, ""), "s"), _get(example, "s")
             scale = None
             if edits.known is not None and _get(example, "t") in ("", "n"):
                 # A sheet stores 10% as 0.1, and a duration in days.
@@ -186,33 +226,19 @@ class WorkbookCopy(FileCopy):
 
     def _stored_cell(self, line: int) -> str:
         """A cell that is merged down a column is stored in its first row."""
-        tops = (t for left, _, t, end in self._merged if left == self._column and t <= line <= end)
-        return self._cells(next(tops, line))[self._column]
-
-    def _with_cells(self, changes: dict[int, Cells]) -> str:
-        pieces, done = [], 0
-        for line in sorted(changes):
-            row = self._rows[line]
-            tag = _start_tag(row[0])
-            new = {column: _prefixed(cell, tag) for column, cell in changes[line].items()}
-            old = {
-                column: cell if _get(cell, "r") else _set(cell, r=_place(column, line))
-                for column, cell in self._cells(line).items()
-            }
-            cells = "".join(cell for _, cell in sorted((old | new).items()))
-            start = re.sub(r"""\sspans=["'][^"']*.|/(?=>$)""", "", tag)
-            pieces += [self._xml[done : row.start()], start, cells, _prefixed("</row>", tag)]
-            done = row.end()
-        return "".join([*pieces, self._xml[done:]])
+        around = (
+            a for a in self._merged if a.left == self._column and a.top < line <= a.bottom + 1
+        )
+        return self._sheet.cells(next((area.top + 1 for area in around), line))[self._column]
 
     def _with_room(self, xml: str, edits: Edits) -> str:
         """With the new columns inside the sheet's stated size, visible, and wide enough."""
         first, last = self._free + 1, self._free + edits.added.width  # from 1, as in <col>
 
         def widened(dimension: re.Match[str]) -> str:
-            corner = _get(dimension[0], "ref").partition(":")[0]
-            right = max(last - 1, *(box[1] for box in _boxes(_get(dimension[0], "ref"))), 0)
-            return _set(dimension[0], ref=f"{corner}:{_place(right, max(self._rows))}")
+            _, top, left, _, right = self._area(dimension[0])
+            bottom = max(self._sheet.rows) - 1
+            return _set(dimension[0], ref=xl_range(top, left, bottom, max(right, last - 1)))
 
         data = next(_elements("sheetData").finditer(xml))
         head, before, after = xml[: data.start()], [], []
@@ -229,6 +255,42 @@ class WorkbookCopy(FileCopy):
         start, middle, end = (_prefixed(x, data[0]) for x in ("<cols>", "".join(new), "</cols>"))
         head = _elements("dimension").sub(widened, _elements("cols").sub("", head))
         return "".join([head, start, *before, middle, *after, end, xml[data.start() :]])
+
+
+class _Sheet:
+    """A sheet's XML, and where each of its rows is in that."""
+
+    def __init__(self, xml: str) -> None:
+        self.xml, line = xml, 0
+        self.rows: dict[int, re.Match[str]] = {}
+        data = next(_elements("sheetData").finditer(xml))
+        for row in _elements("row").finditer(xml, *data.span()):
+            line = int(_get(row[0], "r") or line + 1)
+            self.rows[line] = row
+
+    def cells(self, line: int) -> Cells:
+        cells, column = {}, -1
+        for cell in _elements("c").findall(self.rows[line][0]) if line in self.rows else ():
+            place = _get(cell, "r")
+            column = _column_number(place.rstrip("0123456789")) if place else column + 1
+            cells[column] = cell
+        return cells
+
+    def with_cells(self, changes: dict[int, Cells]) -> str:
+        pieces, done = [], 0
+        for line in sorted(changes):
+            row = self.rows[line]
+            tag = _start_tag(row[0])
+            new = {column: _prefixed(cell, tag) for column, cell in changes[line].items()}
+            old = {
+                column: cell if _get(cell, "r") else _set(cell, r=_place(column, line))
+                for column, cell in self.cells(line).items()
+            }
+            cells = "".join(cell for _, cell in sorted((old | new).items()))
+            start = re.sub(r"""\sspans=["'][^"']*.|/(?=>$)""", "", tag)
+            pieces += [self.xml[done : row.start()], start, cells, _prefixed("</row>", tag)]
+            done = row.end()
+        return "".join([*pieces, self.xml[done:]])
 
 
 class _Styles:
@@ -277,20 +339,41 @@ class _Styles:
 
 
 def _recalculated(book: str) -> str:
-    """Formulas keep their old results, so a spreadsheet must calculate them as it opens."""
+    """Excel then calculates the formulas as it opens the copy, which it does not in manual mode."""
+    settings = {"fullCalcOnLoad": "1"} | ({"calcMode": "auto"} if _is_manual(book) else {})
     if _elements("calcPr").search(book):
-        return _elements("calcPr").sub(lambda found: _set(found[0], fullCalcOnLoad="1"), book)
+        return _elements("calcPr").sub(lambda found: _set(found[0], **settings), book)
     *_, last = _elements("sheets|functionGroups|externalReferences|definedNames").finditer(book)
     setting = _prefixed('<calcPr fullCalcOnLoad="1"/>', last[0])  # The schema fixes its place.
     return book[: last.end()] + setting + book[last.end() :]
+
+
+def _is_manual(book: str) -> bool:
+    return any(_get(each, "calcMode") == "manual" for each in _elements("calcPr").findall(book))
+
+
+def _refreshed(cache: str) -> str:
+    """A pivot table of a sheet's cells is made again on opening."""
+    if not _elements("worksheetSource").search(cache):
+        return cache
+    return _elements("pivotCacheDefinition").sub(lambda c: _set(c[0], refreshOnLoad="1"), cache)
+
+
+def _without_result(cell: str, column: int, line: int) -> str:
+    tag = _start_tag(cell)
+    bare = _attribute("(?:t|vm)").sub("", tag) + _elements("v|is").sub("", cell[len(tag) :])
+    return _set(bare, r=_place(column, line))
 
 
 def _cell(column: int, line: int, style: str, value: str | float) -> str:
     start = f'<c r="{_place(column, line)}"' + (f' s="{style}"' if style else "")
     if not isinstance(value, str):
         return f"{start}><v>{repr(value).removesuffix('.0')}</v></c>"
-    text = re.sub(r"_(?=x[0-9A-Fa-f]{4}_)|[\0-\x08\v-\x1f\ufffe\uffff]", _coded, value)
-    return f'{start} t="inlineStr"><is><t xml:space="preserve">{escape(text)}</t></is></c>'
+    return f'{start} t="inlineStr"><is><t xml:space="preserve">{_text(value)}</t></is></c>'
+
+
+def _text(value: str) -> str:
+    return escape(re.sub(r"_(?=x[0-9A-Fa-f]{4}_)|[\0-\x08\v-\x1f\ufffe\uffff]", _coded, value))
 
 
 def _coded(character: re.Match[str]) -> str:
@@ -310,21 +393,6 @@ def _copied(example: str, column: int, line: int, style: str) -> str:
 
 def _value(cell: str) -> str:
     return re.sub("<[^>]*>", "", "".join(_elements("v").findall(cell)))
-
-
-def _numbered_rows(xml: str) -> Iterator[tuple[int, re.Match[str]]]:
-    line = 0
-    for row in _elements("row").finditer(xml, *next(_elements("sheetData").finditer(xml)).span()):
-        line = int(_get(row[0], "r") or line + 1)
-        yield line, row
-
-
-def _boxes(text: str) -> Iterator[Box]:
-    """The cells and ranges that a text names, such as B2, $B$2:D9 and B:D."""
-    for left, top, right, bottom in _RANGE.findall(text.replace("$", "")):
-        if top or right:
-            columns = _column_number(left), _column_number(right or left)
-            yield *columns, int(top or 1), int(bottom or top or 2**20)
 
 
 @cache

@@ -18,9 +18,13 @@ from densa.wording import shown
 _SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384  # under the header
 _CELL_CHARACTERS, _CELL_DIGITS = 32_767, 15
 _CHUNK_BYTES = 1 << 20
-# A spreadsheet runs a CSV cell that starts with one of these, unless it is a bare sign or number.
+# A spreadsheet runs a CSV cell that starts with one of these, unless it is only signs, or an amount
+# with any currency or unit: -$133.00, -EUR 5, -12,5 kg.
 _FORMULA = r"^(?:\s*[=+@-]|[\t\r])"
-_SIGNED_NUMBER = r"^\s*[+-][\d.,\s%]*(?:[eE][+-]?\d+)?$"
+_SIGNED_NUMBER = (
+    r"^\s*[+-](?:[-+\s]*|\s*(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3} |\p{L}{1,3}\.|\p{L}{1,2} )?\s*[.,]?\d"
+    r"[\d.,:'\u2019\s]*(?:[eE][+-]?\d+)?(?:[A-Z]{0,2}\p{Sc}|%|[\p{L}°][\p{L}/.]*[23²³]?)?\s*)$"
+)
 # Text that a number holds exactly: no leading zero, and no more digits than a sheet keeps.
 _NUMBER = r"^-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]?\d\d?)?$"
 _NO_VALUE = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]

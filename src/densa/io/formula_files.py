@@ -1,0 +1,182 @@
+"""Read the formulas, names and tables of an xlsx or ods workbook. calamine gives only values."""
+
+import io
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from xml.etree.ElementTree import Element, ParseError, fromstring, iterparse
+from zipfile import ZipFile, is_zipfile
+
+from xlsxwriter.utility import xl_cell_to_rowcol
+
+from densa.errors import DensaError
+from densa.io.formulas import Area, Formula, Formulas, SheetTable, area_of
+from densa.io.raw_table import ByteSource
+
+BOOK = "xl/workbook.xml"
+_HAS_FORMULA = re.compile(rb"[<:]f[\s/>]")
+_UNKNOWN = "INDIRECT()"  # stands for a formula whose text the file does not give
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ODS_CORNER = r"\$?('(?:[^']|'')*'|[^.:'\]]*)\.([$\w]+)"
+_ODS_REFERENCE = re.compile(rf'"[^"]*"|\[{_ODS_CORNER}(?::{_ODS_CORNER})?]')
+
+
+def calculated_columns(
+    source: ByteSource, sheet: str, left: int, lines: Iterable[int], position: int
+) -> dict[int, bool]:
+    """The positions of the columns whose formulas read the one at `position`, each with whether
+    that is certain. The table starts in column `left`, and has its rows of data on `lines`."""
+    formulas, sheet = read_formulas(source, sheet), sheet.casefold()
+    rows = {line - 1 for line in lines} if formulas.formulas else set()
+    found = {}
+    for is_certain in (False, True):
+        for formula in formulas.dependents([(sheet, r, left + position) for r in rows], is_certain):
+            for own, row, column in formula.area.cells():
+                if own == sheet and row in rows and column != left + position:
+                    found[column - left] = is_certain
+        if not found:
+            break
+    return found
+
+
+def read_formulas(source: ByteSource, needed_in: str | None = None) -> Formulas:
+    """None are read from xls or xlsb, nor if the sheet `needed_in` has none."""
+    if not is_zipfile(stream := io.BytesIO(source.read())):
+        return Formulas()
+    try:
+        with ZipFile(stream) as book:
+            if BOOK in book.namelist():
+                path = sheet_parts(book).get((needed_in or "").casefold())
+                if path is None or _HAS_FORMULA.search(book.read(path)):
+                    return _xlsx_formulas(book)
+            elif "content.xml" in book.namelist() and b"formula=" in book.read("content.xml"):
+                return _ods_formulas(fromstring(book.read("content.xml")))
+    except (ParseError, KeyError, ValueError):
+        raise DensaError(
+            f"{source.name} is a damaged workbook. Save it again in a spreadsheet program."
+        ) from None
+    return Formulas()
+
+
+def sheet_parts(book: ZipFile) -> dict[str, str]:
+    """The path of each sheet in the archive, by its case-folded name."""
+    links = linked_parts(book, BOOK)
+    return {
+        sheet.attrib["name"].casefold(): links.get(value, "")
+        for sheet in fromstring(book.read(BOOK)).iterfind("{*}sheets/*")
+        for key, value in sheet.items()
+        if key.endswith("}id")
+    }
+
+
+def linked_parts(book: ZipFile, part: str, kind: str = "") -> dict[str, str]:
+    """The paths to which a part has relationships of one `kind`, by their ids."""
+    folder, name = posixpath.split(part)
+    names = {own.casefold(): own for own in book.namelist()}
+    if (links := names.get(f"{folder}/_rels/{name}.rels".casefold())) is None:
+        return {}
+    paths = {
+        link.attrib["Id"]: posixpath.normpath(posixpath.join("/", folder, link.attrib["Target"]))
+        for link in fromstring(book.read(links))
+        if link.get("Type", "").endswith(kind)
+    }
+    return {id_: names[key] for id_, path in paths.items() if (key := path[1:].casefold()) in names}
+
+
+def _xlsx_formulas(book: ZipFile) -> Formulas:
+    paths = sheet_parts(book)
+    found = Formulas(list(paths))
+    for name in fromstring(book.read(BOOK)).iterfind("{*}definedNames/*"):
+        scope = dict(enumerate(paths)).get(int(name.get("localSheetId", -1)), "")
+        found.names[scope, name.attrib["name"].casefold()] = name.text or "", (0, 0)
+    for sheet, path in paths.items():
+        if path and _HAS_FORMULA.search(xml := book.read(path)):
+            found.formulas += _cell_formulas(sheet, xml)
+        for part in linked_parts(book, path, "/table").values():
+            table = fromstring(book.read(part))
+            columns = [column.attrib["name"] for column in table.iterfind("{*}tableColumns/*")]
+            found.tables[table.attrib["displayName"].casefold()] = SheetTable(
+                area_of(sheet, table.attrib["ref"]), [_unescaped(c).casefold() for c in columns]
+            )
+        for part in linked_parts(book, path, "/pivotTable").values():
+            found.formulas += _pivot_table(book, part, sheet)
+    return found
+
+
+def _cell_formulas(sheet: str, xml: bytes) -> Iterator[Formula]:
+    shared: dict[str | None, tuple[str, tuple[int, int]]] = {}
+    row = -1
+    for _, element in iterparse(io.BytesIO(xml)):
+        if element.tag.rpartition("}")[2] != "row":
+            continue
+        row, column = int(float(element.get("r", row + 2))) - 1, -1
+        for cell in element:
+            column = xl_cell_to_rowcol(place.upper())[1] if (place := cell.get("r")) else column + 1
+            if not len(cell) or (formula := cell.find("{*}f")) is None:
+                continue
+            kind, own = formula.get("t"), (formula.text or _UNKNOWN, (row, column))
+            if kind == "shared" and formula.text:
+                shared[formula.get("si")] = own
+            elif kind == "shared":
+                own = shared.get(formula.get("si"), own)
+            if kind in ("array", "dataTable") and (spill := formula.get("ref")):
+                yield Formula(area_of(sheet, spill), *own)
+            elif formula.text or kind:
+                yield Formula(Area(sheet, row, column, row, column), *own)
+        element.clear()
+
+
+def _pivot_table(book: ZipFile, part: str, sheet: str) -> Iterator[Formula]:
+    """As a formula that reads the pivot table's source."""
+    for cache in linked_parts(book, part, "/pivotCacheDefinition").values():
+        for source in fromstring(book.read(cache)).iterfind(".//{*}worksheetSource"):
+            owner = source.get("sheet", sheet).replace("'", "''")
+            text = source.get("name") or f"'{owner}'!{source.get('ref')}"
+            for location in fromstring(book.read(part)).iterfind("{*}location"):
+                area = area_of(sheet, location.attrib["ref"])
+                yield Formula(area, text, (area.top, area.left), is_pivot=True)
+
+
+def _unescaped(name: str) -> str:
+    return re.sub(r"_x([0-9a-fA-F]{4})_", lambda code: chr(int(code[1], 16)), name)
+
+
+def _ods_formulas(content: Element) -> Formulas:
+    found = Formulas()
+    for scope in content.iterfind(".//{*}named-expressions/.."):
+        for name in scope.iterfind("{*}named-expressions/*"):
+            text = name.get(f"{_ODS}expression") or f"[{name.get(f'{_ODS}cell-range-address')}]"
+            base = name.get(f"{_ODS}base-cell-address", "A1").rpartition(".")[2]
+            key = scope.get(f"{_ODS}name", "").casefold(), name.attrib[f"{_ODS}name"].casefold()
+            found.names[key] = _in_excel_syntax(text), area_of("", base)[1:3]
+    for table in content.iter(f"{_ODS}table"):
+        found.sheets.append(sheet := table.get(f"{_ODS}name", "").casefold())
+        top = 0
+        for row in table.iter(f"{_ODS}table-row"):
+            left, height = 0, _count(row, "rows-repeated")
+            for cell in row:
+                width = _count(cell, "columns-repeated")
+                if formula := cell.get(f"{_ODS}formula"):
+                    bottom = top + max(height, _count(cell, "matrix-rows-spanned")) - 1
+                    right = left + max(width, _count(cell, "matrix-columns-spanned")) - 1
+                    area = Area(sheet, top, left, bottom, right)
+                    found.formulas.append(Formula(area, _in_excel_syntax(formula), (top, left)))
+                left += width
+            top += height
+    return found
+
+
+def _count(element: Element, what: str) -> int:
+    return int(element.get(f"{_ODS}number-{what}", 1))
+
+
+def _in_excel_syntax(formula: str) -> str:
+    """of:=SUM([$Homes.B2:.B9]) is SUM(Homes!B2:B9)."""
+
+    def reference(found: re.Match[str]) -> str:
+        sheet, first, last_sheet, last = found.groups()
+        if last_sheet and last_sheet != sheet:
+            sheet = "'" + ":".join(own.strip("'") for own in (sheet, last_sheet)) + "'"
+        return f"{sheet and sheet + '!'}{first}:{last or first}" if first else found[0]
+
+    return _ODS_REFERENCE.sub(reference, re.sub(r"^(?:\w+:)?=", "", formula))
