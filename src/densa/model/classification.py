@@ -22,10 +22,10 @@ from densa.wording import quoted, setting
 if TYPE_CHECKING:
     from densa.model.onnx.graph import Graph
 
-_TEMPERATURE_BOUNDS = math.log(0.25), math.log(3.0)
-# Few rows can be all right by luck, which must not make the model certain. So the temperature's
-# logarithm has a normal prior about 0 with this deviation, which many rows outweigh.
-_PRIOR_DEVIATION = 0.2
+_TEMPERATURE_BOUNDS = math.log(0.25), math.log(30.0)
+# The temperature's logarithm has a normal prior about 0, which many rows outweigh. Few rows can be
+# right by luck, so its deviation is small on the side that makes the model surer.
+_PRIOR_DEVIATIONS = 0.2, 1.5
 _BOTH_SIGNS = np.array([-1, 1], np.int8)
 
 
@@ -53,7 +53,8 @@ class Classification(Head):
 
     task, column_kind, stratified = "classification", "category", True
     losses, usual_loss = ("log", "squared"), "log-loss"
-    wrong_loss, has_intervals = 'a quantity, but "{}" holds classes', False
+    wrong_loss = 'a quantity, but "{}" holds classes'
+    is_calibrated, has_intervals = True, False
     metric, higher_is_better = "accuracy", True
 
     @property
@@ -144,7 +145,7 @@ class Classification(Head):
 
     def constant_logits(self, outputs: np.ndarray) -> np.ndarray:
         shares = np.clip(outputs, 1e-6, 1 - 1e-6)
-        return np.log(shares / (1 - shares) if self.units == 1 else shares * len(shares))
+        return np.log(shares / (1 - shares) if self.units == 1 else shares * self.units)
 
     def constant_losses(self, loss: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         if self.units == 1:
@@ -158,19 +159,34 @@ class Classification(Head):
     def calibrated(
         self, mean_outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
     ) -> Self:
-        """Temperature scaling of the mean logits: the least log-loss, plus the prior's penalty."""
-        from scipy.optimize import minimize_scalar  # Slow to import, and predicting needs none.
+        """Temperature scaling of the mean logits, by Newton's method on the log-loss.
 
-        actual = targets.astype(int)
-
-        def loss(log_temperature: float) -> float:
-            head = replace(self, temperature=math.exp(log_temperature))
-            losses = row_log_losses(actual, head._probabilities(mean_outputs, self.activation))
-            penalty = (log_temperature / _PRIOR_DEVIATION) ** 2 / 2 / len(actual)
-            return float(np.average(losses, weights=weights)) + penalty
-
-        best = minimize_scalar(loss, bounds=_TEMPERATURE_BOUNDS, options={"xatol": 1e-3})
-        return replace(self, temperature=math.exp(best.x))
+        As in Laplace's rule of succession, one more row counts as of any class, so that rows that
+        are all right allow no more certainty than their number bears out.
+        """
+        logits = mean_outputs * [0, 1] if self.units == 1 else mean_outputs
+        logits = logits - logits.max(axis=1, keepdims=True)
+        weights = np.ones(len(targets)) if weights is None else weights.astype(np.float64)
+        weights *= weights.sum() / (weights @ weights)  # They add up to Kish's sample size.
+        rows, actual = weights.sum(), logits[np.arange(len(targets)), targets.astype(int)]
+        observed = weights @ (rows * actual + logits.mean(axis=1)) / (rows + 1)
+        log_temperature = 0.0
+        for _ in range(50):
+            inverse = math.exp(-log_temperature)
+            odds = np.exp(logits * inverse)
+            totals, terms = np.einsum("rc->r", odds), odds * logits
+            expected = np.einsum("rc->r", terms) / totals
+            variance = np.einsum("rc,rc->r", terms, logits) / totals - expected**2
+            precision = _PRIOR_DEVIATIONS[log_temperature > 0] ** -2
+            slope = inverse * (observed - weights @ expected) + precision * log_temperature
+            if log_temperature == 0:  # The side that the first step takes decides the prior.
+                precision = _PRIOR_DEVIATIONS[bool(slope < 0)] ** -2
+            step = np.clip(slope / (inverse**2 * (weights @ variance) + precision), -0.5, 0.5)
+            before = log_temperature
+            log_temperature = float(np.clip(before - step, *_TEMPERATURE_BOUNDS))
+            if not abs(log_temperature - before) > 1e-3:
+                break
+        return replace(self, temperature=math.exp(log_temperature))
 
     def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray:
         return logits if self.averages_logits else self._probabilities(logits, activation)

@@ -52,6 +52,7 @@ class Head(ABC):
     stratified: ClassVar[bool]  # whether a split keeps each value's share of the rows
     losses: ClassVar[tuple[str, ...]]  # that it can be trained with; the first is the default
     wrong_loss: ClassVar[str]  # what any other loss is for, and why that is not this target
+    is_calibrated: ClassVar[bool]
     has_intervals: ClassVar[bool]
     metric: ClassVar[str]  # what `score` measures
     higher_is_better: ClassVar[bool]
@@ -144,7 +145,12 @@ class Head(ABC):
         """The network outputs that do best without looking at a row."""
 
     @abstractmethod
-    def constant_logits(self, outputs: np.ndarray) -> np.ndarray: ...
+    def constant_logits(self, outputs: np.ndarray) -> np.ndarray:
+        """The inverse of the output activation."""
+
+    def in_units(self, loss: str, value: float) -> tuple[str, float]:
+        """A training loss as a user knows it: its name, and its value in the target's unit."""
+        return f"{loss}-loss", value
 
     @abstractmethod
     def constant_losses(self, loss: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:

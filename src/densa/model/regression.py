@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _NEAR, _PAST = 0.02, 0.05
 # Targets pile up at an end that is within so many deviations of their mean, as amounts do at 0.
 _PILED_UP = 1.4
+# Targets stop at an end of their range if this share of them, and three at least, lie on it.
+_ON_A_LIMIT = 0.005
 # A count's logit is held below this, so that no input can make it overflow.
 _LARGEST_LOGIT = 60.0
 # A falling trend takes a count no lower than this share of its mean in training.
@@ -46,7 +48,8 @@ class Regression(Head):
 
     task, column_kind, stratified = "regression", "number", False
     losses, usual_loss = ("squared",), "RMSE"
-    wrong_loss, has_intervals = 'classes, but "{}" is a quantity', True
+    wrong_loss = 'classes, but "{}" is a quantity'
+    is_calibrated, has_intervals = False, True
     metric, higher_is_better = "rmse", False
     units, activation = 1, "identity"
 
@@ -124,6 +127,10 @@ class Regression(Head):
     def constant_logits(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
 
+    def in_units(self, loss: str, value: float) -> tuple[str, float]:
+        in_spreads = {"squared": math.sqrt(2 * abs(value)), "absolute": value, "poisson": 2 * value}
+        return self.usual_loss, in_spreads[loss] * self.spread
+
     def constant_losses(self, loss: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         constant = np.full((len(targets), 1), outputs)
         return row_losses(loss, self.activation, constant, targets[:, None])
@@ -139,6 +146,17 @@ class Regression(Head):
         if self.trend and self.trend.floor is not None:
             return np.maximum(values, self.trend.floor)
         return values if self.low is None else np.clip(values, self.low, self.high)
+
+    def limits(self, y: np.ndarray) -> tuple[float | None, float | None]:
+        """What targets cannot pass: an end on which they pile up, or else 0 if none is negative."""
+        low, high = _piled_up_ends(y)
+        if self.trend and self.trend.slope < 0:  # It leaves the range at one end.
+            return self.trend.floor, high
+        return low, None if self.trend else high
+
+    def are_counts(self, y: np.ndarray) -> bool:
+        """Whether a range about a prediction has whole numbers for its ends."""
+        return False
 
     def predictions(self, soft: np.ndarray) -> np.ndarray:
         return soft
@@ -268,6 +286,13 @@ class Count(Regression):
     def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
         return 0.0, values.mean()
 
+    def limits(self, y: np.ndarray) -> tuple[float | None, float | None]:
+        low, high = _piled_up_ends(y)
+        return low, None if self.offset else high  # A longer exposure passes any highest count.
+
+    def are_counts(self, y: np.ndarray) -> bool:
+        return bool((y == np.round(y)).all())
+
     def trend_factors(self, times: np.ndarray) -> np.ndarray:
         assert self.trend is not None
         return np.maximum(self.trend.at(times), _LEAST_FACTOR)
@@ -282,7 +307,7 @@ class Count(Regression):
         return np.maximum(super().constant_outputs(targets, weights), 1e-6)  # All may be 0.
 
     def constant_logits(self, outputs: np.ndarray) -> np.ndarray:
-        return np.log(outputs)
+        return np.log(np.maximum(outputs, 1e-30))
 
     def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray:
         return np.exp(np.minimum(logits, self._largest_logit))
@@ -318,6 +343,12 @@ class Count(Regression):
     @property
     def _largest_logit(self) -> float:
         return math.log(self.high / self.spread) if self.high else _LARGEST_LOGIT
+
+
+def _piled_up_ends(y: np.ndarray) -> tuple[float | None, float | None]:
+    enough = max(3, _ON_A_LIMIT * len(y))
+    low, high = (float(end) if np.sum(y == end) >= enough else None for end in (y.min(), y.max()))
+    return 0.0 if low is None and y.min() >= 0 else low, high
 
 
 HEAD_OF_LOSS: dict[str, type[Regression]] = {"absolute": Median, "poisson": Count}

@@ -14,10 +14,12 @@ from densa.model.head import Head
 from densa.model.recipe import ThresholdGoal
 from densa.wording import setting
 
+Weights = np.ndarray | float
+
 
 @dataclass(frozen=True)
 class Alarms:
-    """What a rule does with the positive class."""
+    """What a rule does with the positive class, in rows. Any weights have a mean of 1."""
 
     caught: int
     missed: int
@@ -38,7 +40,7 @@ class Tradeoff:
 
 
 def with_threshold(
-    head: Head, goal: ThresholdGoal, probabilities: np.ndarray, y: np.ndarray
+    head: Head, goal: ThresholdGoal, probabilities: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> tuple[Head, Tradeoff]:
     """Choose from `probabilities` that were given by members that did not train on those rows."""
     assert isinstance(head, Classification), "a fit refuses a goal for any other head"
@@ -50,48 +52,54 @@ def with_threshold(
             f'no validation row is "{classes[positive]}", so no threshold can be chosen. '
             f"Add rows of that class, or leave out {setting('positive')}."
         )
+    probability, weights = probabilities[:, positive], weights / weights.mean()
     if goal.min_recall is not None:
-        cut = cut_for_recall(is_positive, probabilities[:, positive], goal.min_recall)
+        cut = cut_for_recall(is_positive, probability, goal.min_recall, weights)
     else:
-        cut = cut_for_cost(is_positive, probabilities[:, positive], goal.miss_cost or 1)
+        cut = cut_for_cost(is_positive, probability, goal.miss_cost or 1, weights)
     moved = replace(head, threshold=Threshold(positive, cut))
     before, after = (
-        count_alarms(is_positive, rule.decide(probabilities) == positive) for rule in (head, moved)
+        count_alarms(is_positive, rule.decide(probabilities) == positive, weights)
+        for rule in (head, moved)
     )
     return moved, Tradeoff(classes[positive], cut, before, after)
 
 
-def count_alarms(is_positive: np.ndarray, predicted: np.ndarray) -> Alarms:
+def count_alarms(is_positive: np.ndarray, predicted: np.ndarray, weights: Weights = 1.0) -> Alarms:
     return Alarms(
-        caught=int(np.sum(is_positive & predicted)),
-        missed=int(np.sum(is_positive & ~predicted)),
-        false_alarms=int(np.sum(~is_positive & predicted)),
+        caught=round(np.sum(weights * (is_positive & predicted))),
+        missed=round(np.sum(weights * (is_positive & ~predicted))),
+        false_alarms=round(np.sum(weights * (~is_positive & predicted))),
     )
 
 
-def cut_for_recall(is_positive: np.ndarray, probability: np.ndarray, recall: float) -> float:
+def cut_for_recall(
+    is_positive: np.ndarray, probability: np.ndarray, recall: float, weights: Weights = 1.0
+) -> float:
     """The cut with the fewest false alarms that catches at least this share of the positives."""
-    cuts, caught, false_alarms = _every_cut(is_positive, probability)
+    cuts, caught, false_alarms = _every_cut(is_positive, probability, weights)
     fewest = false_alarms[caught / caught[-1] >= recall].min()
     return float(cuts[false_alarms == fewest][-1])
 
 
-def cut_for_cost(is_positive: np.ndarray, probability: np.ndarray, miss_cost: float) -> float:
+def cut_for_cost(
+    is_positive: np.ndarray, probability: np.ndarray, miss_cost: float, weights: Weights = 1.0
+) -> float:
     """The cheapest cut, when a miss costs `miss_cost` and a false alarm costs 1."""
-    cuts, caught, false_alarms = _every_cut(is_positive, probability)
+    cuts, caught, false_alarms = _every_cut(is_positive, probability, weights)
     cost = miss_cost * (caught[-1] - caught) + false_alarms
     return float(cuts[cost == cost.min()][-1])
 
 
 def _every_cut(
-    is_positive: np.ndarray, probability: np.ndarray
+    is_positive: np.ndarray, probability: np.ndarray, weights: Weights
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cuts from high to low, with the positives and the negatives at or above each.
 
     Each lies halfway to the next lower probability, which leaves new rows a margin.
     """
     levels, level_of_row = np.unique(-probability.astype(np.float64), return_inverse=True)
-    caught = np.bincount(level_of_row, weights=is_positive).cumsum()
-    false_alarms = np.bincount(level_of_row, weights=~is_positive).cumsum()
+    caught = np.bincount(level_of_row, weights * is_positive).cumsum()
+    false_alarms = np.bincount(level_of_row, weights * ~is_positive).cumsum()
     descending = np.append(-levels, 0.0)
     return (descending[:-1] + descending[1:]) / 2, caught, false_alarms

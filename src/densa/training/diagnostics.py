@@ -9,6 +9,7 @@ import numpy as np
 from densa.encoding.numbers import Scaling
 from densa.errors import DensaError
 from densa.findings import Remedy, warn
+from densa.model.head import Head
 from densa.training.dataset import Dataset
 from densa.training.encoded import EncodedData
 from densa.training.ensemble import (
@@ -18,7 +19,7 @@ from densa.training.ensemble import (
     held_out_outputs,
 )
 from densa.training.schedules import DIVERGED
-from densa.wording import counted, first_few, shown
+from densa.wording import amount, counted, first_few, shown
 
 # A column whose middle half spans less than this many deviations is all but constant to a network.
 _FLAT = 0.02
@@ -95,6 +96,9 @@ def _check_losses(trained: Sequence[TrainedMember], copies: float) -> None:
             raise Diverged(f"{what}. {advice}")
         warn("diverged", f"{what}; the weights of epoch {history.best_epoch} were kept. {advice}")
         return
+    head = trained[0].data.encoded.head
+    if trained[0].data.encoded.time_reader:
+        return  # The trend passed a test of its own, and may leave the networks only noise.
     loss, constant_loss = fmean(own.validation_loss for own in trained), fmean(constant)
     # The share of the loss that each member's pick of its best epoch can gain by chance.
     rows = math.ceil(sum(len(own.data.split.validation) for own in trained) / copies)
@@ -106,7 +110,7 @@ def _check_losses(trained: Sequence[TrainedMember], copies: float) -> None:
             else "The columns may say little about the target; or try more epochs, or another "
             f"learning rate than {trained[0].settings.learning_rate:g}."
         )
-        losses = f"(validation loss {loss:.4g} against {constant_loss:.4g})"
+        losses = _in_words(head, trained[0].settings.loss, loss, constant_loss)
         if (area := _area_beyond_chance(trained, copies)) is None:
             doubt = f", as far as {counted(rows, 'row')} can tell" if loss < constant_loss else ""
             warn(
@@ -119,6 +123,11 @@ def _check_losses(trained: Sequence[TrainedMember], copies: float) -> None:
                 f"the model ranks rows better than chance (ROC AUC {area:.2f}), but its "
                 f"probabilities are poor {losses}. Try more epochs or time, or another rate.",
             )
+
+
+def _in_words(head: Head, loss: str, *values: float) -> str:
+    (name, own), (_, guess) = (head.in_units(loss, value) for value in values)
+    return f"({name} {amount(own)} against {amount(guess)} in validation)"
 
 
 def _area_beyond_chance(trained: Sequence[TrainedMember], copies: float) -> float | None:

@@ -29,6 +29,8 @@ INTERRUPTED = "interrupted"
 OUT_OF_TIME = "time limit"
 # Pilots were still improving if their best epochs came after this share of their run, on average.
 _STILL_IMPROVING = 0.85
+# With more validation rows than this, no one of them sways the pick of the best epoch much.
+_FEW_VALIDATION_ROWS = 40
 
 # (share done, epoch, the last validation loss or NaN). It is called from the members' threads.
 OnProgress = Callable[[float, int, float], None]
@@ -39,6 +41,15 @@ class TrainedMember(NamedTuple):
     settings: MemberSettings
     data: MemberData
     validation_loss: float
+    # Stand-ins for its outputs on its validation rows, as when those are so few that they flatter.
+    stand_ins: np.ndarray | None = None
+
+    def outputs(self, indices: np.ndarray) -> np.ndarray:
+        """For some of its validation rows."""
+        if self.stand_ins is not None:
+            return self.stand_ins[self.data.split.validation.searchsorted(indices)]
+        head, rows = self.data.encoded.head, self.data.encoded.rows
+        return head.outputs(self.member.logits(rows, indices), head.activation)
 
 
 class Budget(NamedTuple):
@@ -147,7 +158,11 @@ class EnsembleTrainer:
         history = History(*losses, int(state.memory.get("best_epoch", 0)), reason)
         best_loss = state.memory.get("best_loss", math.inf)
         data = replace(data, encoded=self.encoded)  # Any rows of its own can go.
-        return TrainedMember(Member(network, history, settings), settings, data, best_loss)
+        head, outputs = encoded.head, None
+        if state.validation_outputs:
+            logits = head.constant_logits(rule.cross_validated_outputs(state))
+            outputs = head.outputs(logits, head.activation)
+        return TrainedMember(Member(network, history, settings), settings, data, best_loss, outputs)
 
     def _with_checkpoints(self, run: Callable[..., str], state: State, name: str) -> str:
         """Take up the state where any resumed run left it, and train to the end."""
@@ -186,16 +201,14 @@ class EnsembleTrainer:
 
 def held_out_outputs(trained: Sequence[TrainedMember]) -> tuple[np.ndarray, np.ndarray]:
     """The rows held out, in order; and for each, the weighted mean output of those that did so."""
-    head, rows = trained[0].data.encoded.head, trained[0].data.encoded.rows
+    head = trained[0].data.encoded.head
     indices = np.unique(np.concatenate([own.data.split.validation for own in trained]))
     width = head.outputs(np.zeros((1, head.units)), head.activation).shape[1]
     totals, weights = np.zeros((len(indices), width)), np.zeros((len(indices), 1))
     for own in trained:
         member, held_out = own.member, own.data.split.validation
         places = np.searchsorted(indices, held_out)
-        totals[places] += member.weight * head.outputs(
-            member.logits(rows, held_out), head.activation
-        )
+        totals[places] += member.weight * own.outputs(held_out)
         weights[places] += member.weight
     return indices, totals / weights
 
@@ -210,4 +223,5 @@ def _early_stopping(settings: MemberSettings, data: MemberData) -> EarlyStopping
         settings.patience or math.inf,
         settings.weight_averaging,
         settings.tolerance,
+        len(data.split.validation) <= _FEW_VALIDATION_ROWS and not np.array_equal(*data.split),
     )

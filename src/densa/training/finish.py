@@ -22,18 +22,17 @@ from densa.training.dataset import Dataset
 from densa.training.distributions import distributions_of
 from densa.training.encode import usable_rows
 from densa.training.encoded import EncodedData
-from densa.training.ensemble import (
-    Trained,
-    held_out_outputs,
-)
-from densa.training.intervals import learn_intervals
+from densa.training.ensemble import EnsembleTrainer, Trained, held_out_outputs
+from densa.training.intervals import OutOfFold, learn_intervals
 from densa.training.recipes import RECIPES
 from densa.training.reference import MOST_ROWS_FOR_REFERENCE, reference_rows
+from densa.training.splits import Split, folds
 
 # Calibration comes after the deadline, so under a time limit it takes a sample of the logits.
 _MOST_TIMED_LOGITS = 1_000_000
 # The intervals are also learned after the deadline, in this share of the limit.
 _INTERVALS_SHARE, _SECONDS_AFTER_CTRL_C = 0.05, 0.5
+_FOLDS_OF_TINY_TABLES = 5
 
 
 class Finished(NamedTuple):
@@ -55,15 +54,17 @@ def finish(
     n_jobs: int | None,
 ) -> Finished:
     head, (indices, outputs) = encoded.head, held_out_outputs(trained.members)
-    # Rows that were trained on would only make the model surer of itself.
-    if RECIPES[recipe.name].post_processed and not np.array_equal(*encoded.splits[0]):
-        head = _calibrated(encoded, indices, outputs, is_timed=bool(time_limit))
+    if RECIPES[recipe.name].post_processed and head.is_calibrated:
+        held_out = indices, outputs
+        if np.array_equal(*encoded.splits[0]) and not trained.interrupted:
+            held_out = _cross_validated(dataset, encoded, trained) or held_out
+        head = _calibrated(encoded, *held_out, is_timed=bool(time_limit))
     if offset := _offset(dataset, encoded):
         outputs = head.with_offsets(outputs, offset.values[indices, None])
     soft, tradeoff = head.soft(outputs), None
+    y, weights = _targets_and_weights(dataset)
     if goal:
-        y = [examples.y for examples in (dataset.training, dataset.validation) if examples]
-        head, tradeoff = with_threshold(head, goal, soft, np.concatenate(y)[indices])
+        head, tradeoff = with_threshold(head, goal, soft, y[indices], weights[indices])
     model = Model(encoded.encoder, head, tuple(own.member for own in trained.members), recipe)
     if offset:
         model = with_offset_input(model, offset.input)
@@ -74,9 +75,44 @@ def finish(
     if head.has_intervals:
         seconds = _SECONDS_AFTER_CTRL_C if trained.interrupted else None
         seconds = seconds or (time_limit and _INTERVALS_SHARE * time_limit)
-        intervals = learn_intervals(dataset, encoded, indices, soft, cores_for(n_jobs), seconds)
+        out_of_fold = OutOfFold(head.values(y), weights, indices, soft)
+        intervals = learn_intervals(dataset, encoded, out_of_fold, cores_for(n_jobs), seconds)
         model = replace(model, intervals=intervals)
     return Finished(model, indices, soft, tradeoff)
+
+
+def _targets_and_weights(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Of the training rows, and then of any validation rows. Class weights are no part of them."""
+    y = np.concatenate([own.y for own in (dataset.training, dataset.validation) if own])
+    weights, given = np.ones(len(y)), dataset.training.weights
+    if given is not None:
+        weights[: len(given)] = given / given.max()
+    return y, weights
+
+
+def _cross_validated(
+    dataset: Dataset, encoded: EncodedData, trained: Trained
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Rows and their outputs from extra members, for a table too small for its own to spare any.
+
+    Rows that were trained on would only make the model surer of itself.
+    """
+    rows, random = encoded.splits[0].train, np.random.default_rng(dataset.seed)
+    cut = folds(dataset.values[rows], _FOLDS_OF_TINY_TABLES, random, stratify=True)
+    held_out = [rows[fold] for fold in cut if len(fold)]
+    if not held_out:
+        return None
+    splits = [Split(*[np.setdiff1d(rows, fold)] * 2) for fold in held_out]
+    seeds = np.random.SeedSequence([dataset.seed, 3]).spawn(len(splits))
+    data = replace(encoded, splits=splits, seeds=seeds, target_encoding=None, row_file=None)
+    first = trained.members[0]
+    settings = replace(first.settings, epochs=len(first.member.history.training_loss) or 1)
+    extra = EnsembleTrainer(data, [settings] * len(splits), 1).run()
+    members = [
+        own._replace(data=replace(own.data, split=own.data.split._replace(validation=fold)))
+        for own, fold in zip(extra, held_out, strict=False)
+    ]
+    return held_out_outputs(members)
 
 
 def _calibrated(

@@ -6,49 +6,53 @@ by the scale from the network that did not see it, so the quantiles hold for new
 
 import math
 import time
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from densa.encoding.encoder import Encoded
 from densa.engine.rows import Rows
-from densa.model.head import Head
 from densa.model.intervals import Intervals, count_deviations, scale_inputs, scales_of
+from densa.model.model import Member
 from densa.model.recipe import MemberSettings
 from densa.model.regression import Count, Regression
-from densa.network.network import network_of
+from densa.network.layers import Dense
+from densa.network.network import Network, network_of
 from densa.training.dataset import Dataset
 from densa.training.encoded import EncodedData
-from densa.training.ensemble import EnsembleTrainer
+from densa.training.ensemble import EnsembleTrainer, held_out_outputs
 from densa.training.splits import Split, folds
 
 _FOLDS, _MOST_ROWS, _MOST_QUANTILES = 3, 20_000, 1_999
 # A few wild errors would otherwise be all that the networks learn.
 _LARGEST_SIZE_QUANTILE = 0.99
-# Targets stop at an end of their range if this share of them, and three at least, lie on it.
-_PILED_UP = 0.005
+
+
+class OutOfFold(NamedTuple):
+    """All the training and validation rows, and `predictions` for those at the `indices`."""
+
+    y: np.ndarray
+    weights: np.ndarray
+    indices: np.ndarray
+    predictions: np.ndarray
 
 
 def learn_intervals(
-    dataset: Dataset,
-    encoded: EncodedData,
-    indices: np.ndarray,
-    predictions: np.ndarray,
-    cores: int,
-    seconds: float | None,
+    dataset: Dataset, encoded: EncodedData, known: OutOfFold, cores: int, seconds: float | None
 ) -> Intervals:
-    """`predictions` are out of fold, for these `indices` of the training and validation rows."""
-    parts = [own for own in (dataset.training, dataset.validation) if own]
-    y = np.concatenate([encoded.head.values(own.y) for own in parts])
+    (y, weights, indices, predictions), head = known, encoded.head
+    assert isinstance(head, Regression)
     deadline = None if seconds is None else time.monotonic() + seconds
     seeds = [np.random.SeedSequence([encoded.seeds[0].generate_state(1)[0], n]) for n in range(9)]
     random = np.random.default_rng(seeds.pop())
     sample = random.permutation(len(indices))[:_MOST_ROWS]
     indices, predictions = indices[sample], predictions[sample]
+    actual, y, weights = y[indices], y[weights > 0], weights[indices] / weights[indices].mean()
     # Errors on rows that were trained on are too small: those of a constant stand in for them.
     is_held_out = not np.array_equal(*encoded.splits[0])
-    errors = y[indices] - (predictions if is_held_out else y[indices].mean())
-    whole = isinstance(encoded.head, Count) and bool((y == np.round(y)).all())
-    if whole:
+    errors = actual - (predictions if is_held_out else actual.mean())
+    if whole := head.are_counts(y):
         # Without jitter, a quantile can fall among the errors of the zeros, and give a range that
         # holds no whole number.
         errors = (errors + random.uniform(-0.5, 0.5, len(errors))) / count_deviations(predictions)
@@ -58,8 +62,11 @@ def learn_intervals(
     assert encoded.rows.codes is not None
     inputs = Encoded(encoded.rows.numbers[indices], encoded.rows.codes[indices])
     rows = scale_inputs(inputs, (predictions - centre) / spread)
-    sizes = np.minimum(np.abs(errors), np.quantile(np.abs(errors), _LARGEST_SIZE_QUANTILE))
-    rows = Rows(rows.numbers, sizes / (sizes.mean() or 1), codes=rows.codes)
+    sizes = np.minimum(
+        np.abs(errors), quantiles_of(np.abs(errors), weights, _LARGEST_SIZE_QUANTILE)
+    )
+    sizes /= np.average(sizes, weights=weights) or 1
+    rows = Rows(rows.numbers, sizes, weights if np.ptp(weights) else None, codes=rows.codes)
 
     places, thirds = np.arange(rows.count), _error_folds(dataset, indices)
     splits = [Split(np.delete(places, fold) if len(thirds) > 1 else fold, fold) for fold in thirds]
@@ -67,15 +74,38 @@ def learn_intervals(
     settings = [_settings(len(splits[0].train))] * len(splits)
     trained = EnsembleTrainer(data, settings, cores, deadline).run()
 
-    held_out = [(own.member, own.data.split.validation) for own in trained]
-    scaled = np.concatenate(
-        [errors[fold] / scales_of(member.logits(rows, fold)[:, 0]) for member, fold in held_out]
-    )
-    count = min(len(scaled), _MOST_QUANTILES)
-    quantiles = np.quantile(scaled, np.arange(1, count + 1) / (count + 1), method="weibull")
-    networks = tuple(network_of(own.member.logit_layers, "squared") for own in trained)
-    ends = _ends(y, encoded.head)
-    return Intervals(networks, np.sort(quantiles), len(scaled), centre, spread, *ends, whole)
+    places, scales = held_out_outputs(trained)
+    logs, weights = np.log(scales[:, 0]), weights[places]
+    trust = _trust(logs, sizes[places], weights)
+    scaled = errors[places] / scales_of(trust * logs)
+    effective_rows = round(weights.sum() ** 2 / (weights @ weights))
+    count = min(effective_rows, _MOST_QUANTILES)
+    quantiles = quantiles_of(scaled, weights, np.arange(1, count + 1) / (count + 1))
+    networks = tuple(_scale_network(own.member, trust) for own in trained)
+    ends = head.limits(y)
+    return Intervals(networks, np.sort(quantiles), effective_rows, centre, spread, *ends, whole)
+
+
+def _trust(logs: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> float:
+    """The factor for the log scales that suits held-out errors best. On few rows they are noise."""
+    factors = np.linspace(0, 1, 6)
+    logs = factors[:, None] * (logs - np.average(logs, weights=weights))
+    # The likelihood of exponential sizes, at its best overall scale, goes by this alone.
+    return float(factors[(sizes / scales_of(logs) @ weights).argmin()])
+
+
+def _scale_network(member: Member, trust: float) -> Network:
+    *layers, last = member.logit_layers
+    assert isinstance(last, Dense)
+    last = replace(last, weights=last.weights * trust, bias=last.bias * trust)
+    return network_of([*layers, last], "squared")
+
+
+def quantiles_of(values: np.ndarray, weights: np.ndarray, shares: np.ndarray | float) -> np.ndarray:
+    """What a new value stays below with these chances. Of n even weights, the kth is at k/(n+1)."""
+    order, rows = values.argsort(), weights.sum() ** 2 / (weights @ weights)
+    weights = weights[order] * rows / weights.sum()
+    return np.interp(shares, (weights.cumsum() - weights / 2 + 0.5) / (rows + 1), values[order])
 
 
 def _error_folds(dataset: Dataset, indices: np.ndarray) -> list[np.ndarray]:
@@ -106,16 +136,3 @@ def _settings(rows: int) -> MemberSettings:
         beta_2=0.95,
         weight_decay=0.02,
     )
-
-
-def _ends(y: np.ndarray, head: Head) -> tuple[float | None, float | None]:
-    """What targets cannot pass: an end on which they pile up, or else 0 if none is negative."""
-    enough = max(3, _PILED_UP * len(y))
-    low, high = (float(end) if np.sum(y == end) >= enough else None for end in (y.min(), y.max()))
-    if isinstance(head, Regression) and head.trend:  # It leaves the range at one end.
-        if head.trend.slope < 0 and not isinstance(head, Count):
-            return head.trend.floor, high
-        high = None
-    if isinstance(head, Count) and head.exposure:  # A longer exposure passes any highest count.
-        high = None
-    return 0.0 if low is None and y.min() >= 0 else low, high

@@ -41,6 +41,8 @@ class State:
     best: list[Array] | None = None
     training_loss: list[float] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)
+    # Each epoch's outputs for the validation rows, if the stopping rule keeps them.
+    validation_outputs: list[Array] = field(default_factory=list)
 
     def set_parameters(self, arrays: list[Array]) -> None:
         for array, values in zip(arrays_of(self.network), arrays, strict=True):

@@ -4,9 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from densa.engine.learner import EpochSettings, EpochStatistics, Learner
 from densa.engine.rows import Rows
 from densa.network.activations import Array
+from densa.network.losses import row_losses
 from densa.training.loop import State
 
 STALLED = "no better validation loss"
@@ -73,6 +76,7 @@ class EarlyStopping:
     # A later epoch still wins if it is worse by under tolerance / sqrt(rows) of the best loss: on
     # few rows, so small a lead is luck.
     tolerance: float = 0.0
+    keeps_outputs: bool = False  # for `cross_validated_outputs`
 
     def __call__(self, state: State, learner: Learner, statistics: EpochStatistics) -> str | None:
         memory, training_loss = state.memory, state.training_loss[-1]
@@ -105,7 +109,29 @@ class EarlyStopping:
         if loss < best * (1 + self.tolerance / math.sqrt(len(self.validation_indices))):
             state.memory.update(best_loss=min(loss, best), best_epoch=state.epochs)
             state.best = learner.parameters()
+        if self.keeps_outputs:
+            state.validation_outputs.append(learner.outputs(self.rows, self.validation_indices))
         return loss
+
+    def cross_validated_outputs(self, state: State) -> Array:
+        """Each validation row's outputs at the epoch that the other validation rows would keep.
+
+        The epoch that a row helped to pick suits that row better than it will a new one.
+        """
+        outputs, indices = np.array(state.validation_outputs, np.float64), self.validation_indices
+        epochs, rows, units = outputs.shape
+        assert self.rows.targets is not None
+        targets = self.rows.targets[indices]
+        targets = np.tile(targets if units == 1 else targets == np.arange(units), (epochs, 1))
+        loss, activation = state.network.loss_name, state.network.layers[-1].activation
+        weights = np.ones(rows) if self.rows.weights is None else self.rows.weights[indices]
+        with np.errstate(all="ignore"):  # The last epochs may have diverged.
+            losses = row_losses(loss, activation, outputs.reshape(-1, units), 1.0 * targets)
+            losses = losses.reshape(epochs, rows) * weights
+            others = np.maximum(losses.sum(axis=1, keepdims=True) - losses, 0)
+            margin = 1 + self.tolerance / math.sqrt(rows)
+            is_kept = others <= np.fmin.accumulate(others) * margin
+        return outputs[epochs - 1 - is_kept[::-1].argmax(axis=0), np.arange(rows)]
 
     @staticmethod
     def _rising_or_level(state: State) -> bool:
