@@ -25,7 +25,7 @@ from densa.estimators.tabular import (
     wrap_model,
 )
 from densa.findings import carries_findings, note
-from densa.io.files import check_writable, write_atomically
+from densa.io.files import MODEL, check_writable, write_atomically
 from densa.model.file import load_with_settings, save_model
 from densa.model.intervals import checked_level
 from densa.model.model import Model
@@ -71,7 +71,7 @@ def read_table(
 
 def save(model: TabularEstimator, path: str | Path) -> None:
     """Write a fitted estimator to one file. A failed write leaves an older file whole."""
-    check_writable(path)
+    check_writable(path, kind=MODEL)
     inner = fitted_model(model, "Keep any other model with pickle or joblib.dump.")
     save_model(inner, Path(path), model.get_params())
 

@@ -134,7 +134,8 @@ def carries_findings(job: Callable[P, C]) -> Callable[P, C]:
 
 def without_cells(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """As a model keeps them, since it is passed to people who may not see the table."""
-    return tuple(dict.fromkeys(_redacted(own) if own.private else own for own in findings))
+    kept = (own for own in findings if own.code != "checkpoint")  # It says nothing of the model.
+    return tuple(dict.fromkeys(_redacted(own) if own.private else own for own in kept))
 
 
 def _redacted(finding: Finding) -> Finding:

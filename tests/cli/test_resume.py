@@ -93,6 +93,24 @@ def test_a_run_stopped_by_ctrl_c_can_be_resumed(densa, stop_at, tmp_path):
     assert (tmp_path / "m").read_bytes() == (tmp_path / "whole").read_bytes()
 
 
+def test_ctrl_c_and_a_fresh_start_leave_the_finished_files_and_the_checkpoint(
+    densa, stop_at, tmp_path
+):
+    command = f"train t.parquet --target y {TUNED} --jobs 1 --epochs 8 --out m.densa"
+    densa(command)
+    (tmp_path / "m.html").write_text("the finished model's page")
+    finished = {path: path.read_bytes() for path in tmp_path.glob("m.*")}
+    for name in ("m-interrupted", "m-interrupted-2"):
+        stop_at(6, lambda: signal.raise_signal(signal.SIGINT))
+        run = densa(f"{command} --report m.html" if name == "m-interrupted" else command)
+        assert run.status == 130 and f"saved in {name}.densa" in run.out
+        assert densa(f"predict {name}.densa t.parquet").status == 0
+    assert (tmp_path / "m-interrupted.html").exists()
+    finished |= {path: path.read_bytes() for path in tmp_path.glob("m.densa.checkpoint/*")}
+    assert densa(command).status == 0
+    assert len(finished) > 3 and all(path.read_bytes() == finished[path] for path in finished)
+
+
 def test_resume_needs_an_out_file(densa):
     assert "--resume needs the --out file" in densa("train sample:wdbc --resume").error
 
@@ -189,5 +207,4 @@ def test_two_killed_runs_with_one_output_resume_as_unbroken_or_are_refused(densa
 
 def seeds_in(folder):
     """Of the runs that wrote a checkpoint's parts."""
-    runs = [checkpoints._read(path)[0] for path in folder.glob("*.safetensors")]
-    return {run["settings"]["seed"] for run in runs if run}
+    return {part.run["settings"]["seed"] for part in checkpoints._parts(folder)}

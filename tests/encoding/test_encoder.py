@@ -1,5 +1,4 @@
-import json
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
-from densa.encoding.encoder import Encoder, RangeCheck, learn_encoder
+from densa.encoding.encoder import RangeCheck, learn_encoder
 from densa.encoding.frames import as_frame
 from densa.errors import DensaError, DensaWarning
 
@@ -123,14 +122,6 @@ def test_dates_give_trend_season_weekday_and_hour():
     assert_allclose(parts["at: year_cos"] * 0.5**0.5, [1, -1], atol=0.01)
     assert_allclose(parts["at: day_sin"] * 0.5**0.5, [1, -1], atol=0.01)
     assert parts["at: days"][0] < parts["at: days"][1]
-
-
-def test_an_encoder_survives_json():
-    frame = TRAIN.with_columns(day=pl.Series([date(2020, month, 1) for month in (1, 2, 3, 12)]))
-    encoder = learn(frame)
-    restored = Encoder.from_dict(json.loads(json.dumps(encoder.to_dict(), allow_nan=False)))
-    assert restored == encoder
-    assert_same(restored.encode(frame), encoder.encode(frame))
 
 
 def test_pandas_columns_of_every_type_are_taken():

@@ -1,6 +1,5 @@
 """What frames are told, and the values that dates, durations and pandas' own names stand for."""
 
-import json
 from datetime import timedelta, timezone
 
 import numpy as np
@@ -8,7 +7,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-from safetensors import safe_open
 
 import densa
 from densa import DensaError, DensaWarning, TabularClassifier, TabularRegressor
@@ -192,13 +190,10 @@ def test_a_lone_column_of_times_is_not_split_at_its_spaces(cells, tmp_path):
     assert read_back(pd.DataFrame({"when": cells}), tmp_path / "times.csv").columns == ["when"]
 
 
-def test_a_model_that_knows_no_zone_takes_times_as_written(tmp_path):
+def test_a_model_that_knows_no_zone_takes_times_as_written():
     local = INSTANTS.dt.tz_convert("Asia/Tokyo")
     written = pd.DataFrame({"when": local.dt.tz_localize(None)})
     model = fitted(written)
-    densa.save(model, tmp_path / "model.densa")
-    with safe_open(tmp_path / "model.densa", framework="numpy") as file:  # as before version 2
-        assert "zone" not in json.loads(file.metadata()["densa"])["encoder"]["columns"][0]
     with pytest.warns(DensaWarning, match='no time zone for "when"'):
         answers = model.predict_proba(pd.DataFrame({"when": local}))
     assert_array_equal(answers, model.predict_proba(written))

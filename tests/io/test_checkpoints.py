@@ -1,3 +1,6 @@
+import shutil
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -49,29 +52,44 @@ def test_other_settings_or_data_are_refused_but_moved_data_is_not(open_run, tmp_
         open_run(resume=True)
 
 
-def test_a_fresh_run_warns_and_never_mixes_with_the_old_one(open_run):
-    open_run().keep("old", 1)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_fresh_run_neither_reads_nor_destroys_the_old_one(open_run, seed):
+    open_run().keep("one", "old")
     with pytest.warns(DensaWarning, match="--resume"):
-        fresh = open_run(seed=1)
-    assert fresh.read("old") is None
-    fresh.keep("new", 2)
-    assert open_run(resume=True, seed=1).read("old") is None
+        fresh = open_run(seed=seed)
+    assert fresh.read("one") is None
+    fresh.keep("one", "new")
+    fresh.remove()
+    resumed = open_run(resume=True)
+    assert resumed.read("one") == "old"
+    resumed.remove()
+    assert not resumed.folder.exists()
+
+
+def test_of_two_starts_the_one_that_got_further_is_resumed(open_run, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(checkpoints, "time", clock)
+    long = open_run()
+    clock.monotonic = lambda: 3600
+    short = open_run()
+    long.keep("one", "long")
+    short.keep("one", "short")
+    assert open_run(resume=True).read("one") == "long"
 
 
 def test_runs_that_share_an_output_each_resume_from_their_own_parts(open_run):
     first, second = open_run(), open_run(seed=1)
     first.keep("one", "first")
     second.keep("two", "second")
-    first.keep("one", "first")
     first, second = open_run(resume=True), open_run(resume=True, seed=1)
     assert (first.read("one"), first.read("two")) == ("first", None)
     assert (second.read("one"), second.read("two")) == (None, "second")
 
 
-def test_a_run_checkpoints_again_after_another_removed_the_folder(open_run):
-    first, second = open_run(), open_run(seed=1)
+def test_a_run_checkpoints_again_after_the_folder_was_deleted(open_run):
+    first = open_run()
     first.keep("one", 1)
-    second.remove()
+    shutil.rmtree(first.folder)
     first.keep("one", 2)
     assert open_run(resume=True).read("one") == 2
 

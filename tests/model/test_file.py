@@ -8,12 +8,12 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from densa import DensaError
-from densa.io.checkpoints import checksum
+from densa.io.tensors import checksum
 from densa.model import file as model_file
 from densa.model.classification import Threshold
 from densa.model.file import load_model, save_model
@@ -70,9 +70,9 @@ def test_a_loaded_model_is_the_saved_one(name, task, tmp_path):
     save_model(model, tmp_path / "m.densa")
     loaded = load_model(tmp_path / "m.densa")
     assert_array_equal(loaded.predict(FRAME), model.predict(FRAME))
-    for part in ["encoder", "recipe", "histories", "parameters"]:
-        assert getattr(loaded, part) == getattr(model, part)
-    assert loaded.head.to_header() == model.head.to_header()
+    for part in ["encoder", "recipe", "histories", "parameters", "findings", "distributions"]:
+        assert getattr(loaded, part) == getattr(model.shareable, part)
+    assert_equal(vars(loaded.head), vars(model.head))
 
 
 def test_a_history_that_ended_in_divergence_is_kept(saved, tmp_path):

@@ -1,13 +1,11 @@
 """An ensemble whose members have unlike settings and weights."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from safetensors import safe_open
 
 import densa
 from densa.estimators.tabular import fitted_model, wrap_model
@@ -68,18 +66,13 @@ def test_the_prediction_is_the_weighted_mean_of_the_members(model):
 
 
 @pytest.mark.parametrize("target", ["two", "three"], indirect=True)
-def test_a_tuned_classifier_gives_the_geometric_mean_of_the_probabilities(model, tmp_path):
+def test_a_tuned_classifier_gives_the_geometric_mean_of_the_probabilities(model):
     mean = np.exp(np.average(np.log(alone(model)), 0, WEIGHTS))
     assert_allclose(model.predict_soft(X), mean / mean.sum(axis=1, keepdims=True), atol=1e-6)
-    densa.save(wrap_model(replace(model, members=model.members[:1] * 2)), tmp_path / "m.densa")
-    with safe_open(tmp_path / "m.densa", framework="numpy") as file:
-        assert json.loads(file.metadata()["densa"])["version"] == 2
 
 
-def test_the_file_is_version_2_and_keeps_each_members_settings_and_weight(model, tmp_path):
+def test_the_file_keeps_each_members_settings_and_weight(model, tmp_path):
     densa.save(wrap_model(model), tmp_path / "m.densa")
-    with safe_open(tmp_path / "m.densa", framework="numpy") as file:
-        assert json.loads(file.metadata()["densa"])["version"] == 2
     loaded = fitted_model(densa.load(tmp_path / "m.densa"))
     assert [member.weight for member in loaded.members] == WEIGHTS
     assert [own.settings for own in loaded.members] == [own.settings for own in model.members]

@@ -16,7 +16,8 @@ from densa.app.jobs import Job, Json, Task
 from densa.app.playground import Playground, Settings, Weight
 from densa.app.tables import Reading, describe, sheet_names
 from densa.errors import DensaError
-from densa.model.file import opens_as_model, save_model
+from densa.io.files import is_model
+from densa.model.file import save_model
 
 _MOST_TABS, _MOST_RUNNING = 64, 4
 
@@ -148,8 +149,8 @@ class Calls:
 
 
 def _summary(file: File) -> Json:
-    is_model, sheets = False, []
+    holds_model, sheets = False, []
     with folder_of(file) as folder, suppress(OSError):  # A sample, a folder or a pattern.
         path = folder / (file.source or file.name)
-        is_model, sheets = opens_as_model(path), sheet_names(path)
-    return {"id": file.id, "name": file.name, "is_model": is_model, "sheets": sheets}
+        holds_model, sheets = is_model(path), sheet_names(path)
+    return {"id": file.id, "name": file.name, "is_model": holds_model, "sheets": sheets}

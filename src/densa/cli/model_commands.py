@@ -20,7 +20,7 @@ from densa.cli.output import (
 )
 from densa.cli.table_flags import Data, FileFlags, ModelFile, read_options
 from densa.errors import DensaError
-from densa.io.files import GRAPH, check_writable, expanded, write_atomically
+from densa.io.files import GRAPH, check_writable, expanded, is_model, write_atomically
 from densa.wording import counted
 
 if TYPE_CHECKING:
@@ -183,10 +183,7 @@ def export(
 
 def open_model(command: str, model_file: Path, data: str | None) -> tuple["Model", dict[str, Any]]:
     """The MODEL of a command that takes MODEL DATA, and the settings that it was trained with."""
-    from densa.model.file import load_with_settings, opens_as_model
-
-    def is_model(path: Path) -> bool:
-        return path.is_file() and opens_as_model(path)  # A pipe can be read only once.
+    from densa.model.file import load_with_settings
 
     if data is not None and is_model(expanded(data)) and not is_model(model_file):
         mended = shlex.join(["densa", command, data, str(model_file)])

@@ -22,7 +22,7 @@ from densa.cli.training_flags import (
 )
 from densa.errors import DensaError
 from densa.findings import warn
-from densa.io.files import MODEL, check_writable
+from densa.io.files import MODEL, beside_any_file, check_writable
 
 INTERRUPTED = 130
 
@@ -94,6 +94,8 @@ def train(
     with cluster_at(cluster, fitting.jobs), training_bar() as advance:
         training = train_and_test(dataset, recipe, options, advance, checkpoint)
     output.note(dataset.notes)  # Reading the rest of a large table may add some.
+    if training.interrupted:  # An unfinished model, or its page, never replaces a file.
+        out, report = (path and beside_any_file(path, "interrupted") for path in (out, report))
     if out is not None:
         save_model(training.model, out, training.settings)
     if checkpoint is not None and not training.interrupted:

@@ -21,6 +21,7 @@ from densa.encoding.cells import (
     strip,
 )
 from densa.encoding.columns import Column
+from densa.encoding.level_hash import LevelHash
 from densa.findings import warn
 from densa.wording import counted, listed, shown
 
@@ -46,6 +47,7 @@ class CodeInput:
     levels: tuple[str, ...] = ()
     rare: tuple[str, ...] = ()  # these share the "other" indicator, as unseen levels then do
     has_missing: bool = False
+    hashing: LevelHash | None = None  # if some of the levels are kept only as hashes
 
     @property
     def names(self) -> list[str]:
@@ -61,8 +63,22 @@ class CodeInput:
     def level_count(self) -> int:
         return len(self.levels) + len(self.rare)
 
+    @property
+    def plain_levels(self) -> tuple[str, ...]:
+        """Those of `levels + rare` that are not hashes. They come first."""
+        return (self.levels + self.rare)[: self.hashing.first if self.hashing else None]
+
     def with_every_level(self) -> "CodeInput":
         return replace(self, levels=self.levels + self.rare, rare=())
+
+    def hashed_from(self, first: int) -> "CodeInput":
+        """With hashes in place of `levels + rare` from that number on."""
+        names, common = self.levels + self.rare, len(self.levels)
+        if self.hashing or first >= len(names):
+            return self
+        hashing = LevelHash.of(names, first)
+        names = (*names[:first], *hashing.hashes(names[first:]))
+        return replace(self, levels=names[:common], rare=names[common:], hashing=hashing)
 
     def of_cells(self, cells: Cells, column: Column) -> tuple[np.ndarray, dict[str, int]]:
         """Each row's indicator within the group, or -1; and the row count of each unseen level."""
@@ -72,11 +88,11 @@ class CodeInput:
         missing = self.size - 1 if self.has_missing else -1
         other = len(self.levels) if self.rare else -1
         codes, unseen = [], {}
-        for i, cell in enumerate(spellings):
+        for i, (cell, found) in enumerate(zip(spellings, self._places(spellings), strict=True)):
             is_missing = strip(cell) in MISSING_WORDS and strip(cell) not in column.real_words
             if is_missing or strip(cell) in column.missing_codes:
                 codes.append(missing)
-            elif (found := self._finder.find(cell)) is None:
+            elif found is None:
                 codes.append(other)
                 unseen[cell] = i
             else:
@@ -87,10 +103,34 @@ class CodeInput:
         lookup = np.array([*codes, missing], dtype=np.int32)
         return lookup.take(rows), unseen
 
+    def _places(self, cells: Sequence[str]) -> list[int | None]:
+        """Among `levels + rare`. A hash cannot be respelt, so a cell is, in the likeliest ways."""
+        if self.hashing is None:
+            return list(map(self._finder.find, cells))
+        places = list(map(self._hashes.get, self.hashing.hashes(list(map(strip, cells)))))
+        places = [
+            self._finder.find(x) if n is None else n for x, n in zip(cells, places, strict=True)
+        ]
+        keys = {i: level_key(cell) for i, cell in enumerate(cells) if places[i] is None}
+        others = [
+            (i, spelling)
+            for i, key in keys.items()
+            for spelling in (key, f"{key}.", key.lstrip("0"), key.zfill(self.hashing.length))
+        ]
+        for (i, _), hashed in zip(others, self.hashing.hashes([x for _, x in others]), strict=True):
+            if places[i] is None:
+                places[i] = self._hashes.get(hashed)
+        return places
+
+    @cached_property
+    def _hashes(self) -> dict[str, int]:
+        first = len(self.plain_levels)
+        return {x: n for n, x in enumerate((self.levels + self.rare)[first:], first)}
+
     @cached_property
     def _finder(self) -> "LevelMatcher":
         """Not `_matcher`, under which pickles of densa 0.1.0 hold an older kind."""
-        return LevelMatcher(self.levels + self.rare)
+        return LevelMatcher(self.plain_levels)
 
 
 class CategoryKind:

@@ -5,14 +5,13 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from densa.errors import DensaError
 from densa.wording import by_face, counted, listed, setting
 
 Kind = Literal["number", "category", "date", "text", "identifier", "constant", "empty"]
-_SINCE_VERSION_2 = ("zone", "is_exact", "has_words", "names_rows")  # of the model file
 
 
 @dataclass(frozen=True)
@@ -48,21 +47,6 @@ class Column:
     def is_needed(self) -> bool:
         """A table to predict for must have it. Text that is absent counts as empty."""
         return self.is_feature and self.kind != "text"
-
-    def to_dict(self) -> dict[str, Any]:
-        fields = {k: v for k, v in asdict(self).items() if v or k not in _SINCE_VERSION_2}
-        return {k: list(v) if isinstance(v, tuple) else v for k, v in fields.items()}
-
-    @property
-    def file_version(self) -> int:
-        return 2 if any(getattr(self, name) for name in _SINCE_VERSION_2) else 1
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Column":
-        fields: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
-        }
-        return cls(**fields)
 
 
 def target_of(columns: Sequence[Column]) -> str | None:

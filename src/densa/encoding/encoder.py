@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -203,31 +203,6 @@ class Encoder:
     def level_groups(self) -> dict[str, tuple[int, CodeInput]]:
         """By the name of a category, its place among the groups of codes, and its group."""
         return {x.column: (n, x) for n, x in enumerate(self.code_inputs) if x.part == "level"}
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "columns": [column.to_dict() for column in self.columns],
-            "numbers": [asdict(number) for number in self.number_inputs],
-            "codes": [
-                {"column": group.column, "part": group.part, "has_missing": group.has_missing}
-                | {"levels": list(group.levels), "rare": list(group.rare)}
-                for group in self.code_inputs
-            ],
-        }
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Encoder":
-        groups = [
-            CodeInput(
-                g["column"], g["part"], tuple(g["levels"]), tuple(g["rare"]), g["has_missing"]
-            )
-            for g in stored["codes"]
-        ]
-        return cls(
-            tuple(map(Column.from_dict, stored["columns"])),
-            tuple(NumberInput(**number) for number in stored["numbers"]),
-            tuple(groups),
-        )
 
     @cached_property
     def by_name(self) -> dict[str, Column]:

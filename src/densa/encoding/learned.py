@@ -6,9 +6,9 @@ A target has one unit if it is an amount or has two classes, and otherwise sever
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -68,9 +68,6 @@ class TextModel:
 
     def only(self, version: int) -> Self:
         return replace(self, weights=self.weights[[version]])
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"kind": "text", "column": self.column}
 
     def is_sound(self) -> bool:
         agree = self.hashes.shape == self.idf.shape == self.weights.shape[1:2]
@@ -187,14 +184,6 @@ class LevelModel:
     def only(self, version: int) -> Self:
         return replace(self, means=self.means[[version]], weights=self.weights[[version]])
 
-    def to_dict(self) -> dict[str, Any]:
-        """A category's levels are not repeated: its indicators list them."""
-        groups = [
-            asdict(group) if isinstance(group, ExactValues) else {"column": group.column}
-            for group in self.groups
-        ]
-        return {"kind": "levels", "groups": groups, "pairs": list(map(list, self.pairs))}
-
     def is_sound(self) -> bool:
         count, first_pair = len(self.keys) + 1, self.key_formula[1][len(self.groups) :][:1]
         own_keys = [*self.keys.searchsorted(first_pair), len(self.keys)][0]
@@ -204,27 +193,6 @@ class LevelModel:
 
 
 Learned = TextModel | LevelModel
-
-
-def arrays_of(model: Learned) -> dict[str, np.ndarray]:
-    values = {field.name: getattr(model, field.name) for field in fields(model)}
-    return {k: np.ascontiguousarray(v) for k, v in values.items() if isinstance(v, np.ndarray)}
-
-
-def from_stored(
-    stored: dict[str, Any], arrays: Mapping[str, np.ndarray], codes: Sequence[CodeInput]
-) -> Learned:
-    """From `to_dict` and `arrays_of`."""
-    if stored["kind"] == "text":
-        return TextModel(stored["column"], **arrays)
-    categories = {group.column: group for group in codes}
-    groups = [
-        ExactValues(group["column"], tuple(group["values"]))
-        if "values" in group
-        else categories[group["column"]].with_every_level()
-        for group in stored["groups"]
-    ]
-    return LevelModel(tuple(groups), tuple(map(tuple, stored["pairs"])), **arrays)
 
 
 def learned_values(

@@ -2,38 +2,51 @@
 
 A checkpoint is a folder of safetensors files. Each is written whole or not at all, holds only
 JSON and arrays under a checksum, and names the data and the settings of its run. Runs that share
-an output share the folder, so each reads only the files that name it.
+an output share the folder. Each fresh start has its own files there, and touches no other's.
 """
 
 import hashlib
 import json
+import secrets
 import shutil
 import threading
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.numpy import save
 
 from densa.errors import DensaError
 from densa.findings import warn
 from densa.io.files import expanded, is_device, table_files, write_atomically
+from densa.io.tensors import checksum, join_arrays, read_tensors, split_arrays
 from densa.version import VERSION
 
 INTERVAL = 30.0  # seconds
 _SUFFIX = ".safetensors"
 
 
+class _Part(NamedTuple):
+    run: dict[str, Any]
+    start: str  # which the names of one start's files begin with
+    seconds: float  # of work since that start
+    content: Any
+
+
 class Checkpoint:
     """Named parts, each any nest of dicts, lists, JSON values and arrays. Threads may share it."""
 
     def __init__(self, folder: Path, run: dict[str, Any], resumed: bool) -> None:
-        self.folder, self.resumed = folder, resumed
-        # Whether the folder holds this run's parts, and not those of an earlier one.
-        self.begun = resumed
+        """A run that was started several times goes on from the start that got furthest."""
+        parts = [own for own in _parts(folder) if own.run == run] if resumed else []
+        self._seconds, self._start = max(
+            ((own.seconds, own.start) for own in parts), default=(0.0, secrets.token_hex(4))
+        )
+        # `begun` is whether the folder holds parts of this start.
+        self.folder, self.resumed, self.begun = folder, bool(parts), bool(parts)
         self._run, self._opened_at = run, time.monotonic()
         self._kept_at: dict[str, float] = {}
         self._pending: dict[str, Any] = {}
@@ -41,8 +54,8 @@ class Checkpoint:
 
     def read(self, name: str) -> Any:
         """The part as the resumed run left it, with lists for tuples; or None."""
-        run, part = _read(self.folder / (name + _SUFFIX)) if self.resumed else (None, None)
-        return part if run == self._run else None
+        part = _read(self._path(name)) if self.resumed else None
+        return part and part.content
 
     def is_due(self, name: str) -> bool:
         """For a part that keeps changing: whether it is time to keep it again."""
@@ -60,26 +73,31 @@ class Checkpoint:
             except (OSError, DensaError) as error:
                 reason = str(error).rpartition(": " if isinstance(error, DensaError) else "] ")[2]
                 warn(
-                    "no_checkpoint",
+                    "checkpoint",
                     f"the run goes on, but cannot checkpoint in {self.folder}: {reason}",
                     private=True,
                 )
 
     def remove(self) -> None:
         """For when the run's result has been written."""
-        shutil.rmtree(self.folder, ignore_errors=True)
+        with suppress(OSError):
+            for path in self.folder.glob(f"{self._start}-*"):
+                path.unlink()
+            if all(path.suffix == ".part" for path in self.folder.iterdir()):  # of killed writes
+                shutil.rmtree(self.folder)
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{self._start}-{name}{_SUFFIX}"
 
     def _write_pending(self) -> None:
-        if not self.begun:
-            self.remove()
-        self.folder.mkdir(exist_ok=True)  # Another run may have removed it.
-        self.begun = True
+        self.folder.mkdir(exist_ok=True)
+        self.begun, seconds = True, self._seconds + time.monotonic() - self._opened_at
         for name in list(self._pending):
-            arrays: dict[str, np.ndarray] = {}
-            part = _without_arrays(self._pending[name], arrays)
-            texts = {"run": json.dumps(self._run), "part": json.dumps(part)}
-            texts["checksum"] = checksum([texts["run"], texts["part"]], arrays)
-            write_atomically(self.folder / (name + _SUFFIX), save(arrays, metadata=texts))
+            part = _Part(self._run, self._start, seconds, self._pending[name])
+            stored, arrays = split_arrays(part._asdict())
+            text = json.dumps(stored)
+            texts = {"part": text, "checksum": checksum(text, arrays)}
+            write_atomically(self._path(name), save(arrays, metadata=texts))
             del self._pending[name]
 
 
@@ -97,32 +115,20 @@ def open_checkpoint(
         return None
     assert out is not None
     folder = out.with_name(f"{out.name}.checkpoint")
-    parts = sorted(folder.glob(f"*{_SUFFIX}"))
     if folder.exists() and not _holds_only_parts(folder):
         raise DensaError(f"{folder} is in the way of this run's checkpoint. Move it.")
     run = {"version": VERSION, "data": list(map(_digest, data)), "settings": settings}
     run = json.loads(json.dumps(run, default=str))
-    if parts and resume:
-        runs = [found for found, _ in map(_read, parts) if found]
-        if runs and run not in runs:
-            _check_same(folder, runs[0], run)
-    elif parts:
+    checkpoint = Checkpoint(folder, run, resume)
+    if resume and not checkpoint.resumed and (others := _parts(folder)):
+        _check_same(folder, others[0].run, run)
+    if not resume and any(folder.glob(f"*{_SUFFIX}")):
         warn(
-            "unfinished_run",
-            f"starting afresh, though {folder} holds an unfinished run; --resume goes on.",
-            private=True,
+            "checkpoint",
+            f"starting afresh, though {folder} holds an unfinished run. It is kept: --resume goes "
+            "on with it.",
         )
-    return Checkpoint(folder, run, resumed=bool(parts) and resume)
-
-
-def checksum(header: Any, tensors: Mapping[str, np.ndarray]) -> str:
-    """SHA-256 of a safetensors file's content. Model files hold it, so it must never change."""
-    names = sorted(tensors)
-    layout = [[name, tensors[name].dtype.name, tensors[name].shape] for name in names]
-    digest = hashlib.sha256(json.dumps([header, layout], separators=(",", ":")).encode())
-    for name in names:
-        digest.update(tensors[name].tobytes())
-    return digest.hexdigest()
+    return checkpoint
 
 
 def _unmet_requirement(out: Path | None, sources: list[str]) -> str | None:
@@ -164,7 +170,7 @@ def _check_same(folder: Path, saved: dict[str, Any], current: dict[str, Any]) ->
     if changes:
         raise DensaError(
             f"cannot resume from {folder}: {'; '.join(changes)}. "
-            "Run what was run then, or leave out --resume to start afresh."
+            "Run what was run then; or to start afresh, delete it or leave out --resume."
         )
 
 
@@ -174,34 +180,20 @@ def _shown(setting: Any) -> str:
     return "not given" if setting is None else str(setting)
 
 
-def _without_arrays(part: Any, arrays: dict[str, np.ndarray]) -> Any:
-    if isinstance(part, np.ndarray):
-        key = str(len(arrays))
-        arrays[key] = np.ascontiguousarray(part)
-        return {"__array__": key}
-    if isinstance(part, Mapping):
-        return {key: _without_arrays(value, arrays) for key, value in part.items()}
-    if isinstance(part, list | tuple):
-        return [_without_arrays(value, arrays) for value in part]
-    return part.item() if isinstance(part, np.generic) else part
+def _parts(folder: Path) -> list[_Part]:
+    return list(filter(None, map(_read, sorted(folder.glob(f"*{_SUFFIX}")))))
 
 
-def _read(path: Path) -> tuple[dict[str, Any] | None, Any]:
-    """The run and its part, or two Nones if there is no such file."""
+def _read(path: Path) -> _Part | None:
+    """None if there is no such file."""
     try:
-        with safe_open(path, framework="numpy") as file:
-            texts, names = file.metadata(), file.keys()
-            arrays = {name: file.get_tensor(name) for name in names}
-
-        def with_arrays(stored: dict[str, Any]) -> Any:
-            return arrays[stored["__array__"]] if "__array__" in stored else stored
-
-        run, part = texts.pop("run"), texts.pop("part")
-        # Earlier releases wrote no checksum.
-        if texts in ({}, {"checksum": checksum([run, part], arrays)}):
-            return json.loads(run), json.loads(part, object_hook=with_arrays)
+        texts, arrays = read_tensors(path)
+        if texts["checksum"] == checksum(texts["part"], arrays):
+            stored = json.loads(texts["part"])
+            join_arrays(stored, arrays)
+            return _Part(**stored)
     except FileNotFoundError:
-        return None, None
+        return None
     except (SafetensorError, AttributeError, LookupError, TypeError, ValueError):
         pass
-    raise DensaError(f"{path} is damaged. Leave out --resume to start afresh.")
+    raise DensaError(f"{path} is damaged, or from another release. Delete it to go on without.")

@@ -10,9 +10,12 @@ import os
 import re
 import secrets
 import shutil
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
+from itertools import chain, count
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import unquote
@@ -114,22 +117,54 @@ def _partitions(path: Path) -> dict[str, str | None]:
     return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in pairs}
 
 
+def standard_input() -> bytes:
+    """All of it, however often it is asked for."""
+    return _all_of(sys.stdin.buffer)
+
+
+@lru_cache(maxsize=1)
+def _all_of(stream: BinaryIO) -> bytes:
+    return stream.read()
+
+
+def is_model(path: Path) -> bool:
+    """A safetensors file opens with the header's length in 8 bytes, and then its metadata."""
+    if not path.is_file():  # A pipe can be read only once.
+        return False
+    with path.open("rb") as file:
+        opening = file.read(1024)
+    return opening[8:9] == b"{" and b'"densa"' in opening
+
+
+def _is_read_from(target: Path, source: str | Path) -> bool:
+    files = table_files(source) if is_folder_or_pattern(source) else []
+    paths = [file.path for file in files] or [expanded(source)]
+    return target.exists() and any(each.exists() and target.samefile(each) for each in paths)
+
+
+def beside_any_file(path: Path, label: str) -> Path:
+    """The path if no file is there; or else a free name like it, such as model-LABEL.densa."""
+    stems = (f"{path.stem}-{label}" + f"-{n}" * (n > 1) for n in count(1))
+    names = chain([path], map(path.with_stem, stems))
+    return next(name for name in names if not expanded(name).is_file())
+
+
 def check_writable(
     path: str | Path, inputs: Iterable[str | Path | None] = (), kind: str | None = None
 ) -> None:
-    """Before any work: refuse a path that would fail, destroy an input, or has the extension of
-    another `kind` of file. No extension, or an unknown one, suits any kind."""
+    """Before any work: refuse a path that would fail, destroy an input, put something else in a
+    model's place, or has the extension of another `kind` of file. No extension, or an unknown one,
+    suits any kind."""
     target = expanded(path)
     try:
         if target.is_dir() or str(path).endswith(("/", os.sep)):
             raise DensaError(f"{path} is a folder. Name a file to write.")
         if not target.parent.is_dir():
             raise DensaError(f"cannot write {path}: there is no folder {target.parent}.")
-        for source in filter(None, inputs):
-            files = table_files(source) if is_folder_or_pattern(source) else []
-            paths = [file.path for file in files] or [expanded(source)]
-            if target.exists() and any(each.exists() and target.samefile(each) for each in paths):
-                raise DensaError(f"{path} is also an input, and would be lost. Name another file.")
+        if any(_is_read_from(target, source) for source in filter(None, inputs)):
+            raise DensaError(f"{path} is also an input, and would be lost. Name another file.")
+        if kind != MODEL and os.access(target, os.R_OK) and is_model(target):
+            raise DensaError(f"{path} is {MODEL}, and would be lost. Name another file.")
         if target.exists() and not os.access(target, os.W_OK):
             raise DensaError(f"cannot write {path}: the file is read-only.")
         if target.is_file():

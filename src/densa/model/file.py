@@ -1,9 +1,14 @@
-"""One safetensors file: the weights, under a JSON header. docs/model-file.md has the layout."""
+"""One safetensors file: the weights, under a JSON header. docs/reference/model-file.md has it all.
+
+Pydantic writes and checks every field of `Model` and of the dataclasses within it, and each array
+becomes a tensor. So a new field needs only a type, and a default for the files that lack it.
+"""
 
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import replace
+from functools import cache
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,28 +16,24 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 from pydantic import ConfigDict, TypeAdapter, ValidationError
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.numpy import save
 
-from densa.encoding.drift import Distribution
-from densa.encoding.encoder import Encoded, Encoder
-from densa.encoding.learned import arrays_of, from_stored
+from densa.encoding.categories import CodeInput
 from densa.errors import DensaError
-from densa.io.checkpoints import checksum
-from densa.io.files import expanded, write_atomically
+from densa.io.files import expanded, is_model, write_atomically
+from densa.io.tensors import checksum, join_arrays, read_tensors, split_arrays
 from densa.model.head import require
-from densa.model.intervals import Intervals
+from densa.model.labels import classes_from, stored_classes
 from densa.model.model import History, Member, Model
-from densa.model.recipe import MemberSettings, Recipe, head_type
-from densa.network.layers import LAYER_KINDS, Embedding, Layer
+from densa.model.recipe import head_type
+from densa.network.layers import LAYER_KINDS, Embedding
 from densa.network.network import Network, network_of
 
 T = TypeVar("T")
 Header = dict[str, Any]
-Tensors = dict[str, np.ndarray]
 
-# A model that needs nothing of version 2, such as members' settings and weights, is version 1.
-VERSION = 2
+VERSION = 3
 _KEY = "densa"
 # A header with any other key was written with a checksum.
 _KEYS_BEFORE_CHECKSUMS = {
@@ -45,12 +46,17 @@ _IN_TENSOR = {"version": 1, "tensor": "header"}
 
 _SETTINGS = ("class_weight", "time_limit", "n_jobs", "random_state", "verbose")
 _THRESHOLD_SETTINGS = ("positive", "min_recall", "miss_cost")
+# Lists whose names are left out of the tensors' names, and fields of a head that stand beside it.
+_UNNAMED, _BESIDE_TARGET = (
+    ("members", "networks", "layers"),
+    ("temperature", "threshold", "averages_logits"),
+)
 _CURVES = ("training_loss", "validation_loss")
 
 
 def save_model(model: Model, path: Path, settings: Mapping[str, Any] | None = None) -> None:
     """`settings` are an estimator's parameters. Those that the recipe does not hold are kept."""
-    header, tensors = _to_parts(model)
+    header, tensors = split_arrays(_header_of(model.shareable), _UNNAMED)
     try:
         header = header | {"settings": _put_settings(settings or {})}
         text = _json(header | {"checksum": checksum(header, tensors)})
@@ -70,13 +76,16 @@ def load_with_settings(path: Path) -> tuple[Model, dict[str, Any]]:
     path = expanded(path)
     _check_opening(path)
     try:
-        header, tensors = _read(path)
+        metadata, tensors = read_tensors(path)
+        if (header := json.loads(metadata[_KEY])) == _IN_TENSOR:
+            header = json.loads(tensors.pop("header").tobytes())
         version = int(header["version"])
         if version <= VERSION:
             has_checksum = not header.keys() <= _KEYS_BEFORE_CHECKSUMS
             if has_checksum and header.pop("checksum") != checksum(header, tensors):
                 raise ValueError("its checksum does not match")
-            model = _from_parts(header, tensors)
+            join_arrays(header, tensors, _UNNAMED)
+            model = _model_from(header)
             _check_model(model)
             return model, _get_settings(header.get("settings", {}))
     except SafetensorError:
@@ -90,19 +99,12 @@ def load_with_settings(path: Path) -> tuple[Model, dict[str, Any]]:
     )
 
 
-def opens_as_model(path: Path) -> bool:
-    """A safetensors file opens with the header's length in 8 bytes, and then its metadata."""
-    with path.open("rb") as file:
-        opening = file.read(1024)
-    return opening[8:9] == b"{" and f'"{_KEY}"'.encode() in opening
-
-
 def _check_opening(path: Path) -> None:
     try:
-        is_model = opens_as_model(path)
+        path.open("rb").close()
     except OSError as error:
         raise DensaError(f"cannot read the model {path}: {error.strerror}.") from None
-    if not is_model:
+    if not is_model(path):
         raise DensaError(f"{path} is not a densa model file. Make one with densa train --out.")
 
 
@@ -110,69 +112,72 @@ def _json(value: Any) -> str:
     return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
 
-def _read(path: Path) -> tuple[Header, Tensors]:
-    with safe_open(path, framework="numpy") as file:
-        header, names = json.loads(file.metadata()[_KEY]), file.keys()
-        tensors = {name: file.get_tensor(name) for name in names}
-    if header == _IN_TENSOR:
-        header = json.loads(tensors.pop("header").tobytes())
-    return header, tensors
+def _header_of(model: Model) -> Header:
+    header = _dumped(model)
+    target, encoder = header.pop("head"), header["encoder"]
+    header |= {key: target.pop(key) for key in _BESIDE_TARGET if key in target}
+    if "classes" in target:
+        target |= stored_classes(target["classes"])
+    encoder["numbers"], encoder["codes"] = encoder.pop("number_inputs"), encoder.pop("code_inputs")
+    header["learned"] = encoder.pop("learned")
+    for own in header["learned"]:
+        own["kind"] = "levels" if "groups" in own else "text"
+        for group in own.get("groups", ()):
+            if "levels" in group:  # The encoder's own group lists them.
+                for key in group.keys() - {"column"}:
+                    del group[key]
+    header["members"] = list(map(stored_member, model.members))
+    if model.reference:
+        header["reference"] = model.reference._asdict()
+    if model.intervals:
+        header["intervals"]["networks"] = list(map(_stored_network, model.intervals.networks))
+    return {"version": VERSION, "task": model.head.task, "target": target} | header
 
 
-def _to_parts(model: Model) -> tuple[Header, Tensors]:
-    """Arrays become tensors, and the rest the header."""
-    tensors: Tensors = {}
-    are_alike = len({(member.settings, member.weight) for member in model.members}) == 1
-    members = [put_member(x, f"{m}.", tensors, not are_alike) for m, x in enumerate(model.members)]
-    parts: list[Any] = [model.head, *model.encoder.columns]
-    header = {
-        "version": max(1 if are_alike else 2, *(part.file_version for part in parts)),
-        "task": model.head.task,
-        "target": None,
-        "encoder": model.encoder.to_dict(),
-        "recipe": asdict(model.recipe),
-        "temperature": 1.0,
-        "threshold": None,
-        "members": members,
-        "origin": model.origin,
+def _model_from(header: Header) -> Model:
+    target = header["target"] | {key: header[key] for key in _BESIDE_TARGET if key in header}
+    if "classes" in target:
+        target["classes"] = classes_from(target)
+    header["head"] = _typed(head_type(header["task"], header["recipe"]["loss"]), target)
+    encoder = header["encoder"]
+    encoder["number_inputs"], encoder["code_inputs"] = encoder["numbers"], encoder["codes"]
+    encoder["learned"] = header.get("learned", [])
+    codes = _typed(tuple[CodeInput, ...], encoder["codes"])
+    categories = {own.column: own.with_every_level() for own in codes}
+    for own in encoder["learned"]:
+        if "groups" in own:
+            own["groups"] = [x if "values" in x else categories[x["column"]] for x in own["groups"]]
+    header["members"] = list(map(member_from, header["members"]))
+    if intervals := header.get("intervals"):
+        intervals["networks"] = list(map(_network_from, intervals["networks"]))
+    return _typed(Model, header)
+
+
+def stored_member(member: Member) -> Header:
+    stored = _dumped(member)
+    for name in _CURVES:  # JSON has no NaN, which a loss is once training has diverged.
+        stored["history"][name] = [x if math.isfinite(x) else None for x in stored["history"][name]]
+    return _stored_network(stored.pop("network")) | stored
+
+
+def member_from(stored: Header) -> Member:
+    curves = {
+        name: tuple(math.nan if x is None else float(x) for x in stored["history"][name])
+        for name in _CURVES
     }
-    if learned := model.encoder.learned:
-        header |= {"version": 2, "learned": [own.to_dict() for own in learned]}
-        for n, own in enumerate(learned):
-            tensors |= {f"learned.{n}.{name}": x for name, x in arrays_of(own).items()}
-    if model.reference is not None:
-        tensors |= {f"reference.{k}": v for k, v in model.reference._asdict().items()}
-    if model.distributions:
-        header["distributions"] = [asdict(own) for own in model.distributions]
-    if model.intervals is not None:
-        header["intervals"] = _put_intervals(model.intervals, tensors)
-    return header | model.head.to_header(), tensors
+    history = replace(_typed(History, stored["history"] | dict.fromkeys(curves, ())), **curves)
+    return _typed(Member, stored | {"network": _network_from(stored), "history": history})
 
 
-def _from_parts(header: Header, tensors: Tensors) -> Model:
-    recipe = _typed(Recipe, header["recipe"])
-    head = head_type(header["task"], recipe.loss)
-    return Model(
-        _get_encoder(header, tensors),
-        _typed(head, head.fields_from(header)),
-        tuple(get_member(stored, f"{m}.", tensors) for m, stored in enumerate(header["members"])),
-        recipe,
-        _typed(Header, origin) if (origin := header.get("origin")) else None,
-        _get_reference(tensors) if "reference.numbers" in tensors else None,
-        _get_intervals(header["intervals"], tensors) if "intervals" in header else None,
-        tuple(_typed(list[Distribution], header.get("distributions", []))),
-    )
+def _stored_network(network: Network) -> Header:
+    kinds = {kind: name for name, kind in LAYER_KINDS.items()}
+    layers = [{"kind": kinds[type(layer)]} | _dumped(layer) for layer in network.layers]
+    return {"layers": layers, "loss": network.loss_name}
 
 
-def _get_encoder(header: Header, tensors: Tensors) -> Encoder:
-    encoder, learned = _typed(Encoder, Encoder.from_dict(header["encoder"])), []
-    for n, stored in enumerate(header.get("learned", [])):
-        prefix = f"learned.{n}."
-        arrays = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-        learned.append(from_stored(stored, arrays, encoder.code_inputs))
-        is_finite = all(np.isfinite(array).all() for array in arrays.values())
-        require(is_finite and learned[-1].is_sound(), "its learned inputs are unsound")
-    return replace(encoder, learned=tuple(learned))
+def _network_from(stored: Header) -> Network:
+    layers = [_typed(LAYER_KINDS[layer["kind"]], layer) for layer in stored["layers"]]
+    return network_of(layers, _typed(str, stored["loss"]))
 
 
 def _check_model(model: Model) -> None:
@@ -181,6 +186,10 @@ def _check_model(model: Model) -> None:
     require(len(model.members) > 0, "it holds no network")
     require(all(encoder.spreads > 0), "a column's spread is not above 0")
     require(all(group.size for group in encoder.code_inputs), "a category has no levels")
+    for learned in encoder.learned:
+        arrays = [value for value in vars(learned).values() if isinstance(value, np.ndarray)]
+        is_finite = all(np.isfinite(array).all() for array in arrays)
+        require(is_finite and learned.is_sound(), "its learned inputs are unsound")
     # Encoding a blank row looks up every column, and every part of a date, that an input names.
     blank = {column.name: pl.Series([None], dtype=pl.String) for column in encoder.columns}
     features = encoder.read(pl.DataFrame(blank))
@@ -220,29 +229,6 @@ def _check_network(network: Network, numbers: int, indicators: int) -> None:
     require((first.fan_in, passed) == inputs, "its inputs miss its columns")
 
 
-def _get_reference(tensors: Tensors) -> Encoded:
-    return Encoded(tensors["reference.numbers"], tensors["reference.codes"])
-
-
-def _put_intervals(intervals: Intervals, tensors: Tensors) -> Header:
-    stored = dict(vars(intervals))
-    tensors["intervals.errors"] = stored.pop("errors")
-    networks = enumerate(intervals.networks)
-    return stored | {"networks": [_put_network(x, f"intervals.{n}.", tensors) for n, x in networks]}
-
-
-def _get_intervals(stored: Header, tensors: Tensors) -> Intervals:
-    networks = enumerate(stored["networks"])
-    return Intervals(
-        tuple(_get_network(x, f"intervals.{n}.", tensors) for n, x in networks),
-        tensors["intervals.errors"],
-        _typed(int, stored["rows"]),
-        *_typed(tuple[float, float], [stored["centre"], stored["spread"]]),
-        *_typed(tuple[float | None, float | None], [stored["floor"], stored["ceiling"]]),
-        whole=_typed(bool, stored.get("whole", False)),
-    )
-
-
 def _put_settings(settings: Mapping[str, Any]) -> Header:
     names = _SETTINGS + (() if settings.get("positive") is None else _THRESHOLD_SETTINGS)
     stored = {name: _scalar(settings[name]) for name in names if name in settings}
@@ -276,73 +262,25 @@ def _scalar(value: Any) -> Any:
     return float(value) if isinstance(value, Real) and not isinstance(value, int) else value
 
 
-def _put_layer(layer: Layer, prefix: str, tensors: Tensors) -> Header:
-    settings = {"kind": next(name for name, kind in LAYER_KINDS.items() if type(layer) is kind)}
-    for name, value in vars(layer).items():
-        if isinstance(value, np.ndarray):
-            tensors[prefix + name] = np.ascontiguousarray(value)
-        else:
-            settings[name] = value
-    return settings
+@cache
+def _adapter(kind: Any) -> TypeAdapter[list[Any]]:
+    """Of a list, since a dataclass at the top would not take the configuration."""
+    config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+    return TypeAdapter(list[kind], config=config)
 
 
-def _put_network(network: Network, prefix: str, tensors: Tensors) -> Header:
-    layers = [_put_layer(x, f"{prefix}{n}.", tensors) for n, x in enumerate(network.layers)]
-    return {"layers": layers, "loss": network.loss_name}
-
-
-def put_member(member: Member, prefix: str, tensors: Tensors, with_settings: bool) -> Header:
-    stored = _put_network(member.network, prefix, tensors)
-    stored["history"] = _put_history(member.history)
-    if with_settings:
-        stored |= {"settings": member.settings and asdict(member.settings), "weight": member.weight}
-    return stored
-
-
-def _get_network(stored: Header, prefix: str, tensors: Tensors) -> Network:
-    layers = []
-    for n, settings in enumerate(stored["layers"]):
-        kind = LAYER_KINDS[settings["kind"]]
-        values = {
-            field.name: _typed(field.type, settings[field.name])
-            if field.type in (int, str)
-            else tensors[f"{prefix}{n}.{field.name}"]
-            for field in fields(kind)
-        }
-        layers.append(kind(**values))
-    return network_of(layers, _typed(str, stored["loss"]))
-
-
-def get_member(member: Header, prefix: str, tensors: Tensors) -> Member:
-    return Member(
-        _get_network(member, prefix, tensors),
-        _get_history(member["history"]),
-        _typed(MemberSettings, member["settings"]) if member.get("settings") else None,
-        _typed(float, member.get("weight", 1.0)),
-    )
-
-
-def _put_history(history: History) -> Header:
-    """JSON has no NaN, which a loss is once training has diverged."""
-    curves = {name: getattr(history, name) for name in _CURVES}
-    finite = {name: [x if math.isfinite(x) else None for x in xs] for name, xs in curves.items()}
-    return asdict(history) | finite
-
-
-def _get_history(stored: Header) -> History:
-    curves = (tuple(math.nan if x is None else float(x) for x in stored[name]) for name in _CURVES)
-    training, validation = curves
-    return History(training, validation, int(stored["best_epoch"]), str(stored["reason"]))
+def _dumped(value: object) -> Header:
+    """A dataclass, and those within it, as dicts. Arrays and networks stay as they are."""
+    dumped: list[Header] = _adapter(Any).dump_python([value])
+    return dumped[0]
 
 
 def _typed(kind: type[T], stored: Any) -> T:
     """The stored value as `kind`, with every field of the type that it is declared to have."""
-    strictness = ConfigDict(
-        allow_inf_nan=False, revalidate_instances="always", arbitrary_types_allowed=True
-    )
     try:
-        return TypeAdapter(list[kind], config=strictness).validate_python([stored])[0]  # type: ignore[valid-type]
+        typed: list[T] = _adapter(kind).validate_python([stored])  # type: ignore[arg-type]
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, [kind.__name__, *first["loc"][1:]]))
         raise ValueError(f"{place}: {first['msg']}") from None
+    return typed[0]

@@ -1,6 +1,8 @@
 """Class labels that JSON cannot hold, such as dates and intervals, to and from a model file."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -9,6 +11,9 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
+
+from densa.findings import warn
+from densa.model.head import require
 
 
 def _from_pandas(name: str, *keywords: str) -> Callable[..., Any]:
@@ -54,22 +59,35 @@ def plain_labels(labels: list[Any]) -> list[Any]:
     return labels if are_plain else list(map(label_text, labels))
 
 
-def put_labels(classes: np.ndarray) -> dict[str, Any] | None:
-    """What `get_labels` needs. None for a type that it cannot build, such as a user's class."""
-    try:
-        return {"dtype": classes.dtype.str, "values": list(map(_put, classes.tolist()))}
-    except (KeyError, AttributeError):
-        return None
+def stored_classes(classes: np.ndarray) -> dict[str, Any]:
+    """The `classes` as JSON can hold them and, if that changes them, the parts of the `objects`."""
+    labels = classes.tolist()
+    stored: dict[str, Any] = {"classes": plain_labels(labels)}
+    if stored["classes"] != labels:
+        try:
+            stored["objects"] = {"dtype": classes.dtype.str, "values": list(map(_put, labels))}
+        except (KeyError, AttributeError):
+            warn(
+                "label_type",
+                f"a model file cannot hold labels of the type {type(labels[0]).__name__}, "
+                "so the loaded model will predict their text. To keep them, use pickle.",
+            )
+    return stored
 
 
-def get_labels(stored: dict[str, Any]) -> np.ndarray | None:
-    """None if they are of pandas' types, and it is not installed."""
-    try:
-        classes = np.fromiter(map(_get, stored["values"]), object)
-    except ImportError:
-        return None
-    dtype = np.dtype(stored["dtype"])
-    return classes.astype({"S": "S", "m": dtype, "M": dtype}.get(dtype.kind, object))
+def classes_from(stored: dict[str, Any]) -> np.ndarray:
+    labels, objects = stored["classes"], stored.get("objects")
+    are_labels = all(isinstance(label, str) or math.isfinite(label) for label in labels)
+    require(isinstance(labels, list) and are_labels, "its classes are not labels")
+    if objects:
+        require(len(objects["values"]) == len(labels), "its labels and their text differ")
+        with suppress(ImportError):  # They are of pandas' types, and it is not installed.
+            classes, dtype = (
+                np.fromiter(map(_get, objects["values"]), object),
+                np.dtype(objects["dtype"]),
+            )
+            return classes.astype({"S": "S", "m": dtype, "M": dtype}.get(dtype.kind, object))
+    return np.array(labels, object if any(isinstance(x, str) for x in labels) else None)
 
 
 def _put(label: Any) -> Any:
@@ -87,3 +105,6 @@ def _get(stored: Any) -> Any:
         return stored
     name, *parts = stored
     return (float if name == "float" else _TYPES[name][1])(*map(_get, parts))
+
+
+put_labels, get_labels = stored_classes, classes_from

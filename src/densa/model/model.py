@@ -20,6 +20,7 @@ from densa.findings import Finding
 from densa.model.classification import Threshold as Threshold  # Older pickles name it here.
 from densa.model.head import Head
 from densa.model.intervals import Intervals
+from densa.model.privacy import shareable
 from densa.model.recipe import MemberSettings, Recipe
 from densa.network.layers import Dense, Layer
 from densa.network.network import Network
@@ -95,6 +96,8 @@ class Model:
     distributions: tuple[Distribution, ...] = ()
     # Those of its training, with no cell of the table in them.
     findings: tuple[Finding, ...] = ()
+    # Plain JSON: the evaluation on the test rows, at training.
+    scores: dict[str, Any] | None = None
 
     @property
     def parameters(self) -> int:
@@ -116,6 +119,11 @@ class Model:
             return columns
         labels = tuple(map(str, head.labels))
         return (*columns, Column(head.name, head.column_kind, is_target=True, labels=labels))
+
+    @property
+    def shareable(self) -> "Model":
+        """As a file, a pickle or a graph holds it. Weka's printout names every level."""
+        return replace(self, encoder=shareable(self.encoder, hashes_levels=self.origin is None))
 
     def member(self, number: int) -> Member:
         if number not in range(len(self.members)):
@@ -178,6 +186,10 @@ class Model:
         numbers, codes = self.encoder.encode(frame, quietly=True)
         inputs = Encoded(numbers[:, 1:] if self.head.offset else numbers, codes)
         return self.checked_intervals().bounds(inputs, predictions, level)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle reveals no more of the table than a file."""
+        return vars(self.shareable)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Pickles of densa 0.1.0 have no head, and bare networks as members."""

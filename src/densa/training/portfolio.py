@@ -16,7 +16,7 @@ import numpy as np
 from densa.engine.learner import compile_for
 from densa.errors import DensaError
 from densa.findings import warn
-from densa.model.file import get_member, put_member
+from densa.model.file import member_from, stored_member
 from densa.model.model import Member
 from densa.model.recipe import MemberSettings, Recipe
 from densa.network.checks import check_sizes
@@ -381,21 +381,17 @@ class PortfolioTrainer:
         # Those after a candidate with no part would not be restored.
         self._unsaved |= {n for n, own in enumerate(self._candidates) if not own.trained}
         for number in sorted(self._unsaved):
-            own, tensors = self._candidates[number], dict[str, np.ndarray]()
-            folds = {
-                n: (put_member(fold.member, f"{n}.", tensors, with_settings=True), *fold[1:])
-                for n, fold in own.folds.items()
-            }
-            self._checkpoint.keep(f"candidate-{number}", (vars(own) | {"folds": folds}, tensors))
+            own = self._candidates[number]
+            folds = {n: (stored_member(fold.member), *fold[1:]) for n, fold in own.folds.items()}
+            self._checkpoint.keep(f"candidate-{number}", vars(own) | {"folds": folds})
         self._unsaved.clear()
         self._checkpoint.keep("seconds", self._spent)
 
     def _restore(self) -> None:
         checkpoint, candidates = self._checkpoint, self._candidates
-        while checkpoint and (part := checkpoint.read(f"candidate-{len(candidates)}")):
-            stored, tensors = part
+        while checkpoint and (stored := checkpoint.read(f"candidate-{len(candidates)}")):
             folds = {
-                int(n): _Fold(get_member(member, f"{n}.", tensors), *figures)
+                int(n): _Fold(member_from(member), *figures)
                 for n, (member, *figures) in stored["folds"].items()
             }
             changes = {k: tuple(v) if k == "hidden" else v for k, v in stored["changes"].items()}

@@ -14,6 +14,7 @@ from densa.encoding.cells import MISSING_WORDS, Parsed
 from densa.encoding.columns import Column
 from densa.encoding.encoder import LARGEST_INPUT, Encoder
 from densa.encoding.learned import ExactValues, LevelModel, TextModel
+from densa.encoding.level_hash import FORMS, PRIME, LevelHash
 from densa.encoding.numbers import without_codes
 from densa.errors import DensaError
 from densa.model.onnx.graph import ML, Graph
@@ -159,8 +160,9 @@ def _level_codes(graph: Graph, cells: str, group: CodeInput, column: Column) -> 
     densa's own matcher fills the look-up tables, so its rules are not written a second time.
     """
     # Case counts at first: "NA" is missing, and "Na" is sodium.
-    exact = _codes([*sorted(MISSING_WORDS), *column.missing_codes, *group.levels], group, column)
-    spellings = [_lower_ascii(word) for level in group.levels for word in _spellings(level)]
+    plain = group.plain_levels[: len(group.levels)]
+    exact = _codes([*sorted(MISSING_WORDS), *column.missing_codes, *plain], group, column)
+    spellings = [_lower_ascii(word) for level in plain for word in _spellings(level)]
     nothing_missing = replace(column, real_words=tuple(MISSING_WORDS), missing_codes=())
     folded = _codes(["", *spellings], group, nothing_missing)
 
@@ -171,8 +173,31 @@ def _level_codes(graph: Graph, cells: str, group: CodeInput, column: Column) -> 
     lowered = graph.op("StringNormalizer", trimmed, case_change_action="LOWER", locale="C")
     first = graph.look_up(trimmed, exact, _NOT_LISTED)
     second = graph.look_up(lowered, folded, len(group.levels) if group.rare else -1)
+    if group.hashing and (hashed := group.levels[len(plain) :]):
+        hashes = [int(level[1:], 16) for level in hashed]
+        places = _places_among(graph, _hashes(graph, trimmed, group.hashing), hashes)
+        numbered = graph.op("Add", places, len(plain))
+        second = graph.op("Where", graph.op("Less", places, 0), second, numbered)
     codes = graph.op("Where", graph.op("Equal", first, _NOT_LISTED), second, first)
     return graph.op("Unsqueeze", graph.op("Slice", codes, [0], [-1]), [1])
+
+
+def _hashes(graph: Graph, cells: str, hashing: LevelHash) -> str:
+    """As `LevelHash.hashes`. No operator gives a string's characters, so a regular expression
+    reads each bit of the symbol in each place."""
+    symbols, classes = hashing.symbols, []
+    for bit in range(max(symbols.values()).bit_length()):
+        # A character that is not listed is symbol 1, so the lowest bit's class is negated.
+        members = [x for x, symbol in symbols.items() if (symbol >> bit & 1) == (bit > 0)]
+        classes.append("^" * (bit == 0) + "".join(f"\\x{{{ord(x):x}}}" for x in members))
+    column, places = graph.op("Unsqueeze", cells, [1]), range(hashing.length + 1)
+    patterns = [f"(?s).{{{place}}}[{own}].*" for place in places for own in classes]
+    bits = [graph.op("RegexFullMatch", column, pattern=pattern) for pattern in patterns]
+    forms = (hashing.forms[:, None] << np.arange(len(classes))[:, None]).reshape(-1, FORMS)
+    sums = graph.op("MatMul", graph.cast(graph.op("Concat", *bits, axis=1), np.int64), forms)
+    values = graph.op("Mod", sums, PRIME)
+    squares = graph.op("Mul", values, values)
+    return graph.flatten(graph.op("MatMul", squares, np.ones((FORMS, 1), np.int64)))
 
 
 def _codes(cells: Iterable[str], group: CodeInput, column: Column) -> dict[str, int]:

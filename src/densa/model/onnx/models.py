@@ -22,7 +22,7 @@ def table_graph(model: Model, level: float | None = None) -> Graph:
     """With a `level`, the bounds of that interval are outputs too."""
     names = [column.name for column in model.encoder.columns]
     graph = Graph(names, () if level is None else BOUNDS)
-    inputs = encoded_columns(graph, model.encoder)
+    inputs = encoded_columns(graph, model.shareable.encoder)
     if words := [name for name, kind in graph.facts["kinds"].items() if kind == "category"]:
         warn(
             "string_operators",

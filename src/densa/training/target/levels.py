@@ -151,7 +151,8 @@ def _known_keys(model: LevelModel, row_keys: np.ndarray) -> tuple[np.ndarray, np
         keys, counts = np.unique(row_keys[:, terms][is_known[:, terms]], return_counts=True)
         # By count alone: to break ties by key would favour the first pairs.
         least = np.sort(counts)[::-1][_MOST_KEYS[size] :][:1].sum() if size > 1 else 0
-        found.append(np.array([keys, counts])[:, counts > least])
+        # Keys that only one row has could be chained, to put that row together again.
+        found.append(np.array([keys, counts])[:, counts > max(least, size > 1)])
     keys, counts = np.hstack(found)
     return keys, counts
 
