@@ -7,8 +7,9 @@ from typing import Any, Literal
 import polars as pl
 
 from densa.analysis.comparison import Comparison, compare_models
-from densa.analysis.evaluation import Evaluation, evaluate_predictions
+from densa.analysis.evaluation import Evaluation, evaluate_rows
 from densa.analysis.explanation import Explanation, explain_model
+from densa.analysis.guesses import Labelled
 from densa.analysis.search import Search, loss_for_task, recipes_of, search_recipes
 from densa.analysis.shapley import Reasons, reasons_for
 from densa.analysis.tracing import Trace, trace_row
@@ -28,6 +29,7 @@ from densa.findings import carries_findings, note
 from densa.io.files import MODEL, check_writable, write_atomically
 from densa.model.file import load_with_settings, save_model
 from densa.model.intervals import checked_level
+from densa.model.metrics import metric_in_use
 from densa.model.model import Model
 from densa.model.recipe import recipe_of
 from densa.training.fit import FitOptions
@@ -98,8 +100,8 @@ def evaluate(model: TabularEstimator, X: Any, y: Any) -> Evaluation:
     inner = fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
     frame = rows_to_predict(model, X)
     targets = as_target(y, frame.height, type(inner.head))
-    evaluation = evaluate_predictions(inner, frame, targets, predict_soft(model, frame))
-    return evaluation.in_measure(model.get_params())
+    rows = Labelled(frame, targets, soft=predict_soft(model, frame))
+    return evaluate_rows(inner, [rows], metric_in_use(inner.head, model.get_params()))
 
 
 @carries_findings

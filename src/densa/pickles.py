@@ -10,6 +10,8 @@ from types import ModuleType
 
 # Under `densa`: an old module, or one of its names, and where that is now.
 _MOVED = {
+    "analysis.headline": "analysis.evaluation",
+    "analysis.scoring": "model.metrics",
     "encoding.inputs:CodeInput": "encoding.categories:CodeInput",
     "encoding.inputs:NumberInput": "encoding.numbers:NumberInput",
     "estimators.mlp.classifier": "estimators.mlp",

@@ -12,7 +12,7 @@ import densa
 from densa.analysis import baselines
 from densa.analysis.baselines import FoldSize, reason_to_skip
 from densa.analysis.comparison import Contender, corrected_p_value, verdict_on
-from densa.analysis.scoring import Metric
+from densa.model.metrics import Metric
 from densa.training import splits
 
 SMALL = {"hidden": 16, "learning_rate": 0.02}

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import densa
-from densa.analysis.scoring import Metric
+from densa.model.metrics import Metric
 from densa.training.splits import folds, hold_out
 
 SMALL = {"hidden": 4, "learning_rate": 0.02, "epochs": 20}

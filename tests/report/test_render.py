@@ -11,7 +11,8 @@ import pytest
 from sklearn import metrics
 
 import densa
-from densa.analysis.evaluation import evaluate_blocks
+from densa.analysis.evaluation import evaluate_rows
+from densa.analysis.guesses import Labelled
 
 
 def html_of(result):
@@ -68,8 +69,9 @@ def test_rows_given_by_position_or_in_another_order_get_the_same_boundary(marked
 
 def test_plots_of_a_streamed_table_say_that_they_show_a_sample(marked_up, monkeypatch):
     model, X, y = marked_up
-    monkeypatch.setattr("densa.analysis.evaluation.sample_size", lambda row_bytes: 50)
-    sections = sections_of(evaluate_blocks(model._model, X.with_columns(y).iter_slices(80)))
+    monkeypatch.setattr("densa.analysis.outcomes.sample_size", lambda row_bytes: 50)
+    blocks = [Labelled(X[n : n + 80], y[n : n + 80].to_numpy()) for n in range(0, len(y), 80)]
+    sections = sections_of(evaluate_rows(model._model, blocks))
     assert "Of 200 rows scored, a sample of 50" in sections["ROC curve"][0]
     assert sum(map(int, sections["Confusion matrix"][-4:])) == 200
 

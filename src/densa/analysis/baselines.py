@@ -15,9 +15,9 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 
-from densa.analysis.scoring import Metric
 from densa.encoding.encoder import Encoded, Encoder, learn_encoder
 from densa.model.head import Head
+from densa.model.metrics import Metric
 from densa.training.dataset import Dataset
 from densa.training.splits import Split
 from densa.training.target.selection import target_encoding_for
@@ -77,7 +77,7 @@ def baselines_for(
     """Unfitted estimators, by name. They train on the head's loss; the guess suits the metric."""
     if size.classes:
         return _classifiers(size, seed, metric)
-    guess = {TRIVIAL: dummy.DummyRegressor(strategy="median" if metric.name == "mae" else "mean")}
+    guess = {TRIVIAL: dummy.DummyRegressor(strategy=metric.definition.guess)}
     loss = {"rmse": "squared_error", "mae": "absolute_error", "deviance": "poisson"}[head.metric]
     linear = {
         # A category's indicators add up to a constant, which unpenalised least squares trips on.
@@ -102,9 +102,9 @@ def baselines_for(
 
 
 def _classifiers(size: FoldSize, seed: int, metric: Metric) -> dict[str, BaseEstimator]:
-    machine = svm.SVC()
+    machine, guess = svm.SVC(), "stratified" if metric == Metric("f1") else "prior"
     return {
-        TRIVIAL: dummy.DummyClassifier(),
+        TRIVIAL: dummy.DummyClassifier(strategy=guess, random_state=seed),
         LINEAR["accuracy"]: linear_model.LogisticRegression(max_iter=1_000),
         "decision tree": tree.DecisionTreeClassifier(random_state=seed),
         "RBF SVM": CalibratedClassifierCV(machine, cv=3) if metric.name == "log_loss" else machine,

@@ -28,8 +28,8 @@ from densa.analysis.baselines import (
     thread_pools,
 )
 from densa.analysis.result import Result
-from densa.analysis.scoring import ACCURACIES, Metric, metric_for
 from densa.errors import DensaError
+from densa.model.metrics import Metric, metric_for
 from densa.model.recipe import Recipe
 from densa.training.dataset import Dataset, Examples
 from densa.training.encode import head_for
@@ -315,7 +315,7 @@ def verdict_on(
     def figures(name: str) -> str:
         theirs, ours, p = baselines[name].mean, network.mean, baselines[name].p_value
         scores = f"{theirs:.2%} against the network's {ours:.2%}"
-        if metric.name not in ACCURACIES:
+        if not metric.name.endswith("accuracy"):
             scores = f"{metric.title} {theirs:.4g} against the network's {ours:.4g}"
         return f"({scores}, {'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
 

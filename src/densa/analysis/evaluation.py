@@ -1,26 +1,46 @@
-"""Score a model on labelled rows, beside always guessing the commonest class or the mean."""
+"""Score a model on labelled rows, beside the best guess that needs no model."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
-from itertools import chain
-from typing import Any, NamedTuple, Self
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from densa.analysis.headline import Headline, headline_of
-from densa.analysis.prediction import in_pieces
+from densa.analysis.guesses import Guess, Labelled, constant_guess, decisions, guesses_from
+from densa.analysis.outcomes import Predictions
 from densa.analysis.result import Result, as_json
-from densa.analysis.scoring import Metric
-from densa.encoding.sampling import Reservoir, sample_size
-from densa.errors import DensaError
 from densa.findings import warn
-from densa.model.head import Accumulator, Scored
 from densa.model.intervals import USUAL_LEVEL
-from densa.model.metrics import ClassificationScores, RegressionScores
-from densa.model.model import Model, Predictor
+from densa.model.metrics import (
+    ClassificationScores,
+    CountScores,
+    MedianScores,
+    Metric,
+    RegressionScores,
+    beats_chance,
+    confusions,
+    median,
+    median_percentage_error,
+    score_classes,
+)
+from densa.model.model import Model
+from densa.model.thresholds import Alarms
+from densa.model.uncertainty import (
+    Blocks,
+    Estimate,
+    Interval,
+    Outcomes,
+    as_blocks,
+    difference,
+    interval,
+)
 
-_HEADLINE = (
+Scores = ClassificationScores | RegressionScores
+RANDOM_GUESS = "a class at random"
+_UNKNOWN = math.nan, math.nan
+_SUMMARY = (
     *("accuracy", "log_loss", "kappa", "f1_weighted", "roc_auc"),
     *("rmse", "mae", "r2", "deviance", "median_percentage_error"),
 )
@@ -29,14 +49,27 @@ _HEADLINE = (
 _ONE_SIDED, _BIASED = 0.75, 0.5
 
 
+class Part(NamedTuple):
+    """A model, the rows to score it on, and any earlier rows that a guess may go by."""
+
+    model: Model
+    blocks: Iterable[Labelled]
+    past: Labelled | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
-    """What was scored, row by row: class numbers and their probabilities, or two amounts."""
+    """What was scored, or a sample: class numbers and their probabilities, or two amounts.
+
+    `guessed` are the baseline's answers.
+    """
 
     model: Model
     frame: pl.DataFrame
     actual: np.ndarray
     outputs: np.ndarray
+    guessed: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
 
 class IntervalScores(NamedTuple):
@@ -55,140 +88,276 @@ class Repeats(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evaluation(Result):
-    """`baseline` scores the constant `guess`, which may be of the latest training rows alone.
+class Headline:
+    """The `measure` that a model is judged by, for it and for the `baseline`.
 
-    `classes` is empty in regression. There is a `headline` if the user chose a measure.
+    `guess` is the baseline's class, if it has only one. Cost and recall are of the class
+    `positive`: their `guess` is whether every row is called that, and `goal` is what a miss costs
+    or the recall that was asked for.
     """
 
-    scores: ClassificationScores | RegressionScores
-    baseline: ClassificationScores | RegressionScores
+    measure: str
+    value: float
+    baseline: float
+    beats_guess: bool
+    guess: Any = None
+    positive: Any = None
+    goal: float | None = None
+    alarms: Alarms | None = None
+    interval: Interval = _UNKNOWN
+
+
+@dataclass(frozen=True)
+class Evaluation(Result):
+    """`baseline` scores the guess called `guess_name`, and `guess` is the best constant.
+
+    `classes` is empty in regression. `intervals` are the scores' 95% ones, by name; `interval` is
+    about the predictions' ranges. A model `ranks` if its ROC AUC is clearly above chance.
+    """
+
+    scores: Scores
+    baseline: Scores
     guess: Any
     scored_rows: ScoredRows = field(compare=False)
+    headline: Headline
+    guess_name: str
     classes: tuple[Any, ...] = ()
     interval: IntervalScores | None = None
-    headline: Headline | None = None
+    intervals: Mapping[str, Interval] = field(default_factory=dict)
     repeats: Repeats | None = None
-    guess_is_recent: bool = False
-
-    def in_measure(self, settings: Mapping[str, Any], metric: Metric | None = None) -> Self:
-        """With the headline that an estimator's settings, or a search's metric, call for."""
-        scored = Scored(self.scores, self.baseline, self.guess, self.classes)
-        head = self.scored_rows.model.head
-        if (repeats := self.repeats) and repeats.without:
-            repeats = repeats._replace(without=repeats.without.in_measure(settings, metric))
-        return replace(self, headline=headline_of(scored, head, settings, metric), repeats=repeats)
+    guess_is_constant: bool = True
+    ranks: bool = False
+    is_weighted: bool = False
 
     def figures(self) -> dict[str, Any]:
         figures = as_json(asdict(self.scores))
-        headline = [key for key in _HEADLINE if key in figures]
-        baseline = {key: as_json(getattr(self.baseline, key)) for key in headline}
+        baseline = {key: getattr(self.baseline, key) for key in _SUMMARY if key in figures}
+        baseline[self.headline.measure] = self.headline.baseline
+        figures |= {f"{name}_interval": as_json(ends) for name, ends in self.intervals.items()}
         if self.classes:
             pairs = zip(self.classes, figures["per_class"], strict=True)
             figures["per_class"] = [{"class": label, **own} for label, own in pairs]
             figures["classes"] = list(self.classes)
         if self.interval:
             figures["interval"] = as_json(self.interval._asdict())
-        if self.headline:
-            figures["headline"] = as_json(asdict(self.headline))
         if self.repeats:
             rows, without = self.repeats
             figures["repeats"] = {"rows": rows, "without": without and without.figures()}
-        return figures | {"baseline": {"guess": self.guess, **baseline}}
+        return figures | {
+            "weighted": self.is_weighted,
+            "headline": as_json(asdict(self.headline)),
+            "baseline": {"name": self.guess_name, "guess": self.guess, **as_json(baseline)},
+        }
 
     def __repr__(self) -> str:
-        figures = [
-            f"{key} {value:.4g}" for key, value in vars(self.scores).items() if key in _HEADLINE
-        ]
+        figures = [f"{k} {value:.4g}" for k, value in vars(self.scores).items() if k in _SUMMARY]
         return f"<Evaluation of {self.scores.rows:,} rows: {', '.join(figures)}>"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Pickles of densa 0.1.0 have another name for `scored_rows`."""
-        vars(self).update({"scored_rows" if k == "answers" else k: v for k, v in state.items()})
+        """Older pickles have no intervals, may have no headline, and had only constant guesses."""
+        state = {"scored_rows" if key == "answers" else key: own for key, own in state.items()}
+        name, guess = state["scored_rows"].model.head.metric, state["guess"]
+        value, baseline = (getattr(state[own], name) for own in ("scores", "baseline"))
+        is_better, label = value < baseline, None
+        if state["classes"]:
+            is_better, label = state["scores"].accuracy_interval[0] > baseline, guess
+        headline = state.get("headline") or Headline(name, value, baseline, is_better, label)
+        guess_name = f"the {Metric(name).definition.guess}" if label is None else _always(label)
+        vars(self).update(
+            {"intervals": {}, "guess_name": guess_name} | state | {"headline": headline}
+        )
 
 
-def evaluate_predictions(
+def evaluate_rows(
     model: Model,
-    frame: pl.DataFrame,
-    y: np.ndarray,
-    soft: np.ndarray,
-    training_y: np.ndarray | None = None,
+    blocks: Iterable[Labelled],
+    metric: Metric | None = None,
+    past: Labelled | None = None,
 ) -> Evaluation:
-    """Score soft predictions. The constant guess comes from `training_y`, or else from `y`."""
-    if len(y) == 0:
-        raise DensaError("there are no rows to score. Give at least one with a target.")
-    accumulator = model.head.accumulator()
-    accumulator.add(y, soft, model.exposures(frame))
-    return _evaluation(model, accumulator, frame, y, soft, training_y)
+    """With no `past`, the guess is the best constant for the rows that are scored."""
+    return evaluate_parts([Part(model, blocks, past)], metric)
 
 
-def evaluate_blocks(
-    model: Model,
-    blocks: Iterable[pl.DataFrame],
-    training_y: np.ndarray | None = None,
-    predictor: Predictor | None = None,
+def evaluate_parts(parts: Sequence[Part], metric: Metric | None = None) -> Evaluation:
+    """Pools several tests, such as those from several points in time. Plots use the first model."""
+    with Predictions([part.model for part in parts]) as predictions:
+        for number, part in enumerate(parts):
+            for rows in part.blocks:
+                predictions.add(rows, number)
+        return evaluation_of(predictions, metric, [part.past for part in parts])
+
+
+def evaluation_of(
+    predictions: Predictions, metric: Metric | None, pasts: Sequence[Labelled | None] = (None,)
 ) -> Evaluation:
-    """The blocks hold the target. Of several, the `scored_rows` are an even sample.
+    predictions.check()
+    model, candidates = predictions.models[0], []
+    head, outcomes = model.head, predictions.outcomes()
+    metric = metric or Metric(head.metric)
+    if math.isnan((estimate := metric.estimate(outcomes)).value):  # Its class may have no rows.
+        estimate = (metric := Metric(head.metric)).estimate(outcomes)
+    for own, past in zip(predictions.models, pasts, strict=True):
+        candidates.append(_candidates(predictions, metric, own, past))
+    guesses, constant = _best_guesses(predictions, metric, list(zip(*candidates, strict=True)))
+    guessed, classes = predictions.guessed(guesses, metric), tuple(predictions.classes)
 
-    A `predictor` counts what there is to warn of.
-    """
-    predict_soft = (predictor or model).predict_soft
-    frames, name = in_pieces(model, blocks), model.head.name
-    first, second = next(frames), next(frames, None)
-    if second is None:
-        soft = predict_soft(first)
-        return evaluate_predictions(model, first, first[name].to_numpy(), soft, training_y)
-    accumulator = model.head.accumulator()
-    reservoir = Reservoir(sample_size(8 * (first.width + len(model.head.labels))))
-    covered = 0
-    for frame in chain([first, second], frames):
-        y, soft = frame[name].to_numpy(), predict_soft(frame)
-        is_needed = accumulator.add(y, soft, model.exposures(frame))
-        reservoir.add(frame, -1.0 * is_needed)
-        if interval := _interval_scores(model, frame, y, soft):
-            covered += round(interval.coverage * len(y))
-    sample = reservoir.sample()[0]
-    soft = model.predict_soft(sample)
-    result = _evaluation(model, accumulator, sample, sample[name].to_numpy(), soft, training_y)
-    interval = result.interval and result.interval._replace(coverage=covered / result.scores.rows)
-    return replace(result, interval=interval)
+    names = ["accuracy", "log_loss", "roc_auc"] if classes else ["rmse", "mae", "r2", head.metric]
+    estimates = {
+        name: estimate if metric == Metric(name) else Metric(name).estimate(outcomes)
+        for name in dict.fromkeys(names)
+    }
+    intervals = {name: interval(own) for name, own in estimates.items()}
+    values = {name: own.value for name, own in estimates.items()}
+    scores = _scores(outcomes, head.metric, values, intervals.get("accuracy", _UNKNOWN))
+    baseline = _scores(guessed, head.metric, {own: Metric(own).value(guessed) for own in values})
 
-
-def _interval_scores(
-    model: Model, frame: pl.DataFrame, y: np.ndarray, soft: np.ndarray
-) -> IntervalScores | None:
-    if model.intervals is None:
-        return None
-    (low, high), y = model.bounds(frame, soft, USUAL_LEVEL).T, y.astype(np.float64)
-    coverage = np.mean((low <= y) & (y <= high))
-    return IntervalScores(USUAL_LEVEL, float(coverage), float(np.median(high - low)))
-
-
-def _evaluation(
-    model: Model,
-    accumulator: Accumulator,
-    frame: pl.DataFrame,
-    y: np.ndarray,
-    soft: np.ndarray,
-    training_y: np.ndarray | None,
-) -> Evaluation:
-    rows = ScoredRows(model, frame, *accumulator.aligned(y, soft))
-    scores, baseline, guess, classes = accumulator.result(training_y)
+    guess, name, label, ranks = constant.constant, guesses[0].name, None, False
+    rival, is_constant = metric.estimate(guessed), guesses[0] is constant
+    if isinstance(scores, ClassificationScores) and isinstance(baseline, ClassificationScores):
+        guess = classes[decisions(guess[None], guess, metric, classes)[0]]
+        if is_constant:
+            name, label = _always(guess), guess
+        if is_constant and metric.needs_probabilities:
+            name, label = "each class's share", None
+        if metric == Metric("f1"):
+            by_chance, f1 = _at_random(outcomes, constant.constant, scores.confusion, baseline)
+            if f1 > rival.value:
+                rival, baseline = rival._replace(value=f1, influences=()), by_chance
+                name, label, is_constant = RANDOM_GUESS, None, False
+        counts = scores.confusion.sum(axis=1)
+        ranks = np.count_nonzero(counts) > 1 and beats_chance(
+            scores.roc_auc, counts / estimates["roc_auc"].design_effect
+        )
+    sample = predictions.sample_of(outcomes)
     if not classes:
-        _warn_of_bias(rows.actual - rows.outputs)
-    interval = _interval_scores(model, frame, y, soft)
-    return Evaluation(scores, baseline, guess, rows, classes, interval)
+        _warn_of_bias(sample)
+    is_weighted = any(np.any(own.weights != 1) for own in predictions.all_targets())
+    return Evaluation(
+        scores,
+        baseline,
+        guess,
+        ScoredRows(
+            model,
+            predictions.sample_frame,
+            sample.actual,
+            sample.probabilities if classes else sample.predicted,
+            predictions.sample_of(guessed).predicted,
+            sample.weights if is_weighted else None,
+        ),
+        _headline(metric, estimate, rival, label, scores, outcomes, classes),
+        name,
+        classes,
+        _interval_scores(predictions),
+        intervals,
+        guess_is_constant=is_constant,
+        ranks=bool(ranks),
+        is_weighted=is_weighted,
+    )
 
 
-def _warn_of_bias(errors: np.ndarray) -> None:
-    bias, unit = errors.mean(), np.abs(errors).max() or 1.0
-    share = np.mean(np.sign(errors) == np.sign(bias))
-    is_beyond_chance = (2 * share - 1) * np.sqrt(len(errors)) > 3
-    is_large = abs(bias) / unit > _BIASED * np.sqrt(np.mean((errors / unit) ** 2))
-    if share >= _ONE_SIDED and is_beyond_chance and is_large:
+def _always(label: Any) -> str:
+    return f'"{label}"'
+
+
+def _candidates(
+    predictions: Predictions, metric: Metric, model: Model, past: Labelled | None
+) -> list[Guess]:
+    is_rate = bool(model.head.exposure)
+    if past is None:
+        return [
+            constant_guess(predictions.all_targets(), len(predictions.classes), metric, is_rate)
+        ]
+    targets = predictions.targets(past, model)
+    guesses = list(guesses_from(targets, past, len(predictions.classes), metric, is_rate))
+    return guesses[:1] if metric.name == "recall" else guesses  # A constant's recall is 1.
+
+
+def _best_guesses(
+    predictions: Predictions, metric: Metric, candidates: Sequence[Sequence[Guess]]
+) -> tuple[Sequence[Guess], Guess]:
+    """Each candidate has a guess for each part. Also the first part's of the best constant."""
+    if len(candidates) > 1:
+        values = np.array([metric.value(predictions.guessed(own, metric)) for own in candidates])
+        order = np.argsort(-values if metric.higher_is_better else values, kind="stable")
+        candidates = [candidates[place] for place in order]
+    return candidates[0], next(own[0] for own in candidates if own[0].constant is not None)
+
+
+def _scores(
+    rows: Outcomes | Blocks, usual: str, values: dict[str, float], accuracies: Interval = _UNKNOWN
+) -> Scores:
+    blocks = as_blocks(rows)
+    if "accuracy" in values:
+        return score_classes(*confusions(blocks), values["log_loss"], values["roc_auc"], accuracies)
+    count = sum(len(own.actual) for own in blocks())
+    if usual == "mae":
+        error = median_percentage_error(blocks)
+        return MedianScores(count, **values, median_percentage_error=error)
+    return (CountScores if usual == "deviance" else RegressionScores)(count, **values)
+
+
+def _at_random(
+    rows: Outcomes | Blocks, shares: np.ndarray, counts: np.ndarray, constant: ClassificationScores
+) -> tuple[ClassificationScores, float]:
+    """The expected scores and mean F1 of drawing classes by their shares: the best for F1."""
+    totals = confusions(as_blocks(rows))[1].sum(axis=1)
+    expected = np.outer(totals, shares)
+    scores = score_classes(counts, expected, constant.log_loss, constant.roc_auc, _UNKNOWN)
+    return scores, float(np.mean([own.f1 for own in scores.per_class if own.rows]))
+
+
+def _headline(
+    metric: Metric,
+    estimate: Estimate,
+    rival: Estimate,
+    label: Any,
+    scores: Scores,
+    outcomes: Outcomes | Blocks,
+    classes: Sequence[Any],
+) -> Headline:
+    alarms, tested = None, (estimate, rival)
+    if metric.name in ("recall", "cost") and isinstance(scores, ClassificationScores):
+        k, counts = metric.place(classes), scores.confusion
+        caught, actual, said = (int(np.sum(own)) for own in (counts[k, k], counts[k], counts[:, k]))
+        alarms = Alarms(caught, actual - caught, said - caught)
+        label = None if label is None else label == metric.positive
+    if metric.name == "recall":  # Any recall can be had by chance, with as many false alarms.
+        balanced = Metric("balanced_accuracy", metric.positive).estimate(outcomes)
+        tested = balanced, balanced._replace(value=0.5, influences=())
+    return Headline(
+        metric.name,
+        estimate.value,
+        rival.value,
+        difference(*tested).is_better is True,
+        label,
+        metric.positive,
+        metric.goal,
+        alarms,
+        interval(estimate),
+    )
+
+
+def _interval_scores(predictions: Predictions) -> IntervalScores | None:
+    if not all("width" in block for block in predictions.blocks()):
+        return None
+    sums = [(own["weights"] @ own["is_held"], own["weights"].sum()) for own in predictions.blocks()]
+    width = median((own["width"], own["weights"]) for own in predictions.blocks())
+    return IntervalScores(USUAL_LEVEL, float(np.divide(*np.sum(sums, axis=0))), width)
+
+
+def _warn_of_bias(rows: Outcomes) -> None:
+    if not rows.weights.any():
+        return
+    bias, rmse = Metric("bias").estimate(rows), Metric("rmse").value(rows)
+    signs = np.sign(rows.predicted - rows.actual)
+    share = np.average(signs == np.sign(bias.value), weights=rows.weights)
+    count = rows.weights.sum() ** 2 / (rows.weights @ rows.weights)
+    is_beyond_chance = (2 * share - 1) * np.sqrt(count) > 3
+    if share >= _ONE_SIDED and is_beyond_chance and abs(bias.value) > _BIASED * rmse:
         warn(
             "decay",
             f"the errors lean one way: {share:.0%} of the predictions are too "
-            f"{'low' if bias > 0 else 'high'}, and on average they are off by {abs(bias):.4g}. The "
-            "target's level or trend is not what it was in training. Retrain on the latest rows.",
+            f"{'high' if bias.value > 0 else 'low'}, and on average they are off by "
+            f"{abs(bias.value):.4g}. The target's level or trend is not what it was in training. "
+            "Retrain on the latest rows.",
         )

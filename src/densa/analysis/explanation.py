@@ -14,6 +14,7 @@ from densa.encoding.frames import fork_guarded
 from densa.errors import DensaError
 from densa.findings import warn
 from densa.model.classification import number_labels
+from densa.model.metrics import Metric
 from densa.model.model import Model
 from densa.training.parallel import OnDone
 from densa.wording import counted, quoted
@@ -93,7 +94,7 @@ def explain_model(
     frame, y = frame[rows], y[rows]
 
     def loss_on(table: pl.DataFrame) -> float:
-        return head.mean_loss(head.usual_loss, model.predict_soft(table), y)
+        return Metric(head.usual_loss).of_soft(head, model.predict_soft(table), y)
 
     baseline, importances = loss_on(frame), []
     shuffles = [random.permutation(frame.height) for _ in range(SHUFFLES)]
@@ -108,7 +109,7 @@ def explain_model(
     return Explanation(
         frame.height,
         head.task,
-        head.usual_loss,
+        Metric(head.usual_loss).title,
         baseline,
         tuple(map(str, classes[1:] if len(classes) == 2 else classes or [head.name])),
         tuple(importances),

@@ -107,9 +107,13 @@ def with_decimal_commas(cells: pl.Series, model: Model) -> pl.Series:
 
 
 def in_pieces(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Cut short enough for their probabilities to fit in memory, however many the classes."""
     for frame in blocks:
-        yield from frame.iter_slices(_MOST_OUTPUTS // model.head.units)
+        yield from frame.iter_slices(rows_at_a_time(model))
+
+
+def rows_at_a_time(model: Model) -> int:
+    """Few enough for their probabilities to fit in memory, however many the classes."""
+    return _MOST_OUTPUTS // model.head.units
 
 
 def _prediction_table(

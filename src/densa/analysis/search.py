@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from densa.analysis.result import Result, as_json
-from densa.analysis.scoring import Metric, metric_for
 from densa.analysis.training import Training, train_and_test
 from densa.errors import DensaError
 from densa.findings import Finding, carries_findings, muted, warn
 from densa.io.checkpoints import Checkpoint
 from densa.model.head import Head
+from densa.model.metrics import Metric, metric_for
 from densa.model.recipe import Recipe, check_names, positive_number, recipe_of
 from densa.model.regression import HEAD_OF_LOSS
 from densa.training.dataset import Dataset
@@ -220,7 +220,8 @@ def search_recipes(
     if training.interrupted:
         raise KeyboardInterrupt
     seconds, name = time.perf_counter() - started, measures.metric.name
-    return Search(tuple(ranked), axes, measures.loss, name, seconds, training, len(parts), chosen)
+    loss = Metric(measures.loss).title
+    return Search(tuple(ranked), axes, loss, name, seconds, training, len(parts), chosen)
 
 
 def _folds_of(dataset: Dataset, folds: int | None, recipe: Recipe) -> list[Dataset]:
@@ -329,7 +330,9 @@ def _run_trial(
             result = _fit_unless_diverged(dataset, final, options, cancellation)
         if result is not None:
             soft = result.model.predict_soft(dataset.test.frame)
-            score = measures.metric.of_soft(result.model.head, soft, dataset.test.y, None)
+            score = measures.metric.of_soft(
+                result.model.head, soft, dataset.test.y, dataset.test.weights
+            )
     trial = Trial(resolved, seconds, parameters, round(epochs), training_loss, loss, score)
     return replace(trial, validation_score=scores[0]) if scores else trial
 
@@ -363,9 +366,7 @@ def _figures(result: Fit, part: Dataset, measures: _Measures) -> list[float]:
     trained = np.delete(np.arange(count), held_out if result.rows_trained < count else [])
     trained = trained if len(trained) else held_out
     # A fold's model may lack a class, and its probabilities follow its own.
-    mean_loss = partial(
-        (model.head if model.head.labels else measures.head).mean_loss, measures.loss
-    )
+    mean_loss = partial(Metric(measures.loss).of_soft, model.head)
     figures = [
         mean_loss(model.predict_soft(rows.frame)[trained], *truth(trained)),
         mean_loss(soft, y, weights),

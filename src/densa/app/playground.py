@@ -20,6 +20,7 @@ from densa.errors import DensaError
 from densa.findings import warn
 from densa.io.toy_tables import TOYS, open_toy
 from densa.model.classification import Classification
+from densa.model.metrics import Metric
 from densa.model.recipe import MemberSettings, recipe_of
 from densa.training.dataset import Dataset, dataset_of_table
 
@@ -189,12 +190,13 @@ class Playground:
     def _scores(self) -> dict[str, Any]:
         live, head, (train, test) = self.live, self.live.head, self.live.split
         soft = live.predict_soft(live.rows)
-        predictions, accumulator = head.predictions(soft), head.accumulator()
-        scores = [head.score(predictions[own], live.y[own], None) for own in (train, test)]
+        metric = Metric(head.metric)
+        scores = [metric.of_soft(head, soft[own], live.y[own]) for own in (train, test)]
         if not isinstance(head, Classification):
             return {"scores": scores}
-        accumulator.add(live.y[test], soft[test], None)
-        return {"scores": scores, "confusion": vars(accumulator.result(None).scores)["confusion"]}
+        confusion = np.zeros((len(head.labels),) * 2, int)
+        np.add.at(confusion, (head.values(live.y[test]), head.decide(soft[test])), 1)
+        return {"scores": scores, "confusion": confusion}
 
     def _divergence(self) -> str:
         best, settings = self.live.best_epoch, self.settings

@@ -112,9 +112,12 @@ def evaluate(
     file: FileFlags,
 ) -> None:
     """Score a saved model on a table that holds the right answers."""
-    from densa.analysis.evaluation import evaluate_blocks
+    from densa.analysis.evaluation import evaluate_rows
+    from densa.analysis.guesses import Labelled
+    from densa.analysis.prediction import in_pieces
     from densa.cli.progress import telling_of_compiling
     from densa.encoding.table import stream_table
+    from densa.model.metrics import metric_in_use
     from densa.model.model import Predictor
     from densa.report.evaluation import threshold_notes
 
@@ -124,9 +127,11 @@ def evaluate(
     table = stream_table(data, read_options(file), model.labelled_columns, labelled=True)
     predictor = Predictor(model)
     with telling_of_compiling():
-        evaluation = evaluate_blocks(model, table.blocks(), predictor=predictor).in_measure(
-            settings
+        blocks = (
+            Labelled(own, own[model.head.name].to_numpy(), soft=predictor.predict_soft(own))
+            for own in in_pieces(model, table.blocks())
         )
+        evaluation = evaluate_rows(model, blocks, metric_in_use(model.head, settings))
     predictor.warn()
     output.note([*table.notes, *threshold_notes(model)])
     output.result(evaluation, as_json)

@@ -12,11 +12,10 @@ from densa.encoding.cells import unnamed
 from densa.errors import DensaError
 from densa.findings import warn
 from densa.limits import MAX_CLASSES
-from densa.model.head import Head, Scored, require
+from densa.model.head import Head, require
 from densa.model.labels import get_labels, label_text, plain_labels, put_labels
-from densa.model.metrics import ClassificationTotals, beats_chance, mean_roc_auc, score_guess
 from densa.network.activations import ACTIVATIONS
-from densa.network.losses import row_log_losses, row_losses
+from densa.network.losses import row_losses
 from densa.wording import quoted, setting
 
 if TYPE_CHECKING:
@@ -52,10 +51,10 @@ class Classification(Head):
     averages_logits: bool = False
 
     task, column_kind, stratified = "classification", "category", True
-    losses, usual_loss = ("log", "squared"), "log-loss"
+    losses, usual_loss = ("log", "squared"), "log_loss"
     wrong_loss = 'a quantity, but "{}" holds classes'
     is_calibrated, has_intervals = True, False
-    metric, higher_is_better = "accuracy", True
+    metric = "accuracy"
 
     @property
     def units(self) -> int:
@@ -131,12 +130,6 @@ class Classification(Head):
 
     def rarest_share(self, targets: np.ndarray) -> float:
         return float(np.bincount(targets.astype(int)).min() / len(targets))
-
-    def area_beyond_chance(
-        self, mean_outputs: np.ndarray, targets: np.ndarray, rows_per_unit: float
-    ) -> float | None:
-        area = mean_roc_auc(actual := targets.astype(int), self.soft(mean_outputs))
-        return area if beats_chance(area, np.bincount(actual) / rows_per_unit) else None
 
     def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self.units == 1:
@@ -221,24 +214,8 @@ class Classification(Head):
         return [pl.Series("prediction", self.labels).gather(self.decide(soft)), *each]
 
     @classmethod
-    def score(cls, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
-        predicted, labels = number_labels(predictions.tolist(), np.unique(predictions).tolist())
-        return float(np.average(number_labels(y.tolist(), labels)[0] == predicted, weights=weights))
-
-    @classmethod
     def ranking_loss(cls, training_losses: Sequence[str | None]) -> str:
-        return "squared error" if set(training_losses) == {"squared"} else cls.usual_loss
-
-    def mean_loss(
-        self, name: str, soft: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
-    ) -> float:
-        actual, classes = number_labels(y.tolist(), self.labels)
-        probabilities = _padded(soft, classes)
-        if name == self.usual_loss:
-            return float(np.average(row_log_losses(actual, probabilities), weights=weights))
-        # Half the squared error of the output units, of which two classes share one.
-        errors = (probabilities**2).sum(axis=1) - 2 * probabilities[np.arange(len(y)), actual] + 1
-        return float(np.average(errors / (4 if self.units == 1 else 2), weights=weights))
+        return "squared_error" if set(training_losses) == {"squared"} else cls.usual_loss
 
     def mean_losses(
         self, mean_outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
@@ -253,9 +230,6 @@ class Classification(Head):
             actual = logits[..., np.arange(len(targets)), targets.astype(int)]
             losses = np.log(np.exp(logits).sum(axis=-1)) - actual
         return losses @ (weights / weights.sum())
-
-    def accumulator(self) -> "_ClassAccumulator":
-        return _ClassAccumulator(self)
 
     @property
     def file_version(self) -> int:
@@ -331,46 +305,6 @@ class Classification(Head):
         graph.output("probabilities", soft, np.float64, count)
 
 
-class _ClassAccumulator:
-    """Labels that the model never saw follow its own classes, with a probability of 0."""
-
-    def __init__(self, head: Classification) -> None:
-        self._head, self._classes = head, head.labels
-        self._totals = ClassificationTotals(len(self._classes))
-
-    def add(self, y: np.ndarray, soft: np.ndarray, exposures: np.ndarray | None) -> np.ndarray:
-        actual, self._classes = number_labels(y.tolist(), self._classes)
-        present, first_rows = np.unique(actual, return_index=True)
-        is_first_of_class = np.zeros(len(y), bool)
-        earlier = np.flatnonzero(self._totals.confusion.any(axis=1))
-        is_first_of_class[first_rows] = ~np.isin(present, earlier)
-        self._totals.add(actual, self._head.decide(soft), _padded(soft, self._classes))
-        return is_first_of_class
-
-    def aligned(self, y: np.ndarray, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return number_labels(y.tolist(), self._classes)[0], _padded(soft, self._classes)
-
-    def result(self, training_y: np.ndarray | None) -> Scored:
-        scores, classes, known = self._totals.scores(), self._classes, self._head.labels
-        counts = guide = scores.confusion.sum(axis=1)
-        new, rows = quoted(classes[len(known) :]), int(counts[len(known) :].sum())
-        if rows == counts.sum():
-            raise DensaError(
-                f"the rows to score are labelled {new}, but the model's classes are "
-                f"{quoted(known)}. Spell the labels as in training."
-            )
-        if rows:
-            warn(
-                "unseen_class",
-                f"the model never saw {new} ({rows:,} rows); those count as errors.",
-                private=True,
-            )
-        if training_y is not None:
-            guide = np.bincount(number_labels(training_y.tolist(), classes)[0], None, len(classes))
-        baseline = score_guess(counts, guide / guide.sum())
-        return Scored(scores, baseline, classes[guide.argmax()], tuple(classes))
-
-
 def _sorted_objects(labels: set[Any], name: str) -> np.ndarray:
     try:
         ordered = sorted(labels)
@@ -379,10 +313,6 @@ def _sorted_objects(labels: set[Any], name: str) -> np.ndarray:
             raise DensaError(f'"{name}" mixes text and numbers. Give labels of one type.') from None
         ordered = sorted(labels, key=str)
     return np.fromiter(ordered, object)
-
-
-def _padded(probabilities: np.ndarray, classes: list[Any]) -> np.ndarray:
-    return np.pad(probabilities, [(0, 0), (0, len(classes) - probabilities.shape[1])])
 
 
 def number_labels(labels: Sequence[Any], classes: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:

@@ -8,39 +8,16 @@ the prediction itself.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
-from densa.model.metrics import ClassificationScores, RegressionScores
 from densa.wording import setting
 
 if TYPE_CHECKING:
     from densa.model.onnx.graph import Graph
-
-
-class Scored(NamedTuple):
-    """A model's scores, beside the `baseline` scores of the constant `guess`."""
-
-    scores: ClassificationScores | RegressionScores
-    baseline: ClassificationScores | RegressionScores
-    guess: Any
-    classes: tuple[Any, ...] = ()
-
-
-class Accumulator(Protocol):
-    """Scores one block of rows, or a stream of them."""
-
-    def add(self, y: np.ndarray, soft: np.ndarray, exposures: np.ndarray | None) -> np.ndarray:
-        """Return a mask of the rows that a sample for plots must include."""
-
-    def aligned(self, y: np.ndarray, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Some of the rows that were added, as values and soft predictions that match `result`."""
-
-    def result(self, training_y: np.ndarray | None) -> Scored:
-        """The constant guess comes from `training_y`, or else from the rows that were added."""
 
 
 class Head(ABC):
@@ -54,9 +31,9 @@ class Head(ABC):
     wrong_loss: ClassVar[str]  # what any other loss is for, and why that is not this target
     is_calibrated: ClassVar[bool]
     has_intervals: ClassVar[bool]
-    metric: ClassVar[str]  # what `score` measures
-    higher_is_better: ClassVar[bool]
-    usual_loss: ClassVar[str]  # what `mean_loss` measures by default
+    # Keys of model/metrics.py: METRICS, for its headline and for comparing models.
+    metric: ClassVar[str]
+    usual_loss: ClassVar[str]
 
     @property
     @abstractmethod
@@ -134,12 +111,6 @@ class Head(ABC):
 
     # The constant baseline
 
-    def area_beyond_chance(
-        self, mean_outputs: np.ndarray, targets: np.ndarray, rows_per_unit: float
-    ) -> float | None:
-        """Any ROC AUC that is clearly good. A rare class's gain hardly shows in the loss."""
-        return None
-
     @abstractmethod
     def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The network outputs that do best without looking at a row."""
@@ -191,27 +162,15 @@ class Head(ABC):
     # Metrics
 
     @classmethod
-    @abstractmethod
-    def score(cls, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float: ...
-
-    @classmethod
     def ranking_loss(cls, training_losses: Sequence[str | None]) -> str:
         """The name of the loss by which to compare models that were trained with these."""
         return cls.usual_loss
-
-    @abstractmethod
-    def mean_loss(
-        self, name: str, soft: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
-    ) -> float: ...
 
     @abstractmethod
     def mean_losses(
         self, mean_outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
         """The usual loss, in the targets' scale, of many ensembles: (..., rows, units) outputs."""
-
-    @abstractmethod
-    def accumulator(self) -> Accumulator: ...
 
     # The model file and ONNX
 

@@ -1,24 +1,360 @@
-"""How good predictions are, as plain records. Classes are numbered from 0.
+"""The table of metrics, and the records that hold a model's scores.
 
 The tests hold these to scikit-learn's, whose import would double the time of a small job.
 """
 
 import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from densa.io.scratch import Spool
+from densa.errors import DensaError
+from densa.model.classification import Classification, find_class, number_labels
+from densa.model.head import Head
+from densa.model.uncertainty import (
+    Blocks,
+    Estimate,
+    Interval,
+    Outcomes,
+    Ratios,
+    Terms,
+    Unit,
+    as_blocks,
+)
 from densa.network.losses import LEAST_PROBABILITY, row_log_losses, row_losses
+from densa.wording import setting, shown
 
-Z_95 = 1.959964
 # Standard deviations that chance passes once in 200 times.
 _CLEARLY = 2.576
 _BINS_IN_ALL, _MOST_BINS = 1 << 22, 1 << 16
 _QUANTILES = np.linspace(0, 1, 1001)
+
+Parts = Iterator[tuple[Outcomes, Terms]]
+
+
+class Definition(NamedTuple):
+    """A row of `METRICS`. Its `terms` give both its value and its uncertainty.
+
+    `guess` is how analysis/guesses.py does best in it with no model. It `reads` amounts, predicted
+    classes or probabilities. One that is `named` can be asked for with --metric.
+    """
+
+    title: str
+    terms: Callable[[Blocks, "Metric"], Parts]
+    reads: Literal["amounts", "classes", "probabilities"]
+    unit: Unit
+    guess: Literal["mean", "median", "likeliest", "balanced", "cheapest"]
+    named: bool = True
+
+
+class Metric(NamedTuple):
+    """A metric with its settings. F1 is of the class `positive`; with none, the classes' mean.
+
+    `goal` is what a miss costs, or the recall that was asked for.
+    """
+
+    name: str
+    positive: Any = None
+    goal: float | None = None
+    class_weights: Mapping[Any, float] | None = None
+
+    @property
+    def definition(self) -> Definition:
+        return METRICS[self.name]
+
+    @property
+    def title(self) -> str:
+        whose = "" if self.positive is None else f' of "{shown(str(self.positive))}"'
+        return self.definition.title + whose
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.definition.unit in ("share", "explained")
+
+    @property
+    def needs_probabilities(self) -> bool:
+        return self.definition.reads == "probabilities"
+
+    def value(self, rows: Outcomes | Blocks) -> float:
+        return Ratios(self.definition.terms(as_blocks(rows), self)).value
+
+    def estimate(self, rows: Outcomes | Blocks) -> Estimate:
+        """The value with its uncertainty, for `interval` and `difference`."""
+        terms, blocks, unit = self.definition.terms, as_blocks(rows), self.definition.unit
+        kept = list(terms(blocks, self)) if isinstance(rows, Outcomes) else []
+        ratios = Ratios(kept or terms(blocks, self))
+        influences = ratios.influences(kept or terms(blocks, self))
+        return Estimate(ratios.value, unit, self.higher_is_better, influences, ratios.step)
+
+    def score(
+        self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray | None, labels: Sequence[Any]
+    ) -> float:
+        """`outputs` are predictions or, if this metric needs them, the `labels`' probabilities."""
+        weights = np.ones(len(y)) if weights is None else weights
+        if self.definition.reads == "amounts":
+            return self.value(Outcomes(y.astype(np.float64), outputs, weights))
+        actual, classes = number_labels(y.tolist(), labels)
+        if self.needs_probabilities:
+            return self.value(Outcomes(actual, actual, weights, padded(outputs, classes), classes))
+        predicted, classes = number_labels(outputs.tolist(), classes)
+        return self.value(Outcomes(actual, predicted, weights, classes=classes))
+
+    def of_soft(
+        self, head: Head, soft: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
+        outputs = soft if self.needs_probabilities else head.predictions(soft)
+        return self.score(outputs, y, weights, head.labels)
+
+    def place(self, classes: Sequence[Any]) -> int:
+        return find_class(self.positive, classes, setting("positive"))
+
+    def by_class(self, classes: Sequence[Any]) -> np.ndarray:
+        """Each class's weight, which is 1 unless it was given."""
+        given = self.class_weights or {}
+        places, known = number_labels(list(given), classes)
+        weights = np.ones(len(known))
+        weights[places] = list(given.values())
+        return weights[: len(classes)]
+
+    def check_rows(self, y: np.ndarray, weights: np.ndarray | None) -> None:
+        """Refuse a fold on which the score would mean nothing."""
+        if self.name != "roc_auc" and self.positive is None:
+            return
+        present = set((y if weights is None else y[weights > 0]).tolist())
+        if len(present) < 2 if self.positive is None else self.positive not in present:
+            raise DensaError(
+                f"{self.title} needs both classes in every fold, and one is too rare for that. "
+                f"Lower {setting('folds')}, or use {setting('metric', 'log_loss')}."
+            )
+
+
+def by_row(terms: Callable[[Outcomes, Metric], Terms]) -> Callable[[Blocks, Metric], Parts]:
+    """For a metric whose terms depend on their own row alone."""
+    return lambda blocks, metric: ((rows, terms(rows, metric)) for rows in blocks())
+
+
+@by_row
+def _accuracy(rows: Outcomes, metric: Metric) -> Terms:
+    weights = metric.by_class(rows.classes)
+    own = weights[rows.actual]
+    return Terms(own * (rows.actual == rows.predicted), own, step=float(weights.max()))
+
+
+@by_row
+def _balanced_accuracy(rows: Outcomes, metric: Metric) -> Terms:
+    """With a `positive` class, all the others are one."""
+    actual, predicted = rows.actual, rows.predicted
+    if metric.positive is not None:
+        actual, predicted = (own.astype(int) for own in _is_positive(rows, metric))
+    return Terms(actual == predicted, key=actual, step=1)
+
+
+@by_row
+def _f1(rows: Outcomes, metric: Metric) -> Terms:
+    """Twice the rows that are right, over the actual and the predicted rows of a class."""
+    if metric.positive is None:
+        both = np.array([rows.actual, rows.predicted])
+        return Terms(rows.actual == rows.predicted, key=both, step=1)
+    actual, predicted = _is_positive(rows, metric)
+    return Terms(2.0 * (actual & predicted), 1.0 * actual + predicted, step=2)
+
+
+@by_row
+def _recall(rows: Outcomes, metric: Metric) -> Terms:
+    actual, predicted = _is_positive(rows, metric)
+    return Terms(actual & predicted, actual, step=1)
+
+
+def _cost(blocks: Blocks, metric: Metric) -> Parts:
+    """Of all the rows, where a false alarm costs 1."""
+    count, miss = sum(len(rows.actual) for rows in blocks()), metric.goal or 1.0
+    for rows in blocks():
+        actual, predicted = _is_positive(rows, metric)
+        costs = (actual != predicted) * np.where(actual, miss, 1)
+        yield rows, Terms(costs, step=max(miss, 1), scale=count)
+
+
+def _is_positive(rows: Outcomes, metric: Metric) -> tuple[np.ndarray, np.ndarray]:
+    positive = metric.place(rows.classes)
+    return rows.actual == positive, rows.predicted == positive
+
+
+@by_row
+def _log_loss(rows: Outcomes, _: Metric) -> Terms:
+    return Terms(row_log_losses(rows.actual, rows.probabilities))
+
+
+@by_row
+def _squared_error(rows: Outcomes, _: Metric) -> Terms:
+    """Half that of the output units, of which two classes share one."""
+    soft = rows.probabilities
+    errors = (soft**2).sum(axis=1) - 2 * soft[np.arange(len(soft)), rows.actual] + 1
+    return Terms(errors / (4 if soft.shape[1] == 2 else 2))
+
+
+def _roc_auc(blocks: Blocks, _: Metric) -> Parts:
+    """Of each class against the rest, weighted by its rows. A row's term is DeLong's.
+
+    Over several blocks it is approximate: rows in one narrow bin of log-odds count as ties.
+    """
+    counts = [np.bincount(own.actual, own.weights, len(own.classes)) for own in blocks()]
+    totals = np.sum(counts, axis=0)
+    present, shares = np.flatnonzero(totals), totals / totals.sum()
+    if len(present) < 2:
+        yield from ((rows, Terms(np.full(len(rows.actual), math.nan))) for rows in blocks())
+        return
+    step = float(np.sum(1 / (1 - shares[present]))) / math.sqrt(3)
+    if len(totals) == 2:  # Both classes have the same area.
+        present, shares = present[1:], np.ones(2)
+    bins = 0 if len(counts) == 1 else min(_BINS_IN_ALL // len(totals), _MOST_BINS)
+    # For each class, how the other rows and its own spread over its probability.
+    spreads: dict[int, Any] = dict.fromkeys(present.tolist(), 0)
+    for rows in blocks() if bins else ():
+        for k in spreads:
+            spreads[k] += _spread(rows, k, bins)[1]
+    for rows in blocks():
+        terms = np.zeros(len(rows.actual))
+        for k in spreads:
+            if np.ptp(rows.probabilities[:, k]) == 0 and not bins:
+                terms += shares[k] / 2
+                continue
+            places, spread = _spread(rows, k, bins)
+            others, own = (spreads[k] if bins else spread) / totals.sum()
+            below, above = others.cumsum() - others / 2, own.sum() - own.cumsum() + own / 2
+            area, pairs = area_under_roc(others, own), own.sum() * others.sum()
+            wins = np.concatenate([above - area * own.sum(), below - area * others.sum()])
+            terms += shares[k] * (area + wins[places] / pairs)
+        yield rows, Terms(terms, step=step)
+
+
+def _spread(rows: Outcomes, k: int, bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of other rows and of the class's own at each rank, and each row's place there."""
+    if bins:
+        p = np.clip(rows.probabilities[:, k], LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+        odds = np.clip(np.log(p / (1 - p)) / -math.log(LEAST_PROBABILITY), -1, 1)
+        ranks = ((odds + 1) / 2 * (bins - 1)).round().astype(int)
+    else:
+        levels, ranks = np.unique(rows.probabilities[:, k], return_inverse=True)
+        bins = len(levels)
+    places = (rows.actual == k) * bins + ranks
+    return places, np.bincount(places, rows.weights, 2 * bins).reshape(2, bins)
+
+
+def _rmse(blocks: Blocks, _: Metric) -> Parts:
+    unit = _largest(rows.predicted - rows.actual for rows in blocks())
+    for rows in blocks():
+        yield rows, Terms(((rows.predicted - rows.actual) / unit) ** 2, power=0.5, scale=unit)
+
+
+def _r2(blocks: Blocks, _: Metric) -> Parts:
+    unit = _largest(rows.actual for rows in blocks())
+    first = next(iter(blocks())).actual[0]  # Taken from each, so that a constant has no variance.
+    mean = Ratios((rows, Terms((rows.actual - first) / unit)) for rows in blocks()).value
+    for rows in blocks():
+        squares = ((rows.actual - first) / unit - mean) ** 2
+        yield rows, Terms(squares - ((rows.predicted - rows.actual) / unit) ** 2, squares)
+
+
+def _largest(blocks: Iterable[np.ndarray]) -> float:
+    """To divide by, as squares of very large or very small values leave the range of a float."""
+    return max(float(np.abs(values).max()) for values in blocks) or 1.0
+
+
+@by_row
+def _mae(rows: Outcomes, _: Metric) -> Terms:
+    return Terms(np.abs(rows.predicted - rows.actual))
+
+
+@by_row
+def _deviance(rows: Outcomes, _: Metric) -> Terms:
+    """Twice the Poisson loss. It is NaN if a target is negative."""
+    expected = np.maximum(rows.predicted, LEAST_PROBABILITY)[:, None]
+    losses = row_losses("poisson", "exp", expected, np.maximum(rows.actual, 0)[:, None])
+    return Terms(np.where(rows.actual < 0, math.nan, 2 * losses))
+
+
+@by_row
+def _bias(rows: Outcomes, metric: Metric) -> Terms:
+    """The prediction less the truth: an amount, or the rate of the class `positive`."""
+    if not rows.classes:
+        return Terms(rows.predicted - rows.actual)
+    positive = metric.place(rows.classes)
+    return Terms(rows.probabilities[:, positive] - (rows.actual == positive), step=1)
+
+
+METRICS = {
+    "accuracy": Definition("accuracy", _accuracy, "classes", "share", "likeliest"),
+    "balanced_accuracy": Definition(
+        "balanced accuracy", _balanced_accuracy, "classes", "share", "balanced"
+    ),
+    "f1": Definition("F1", _f1, "classes", "share", "balanced"),
+    "roc_auc": Definition("ROC AUC", _roc_auc, "probabilities", "share", "likeliest"),
+    "log_loss": Definition("log-loss", _log_loss, "probabilities", "error", "likeliest"),
+    "rmse": Definition("RMSE", _rmse, "amounts", "error", "mean"),
+    "mae": Definition("MAE", _mae, "amounts", "error", "median"),
+    "deviance": Definition("Poisson deviance", _deviance, "amounts", "error", "mean"),
+    # These follow from other settings, or are shown beside another.
+    "weighted_accuracy": Definition(
+        "accuracy, with the classes weighted,", _accuracy, "classes", "share", "likeliest", False
+    ),
+    "recall": Definition("recall", _recall, "classes", "share", "balanced", False),
+    "cost": Definition("cost", _cost, "classes", "cost", "cheapest", False),
+    "squared_error": Definition(
+        "squared error", _squared_error, "probabilities", "error", "likeliest", False
+    ),
+    "r2": Definition("R²", _r2, "amounts", "explained", "mean", False),
+    "bias": Definition("bias", _bias, "amounts", "signed", "mean", False),
+}
+_ALIASES = {"auc": "roc_auc", "poissondeviance": "deviance"}
+
+
+def metric_for(head: Head, typed: object, positive: Any = None) -> Metric:
+    """By default the head's own. F1 is of the class in "f1:CLASS", `positive`, or the second."""
+    if typed is None:
+        return Metric(head.metric)
+    words, has_class, label = str(typed).partition(":")
+    spellings = {name.replace("_", ""): name for name in METRICS} | _ALIASES
+    labels, name = head.labels, spellings.get(re.sub(r"[-_ ]", "", words.lower()), "")
+    allowed = [
+        key
+        for key, own in METRICS.items()
+        if own.named and (own.reads == "amounts") != bool(labels)
+        if key != "deviance" or head.metric == key
+    ]
+    if name not in allowed or (has_class and name != "f1"):
+        advice, is_numeric = "", all(type(own) in (int, float) for own in labels)
+        if name == "deviance" and is_numeric:
+            advice = f" Add {setting('loss', 'poisson')} for that."
+        elif name in ("rmse", "mae") and labels and is_numeric:
+            advice = f" If it is an amount, add {setting('task', 'regression')}."
+        raise DensaError(
+            f'"{head.name}" is taken as {"classes" if labels else "an amount"}, so '
+            f"{setting('metric')} must be {', '.join(allowed[:-1])} or {allowed[-1]}, "
+            f'not "{shown(str(typed))}".{advice}'
+        )
+    positive, named_by = (label, "metric") if has_class else (positive, "positive")
+    if name != "f1" or (positive is None and len(labels) > 2):
+        return Metric(name)
+    place = 1 if positive is None else find_class(positive, labels, setting(named_by))
+    return Metric(name, labels[place])
+
+
+def metric_in_use(head: Head, settings: Mapping[str, Any], chosen: Metric | None = None) -> Metric:
+    """What a model is judged by, given an estimator's `settings` and any metric that was named."""
+    weights, miss_cost = settings.get("class_weight"), settings.get("miss_cost")
+    if isinstance(head, Classification) and head.threshold:
+        positive = head.labels[head.threshold.positive]
+        if miss_cost is None:
+            return Metric("recall", positive, settings.get("min_recall"))
+        return Metric("cost", positive, float(miss_cost))
+    if chosen and chosen.name != "accuracy":
+        return chosen
+    if isinstance(weights, Mapping):
+        return Metric("weighted_accuracy", class_weights=weights)
+    return Metric("balanced_accuracy" if weights == "balanced" else head.metric)
 
 
 @dataclass(frozen=True)
@@ -33,11 +369,11 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class ClassificationScores:
-    """`confusion[actual][predicted]` counts rows. A figure that is undefined is NaN."""
+    """`confusion[actual][predicted]` counts rows, whatever they weigh. Undefined is NaN."""
 
     rows: int
     accuracy: float
-    accuracy_interval: tuple[float, float]
+    accuracy_interval: Interval
     log_loss: float
     kappa: float
     roc_auc: float
@@ -70,242 +406,77 @@ class CountScores(RegressionScores):
     deviance: float
 
 
-class ClassificationTotals:
-    """Adds up blocks of rows. Of several blocks, the ROC AUC is approximate: rows in one narrow
-    bin of log-odds count as ties."""
-
-    def __init__(self, classes: int) -> None:
-        self.confusion = np.zeros((classes, classes), np.int64)
-        self._log_loss, self._blocks = 0.0, 0
-        # For each class, how the other rows and its own spread over its probability.
-        self._bins = np.zeros((classes, 2, min(_BINS_IN_ALL // classes, _MOST_BINS)), np.int64)
-
-    def add(self, actual: np.ndarray, predicted: np.ndarray, probabilities: np.ndarray) -> None:
-        """`probabilities` may gain columns of zeros, for labels that the model never saw."""
-        if new := probabilities.shape[1] - len(self.confusion):
-            self.confusion = np.pad(self.confusion, (0, new))
-        np.add.at(self.confusion, (actual, predicted), 1)
-        self._log_loss += float(row_log_losses(actual, probabilities).sum(dtype=np.float64))
-        self._blocks += 1
-        if self._blocks == 1:
-            self._first_block = actual, probabilities
-        else:
-            self._add_to_bins(actual, probabilities)
-
-    def scores(self) -> ClassificationScores:
-        """Call this once."""
-        counts, area = self.confusion.sum(axis=1), math.nan
-        present, (actual, probabilities) = np.flatnonzero(counts), self._first_block
-        if len(present) > 1 and self._blocks == 1:
-            area = mean_roc_auc(actual, probabilities)
-        elif len(present) > 1:
-            self._add_to_bins(actual, probabilities)
-            areas = np.full(len(counts), 0.5)
-            for k in present[present < len(self._bins)]:
-                areas[k] = area_under_roc(*self._bins[k])
-            area = float(areas @ counts / counts.sum())
-        return _score_confusion(self.confusion, self._log_loss / int(counts.sum()), area)
-
-    def _add_to_bins(self, actual: np.ndarray, probabilities: np.ndarray) -> None:
-        count = self._bins.shape[2]
-        for k, bins in enumerate(self._bins):
-            p = np.clip(probabilities[:, k], LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-            odds = np.clip(np.log(p / (1 - p)) / -math.log(LEAST_PROBABILITY), -1, 1)
-            place = (odds + 1) / 2 * (count - 1)
-            np.add.at(bins.reshape(-1), (actual == k) * count + place.round().astype(int), 1)
+def confusions(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
+    """(actual, predicted): how many rows there are, and what they weigh."""
+    count = len(next(iter(blocks())).classes)
+    counts, weights = np.zeros((count, count), np.int64), np.zeros((count, count))
+    for rows in blocks():
+        np.add.at(counts, (rows.actual, rows.predicted), 1)
+        np.add.at(weights, (rows.actual, rows.predicted), rows.weights)
+    return counts, weights
 
 
-_Quantiles = tuple[int, np.ndarray]  # how many values there were, and their `_QUANTILES`
+def score_classes(
+    counts: np.ndarray, weights: np.ndarray, log_loss: float, area: float, accuracies: Interval
+) -> ClassificationScores:
+    shares, sizes = weights / weights.sum(), counts.sum(axis=1)
+    right, actual, predicted = shares.diagonal(), shares.sum(axis=1), shares.sum(axis=0)
+    # A class that is never predicted has a precision of 0, and one that never occurs a recall of 0.
+    precision, recall, f1 = (
+        right / np.where(own > 0, own, 1) for own in (predicted, actual, (actual + predicted) / 2)
+    )
+    accuracy, by_chance = float(weights.trace() / weights.sum()), float(actual @ predicted)
+    return ClassificationScores(
+        rows=int(sizes.sum()),
+        accuracy=accuracy,
+        accuracy_interval=accuracies,
+        log_loss=log_loss,
+        kappa=(accuracy - by_chance) / (1 - by_chance) if by_chance < 1 else math.nan,
+        roc_auc=area,
+        precision_weighted=float(precision @ actual),
+        recall_weighted=float(recall @ actual),
+        f1_weighted=float(f1 @ actual),
+        per_class=tuple(map(ClassScore, *(own.tolist() for own in (precision, recall, f1, sizes)))),
+        confusion=counts,
+    )
 
 
-class _Block(NamedTuple):
-    scores: RegressionScores
-    means: tuple[float, float]  # of the targets, and of the exposures
-    deviance: float = math.nan
-    target_quantiles: _Quantiles = 0, _QUANTILES
-    error_quantiles: _Quantiles = 0, _QUANTILES
+def median_percentage_error(blocks: Blocks) -> float:
+    nonzero = (rows.take(rows.actual != 0) for rows in blocks())
+    return median((100 * np.abs(own.predicted / own.actual - 1), own.weights) for own in nonzero)
 
 
-class RegressionTotals:
-    """Adds up blocks of rows. A constant guess can be scored only once they are all known, so the
-    targets of all but the first block wait on disk. A median over several blocks is approximate."""
-
-    def __init__(self, loss: str = "squared") -> None:
-        self._loss = loss
-        self._parts: list[_Block] = []
-        self._later_targets = Spool()
-
-    def add(
-        self, actual: np.ndarray, predicted: np.ndarray, exposures: np.ndarray | None = None
-    ) -> None:
-        """A constant guess is multiplied by the `exposures`."""
-        targets = actual, np.ones(len(actual)) if exposures is None else exposures
-        if self._parts:
-            self._later_targets.put(pl.DataFrame(targets, schema=["y", "exposure"], orient="col"))
-        else:
-            self._first_targets = targets
-        self._parts.append(self._block(*targets, predicted))
-
-    def scores_beside(
-        self, guess: float | None
-    ) -> tuple[RegressionScores, RegressionScores, float]:
-        """The scores, those of always giving `guess` or else the best constant, and that guess."""
-
-        def always(value: float, by_exposure: bool = True) -> list[_Block]:
-            later = (
-                (own["y"].to_numpy(), own["exposure"].to_numpy()) for own in self._later_targets
-            )
-            return [
-                self._block(y, exposures, value * exposures**by_exposure)
-                for y, exposures in chain([self._first_targets], later)
-            ]
-
-        rows, spread = [part.scores.rows for part in self._parts], 0.0
-        mean, exposure = np.average([part.means for part in self._parts], 0, rows).tolist()
-        if guess is None:
-            quantiles = [part.target_quantiles for part in self._parts]
-            guess = _pooled_median(quantiles) if self._loss == "absolute" else mean / exposure
-        with self._later_targets:
-            if len(self._parts) > 1:
-                spread = self._pooled(always(mean, by_exposure=False), 0.0).rmse
-            return self._pooled(self._parts, spread), self._pooled(always(guess), spread), guess
-
-    def _block(self, actual: np.ndarray, exposures: np.ndarray, predicted: np.ndarray) -> _Block:
-        block = _Block(score_numbers(actual, predicted), (actual.mean(), exposures.mean()))
-        if self._loss == "poisson":
-            return block._replace(deviance=poisson_deviance(predicted, actual))
-        if self._loss == "absolute":
-            errors = 100 * np.abs(predicted[actual != 0] / actual[actual != 0] - 1)
-            return block._replace(
-                target_quantiles=_quantiles(actual), error_quantiles=_quantiles(errors)
-            )
-        return block
-
-    def _pooled(self, blocks: list[_Block], spread: float) -> RegressionScores:
-        parts = [block.scores for block in blocks]
-        scores = parts[0] if len(parts) == 1 else _pooled(parts, spread)
-        if self._loss == "poisson":
-            deviance = np.average([own.deviance for own in blocks], 0, [own.rows for own in parts])
-            return CountScores(**vars(scores), deviance=float(deviance))
-        if self._loss == "absolute":
-            median = _pooled_median([block.error_quantiles for block in blocks])
-            return MedianScores(**vars(scores), median_percentage_error=median)
-        return scores
-
-
-def _quantiles(values: np.ndarray) -> _Quantiles:
-    return len(values), np.quantile(values, _QUANTILES) if len(values) else _QUANTILES
-
-
-def _pooled_median(blocks: list[_Quantiles]) -> float:
-    counts, quantiles = zip(*blocks, strict=True)
-    if not any(counts):
+def median(blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
+    """Of values with weights. Over several blocks it is approximate, from their quantiles."""
+    quantiles, totals = [], []
+    for values, weights in blocks:
+        if weights.any():
+            method: Any = {"weights": weights, "method": "inverted_cdf"} if np.ptp(weights) else {}
+            quantiles.append(np.quantile(values, _QUANTILES, **method))
+            totals.append(weights.sum())
+    if not totals:
         return math.nan
-    weights = np.repeat(counts, len(_QUANTILES))
+    weights = np.repeat(totals, len(_QUANTILES))
     return float(np.quantile(np.ravel(quantiles), 0.5, weights=weights, method="inverted_cdf"))
 
 
-def score_guess(counts: np.ndarray, shares: np.ndarray) -> ClassificationScores:
-    """Of giving `shares` as every row's probabilities, where the classes have `counts` rows."""
-    confusion = np.zeros((len(counts),) * 2, np.int64)
-    confusion[:, shares.argmax()] = counts
-    log_loss = float(counts @ -np.log(np.maximum(shares, LEAST_PROBABILITY)) / counts.sum())
-    return _score_confusion(confusion, log_loss, 0.5)
+def padded(probabilities: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
+    """Labels that a model never saw follow its own classes, with a probability of 0."""
+    extra = len(classes) - probabilities.shape[1]
+    return np.pad(probabilities, [(0, 0), (0, extra)]) if extra else probabilities
 
 
-def _score_confusion(confusion: np.ndarray, log_loss: float, area: float) -> ClassificationScores:
-    right, counts, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    rows, classes = int(counts.sum()), len(counts)
-    # A class that is never predicted has a precision of 0, and one that never occurs a recall of 0.
-    precision, recall = right / np.maximum(predicted, 1), right / np.maximum(counts, 1)
-    f1 = 2 * right / np.maximum(counts + predicted, 1)
-    accuracy, by_chance = float(right.sum() / rows), float((counts / rows) @ (predicted / rows))
-    return ClassificationScores(
-        rows=rows,
-        accuracy=accuracy,
-        accuracy_interval=wilson_interval(accuracy, rows),
-        log_loss=log_loss,
-        kappa=(accuracy - by_chance) / (1 - by_chance) if by_chance < 1 else math.nan,
-        roc_auc=area if np.count_nonzero(counts) > 1 else math.nan,
-        precision_weighted=float(precision @ counts / rows),
-        recall_weighted=float(recall @ counts / rows),
-        f1_weighted=float(f1 @ counts / rows),
-        per_class=tuple(
-            ClassScore(float(precision[k]), float(recall[k]), float(f1[k]), int(counts[k]))
-            for k in range(classes)
-        ),
-        confusion=confusion,
-    )
-
-
-def score_numbers(actual: np.ndarray, predicted: np.ndarray) -> RegressionScores:
-    # Squares of very large or very small targets would leave the range of a float.
-    unit = float(np.abs(actual).max()) or 1.0
-    actual, errors = actual / unit, predicted / unit - actual / unit
-    squared = float(np.mean(errors**2))
-    return RegressionScores(
-        rows=len(actual),
-        rmse=unit * math.sqrt(squared),
-        mae=unit * float(np.mean(np.abs(errors))),
-        r2=1 - squared / float(actual.var()) if np.ptp(actual) else math.nan,
-    )
-
-
-def _pooled(parts: list[RegressionScores], spread: float) -> RegressionScores:
-    """`spread` is the standard deviation of all the targets, which R² needs."""
-    rows = sum(part.rows for part in parts)
-    rmse = math.hypot(*(part.rmse * math.sqrt(part.rows / rows) for part in parts))
-    mae = sum(part.mae * (part.rows / rows) for part in parts)
-    return RegressionScores(rows, rmse, mae, 1 - (rmse / spread) ** 2 if spread else math.nan)
-
-
-def rmse(predicted: np.ndarray, actual: np.ndarray, weights: np.ndarray | None = None) -> float:
-    errors = predicted - actual.astype(np.float64)
-    unit = np.abs(errors).max() or 1.0  # Squares of extreme errors would overflow.
-    return float(unit * np.sqrt(np.average((errors / unit) ** 2, weights=weights)))
-
-
-def poisson_deviance(
-    predicted: np.ndarray, actual: np.ndarray, weights: np.ndarray | None = None
-) -> float:
-    """The mean over rows, which is twice the Poisson loss. It is NaN if a target is negative."""
-    expected = np.maximum(predicted, LEAST_PROBABILITY)[:, None]
-    losses = row_losses("poisson", "exp", expected, actual[:, None])
-    return 2 * float(np.average(losses, weights=weights)) if actual.min() >= 0 else math.nan
-
-
-def wilson_interval(share: float, rows: int) -> tuple[float, float]:
-    """The 95% interval of a proportion. Unlike ±2 standard errors, it holds near 0 and 1."""
-    pull = Z_95**2 / rows
-    centre = (share + pull / 2) / (1 + pull)
-    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return max(0.0, centre - half), min(1.0, centre + half)
-
-
-def mean_roc_auc(
-    actual: np.ndarray, probabilities: np.ndarray, weights: np.ndarray | None = None
-) -> float:
-    """Of each class against the rest, weighted by its rows. NaN if there is only one class."""
-    totals = np.bincount(actual, weights)
-    if len(present := np.flatnonzero(totals)) < 2:
-        return math.nan
-    areas = [roc_auc(actual == k, probabilities[:, k], weights) for k in present]
-    return float(np.average(areas, weights=totals[present]))
-
-
-def roc_auc(is_positive: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """The chance that a positive row scores above a negative one, with a tie counting half."""
-    if weights is not None:
-        ranks = np.unique(score, return_inverse=True)[1]
-        by_rank = (np.bincount(ranks, weights * rows) for rows in (~is_positive, is_positive))
-        return area_under_roc(*by_rank)
-    negatives, positives = np.sort(score[~is_positive]), score[is_positive]
-    below, up_to = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
-    return float(np.mean(below + up_to) / 2 / len(negatives))
+def mean_roc_auc(actual: np.ndarray, probabilities: np.ndarray) -> float:
+    classes = range(probabilities.shape[1])
+    rows = Outcomes(actual, actual, np.ones(len(actual)), probabilities, classes)
+    return Metric("roc_auc").value(rows)
 
 
 def area_under_roc(negatives: np.ndarray, positives: np.ndarray) -> float:
-    """The same from how much each kind of row weighs at each score, in rising order."""
+    """The chance that a positive row scores above a negative one, with a tie counting half.
+
+    The arguments are how much each kind of row weighs at each score, in rising order.
+    """
     below = negatives.cumsum() - negatives / 2
     return float(positives @ below / (positives.sum() * negatives.sum()))
 

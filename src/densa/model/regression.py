@@ -10,8 +10,7 @@ import polars as pl
 from densa.encoding.cells import unnamed
 from densa.errors import DensaError
 from densa.findings import warn
-from densa.model.head import Head, Scored, require
-from densa.model.metrics import RegressionTotals, poisson_deviance, rmse
+from densa.model.head import Head, require
 from densa.model.trend import Trend
 from densa.network.activations import ACTIVATIONS
 from densa.network.losses import LOSS_FUNCTIONS, row_losses
@@ -47,10 +46,10 @@ class Regression(Head):
     trend: Trend | None = None
 
     task, column_kind, stratified = "regression", "number", False
-    losses, usual_loss = ("squared",), "RMSE"
+    losses, usual_loss = ("squared",), "rmse"
     wrong_loss = 'classes, but "{}" is a quantity'
     is_calibrated, has_intervals = False, True
-    metric, higher_is_better = "rmse", False
+    metric = "rmse"
     units, activation = 1, "identity"
 
     @property
@@ -179,15 +178,6 @@ class Regression(Head):
             'in time, with --time COL (time="COL").',
         )
 
-    @classmethod
-    def score(cls, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
-        return rmse(predictions, y, weights)
-
-    def mean_loss(
-        self, name: str, soft: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
-    ) -> float:
-        return self.score(soft, y, weights)
-
     def mean_losses(
         self, mean_outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
@@ -195,9 +185,6 @@ class Regression(Head):
         terms = LOSS_FUNCTIONS[loss].terms(self.activation, mean_outputs[..., 0], targets)
         means = terms @ (weights / weights.sum())
         return np.sqrt(2 * means) if loss == "squared" else means
-
-    def accumulator(self) -> "_AmountAccumulator":
-        return _AmountAccumulator(self.losses[0])
 
     @property
     def file_version(self) -> int:
@@ -235,7 +222,7 @@ class Regression(Head):
 class Median(Regression):
     """The absolute error is least at the median, which a long tail or a wild value hardly moves."""
 
-    losses, usual_loss, metric = ("absolute",), "MAE", "mae"
+    losses, usual_loss, metric = ("absolute",), "mae", "mae"
 
     @staticmethod
     def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
@@ -245,10 +232,6 @@ class Median(Regression):
 
     def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.quantile(targets, [0.5], weights=weights, method="inverted_cdf")
-
-    @classmethod
-    def score(cls, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
-        return float(np.average(np.abs(predictions - y.astype(np.float64)), weights=weights))
 
 
 @dataclass(frozen=True)
@@ -262,7 +245,7 @@ class Count(Regression):
 
     exposure: str | None = None
 
-    losses, usual_loss, metric = ("poisson",), "Poisson deviance", "deviance"
+    losses, usual_loss, metric = ("poisson",), "deviance", "deviance"
     activation = "exp"
 
     @property
@@ -325,10 +308,6 @@ class Count(Regression):
     def soft(self, mean_outputs: np.ndarray) -> np.ndarray:
         return mean_outputs[:, 0] * self.spread
 
-    @classmethod
-    def score(cls, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
-        return poisson_deviance(predictions, y.astype(np.float64), weights)
-
     def onnx_outputs(self, graph: "Graph", logits: str, units: int, activation: str) -> str:
         return graph.op("Exp", graph.op("Min", logits, self._largest_logit))
 
@@ -352,20 +331,3 @@ def _piled_up_ends(y: np.ndarray) -> tuple[float | None, float | None]:
 
 
 HEAD_OF_LOSS: dict[str, type[Regression]] = {"absolute": Median, "poisson": Count}
-
-
-class _AmountAccumulator:
-    def __init__(self, loss: str) -> None:
-        self._loss, self._totals = loss, RegressionTotals(loss)
-
-    def add(self, y: np.ndarray, soft: np.ndarray, exposures: np.ndarray | None) -> np.ndarray:
-        self._totals.add(*self.aligned(y, soft), exposures)
-        return np.zeros(len(y), bool)
-
-    def aligned(self, y: np.ndarray, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return y.astype(np.float64), soft
-
-    def result(self, training_y: np.ndarray | None) -> Scored:
-        typical = np.median if self._loss == "absolute" else np.mean
-        guess = None if training_y is None else float(typical(training_y.astype(np.float64)))
-        return Scored(*self._totals.scores_beside(guess))

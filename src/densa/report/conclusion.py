@@ -1,12 +1,12 @@
 """The sentence that says how good a model is, in the measure that its user chose."""
 
+import math
+
 import numpy as np
 
-from densa.analysis.evaluation import Evaluation
-from densa.analysis.headline import Headline
-from densa.analysis.scoring import Metric
-from densa.model.metrics import ClassificationScores, beats_chance, wilson_interval
-from densa.model.regression import Median
+from densa.analysis.evaluation import Evaluation, Headline
+from densa.model.metrics import ClassificationScores, Metric
+from densa.model.uncertainty import Interval
 from densa.report.document import amount
 from densa.wording import counted, setting, shown
 
@@ -25,49 +25,61 @@ def conclusion(evaluation: Evaluation, scored_on: str) -> str:
 
 def is_plain_success(evaluation: Evaluation) -> bool:
     """Whether the table of scores says all that the conclusion does."""
-    return not (evaluation.headline or evaluation.repeats) and _beats_guess(evaluation)
+    headline, usual = evaluation.headline, evaluation.scored_rows.model.head.metric
+    return headline.measure == usual and headline.beats_guess and not evaluation.repeats
 
 
-def constant_name(evaluation: Evaluation) -> str:
-    head, when = evaluation.scored_rows.model.head, "recent " * evaluation.guess_is_recent
-    if head.exposure:
-        return f"{when}mean rate"
-    return when + ("median" if isinstance(head, Median) else "mean")
+def guessing(evaluation: Evaluation) -> str:
+    """The baseline, as in "against 3.1 for always guessing the mean"."""
+    name = shown(evaluation.guess_name) if evaluation.guess_is_constant else evaluation.guess_name
+    return f"{'always ' * evaluation.guess_is_constant}guessing {name}"
+
+
+def figure(value: float, measure: str) -> str:
+    if not math.isfinite(value):
+        return "undefined"
+    if measure.endswith("accuracy") or measure == "recall":
+        return f"{value:.1%}"
+    return f"{value:z.3f}" if measure in ("f1", "roc_auc", "log_loss", "r2") else amount(value)
+
+
+def from_to(ends: Interval | None, measure: str) -> str:
+    is_known = ends is not None and math.isfinite(sum(ends))
+    return " to ".join(figure(end, measure) for end in ends or ()) if is_known else ""
+
+
+def _within(ends: Interval, measure: str) -> str:
+    return f" (95% interval {words})" if (words := from_to(ends, measure)) else ""
 
 
 def _sentence(evaluation: Evaluation, rows: str) -> str:
-    headline, scores, baseline = evaluation.headline, evaluation.scores, evaluation.baseline
+    headline, scores = evaluation.headline, evaluation.scores
+    name, guess = headline.measure, guessing(evaluation)
+    value, baseline = figure(headline.value, name), figure(headline.baseline, name)
+    title, within = Metric(name, headline.positive).title, _within(headline.interval, name)
+    if headline.alarms:
+        return _alarms(headline, rows, scores.rows, guess)
+    doubt = " That is not clearly better."
     if not isinstance(scores, ClassificationScores):
-        name = headline.measure if headline else evaluation.scored_rows.model.head.metric
-        error, constant = getattr(scores, name), getattr(baseline, name)
+        title = f"error ({title})"
+        if headline.value >= headline.baseline:
+            doubt = " It is no better than that guess."
+    elif name == "accuracy":
         return (
-            f"On {rows} the model's error ({Metric(name).title}) is {amount(error)}, against "
-            f"{amount(constant)} for always guessing the {constant_name(evaluation)}."
-        ) + ("" if error < constant else " It is no better than that guess.")
-    if headline:
-        words = _alarms if headline.alarms else _chosen_metric
-        return words(headline, rows, scores)
-    assert isinstance(baseline, ClassificationScores)
-    low, high = scores.accuracy_interval
-    return (
-        f"The model is right on {scores.accuracy:.1%} of {rows} (95% interval {low:.1%} to "
-        f"{high:.1%}), against {baseline.accuracy:.1%} for always guessing "
-        f'"{shown(str(evaluation.guess))}".'
-    ) + ("" if _beats_guess(evaluation) else _doubt_of_accuracy(evaluation, scores))
-
-
-def _beats_guess(evaluation: Evaluation) -> bool:
-    scores, baseline = evaluation.scores, evaluation.baseline
-    if isinstance(scores, ClassificationScores) and isinstance(baseline, ClassificationScores):
-        return scores.accuracy_interval[0] > baseline.accuracy
-    name = evaluation.scored_rows.model.head.metric
-    return getattr(scores, name) < getattr(baseline, name)
+            f"The model is right on {value} of {rows}{_within(scores.accuracy_interval, name)}, "
+            f"against {baseline} for {guess}."
+        ) + ("" if headline.beats_guess else _doubt_of_accuracy(evaluation, scores))
+    sentence = f"On {rows} the model's {title} is {value}, against {baseline} for {guess}."
+    if within:
+        sentence += f" Its 95% interval is {from_to(headline.interval, name)}."
+    return sentence + ("" if headline.beats_guess else doubt)
 
 
 def _doubt_of_accuracy(evaluation: Evaluation, scores: ClassificationScores) -> str:
-    counts = scores.confusion.sum(axis=1)
-    if not beats_chance(scores.roc_auc, counts):
+    has_decayed = any(finding.code == "decay" for finding in evaluation.findings)
+    if has_decayed or not (evaluation.ranks and evaluation.guess_is_constant):
         return " Its accuracy is not clearly above that guess's."
+    counts = scores.confusion.sum(axis=1)
     rare = shown(str(evaluation.classes[np.where(counts > 0, counts, np.inf).argmin()]))
     return (
         " Its accuracy is not clearly above that guess's, but it does tell the classes apart: "
@@ -76,37 +88,27 @@ def _doubt_of_accuracy(evaluation: Evaluation, scores: ClassificationScores) -> 
     )
 
 
-def _chosen_metric(headline: Headline, rows: str, scores: ClassificationScores) -> str:
-    name, figures = headline.measure, (headline.value, headline.baseline)
-    value, baseline = (f"{x:.1%}" if name.endswith("accuracy") else f"{x:.3f}" for x in figures)
-    title = "accuracy, with the classes weighted,"
-    if name != "weighted_accuracy":
-        title = Metric(name, headline.positive).title
-    guess = "a constant guess"
-    if headline.guess is not None and name != "balanced_accuracy":
-        guess = f'always guessing "{shown(str(headline.guess))}"'
-    doubt = "" if headline.beats_guess else " That is not clearly better."
-    return f"On {rows} the model's {title} is {value}, against {baseline} for {guess}.{doubt}"
-
-
-def _alarms(headline: Headline, rows: str, scores: ClassificationScores) -> str:
+def _alarms(headline: Headline, rows: str, count: int, guess: str) -> str:
     alarms, goal, label = headline.alarms, headline.goal, f'"{shown(str(headline.positive))}"'
     assert alarms is not None
     false_alarms = counted(alarms.false_alarms, "false alarm")
     if headline.measure == "cost":
+        if headline.guess is not None:
+            guess = f"calling {'every' if headline.guess else 'no'} row {label}"
+        within = from_to(headline.interval, "cost")
         return (
             f"On {rows} the model's mistakes cost {amount(headline.value)} ({alarms.missed:,} "
-            f"missed at {goal:g} each, and {false_alarms}), against {amount(headline.baseline)} "
-            f"for calling {'every' if headline.guess else 'no'} row {label}."
+            f"missed at {goal:g} each, and {false_alarms}{within and f'; 95% interval {within}'}), "
+            f"against {amount(headline.baseline)} for {guess}."
         ) + ("" if headline.beats_guess else " That is not clearly better.")
     positives = alarms.caught + alarms.missed
-    low, high = wilson_interval(headline.value, positives)
     sentence = (
-        f"On {rows} the model's recall is {headline.value:.1%} (95% interval {low:.1%} to "
-        f"{high:.1%}): it catches {alarms.caught:,} of the {positives:,} that are {label}, with "
-        f"{false_alarms}, against {scores.rows - positives:,} for calling every row {label}."
+        f"On {rows} the model's recall is {headline.value:.1%}"
+        f"{_within(headline.interval, 'recall')}: it catches {alarms.caught:,} of the "
+        f"{positives:,} that are {label}, with {false_alarms}, against {count - positives:,} for "
+        f"calling every row {label}."
     )
     if goal is not None and headline.value < goal:
-        how = "clearly short" if high < goal else "within chance"
+        how = "clearly short" if headline.interval[1] < goal else "within chance"
         sentence += f" That is {how} of the {100 * goal:g}% asked for."
     return sentence + ("" if headline.beats_guess else " It is not clearly better than chance.")

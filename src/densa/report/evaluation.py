@@ -1,4 +1,4 @@
-"""The document of `evaluate`: scores beside a constant guess's. `train` and `search` reuse it."""
+"""The document of `evaluate`: scores beside the best guess's. `train` and `search` reuse it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,15 +8,10 @@ from rich.cells import cell_len
 
 from densa.analysis.evaluation import Evaluation
 from densa.model.classification import Classification
-from densa.model.metrics import (
-    ClassificationScores,
-    CountScores,
-    MedianScores,
-    RegressionScores,
-    wilson_interval,
-)
+from densa.model.metrics import METRICS, ClassificationScores, Metric, RegressionScores
 from densa.model.model import Model
-from densa.report.conclusion import conclusion, constant_name, is_plain_success
+from densa.model.uncertainty import wilson_interval
+from densa.report.conclusion import conclusion, from_to, is_plain_success
 from densa.report.document import (
     Bold,
     Document,
@@ -48,11 +43,13 @@ def build_document(evaluation: Evaluation) -> Document:
 def score_parts(evaluation: Evaluation, scored_on: str) -> Iterator[Part]:
     """`scored_on` says which rows were scored: "test", "validation" or "labelled"."""
     scores, classes = evaluation.scores, evaluation.classes
+    rows = counted(scores.rows, f"{scored_on} row")
+    weights = " Rows count by their weights." * evaluation.is_weighted
     yield Section(
         "Scores",
-        "A model is worth using only if it beats a constant guess.",
+        f"A model is worth using only if it beats the best guess that needs no model.{weights}",
         table=_headline_table(evaluation),
-        above=[Bold(f"On {counted(scores.rows, f'{scored_on} row')}")],
+        above=[Bold(f"On {rows}{', by their weights' * evaluation.is_weighted}")],
     )
     if lines := list(interval_lines(evaluation)):
         yield Section("Ranges", lines=lines, above=lines)
@@ -104,46 +101,44 @@ def threshold_notes(model: Model) -> Iterator[str]:
         )
 
 
+def measures_of(model: Model) -> list[str]:
+    """The scores to show. The one that the model was trained for comes first."""
+    if model.head.labels:
+        return ["accuracy", "kappa", "log_loss", "roc_auc"]
+    if model.head.metric == "mae":  # R² would judge a median as if it were a mean.
+        return ["mae", "median_percentage_error", "rmse"]
+    return list(dict.fromkeys([model.head.metric, "rmse", "mae", "r2"]))
+
+
+def title_of(measure: str) -> str:
+    return Metric(measure).title if measure in METRICS else measure.replace("_", " ")
+
+
+def score_cell(value: float, measure: str) -> str:
+    if measure == "accuracy":
+        return f"{value:.2%}"
+    return (fraction if measure in ("kappa", "log_loss", "roc_auc", "r2") else amount)(value)
+
+
 def _headline_table(evaluation: Evaluation) -> TextTable:
-    scores, baseline = evaluation.scores, evaluation.baseline
-    if isinstance(scores, RegressionScores):
-        assert isinstance(baseline, RegressionScores)
-        return _amounts_table(evaluation, scores, baseline)
-    assert isinstance(baseline, ClassificationScores)
-    names = ["accuracy", "  95% interval", "kappa", "log-loss", "ROC AUC"]
-    headline = zip(names, _headline(scores), _headline(baseline), strict=True)
-    return TextTable(["", "model", f'always "{evaluation.guess}"'], list(headline))
-
-
-def _amounts_table(
-    evaluation: Evaluation, scores: RegressionScores, baseline: RegressionScores
-) -> TextTable:
-    model, guess = evaluation.scored_rows.model, evaluation.guess
-    if model.head.exposure:
-        guess /= model.encoder.number_inputs[0].spread
-    pairs = zip(_errors(scores), _errors(baseline), strict=True)
-    rows = [(name, amount(error), amount(constant)) for (name, error), (_, constant) in pairs]
-    if not isinstance(scores, MedianScores):  # R² would judge a median as if it were a mean.
-        rows.append(("R²", fraction(scores.r2), fraction(baseline.r2)))
-    return TextTable(
-        ["", "model", f"always the {constant_name(evaluation)}, {amount(guess)}"], rows
-    )
-
-
-def _errors(scores: RegressionScores) -> list[tuple[str, float]]:
-    """The measure that the model was trained for comes first."""
-    rmse, mae = ("RMSE", scores.rmse), ("MAE", scores.mae)
-    if isinstance(scores, MedianScores):
-        return [mae, ("median percentage error", scores.median_percentage_error), rmse]
-    if isinstance(scores, CountScores):
-        return [("Poisson deviance", scores.deviance), rmse, mae]
-    return [rmse, mae]
-
-
-def _headline(scores: ClassificationScores) -> list[str]:
-    low, high = scores.accuracy_interval
-    others = map(fraction, [scores.kappa, scores.log_loss, scores.roc_auc])
-    return [f"{scores.accuracy:.2%}", f"{low:.1%} to {high:.1%}", *others]
+    model, guess = evaluation.scored_rows.model, evaluation.guess_name
+    if evaluation.guess_is_constant:
+        guess = f"always {guess}"
+    if evaluation.guess_is_constant and not evaluation.classes:
+        unit = model.encoder.number_inputs[0].spread if model.head.exposure else 1
+        guess += f", {amount(evaluation.guess / unit)}"
+    rows = [
+        (
+            title_of(name),
+            *(
+                score_cell(getattr(own, name), name)
+                for own in (evaluation.scores, evaluation.baseline)
+            ),
+            from_to(evaluation.intervals.get(name), name),
+        )
+        for name in measures_of(model)
+    ]
+    return TextTable(["", "model", guess, "model's 95% interval"], rows)
 
 
 def _per_class_table(scores: ClassificationScores, classes: Sequence[Any]) -> TextTable:

@@ -1,6 +1,8 @@
 """The first part of `train`'s page, for a reader who knows the table but not machine learning."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,6 +14,7 @@ from densa.analysis.training import Training
 from densa.findings import muted
 from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores
+from densa.report.conclusion import guessing
 from densa.report.document import Section, TextTable, amount, left_out_columns
 from densa.report.plotting import HALF, as_svg, new_axes, sample_rows, short_label
 from densa.report.table_plots import row_groups
@@ -48,22 +51,25 @@ def _sampling_note(evaluation: Evaluation) -> str:
 
 def _misses(evaluation: Evaluation) -> Section:
     scored = evaluation.scored_rows
-    exposures = scored.model.exposures(scored.frame)
-    guess = evaluation.guess * (1 if exposures is None else exposures)
+    guess = evaluation.guess if scored.guessed is None else scored.guessed
     misses = [np.abs(scored.actual - said) for said in (scored.outputs, guess)]
+    mean = partial(np.average, weights=scored.weights)
+    weighted: Any = {"weights": scored.weights, "method": "inverted_cdf"}
+    quantile = partial(np.quantile, **({} if scored.weights is None else weighted))
     rows = [
-        ("on average, off by", *(amount(own.mean()) for own in misses)),
-        ("half are within", *(amount(np.quantile(own, 0.5)) for own in misses)),
-        ("9 in 10 are within", *(amount(np.quantile(own, 0.9)) for own in misses)),
-        ("RMSE: large misses weigh more", *(amount(np.mean(own**2) ** 0.5) for own in misses)),
+        ("on average, off by", *(amount(mean(own)) for own in misses)),
+        ("half are within", *(amount(quantile(own, 0.5)) for own in misses)),
+        ("9 in 10 are within", *(amount(quantile(own, 0.9)) for own in misses)),
+        ("RMSE: large misses weigh more", *(amount(mean(own**2) ** 0.5) for own in misses)),
     ]
     low, high = map(amount, np.quantile(scored.actual, [0.05, 0.95]))
     note = (
         f'How far the predictions are from the true "{shown(scored.model.head.name)}", '
         f"which is mostly between {low} and {high}.{_sampling_note(evaluation)}"
     )
-    constant = amount(evaluation.guess) if exposures is None else "the mean rate"
-    header = ["", "the model", f"always guessing {constant}"]
+    is_number = evaluation.guess_is_constant and not scored.model.head.exposure
+    guessed = f"always guessing {amount(evaluation.guess)}" if is_number else guessing(evaluation)
+    header = ["", "the model", guessed]
     return Section("How good it is", note, table=TextTable(header, rows))
 
 

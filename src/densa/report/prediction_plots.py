@@ -16,7 +16,8 @@ from densa.encoding.columns import match_columns
 from densa.encoding.encoder import Encoder
 from densa.findings import muted
 from densa.model.classification import Classification
-from densa.model.metrics import ClassificationScores, roc_auc, wilson_interval
+from densa.model.metrics import ClassificationScores
+from densa.model.uncertainty import wilson_interval
 from densa.report.document import Section
 from densa.report.overview import positive_class
 from densa.report.plotting import (
@@ -141,7 +142,7 @@ def _probability_sections(evaluation: Evaluation, counts: np.ndarray) -> Iterato
 
 def _roc(name: str, is_class: np.ndarray, probabilities: np.ndarray) -> _Curve:
     false_positive_rate, recall, _ = metrics.roc_curve(is_class, probabilities)
-    return _Curve(name, roc_auc(is_class, probabilities), false_positive_rate, recall)
+    return _Curve(name, metrics.auc(false_positive_rate, recall), false_positive_rate, recall)
 
 
 def _precision_recall(name: str, is_class: np.ndarray, probabilities: np.ndarray) -> _Curve:

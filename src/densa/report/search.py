@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from densa.analysis.scoring import Metric
 from densa.analysis.search import Search, Trial
+from densa.model.metrics import Metric
 from densa.report.conclusion import conclusion
 from densa.report.document import Bold, Document, Plots, Section, TextTable, amount, score
 from densa.report.training import training_details, training_parts

@@ -10,6 +10,7 @@ from densa.encoding.numbers import Scaling
 from densa.errors import DensaError
 from densa.findings import Remedy, warn
 from densa.model.head import Head
+from densa.model.metrics import beats_chance, mean_roc_auc
 from densa.training.dataset import Dataset
 from densa.training.encoded import EncodedData
 from densa.training.ensemble import (
@@ -131,6 +132,10 @@ def _in_words(head: Head, loss: str, *values: float) -> str:
 
 
 def _area_beyond_chance(trained: Sequence[TrainedMember], copies: float) -> float | None:
+    """Any ROC AUC that is clearly good. A rare class's gain hardly shows in the loss."""
     encoded, (indices, outputs) = trained[0].data.encoded, held_out_outputs(trained)
-    assert encoded.rows.targets is not None
-    return encoded.head.area_beyond_chance(outputs, encoded.rows.targets[indices, 0], copies)
+    if not encoded.head.labels or encoded.rows.targets is None:
+        return None
+    actual = encoded.rows.targets[indices, 0].astype(int)
+    area = mean_roc_auc(actual, encoded.head.soft(outputs))
+    return area if beats_chance(area, np.bincount(actual) / copies) else None

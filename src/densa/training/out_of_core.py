@@ -211,8 +211,8 @@ def write_rows(
 
 def needed_columns(dataset: Dataset) -> list[str]:
     """Those that a test row is kept with."""
-    columns, offsets = dataset.columns or (), (dataset.roles.exposure, dataset.roles.time)
-    return [c.name for c in columns if c.is_feature or c.is_target or c.name in offsets]
+    columns = dataset.columns or ()
+    return [c.name for c in columns if c.is_feature or c.is_target or c.name in dataset.roles]
 
 
 def _at_random(dataset: Dataset) -> Anchors:

@@ -1,0 +1,163 @@
+"""Guesses that need no model: a constant, an entity's mean, a series' last value or last season."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from densa.model.metrics import Metric, median
+from densa.wording import shown
+
+_RECENT_SHARE = 0.1
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Labelled(NamedTuple):
+    """Rows to score or to guess from. An array codes its values in the same way in every block.
+
+    Rows that share one of the `groups` are not independent. `keys` tell series or entities apart,
+    and come from the columns in `key_names`. `times` are given only if the rows to score are later
+    than those to guess from; with the lengths of any `seasons`, they count whole steps. `soft` are
+    predictions that were made already.
+    """
+
+    frame: pl.DataFrame
+    y: np.ndarray
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+    keys: np.ndarray | None = None
+    soft: np.ndarray | None = None
+    key_names: Sequence[str] = ()
+    seasons: Sequence[int] = ()
+
+    def take(self, rows: np.ndarray | slice) -> "Labelled":
+        arrays = {k: v[rows] for k, v in self._asdict().items() if isinstance(v, np.ndarray)}
+        return self._replace(frame=self.frame[rows], **arrays)  # type: ignore[arg-type]
+
+
+class Targets(NamedTuple):
+    """What a guess may know of some rows. `actual` are amounts or class numbers, `keys` hashes."""
+
+    actual: np.ndarray
+    weights: np.ndarray
+    exposures: np.ndarray
+    keys: np.ndarray
+    times: np.ndarray | None = None
+
+
+class Guess(NamedTuple):
+    """`soft` gives amounts or probabilities. A `constant` is a rate, or the classes' `shares`."""
+
+    name: str
+    soft: Callable[[Targets], np.ndarray]
+    constant: Any = None
+    shares: np.ndarray = np.empty(0)
+
+
+def constant_guess(
+    blocks: Iterable[Targets], classes: int, metric: Metric, is_rate: bool, when: str = ""
+) -> Guess:
+    if classes:
+        totals = np.sum([np.bincount(own.actual, own.weights, classes) for own in blocks], axis=0)
+        shares = totals / totals.sum()
+        return Guess("", lambda rows: np.tile(shares, (len(rows.actual), 1)), shares, shares)
+    if (kind := metric.definition.guess) == "median":
+        rate = median((own.actual / own.exposures, own.weights * own.exposures) for own in blocks)
+    else:
+        sums = [(own.weights @ own.actual, own.weights @ own.exposures) for own in blocks]
+        rate = float(np.divide(*np.sum(sums, axis=0)))
+    return Guess(f"the {when}{kind}{' rate' * is_rate}", lambda rows: rate * rows.exposures, rate)
+
+
+def guesses_from(
+    past: Targets, source: Labelled, classes: int, metric: Metric, is_rate: bool
+) -> Iterator[Guess]:
+    """`past` are the `source`'s targets. A row whose key is new gets a constant."""
+    past = _some(past, past.weights > 0)
+    constant = constant_guess([past], classes, metric, is_rate)
+    yield constant
+    usual = "commonest class" if classes else metric.definition.guess
+    names, has_keys = [f'"{shown(name)}"' for name in source.key_names], source.keys is not None
+    whose = f" for each {' and '.join(names) or 'group'}" if has_keys else ""
+
+    def by_key(name: str, rows: Targets, otherwise: Guess, season: int = 0) -> Guess:
+        soft = _looked_up(rows, otherwise, constant.shares, metric, season)
+        return Guess(name + whose, soft, shares=constant.shares)
+
+    if past.times is not None:
+        cut = np.sort(past.times)[int((1 - _RECENT_SHARE) * (len(past.times) - 1))]
+        recent = _some(past, past.times >= cut)
+        if not classes:
+            yield (constant := constant_guess([recent], classes, metric, is_rate, "recent "))
+    overall = constant
+    if has_keys:
+        yield (overall := by_key(f"the {usual}", past, constant))
+    if past.times is not None:
+        if has_keys:
+            yield by_key(f"the recent {usual}", recent, overall)
+        yield (last := by_key("the last value", _latest(past, 0), constant))
+        for season in source.seasons:
+            yield by_key("last season's value", _latest(past, season), last, season)
+
+
+def decisions(
+    soft: np.ndarray, shares: np.ndarray, metric: Metric, classes: Sequence[Any]
+) -> np.ndarray:
+    """The classes that do best in a metric, given their chances in each row and their `shares`."""
+    rule, scores = metric.definition.guess, soft * metric.by_class(classes)
+    if rule == "balanced" and metric.positive is None:
+        return np.argmax(soft / (shares + 1e-9), axis=1)  # A tie goes to the commonest.
+    if rule != "likeliest":
+        k = metric.place(classes)
+        cut = shares[k] if rule == "balanced" else 1 / (1 + (metric.goal or 1))
+        scores[:, k] = np.where(soft[:, k] >= cut, np.inf, -1)
+    return np.argmax(scores, axis=1)
+
+
+def _some(rows: Targets, chosen: np.ndarray) -> Targets:
+    actual, weights, exposures, keys = (own[chosen] for own in rows[:4])
+    times = None if rows.times is None else rows.times[chosen]
+    return Targets(actual, weights, exposures, keys, times)
+
+
+def _keys_in(rows: Targets, season: int) -> np.ndarray:
+    """With a season, a key stands for one series at one place in it."""
+    if not season or rows.times is None:
+        return rows.keys
+    keys: np.ndarray = rows.keys * _MIXER + (rows.times % season).astype(np.uint64)
+    return keys
+
+
+def _latest(past: Targets, season: int) -> Targets:
+    frame = pl.DataFrame({"key": _keys_in(past, season), "time": past.times})
+    is_last = frame.select(pl.col("time") == pl.col("time").max().over("key"))
+    return _some(past, is_last.to_series().to_numpy())
+
+
+def _looked_up(
+    past: Targets, otherwise: Guess, shares: np.ndarray, metric: Metric, season: int
+) -> Callable[[Targets], np.ndarray]:
+    """Each key's mean or median, or its classes' shares with one more row of the usual `shares`."""
+    keys, places = np.unique(_keys_in(past, season), return_inverse=True)
+    if is_classes := metric.definition.reads != "amounts":
+        values = np.tile(shares, (len(keys), 1))
+        np.add.at(values, (places, past.actual), past.weights / past.weights.mean())
+        values /= values.sum(axis=1, keepdims=True)
+    elif metric.definition.guess == "median":
+        rates = pl.DataFrame({"key": places, "rate": past.actual / past.exposures})
+        values = rates.group_by("key").median().sort("key")["rate"].to_numpy()
+    else:
+        totals, exposures = (past.weights * own for own in (past.actual, past.exposures))
+        values = np.bincount(places, totals) / np.bincount(places, exposures)
+
+    def soft(rows: Targets) -> np.ndarray:
+        asked = _keys_in(rows, season)
+        at = np.minimum(keys.searchsorted(asked), len(keys) - 1)
+        found: np.ndarray = values[at] if is_classes else values[at] * rows.exposures
+        is_new = keys[at] != asked
+        found[is_new] = otherwise.soft(_some(rows, is_new))
+        return found
+
+    return soft

@@ -1,0 +1,208 @@
+"""Predictions beside the truth, kept so that metrics can go through them again and again."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from densa.analysis.guesses import Guess, Labelled, Targets, decisions
+from densa.analysis.prediction import rows_at_a_time
+from densa.encoding.sampling import Reservoir, sample_size
+from densa.errors import DensaError
+from densa.findings import warn
+from densa.io.scratch import Spool
+from densa.model.classification import Classification, number_labels
+from densa.model.intervals import USUAL_LEVEL
+from densa.model.metrics import Metric, padded
+from densa.model.model import Model
+from densa.model.uncertainty import MOST_UNITS, Blocks, Outcomes, stretches
+from densa.wording import counted, quoted
+
+Block = dict[str, np.ndarray]
+
+
+class Predictions:
+    """Rows are held in memory while they fit in the sample for plots, and then wait on disk.
+
+    They may come in parts, each predicted by a model of its own. Labels that no model saw follow
+    the models' `classes`, with a probability of 0.
+    """
+
+    def __init__(self, models: Sequence[Model]) -> None:
+        self.models, self.rows = models, 0
+        self.classes = number_labels([x for own in models for x in own.head.labels], [])[1]
+        self._known, self._seen = len(self.classes), set[int]()
+        self._held: list[Block] = []
+        self._frames: list[pl.DataFrame] = []
+        self._parts: list[int] = []
+        self._spool = Spool()
+        self._reservoir: Reservoir | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spool.__exit__()
+
+    def add(
+        self,
+        rows: Labelled,
+        part: int = 0,
+        predict_soft: Callable[[pl.DataFrame], np.ndarray] | None = None,
+    ) -> None:
+        model = self.models[part]
+        for start in range(0, len(rows.y), step := rows_at_a_time(model)):
+            piece = rows.take(slice(start, start + step))
+            if (soft := piece.soft) is None:
+                soft = (predict_soft or model.predict_soft)(piece.frame)
+            self._held.append(self._block(piece, soft, model))
+            self._frames.append(piece.frame)
+            self._parts.append(part)
+            self.rows += len(soft)
+            size = sample_size(8 * (piece.frame.width + len(self.classes)))
+            if self.rows > size and len(self._parts) > 1:
+                self._to_disk(size)
+
+    def targets(self, rows: Labelled, model: Model) -> Targets:
+        actual, ones = rows.y, np.ones(len(rows.y))
+        if self.classes:
+            actual, self.classes = number_labels(actual.tolist(), self.classes)
+        exposures = model.exposures(rows.frame)
+        return Targets(
+            actual if self.classes else actual.astype(np.float64),
+            ones if rows.weights is None else rows.weights,
+            ones if exposures is None else exposures,
+            _hashes(ones if rows.keys is None else rows.keys),
+            rows.times,
+        )
+
+    def _block(self, rows: Labelled, soft: np.ndarray, model: Model) -> Block:
+        block = {k: v for k, v in self.targets(rows, model)._asdict().items() if v is not None}
+        block["predicted"] = soft
+        if rows.groups is not None:
+            block["groups"] = _hashes(rows.groups)
+        if isinstance(model.head, Classification):
+            places = number_labels(model.head.labels, self.classes)[0]
+            block["predicted"] = places[model.head.decide(soft)]
+            block["soft"] = np.zeros((len(soft), self._known))
+            block["soft"][:, places] = soft
+        elif model.intervals is not None:
+            low, high = model.bounds(rows.frame, soft, USUAL_LEVEL).T
+            is_held = (low <= block["actual"]) & (block["actual"] <= high)
+            block |= {"width": high - low, "is_held": is_held}
+        return block
+
+    def _to_disk(self, size: int) -> None:
+        self._reservoir = self._reservoir or Reservoir(size)
+        for block, frame in zip(self._held, self._frames, strict=True):
+            is_first_of_class = np.zeros(frame.height, bool)
+            if self.classes:
+                present, firsts = np.unique(block["actual"], return_index=True)
+                is_first_of_class[firsts] = ~np.isin(present, list(self._seen))
+                self._seen.update(present.tolist())
+            self._reservoir.add(frame, -1.0 * is_first_of_class)
+            self._spool.put(pl.DataFrame(block))
+        self._held, self._frames = [], []
+
+    def check(self) -> None:
+        """Call this after the last rows."""
+        if not self.rows:
+            raise DensaError("there are no rows to score. Give at least one with a target.")
+        if not any(block["weights"].any() for block in self.blocks()):
+            raise DensaError("every row to score has a weight of 0. Give some rows a weight.")
+        if len(self.classes) == self._known:
+            return
+        new, known = quoted(self.classes[self._known :]), quoted(self.classes[: self._known])
+        rows = sum(np.count_nonzero(block["actual"] >= self._known) for block in self.blocks())
+        if rows == self.rows:
+            raise DensaError(
+                f"the rows to score are labelled {new}, but the model's classes are {known}. "
+                "Spell the labels as in training."
+            )
+        message = f"the model never saw {new} ({counted(int(rows), 'row')}); those count as errors."
+        warn("unseen_class", message, private=True)
+
+    def blocks(self) -> Iterator[Block]:
+        yield from self._held
+        for frame in self._spool:
+            yield {cells.name: cells.to_numpy() for cells in frame}
+
+    def all_targets(self) -> Iterator[Targets]:
+        return map(_targets_of, self.blocks())
+
+    def outcomes(self) -> Outcomes | Blocks:
+        """The models'."""
+        return self._joined(lambda block, _: (block["predicted"], block.get("soft")))
+
+    def guessed(self, guesses: Sequence[Guess], metric: Metric) -> Outcomes | Blocks:
+        """With a guess for each part."""
+
+        def answers(block: Block, part: int) -> tuple[np.ndarray, np.ndarray | None]:
+            soft = guesses[part].soft(_targets_of(block))
+            if not self.classes:
+                return soft, None
+            return decisions(soft, guesses[part].shares, metric, self.classes), soft
+
+        return self._joined(answers)
+
+    @cached_property
+    def _sample(self) -> tuple[pl.DataFrame, np.ndarray]:
+        if self._reservoir:
+            return self._reservoir.sample()
+        return pl.concat(self._frames, how="diagonal_relaxed"), np.arange(self.rows)
+
+    @property
+    def sample_frame(self) -> pl.DataFrame:
+        """All the rows, or an even sample of them with at least one of each class."""
+        return self._sample[0]
+
+    def sample_of(self, outcomes: Outcomes | Blocks) -> Outcomes:
+        """Those of the rows in `sample_frame`."""
+        return outcomes if isinstance(outcomes, Outcomes) else _joined(self._sampled(outcomes()))
+
+    def _sampled(self, blocks: Iterable[Outcomes]) -> Iterator[Outcomes]:
+        numbers = self._sample[1]
+        for rows in blocks:
+            yield rows.take(numbers[(numbers >= 0) & (numbers < len(rows.actual))])
+            numbers = numbers - len(rows.actual)
+
+    @cached_property
+    def _times(self) -> np.ndarray:
+        """Enough of them to cut them all into stretches."""
+        step = max(1, self.rows // MOST_UNITS)
+        return np.unique(np.concatenate([np.unique(b["times"])[::step] for b in self.blocks()]))
+
+    def _joined(self, answers: Callable[[Block, int], Any]) -> Outcomes | Blocks:
+        def blocks() -> Iterator[Outcomes]:
+            for block, part in zip(self.blocks(), self._parts, strict=True):
+                predicted, soft = answers(block, part)
+                units = [(block["groups"] % MOST_UNITS).astype(int)] if "groups" in block else []
+                if "times" in block and len(self._times) > 2:
+                    units.append(stretches(block["times"], self._times))
+                rows = Outcomes(block["actual"], predicted, block["weights"], units=tuple(units))
+                if soft is not None:
+                    soft = padded(soft, self.classes)
+                    rows = rows._replace(probabilities=soft, classes=self.classes)
+                yield rows
+
+        return blocks if self._reservoir else _joined(blocks())
+
+
+def _joined(blocks: Iterable[Outcomes]) -> Outcomes:
+    first, *others = blocks
+    if not others:
+        return first
+    *arrays, _, units = zip(first, *others, strict=True)
+    actual, predicted, weights, soft = map(np.concatenate, arrays)
+    by_kind = tuple(map(np.concatenate, zip(*units, strict=True)))
+    return Outcomes(actual, predicted, weights, soft, first.classes, by_kind)
+
+
+def _targets_of(block: Block) -> Targets:
+    return Targets(**{name: block[name] for name in Targets._fields if name in block})
+
+
+def _hashes(values: np.ndarray) -> np.ndarray:
+    return pl.Series(values).hash().to_numpy()
