@@ -68,7 +68,9 @@ class CodeInput:
         """Those of `levels + rare` that are not hashes. They come first."""
         return (self.levels + self.rare)[: self.hashing.first if self.hashing else None]
 
-    def with_every_level(self) -> "CodeInput":
+    @cached_property
+    def every_level(self) -> "CodeInput":
+        """With an indicator for each rare level too."""
         return replace(self, levels=self.levels + self.rare, rare=())
 
     def hashed_from(self, first: int) -> "CodeInput":

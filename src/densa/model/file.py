@@ -143,7 +143,7 @@ def _model_from(header: Header) -> Model:
     encoder["number_inputs"], encoder["code_inputs"] = encoder["numbers"], encoder["codes"]
     encoder["learned"] = header.get("learned", [])
     codes = _typed(tuple[CodeInput, ...], encoder["codes"])
-    categories = {own.column: own.with_every_level() for own in codes}
+    categories = {own.column: own.every_level for own in codes}
     for own in encoder["learned"]:
         if "groups" in own:
             own["groups"] = [x if "values" in x else categories[x["column"]] for x in own["groups"]]
@@ -214,6 +214,8 @@ def _check_model(model: Model) -> None:
     if model.intervals is not None:
         require(not model.head.labels, "it has both classes and intervals")
         model.intervals.check()
+        if model.intervals.widening:
+            model.intervals.widening.check(encoder)
         for network in model.intervals.networks:
             _check_network(network, encoder.numbers + (not model.head.offset), encoder.indicators)
 

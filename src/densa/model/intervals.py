@@ -12,6 +12,7 @@ from densa.engine.workspace import outputs_of
 from densa.errors import DensaError
 from densa.findings import warn
 from densa.model.head import require
+from densa.model.widening import Widening
 from densa.network.network import Network
 from densa.wording import counted
 
@@ -40,15 +41,20 @@ class Intervals:
     floor: float | None = None
     ceiling: float | None = None
     whole: bool = False
+    widening: Widening | None = None
 
-    def bounds(self, inputs: Encoded, predictions: np.ndarray, level: float) -> np.ndarray:
-        """(rows, 2). `inputs` have no offset."""
+    def row_margins(self, inputs: Encoded, predictions: np.ndarray, level: float) -> np.ndarray:
+        """(rows, 2): from each prediction to its bounds, before any widening."""
         rows = scale_inputs(inputs, (predictions - self.centre) / self.spread)
         logs = np.array([outputs_of(own.layers, rows) for own in self.networks], np.float64)
-        centres, margins = predictions[:, None], scales_of(logs.mean(axis=0)) * self.margins(level)
-        bounds = centres + margins
+        margins = scales_of(logs.mean(axis=0)) * self.margins(level)
+        return margins * count_deviations(predictions[:, None]) if self.whole else margins
+
+    def bounds(self, predictions: np.ndarray, margins: np.ndarray) -> np.ndarray:
+        """(rows, 2)"""
+        bounds = predictions[:, None] + margins
         if self.whole:
-            low, high = np.round(centres + margins * count_deviations(centres)).T
+            low, high = np.round(bounds).T
             bounds = np.column_stack([np.minimum(low, predictions), np.maximum(high, predictions)])
             bounds += 0.0  # Rounding can give -0.
         if self.floor is not None:

@@ -183,9 +183,18 @@ class Model:
 
     def bounds(self, frame: pl.DataFrame, predictions: np.ndarray, level: float) -> np.ndarray:
         """(rows, 2): the interval about each row's prediction."""
-        numbers, codes = self.encoder.encode(frame, quietly=True)
+        return self.checked_intervals().bounds(predictions, self.margins(frame, predictions, level))
+
+    def margins(self, frame: pl.DataFrame, predictions: np.ndarray, level: float) -> np.ndarray:
+        """(rows, 2): from each prediction to its bounds, before those are rounded or held back."""
+        encoder, intervals = self.encoder, self.checked_intervals()
+        features = encoder.read(frame, quietly=True)
+        numbers, codes = encoder.encode_features(features)
         inputs = Encoded(numbers[:, 1:] if self.head.offset else numbers, codes)
-        return self.checked_intervals().bounds(inputs, predictions, level)
+        margins = intervals.row_margins(inputs, predictions, level)
+        if intervals.widening is None:
+            return margins
+        return intervals.widening.applied_to(margins, level, encoder, features, numbers)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle reveals no more of the table than a file."""

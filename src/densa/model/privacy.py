@@ -33,7 +33,7 @@ def shareable(encoder: Encoder, hashes_levels: bool) -> Encoder:
         own.hashed_from(0 if _identifies(own) else len(own.levels)) if own.part == "level" else own
         for own in encoder.code_inputs
     )
-    categories = {own.column: own.with_every_level() for own in codes}
+    categories = {own.column: own.every_level for own in codes}
 
     def with_hashes(model: Learned) -> Learned:
         if not isinstance(model, LevelModel):

@@ -27,6 +27,7 @@ from densa.training.intervals import OutOfFold, learn_intervals
 from densa.training.recipes import RECIPES
 from densa.training.reference import MOST_ROWS_FOR_REFERENCE, reference_rows
 from densa.training.splits import Split, folds
+from densa.training.widening import learn_widening
 
 # Calibration comes after the deadline, so under a time limit it takes a sample of the logits.
 _MOST_TIMED_LOGITS = 1_000_000
@@ -70,14 +71,16 @@ def finish(
         model = with_offset_input(model, offset.input)
     assert encoded.rows.codes is not None
     distributions = distributions_of(dataset, encoded.encoder, encoded.rows.codes)
-    reference = _reference(model, dataset, encoded)
+    sample = _sample(model, dataset, encoded)
+    reference = reference_rows(sample, model.encoder.owners)
     model = replace(model, reference=reference, distributions=distributions)
     if head.has_intervals:
         seconds = _SECONDS_AFTER_CTRL_C if trained.interrupted else None
         seconds = seconds or (time_limit and _INTERVALS_SHARE * time_limit)
         out_of_fold = OutOfFold(head.values(y), weights, indices, soft)
         intervals = learn_intervals(dataset, encoded, out_of_fold, cores_for(n_jobs), seconds)
-        model = replace(model, intervals=intervals)
+        widening = learn_widening(model, sample, intervals.spread)
+        model = replace(model, intervals=replace(intervals, widening=widening))
     return Finished(model, indices, soft, tradeoff)
 
 
@@ -138,7 +141,8 @@ def _offset(dataset: Dataset, encoded: EncodedData) -> _Offset | None:
     return None
 
 
-def _reference(model: Model, dataset: Dataset, encoded: EncodedData) -> Encoded:
+def _sample(model: Model, dataset: Dataset, encoded: EncodedData) -> Encoded:
+    """Training rows in random order, as the model takes them."""
     rows, sample = encoded.rows, np.random.default_rng(0).permutation(usable_rows(dataset))
     sample = sample[:MOST_ROWS_FOR_REFERENCE]
     assert rows.codes is not None
@@ -146,4 +150,4 @@ def _reference(model: Model, dataset: Dataset, encoded: EncodedData) -> Encoded:
     if model.head.offset:
         offsets = np.asarray(model.offsets(dataset.training.take(sample).frame), numbers.dtype)
         numbers = np.column_stack([offsets, numbers])
-    return reference_rows(Encoded(numbers, rows.codes[sample]), model.encoder.owners)
+    return Encoded(numbers, rows.codes[sample])

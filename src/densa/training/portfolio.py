@@ -359,7 +359,10 @@ class PortfolioTrainer:
                 member = replace(fold.member, weight=weights[number])
                 assert member.settings is not None
                 data = MemberData(encoded, encoded.splits[n], encoded.seeds[n])
-                members.append(TrainedMember(member, member.settings, data, fold.validation_loss))
+                outputs = fold.outputs if len(fold.outputs) == len(data.split.validation) else None
+                members.append(
+                    TrainedMember(member, member.settings, data, fold.validation_loss, outputs)
+                )
         tried = tuple(
             Tried(own.changes, own.trained, own.seconds, own.loss, weights.get(number, 0.0))
             for number, own in enumerate(self._candidates)
@@ -418,9 +421,7 @@ def _train_fold(
 
 
 def _fold_of(own: TrainedMember, compared: np.ndarray) -> _Fold:
-    head, logits = own.data.encoded.head, own.member.logits(own.data.encoded.rows, compared)
-    outputs = head.outputs(logits, head.activation).astype(np.float32)
-    return _Fold(own.member, own.validation_loss, outputs)
+    return _Fold(own.member, own.validation_loss, own.outputs(compared).astype(np.float32))
 
 
 def _compared_rows(encoded: EncodedData) -> list[np.ndarray]:

@@ -34,7 +34,7 @@ _PERIODIC_PARTS = {
 _CYCLES = {"weekday": (1.0, 3.0, 7), "hour": (24.0, 1e-6, 24)}
 
 
-def encoded_columns(graph: Graph, encoder: Encoder) -> Inputs:
+def input_cells(graph: Graph, encoder: Encoder) -> dict[str, str]:
     """Gives the graph an input for each feature."""
     if texts := [own.column for own in encoder.learned if isinstance(own, TextModel)]:
         flags = " ".join(f"--drop {shlex.quote(name)}" for name in texts)
@@ -44,9 +44,11 @@ def encoded_columns(graph: Graph, encoder: Encoder) -> Inputs:
                 f"Train again with {flags}.", f"Drop that from X, as {flags} does, and refit."
             )
         )
-    columns = {column.name: column for column in encoder.columns if column.is_feature}
-    cells = {name: _cells(graph, column) for name, column in columns.items()}
+    return {own.name: _cells(graph, own) for own in encoder.columns if own.is_feature}
 
+
+def encoded_columns(graph: Graph, encoder: Encoder, cells: dict[str, str]) -> Inputs:
+    columns = encoder.by_name
     values = [
         cells[n.column] if n.part == "value" else _number_part(graph, cells[n.column], n.part)
         for n in encoder.ordinary_inputs
@@ -89,7 +91,7 @@ def _scaled(graph: Graph, values: str, encoder: Encoder) -> str:
 def _places(graph: Graph, cells: str, group: CodeInput, column: Column) -> str:
     """Each row's indicator within its group, or -1."""
     if group.part == "level":
-        return _level_codes(graph, cells, group, column)
+        return level_codes(graph, cells, group, column)
     if group.part in dates.CODE_PARTS:
         return graph.op("Where", graph.op("IsNaN", cells), -1, _code_part(graph, cells, group.part))
     return graph.op("Where", graph.op("IsNaN", cells), 0, -1)
@@ -123,7 +125,7 @@ def _level_inputs(
     levels = [
         _exact_codes(graph, cells[group.column], group)
         if isinstance(group, ExactValues)
-        else _level_codes(graph, cells[group.column], group, columns[group.column])
+        else level_codes(graph, cells[group.column], group, columns[group.column])
         for group in model.groups
     ]
     factors, offsets = model.key_formula
@@ -154,7 +156,7 @@ def _places_among(graph: Graph, wanted: str, keys: list[int]) -> str:
     )
 
 
-def _level_codes(graph: Graph, cells: str, group: CodeInput, column: Column) -> str:
+def level_codes(graph: Graph, cells: str, group: CodeInput, column: Column) -> str:
     """(rows, 1) strings -> (rows, 1) places in the group, or -1 for none.
 
     densa's own matcher fills the look-up tables, so its rules are not written a second time.

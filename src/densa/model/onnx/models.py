@@ -5,13 +5,13 @@ A table model takes its raw columns. Any other has one input, `X`, with a row of
 
 import numpy as np
 
-from densa.encoding.encoder import LARGEST_INPUT
 from densa.encoding.frames import fork_guarded
 from densa.findings import warn
-from densa.model.intervals import BOUNDS, JITTER_VARIANCE, LARGEST_LOG_SCALE
+from densa.model.intervals import BOUNDS
 from densa.model.model import Model
-from densa.model.onnx.encoding import encoded_columns
+from densa.model.onnx.encoding import encoded_columns, input_cells
 from densa.model.onnx.graph import Graph
+from densa.model.onnx.intervals import add_bounds
 from densa.model.onnx.layers import Inputs, activated, logits_of
 from densa.network.network import Network
 from densa.wording import listed
@@ -22,7 +22,9 @@ def table_graph(model: Model, level: float | None = None) -> Graph:
     """With a `level`, the bounds of that interval are outputs too."""
     names = [column.name for column in model.encoder.columns]
     graph = Graph(names, () if level is None else BOUNDS)
-    inputs = encoded_columns(graph, model.shareable.encoder)
+    model = model.shareable
+    cells = input_cells(graph, model.encoder)
+    inputs = encoded_columns(graph, model.encoder, cells)
     if words := [name for name, kind in graph.facts["kinds"].items() if kind == "category"]:
         warn(
             "string_operators",
@@ -43,36 +45,8 @@ def table_graph(model: Model, level: float | None = None) -> Graph:
         mean = model.head.onnx_with_offsets(graph, mean, graph.cast(offsets, np.float64))
     model.head.onnx_predictions(graph, mean)
     if level is not None:
-        _bounds(graph, model, inputs, level)
+        add_bounds(graph, model, cells, inputs, level)
     return graph
-
-
-def _bounds(graph: Graph, model: Model, inputs: Inputs, level: float) -> None:
-    """As `Intervals.bounds`, about the output `prediction`."""
-    intervals, op = model.checked_intervals(), graph.op
-    intervals.warn_if_unsupported(level)
-    scaled = op("Div", graph.shift("prediction", -intervals.centre), intervals.spread)
-    first = graph.cast(op("Clip", scaled, -LARGEST_INPUT, LARGEST_INPUT), np.float32)
-    numbers, start = [op("Unsqueeze", first, [1])], int(bool(model.head.offset))
-    if model.encoder.numbers > start:
-        numbers.append(op("Slice", inputs.numbers, [start], [model.encoder.numbers], [1]))
-    inputs = inputs._replace(numbers=op("Concat", *numbers, axis=1))
-    logs = [logits_of(graph, network, inputs, np.float32) for network in intervals.networks]
-    mean = op("Div", graph.flatten(op("Sum", *logs)), float(len(logs)))
-    scales = op("Exp", op("Clip", mean, -LARGEST_LOG_SCALE, LARGEST_LOG_SCALE))
-    if intervals.whole:
-        scales = op("Mul", scales, op("Sqrt", graph.shift("prediction", JITTER_VARIANCE)))
-    ends = (intervals.floor, "Max", "Min"), (intervals.ceiling, "Min", "Max")
-    for name, margin, (end, inwards, outwards) in zip(
-        BOUNDS, intervals.margins(level), ends, strict=True
-    ):
-        bound = op("Sum", "prediction", op("Mul", scales, margin))
-        if intervals.whole:
-            bound = op(outwards, op("Round", bound), "prediction")
-        if end is not None:
-            bound = op(inwards, bound, op(outwards, "prediction", end))
-        graph.output(name, bound, np.float64)
-    graph.facts["confidence_level"] = level
 
 
 def network_graph(network: Network) -> Graph:

@@ -130,7 +130,7 @@ def fit_to_target(
         for column in encoder.columns
         if column.is_feature and (column.kind == "text" or column.has_words)
     }
-    groups: list[CodeInput | ExactValues] = [group.with_every_level() for group in many]
+    groups: list[CodeInput | ExactValues] = [group.every_level for group in many]
     for column in encoder.columns if has_many_levels else ():
         if column.is_feature and column.kind == "number" and column.name != dataset.roles.time:
             groups += exact_values(column.name, as_array(features.cells[column.name])[used])
