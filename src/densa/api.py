@@ -1,6 +1,7 @@
 """The public functions. They take and give estimators, and work on the `Model` inside."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,8 +17,9 @@ from densa.analysis.tracing import Trace, trace_row
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import load_table
 from densa.errors import DensaError
-from densa.estimators.conversion import graph_of, model_of
+from densa.estimators.conversion import graph_of, last_step, model_of, step_outputs
 from densa.estimators.inputs import as_rows, as_seed, as_target, one_row, study_dataset
+from densa.estimators.mlp import MLPClassifier, MLPRegressor
 from densa.estimators.tabular import (
     TabularEstimator,
     fitted_model,
@@ -32,6 +34,7 @@ from densa.model.intervals import checked_level
 from densa.model.metrics import metric_in_use
 from densa.model.model import Model
 from densa.model.recipe import recipe_of
+from densa.network.network import Network
 from densa.training.fit import FitOptions
 
 Task = Literal["classification", "regression"]
@@ -95,13 +98,19 @@ def to_onnx(model: object, path: str | Path, *, confidence_level: float | None =
 
 
 @carries_findings
-def evaluate(model: TabularEstimator, X: Any, y: Any) -> Evaluation:
-    """Score a fitted estimator on labelled rows, beside a constant guess."""
-    inner = fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
-    frame = rows_to_predict(model, X)
-    targets = as_target(y, frame.height, type(inner.head))
-    rows = Labelled(frame, targets, soft=predict_soft(model, frame))
-    return evaluate_rows(inner, [rows], metric_in_use(inner.head, model.get_params()))
+def evaluate(model: Any, X: Any, y: Any) -> Evaluation:
+    """Score a model on labelled rows, beside a constant guess. `model` is as for `explain`."""
+    model, X = last_step(model, X)
+    if isinstance(model, MLPClassifier | MLPRegressor | Network):
+        inner, settings = _with_one_target(model), {}
+        frame = inner.encoder.features(as_rows(X))
+        soft = inner.predict_soft(frame)
+    else:
+        inner = fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
+        settings, frame = model.get_params(), rows_to_predict(model, X)
+        soft = predict_soft(model, frame)
+    rows = Labelled(frame, as_target(y, frame.height, type(inner.head)), soft=soft)
+    return evaluate_rows(inner, [rows], metric_in_use(inner.head, settings))
 
 
 @carries_findings
@@ -162,8 +171,9 @@ def compare(
 def explain(model: object, X: Any, y: Any, *, random_state: int | None = 0) -> Explanation:
     """Permutation importances, response curves and idle units, best taken on held-out rows.
 
-    `model` is a fitted table estimator or MLP, or a `Network`.
+    `model` is a fitted table estimator or MLP, a Pipeline that ends in one, or a `Network`.
     """
+    model, X = last_step(model, X)
     inner = _with_one_target(model)
     frame = as_rows(X)
     targets = as_target(y, frame.height, type(inner.head))
@@ -176,9 +186,11 @@ def reasons(model: object, X: Any, label: Any = None) -> Reasons:
     For a classifier they add up to the probability of `label`: by default the positive or second
     class of two, and of more, each row's predicted class. `model` is as for `explain`.
     """
+    names, (model, X) = step_outputs(model), last_step(model, X)
     inner = _with_one_target(model)
     frame = rows_to_predict(model, X) if isinstance(model, TabularEstimator) else as_rows(X)
-    return reasons_for(inner, frame, label)
+    found = reasons_for(inner, frame, label)
+    return replace(found, columns=names) if len(names) == len(found.columns) else found
 
 
 def _with_one_target(model: object) -> Model:
@@ -196,4 +208,5 @@ def trace(
 
     `model` is a fitted table estimator or MLP, or a `Network`. It is not changed.
     """
+    model, row = last_step(model, row)
     return trace_row(model_of(model), one_row(row), label, learning_rate, member)

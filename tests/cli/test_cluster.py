@@ -18,7 +18,7 @@ import densa as library
 from densa.analysis.search import recipes_of, search_recipes
 from densa.cli.cluster_flag import cluster_at
 from densa.estimators.inputs import study_dataset
-from densa.training.cluster import on_cluster
+from densa.training.cluster import shared_by_workers
 from densa.training.fit import FitOptions
 from densa.training.parallel import run_tasks
 
@@ -143,8 +143,8 @@ def test_the_data_travels_once_and_killed_workers_lose_no_trial(customers, clust
 def test_every_worker_keeps_its_copy_until_the_study_ends(cluster):
     cluster.add_workers(2)
     client = cluster.client
-    with parallel_config("dask", client=client) as config:
-        with on_cluster(config["backend"], b"table", {}) as (shared, _):
+    with parallel_config("dask", client=client):
+        with shared_by_workers(client, b"table") as shared:
             client.amm.run_once()  # Dask tidies its workers' memory every two seconds.
             time.sleep(0.5)
             assert len(client.who_has([shared])[shared.key]) == 2

@@ -1,6 +1,7 @@
 """Any of densa's estimators, or a `Network`, as a model to study or as an ONNX graph."""
 
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -18,6 +19,23 @@ if TYPE_CHECKING:
     from densa.model.onnx.graph import Graph
 
 
+def last_step(model: Any, X: Any) -> tuple[Any, Any]:
+    """Of a Pipeline, with the rows as its other steps hand them on. Of any other, itself."""
+    if not isinstance(model, Pipeline):
+        return model, X
+    if len(model) > 1:
+        X = model[:-1].transform(X)
+    return last_step(model[-1], X.toarray() if hasattr(X, "toarray") else X)
+
+
+def step_outputs(model: object) -> list[str]:
+    """The names of the columns that a Pipeline's last step takes, if its other steps know them."""
+    if isinstance(model, Pipeline) and len(model) > 1:
+        with suppress(AttributeError, ValueError):
+            return list(model[:-1].get_feature_names_out())
+    return []
+
+
 def model_of(estimator: object) -> Model:
     match estimator:
         case TabularEstimator():
@@ -28,10 +46,6 @@ def model_of(estimator: object) -> Model:
             network, classes = estimator.network_, np.asarray(getattr(estimator, "classes_", ()))
             return bare_model(
                 network, classes.tolist(), getattr(estimator, "feature_names_in_", ())
-            )
-        case Pipeline():
-            raise DensaError(
-                "for a Pipeline, pass model[-1], with the rows of model[:-1].transform(X)."
             )
         case Perceptron():
             raise DensaError(

@@ -137,6 +137,9 @@ def is_model(path: Path) -> bool:
 
 
 def _is_read_from(target: Path, source: str | Path) -> bool:
+    if source == "-":  # A pipe does not say which file feeds it, so contents are compared.
+        size = target.stat().st_size if target.is_file() else None
+        return bool(size) and size == len(data := standard_input()) and target.read_bytes() == data
     files = table_files(source) if is_folder_or_pattern(source) else []
     paths = [file.path for file in files] or [expanded(source)]
     return target.exists() and any(each.exists() and target.samefile(each) for each in paths)

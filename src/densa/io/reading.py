@@ -1,7 +1,6 @@
 """Open the table in a file or in a folder of files. The content decides the format."""
 
 import re
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ import polars as pl
 from densa.errors import DensaError
 from densa.io.arff import open_arff
 from densa.io.delimited import open_delimited
-from densa.io.files import TableFile, is_folder_or_pattern, table_files
+from densa.io.files import TableFile, is_folder_or_pattern, standard_input, table_files
 from densa.io.json_records import FILLER, open_json
 from densa.io.parquet import open_parquet
 from densa.io.raw_table import (
@@ -51,7 +50,7 @@ def open_table(source: str | Path, options: FileOptions) -> RawTable:
         return open_sample(source)
     if not is_folder_or_pattern(source):
         if source == "-":
-            return _open_file(ByteSource("standard input", sys.stdin.buffer.read()), options)
+            return _open_file(ByteSource("standard input", standard_input()), options)
         [(path, _)] = table_files(source)
         content = path if path.is_file() else path.read_bytes()  # A pipe can be read only once.
         return _open_file(ByteSource(str(source), content), options)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,10 +13,10 @@ from densa.errors import DensaError
 from densa.findings import warn
 from densa.limits import MAX_CLASSES
 from densa.model.head import Head, require
-from densa.model.labels import get_labels, label_text, plain_labels, put_labels
+from densa.model.labels import label_text
 from densa.network.activations import ACTIVATIONS
 from densa.network.losses import row_losses
-from densa.wording import quoted, setting
+from densa.wording import by_face, quoted, setting
 
 if TYPE_CHECKING:
     from densa.model.onnx.graph import Graph
@@ -231,39 +231,6 @@ class Classification(Head):
             losses = np.log(np.exp(logits).sum(axis=-1)) - actual
         return losses @ (weights / weights.sum())
 
-    @property
-    def file_version(self) -> int:
-        return 2 if self.averages_logits else 1
-
-    def to_header(self) -> dict[str, Any]:
-        target: dict[str, Any] = {"name": self.name, "classes": plain_labels(self.labels)}
-        if target["classes"] != self.labels:
-            target["objects"] = put_labels(self.classes)
-            if not target["objects"]:
-                warn(
-                    "label_type",
-                    f"a model file cannot hold labels of the type {type(self.labels[0]).__name__}, "
-                    "so the loaded model will predict their text. To keep them, use pickle.",
-                )
-        return {
-            "target": target,
-            "temperature": self.temperature,
-            "threshold": self.threshold and asdict(self.threshold),
-        } | ({"averages_logits": True} if self.averages_logits else {})
-
-    @classmethod
-    def fields_from(cls, header: dict[str, Any]) -> dict[str, Any]:
-        labels = header["target"]["classes"]
-        are_labels = all(isinstance(label, str) or math.isfinite(label) for label in labels)
-        require(isinstance(labels, list) and are_labels, "its classes are not labels")
-        classes = np.array(labels, object if any(isinstance(x, str) for x in labels) else None)
-        if objects := header["target"].get("objects"):
-            require(len(objects["values"]) == len(labels), "its labels and their text differ")
-            classes = classes if (rebuilt := get_labels(objects)) is None else rebuilt
-        calibration = {key: header[key] for key in ("temperature", "threshold")}
-        calibration["averages_logits"] = header.get("averages_logits", False)
-        return {"name": header["target"]["name"], "classes": classes, **calibration}
-
     def check(self, units: int, activation: str) -> None:
         count, threshold = len(self.classes), self.threshold
         require(self.temperature > 0, "its temperature is not above 0")
@@ -331,7 +298,14 @@ def number_labels(labels: Sequence[Any], classes: Sequence[Any]) -> tuple[np.nda
 def find_class(typed: Any, classes: Sequence[Any], named_by: str) -> int:
     (place,), _ = number_labels([typed], classes)
     if place == len(classes):
-        raise DensaError(f'{named_by} names "{typed}", but the classes are {quoted(classes)}.')
+        message = f'{named_by} names "{typed}", but the classes are {quoted(classes)}.'
+        if list(classes) == list(range(len(classes))):
+            hint = (
+                " cross_val_predict and stacking number the classes, in sorted order, before they "
+                "fit: give the class's number. Probabilities need no threshold."
+            )
+            message += by_face("", hint, "")
+        raise DensaError(message)
     return int(place)
 
 

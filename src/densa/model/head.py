@@ -174,20 +174,6 @@ class Head(ABC):
 
     # The model file and ONNX
 
-    @property
-    def file_version(self) -> int:
-        """The earliest whose readers would predict rightly with this head."""
-        return 1
-
-    @abstractmethod
-    def to_header(self) -> dict[str, Any]:
-        """The model file's `target`, and any other keys of the head's."""
-
-    @classmethod
-    @abstractmethod
-    def fields_from(cls, header: dict[str, Any]) -> dict[str, Any]:
-        """This head's fields, whose types the caller checks."""
-
     @abstractmethod
     def check(self, units: int, activation: str) -> None:
         """Raise ValueError if a loaded head is unsound, or does not go with an output layer."""

@@ -105,6 +105,3 @@ def _get(stored: Any) -> Any:
         return stored
     name, *parts = stored
     return (float if name == "float" else _TYPES[name][1])(*map(_get, parts))
-
-
-put_labels, get_labels = stored_classes, classes_from

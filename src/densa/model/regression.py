@@ -1,8 +1,8 @@
 """The heads that predict an amount: its mean, its median, or an expected count."""
 
 import math
-from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -185,17 +185,6 @@ class Regression(Head):
         terms = LOSS_FUNCTIONS[loss].terms(self.activation, mean_outputs[..., 0], targets)
         means = terms @ (weights / weights.sum())
         return np.sqrt(2 * means) if loss == "squared" else means
-
-    @property
-    def file_version(self) -> int:
-        return 2 if self.trend or self.losses[0] in HEAD_OF_LOSS else 1
-
-    def to_header(self) -> dict[str, Any]:
-        return {"target": {k: v for k, v in asdict(self).items() if k != "trend" or v}}
-
-    @classmethod
-    def fields_from(cls, header: dict[str, Any]) -> dict[str, Any]:
-        return header["target"]
 
     def check(self, units: int, activation: str) -> None:
         require((self.low is None) == (self.high is None), "its target has half a range")

@@ -1,18 +1,18 @@
 """Run tasks on the Dask cluster that joblib was given. Only this needs Dask."""
 
 import pickle
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeVar
 
-from distributed import KilledWorker, get_worker, wait
-from joblib import Parallel
-from joblib._dask import DaskDistributedBackend
+from distributed import KilledWorker, as_completed, get_worker, wait
 
 from densa.errors import DensaError
 from densa.version import VERSION
+
+Result = TypeVar("Result")
 
 # Read through the standard library, as another release may lack any function of ours.
 _VERSION_NAME = "densa.version:VERSION"
@@ -21,28 +21,67 @@ _REPLACEMENT_SECONDS = 300
 _NO_WORKER_HAS = {"densa-keeps-its-data": 1}
 
 
-@contextmanager
-def on_cluster(
-    backend: Any, data: Any, options: dict[str, Any], is_retry: bool = False
-) -> Iterator[tuple[Any, Parallel]]:
-    """Gives what stands for the `data` in a task's arguments, and what runs the tasks.
-
-    That yields None for a task that Dask gave up on because workers died with it.
-    """
-    if is_retry:
-        try:
+def run_on_cluster(
+    backend: Any,
+    tasks: Mapping[int, Callable[[Any], Result]],
+    data: Any,
+    on_result: Callable[[int, Result], None],
+) -> None:
+    """Dask blames every task that a dead worker held, though it may have been pre-empted. So those
+    that it gives up on are sent again, for as long as any of them then ends."""
+    check_cluster(backend)
+    waiting = _run_once(backend, tasks, data, on_result)
+    while count := len(waiting):
+        with suppress(TimeoutError):
             backend.client.wait_for_workers(1, timeout=_REPLACEMENT_SECONDS)
-        except TimeoutError:
-            raise killed_workers() from None
-    else:
-        check_cluster(backend)
+        if backend.client.nthreads():
+            waiting = _run_once(backend, waiting, data, on_result)
+        if len(waiting) == count:
+            raise DensaError(
+                "one fit killed every worker that took it, or each was stopped before the fit "
+                "could end. Give the workers more memory or time, or try smaller networks."
+            )
+
+
+def _run_once(
+    backend: Any,
+    tasks: Mapping[int, Callable[[Any], Result]],
+    data: Any,
+    on_result: Callable[[int, Result], None],
+) -> dict[int, Callable[[Any], Result]]:
+    """Returns the tasks that Dask gave up on, because workers died with them."""
+    client, options, lost = backend.client, backend.submit_kwargs, {}
+    with shared_by_workers(client, data) as shared:
+        numbers = {client.submit(tasks[n], shared, pure=False, **options): n for n in tasks}
+        try:
+            for future in as_completed(numbers, loop=client.loop):
+                try:
+                    result = future.result()
+                except KilledWorker:
+                    lost[numbers[future]] = tasks[numbers[future]]
+                except (CancelledError, OSError) as error:
+                    reason = str(error).partition("\n")[0] or type(error).__name__
+                    raise DensaError(
+                        f"the cluster gave up on a fit ({reason}). Check its logs."
+                    ) from None
+                else:
+                    on_result(numbers[future], result)
+                future.release()
+        finally:
+            for future in numbers:
+                future.release()
+    return lost
+
+
+@contextmanager
+def shared_by_workers(client: Any, data: Any) -> Iterator[Any]:
+    """Gives what stands for the `data` in a task's arguments."""
     # Scattered data dies with the workers that hold it. As a task's result it can be made again.
-    shared = backend.client.submit(pickle.loads, pickle.dumps(data), pure=False)
-    sturdy = _Backend(client=backend.client, **backend.submit_kwargs)
-    claims = _claim_copies(backend.client, shared)
+    shared = client.submit(pickle.loads, pickle.dumps(data), pure=False)
+    claims = _claim_copies(client, shared)
     try:
-        _hand_round(backend.client, shared)
-        yield shared, Parallel(-1, backend=sturdy, pre_dispatch="all", **options)
+        _hand_round(client, shared)
+        yield shared
     finally:
         for future in (*claims, shared):
             future.release()
@@ -55,13 +94,6 @@ def threads_to_use(backend: Any) -> int:
         return 0
     check_cluster(backend)
     return sum(backend.client.nthreads().values())
-
-
-def killed_workers() -> DensaError:
-    return DensaError(
-        "one fit killed every worker that took it, or each was stopped before the fit could end. "
-        "Give the workers more memory or time, or try smaller networks."
-    )
 
 
 def _claim_copies(client: Any, shared: Any) -> list[Any]:
@@ -106,28 +138,3 @@ def _check_version(who: str, found: object) -> None:
     if found != VERSION:
         has = f"densa {found}" if isinstance(found, str) else "no densa"
         raise DensaError(f"{who} has {has}, and this run has {VERSION}. Install the same there.")
-
-
-class _Backend(DaskDistributedBackend):
-    """joblib's own would wait for ever for a task that Dask has given up on."""
-
-    def effective_n_jobs(self, n_jobs: int) -> int:
-        return 2  # Told of only one thread, joblib would run the tasks here.
-
-    def submit(self, func: Any, callback: Callable[[Any], None]) -> Future[Any]:
-        def pass_on_failure(done: Future[Any]) -> None:
-            if error := done.exception():
-                callback(error)
-
-        future = super().submit(func, callback)
-        future.add_done_callback(pass_on_failure)
-        return future
-
-    def retrieve_result_callback(self, out: Any) -> list[Any]:
-        """What a task itself raises comes wrapped. A bare exception is Dask's."""
-        if isinstance(out, KilledWorker):
-            return [None]
-        if isinstance(out, BaseException):
-            reason = str(out).partition("\n")[0] or type(out).__name__
-            raise DensaError(f"the cluster gave up on a fit ({reason}). Check its logs.")
-        return super().retrieve_result_callback(out)

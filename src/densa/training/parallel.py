@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -65,50 +66,33 @@ def run_tasks(
     one of many fits belongs in its result, so their warnings are not shown.
     """
     backend, jobs, cancellation = get_active_backend()[0], jobs_for(n_jobs), Cancellation()
-    options = {"return_as": "generator_unordered", "batch_size": 1}
-    waiting = dict(enumerate(tasks))
-
-    def run_waiting(shared: Any, parallel: Parallel) -> None:
-        calls = [
-            delayed(_run)(VERSION, n, task, shared, cancellation) for n, task in waiting.items()
-        ]
-        for number, result in filter(None, parallel(calls)):
-            del waiting[number]
-            on_result(number, result)
-
-    is_local = not hasattr(backend, "client")
-    if is_local:
-        compile_for(np.dtype(np.float32))
+    calls = {n: partial(_run, VERSION, task, cancellation) for n, task in enumerate(tasks)}
     with warnings.catch_warnings(action="ignore"):
         try:
-            if is_local:
-                run_waiting(data, Parallel(min(jobs, len(tasks)) or 1, prefer="threads", **options))
-                return
-            from densa.training.cluster import killed_workers, on_cluster
+            if hasattr(backend, "client"):
+                from densa.training.cluster import run_on_cluster
 
-            # Dask blames every task that a dead worker held, though it may have been pre-empted.
-            # So those that it gives up on are sent again, for as long as any of them then ends.
-            is_retry = False
-            while count := len(waiting):
-                with on_cluster(backend, data, options, is_retry) as place:
-                    run_waiting(*place)
-                if is_retry and len(waiting) == count:
-                    raise killed_workers()
-                is_retry = True
+                run_on_cluster(backend, calls, data, on_result)
+                return
+            compile_for(np.dtype(np.float32))
+            options = {"prefer": "threads", "return_as": "generator_unordered", "batch_size": 1}
+            parallel = Parallel(min(jobs, len(tasks)) or 1, **options)
+            for done in parallel(delayed(_numbered)(n, calls[n], data) for n in calls):
+                on_result(*done)
         finally:
             cancellation.asked = True
 
 
+def _numbered(number: int, call: Callable[[Any], Result], data: Any) -> tuple[int, Result]:
+    return number, call(data)
+
+
 def _run(
-    version: str,
-    number: int,
-    task: Callable[[Any, Cancellation], Result],
-    data: Any,
-    cancellation: Cancellation,
-) -> tuple[int, Result]:
+    version: str, task: Callable[[Any, Cancellation], Result], cancellation: Cancellation, data: Any
+) -> Result:
     if version != VERSION:  # A worker can join a cluster after it was checked.
         raise DensaError(
             f"a worker has densa {VERSION}, and this run has {version}. Install the same there."
         )
     with muted():
-        return number, task(data, cancellation)
+        return task(data, cancellation)
