@@ -1,12 +1,13 @@
 """A model's prediction for each row of a table."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from densa.encoding.cells import unnamed
 from densa.encoding.columns import unique_names
+from densa.encoding.frames import plain_row
 from densa.io.raw_table import RawTable
 from densa.io.reading import reading_errors
 from densa.io.writing import restored
@@ -46,6 +47,25 @@ def predict_blocks(
             columns += explainer.reason_columns(frame, reasons)
         yield _prediction_table(model, frame, columns)
     predictor.warn()
+
+
+def predict_record(model: Model, record: dict[str, Any]) -> dict[str, Any] | None:
+    """The row of `predict_blocks` for one record, without a frame. None if it must be parsed."""
+    row = plain_row(record)
+    features = (
+        row and not any(type(v) is bool for v in row.values()) and model.encoder.read_row(row)
+    )
+    identifiers = {name: record[name] for name in _identifiers(model) if name in record}
+    if not features or any(type(value) not in (str, int) for value in identifiers.values()):
+        return None
+    predictor = Predictor(model)
+    columns = model.head.prediction_columns(predictor.predict_soft(features))
+    if any(cells.name in identifiers for cells in columns):
+        return None
+    predictor.warn()
+    return {name: str(value) for name, value in identifiers.items()} | {
+        cells.name: cells.item() for cells in columns
+    }
 
 
 def _explainer(model: Model, first: pl.DataFrame, notes: list[str] | None) -> "Explainer":
@@ -116,14 +136,17 @@ def rows_at_a_time(model: Model) -> int:
     return _MOST_OUTPUTS // model.head.units
 
 
+def _identifiers(model: Model) -> list[str]:
+    return [c.name for c in model.encoder.columns if c.kind == "identifier" or c.names_rows]
+
+
 def _prediction_table(
     model: Model, frame: pl.DataFrame, predictions: list[pl.Series]
 ) -> pl.DataFrame:
     taken = {series.name for series in predictions}
-    names = [c.name for c in model.encoder.columns if c.kind == "identifier" or c.names_rows]
     identifiers = [
         frame[name].alias(f"{name}_input" if name in taken else name)
-        for name in names
+        for name in _identifiers(model)
         if name in frame.columns
     ]
     return pl.DataFrame(identifiers + predictions)

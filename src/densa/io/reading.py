@@ -50,14 +50,14 @@ def open_table(source: str | Path, options: FileOptions) -> RawTable:
         return open_sample(source)
     if not is_folder_or_pattern(source):
         if source == "-":
-            return _open_file(ByteSource("standard input", standard_input()), options)
+            return open_file(ByteSource("standard input", standard_input()), options)
         [(path, _)] = table_files(source)
         content = path if path.is_file() else path.read_bytes()  # A pipe can be read only once.
-        return _open_file(ByteSource(str(source), content), options)
+        return open_file(ByteSource(str(source), content), options)
     files, parts, options = [], [], replace(options, is_part=True)
     for file in table_files(source):
         with suppress(NoRows):
-            parts.append(_open_file(ByteSource(str(file.path), file.path), options))
+            parts.append(open_file(ByteSource(str(file.path), file.path), options))
             files.append(file)
     if not parts:
         raise NoRows(f"the files of {source} have no rows.")
@@ -73,7 +73,7 @@ def reading_errors(source: str | Path) -> Iterator[None]:
         raise DensaError(f"cannot read {source}: {error.strerror or error}.") from None
 
 
-def _open_file(source: ByteSource, options: FileOptions) -> RawTable:
+def open_file(source: ByteSource, options: FileOptions) -> RawTable:
     with source.open() as stream:
         magic = stream.read(4096)
     if magic.startswith(_WORKBOOK_MAGIC):

@@ -1,0 +1,1 @@
+"""`densa serve`: a saved model behind MLflow's scoring protocol."""
