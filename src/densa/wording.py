@@ -3,7 +3,9 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import Literal
+from unicodedata import category
 
 Face = Literal["python", "command", "app"]
 
@@ -16,10 +18,23 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else noun + 's'}"
 
 
+def amount(value: float, digits: int = 4) -> str:
+    """So many significant digits, or every whole one: 0.0000123, 12.34, 123,456."""
+    rounded = Decimal(f"{value:z.{digits}g}")
+    if not rounded.is_finite() or not -9 <= rounded.adjusted() < 15:
+        return f"{value:.{digits}g}"
+    return f"{value:,.0f}" if rounded.adjusted() >= digits - 1 else f"{rounded:,f}"
+
+
+def is_legible(char: str) -> bool:
+    """Also spaces that do not break, and the joiners of Persian and of emoji."""
+    return char.isprintable() or category(char) == "Zs" or char in "\xad\u200c\u200d\u200e\u200f"
+
+
 def shown(text: str) -> str:
-    """A user's text, short and on one line."""
-    line = "".join(char if char.isprintable() else " " for char in text[:41])
-    return line if len(line) <= 40 else line[:39] + "…"
+    """A user's text on one line. A long one loses its middle, as names often differ at the end."""
+    cut = text if len(text) <= 100 else f"{text[:55]}…{text[-44:]}"
+    return "".join(char if is_legible(char) else " " for char in cut)
 
 
 def listed(texts: Sequence[str], most: int = 5) -> str:

@@ -103,6 +103,21 @@ def test_text_is_said_to_be_overstated_on_its_own_training_rows(tmp_path, test_s
     assert ('overstate "note"' in note) == (test_size == 0)
 
 
+def test_which_way_tries_every_level_and_the_blanks(tmp_path):
+    random = np.random.default_rng(0)
+    shares = np.array([8] * 10 + [1, 1]) / 82
+    town, age = random.choice(12, 2000, p=shares), random.uniform(20, 70, 2000)
+    is_blank = random.random(2000) < 0.1
+    price = 50 * (town == 10) - 50 * (town == 11) + 40 * is_blank + age / 10
+    table = pl.DataFrame({"town": [f"town {k}" for k in town], "price": price})
+    table.with_columns(age=pl.Series(np.where(is_blank, np.nan, age)).fill_nan(None)).write_csv(
+        tmp_path / "price.csv"
+    )
+    ends = {row[0]: row[1:] for row in trained(tmp_path, "price")[1]["Which way"].table.rows}
+    assert [end.split(" (")[0] for end in ends["town"]] == ["town 10", "town 11"]
+    assert ends["age"][0].startswith("blank (+3")
+
+
 def test_tied_rows_catch_the_same_in_any_order():
     is_class = np.arange(100) < 20
     for order in (is_class, is_class[::-1]):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal
 
+from densa.wording import amount as amount
 from densa.wording import listed
 
 if TYPE_CHECKING:
@@ -100,11 +101,6 @@ def left_out_columns(
 
 def fraction(value: float) -> str:
     return f"{value:z.4f}" if math.isfinite(value) else "undefined"
-
-
-def amount(value: float) -> str:
-    """Four significant digits, or every whole one: 0.1234, 12.34, 123,456."""
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def score(value: float, metric: str) -> str:

@@ -43,7 +43,7 @@ def build_document(inspection: Inspection) -> Document:
         [*parts, columns, Plots(lambda: _plots(inspection))],
         f"What {file_name(inspection.name)} holds",
         f"It has {shape.replace(', ', ' and ')}. A model would learn from {features}.",
-        [*(f"Note: {note}." for note in inspection.notes), *left_out_columns(inspection.columns)],
+        list(left_out_columns(inspection.columns)),
     )
 
 

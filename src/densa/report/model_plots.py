@@ -18,6 +18,7 @@ from densa.analysis.search import Search, Trial
 from densa.model.model import History, Model
 from densa.network.layers import Dense
 from densa.report.document import Section, amount
+from densa.report.names import plot_label
 from densa.report.plotting import (
     BLUE,
     COLOURS,
@@ -32,8 +33,8 @@ from densa.report.plotting import (
     as_svg,
     label_heatmap,
     label_log_axis,
+    label_rows,
     new_axes,
-    short_label,
 )
 
 MOST_MEMBERS = 16
@@ -111,11 +112,11 @@ def _network(layers: Sequence[Dense], inputs: Sequence[str], outputs: Sequence[A
     for depth, own in enumerate(places):
         axes.scatter([depth] * len(own), own, 50, "white", edgecolors="black", zorder=3)
     axes.set(ylim=(1, 0), xlim=(-0.05 * len(layers), 1.05 * len(layers)))
-    axes.set_yticks(places[0], [short_label(name, 22) for name in inputs])
+    axes.set_yticks(places[0], [plot_label(name, 26, lines=1) for name in inputs])
     axes.set_xticks(range(len(sizes)), list(map(str, sizes)))
     axes.set_xlabel(f"units ({layers[0].activation})" if layers[1:] else "units")
     for place, name in zip(places[-1], outputs, strict=False):
-        words, at = short_label(name, 12), (len(layers), place)
+        words, at = plot_label(name, 12), (len(layers), place)
         axes.annotate(words, at, (8, 0), textcoords="offset points", va="center")
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
@@ -163,7 +164,7 @@ def _heatmap(
     width: float,
 ) -> Axes:
     """`rises` is whether a higher figure is better."""
-    axes = new_axes("learning rate", "hidden layers", (width, 3.6))
+    axes = new_axes("learning rate", "units in each hidden layer", (width, 3.6))
     drawn = {
         (sizes.index(size), rates.index(rate)): trial
         for (size, rate), trial in cells.items()
@@ -186,7 +187,7 @@ def _heatmap(
     row, column = next(iter(drawn))
     frame = Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, color=ORANGE, linewidth=2.5)
     axes.add_patch(frame).set_clip_on(False)
-    layers = [short_label(",".join(map(str, size)) or "none", 16) for size in sizes]
+    layers = [plot_label(",".join(map(str, size)) or "none", 16, lines=1) for size in sizes]
     label_heatmap(axes, [f"{rate:.3g}" for rate in rates], layers)
     return axes
 
@@ -263,11 +264,11 @@ def importance_section(explanation: Explanation) -> Section:
 @as_svg
 def _importance_bars(importances: Sequence[Importance], loss: str) -> Axes:
     positions = range(len(importances))
-    axes = new_axes(f"rise in {loss} when shuffled", size=(HALF, 1 + 0.2 * len(positions)))
+    axes = new_axes(f"rise in {loss} when shuffled")
     means, sds = np.array([(i.mean, i.sd) for i in importances]).T
     axes.barh(positions, means, xerr=sds, error_kw={"linewidth": 1})
     axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks(positions, [short_label(i.column, 24) for i in importances])
+    label_rows(axes, positions, [i.column for i in importances], 26, margin=1)
     axes.set_ylim(len(positions) - 0.4, -0.6)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
     return axes
@@ -280,7 +281,7 @@ def response_section(explanation: Explanation) -> Section:
     responses, is_probability = explanation.responses, explanation.task == "classification"
     movement = np.max([np.ptp(response.curves, axis=0) for response in responses], axis=0)
     curves = np.sort(np.argsort(-movement, kind="stable")[:MOST_CURVES])
-    names = [short_label(explanation.outputs[curve], 20) for curve in curves]
+    names = [plot_label(explanation.outputs[curve], 24) for curve in curves]
     ylabel = (
         "probability" if curves.size > 1 else f'P("{names[0]}")' if is_probability else names[0]
     )
@@ -304,12 +305,12 @@ def _response_panel(axes: Axes, response: Response, curves: np.ndarray) -> None:
     joined = "" if response.kind == "category" else "-"
     for curve, colour in zip(curves, COLOURS, strict=False):
         axes.plot(x, response.curves[:, curve], f"o{joined}", color=colour, ms=3 if joined else 6)
-    axes.set_title(short_label(response.column, 32), weight="bold")
+    axes.set_title(plot_label(response.column, 32, lines=3), weight="bold")
     axes.grid(axis="y", color=GREY, alpha=0.25)
     if response.kind == "number":
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
         return
-    names = [short_label(value, 19) for value in response.values]
+    names = [plot_label(value, 22, lines=1) for value in response.values]
     crowded = len(names) * (max(map(len, names)) + 1) > LETTERS_ACROSS_A_PANEL
     axes.set_xticks(positions, names, **(SLANTED if crowded else {}))
     axes.set_xlim(-0.5, len(positions) - 0.5)

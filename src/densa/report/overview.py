@@ -11,20 +11,22 @@ from matplotlib.axes import Axes
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.shapley import reasons_for
 from densa.analysis.training import Training
+from densa.encoding.cells import as_text, commonest
 from densa.findings import muted
 from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores
+from densa.model.model import Model
 from densa.report.conclusion import guessing
 from densa.report.document import Section, TextTable, amount, left_out_columns
-from densa.report.plotting import HALF, as_svg, new_axes, sample_rows, short_label
+from densa.report.plotting import as_svg, label_rows, new_axes, sample_rows
 from densa.report.table_plots import row_groups
-from densa.wording import counted, listed, shown
+from densa.wording import by_face, counted, listed, shown
 
 TOP_SHARES = (0.1, 0.2, 0.5)
 MOST_NAMED, MOST_BARS, MOST_DESCRIBED = 30, 10, 6
 # Reasons take time by the cell, so a wider table has fewer of its rows explained.
 ROWS_EXPLAINED, CELLS_EXPLAINED, MOST_COLUMNS = 200, 10_000, 1_000
-MOST_VALUES, FEWEST_ROWS = 8, 3
+MOST_VALUES, MOST_LEVELS, FEWEST_ROWS = 8, 200, 3
 
 
 def overview_sections(training: Training) -> Iterator[Section]:
@@ -99,6 +101,7 @@ def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
         note = f"This is not worked out for more than {MOST_COLUMNS:,} columns."
         yield Section("What drives it", note)
         return
+    whole = frame
     frame = frame[sample_rows(frame.height, min(ROWS_EXPLAINED, CELLS_EXPLAINED // frame.width))]
     label = classes[positive_class(evaluation)] if len(classes) == 2 else None
     with muted():
@@ -116,24 +119,49 @@ def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
     if were_learned and fitted:  # Their scores hold each of these rows' own target.
         note += f" The model learned from these rows, which may overstate {listed(fitted)}."
     yield Section("What drives it", note, _bars([reasons.columns[n] for n in order], sizes[order]))
-    rows = [
-        (reasons.columns[n], *effects)
-        for n in order[:MOST_DESCRIBED]
-        if (effects := _extremes(frame[reasons.columns[n]], values[:, n]))
-    ]
-    if rows and len(classes) <= 2:
-        note = f"The values that move {what}. These are patterns in the table, not proof of cause."
+    if len(classes) <= 2:
+        effects = partial(_effects, model, frame, positive_class(evaluation) if classes else 0)
+        names = [reasons.columns[n] for n in order[:MOST_DESCRIBED]]
+        rows = [(name, *ends) for name in names if (ends := _extremes(effects(whole[name])))]
+        note = (
+            f"How a value moves {what}, with all else as it is. "
+            "These are patterns in the table, not proof of cause."
+        )
         table = TextTable(["column", "highest at", "lowest at"], rows, left=[0, 1, 2])
-        yield Section("Which way", note, table=table)
+        yield from [Section("Which way", note, table=table)] if rows else []
 
 
-def _extremes(cells: pl.Series, values: np.ndarray) -> list[str]:
-    groups = row_groups(cells, MOST_VALUES).items()
-    means = sorted(
-        (values[rows].mean(), name) for name, rows in groups if rows.sum() >= FEWEST_ROWS
-    )
-    ends = [means[-1], means[0]] if len(means) > 1 else []
-    return [f"{shown(name)} ({'+' * int(mean > 0)}{_rough(mean)})" for mean, name in ends]
+def _effects(
+    model: Model, frame: pl.DataFrame, positive: int, cells: pl.Series
+) -> dict[str, float]:
+    """For each level or third of a column, and its blanks: the change if every row had that."""
+    name, groups = cells.name, model.encoder.level_groups
+    values = {own: cells.filter(rows) for own, rows in row_groups(cells, MOST_VALUES).items()}
+    if not (cells.dtype.is_numeric() or cells.dtype.is_temporal()):
+        known = (
+            groups[name][1].plain_levels[: len(groups[name][1].levels)] if name in groups else ()
+        )
+        cells = as_text(cells)
+        seen = [own for own in commonest(cells, MOST_LEVELS) if (cells == own).sum() >= FEWEST_ROWS]
+        values = {own: pl.Series([own]) for own in [*known[:MOST_LEVELS], *seen]}
+    if cells.has_nulls() or model.encoder.by_name[name].missing >= FEWEST_ROWS:
+        values["blank"] = cells.clear(1)
+
+    def mean(table: pl.DataFrame) -> float:
+        outputs = model.predict_soft(table)
+        return float(100 * outputs[:, positive].mean() if model.head.labels else outputs.mean())
+
+    with muted():
+        usual = mean(frame)
+        drawn = (own.sample(frame.height, with_replacement=True, seed=0) for own in values.values())
+        changes = [mean(frame.with_columns(own.alias(name))) - usual for own in drawn]
+    return dict(zip(values, changes, strict=True))
+
+
+def _extremes(effects: dict[str, float]) -> list[str]:
+    ranked = sorted(effects, key=effects.__getitem__)
+    ends = [ranked[-1], ranked[0]] if len(ranked) > 1 else []
+    return [f"{own} ({'+' * (effects[own] > 0)}{_rough(effects[own])})" for own in ends]
 
 
 def _rough(value: float) -> str:
@@ -142,9 +170,9 @@ def _rough(value: float) -> str:
 
 @as_svg
 def _bars(names: list[str], sizes: np.ndarray) -> Axes:
-    axes = new_axes(size=(HALF, 0.3 + 0.24 * len(names)))
+    axes = new_axes()
     axes.bar_label(axes.barh(range(len(names)), sizes), list(map(_rough, sizes)), padding=3)
-    axes.set_yticks(range(len(names)), [short_label(name, 24) for name in names])
+    label_rows(axes, range(len(names)), names, 28, margin=0.3)
     axes.set(xticks=[], ylim=(len(names) - 0.5, -0.5))
     axes.spines["bottom"].set_visible(False)
     return axes
@@ -187,7 +215,13 @@ def _top_rows(evaluation: Evaluation) -> Iterator[Section]:
             for share, top, count in zip(TOP_SHARES, tops, found, strict=True)
         ]
     note += _sampling_note(evaluation)
-    yield Section("Acting on the top rows", note, table=TextTable(header, rows))
+    how = by_face(
+        "run densa predict MODEL FILE --with-input --out list.xlsx",
+        "call predict_proba on them",
+        "drop their file on the app and download the predictions",
+    )
+    lines = [f"For such a list of your own rows, {how}. Then sort by the probability."]
+    yield Section("Acting on the top rows", note, table=TextTable(header, rows), lines=lines)
 
 
 def caught_in_top(is_class: np.ndarray, scores: np.ndarray, tops: Sequence[int]) -> np.ndarray:

@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib import style
@@ -13,9 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
-from densa.wording import shown
+from densa.report.names import plot_label
+from densa.wording import amount
 
 # In inches. At the first two widths, a plot's text is still 10 pixels high on a phone.
 PANEL, HALF, WIDE = 3.5, 4.5, 10.5
@@ -55,7 +56,8 @@ def as_svg(draw: Callable[..., Any]) -> Callable[..., str]:
         with style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-            draw(*arguments).figure.savefig(stream, format="svg", metadata=no_metadata)
+            _with_commas(figure := draw(*arguments).figure)
+            figure.savefig(stream, format="svg", metadata=no_metadata)
         return _inline(stream.getvalue())
 
     return wrapper
@@ -76,22 +78,39 @@ def new_axes(x: str = "", y: str = "", size: tuple[float, float] = (HALF, HEIGHT
     return axes
 
 
-def short_label(name: object, longest: int = 28) -> str:
-    """Cut from the middle, since long names often differ only at their ends."""
-    text, half = str(name), longest // 2
-    return shown(text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}")
+def _with_commas(figure: Figure) -> None:
+    """Matplotlib would write 250000, or 2.5 with a 1e6 in the corner."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        largest = np.abs(axis.get_view_interval()).max()
+        if type(axis.get_major_formatter()) is ScalarFormatter and not 1e-4 < largest < 1e4:
+            axis.set_major_formatter(lambda value, _: amount(value, 6))
+            if axis.axis_name == "x" and not 1e-4 < largest < 1e6:
+                axis.set_major_locator(MaxNLocator(3))
+
+
+def label_rows(axes: Axes, places: Any, names: Sequence[object], width: int, margin: float) -> None:
+    """Name the rows from the top down, in a figure as high as they and a `margin` need."""
+    labels = [plot_label(name, width, lines=3) for name in names]
+    axes.set_yticks(places, labels)
+    lines = max(text.count("\n") for text in labels) + 1
+    cast(Figure, axes.figure).set_figheight(margin + (0.07 + 0.16 * lines) * len(labels))
+
+
+def widest(labels: Sequence[str]) -> int:
+    return max(len(line) for text in labels for line in text.split("\n"))
 
 
 def add_legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
     """Beneath the plot, where it hides nothing."""
-    columns = max(1, int(axes.figure.bbox.width / 8) // (max(map(len, labels)) + 6))
+    columns = max(1, int(axes.figure.bbox.width / 8) // (widest(labels) + 6))
     axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 
 def label_heatmap(axes: Axes, columns: Sequence[str], rows: Sequence[str]) -> None:
     """Label a heatmap, slanting the names of its columns if they would touch."""
-    crowded = len(columns) * (max(map(len, columns)) + 1) > axes.figure.bbox.width / 12
+    crowded = len(columns) * (widest(columns) + 1) > axes.figure.bbox.width / 12
     slant = {"rotation": 90} if len(columns) > 2 * axes.figure.bbox.width / 100 else SLANTED
+    slant = {"rotation": 90} if any("\n" in text for text in columns) else slant
     axes.set_xticks(range(len(columns)), columns, **(slant if crowded else {}))
     axes.set_yticks(range(len(rows)), rows)
     axes.tick_params(length=0)
@@ -110,7 +129,7 @@ def label_log_axis(axis: Axis) -> None:
     """With plain numbers, since Matplotlib's own are mathematical markup."""
     low, high = sorted(axis.get_view_interval())
     axis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5)))
-    axis.set_major_formatter("{x:g}")
+    axis.set_major_formatter(lambda value, _: amount(value))
     axis.set_minor_formatter(NullFormatter())
 
 

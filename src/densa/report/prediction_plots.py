@@ -16,15 +16,19 @@ from densa.encoding.columns import match_columns
 from densa.encoding.encoder import Encoder
 from densa.findings import muted
 from densa.model.classification import Classification
+from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import ClassificationScores
 from densa.model.uncertainty import wilson_interval
 from densa.report.document import Section
+from densa.report.names import plot_label
 from densa.report.overview import positive_class
 from densa.report.plotting import (
+    BLUE,
     COLOURS,
     GREY,
     HALF,
     HEIGHT,
+    ORANGE,
     WIDE,
     add_legend,
     annotate_cell,
@@ -33,13 +37,12 @@ from densa.report.plotting import (
     new_axes,
     sample_rows,
     sampling_note,
-    short_label,
 )
 from densa.report.table_plots import MOST_ROWS, correlation_sections
 
 MOST_CLASSES, MOST_CLASSES_IN_HALF_A_PAGE = 30, 8
 MOST_NAMED, WORST_NAMED = 6, 4  # curves in a legend
-CALIBRATION_BINS, MESH_STEPS = 10, 160
+CALIBRATION_BINS, MESH_STEPS, MOST_RANGES = 10, 160, 80
 
 
 def prediction_sections(evaluation: Evaluation) -> Iterator[Section]:
@@ -68,7 +71,8 @@ def _confusion_section(counts: np.ndarray, classes: Sequence[Any]) -> Section:
     def matrix(most: int) -> str:
         top = _most_confused(counts, most)
         shares = counts[top] / np.maximum(counts[top].sum(axis=1, keepdims=True), 1)
-        names = [short_label(classes[k], 20 if len(top) > 4 else 16) for k in top]
+        width, lines = (20, 1) if len(top) > 4 else (14, 3)
+        names = [plot_label(classes[k], width, lines) for k in top]
         return _confusion(counts[np.ix_(top, top)], shares[:, top], names)
 
     wide = len(classes) > MOST_CLASSES_IN_HALF_A_PAGE
@@ -108,7 +112,7 @@ def _probability_sections(evaluation: Evaluation, counts: np.ndarray) -> Iterato
         return
     if len(classes) == 2:
         drawn = [positive_class(evaluation)]
-        which = f'For "{short_label(classes[drawn[0]])}".'
+        which = f'For "{classes[drawn[0]]}".'
     else:
         drawn = [k for k in _most_confused(counts) if sizes[k]]
         which = "Each class against the rest."
@@ -116,7 +120,7 @@ def _probability_sections(evaluation: Evaluation, counts: np.ndarray) -> Iterato
             which = "Each class of the confusion matrix against the rest."
         if len(drawn) > MOST_NAMED:
             which += f" The {WORST_NAMED} worst are named."
-    cases = [(short_label(classes[k]), scored.actual == k, scored.outputs[:, k]) for k in drawn]
+    cases = [(plot_label(classes[k]), scored.actual == k, scored.outputs[:, k]) for k in drawn]
 
     roc = _curves([_roc(*case) for case in cases], "false alarm rate", "recall", "AUC", (0, 1))
     yield Section("ROC curve", f"{which} The dotted line is guessing.", roc)
@@ -129,9 +133,7 @@ def _probability_sections(evaluation: Evaluation, counts: np.ndarray) -> Iterato
 
     if len(classes) == 2:
         name, outcomes, probabilities = cases[0]
-        svg = _calibration(
-            outcomes, probabilities, f'probability of "{name}"', f'share that is "{name}"'
-        )
+        svg = _calibration(outcomes, probabilities, f'probability of\n"{name}"', "share that are")
     else:
         right = scored.outputs.argmax(axis=1) == scored.actual
         labels = "probability of the likeliest class", "share that is right"
@@ -187,11 +189,32 @@ def _calibration(outcomes: np.ndarray, probabilities: np.ndarray, x: str, y: str
 
 def _residual_sections(scored: ScoredRows) -> Iterator[Section]:
     rows, sampled = sample_rows(len(scored.actual)), sampling_note(len(scored.actual))
-    given = scored.actual[rows], scored.outputs[rows], short_label(scored.model.head.name)
+    given = scored.actual[rows], scored.outputs[rows], plot_label(scored.model.head.name)
     note = f"A perfect model's rows would lie on the dotted line.{sampled}"
     yield Section("Predicted against actual", note, _predicted_against_actual(*given))
     note = f"A curve or a funnel here is a pattern that the model has missed.{sampled}"
     yield Section("Residuals", note, _residuals(*given))
+    if scored.model.intervals is not None:
+        rows = sample_rows(len(scored.actual), MOST_RANGES)
+        rows = rows[np.argsort(scored.outputs[rows], kind="stable")]
+        with muted():  # scoring has warned
+            bounds = scored.model.bounds(scored.frame[rows], scored.outputs[rows], USUAL_LEVEL)
+        note = (
+            f"Each prediction comes with a range, in which the true value should lie "
+            f"{USUAL_LEVEL:.0%} of the time. A bar is a row's range, and its dot the true value: "
+            f"orange if outside.{sampling_note(len(scored.actual), MOST_RANGES)}"
+        )
+        yield Section("Ranges, drawn", note, _ranges(scored.actual[rows], bounds, given[2]))
+
+
+@as_svg
+def _ranges(actual: np.ndarray, bounds: np.ndarray, target: str) -> Axes:
+    axes, places = new_axes("rows, from the lowest prediction up", target), range(len(actual))
+    axes.vlines(places, bounds[:, 0], bounds[:, 1], alpha=0.35, linewidth=2.5)
+    is_inside = (bounds[:, 0] <= actual) & (actual <= bounds[:, 1])
+    axes.scatter(places, actual, 12, np.where(is_inside, BLUE, ORANGE), linewidths=0, zorder=3)
+    axes.set_xticks([])
+    return axes
 
 
 @as_svg
@@ -239,7 +262,7 @@ def _boundary_sections(scored: ScoredRows, classes: Sequence[Any]) -> Iterator[S
         yield Section("Decision boundary", note, svg)
     else:
         note = f"The ground is coloured by the prediction, and a row by its actual value.{sampled}"
-        svg = _surface(plane, outputs.reshape(MESH_STEPS, MESH_STEPS), short_label(model.head.name))
+        svg = _surface(plane, outputs.reshape(MESH_STEPS, MESH_STEPS), plot_label(model.head.name))
         yield Section("Prediction surface", note, svg)
 
 
@@ -267,7 +290,7 @@ def _regions(plane: _Plane, predicted: np.ndarray, classes: Sequence[Any]) -> Ax
     few = len(classes) <= len(COLOURS)
     colours = to_rgba_array(COLOURS) if few else colormaps["turbo"](np.linspace(0, 1, len(classes)))
     axes = new_axes(
-        short_label(plane.names[0]), short_label(plane.names[1]), size=(HALF, 3.7 if few else 6)
+        plot_label(plane.names[0]), plot_label(plane.names[1]), size=(HALF, 3.7 if few else 6)
     )
     for k in np.unique(predicted):
         inside = (predicted == k).astype(float)
@@ -284,13 +307,13 @@ def _regions(plane: _Plane, predicted: np.ndarray, classes: Sequence[Any]) -> Ax
         )
         for k in range(len(classes))
     ]
-    add_legend(axes, dots, [short_label(label, 14) for label in classes])
+    add_legend(axes, dots, [plot_label(label, 22) for label in classes])
     return axes
 
 
 @as_svg
 def _surface(plane: _Plane, predicted: np.ndarray, target: str) -> Axes:
-    axes = new_axes(short_label(plane.names[0]), short_label(plane.names[1]), size=(HALF, 3.7))
+    axes = new_axes(plot_label(plane.names[0]), plot_label(plane.names[1]), size=(HALF, 3.7))
     extent = plane.x[0], plane.x[-1], plane.y[0], plane.y[-1]
     scale = Normalize(plane.actual.min(), plane.actual.max())
     image = axes.imshow(predicted, norm=scale, extent=extent, origin="lower", aspect="auto")

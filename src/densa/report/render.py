@@ -1,8 +1,10 @@
 """A result's document as terminal lines or as HTML, in both of which users' text stays text."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,9 +17,14 @@ from densa.errors import DensaError
 from densa.io.files import check_writable, write_atomically
 from densa.notebook import ShowsItself
 from densa.report.document import Bold, Chapter, Document, FitToWidth, Plots, Section, TextTable
+from densa.report.names import names_cut
+from densa.wording import is_legible
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+    from markupsafe import Markup
+
+_RIGHT_TO_LEFT_NAME = re.compile(r'([\u0590-\u08ff](?:[^"(]*[\u0590-\u08ff])?)')
 
 # By class name, so that a command imports the analysis behind its own result and no other.
 _BUILDERS = {
@@ -65,7 +72,7 @@ def line(words: object, style: str = "") -> Text:
 
 def printable(words: object) -> str:
     """A control character is shown as its escape rather than obeyed."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(words))
+    return "".join(char if is_legible(char) else ascii(char)[1:-1] for char in str(words))
 
 
 def write_report(result: object, path: str | Path) -> None:
@@ -91,16 +98,29 @@ def _html(result: object, template: str) -> str:
     document = _document_of(result)
     sections: list[Section] = []
     chapters = [("", sections)]
-    for part in document.parts:
-        if isinstance(part, Chapter):
-            chapters.append((part.title, sections := []))
-        elif isinstance(part, Plots):
-            sections += part.draw()
-        elif isinstance(part, Section) and part.only != "terminal":
-            sections.append(part)
+    with names_cut() as cut:
+        for part in document.parts:
+            if isinstance(part, Chapter):
+                chapters.append((part.title, sections := []))
+            elif isinstance(part, Plots):
+                sections += part.draw()
+            elif isinstance(part, Section) and part.only != "terminal":
+                sections.append(part)
+    if cut:
+        key = [f"[{number}] {name}" for name, number in cut.items()]
+        sections.append(Section("Names in full", "Plots cut these short.", lines=key, wide=True))
     findings = sorted(getattr(result, "findings", ()), key=lambda own: own.level != "warning")
     page = _templates().get_template(template)
     return page.render(document=document, findings=findings, chapters=chapters)
+
+
+def _words(words: object) -> "Markup":
+    """A name that reads from right to left is set apart, or it would reorder the figures by it."""
+    from markupsafe import Markup
+
+    pieces = _RIGHT_TO_LEFT_NAME.split(printable(words))
+    forms = cycle([Markup("{}"), Markup("<bdi>{}</bdi>")])
+    return Markup().join(form.format(piece) for form, piece in zip(forms, pieces, strict=False))
 
 
 @cache
@@ -114,5 +134,5 @@ def _templates() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["printable"] = printable
+    environment.filters |= {"printable": printable, "words": _words}
     return environment

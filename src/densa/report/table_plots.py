@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
@@ -15,6 +17,7 @@ from densa.analysis.inspection import Inspection
 from densa.encoding.cells import as_text, commonest, unnamed
 from densa.encoding.columns import Column
 from densa.report.document import Section, amount
+from densa.report.names import plot_label
 from densa.report.plotting import (
     BLUE,
     COLOURS,
@@ -25,10 +28,10 @@ from densa.report.plotting import (
     annotate_cell,
     as_svg,
     label_heatmap,
+    label_rows,
     new_axes,
     sample_rows,
     sampling_note,
-    short_label,
 )
 from densa.wording import shown
 
@@ -115,7 +118,7 @@ def _classes(target: pl.Series) -> tuple[Groups, str]:
     elif count > MOST_GROUPS:
         which = f"the {MOST_GROUPS} commonest of {count:,} classes of"
     if max(map(len, groups)) < 6:  # "No" or "1" would say little by itself.
-        groups = {f"{short_label(target.name, 12)}: {own}": rows for own, rows in groups.items()}
+        groups = {f"{target.name}: {own}": rows for own, rows in groups.items()}
     apart = "Where the colours part, the column tells them apart."
     return groups, f'For {which} "{shown(target.name)}". {apart}'
 
@@ -124,15 +127,20 @@ def _classes(target: pl.Series) -> tuple[Groups, str]:
 def _distribution(cells: pl.Series, groups: Groups, width: float) -> Axes:
     """As shares of each group's rows, so that a rare class can be seen."""
     axes, has_groups = new_axes(size=(width, 2.3)), len(groups) > 1
-    axes.set_title(short_label(cells.name, 34), weight="bold")
+    axes.set_title(plot_label(cells.name, 32, lines=3), weight="bold")
     draw = (
         _histograms
         if _has_thirds(cells, 2) and cells.dtype not in (pl.Time, pl.Duration)
         else _bars
     )
     handles = draw(axes, unnamed(cells), list(groups.values()), COLOURS if has_groups else [BLUE])
+    height = max(2.3, axes.figure.bbox.height / axes.figure.dpi) + 0.16 * axes.get_title().count(
+        "\n"
+    )
     if has_groups:
-        add_legend(axes, handles, [short_label(name, 20) for name in groups])
+        add_legend(axes, handles, labels := [plot_label(name, 30) for name in groups])
+        height += 0.16 * sum(text.count("\n") + (len(text) > 14) for text in labels)
+    cast(Figure, axes.figure).set_figheight(height)
     return axes
 
 
@@ -183,12 +191,11 @@ def _bars(
         axes.barh(places + n * height, matches[:, rows].mean(axis=1), height, color=colour)
         for n, (rows, colour) in enumerate(zip(groups, colours, strict=False))
     ]
-    axes.set_yticks(places + 0.4 - height / 2, [short_label(level, 18) for level in levels])
+    label_rows(axes, places + 0.4 - height / 2, levels, 18, margin=1.3)
     axes.invert_yaxis()
     axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=_percent)
     if (count := cells.drop_nulls().n_unique()) > len(levels):
         axes.set_xlabel(f"top {len(levels)} of {count:,} values")
-    axes.figure.set_figheight(max(2.3, 1.3 + 0.2 * len(levels)))  # type: ignore[union-attr]
     return handles
 
 
@@ -229,7 +236,10 @@ def _heatmap(matrix: np.ndarray, names: list[str]) -> Axes:
     axes = new_axes(size=(HALF, 2.9 + 0.1 * len(names)) if few else (WIDE, 2.4 + 0.17 * len(names)))
     image = axes.imshow(matrix, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="none")
     axes.figure.colorbar(image, ticks=[-1, 0, 1], aspect=40, pad=0.02)
-    labels = [short_label(name, 20 if few else 28) for name in names]
+    labels = [
+        plot_label(name, 20 if few else 28, lines=2 if len(names) <= MOST_ANNOTATED else 1)
+        for name in names
+    ]
     label_heatmap(axes, labels, labels)
     if len(names) <= MOST_ANNOTATED:
         for (row, column), r in np.ndenumerate(matrix):
