@@ -36,6 +36,7 @@ class Finding:
     columns: tuple[str, ...] = ()
     remedy: Remedy | None = None
     private: bool = False
+    rows: tuple[int, ...] = ()  # of a prediction, as its message counts them
 
     def __str__(self) -> str:
         """The message and its remedy, in the words of the face in use."""
@@ -48,7 +49,7 @@ class Finding:
             "message": str(self),
             "columns": list(self.columns),
             "remedy": self.remedy and asdict(self.remedy),
-        }
+        } | ({"rows": list(self.rows)} if self.rows else {})
 
 
 def warn(

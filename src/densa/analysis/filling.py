@@ -167,7 +167,7 @@ def fill_blanks(
     name, frame = str(blanks.table.target), blanks.frame[blanks.rows]
     predictor, known = Predictor(model), unnamed(blanks.table.frame[name])
     soft = np.concatenate([predictor.predict_soft(part) for part in in_pieces(model, [frame])])
-    predictor.warn()
+    predictor.warn(blanks.lines[blanks.rows])
     added = {"filled": pl.Series(np.ones(len(soft), bool))}
     amounts = in_examples = None
     if isinstance(evaluation.scores, RegressionScores):

@@ -156,9 +156,6 @@ class Head(ABC):
         """Which rows the bounds hold back. `is_outside` marks inputs past their training range."""
         return np.zeros(len(mean_outputs), bool)
 
-    def warn_of_clipping(self, share: float) -> None:
-        raise NotImplementedError("only a bounded head clips")
-
     # Metrics
 
     @classmethod

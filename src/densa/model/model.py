@@ -20,17 +20,14 @@ from densa.findings import Finding
 from densa.model.classification import Threshold as Threshold  # Older pickles name it here.
 from densa.model.head import Head
 from densa.model.intervals import Intervals
+from densa.model.marks import Mark, Marker, tell_of
 from densa.model.privacy import shareable
 from densa.model.recipe import MemberSettings, Recipe
 from densa.network.layers import Dense, Layer
 from densa.network.network import Network
 
-# Clipping is told of above this share of the rows.
-_NOTABLE_SHARE = 0.02
 # All members' logits for a chunk of rows are about so many, which stay in the cache.
 _LOGITS_AT_A_TIME = 1 << 15
-# An input is outside its training range if it passes that by this share of the range's width.
-_RANGE_MARGIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -212,6 +209,7 @@ class Model:
 
 # Each model's sets of workspaces that no thread is using. Held apart, they are never pickled.
 _IDLE_WORKSPACES = WeakKeyDictionary[Model, list[list[Workspace]]]()
+_MARKERS = WeakKeyDictionary[Model, Marker]()
 
 
 class Predictor:
@@ -223,7 +221,10 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self._model, self._ranges = model, RangeCheck(model.encoder)
-        self._rows = self._clipped = 0
+        self._rows, self._marks = 0, list[Mark]()
+        if model not in _MARKERS:
+            _MARKERS[model] = Marker(model.encoder, model.head, model.intervals)
+        self._marker = _MARKERS[model]
         self._drift: DriftCheck | None = None
 
     def predict_soft(self, table: pl.DataFrame | Features) -> np.ndarray:
@@ -231,21 +232,21 @@ class Predictor:
         features = table if isinstance(table, Features) else encoder.read(table)
         numbers, codes = encoder.encode_features(features, self._ranges)
         outputs = self._mean_outputs(Rows(numbers, codes=codes))
+        for mark in self._marker.marks(features, Encoded(numbers, codes), outputs):
+            self._marks.append(mark._replace(rows=mark.rows + self._rows))
         self._rows += len(outputs)
         if self._rows >= FEWEST_ROWS:
             self._drift = self._drift or DriftCheck(encoder, self._model.distributions)
             self._drift.add(features, codes)
-        if head.is_bounded:
-            is_outside = encoder.outside(numbers, _RANGE_MARGIN)
-            self._clipped += int(np.count_nonzero(head.clipped_rows(outputs, is_outside)))
         return head.soft(outputs)
 
-    def warn(self) -> None:
+    def warn(self, lines: np.ndarray | None = None) -> None:
+        """With their `lines` in a file, rows are named by those."""
         self._ranges.warn()
         if self._drift:
             self._drift.warn()
-        if self._clipped > _NOTABLE_SHARE * self._rows:
-            self._model.head.warn_of_clipping(self._clipped / self._rows)
+        if self._marks:
+            tell_of(self._marks, self._rows, lines)
 
     def _mean_outputs(self, rows: Rows) -> np.ndarray:
         """Copying the weights into workspaces takes longer than predicting for a few rows."""

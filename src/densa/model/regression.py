@@ -9,7 +9,6 @@ import polars as pl
 
 from densa.encoding.cells import unnamed
 from densa.errors import DensaError
-from densa.findings import warn
 from densa.model.head import Head, require
 from densa.model.trend import Trend
 from densa.network.activations import ACTIVATIONS
@@ -168,15 +167,6 @@ class Regression(Head):
         past = np.maximum(low - outputs, outputs - high) / (high - low)
         is_open_end = np.where(outputs < (low + high) / 2, -low, high) > _PILED_UP
         return (past > _PAST) | ((past > -_NEAR) & is_open_end & is_outside)
-
-    def warn_of_clipping(self, share: float) -> None:
-        warn(
-            "clipped",
-            f"{share:.0%} of the predictions are held at an end of the training targets' range, "
-            f"{self.low:g} to {self.high:g}, which the tuned recipe never leaves. "
-            'To extrapolate, train with --recipe plain (recipe="plain"), or to carry a trend '
-            'in time, with --time COL (time="COL").',
-        )
 
     def mean_losses(
         self, mean_outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray

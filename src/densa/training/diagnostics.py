@@ -1,16 +1,18 @@
 """Checks of a fit: of its encoded rows before training, and of its losses afterwards."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from densa.encoding.numbers import Scaling
 from densa.errors import DensaError
-from densa.findings import Remedy, warn
+from densa.findings import Finding, Remedy, warn
 from densa.model.head import Head
 from densa.model.metrics import beats_chance, mean_roc_auc
+from densa.model.recipe import recipe_of
 from densa.training.dataset import Dataset
 from densa.training.encoded import EncodedData
 from densa.training.ensemble import (
@@ -28,6 +30,19 @@ _FLAT = 0.02
 
 class Diverged(DensaError):
     """Training blew up before it had learned anything."""
+
+
+def implied_recipe(settings: Mapping[str, Any]) -> Finding | None:
+    """If a user's settings describe a network, and so choose plain without naming it."""
+    if settings.get("recipe") is not None or recipe_of(settings).name != "plain":
+        return None
+    return Finding(
+        "plain_recipe",
+        "note",
+        'the recipe is "plain", a textbook network, since its layers, activation, optimizer, '
+        "learning rate or loss was given.",
+        remedy=Remedy("recipe", "tuned", "change the default's networks instead"),
+    )
 
 
 def check_encoding(encoded: EncodedData, scaling: Scaling, time_limit: float | None) -> None:

@@ -1,0 +1,121 @@
+"""Mark each row whose prediction is in doubt: it is clipped, far from the data, or has a blank."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from densa.encoding.categories import CodeInput
+from densa.encoding.cells import as_array
+from densa.encoding.encoder import Encoded, Encoder, Features
+from densa.findings import Finding, Remedy, tell
+from densa.model.head import Head
+from densa.model.intervals import Intervals
+from densa.wording import counted, first_few, shown
+
+# An input is outside its training range if it passes that by this share of the range's width.
+_RANGE_MARGIN = 0.05
+# A number is far from the data at this share of its range, if that may cost so many usual errors.
+_FAR_SHARE, _FAR_ERRORS = 0.15, 2.0
+_ROWS_NAMED, _ROWS_LISTED = 10, 100_000
+_MESSAGES = {
+    "unexpected_blank": "cells are blank where training had none, so those predictions may be far "
+    "off: {each}. Fill them in, or train on rows with such blanks too.",
+    "far_from_data": "no training row has a value near these, so the predictions are guesses and "
+    "their ranges are wider: {each}.",
+    "clipped": "{share} of the predictions are held at an end of the training targets' range, "
+    "which the tuned recipe leaves only to follow a trend in a named time: {rows}.",
+}
+_REMEDIES = {"clipped": Remedy("recipe", "plain", "extrapolate")}
+
+
+class Mark(NamedTuple):
+    code: str
+    column: str  # or empty
+    rows: np.ndarray  # their indices
+
+
+class Marker:
+    """What a model has worked out once, to mark rows at little cost."""
+
+    def __init__(self, encoder: Encoder, head: Head, intervals: Intervals | None) -> None:
+        self._encoder, self._head, inputs = encoder, head, encoder.ordinary_inputs
+        had_blanks = {group.column for group in encoder.code_inputs if group.has_missing}
+        # A blank number is encoded as 0 and a blank level as -1, so only those need a closer look.
+        self._if_blank = np.full(encoder.numbers, np.nan, np.float32)
+        self._if_blank[[n for n, own in enumerate(inputs) if own.column not in had_blanks]] = 0
+        places = [n for name, (n, _) in encoder.level_groups.items() if name not in had_blanks]
+        self._never_blank = np.isin(np.arange(len(encoder.code_inputs)), places)
+        self._ends: tuple[np.ndarray, np.ndarray] | None = None
+        self._gaps: list[tuple[int, float, float]] = []
+        if intervals and (widening := intervals.widening):
+            (starts, ends), error = widening.spans, np.abs(intervals.errors).mean() / widening.unit
+            with np.errstate(all="ignore"):
+                reach = np.where(widening.slopes, _FAR_ERRORS * error / widening.slopes, np.inf)
+                reach = np.maximum(reach, _FAR_SHARE * (ends[-1] - starts[0])).astype(np.float32)
+            if widening.drift:  # Later rows were tested, and are what the model is for.
+                reach[widening.drift.input] = np.inf
+            self._ends, lows, highs = (
+                (starts[0] - reach, ends[-1] + reach),
+                ends + reach,
+                starts - reach,
+            )
+            gaps = np.argwhere(lows[:-1] < highs[1:]).tolist()
+            self._gaps = [(n, lows[gap, n], highs[gap + 1, n]) for gap, n in gaps]
+
+    def marks(self, features: Features, rows: Encoded, outputs: np.ndarray) -> Iterator[Mark]:
+        """`outputs` are the members' mean."""
+        encoder, (numbers, codes) = self._encoder, rows
+        for name in self._columns(numbers == self._if_blank):
+            if len(blank := np.flatnonzero(np.isnan(as_array(features.cells[name])))):
+                yield Mark("unexpected_blank", name, blank)
+        if codes.size and np.count_nonzero(has_no_level := (codes < 0) & self._never_blank):
+            for name in [encoder.code_inputs[n].column for n in has_no_level.any(0).nonzero()[0]]:
+                only_blanks = CodeInput(name, "level", has_missing=True)
+                places = only_blanks.of_cells(features.cells[name], encoder.by_name[name])[0]
+                if len(blank := np.flatnonzero(places == 0)):
+                    yield Mark("unexpected_blank", name, blank)
+        is_clipped = np.zeros(len(outputs), bool)
+        if self._head.is_bounded:
+            is_clipped = self._head.clipped_rows(outputs, encoder.outside(numbers, _RANGE_MARGIN))
+            if np.count_nonzero(is_clipped):
+                yield Mark("clipped", "", np.flatnonzero(is_clipped))
+        if self._ends:
+            is_far = (numbers < self._ends[0]) | (numbers > self._ends[1])
+            for position, low, high in self._gaps:
+                is_far[:, position] |= (low < numbers[:, position]) & (numbers[:, position] < high)
+            for position in np.flatnonzero(is_far.any(0)) if np.count_nonzero(is_far) else ():
+                if len(far := np.flatnonzero(is_far[:, position] & ~is_clipped)):
+                    yield Mark("far_from_data", encoder.number_inputs[position].column, far)
+
+    def _columns(self, is_flagged: np.ndarray) -> Sequence[str]:
+        if not np.count_nonzero(is_flagged):
+            return ()
+        inputs = self._encoder.number_inputs
+        return list({inputs[n].column: None for n in np.flatnonzero(is_flagged.any(axis=0))})
+
+
+def tell_of(marks: Sequence[Mark], count: int, lines: np.ndarray | None = None) -> None:
+    """A finding for each kind of mark on `count` rows, counted from 1 or named by their `lines`."""
+    noun = "row" if lines is None else "line"
+
+    def numbers_of(own: Sequence[Mark]) -> list[int]:
+        rows = np.unique(np.concatenate([mark.rows for mark in own]))
+        return list((rows + 1 if lines is None else lines[rows]).tolist())
+
+    def in_words(own: Sequence[Mark]) -> str:
+        named = ", ".join(map(str, (numbers := numbers_of(own))[:_ROWS_NAMED]))
+        if len(numbers) > _ROWS_NAMED:
+            return f"{counted(len(numbers), noun)} ({named}, …)"
+        return f"{noun}{'s' * (len(numbers) > 1)} {named}"
+
+    for code in dict.fromkeys(mark.code for mark in marks):
+        by_column: dict[str, list[Mark]] = {}
+        for mark in (of_code := [mark for mark in marks if mark.code == code]):
+            by_column.setdefault(mark.column, []).append(mark)
+        each = first_few([f'"{shown(name)}" in {in_words(x)}' for name, x in by_column.items()])
+        rows = numbers_of(of_code)
+        share = f"{len(rows) / count * 100:.3g}%"
+        message = _MESSAGES[code].format(each=each, rows=in_words(of_code), share=share)
+        columns, remedy = tuple(filter(None, by_column)), _REMEDIES.get(code)
+        tell(Finding(code, "warning", message, columns, remedy, rows=tuple(rows[:_ROWS_LISTED])))
