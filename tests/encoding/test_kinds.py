@@ -3,18 +3,18 @@ from datetime import date, datetime, time
 import polars as pl
 import pytest
 
-from densa.encoding.cells import Context
-from densa.encoding.kinds import Choices, infer_columns
+from densa.encoding.cells import ReadState
+from densa.encoding.kinds import ColumnOptions, infer_columns
 from densa.errors import DensaError, DensaWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def infer(cells, name="v", beside=None, choices=None, **context):
+def infer(cells, name="v", beside=None, choices=None, **state):
     """The values and the Column for a first column with these cells."""
     beside = beside or ["a"] * len(cells)
     table = {name: pl.Series(cells, dtype=pl.String), "beside": pl.Series(beside)}
-    frame, columns = infer_columns(table, choices or Choices(), Context(**context))
+    frame, columns = infer_columns(table, choices or ColumnOptions(), ReadState(**state))
     return frame[name].to_list(), columns[0]
 
 
@@ -160,7 +160,7 @@ def test_day_or_month_first_is_inferred_or_given_or_else_an_error():
     assert infer(cells, date_order="mdy")[0][0] == date(2021, 3, 4)
     with pytest.raises(DensaError, match=r'"v" .* 03/04/2021.*date_order="dmy"'):
         infer(cells)
-    assert infer(cells, choices=Choices(drop={"v"}))[1].left_out
+    assert infer(cells, choices=ColumnOptions(drop={"v"}))[1].left_out
 
 
 @pytest.mark.parametrize("form", ["01/{:02}/{}", "{}/1/{}"])
@@ -244,16 +244,16 @@ def test_each_column_gets_its_kind(name, cells, kind):
 
 def test_the_user_overrules_a_kind():
     counter = [str(i) for i in COUNT]
-    assert infer(counter, "id", choices=Choices(keep={"id"}))[1].kind == "number"
-    assert infer(counter, "id", choices=Choices(categorical={"id"}))[1].kind == "category"
-    assert infer(counter, "id", choices=Choices(target="id"))[0] == list(COUNT)
+    assert infer(counter, "id", choices=ColumnOptions(keep={"id"}))[1].kind == "number"
+    assert infer(counter, "id", choices=ColumnOptions(categorical={"id"}))[1].kind == "category"
+    assert infer(counter, "id", choices=ColumnOptions(target="id"))[0] == list(COUNT)
     words = [f"w{i}" for i in COUNT]
-    assert infer(words, choices=Choices(keep={"v"}))[1].kind == "category"
-    assert infer(words, choices=Choices(target="v"))[1].kind == "category"
+    assert infer(words, choices=ColumnOptions(keep={"v"}))[1].kind == "category"
+    assert infer(words, choices=ColumnOptions(target="v"))[1].kind == "category"
 
 
 def test_a_missing_code_is_missing_however_it_is_spelled():
-    choices = Choices(missing_codes=("-200", "refused", "inf"))
+    choices = ColumnOptions(missing_codes=("-200", "refused", "inf"))
     cells = ["1,5", "-200", "-200,0", "refused", "inf", "2"]
     assert infer(cells, choices=choices)[0] == [1.5, None, None, None, None, 2]
     assert infer(["a", "refused", "-200.0", "b"], choices=choices)[0] == ["a", None, None, "b"]

@@ -1,9 +1,10 @@
 from itertools import pairwise
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from densa.encoding.text import hashed_ngrams, words_of
+from densa.encoding.text import hashed_ngrams, words_of, words_per_cell
 
 
 def ngrams(cell):
@@ -35,3 +36,17 @@ def test_case_width_and_punctuation_do_not_count():
         == words_of("straße ab 好 喝")
         == ["strasse", "ab", "好", "喝"]
     )
+
+
+@pytest.mark.parametrize(
+    ("marked", "bare"), [("C#", "C"), (".NET", "NET"), ("A-", "A"), ("ok :(", "ok")]
+)
+def test_punctuation_that_makes_another_word_adds_one_ngram(marked, bare):
+    with_mark, without = (
+        set(hashed_ngrams([f"we like {cell}, too"])[1]) for cell in (marked, bare)
+    )
+    assert with_mark > without and len(with_mark - without) == 1
+
+
+def test_half_width_letters_count_as_words():
+    assert words_per_cell(["ﾃﾚﾋﾞｶﾒﾗｹｰｽ"]) == words_per_cell(["テレビカメラケース"]) > 3

@@ -15,7 +15,7 @@ from densa.encoding.cells import (
     DURATION_FORM,
     MISSING_WORDS,
     Cells,
-    Context,
+    ReadState,
     code_numbers,
     factorize,
     strip,
@@ -138,7 +138,7 @@ class CodeInput:
 class CategoryKind:
     """One indicator for each level."""
 
-    def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
+    def read(self, cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
         levels = find_levels(cells, column.missing_codes, column.real_words, column.is_exact)
         if not column.is_target:
             return levels.series(pl.Categorical)

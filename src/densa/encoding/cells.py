@@ -161,7 +161,7 @@ class AmbiguousSpelling(DensaError):
 
 
 @dataclass
-class Context:
+class ReadState:
     """The state that the columns of one table share while they are read."""
 
     source: str = "the table"
@@ -207,6 +207,7 @@ class Parsed:
     text: pl.Series | None = None  # the cells that were not missing, if they came as text
     decimal: str | None = None
     date_order: str | None = None
+    last_year: int | None = None
     zone: str | None = None
     instants: pl.Series | None = None  # the times that stated their zone
     warning: str | None = None  # due if the column is read this way
@@ -222,15 +223,15 @@ class Parsed:
         assert self.text is not None
         return self.text.gather(self.invalid_rows).unique(maintain_order=True).to_list()
 
-    def checked(self, column: Column, context: Context) -> pl.Series:
+    def checked(self, column: Column, state: ReadState) -> pl.Series:
         """The values in their final type. Warns of invalid cells, and refuses infinity."""
-        if (self.warning or len(self.invalid_rows)) and not context.is_quiet:
-            deferred = {} if context.deferred is None else context.deferred
-            deferred.setdefault(column.name, ParseWarnings(column)).add(self, context)
-            if context.deferred is None:
+        if (self.warning or len(self.invalid_rows)) and not state.is_quiet:
+            deferred = {} if state.deferred is None else state.deferred
+            deferred.setdefault(column.name, ParseWarnings(column)).add(self, state)
+            if state.deferred is None:
                 deferred[column.name].warn()
         values, instants = self.values, self.instants
-        if context.keeps_zones and instants is not None and values.dtype == pl.Datetime:
+        if state.keeps_zones and instants is not None and values.dtype == pl.Datetime:
             zoned = instants.dt.convert_time_zone(self.zone or "UTC").dt.cast_time_unit("us")
             if (zoned.is_null() == values.is_null()).all():
                 return zoned
@@ -238,7 +239,7 @@ class Parsed:
             return values.cast(pl.Date)
         if values.dtype == pl.Float64:
             for row in np.flatnonzero(np.isinf(values.to_numpy()))[:1]:
-                raise infinite_value(column.name, f"{context.place(row)} of {context.source}")
+                raise infinite_value(column.name, f"{state.place(row)} of {state.source}")
             if column.is_target:
                 present = values.drop_nulls().to_numpy()
                 if (present == np.floor(present)).all() and (np.abs(present) < 2**53).all():
@@ -256,11 +257,11 @@ class ParseWarnings:
     first_place: str = ""
     words: list[str] = field(default_factory=list)
 
-    def add(self, parsed: Parsed, context: Context) -> None:
+    def add(self, parsed: Parsed, state: ReadState) -> None:
         self.warning = self.warning or parsed.warning
         if len(parsed.invalid_rows):
             self.invalid_count += len(parsed.invalid_rows)
-            self.first_place = self.first_place or context.place(parsed.invalid_rows[0])
+            self.first_place = self.first_place or state.place(parsed.invalid_rows[0])
             if len(self.words) < _WORDS_REMEMBERED:
                 self.words = list(dict.fromkeys(self.words + parsed.invalid_words()))
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from densa.errors import DensaError
@@ -31,6 +31,7 @@ class Column:
     unit: str | None = None  # written after every number, or numbers.ABBREVIATED or DURATION
     date_order: str | None = None
     is_clock: bool = False  # a date column that holds only times of day
+    last_year: int | None = field(default=None, kw_only=True)  # the latest that two digits mean
     missing_codes: tuple[str, ...] = ()
     real_words: tuple[str, ...] = ()  # categories that elsewhere would mean missing
     labels: tuple[str, ...] = ()  # of a target

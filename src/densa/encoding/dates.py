@@ -5,13 +5,21 @@ Times that state their zone are read on the clock of the zone that the column ha
 
 import re
 from collections.abc import Callable
+from datetime import date
 
 import numpy as np
 import polars as pl
 
 from densa.encoding.categories import CodeInput
-from densa.encoding.cells import AmbiguousSpelling, Context, Parsed, any_cell, as_days, present_text
-from densa.encoding.columns import Column
+from densa.encoding.cells import (
+    AmbiguousSpelling,
+    Parsed,
+    ReadState,
+    any_cell,
+    as_days,
+    present_text,
+)
+from densa.encoding.columns import Column, name_words
 from densa.encoding.numbers import Inputs, NumberInput, Scaling, learn_scale, split_missing
 from densa.wording import setting
 
@@ -97,6 +105,13 @@ _FORMS += [
 TIME_OF_DAY = rf"^{_CLOCK}{_ZONE}$"
 ANY_DATE = "|".join(re.sub(r"\?P<\w+>", "?:", form) for form in _FORMS)
 ORDERS = ("dmy", "mdy", "ymd")
+DAY_NUMBER = r"^[1-7]\d{4}(?:[.,]\d+)?$"  # a spreadsheet's days since 1900
+
+# A year of two digits is first read in this century, whose leap years are those of the 2000s.
+_NO_CENTURY = 400
+_USUAL_LAST_YEAR = 2049
+_BIRTH = re.compile(r"birth|born|^dob$|^bday$|geburt|geboorte|naissance|nacimiento|nascita")
+_FUTURE = re.compile(r"matur|expir|retire|renew|until|^due$|^ends?$|^target$|forecast")
 
 # After a time of day: the sign, hours and minutes of an offset, or else a word for UTC.
 _OFFSET = (
@@ -122,15 +137,15 @@ _ZONES = [
 class DateKind:
     """The scaled day count, and the season, weekday and hour where the dates vary in them."""
 
-    def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
-        parsed = parse_dates(cells, column, context, is_new=False)
+    def read(self, cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
+        parsed = parse_dates(cells, column, state, is_new=False)
         if parsed.zone and not column.zone:
             parsed.instants = None
             parsed.warning = (
                 f'the model knows no time zone for "{column.name}", so its times are taken as '
                 "written. Give them in the zone that the training rows had."
             )
-        return parsed.checked(column, context)
+        return parsed.checked(column, state)
 
     def needs_reading(self, cells: pl.Series, column: Column) -> bool:
         return True
@@ -159,9 +174,13 @@ def _useful_parts(days: np.ndarray, is_clock: bool) -> tuple[list[str], list[str
     return numbers, codes
 
 
-def parse_dates(cells: pl.Series, column: Column, context: Context, is_new: bool = True) -> Parsed:
+def parse_dates(cells: pl.Series, column: Column, state: ReadState, is_new: bool = True) -> Parsed:
     """Values have no zone. A column that `is_new` takes the zone that its cells show."""
-    parsed = _as_written(cells, column, context)
+    parsed = _as_written(cells, column, state)
+    if not column.is_clock:
+        parsed.last_year = _last_year(parsed.values, column.name) if is_new else column.last_year
+    if parsed.text is not None and not column.is_clock:
+        parsed.values = _in_century(parsed.values, parsed.last_year or _USUAL_LAST_YEAR)
     if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
         parsed.zone, parsed.instants = column.zone or cells.dtype.time_zone, cells
         if column.zone:
@@ -173,7 +192,7 @@ def parse_dates(cells: pl.Series, column: Column, context: Context, is_new: bool
         if column.zone or is_new:
             parsed.values = _on_clock_of(parsed.zone or "UTC", instants).fill_null(written)
         if is_new and not parsed.zone:
-            context.notes.append(f'read "{column.name}" in UTC, as no one zone fits its times')
+            state.notes.append(f'read "{column.name}" in UTC, as no one zone fits its times')
         parsed.zone = parsed.zone or "UTC"
     for code in column.missing_codes:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", code) and not column.is_clock:
@@ -181,6 +200,37 @@ def parse_dates(cells: pl.Series, column: Column, context: Context, is_new: bool
             parsed.values = parsed.values.clone().scatter(is_code.arg_true(), None)
             parsed.invalid_rows = invalid_rows
     return parsed
+
+
+def _last_year(dates: pl.Series, name: str) -> int | None:
+    """The end of the hundred years in which years of two digits best fit the rest of the column."""
+    years = np.unique(dates.drop_nulls().dt.year().to_numpy())
+    short, full = years[years // 100 * 100 == _NO_CENTURY] % 100, years[abs(years - 2000) < 200]
+    words = name_words(name)
+    if len(short) and len(full) < 3:  # They may be codes, such as 1900-01-01 for "never".
+        full = full[:0]
+    if any(map(_BIRTH.search, words)) and len(short):
+        return min(date.today().year, int(np.median(full)) + 50 if len(full) else 9999)
+    if len(full) or not len(short):
+        return int(np.median(full)) + 50 if len(full) else None
+    # The years lie in a circle. The usual cut is kept, unless it is within a run of them.
+    gaps = np.diff(short, append=short[0] + 100)
+    usual = short.searchsorted(_USUAL_LAST_YEAR % 100, "right") - 1
+    if gaps.max() <= 3:
+        return date.today().year
+    is_in_run = gaps[usual] <= min(15, gaps.max() / 2)
+    cut = gaps.argmax() if is_in_run else usual
+    first = int(short[(cut + 1) % len(short)])
+    is_ahead = first < 50 and (not is_in_run or any(map(_FUTURE.search, words)))
+    return 1900 + 100 * is_ahead + first + 99 - int(gaps[cut]) // 2
+
+
+def _in_century(dates: pl.Series, last_year: int) -> pl.Series:
+    years = dates.dt.year()
+    if not (is_short := years // 100 * 100 == _NO_CENTURY).any():
+        return dates
+    ahead = (last_year - years) // 100 * 100 * is_short.cast(pl.Int32)
+    return dates.dt.offset_by(ahead.fill_null(0).cast(pl.String) + "y")
 
 
 def _offsets(text: pl.Series) -> pl.Series:
@@ -210,7 +260,7 @@ def _on_clock_of(zone: str, instants: pl.Series) -> pl.Series:
     return instants.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.cast_time_unit("us")
 
 
-def _as_written(cells: pl.Series, column: Column, context: Context) -> Parsed:
+def _as_written(cells: pl.Series, column: Column, state: ReadState) -> Parsed:
     if cells.dtype == pl.Datetime:
         moments = cells.dt.replace_time_zone(None).dt.cast_time_unit("us")
         return Parsed(moments.dt.time() if column.is_clock else moments)
@@ -220,26 +270,26 @@ def _as_written(cells: pl.Series, column: Column, context: Context) -> Parsed:
     if column.is_clock:
         return Parsed(_read_clocks(text), text)
     orders, ambiguous = _possible_orders(text)
-    order = context.date_order or (orders[0] if len(orders) == 1 else None)
-    if len(orders) == 1 and column.date_order is not None and context.date_order is None:
+    order = state.date_order or (orders[0] if len(orders) == 1 else None)
+    if len(orders) == 1 and column.date_order is not None and state.date_order is None:
         # The stored order stands unless these cells rule it out.
         stored = _read_dates(text, column.date_order)
         if stored.null_count() <= _read_dates(text, orders[0]).null_count():
             return Parsed(stored, text, date_order=column.date_order)
     if order is None and ambiguous is not None:
-        order = _resolve_order(ambiguous, column, context)
+        order = _resolve_order(ambiguous, column, state)
     elif len(orders) == 1:
-        context.orders_seen.add(orders[0])
+        state.orders_seen.add(orders[0])
     return Parsed(_read_dates(text, order or "dmy"), text, date_order=order)
 
 
-def _resolve_order(cell: str, column: Column, context: Context) -> str:
-    if context.is_last_pass and len(context.orders_seen) == 1:
-        return next(iter(context.orders_seen))
-    if context.is_last_pass and column.date_order is not None:
+def _resolve_order(cell: str, column: Column, state: ReadState) -> str:
+    if state.is_last_pass and len(state.orders_seen) == 1:
+        return next(iter(state.orders_seen))
+    if state.is_last_pass and column.date_order is not None:
         return column.date_order
     raise AmbiguousSpelling(
-        f'"{column.name}" in {context.source} has dates like {cell}, and none shows whether the '
+        f'"{column.name}" in {state.source} has dates like {cell}, and none shows whether the '
         f"day or the month is first. Say which with {setting('date_order', 'dmy')} or "
         f"{setting('date_order', 'mdy')}."
     )
@@ -275,11 +325,10 @@ def _read_dates(text: pl.Series, order: str) -> pl.Series:
         dates = text.str.to_datetime(iso, time_unit="us", strict=False)
         if dates.null_count() == text.null_count() and (dates.dt.year() >= 1000).all():
             return dates
-    if text.str.contains(r"^[1-7]\d{4}(\.\d+)?$").all():  # a spreadsheet's days since 1900
-        seconds = ((text.cast(pl.Float64) - 25_569) * 86_400).round().cast(pl.Int64)
-        return (seconds * 1_000_000).cast(pl.Datetime("us"))
     distinct = text.unique().drop_nulls()
-    cells, dates = _tidy(distinct), pl.Series([None] * len(distinct), dtype=pl.Datetime("us"))
+    days = distinct.str.extract(DAY_NUMBER, 0).str.replace(",", ".").cast(pl.Float64) - 25_569
+    dates = ((days * 86_400).round().cast(pl.Int64) * 1_000_000).cast(pl.Datetime("us"))
+    cells = _tidy(distinct)
     # The month 03.2020, which may have lost its zeros as a number.
     cells = cells.str.replace(r"^(\d\d?)\.(19\d{0,2}|2|20\d{0,2})$", "${1}/${2}000")
     cells = cells.str.replace(r"^(\d\d?/\d{4})0+$", "$1")
@@ -306,13 +355,16 @@ def _read_form(cells: pl.Series, form: str, order: str) -> pl.Series:
         parts = parts.rename(dict(zip("aby", order, strict=True)))
     day = pl.col("d").fill_null("1") if "d" in parts.columns else pl.lit("1")
     year = pl.col("y").cast(pl.Int32, strict=False)
-    year = year + pl.when(year < 50).then(2000).when(year < 100).then(1900).otherwise(0)
+    century = pl.when(pl.col("y").str.len_chars() == 2).then(_NO_CENTURY)
+    year = year + century.when(year < 50).then(2000).when(year < 100).then(1900).otherwise(0)
     if "week" in parts.columns:
         middle, pattern = pl.col("week"), "%G-%V-%u"
     else:
         middle, pattern = pl.col("m").replace(_MONTHS | _QUARTERS), "%Y-%m-%d"
-    date = pl.concat_str(year, middle, day, separator="-").str.to_date(pattern, strict=False)
-    return parts.select(date.cast(pl.Datetime("us")) + _since_midnight()).to_series()
+    written = pl.concat_str(year.cast(pl.String).str.zfill(4), middle, day, separator="-")
+    return parts.select(
+        written.str.to_date(pattern, strict=False).cast(pl.Datetime("us")) + _since_midnight()
+    ).to_series()
 
 
 def _since_midnight() -> pl.Expr:

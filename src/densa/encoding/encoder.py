@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.categories import CodeInput
-from densa.encoding.cells import Cells, Context, as_array, infinite_value, unnamed
+from densa.encoding.cells import Cells, ReadState, as_array, infinite_value, unnamed
 from densa.encoding.columns import Column, check_usable, has_names, match_columns
 from densa.encoding.dates import CODE_PARTS, NUMBER_PARTS
 from densa.encoding.kinds import describe_frame, kind_of
@@ -168,7 +168,7 @@ class Encoder:
         RangeCheck(self).add(frame).warn()
         return pl.DataFrame(
             {
-                column.name: kind_of(column).read(cells, column, Context())
+                column.name: kind_of(column).read(cells, column, ReadState())
                 for column, cells in _given_cells(frame, self.columns, quietly=False)
             }
         )
@@ -372,11 +372,11 @@ def learn_encoder(
 def _features(
     frame: pl.DataFrame, columns: Sequence[Column], quietly: bool = False
 ) -> dict[str, pl.Series]:
-    context, features = Context(is_quiet=quietly), {}
+    state, features = ReadState(is_quiet=quietly), {}
     for column, cells in _given_cells(frame, columns, quietly):
         kind = kind_of(column)
         needs_reading = kind.needs_reading(cells, column)
-        features[column.name] = kind.read(cells, column, context) if needs_reading else cells
+        features[column.name] = kind.read(cells, column, state) if needs_reading else cells
     return features
 
 

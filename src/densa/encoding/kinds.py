@@ -11,8 +11,8 @@ import polars as pl
 from densa.encoding.categories import CategoryKind, find_levels
 from densa.encoding.cells import (
     MISSING_VALUES,
-    Context,
     Parsed,
+    ReadState,
     any_cell,
     as_floats,
     as_text,
@@ -24,7 +24,7 @@ from densa.encoding.cells import (
     value_sample,
 )
 from densa.encoding.columns import Column, Kind, name_words, positional_names
-from densa.encoding.dates import ANY_DATE, TIME_OF_DAY, DateKind, parse_dates
+from densa.encoding.dates import ANY_DATE, DAY_NUMBER, TIME_OF_DAY, DateKind, parse_dates
 from densa.encoding.numbers import (
     DURATION,
     MONTH_AND_YEAR,
@@ -32,6 +32,7 @@ from densa.encoding.numbers import (
     NumberKind,
     Scaling,
     are_addresses,
+    is_past_a_day,
     may_be_number,
     parse_numbers,
     shared_unit,
@@ -84,7 +85,7 @@ _Typed = tuple[pl.Series, Column]  # a column's typed values, and what is known 
 class ColumnKind(Protocol):
     """How the columns of one kind are read, and how their inputs are learned."""
 
-    def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
+    def read(self, cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
         """_Typed values, from cells in any spelling."""
 
     def needs_reading(self, cells: pl.Series, column: Column) -> bool:
@@ -97,7 +98,7 @@ class ColumnKind(Protocol):
 class LeftOutKind:
     """No inputs. Identifiers are read as text, to be written beside predictions."""
 
-    def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
+    def read(self, cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
         return as_text(cells) if column.kind == "identifier" else cells
 
     def needs_reading(self, cells: pl.Series, column: Column) -> bool:
@@ -119,13 +120,13 @@ def kind_of(column: Column) -> ColumnKind:
     return _KINDS[column.kind] if column.left_out is None else LeftOutKind()
 
 
-def read_as(cells: pl.Series, column: Column, context: Context) -> pl.Series:
+def read_as(cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
     """Read by the stored kind, without inferring it again."""
-    return kind_of(column).read(cells, column, context)
+    return kind_of(column).read(cells, column, state)
 
 
 @dataclass(frozen=True)
-class Choices:
+class ColumnOptions:
     """What the user, and the format, say about the columns."""
 
     target: str | None = None
@@ -157,7 +158,7 @@ def describe_frame(frame: pl.DataFrame, quietly: bool = False) -> tuple[pl.DataF
     is_array = frame.columns == positional_names(frame.width)
     numeric = {name for name in cells if cells[name].dtype.is_numeric()}
     declared = {name for name in cells if cells[name].dtype in (pl.Categorical, pl.Enum)}
-    choices = Choices(
+    choices = ColumnOptions(
         # Whoever builds an array of numbers has chosen the features already.
         keep=numeric if is_array else (),
         measured=numeric,
@@ -165,10 +166,10 @@ def describe_frame(frame: pl.DataFrame, quietly: bool = False) -> tuple[pl.DataF
         exact=declared,
         unnamed=set(cells) if is_array else (),
     )
-    context = Context(is_quiet=quietly)
-    frame, columns = infer_columns(cells, choices, context)
+    state = ReadState(is_quiet=quietly)
+    frame, columns = infer_columns(cells, choices, state)
     if not quietly:
-        for note in context.notes:
+        for note in state.notes:
             is_merge = note.startswith('in "')
             warn(
                 "reading",
@@ -193,7 +194,7 @@ def _warn_of_left_out(columns: list[Column]) -> None:
 
 
 def infer_columns(
-    cells: dict[str, pl.Series], choices: Choices, context: Context
+    cells: dict[str, pl.Series], choices: ColumnOptions, state: ReadState
 ) -> tuple[pl.DataFrame, list[Column]]:
     """The typed table and its columns. Empties `cells`."""
     first = next(iter(cells))
@@ -209,16 +210,16 @@ def infer_columns(
         is_first = name == first and has_others
         place = _Place(name if named else "", is_first, has_header, may_count, choices.rows)
         if name in choices.drop:
-            return _infer_dropped(cells[name], column, place, context)
-        return _infer(cells[name], column, place, choices, context)
+            return _infer_dropped(cells[name], column, place, state)
+        return _infer(cells[name], column, place, choices, state)
 
-    typed = context.read_each(cells, infer)
+    typed = state.read_each(cells, infer)
     frame = pl.DataFrame({name: values for name, (values, _) in typed.items()})
     return frame, [column for _, column in typed.values()]
 
 
 def _infer(
-    cells: pl.Series, column: Column, place: _Place, choices: Choices, context: Context
+    cells: pl.Series, column: Column, place: _Place, choices: ColumnOptions, state: ReadState
 ) -> _Typed:
     """`column` comes with its name and role, and goes back with its kind and spelling."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
@@ -229,61 +230,82 @@ def _infer(
     is_declared = column.name in choices.declared
     may_leave_out = not (column.name in choices.keep or is_categorical or column.is_target)
     is_category = is_categorical or is_declared or cells.dtype == pl.Boolean
-    if not is_category and (found := _find_values(cells, column, context)):
+    if not is_category and (found := _find_values(cells, column, state)):
         parsed, column = found
         kind = _kind_of_values(cells, parsed, column, place if may_leave_out else None)
         if kind == "identifier":
             return _described(as_text(cells), column, kind)
         if kind != "category":
-            return _described(parsed.checked(column, context), column, kind, may_leave_out)
+            return _described(parsed.checked(column, state), column, kind, may_leave_out)
         may_leave_out = False
-    return _as_words(cells, column, place if may_leave_out else None, choices, context)
+    return _as_words(cells, column, place if may_leave_out else None, choices, state)
 
 
-def _infer_dropped(cells: pl.Series, column: Column, place: _Place, context: Context) -> _Typed:
+def _infer_dropped(cells: pl.Series, column: Column, place: _Place, state: ReadState) -> _Typed:
     """A dropped column gives no note, warning or error."""
-    quiet = replace(context, notes=[], is_quiet=True, is_last_pass=True)
+    quiet = replace(state, notes=[], is_quiet=True, is_last_pass=True)
     try:
-        cells, column = _infer(cells, column, place, Choices(), quiet)
+        cells, column = _infer(cells, column, place, ColumnOptions(), quiet)
     except DensaError:
         cells, column = as_text(cells), replace(column, kind="text")
     return cells, replace(column, left_out=DROPPED)
 
 
 def _find_values(
-    cells: pl.Series, column: Column, context: Context
+    cells: pl.Series, column: Column, state: ReadState
 ) -> tuple[Parsed, Column] | None:
     """The column as numbers or dates, if that is what nearly all of it is."""
     if cells.dtype in (pl.Date, pl.Datetime, pl.Time):
         column = replace(column, is_clock=cells.dtype == pl.Time)
-        return None if column.is_target else _as_dates(cells, column, context)
+        return None if column.is_target else _as_dates(cells, column, state)
     if not column.is_target and _are_months(cells, column):
-        parsed, spelled = _as_dates(cells, column, context)
+        parsed, spelled = _as_dates(cells, column, state)
         if not len(parsed.invalid_rows):
             return parsed, spelled
     if cells.dtype == pl.Duration:
         column = replace(column, unit=DURATION)
     if not is_text(cells) or (cells.dtype == pl.String and as_floats(cells) is not None):
-        return _as_numbers(cells, column, context)
+        return _as_numbers(cells, column, state)
     sample = value_sample(cells, column.missing_codes)
     if not sample or are_addresses(sample) or are_versions(sample):
         return None
+    if not column.is_target and _are_dates_and_day_numbers(cells, sample):
+        parsed, spelled = _as_dates(cells, column, state)
+        if _mostly_parsed(parsed):
+            return parsed, spelled
     unit = None if column.is_target and len(set(sample)) < 30 else shared_unit(sample)
     if unit or any(sum(map(may_be_number, s)) >= 0.4 * len(s) for s in (sample, {*sample})):
-        parsed, spelled = _as_numbers(cells, replace(column, unit=unit), context)
+        parsed, spelled = _as_numbers(cells, replace(column, unit=unit), state)
         if _mostly_parsed(parsed):
             return parsed, spelled
     for is_clock, may_be in ((False, may_be_date), (True, may_be_clock)):
         if not column.is_target and sum(map(may_be, sample)) >= 0.6 * len(sample):
-            parsed, spelled = _as_dates(cells, replace(column, is_clock=is_clock), context)
+            parsed, spelled = _as_dates(cells, replace(column, is_clock=is_clock), state)
+            if is_clock and sum(map(is_past_a_day, parsed.invalid_words())) > 1:
+                parsed, spelled = _as_numbers(cells, replace(column, unit=DURATION), state)
             if _mostly_parsed(parsed):
                 return parsed, spelled
     return None
 
 
-def _as_dates(cells: pl.Series, column: Column, context: Context) -> tuple[Parsed, Column]:
-    parsed = parse_dates(cells, column, context)
-    return parsed, replace(column, kind="date", date_order=parsed.date_order, zone=parsed.zone)
+def _as_dates(cells: pl.Series, column: Column, state: ReadState) -> tuple[Parsed, Column]:
+    parsed = parse_dates(cells, column, state)
+    return parsed, replace(
+        column,
+        kind="date",
+        date_order=parsed.date_order,
+        last_year=parsed.last_year,
+        zone=parsed.zone,
+    )
+
+
+def _are_dates_and_day_numbers(cells: pl.Series, sample: list[str]) -> bool:
+    """As where some cells of a spreadsheet have lost their format. One date may be a slip."""
+    others = [cell for cell in sample if not re.match(DAY_NUMBER, cell)]
+    if len(others) == len(sample) or sum(not may_be_date(c) for c in others) > len(sample) / 10:
+        return False
+    text = as_text(cells)
+    return sum(map(may_be_date, spread_sample(text.filter(~text.str.contains(DAY_NUMBER)), 60))) > 1
 
 
 def _are_months(cells: pl.Series, column: Column) -> bool:
@@ -304,11 +326,10 @@ def _are_months(cells: pl.Series, column: Column) -> bool:
     return any(month[0] == "0" for month in months) or (len(months) >= 6 and years != {"2000"})
 
 
-def _as_numbers(cells: pl.Series, column: Column, context: Context) -> tuple[Parsed, Column]:
-    parsed = parse_numbers(cells, column, context)
+def _as_numbers(cells: pl.Series, column: Column, state: ReadState) -> tuple[Parsed, Column]:
+    parsed = parse_numbers(cells, column, state)
     if _may_be_date_numbers(parsed.values, column.name):
-        as_dates = replace(column, kind="date")
-        days = parse_dates(parsed.values, as_dates, context)
+        days, as_dates = _as_dates(parsed.values, column, state)
         if not len(days.invalid_rows) and not len(parsed.invalid_rows) and not column.is_target:
             return days, as_dates
     return parsed, replace(column, kind="number", decimal=parsed.decimal)
@@ -416,7 +437,7 @@ def _kind_of_whole_numbers(place: _Place, values: np.ndarray, is_padded: bool) -
 
 
 def _as_words(
-    cells: pl.Series, column: Column, place: _Place | None, choices: Choices, context: Context
+    cells: pl.Series, column: Column, place: _Place | None, choices: ColumnOptions, state: ReadState
 ) -> _Typed:
     """As a category or, given a `place`, perhaps as an identifier, text or a constant."""
     if place is not None and cells.dtype == pl.String:
@@ -436,7 +457,7 @@ def _as_words(
     may_be_free = distinct > 1 and not is_exact
     if place and may_be_free and (found := _as_free_words(column, place, sample, distinct, count)):
         return _described(as_text(cells), found, found.kind)
-    context.notes += levels.merge_notes(column.name)
+    state.notes += levels.merge_notes(column.name)
     column = replace(column, real_words=levels.real_words, decimal=None, unit=None)
     if column.is_target:
         column = replace(column, labels=tuple(levels.names))

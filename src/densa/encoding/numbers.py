@@ -16,8 +16,8 @@ from densa.encoding.categories import CodeInput
 from densa.encoding.cells import (
     DURATION_FORM,
     AmbiguousSpelling,
-    Context,
     Parsed,
+    ReadState,
     any_cell,
     as_array,
     as_floats,
@@ -91,10 +91,10 @@ Inputs = tuple[list[NumberInput], list[CodeInput]]
 class NumberKind:
     """One scaled input, and a flag for missing values if training had any."""
 
-    def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
+    def read(self, cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
         if is_text(cells) and {str(cell).lower() for cell in cells.head(20)} & {"true", "false"}:
             cells = as_text(cells).str.replace(r"(?i)^true$", "1").str.replace(r"(?i)^false$", "0")
-        return parse_numbers(cells, column, context).checked(column, context)
+        return parse_numbers(cells, column, state).checked(column, state)
 
     def needs_reading(self, cells: pl.Series, column: Column) -> bool:
         return not cells.dtype.is_numeric() or bool(column.missing_codes)
@@ -146,9 +146,9 @@ def _quartiles(values: np.ndarray) -> np.ndarray:
     return np.interp(positions, np.arange(len(values)), np.sort(values))
 
 
-def parse_numbers(cells: pl.Series, column: Column, context: Context) -> Parsed:
+def parse_numbers(cells: pl.Series, column: Column, state: ReadState) -> Parsed:
     """`column` gives the name, the missing codes and whatever is known of the spelling."""
-    return without_codes(_parse(cells, column, context), column.missing_codes)
+    return without_codes(_parse(cells, column, state), column.missing_codes)
 
 
 def without_codes(parsed: Parsed, missing_codes: Sequence[str]) -> Parsed:
@@ -167,7 +167,7 @@ def without_codes(parsed: Parsed, missing_codes: Sequence[str]) -> Parsed:
     return parsed
 
 
-def _parse(cells: pl.Series, column: Column, context: Context) -> Parsed:
+def _parse(cells: pl.Series, column: Column, state: ReadState) -> Parsed:
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         return Parsed(cells.cast(pl.Float64), decimal=column.decimal)
     if cells.dtype == pl.Duration:
@@ -180,50 +180,50 @@ def _parse(cells: pl.Series, column: Column, context: Context) -> Parsed:
             text = text.zip_with(is_code, text.str.replace(ACCOUNTING_ZERO, "0"))
         text = present_text(text, column.missing_codes)
         plain = as_floats(text)
-    if plain is None and (
-        column.unit == DURATION or (column.unit == _DAYS and any_cell(text, ":"))
-    ):
+    # A model may have learned seconds from a format that has durations, and now be given text.
+    may_be_duration = column.unit == _DAYS or (column.unit is None and column.kind == "number")
+    if plain is None and (column.unit == DURATION or (may_be_duration and _are_durations(text))):
         return Parsed(_in_unit(_read_durations(text), column), text)
-    if plain is not None and context.decimal != ",":
+    if plain is not None and state.decimal != ",":
         if any(map(shows_point, text.head(50).to_list())):
-            context.decimals_seen.add(".")
+            state.decimals_seen.add(".")
             return Parsed(plain, text, ".")
         if not any_cell(text, r"\."):
             return Parsed(plain, text)
     digits = _bare_digits(text, column.unit)
     shown_mark, ambiguous = _find_decimal_mark(digits)
-    decimal, warning = context.decimal or shown_mark, None
+    decimal, warning = state.decimal or shown_mark, None
     is_in_dollars = ambiguous and "," in ambiguous and any_cell(text, _POINT_CURRENCY)
-    if decimal is None and is_in_dollars and context.separator != ";":
+    if decimal is None and is_in_dollars and state.separator != ";":
         decimal = "."
     if decimal is None and ambiguous is not None:
-        decimal, warning = _resolve_decimal(ambiguous, column, context)
+        decimal, warning = _resolve_decimal(ambiguous, column, state)
     values = _read_numbers(digits, decimal or ".")
     if shown_mark and values.null_count() - text.null_count() < len(text) / 10:
-        context.decimals_seen.add(shown_mark)
+        state.decimals_seen.add(shown_mark)
     return Parsed(values, text, decimal, warning=warning)
 
 
-def _resolve_decimal(cell: str, column: Column, context: Context) -> tuple[str, str | None]:
+def _resolve_decimal(cell: str, column: Column, state: ReadState) -> tuple[str, str | None]:
     """The mark for a column in which every marked cell is like 1,234, and any warning."""
     written = "," if "," in cell else "."
     question = (
-        f'"{column.name}" in {context.source} has numbers like {cell}, where the '
+        f'"{column.name}" in {state.source} has numbers like {cell}, where the '
         f"{'comma' if written == ',' else 'point'} could mark thousands or decimals."
     )
-    if not context.is_last_pass:
+    if not state.is_last_pass:
         raise AmbiguousSpelling(question)
-    if len(context.decimals_seen) == 1:
-        (decimal,) = context.decimals_seen
-        is_noted = any(note.startswith("took the mark") for note in context.notes)
+    if len(state.decimals_seen) == 1:
+        (decimal,) = state.decimals_seen
+        is_noted = any(note.startswith("took the mark") for note in state.notes)
         if "," in (written, decimal) and not is_noted:
             role = "decimals" if written == decimal else "thousands"
-            context.notes.append(
+            state.notes.append(
                 f'took the mark in {cell} ("{column.name}") for {role}, as other columns suggest; '
                 f"{setting('decimal')} says otherwise"
             )
         return decimal, None
-    usual = {";": ",", ",": "."}.get(context.separator or ",")
+    usual = {";": ",", ",": "."}.get(state.separator or ",")
     if column.decimal is not None and (column.decimal == usual or usual is None):
         return column.decimal, None
     if written == "." and (usual != "," or column.decimal == "."):
@@ -302,6 +302,10 @@ def _read_durations(text: pl.Series) -> pl.Series:
     return values
 
 
+def _are_durations(text: pl.Series) -> bool:
+    return 2 * text.str.contains(f"{_DURATION}|{_ISO_DURATION}").sum() > text.count()
+
+
 def _in_unit(seconds: pl.Series, column: Column) -> pl.Series:
     """pandas writes a column of whole days as "3 days", which is read as 3."""
     return seconds / 86_400 if column.unit == _DAYS else seconds
@@ -333,11 +337,12 @@ def shared_unit(sample: list[str]) -> str | None:
     if all(cell.endswith("%") for cell in sample) and all(map(may_be_number, sample)):
         return "%"
     if len(sample) <= 10:
-        return None
+        is_timed = all(re.fullmatch(r"\d+:[0-5]\d:[0-5]\d", cell) for cell in sample)
+        return DURATION if is_timed and any(map(is_past_a_day, sample)) else None
     # Seats and flats are also 12B and 30K, but never 1.5M or 250K.
     if len(_endings(_ABBREVIATED, sample)) > 1 and re.search(r"\d[\d.,]\d", " ".join(sample)):
         return ABBREVIATED
-    if _endings(re.compile(_DURATION), sample) and any(map(_is_past_a_day, sample)):
+    if _endings(re.compile(_DURATION), sample) and any(map(is_past_a_day, sample)):
         return DURATION
     units = _endings(_WITH_UNIT, sample)
     return units.pop() if len(units) == 1 else None
@@ -349,5 +354,5 @@ def _endings(pattern: re.Pattern[str], sample: list[str]) -> set[str | None]:
     return set(found) if len(found) >= 0.9 * len(sample) else set()
 
 
-def _is_past_a_day(cell: str) -> bool:
+def is_past_a_day(cell: str) -> bool:
     return re.match(r"(?:2[5-9]|[3-9]\d|[1-9]\d\d+):", cell) is not None

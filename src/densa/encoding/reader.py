@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.cells import (
-    Context,
+    ReadState,
     any_cell,
     as_floats,
     as_text,
@@ -26,7 +26,7 @@ from densa.encoding.columns import (
     unique_names,
 )
 from densa.encoding.dates import ORDERS
-from densa.encoding.kinds import Choices, infer_columns, read_as
+from densa.encoding.kinds import ColumnOptions, infer_columns, read_as
 from densa.encoding.numbers import ACCOUNTING_ZERO, shows_point
 from densa.encoding.suspects import warn_of_missing_codes
 from densa.errors import DensaError
@@ -66,7 +66,7 @@ class ReadOptions:
 
 
 class TableReader:
-    """One reading of a table. `context` collects its notes and deferred warnings."""
+    """One reading of a table. `state` collects its notes and deferred warnings."""
 
     def __init__(self, raw: RawTable, options: ReadOptions, rows: int = 0) -> None:
         """`rows` are those of the whole table, if `raw` is only a sample."""
@@ -74,7 +74,7 @@ class TableReader:
         self._joiner = _BlockJoiner(self.blocks, raw.likely_rows, raw.separator != ",")
         self.names = unique_names(raw.header)
         self.codes = tuple(code.strip() for item in options.missing for code in item.split(","))
-        self.context = Context(
+        self.state = ReadState(
             raw.name,
             unit=raw.unit,
             separator=raw.separator,
@@ -91,10 +91,10 @@ class TableReader:
     def read_blocks(self, like: Sequence[Column], labelled: bool) -> Iterator[pl.DataFrame]:
         positions, columns = self._match(like, labelled)
         for block, lines in self.blocks(self._plain_numbers(positions, columns)):
-            self.context.lines = lines
+            self.state.lines = lines
             given = block.get_columns()
             cells = {c.name: unnamed(given[positions[c.name]]) for c in columns}
-            yield _read_columns(cells, columns, self.context, labelled)
+            yield _read_columns(cells, columns, self.state, labelled)
 
     def target_position(
         self, target: str | None, like: Sequence[Column] | None, labelled: bool
@@ -108,7 +108,7 @@ class TableReader:
         return None if name is None else positions[name]
 
     def notes(self) -> list[str]:
-        return [*self.raw.notes(), *self.context.notes]
+        return [*self.raw.notes(), *self.state.notes]
 
     def blocks(self, plain: Collection[int]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
         """The raw cells and their lines. The columns at `plain` may come as floats."""
@@ -122,7 +122,7 @@ class TableReader:
         choices = self._choices(self.raw.target if target is None else target, labelled)
         positions = {name: position for position, name in enumerate(self.names)}
         cells = self._cells(positions, {*choices.categorical, *choices.text})
-        frame, columns = infer_columns(cells, choices, self.context)
+        frame, columns = infer_columns(cells, choices, self.state)
         columns = _without_blank(self._without_calculated(columns, choices))
         frame = pl.DataFrame([frame.get_column(column.name) for column in columns])
         if labelled:
@@ -130,9 +130,9 @@ class TableReader:
         warn_of_missing_codes(frame, columns)
         return frame, columns
 
-    def _without_calculated(self, columns: list[Column], choices: Choices) -> list[Column]:
+    def _without_calculated(self, columns: list[Column], choices: ColumnOptions) -> list[Column]:
         """A column that a workbook calculates from the target is unknown wherever that is."""
-        origin, lines = self.raw.origin, self.context.lines
+        origin, lines = self.raw.origin, self.state.lines
         if not isinstance(origin, SheetOrigin) or choices.target is None or lines is None:
             return columns
         target = self.names.index(choices.target)
@@ -155,7 +155,7 @@ class TableReader:
         positions, columns = self._match(stored, labelled)
         as_typed = {column.name for column in columns if column.kind != "number"}
         cells = self._cells({c.name: positions[c.name] for c in columns}, as_typed)
-        frame = _read_columns(cells, columns, self.context, labelled)
+        frame = _read_columns(cells, columns, self.state, labelled)
         return frame, [replace(c, missing=frame.get_column(c.name).null_count()) for c in columns]
 
     def _match(
@@ -178,15 +178,15 @@ class TableReader:
         numbers = [positions[c.name] for c in columns if c.kind == "number" and c.decimal != ","]
         plain = [] if self.options.decimal == "," else self._joiner.plain_numbers(numbers)
         if self._joiner.shows_decimal_point:
-            self.context.decimals_seen.add(".")
+            self.state.decimals_seen.add(".")
         return plain
 
-    def _choices(self, target: str | None, labelled: bool) -> Choices:
+    def _choices(self, target: str | None, labelled: bool) -> ColumnOptions:
         names, source, options = self.names, self.raw.name, self.options
         if labelled and target is None:
             raise DensaError(f"say which column of {source} to predict, with --target.")
         types = self._joiner.preview.dtypes
-        choices = Choices(
+        choices = ColumnOptions(
             target=None if target is None else find_column(target, names, source),
             drop=find_columns(options.drop, names, source),
             keep=find_columns(options.keep, names, source),
@@ -231,28 +231,28 @@ class TableReader:
             raise DensaError(f"{self.raw.name} has a header but no rows.")
         if ragged := self.raw.ragged_warning():
             warn("ragged_rows", ragged)
-        self.context.lines = lines
+        self.state.lines = lines
         if self._joiner.shows_decimal_point:
-            self.context.decimals_seen.add(".")
+            self.state.decimals_seen.add(".")
         return {name: unnamed(columns[position]) for name, position in positions.items()}
 
 
 def _read_columns(
-    cells: dict[str, pl.Series], columns: Sequence[Column], context: Context, needs_target: bool
+    cells: dict[str, pl.Series], columns: Sequence[Column], state: ReadState, needs_target: bool
 ) -> pl.DataFrame:
     """Read each of `cells` as the stored column of that name."""
     stored = {column.name: column for column in columns}
 
     def read_one(name: str) -> pl.Series:
         if needs_target or not stored[name].is_target:
-            return read_as(cells[name], stored[name], context)
-        quiet = replace(context, is_quiet=True, is_last_pass=True)
+            return read_as(cells[name], stored[name], state)
+        quiet = replace(state, is_quiet=True, is_last_pass=True)
         try:  # a target that is not needed must not stop a prediction
             return read_as(cells[name], stored[name], quiet)
         except DensaError:
             return cells[name]
 
-    return pl.DataFrame(context.read_each(cells, read_one))
+    return pl.DataFrame(state.read_each(cells, read_one))
 
 
 def _without_blank(columns: list[Column]) -> list[Column]:

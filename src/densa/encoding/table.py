@@ -36,7 +36,7 @@ class _LargeFile:
     def blocks(self, columns: Sequence[Column], notes: list[str]) -> Iterator[pl.DataFrame]:
         """After the last block, this gives the warnings and adds to `notes`."""
         reader, target = TableReader(self.raw, self.options), target_of(columns) or ""
-        reader.context.deferred = {}
+        reader.state.deferred = {}
         passed = unlabelled = 0
         for frame in reader.read_blocks(columns, self.labelled):
             keep = np.ones(frame.height, bool)
@@ -54,7 +54,7 @@ class _LargeFile:
         # Reading a sample has warned of ragged rows already.
         if not len(self.sampled) and (ragged := self.raw.ragged_warning()):
             warn("ragged_rows", ragged)
-        for warnings in reader.context.deferred.values():
+        for warnings in reader.state.deferred.values():
             warnings.warn()
         found = dict.fromkeys(reader.notes() + _unlabelled_note(unlabelled, target))
         notes += [note for note in found if note not in notes]
@@ -137,7 +137,7 @@ def type_table(
         reader = TableReader(raw, options)
         frame, columns = reader.read(target, like, labelled)
         table = Table(raw.name, frame, tuple(columns), reader.notes())
-    table = replace(table, lines=reader.context.lines, unit=raw.unit)
+    table = replace(table, lines=reader.state.lines, unit=raw.unit)
     return _labelled_rows(table) if labelled else table
 
 
@@ -165,7 +165,7 @@ def sample_table(
         found = sample_blocks(reader.blocks(()), sample_size(raw.size / raw.likely_rows), position)
     block = CellBlock(found.cells, found.lines)
     reader = TableReader(replace(raw, blocks=lambda plain: iter([block])), options, found.rows)
-    reader.context.deferred = {}  # Invalid cells are counted later, over the whole table.
+    reader.state.deferred = {}  # Invalid cells are counted later, over the whole table.
     frame, columns = reader.read(target, like, labelled)
     sample = Table(raw.name, frame.filter(found.in_sample), tuple(columns), unit=raw.unit)
     sample, rare = (

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import MISSING_WORDS, Cells, Context, as_text, strip
+from densa.encoding.cells import MISSING_WORDS, Cells, ReadState, as_text, strip
 from densa.encoding.columns import Column
 
 SAYS_NOTHING = "it holds text that says nothing more of the target"
@@ -17,12 +18,17 @@ _BASE, _MIXER = np.uint64(0x100000001B3), np.uint64(0x9E3779B97F4A7C15)
 _POWERS = np.cumprod(np.full(32, _BASE))
 # Scripts that put no spaces between words, with the characters in a usual word of each.
 _UNSPACED = (("[\u2e80-\u9fff]", 2), ("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]", 5))
+# Punctuation that makes another word: C#, .NET, the grades A- and A*, and :( or :-).
+_PUNCTUATED = re.compile(
+    r"\b[^\W\d_]+#|(?<![^\s(/,])\.[a-z]+|(?<![\w-])[a-z]{1,2}[-*](?![\w*-])|[:;]-?[()]"
+)
+_PUNCTUATION = re.compile(r"[#*]|\.[a-z]|-(?!\w)|[:;]-?[()]")  # a quicker test, which they pass
 
 
 class TextKind:
     """Its inputs are learned from the target: see `training/target/text.py`."""
 
-    def read(self, cells: pl.Series, column: Column, context: Context) -> pl.Series:
+    def read(self, cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
         return as_text(cells)
 
     def needs_reading(self, cells: pl.Series, column: Column) -> bool:
@@ -34,7 +40,7 @@ class TextKind:
 
 def words_per_cell(sample: Sequence[str]) -> float:
     """Codes, numbers and addresses on the internet are not words."""
-    text, words = " ".join(cell[:MOST_CHARACTERS] for cell in sample), 0.0
+    text, words = " ".join(map(_folded, sample)), 0.0
     for script, length in _UNSPACED:
         text, characters = re.subn(script, " ", text)
         words += characters / length
@@ -64,9 +70,26 @@ class _Spacing(dict[int, str]):
 _SPACING = _Spacing()
 
 
+def _folded(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell[:MOST_CHARACTERS]).casefold()
+
+
 def words_of(cell: str) -> list[str]:
-    folded = unicodedata.normalize("NFKC", cell[:MOST_CHARACTERS]).casefold()
-    return folded.translate(_SPACING).split()
+    return _folded(cell).translate(_SPACING).split()
+
+
+def _punctuated_words(cells: Sequence[str]) -> np.ndarray:
+    """The cell's index and the word's hash, in 32 bits each.
+
+    They come beside the other n-grams, so a model that has none of them is not affected.
+    """
+    found = [
+        index << 32 | zlib.crc32(word.encode())
+        for index, cell in enumerate(map(_folded, cells))
+        if _PUNCTUATION.search(cell)
+        for word in _PUNCTUATED.findall(cell)
+    ]
+    return np.array(found, np.uint64)
 
 
 def hashed_ngrams(cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -91,6 +114,6 @@ def hashed_ngrams(cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
 
     hashes = np.concatenate([threes[at_three], fours[at_four], words, pairs]) * _MIXER
     owners = cell_of[np.concatenate([at_three, at_four, starts, starts[1:][is_pair]])]
-    both = np.sort(owners << 32 | hashes >> 32)
+    both = np.sort(np.append(owners << 32 | hashes >> 32, _punctuated_words(cells)))
     both = both[np.append(both[1:] != both[:-1], True)[: len(both)]]
     return (both >> 32).astype(np.intp), both.astype(np.uint32)
