@@ -18,7 +18,7 @@ from densa.encoding.reader import ReadOptions
 from densa.encoding.table import load_table
 from densa.errors import DensaError
 from densa.estimators.conversion import graph_of, last_step, model_of, step_outputs
-from densa.estimators.inputs import as_rows, as_seed, as_target, one_row, study_dataset
+from densa.estimators.inputs import as_rows, as_seed, as_target, dataset_of_inputs, one_row
 from densa.estimators.mlp import MLPClassifier, MLPRegressor
 from densa.estimators.tabular import (
     TabularEstimator,
@@ -126,6 +126,9 @@ def search(
     task: Task | None = None,
     test_size: float = 0.2,
     class_weight: str | Mapping[Any, float] | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    time: str | None = None,
     exposure: str | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
@@ -135,14 +138,26 @@ def search(
     `grid` gives a list of choices, or one value, for any of the estimators' settings from
     `recipe` to `members`. Trials are cross-validated on `folds` parts: by default 5 on a small
     table, and otherwise 1, a single split. They are ranked by their loss, or by a `metric` such
-    as "roc_auc", "f1" or "mae". The result's `model` is the winner, as an estimator.
+    as "roc_auc", "f1" or "mae". The result's `model` is the winner, as an estimator that has
+    learned from every row. `sample_weight`, `groups` and `time` are as for an estimator's `fit`.
     """
     seed = as_seed(random_state)
     recipes = recipes_of({} if grid is None else grid, trials, seed)
-    loss = loss_for_task(recipes)
-    dataset = study_dataset(X, y, task, test_size, class_weight, seed, loss, exposure)
+    dataset = dataset_of_inputs(
+        X,
+        y,
+        task=task,
+        sample_weight=sample_weight,
+        groups=groups,
+        time=time,
+        exposure=exposure,
+        test_size=test_size,
+        loss=loss_for_task(recipes),
+        class_weight=class_weight,
+        seed=seed,
+    )
     options = FitOptions(n_jobs=n_jobs)
-    return search_recipes(dataset, recipes, options, folds, score_all, metric=metric)
+    return search_recipes(dataset, recipes, options, folds, score_all, metric=metric, refit=True)
 
 
 @carries_findings
@@ -156,14 +171,27 @@ def compare(
     repeats: int = 2,
     metric: str | None = None,
     class_weight: str | Mapping[Any, float] | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    time: str | None = None,
     exposure: str | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
 ) -> Comparison:
     """Cross-validate a network with these `settings` beside the classic models, for a `verdict`."""
     recipe = recipe_of({} if settings is None else settings)
-    seed = as_seed(random_state)
-    dataset = study_dataset(X, y, task, 0, class_weight, seed, recipe.loss, exposure)
+    dataset = dataset_of_inputs(
+        X,
+        y,
+        task=task,
+        sample_weight=sample_weight,
+        groups=groups,
+        time=time,
+        exposure=exposure,
+        loss=recipe.loss,
+        class_weight=class_weight,
+        seed=as_seed(random_state),
+    )
     return compare_models(dataset, recipe, FitOptions(n_jobs=n_jobs), folds, repeats, metric=metric)
 
 

@@ -17,7 +17,7 @@ from joblib import parallel_config
 import densa as library
 from densa.analysis.search import recipes_of, search_recipes
 from densa.cli.cluster_flag import cluster_at
-from densa.estimators.inputs import study_dataset
+from densa.estimators.inputs import dataset_of_inputs
 from densa.training.cluster import shared_by_workers
 from densa.training.fit import FitOptions
 from densa.training.parallel import run_tasks
@@ -78,7 +78,7 @@ def without_times(result):
 
 
 def search_with(customers, on_done):
-    dataset = study_dataset(customers["age", "plan"], customers["Churn"], None, 0.2, None, 0)
+    dataset = dataset_of_inputs(customers["age", "plan"], customers["Churn"], test_size=0.2)
     return search_recipes(dataset, recipes_of(GRID, None, 0), FitOptions(), on_done=on_done)
 
 

@@ -41,7 +41,7 @@ def X(frames):
 @pytest.fixture
 def splits(monkeypatch):
     """For each member of each fit, its training and validation rows, as places in `SIGNAL`."""
-    found, fit, place_of = [], tabular.fit, {x: row for row, x in enumerate(SIGNAL)}
+    found, fit, place_of = [], tabular.fit_for_new_rows, {x: row for row, x in enumerate(SIGNAL)}
 
     def recording(dataset, recipe, *arguments, **options):
         result = fit(dataset, recipe, *arguments, **options)
@@ -50,7 +50,7 @@ def splits(monkeypatch):
         found.extend((rows[split.train], rows[split.validation]) for split in encoded.splits)
         return result
 
-    monkeypatch.setattr(tabular, "fit", recording)
+    monkeypatch.setattr(tabular, "fit_for_new_rows", recording)
     return found
 
 
@@ -129,7 +129,6 @@ def test_a_grid_search_routes_groups_and_passes_time_on(X, splits):
         ({"groups": "day"}, "not a name"),
         ({"groups": SHOP[:10]}, "300 rows but groups has 10"),
         ({"groups": np.ones(ROWS)}, "same value in every row"),
-        ({"groups": SHOP, "time": "day"}, "one of them"),
         ({"groups": np.c_[SHOP, DAY]}, "groups of several columns"),
         ({"sample_weight": "day"}, r"Pass X\['day'\]"),
         ({"sample_weight": ["heavy"] * ROWS}, "a number for each row"),

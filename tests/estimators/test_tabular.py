@@ -201,7 +201,7 @@ def test_labels_spelt_two_ways_are_kept_and_named(shoppers, odd):
 @pytest.mark.parametrize("dtype", [int, float, bool, str, "category"])
 def test_a_target_left_among_the_columns_draws_a_warning(shoppers, dtype):
     table = shoppers[0].assign(fate=(shoppers[1] == "stays").astype(int).astype(dtype))
-    with pytest.warns(DensaWarning, match='y is the same as "fate"'):
+    with pytest.warns(DensaWarning, match='"fate" alone gives away the target'):
         TabularClassifier(hidden=8, random_state=0).fit(table, table["fate"])
 
 
@@ -230,7 +230,10 @@ def test_predictions_held_at_the_targets_range_draw_a_warning(recwarn):
     line.predict(x)
     hinge = TabularRegressor(members=2, random_state=0).fit(x, np.maximum(x[:, 0] - 60, 0))
     hinge.predict(x - 20)
-    assert [str(own.message)[:18] for own in recwarn] == ["columns have moved"]
+    assert [str(own.message)[:18] for own in recwarn] == [
+        '"column_1" alone g',  # An exact line is a leak, as it is for the command.
+        "columns have moved",
+    ]
     for beyond in (130, -30):
         with pytest.warns(DensaWarning, match="50% of the predictions .* --recipe plain"):
             line.predict([[50], [beyond]])

@@ -210,7 +210,7 @@ def test_a_column_of_any_type_is_learned_or_left_out(library, kind, value, codes
         assert 'left out "odd" because' in said
     else:
         assert model.score(X, y) > 0.9
-        assert not said or said.startswith("X gives away the target")
+        assert not said or said.startswith('"odd" alone gives away the target')
     expected, model = model.predict_proba(X), reloaded(model, folder)
     assert_array_equal(model.predict_proba(X), expected)
 

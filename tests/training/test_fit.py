@@ -13,7 +13,7 @@ from densa.engine.learner import Learner
 from densa.errors import DensaError, DensaWarning
 from densa.model.classification import Classification
 from densa.model.recipe import HEADS, recipe_of
-from densa.training.dataset import Dataset, checked_examples
+from densa.training.dataset import Dataset, Examples
 from densa.training.fit import FitOptions, fit
 
 both_recipes = pytest.mark.parametrize("recipe", ["plain", "tuned"])
@@ -28,7 +28,7 @@ def table(rows, columns, seed=0):
 
 def fitted(frame, y, recipe="tuned", task=None, weights=None, seed=0, time_limit=None, **settings):
     task = task or ("regression" if y.dtype == float else "classification")
-    dataset = Dataset(checked_examples(frame, y, weights), "y", HEADS[task], seed)
+    dataset = Dataset(Examples(frame, y, weights), "y", HEADS[task], seed)
     return fit(dataset, recipe_of({"recipe": recipe, **settings}), FitOptions(time_limit))
 
 
@@ -114,7 +114,7 @@ def test_ctrl_c_returns_the_best_model_so_far(n_jobs):
         if epoch >= 30 and not sent:
             sent.append(os.kill(os.getpid(), signal.SIGINT))
 
-    dataset = Dataset(checked_examples(frame, X[:, 0]), "y", HEADS["regression"], seed=0)
+    dataset = Dataset(Examples(frame, X[:, 0]), "y", HEADS["regression"], seed=0)
     recipe = recipe_of({"recipe": "plain", "members": 3, "epochs": 10**6, "patience": 10**6})
     result = fit(dataset, recipe, FitOptions(n_jobs=n_jobs), interrupt)
     assert result.interrupted

@@ -18,6 +18,7 @@ from sklearn.metrics import (
 import densa
 from densa import TabularClassifier, TabularRegressor
 from densa.errors import DensaWarning
+from densa.estimators.inputs import dataset_of_inputs
 from densa.io import checkpoints
 from densa.model.classification import Classification
 from densa.model.recipe import recipe_of
@@ -59,7 +60,7 @@ def table(rows=200, seed=0):
 
 
 def fit_best(X, y, limit, checkpoint=None, **settings):
-    dataset = TabularRegressor(random_state=0)._dataset(X, y, *[None] * 6)
+    dataset = dataset_of_inputs(X, y, Regression)
     recipe = recipe_of({"recipe": "best", "members": 3} | settings)
     return fit(dataset, recipe, FitOptions(limit, n_jobs=1), checkpoint=checkpoint)
 

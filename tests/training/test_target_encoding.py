@@ -13,7 +13,7 @@ from sklearn.preprocessing import TargetEncoder
 import densa
 from densa.model.recipe import recipe_of
 from densa.model.regression import Regression
-from densa.training.dataset import Dataset, Roles, checked_examples
+from densa.training.dataset import Dataset, Examples, Roles
 from densa.training.encode import encode
 from densa.training.fit import FitOptions, fit
 from densa.training.target import levels
@@ -62,8 +62,9 @@ def mixed(rows):
 
 
 def dataset_of(frame, y, groups=None, time=None):
-    groups = None if groups is None else pl.Series(groups)
-    examples = checked_examples(frame, y, None, groups, frame[time] if time else None)
+    examples = Examples(frame, y, None, groups)
+    if time:
+        examples = examples.take(np.argsort(frame[time].to_numpy(), kind="stable"))
     return Dataset(examples, "y", Regression, 0, roles=Roles(time=time))
 
 

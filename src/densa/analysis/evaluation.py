@@ -87,6 +87,18 @@ class Repeats(NamedTuple):
     without: "Evaluation | None"
 
 
+class NewRowsTest(NamedTuple):
+    """The scores on rows that are "later" in one column, or "unseen" in one or several."""
+
+    kind: str
+    columns: tuple[str, ...]
+    evaluation: "Evaluation"
+
+    def figures(self) -> dict[str, Any]:
+        named = {"kind": self.kind, "column": self.columns[0], "columns": list(self.columns)}
+        return named | self.evaluation.figures()
+
+
 @dataclass(frozen=True)
 class Headline:
     """The `measure` that a model is judged by, for it and for the `baseline`.
@@ -128,6 +140,8 @@ class Evaluation(Result):
     guess_is_constant: bool = True
     ranks: bool = False
     is_weighted: bool = False
+    # Of the kinds of rows that score clearly worse than these.
+    new_rows: tuple[NewRowsTest, ...] = ()
 
     def figures(self) -> dict[str, Any]:
         figures = as_json(asdict(self.scores))
@@ -144,6 +158,7 @@ class Evaluation(Result):
             rows, without = self.repeats
             figures["repeats"] = {"rows": rows, "without": without and without.figures()}
         return figures | {
+            "new_rows": [own.figures() for own in self.new_rows],
             "weighted": self.is_weighted,
             "headline": as_json(asdict(self.headline)),
             "baseline": {"name": self.guess_name, "guess": self.guess, **as_json(baseline)},

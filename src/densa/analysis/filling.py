@@ -35,9 +35,9 @@ from densa.model.metrics import RegressionScores
 from densa.model.model import Model, Predictor
 from densa.model.recipe import Recipe
 from densa.model.regression import Count
-from densa.training.dataset import Dataset, Examples
+from densa.training.dataset import Dataset
 from densa.training.ensemble import OnProgress
-from densa.training.fit import FitOptions, fit
+from densa.training.fit import FitOptions
 from densa.wording import counted, listed, setting, shown
 
 _REASONS = 3
@@ -142,22 +142,10 @@ def train_and_fill(
     on_progress: OnProgress | None = None,
 ) -> Filling:
     """One model is tested, and another that learns from the test rows too fills the blanks."""
-    refits = dataset.test is not None and dataset.test_size > 0
-    if dataset.roles.time is None and dataset.roles.group is None:
-        _warn_of_forecast(blanks)
-
-    def progress(done: int, fraction: float, epoch: int, loss: float) -> None:
-        if on_progress is not None:
-            on_progress((done + fraction) / (1 + refits), epoch, loss)
-
-    training = train_and_test(dataset, recipe, options, partial(progress, 0))
-    model, interrupted = training.model, training.interrupted
-    if refits and not interrupted:
-        result = fit(_with_every_row(dataset), recipe, options, partial(progress, 1))
-        model, interrupted = result.model, result.interrupted
-    if interrupted:
+    training = train_and_test(dataset, recipe, options, on_progress, refit=True)
+    if training.interrupted:
         raise KeyboardInterrupt
-    return fill_blanks(blanks, model, training.evaluation, training.scored_on)
+    return fill_blanks(blanks, training.model, training.evaluation, training.scored_on)
 
 
 def fill_blanks(
@@ -211,23 +199,6 @@ def fill_blanks(
     cells = pl.DataFrame({"line": blanks.lines[blanks.rows], "value": values}).hstack(columns)
     calibration_rows = model.intervals.rows if model.intervals else 0
     return Filling(name, cells, len(known), evaluation, scored_on, calibration_rows)
-
-
-def _warn_of_forecast(blanks: Blanks) -> None:
-    """Test rows drawn at random say too little about the future."""
-    for column in blanks.table.columns:
-        if column.kind == "date" and column.is_feature and not column.is_clock:
-            dates = unnamed(blanks.frame[column.name])
-            last = dates.gather(blanks.known_rows).max()
-            if last is not None and (dates.gather(blanks.rows) > last).sum() > len(blanks.rows) / 2:
-                warn(
-                    "later_rows",
-                    f'most rows to fill are later in "{shown(column.name)}" than any known row, so '
-                    f"the figures may flatter the model. Name that column with {setting('time')}, "
-                    "to test on the latest rows and carry any trend forward.",
-                    column.name,
-                )
-                return
 
 
 def _reasons(model: Model, frame: pl.DataFrame, soft: np.ndarray) -> pl.DataFrame:
@@ -360,18 +331,6 @@ def _usable_columns(
         replace(c, left_out=why_not(c.name)) if c.is_feature and c.name not in kept else c
         for c in columns
     ]
-
-
-def _with_every_row(dataset: Dataset) -> Dataset:
-    """The test rows come last, which keeps any order in time."""
-    assert dataset.test is not None
-    (first, *firsts), (second, *seconds) = dataset.training, dataset.test
-    arrays: list[Any] = [
-        None if a is None or b is None else np.concatenate([a, b])
-        for a, b in zip(firsts, seconds, strict=True)
-    ]
-    training = Examples(pl.concat([first, second]), *arrays)
-    return replace(dataset, training=training, test=None, test_size=0.0)
 
 
 def _rows_of_labels(labels: list[Any], known: pl.Series) -> np.ndarray:

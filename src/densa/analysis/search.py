@@ -177,6 +177,7 @@ def search_recipes(
     on_done: OnDone | None = None,
     checkpoint: Checkpoint | None = None,
     metric: str | None = None,
+    refit: bool = False,
 ) -> Search:
     """Trials keep no weights. The winner is trained once more, just as `train` would."""
     if score_all and dataset.test is None:
@@ -216,7 +217,8 @@ def search_recipes(
     ranked = sorted(trials, key=measures.rank)
     if ranked[0].failure:
         raise Diverged("training diverged in every trial. Try lower learning rates.")
-    training = train_and_test(dataset, finals[trials.index(ranked[0])], options, metric=chosen)
+    winner = finals[trials.index(ranked[0])]
+    training = train_and_test(dataset, winner, options, metric=chosen, refit=refit)
     if training.interrupted:
         raise KeyboardInterrupt
     seconds, name = time.perf_counter() - started, measures.metric.name

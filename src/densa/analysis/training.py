@@ -1,28 +1,25 @@
 """Fit a model to a dataset, and score it on rows that it has not seen."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
-import numpy as np
-import polars as pl
-
-from densa.analysis.evaluation import Evaluation, Repeats, evaluate_rows
-from densa.analysis.guesses import Labelled
+from densa.analysis.evaluation import Evaluation
 from densa.analysis.result import Result, as_json
-from densa.findings import Finding, carries_findings, muted, without_cells
+from densa.analysis.testing import score_test, worse_rows
+from densa.findings import Finding, carries_findings, without_cells
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Spool
 from densa.model.metrics import Metric, metric_in_use
 from densa.model.model import Model
 from densa.model.recipe import Recipe
 from densa.model.thresholds import Tradeoff
-from densa.training.dataset import Dataset, Examples, as_times, as_weights
+from densa.training.dataset import Dataset
 from densa.training.ensemble import OnProgress
-from densa.training.fit import FitOptions, fit
-from densa.training.out_of_core import needed_columns
+from densa.training.fit import Fit, FitOptions
+from densa.training.new_rows import Fits, Kind, new_row_datasets
 from densa.training.portfolio import Portfolio
-from densa.training.repeats import repeated_rows
+from densa.training.structure import Structure
+from densa.training.widening import Part, widened
 
 
 @dataclass(frozen=True)
@@ -42,6 +39,11 @@ class Training(Result):
     source: str = ""
     notes: tuple[str, ...] = ()
     portfolio: Portfolio | None = None
+    structure: Structure = Structure()  # noqa: RUF009
+    # If the model was trained again after its test: the rows that the tested one learned from.
+    rows_before_test: int | None = None
+    # Whether a streamed table's test rows were never learned from.
+    rows_left_out: bool = False
 
     def with_findings(self, findings: tuple[Finding, ...]) -> Self:
         model = replace(self.model, findings=without_cells(findings))
@@ -53,6 +55,7 @@ class Training(Result):
             "target": self.model.head.name,
             "recipe": asdict(self.model.recipe),
             "rows": self.rows,
+            "structure": self.structure.to_dict(),
             "parameters": self.model.parameters,
             "epochs": self.model.epochs,
             "seconds": self.seconds,
@@ -71,77 +74,67 @@ def train_and_test(
     on_progress: OnProgress | None = None,
     checkpoint: Checkpoint | None = None,
     metric: Metric | None = None,
+    refit: bool = False,
 ) -> Training:
-    """A `metric` changes only the evaluation's headline."""
-    rows = dataset.training
+    """With `refit`, the model is then trained again, with any test rows that were set aside.
+
+    A `metric` changes only the evaluation's headline. After Ctrl-C the model is the last to be
+    tested, or the best so far of the first.
+    """
+    # A large table that is tested on its sample has yet to be trained on.
+    refit = dataset.whole is not None and (refit or dataset.table is not None)
+    tests, probes = dataset.test_parts(), new_row_datasets(dataset)
+    count = len(tests) + sum(map(len, probes.values())) + refit
+    fits = Fits(count, recipe, options, on_progress, checkpoint)
+    parts: list[Part] = []
+    probed: dict[Kind, list[Part]] = {}
     with Spool() as test_rows:
-        result = fit(dataset, recipe, options, on_progress, checkpoint, test_rows)
-        # `n_jobs` is left out, so that the model file does not depend on it.
-        settings = {
-            "class_weight": dataset.weight_by_label,
-            "time_limit": options.time_limit,
-            "random_state": dataset.seed,
-        }
-        if options.goal and result.tradeoff:
-            settings |= asdict(options.goal) | {"positive": result.tradeoff.positive}
-        metric = metric_in_use(result.model.head, settings, metric)
-        if dataset.test is None:
-            held_out = Labelled(*rows.take(result.validation_indices), soft=result.out_of_fold)
-            evaluation = evaluate_rows(result.model, [held_out], metric, Labelled(*rows))
-        else:
-            blocks = (_labelled(dataset, own) for own in _test_blocks(dataset, test_rows))
-            past = _labelled(dataset, rows)
-            evaluation = evaluate_rows(result.model, blocks, metric, past)
-    evaluation = replace(evaluation, repeats=_repeats(dataset, result.model, metric))
+        try:
+            for own in tests:
+                tested = kept = fits.run(own, own is tests[-1] and not refit, test_rows)
+                parts.append((tested.model, own))
+                if tested.interrupted:
+                    raise KeyboardInterrupt
+            probed = fits.probe(probes)
+            if refit and (kept := fits.run(dataset.with_every_row(), True, test_rows)).interrupted:
+                raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            if not parts:
+                raise
+            kept, refit = replace(tested, interrupted=True), False
+        settings = _settings(dataset, options, kept)
+        metric = metric_in_use(tested.model.head, settings, metric)
+        evaluation = score_test(parts, tested, metric, test_rows)
+    evaluation = replace(evaluation, new_rows=tuple(worse_rows(evaluation, probed, metric)))
+    if dataset.test_size and dataset.new_rows.are_later:
+        probed["later"] = parts
+    model = widened(kept.model, dataset.with_every_row() if refit else parts[-1][1], probed)
     return Training(
-        result.model,
-        result.rows,
-        result.rows_trained,
-        result.seconds,
-        result.interrupted,
+        replace(model, scores=evaluation.figures()),
+        kept.rows,
+        kept.rows_trained,
+        fits.seconds,
+        kept.interrupted,
         "validation" if dataset.test is None else "test",
         evaluation,
-        result.tradeoff,
+        kept.tradeoff,
         settings,
         dataset.source,
         tuple(dataset.notes),
-        portfolio=result.portfolio,
+        kept.portfolio,
+        dataset.structure,
+        tested.rows if refit else None,
+        bool(dataset.table and dataset.test_size and dataset.whole is None),
     )
 
 
-def _labelled(dataset: Dataset, rows: Examples) -> Labelled:
-    time = dataset.roles.time
-    return Labelled(*rows, times=as_times(rows.frame[time]) if time in rows.frame else None)
-
-
-def _examples(dataset: Dataset, frame: pl.DataFrame) -> Examples:
-    """Of a file of test rows, or a large table's block."""
-    group, _, weight, _ = (
-        frame[name] if name and name in frame else None for name in dataset.roles
-    )
-    weights = None if weight is None else as_weights(weight)
-    groups = None if group is None else group.hash().to_numpy()
-    return Examples(frame, frame[dataset.target].to_numpy(), weights, groups)
-
-
-def _repeats(dataset: Dataset, model: Model, metric: Metric) -> Repeats | None:
-    if dataset.test is None or dataset.table or dataset.test_table:
-        return None
-    rows, test = dataset.training, dataset.test.frame
-    if (is_repeat := repeated_rows(rows.frame, test, model.encoder.columns)) is None:
-        return None
-    others = _labelled(dataset, dataset.test).take(np.flatnonzero(~is_repeat))
-    with muted():  # They were given for all the test rows.
-        without = evaluate_rows(model, [others], metric, Labelled(*rows)) if len(others.y) else None
-    return Repeats(test.height - len(others.y), without)
-
-
-def _test_blocks(dataset: Dataset, set_aside: Spool) -> Iterator[Examples]:
-    assert dataset.test is not None
-    if dataset.test_table is not None:
-        yield from (_examples(dataset, frame) for frame in dataset.test_table.blocks())
-    elif dataset.table is not None and dataset.test_size:
-        yield _examples(dataset, dataset.test.frame[needed_columns(dataset)])
-        yield from (_examples(dataset, frame) for frame in set_aside)
-    else:
-        yield dataset.test if dataset.test_size else _examples(dataset, dataset.test.frame)
+def _settings(dataset: Dataset, options: FitOptions, result: Fit) -> dict[str, Any]:
+    """`n_jobs` is left out, so that the model file does not depend on it."""
+    settings = {
+        "class_weight": dataset.weight_by_label,
+        "time_limit": options.time_limit,
+        "random_state": dataset.seed,
+    }
+    if options.goal and result.tradeoff:
+        settings |= asdict(options.goal) | {"positive": result.tradeoff.positive}
+    return settings

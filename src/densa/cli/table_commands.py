@@ -92,7 +92,8 @@ def train(
     output.show([*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)])
 
     with cluster_at(cluster, fitting.jobs), training_bar() as advance:
-        training = train_and_test(dataset, recipe, options, advance, checkpoint)
+        refit = out is not None
+        training = train_and_test(dataset, recipe, options, advance, checkpoint, refit=refit)
     output.note(dataset.notes)  # Reading the rest of a large table may add some.
     if training.interrupted:  # An unfinished model, or its page, never replaces a file.
         out, report = (path and beside_any_file(path, "interrupted") for path in (out, report))
@@ -155,9 +156,8 @@ def search(
         output.show(describe_dataset(dataset))
         try:
             with counting_bar("trials") as advance:
-                result = search_recipes(
-                    dataset, recipes, options, folds, score_all, advance, checkpoint, metric
-                )
+                study = dataset, recipes, options, folds, score_all, advance, checkpoint, metric
+                result = search_recipes(*study, refit=out is not None)
         except BaseException:
             if checkpoint is not None and checkpoint.begun:
                 complain("note", f"the finished trials are in {checkpoint.folder}, for --resume.")

@@ -13,6 +13,8 @@ from densa.findings import warn
 from densa.io.files import share_a_file
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from densa.encoding.reader import ReadOptions
     from densa.encoding.table import Table
     from densa.training.dataset import ClassWeight, Dataset
@@ -33,7 +35,6 @@ Target = Annotated[
 _file = partial(Option, rich_help_panel="Reading the file (worked out unless given)")
 _columns = partial(Option, metavar="COL", rich_help_panel="Columns (repeat a flag, or use commas)")
 _testing = partial(Option, rich_help_panel="Testing")
-_USUAL_TEST_SIZE = 0.2
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,10 @@ class DatasetFlags:
         _testing(metavar="SHARE", help="Rows to test on: 0.2 by default; 0 trains on them all."),
     ] = None
     test: Annotated[str | None, _testing(metavar="DATA", help="Test on this file instead.")] = None
+    split: Annotated[
+        Literal["auto", "random"],
+        _testing(help="auto tests by the table's time and repeated entities; random ignores them."),
+    ] = "auto"
     group: Annotated[
         str | None, _testing(metavar="COL", help="Keep rows that share this value together.")
     ] = None
@@ -105,8 +110,6 @@ class DatasetFlags:
             )
         if self.test is not None and self.test_size is not None:
             raise DensaError("--test and --test-size both choose the test rows. Give one of them.")
-        if self.group is not None and self.time is not None:
-            raise DensaError("--group and --time split the rows differently. Give one of them.")
 
     def load(
         self,
@@ -117,13 +120,14 @@ class DatasetFlags:
         loss: str | None = None,
         sample_only: bool = False,
         table: "Table | None" = None,
+        to_predict: "pl.DataFrame | None" = None,
     ) -> "Dataset":
         """With `sample_only`, a large table's sample stands for all of it.
 
-        `table` is `data`, if that has been read already.
+        `table` is `data`, if that has been read already. The test imitates any rows `to_predict`.
         """
         from densa.encoding.table import Table, sample_table, sampling_notes
-        from densa.training.dataset import Roles, dataset_of_table
+        from densa.training.dataset import USUAL_TEST_SIZE, Roles, dataset_of_table
 
         table = table or sample_table(data, options, target=self.target, labelled=True)
         output.note(table.notes)
@@ -147,8 +151,10 @@ class DatasetFlags:
             loss=loss,
             roles=roles,
             class_weight=class_weight,
-            test_size=_USUAL_TEST_SIZE if self.test_size is None else self.test_size,
+            test_size=USUAL_TEST_SIZE if self.test_size is None else self.test_size,
             seed=self.seed,
+            split=self.split,
+            to_predict=to_predict,
         )
         if sample_only:
             output.note(note for table in tables for note in sampling_notes(table))

@@ -66,6 +66,12 @@ def fork_guarded(function: Callable[Arguments, Result]) -> Callable[Arguments, R
     return guarded
 
 
+def rows_of(frame: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
+    """A column at a time needs none of Polars' threads, which a forked process lacks."""
+    places = pl.Series(rows, dtype=pl.get_index_type())
+    return pl.DataFrame([cells[places] for cells in frame])
+
+
 def _is_forked() -> bool:
     """multiprocessing also knows of a fork from before this module was imported."""
     return os.getpid() != _IMPORTED_IN or (

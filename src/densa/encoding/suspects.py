@@ -9,7 +9,7 @@ import polars as pl
 
 from densa.encoding.cells import as_array, as_days, factorize, unnamed
 from densa.encoding.columns import Column
-from densa.encoding.frames import fork_guarded
+from densa.encoding.frames import rows_of
 from densa.findings import Remedy, warn
 from densa.wording import listed
 
@@ -27,18 +27,24 @@ _DATE_CODES = {
 _DECADE = 3652
 
 
-def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool) -> None:
-    """Of columns that give the target away, as those filled in after the fact do."""
-    target = next(column.name for column in columns if column.is_target)
-    if frame.height < _FEWEST_ROWS:
+def warn_of_leaks(
+    frame: pl.DataFrame, features: Sequence[Column], target: str, y: np.ndarray, classify: bool
+) -> None:
+    """Of columns that give the target away, as those filled in after the fact do.
+
+    `y` holds amounts or class numbers.
+    """
+    if frame.height < _FEWEST_ROWS or not features:
         return
     # Shuffled, so that rows with equal values are not neighbours for some other reason.
-    sample = frame[np.random.default_rng(0).permutation(frame.height)[:_ROWS]]
-    labels = unnamed(sample[target])
-    truth = factorize(labels)[1] if classify else labels.cast(pl.Float64).to_numpy()
-    features = [column for column in columns if column.is_feature]
+    rows = np.random.default_rng(0).permutation(frame.height)
+    is_taken = np.arange(len(rows)) < _ROWS
+    if classify:  # A rare class must be among them.
+        is_taken[np.flatnonzero(y[rows] != np.bincount(y).argmax())[:_FEWEST_ROWS]] = True
+    sample, truth = rows_of(frame, rows[is_taken]), y[rows[is_taken]]
     # Ranks, so that a few extreme values can neither hide a leak nor fake one.
-    order = truth if classify else labels.rank().to_numpy()
+    ends = [np.sort(truth).searchsorted(truth, side) for side in ("left", "right")]
+    order = truth if classify else np.mean(ends, axis=0)
     names = [c.name for c in features if _is_leak(unnamed(sample[c.name]), c, order, classify)]
     how = "alone gives" if len(names) == 1 else "each give"
     if not names and not classify:
@@ -54,40 +60,17 @@ def warn_of_leaks(frame: pl.DataFrame, columns: Sequence[Column], classify: bool
         )
 
 
-@fork_guarded
-def warn_of_copies(frame: pl.DataFrame, y: np.ndarray) -> None:
-    """Only of columns that equal the target, which is cheap enough for every fit."""
-    if frame.height < _FEWEST_ROWS:
-        return
-    # Rows of two labels at least, or any column of zeros would pass for a rare class.
-    probe = np.r_[:_FEWEST_ROWS, np.flatnonzero(y != y[:1])[:_FEWEST_ROWS]].tolist()
-    labels = y[probe].tolist()
-    names = [
-        cells.name
-        for cells in frame
-        if not cells.dtype.is_nested()
-        and all(_same(cells[row], label) for row, label in zip(probe, labels, strict=True))
-        and all(map(_same, cells, y.tolist()))
-    ]
-    if names:
-        warn(
-            "leak",
-            f"X gives away the target: y is the same as {listed(names)}, so the scores will "
-            "flatter. Leave the target out of X.",
-            *names,
-        )
-
-
-def _same(cell: object, label: object) -> bool:
-    return cell == label or cell == str(label)  # pandas' categories arrive as text
-
-
 def _is_leak(cells: pl.Series, column: Column, truth: np.ndarray, classify: bool) -> bool:
     """Whether rows that are neighbours in this column almost always agree on the target."""
     is_category = column.kind in ("category", "text")
     values = factorize(cells)[1] if is_category else as_array(cells)
     order = np.argsort(values, kind="stable")
     before, after = truth[order[:-1]], truth[order[1:]]
+    if (
+        np.array_equal(np.diff(values[order]) == 0, before == after)
+        and 0 < np.mean(before != after) < 0.5
+    ):
+        return True  # It is the target under other names, however rare a class.
     if is_category:
         same_level = np.diff(values[order]) == 0
         if same_level.mean() < 0.5:

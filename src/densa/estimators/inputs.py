@@ -12,7 +12,6 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import column_or_1d
 
 from densa.encoding.categories import warn_of_spellings
-from densa.encoding.cells import unnamed
 from densa.encoding.columns import Column, find_column
 from densa.encoding.frames import as_frame, fork_guarded
 from densa.encoding.kinds import describe_frame
@@ -22,7 +21,7 @@ from densa.findings import warn
 from densa.model.head import Head
 from densa.model.recipe import HEADS
 from densa.model.regression import HEAD_OF_LOSS, Regression
-from densa.training.dataset import ClassWeight, Dataset, Roles, dataset_of_table, infer_task
+from densa.training.dataset import Arrays, Dataset, Examples, Roles, dataset_of_table, infer_task
 
 _NOT_IN_NUMPY = ("Int128", "UInt128", "run_end_encoded", "month_day_nano", "extension<")
 
@@ -141,7 +140,9 @@ def as_groups(groups: Any, rows: int) -> pl.Series:
     return cells.fill_nan(None) if cells.dtype.is_float() else cells
 
 
-def named_column(frame: pl.DataFrame, name: Any, role: str) -> str:
+def _named_column(frame: pl.DataFrame, name: Any, role: str) -> str | None:
+    if name is None:
+        return None
     if not isinstance(name, str):
         raise DensaError(
             f"{role} is the name of a column of X, as text. Make X a data frame that holds that "
@@ -150,50 +151,50 @@ def named_column(frame: pl.DataFrame, name: Any, role: str) -> str:
     return find_column(name, frame.columns, "X")
 
 
-def time_column(frame: pl.DataFrame, name: Any) -> pl.Series:
-    """With dates that are written as text read as dates."""
-    cells = frame[named_column(frame, name, "time")]
-    if unnamed(cells).n_unique() == 1:
-        raise DensaError(f'time "{name}" has the same value in every row. Name another.')
-    if cells.dtype != pl.String:
-        return cells
-    return describe_frame(cells.to_frame(), quietly=True)[0].to_series()
-
-
 @fork_guarded
-def study_dataset(
+def dataset_of_inputs(
     X: Any,
     y: Any,
-    task: str | None,
-    test_size: float,
-    class_weight: ClassWeight,
-    seed: int,
-    loss: str | None = None,
+    head: type[Head] | None = None,
+    *,
+    task: str | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    time: str | None = None,
     exposure: str | None = None,
+    validation: Examples | None = None,
+    test_size: float = 0,
+    **settings: Any,
 ) -> Dataset:
-    """For `search` and `compare`, which infer the task and set test rows aside as commands do."""
+    """`settings` are those of `dataset_of_table`.
+
+    An estimator has a `head`, and its labels may be any objects. A study has none: it reads `y` as
+    a command reads a column, and scores rows that hold it.
+    """
     if task not in (None, *HEADS):
         raise DensaError(f"task must be classification or regression, not {task!r}.")
     if not (isinstance(test_size, Real) and 0 <= float(test_size) < 1):
         raise DensaError(f"test_size is a share from 0 to below 1, such as 0.2, not {test_size!r}.")
-    frame, columns = describe_frame(as_rows(X))
-    name = target_name(y, frame.columns)
-    target = _as_column(as_target(y, frame.height, None)).alias(name)
-    task = task or (Regression.task if loss in HEAD_OF_LOSS else None)
-    head = HEADS[task] if task else infer_task(target)[0]
-    if target.dtype == pl.String:
-        warn_of_spellings(unnamed(target).unique().to_list())
-    columns.append(Column(name, head.column_kind, is_target=True))
-    table = Table("the table", frame.with_columns(target), tuple(columns))
-    roles = Roles(exposure=None if exposure is None else named_column(frame, exposure, "exposure"))
+    frame = as_rows(X)
+    name, targets = target_name(y, frame.columns), as_target(y, frame.height, head)
+    if frame.height < 2:
+        raise DensaError(f"{frame.height} sample(s) is too few rows: at least 2 are needed.")
+    if targets.dtype.kind in "OU":
+        warn_of_spellings(set(targets.tolist()))
+    groups = None if groups is None else as_groups(groups, frame.height)
+    named = {"time": time, "exposure": exposure}
+    roles = Roles(**{role: _named_column(frame, own, role) for role, own in named.items()})
+    frame, columns = describe_frame(frame)
+    arrays = Arrays(name, targets, sample_weight, groups, validation)
+    if head is None:
+        target, arrays = _as_column(targets).alias(name), arrays._replace(y=None)
+        task = task or (Regression.task if settings.get("loss") in HEAD_OF_LOSS else None)
+        head = HEADS[task] if task else infer_task(target)[0]
+        frame = frame.with_columns(target)
+        columns.append(Column(name, head.column_kind, is_target=True))
+    table = Table("the table", frame, tuple(columns))
     return dataset_of_table(
-        table,
-        task=head.task,
-        loss=loss,
-        roles=roles,
-        class_weight=class_weight,
-        test_size=test_size,
-        seed=seed,
+        table, task=head.task, roles=roles, test_size=test_size, arrays=arrays, **settings
     )
 
 

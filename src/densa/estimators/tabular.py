@@ -12,23 +12,12 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from densa.encoding.categories import warn_of_spellings
 from densa.encoding.columns import has_names, positional_layouts
 from densa.encoding.encoder import Encoder, RangeCheck
 from densa.encoding.frames import fork_guarded, plain_row
-from densa.encoding.kinds import describe_frame
-from densa.encoding.suspects import warn_of_copies, warn_of_target
 from densa.encoding.text import SAYS_NOTHING
 from densa.errors import DensaError
-from densa.estimators.inputs import (
-    as_groups,
-    as_rows,
-    as_seed,
-    as_target,
-    named_column,
-    target_name,
-    time_column,
-)
+from densa.estimators.inputs import as_rows, as_seed, as_target, dataset_of_inputs
 from densa.findings import Finding, collected, warn, without_cells
 from densa.model.classification import Classification, number_labels
 from densa.model.head import Head
@@ -42,9 +31,10 @@ from densa.model.recipe import (
     threshold_goal,
 )
 from densa.model.regression import Regression
-from densa.training.dataset import Dataset, Examples, Roles, checked_examples
+from densa.training.dataset import Examples
 from densa.training.ensemble import OnProgress
-from densa.training.fit import FitOptions, fit
+from densa.training.fit import FitOptions
+from densa.training.new_rows import fit_for_new_rows
 from densa.wording import listed, quoted
 
 
@@ -84,16 +74,29 @@ class TabularEstimator(BaseEstimator):
         """Learn the encoding and the weights from a pandas or Polars frame, or an array.
 
         `X_val` and `y_val` are your own validation rows, used in place of a share of `X`. Without
-        them, rows with the same value in `groups` are held out together; or with `time`, the name
-        of a column, rows are held out in stretches of time. With `loss="poisson"`, `exposure` names
+        them, rows with the same value in `groups` are held out together. `time` names the column
+        that orders the rows, if densa is not to find it. With `loss="poisson"`, `exposure` names
         the column that each count is in proportion to, such as the years insured.
         Ctrl-C leaves the best model so far in the estimator, and is then raised again.
         """
         recipe = recipe_of({name: getattr(self, name) for name in USER_SETTINGS})
         options = FitOptions(self.time_limit, self.n_jobs, self._threshold_goal())
         with collected() as findings:
-            dataset = self._dataset(X, y, sample_weight, X_val, y_val, groups, time, exposure)
-            result = fit(dataset, recipe, options, _progress_printer() if self.verbose else None)
+            dataset = dataset_of_inputs(
+                X,
+                y,
+                self._head_type,
+                sample_weight=sample_weight,
+                groups=groups,
+                time=time,
+                exposure=exposure,
+                validation=self._validation_rows(X_val, y_val),
+                loss=self.loss,
+                class_weight=self.class_weight,
+                seed=as_seed(self.random_state),
+            )
+            on_progress = _progress_printer() if self.verbose else None
+            result = fit_for_new_rows(dataset, recipe, options, on_progress)
             if idle := [c.name for c in result.model.encoder.columns if c.left_out == SAYS_NOTHING]:
                 each = ", each" * (len(idle) > 1)
                 warn(
@@ -129,49 +132,14 @@ class TabularEstimator(BaseEstimator):
     def _threshold_goal(self) -> ThresholdGoal | None:
         return None
 
-    @fork_guarded
-    def _dataset(
-        self,
-        X: Any,
-        y: Any,
-        weights: Any,
-        X_val: Any,
-        y_val: Any,
-        groups: Any,
-        time: str | None,
-        exposure: str | None,
-    ) -> Dataset:
-        frame, head, validation = as_rows(X), self._head_type, None
-        if (X_val is None) != (y_val is None):
+    def _validation_rows(self, X: Any, y: Any) -> Examples | None:
+        if (X is None) != (y is None):
             raise DensaError("X_val and y_val go together. Give both or neither.")
-        if X_val is not None:
-            rows = as_rows(X_val)
-            validation = Examples(rows, as_target(y_val, rows.height, head))
-            if rows.is_empty():
-                raise DensaError("X_val has 0 sample(s). Give at least 1, or leave it out.")
-        targets = as_target(y, frame.height, head)
-        warn_of_copies(frame, targets)
-        if targets.dtype.kind in "OU":
-            warn_of_spellings(set(targets.tolist()))
-        groups = None if groups is None else as_groups(groups, frame.height)
-        times = None if time is None else time_column(frame, time)
-        if head is Regression:
-            warn_of_target(targets, "y", self.loss, "index {}".format)
-        roles, columns = Roles(time=time), None
-        if exposure is not None:
-            roles = Roles(time=time, exposure=named_column(frame, exposure, "exposure"))
-            frame, described = describe_frame(frame)
-            columns = roles.applied_to(tuple(described))
-        return Dataset(
-            checked_examples(frame, targets, weights, groups, times),
-            target_name(y, frame.columns),
-            head,
-            as_seed(self.random_state),
-            self.class_weight,
-            columns,
-            roles,
-            validation=validation,
-        )
+        if X is None:
+            return None
+        if (rows := as_rows(X)).is_empty():
+            raise DensaError("X_val has 0 sample(s). Give at least 1, or leave it out.")
+        return Examples(rows, as_target(y, rows.height, self._head_type))
 
     def _adopt(self, model: Model) -> None:
         names = [column.name for column in model.encoder.columns if not column.is_target]

@@ -48,22 +48,25 @@ class Checkpoint:
         # `begun` is whether the folder holds parts of this start.
         self.folder, self.resumed, self.begun = folder, bool(parts), bool(parts)
         self._run, self._opened_at = run, time.monotonic()
+        # Of the parts' names, for a run of several fits in turn.
+        self.prefix = ""
         self._kept_at: dict[str, float] = {}
         self._pending: dict[str, Any] = {}
         self._lock = threading.Lock()
 
     def read(self, name: str) -> Any:
         """The part as the resumed run left it, with lists for tuples; or None."""
-        part = _read(self._path(name)) if self.resumed else None
+        part = _read(self._path(self.prefix + name)) if self.resumed else None
         return part and part.content
 
     def is_due(self, name: str) -> bool:
         """For a part that keeps changing: whether it is time to keep it again."""
-        return time.monotonic() - self._kept_at.get(name, self._opened_at) >= INTERVAL
+        return time.monotonic() - self._kept_at.get(self.prefix + name, self._opened_at) >= INTERVAL
 
     def keep(self, name: str, part: Any) -> None:
         """Write a part, which must not change afterwards. In a run's first `INTERVAL`, parts
         only wait in memory, so a short run touches no disk."""
+        name = self.prefix + name
         with self._lock:
             self._pending[name], self._kept_at[name] = part, time.monotonic()
             if not (self.begun or time.monotonic() - self._opened_at >= INTERVAL):

@@ -4,14 +4,42 @@ import math
 
 import numpy as np
 
-from densa.analysis.evaluation import Evaluation, Headline
+from densa.analysis.evaluation import Evaluation, Headline, NewRowsTest
 from densa.model.metrics import ClassificationScores, Metric
 from densa.model.uncertainty import Interval
 from densa.report.document import amount
-from densa.wording import counted, setting, shown
+from densa.wording import counted, listed, setting, shown
 
 
 def conclusion(evaluation: Evaluation, scored_on: str) -> str:
+    """It leads with the scores on new rows, where those are worse."""
+    leads = [_of_new_rows(evaluation, own) for own in evaluation.new_rows]
+    return " ".join([*leads, _of_the_test(evaluation, scored_on)])
+
+
+def _of_new_rows(evaluation: Evaluation, new: NewRowsTest) -> str:
+    names, usual, theirs = listed(new.columns), evaluation.headline, new.evaluation.headline
+    what = f"values of {names}" if len(new.columns) == 1 else f"combinations of {names}"
+    known, others = f"for {what} that it has seen", "for new ones"
+    if new.kind == "later":
+        known, others = f"within the times in {names} that it has seen", "for later ones"
+    name, values = theirs.measure, (usual.value, theirs.value)
+    if name == "cost":  # It is a total, and the tests differ in size.
+        values = usual.value / evaluation.scores.rows, theirs.value / new.evaluation.scores.rows
+    seen, unseen = (figure(value, name) for value in values)
+    title = Metric(name, theirs.positive).title
+    if name in ("rmse", "mae"):
+        sentence = f"The model is off by {seen} {known}, and by {unseen} {others} ({title})."
+    elif name == "accuracy":
+        sentence = f"The model is right {seen} of the time {known}, and {unseen} {others}."
+    else:
+        each = " a row" * (name == "cost")
+        sentence = f"The model's {title} is {seen}{each} {known}, and {unseen} {others}."
+    doubt = f" There it is not clearly better than {guessing(new.evaluation)}."
+    return sentence + ("" if theirs.beats_guess else doubt)
+
+
+def _of_the_test(evaluation: Evaluation, scored_on: str) -> str:
     total, repeats = evaluation.scores.rows, evaluation.repeats
     sentence = _sentence(evaluation, counted(total, f"{scored_on} row"))
     if repeats is None:
@@ -26,7 +54,8 @@ def conclusion(evaluation: Evaluation, scored_on: str) -> str:
 def is_plain_success(evaluation: Evaluation) -> bool:
     """Whether the table of scores says all that the conclusion does."""
     headline, usual = evaluation.headline, evaluation.scored_rows.model.head.metric
-    return headline.measure == usual and headline.beats_guess and not evaluation.repeats
+    has_caveat = evaluation.repeats or evaluation.new_rows
+    return headline.measure == usual and headline.beats_guess and not has_caveat
 
 
 def guessing(evaluation: Evaluation) -> str:

@@ -26,7 +26,7 @@ from densa.report.render import line
 from densa.training.dataset import Dataset
 from densa.training.loop import OUT_OF_EPOCHS
 from densa.training.portfolio import Portfolio, Tried
-from densa.wording import counted, shown
+from densa.wording import counted, setting, shown
 
 MOST_PLAUSIBLE_CLASSES = 100
 
@@ -47,12 +47,9 @@ def describe_dataset(dataset: Dataset) -> Iterator[RenderableType]:
     yield from map(line, left_out_columns(columns, roles.exposure))
     if roles.group:
         yield line(f'Rows with the same "{roles.group}" stay on one side of every split.')
-    if dataset.groups_copies:
-        yield line(
-            "Many rows are copies of others, so test rows would repeat training rows. "
-            "Copies stay on one side of every split, and a test row counts once."
-        )
-    if roles.time:
+    if roles.time and dataset.structure.step and dataset.new_rows.is_named:
+        yield line(f"The table has {dataset.structure.describe()}.")
+    if roles.time and dataset.new_rows.is_named:
         yield line(f'Rows are held out in order of "{roles.time}": the latest for any test.')
     if roles.exposure:
         yield line(f'A predicted count is in proportion to "{roles.exposure}".')
@@ -115,14 +112,23 @@ def _title(training: Training) -> str:
 
 def _introduction(training: Training) -> str:
     model, scored = training.model, counted(training.evaluation.scores.rows, "row")
+    rows = counted(training.rows_before_test or training.rows, "row")
     features = counted(sum(column.is_feature for column in model.encoder.columns), "other column")
     check = f"It was then tested on {scored} that it had never seen."
     if training.scored_on != "test":
         check = f"It was checked on {scored}, each held back from the part that predicted it."
     return (
         f'The model learned to predict "{shown(model.head.name)}" from {features}, '
-        f"in {counted(training.rows, 'row')}. {check}"
-    )
+        f"in {rows}. {check} {' '.join(_what_was_learned(training))}"
+    ).rstrip()
+
+
+def _what_was_learned(training: Training) -> Iterator[str]:
+    if training.rows_before_test:
+        yield f"After the test, it was trained again on every row: {training.rows:,} in all."
+    elif training.rows_left_out:
+        everything = setting("test_size", 0)
+        yield f"A streamed table is trained on once, without its test rows; {everything} has none."
 
 
 def _overview(training: Training) -> Iterator[Section]:
@@ -161,6 +167,7 @@ def _summary(training: Training) -> Iterator[str]:
     validated = training.rows - training.rows_trained
     split = f": it learned from {training.rows_trained:,} and was validated on {validated:,}"
     yield f"The model saw {counted(training.rows, 'row')}{split if validated else ''}."
+    yield from _what_was_learned(training)
     if isinstance(head := model.head, Regression) and head.trend:
         time = model.encoder.number_inputs[0]
         is_date = any(c.name == time.column and c.kind == "date" for c in model.encoder.columns)

@@ -1,38 +1,43 @@
-"""What a fit learns from: rows with their target, weights and groups, and any rows to test on."""
+"""What a fit learns from: rows with their target and structure, and any rows to test on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from densa.encoding.cells import unnamed, value_sample
 from densa.encoding.columns import Column, find_column, target_of
-from densa.encoding.frames import fork_guarded
+from densa.encoding.frames import fork_guarded, rows_of
 from densa.encoding.kinds import are_versions, may_be_clock, may_be_date
 from densa.encoding.numbers import NumberInput
 from densa.encoding.suspects import warn_of_count, warn_of_leaks, warn_of_target
 from densa.encoding.table import Table
 from densa.errors import DensaError
+from densa.findings import Remedy, note
 from densa.model.classification import Classification, find_class
 from densa.model.head import Head
 from densa.model.recipe import HEADS
 from densa.model.regression import HEAD_OF_LOSS, Regression
-from densa.training.repeats import groups_of_copies
-from densa.training.splits import Split, folds, hold_out, hold_out_latest
+from densa.training.calendars import times_of
+from densa.training.splits import Split, folds, hold_out, later_splits, unseen_later_split
+from densa.training.structure import NewRows, Structure, structure_of
 from densa.wording import counted, setting
 
 FEWEST_ROWS = 5
 MOST_CLASS_CODES = 20
 
+USUAL_TEST_SIZE = 0.2
+
 ClassWeight = str | Mapping[Any, float] | None
+SplitMode = Literal["auto", "random"]
 
 
 class Examples(NamedTuple):
-    """Rows and their targets. `frame` may hold the target too."""
+    """Rows and their targets. `frame` may hold the target too. No split divides a group."""
 
     frame: pl.DataFrame
     y: np.ndarray
@@ -43,7 +48,17 @@ class Examples(NamedTuple):
         weights, groups = (
             None if own is None else own[rows] for own in (self.weights, self.groups)
         )
-        return Examples(self.frame[rows], self.y[rows], weights, groups)
+        return Examples(rows_of(self.frame, rows), self.y[rows], weights, groups)
+
+
+class Arrays(NamedTuple):
+    """What a Python user passes beside the table. `y` is the `target`, if the table lacks it."""
+
+    target: str | None = None
+    y: np.ndarray | None = None
+    weights: Any = None
+    groups: pl.Series | None = None
+    validation: Examples | None = None
 
 
 class Roles(NamedTuple):
@@ -68,8 +83,8 @@ class Roles(NamedTuple):
 class Dataset:
     """Rows are in time order if `roles` name a time. `validation` rows are the user's own.
 
-    Without `columns`, their kinds are decided from the training rows. Of a large table, `training`
-    and `test` are a sample, and `table` or `test_table` gives the other rows.
+    Of a large table, `training` and `test` are a sample, and `table` or `test_table` gives the
+    other rows.
     """
 
     training: Examples
@@ -88,8 +103,12 @@ class Dataset:
     # The table's name, and what its reader said of it.
     source: str = ""
     notes: Sequence[str] = ()
-    # Encoded forms, which the trials of a search share. They are made again after pickling.
-    encodings: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    structure: Structure = Structure()  # noqa: RUF009
+    new_rows: NewRows = NewRows()  # noqa: RUF009
+    # If test rows were set aside, and may be learned from after the test: all the rows, and the
+    # split of them for each fit that is tested.
+    whole: Examples | None = None
+    test_splits: tuple[Split, ...] = ()
 
     @cached_property
     def head(self) -> Head:
@@ -131,15 +150,18 @@ class Dataset:
         return values / exposures, weights * exposures
 
     @property
-    def groups_copies(self) -> bool:
-        """Whether a table's copied rows were made groups, for want of any named by the user."""
-        return self.training.groups is not None and bool(self.source) and not self.roles.group
+    def copies_per_row(self) -> float:
+        """Training rows for each distinct one, if many are copies."""
+        groups = self.training.groups if self.structure.copies else None
+        return 1 if groups is None else len(groups) / len(np.unique(groups))
 
     @property
-    def copies_per_row(self) -> float:
-        """Training rows for each distinct one, if `groups_copies`."""
-        groups = self.training.groups if self.groups_copies else None
-        return 1 if groups is None else len(groups) / len(np.unique(groups))
+    def tests_later(self) -> bool:
+        """Whether the test rows come after the training rows."""
+        if self.test is None or self.structure.time not in self.test.frame.columns:
+            return False
+        known, tested = (self.structure.times(own.frame) for own in (self.training, self.test))
+        return bool(np.mean(tested > np.nanmax(known)) > 0.5)
 
     @property
     def rare_level_rows(self) -> pl.DataFrame | None:
@@ -197,15 +219,17 @@ class Dataset:
         rows, random = np.arange(len(y)), np.random.default_rng(self.seed)
         if self.roles.time:
             # Each stretch of time is predicted from all that came before it.
-            stretches = np.array_split(rows, count + 1)[1:]
-            splits = [Split(rows[: fold.min(initial=len(y))], fold) for fold in stretches]
+            times = as_times(self.training.frame[self.roles.time])
+            splits = later_splits(times, count / (count + 1), count)
+            if groups is not None:
+                splits = [unseen_later_split(split, groups, random) for split in splits]
         else:
             splits = [
                 Split(np.delete(rows, fold), fold)
                 for _ in range(repeats)
                 for fold in folds(y, count, random, stratify=stratify, groups=groups)
             ]
-        if not all(len(split.validation) for split in splits):
+        if len(splits) < count or not all(len(rows) for split in splits for rows in split):
             what = "rows" if groups is None else "groups"
             raise DensaError(
                 f"there are too few {what} for {count} folds. Lower {setting('folds')}."
@@ -220,31 +244,25 @@ class Dataset:
             raise DensaError(
                 "every row that is left to train on has a weight of 0. Give more rows a weight."
             )
-        return replace(self, training=training, test=test)
+        return replace(self, training=training, test=test, whole=None, test_splits=())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"encodings": {}}
+    def with_every_row(self) -> Self:
+        """With any test rows that may be learned from among the training rows."""
+        if self.whole is None:
+            return self
+        return replace(
+            self, training=self.whole, test=None, test_size=0, whole=None, test_splits=()
+        )
 
-
-def checked_examples(
-    frame: pl.DataFrame,
-    y: np.ndarray,
-    weights: Any = None,
-    groups: pl.Series | None = None,
-    times: pl.Series | None = None,
-) -> Examples:
-    """With the weights checked, the groups numbered, and the rows in order of any times."""
-    if groups is not None and times is not None:
-        raise DensaError("groups and time split the rows differently. Give one of them.")
-    examples = Examples(
-        frame,
-        y,
-        None if weights is None else checked_weights(weights, len(y)),
-        None if groups is None else _group_numbers(groups),
-    )
-    return examples if times is None else examples.take(np.argsort(as_times(times), kind="stable"))
+    def test_parts(self) -> list[Self]:
+        """A dataset for each fit that the test is made of."""
+        if self.whole is None or (len(self.test_splits) == 1 and self.table is None):
+            return [self]
+        whole = replace(self, training=self.whole, table=None)
+        return list(map(whole.part, self.test_splits))
 
 
+@fork_guarded
 def dataset_of_table(
     table: Table,
     test_table: Table | None = None,
@@ -255,43 +273,89 @@ def dataset_of_table(
     class_weight: ClassWeight = None,
     test_size: float = 0.0,
     seed: int = 0,
+    split: SplitMode = "auto",
+    to_predict: pl.DataFrame | None = None,
+    arrays: Arrays = Arrays(),  # noqa: B008
 ) -> Dataset:
-    """Infer the task of a labelled table, and set test rows aside unless given some."""
-    name, frame = str(table.target), table.frame
-    columns = roles.applied_to(table.columns)
-    task = task or (Regression.task if loss in HEAD_OF_LOSS else None)
-    head_type, reason = (HEADS[task], "asked") if task else infer_task(frame[name])
-    _check_target(frame[name], head_type, table.name)
-    warn_of_leaks(frame, columns, head_type.stratified)
-    if head_type is Regression:
-        warn_of_target(frame[name].to_numpy().astype(float), f'"{name}"', loss, table.place)
-    elif not task and frame[name].dtype.is_numeric():  # Small counts are taken for class codes.
-        warn_of_count(frame[name].to_numpy().astype(float), f'"{name}"')
+    """The one way to a dataset: check the target, find the structure, and set test rows aside.
 
-    groups, times, weights, _ = (None if role is None else frame[role] for role in roles)
-    numbers = None if weights is None else as_weights(weights)
-    if numbers is not None and not numbers.any():
-        raise DensaError(f'{setting("weight")} "{roles.weight}" is 0 in every row. Name another.')
-    examples = checked_examples(frame, frame[name].to_numpy(), numbers, groups, times)
-    if groups is None and times is None and not table.is_large:
-        examples = examples._replace(groups=groups_of_copies(frame, examples.y, columns))
+    The test imitates the rows `to_predict`, if those are known.
+    """
+    frame, columns = table.frame, roles.applied_to(table.columns)
+    task = task or (Regression.task if loss in HEAD_OF_LOSS else None)
+    name, y = arrays.target or str(table.target), arrays.y
+    head_type, reason = (HEADS[task], "asked") if task else infer_task(frame[name])
+    if y is None:
+        _check_target(frame[name], head_type, table.name)
+        y = frame[name].to_numpy()
+    rows = Examples(frame, y, _weights(frame, roles, arrays), _groups(frame, roles, arrays))
+    if roles.time:
+        _check_times(frame[roles.time])
     dataset = Dataset(
-        examples,
+        rows,
         name,
         head_type,
         seed,
         class_weight,
         columns,
         roles,
-        task_reason=reason,
+        arrays.validation,
+        task_reason=reason if arrays.y is None else None,
         table=table if table.is_large else None,
         source=table.name,
         notes=table.notes,
     )
+    is_auto = split == "auto" and arrays.validation is None
+    found = _with_structure(dataset, is_auto, to_predict)
+    if (structure := found.structure).describe() and not roles.time and rows.groups is None:
+        has_flag = structure.columns and arrays.target is None  # Python has none.
+        note(
+            "structure",
+            f"the table has {structure.describe()}. {found.new_rows.describe(structure)}",
+            *structure.columns,
+            remedy=Remedy("split", "random", "ignore this") if has_flag else None,
+        )
+
+    # In a series, the time or the id may well tell the target.
+    explained = (roles.time, *(found.structure.columns if found.structure.step else ()))
+    features = [own for own in columns if own.is_feature and own.name not in explained]
+    warn_of_leaks(frame, features, name, dataset.values, head_type.stratified)
+    if head_type is Regression:
+        called = f'"{name}"' if arrays.y is None else "y"
+        warn_of_target(y.astype(float), called, loss, table.place)
+    elif not task and frame[name].dtype.is_numeric():  # Small counts are taken for class codes.
+        warn_of_count(y.astype(float), f'"{name}"')
+
     if test_table is None:
-        return _with_test_rows(dataset, test_size) if test_size > 0 else dataset
+        return _with_test_rows(found, test_size) if test_size > 0 else found
     test = Examples(test_table.frame, test_table.frame[name].to_numpy())
-    return replace(dataset, test=test, test_table=test_table if test_table.is_large else None)
+    return replace(found, test=test, test_table=test_table if test_table.is_large else None)
+
+
+def _with_structure(dataset: Dataset, is_auto: bool, to_predict: pl.DataFrame | None) -> Dataset:
+    """With its rows ordered and grouped as the splits need them."""
+    rows, roles, columns = dataset.training, dataset.roles, dataset.columns or ()
+    share = 1 if dataset.table is None else len(rows.y) / dataset.table.rows
+    structure, new_rows, groups = structure_of(
+        rows.frame,
+        dataset.values,
+        columns,
+        has_classes=dataset.head_type.stratified,
+        time=roles.time,
+        has_groups=rows.groups is not None,
+        is_auto=is_auto,
+        to_predict=to_predict,
+        share=share,
+    )
+    if new_rows.are_unseen and sum(column.is_feature for column in columns) > 1:
+        columns = Roles(group=structure.id).applied_to(columns)
+    rows = rows if groups is None else rows._replace(groups=groups)
+    if new_rows.are_later:
+        roles = roles._replace(time=structure.time)
+        rows = rows.take(np.argsort(as_times(rows.frame[str(roles.time)]), kind="stable"))
+    return replace(
+        dataset, training=rows, columns=columns, roles=roles, structure=structure, new_rows=new_rows
+    )
 
 
 def infer_task(target: pl.Series) -> tuple[type[Head], str]:
@@ -341,18 +405,21 @@ def _check_target(target: pl.Series, head_type: type[Head], source: str) -> None
 
 def _with_test_rows(dataset: Dataset, share: float) -> Dataset:
     rows, stratify, time = dataset.training, dataset.head_type.stratified, dataset.roles.time
+    # A large table is trained on once. Unless the user asked to hold its latest rows out, that is
+    # on all of it, after a test on its sample.
+    is_once = dataset.table is not None and (time is None or dataset.new_rows.is_named)
     if time is None:
-        split = hold_out(rows.y, share, dataset.seed, stratify=stratify, groups=rows.groups)
-        if rows.groups is not None and dataset.groups_copies:
+        splits = [hold_out(rows.y, share, dataset.seed, stratify=stratify, groups=rows.groups)]
+        if rows.groups is not None and dataset.structure.copies:
             # Copies would narrow the scores' intervals, and make luck look like skill.
-            firsts = np.unique(rows.groups[split.validation], return_index=True)[1]
-            split = split._replace(validation=split.validation[np.sort(firsts)])
-    elif np.ptp(times := as_times(rows.frame[time])) > 0:
-        split = hold_out_latest(times, share)
+            train, test = splits[0]
+            splits = [Split(train, test[np.sort(np.unique(rows.groups[test], True)[1])])]
     else:
-        raise DensaError(
-            f'{setting("time")} "{time}" has the same value in every row. Name another.'
-        )
+        splits = splits_in_time(dataset, share, is_single=is_once or rows.groups is not None)
+        if rows.groups is not None:
+            random = np.random.default_rng(dataset.seed)
+            splits = [unseen_later_split(splits[0], rows.groups, random)]
+    split = Split(splits[0].train, np.concatenate([own.validation for own in splits]))
     training, count = rows.frame[dataset.target][split.train], len(split.validation)
     if count == 0:
         raise DensaError("no rows can be set aside for testing. Use --test-size 0 or --test FILE.")
@@ -362,7 +429,27 @@ def _with_test_rows(dataset: Dataset, share: float) -> Dataset:
             f"setting {count:,} test rows aside leaves {left} to train on. "
             f"Lower {setting('test_size')}."
         )
-    return replace(dataset.part(split), test_size=share)
+    tested = replace(dataset.part(split), test_size=share)
+    return tested if is_once else replace(tested, whole=rows, test_splits=tuple(splits))
+
+
+def splits_in_time(dataset: Dataset, share: float, is_single: bool = False) -> list[Split]:
+    """About the latest `share` of the training rows, in stretches as long as the rows to predict
+    reach ahead. If that is not known, there are two."""
+    rows, horizon = dataset.training, dataset.new_rows.horizon
+    times = as_times(rows.frame[str(dataset.structure.time)])
+    splits = later_splits(times, share, 2, horizon)
+    # The fits that are scored together must have the same classes.
+    lacks_class = dataset.head.labels and len(set(rows.y[splits[0].train])) < len(set(rows.y))
+    return later_splits(times, share, 1) if is_single or lacks_class else splits
+
+
+def _weights(frame: pl.DataFrame, roles: Roles, arrays: Arrays) -> np.ndarray | None:
+    if roles.weight is None:
+        return None if arrays.weights is None else checked_weights(arrays.weights, frame.height)
+    if not (weights := as_weights(frame[roles.weight])).any():
+        raise DensaError(f'{setting("weight")} "{roles.weight}" is 0 in every row. Name another.')
+    return weights
 
 
 def checked_weights(given: Any, rows: int) -> np.ndarray:
@@ -398,8 +485,10 @@ def as_weights(cells: pl.Series, role: str = "weight") -> np.ndarray:
     return weights
 
 
-def _group_numbers(groups: pl.Series) -> np.ndarray:
+def _groups(frame: pl.DataFrame, roles: Roles, arrays: Arrays) -> np.ndarray | None:
     """Rows with no group have nothing in common, so each is a group of its own."""
+    if (groups := arrays.groups if roles.group is None else frame[roles.group]) is None:
+        return None
     numbers = unnamed(groups).cast(pl.String).rank("dense").fill_null(0).to_numpy().astype(np.int64)
     if groups.n_unique() == 1:
         named = f'{setting("group")} "{groups.name}"' if groups.name else "groups"
@@ -408,18 +497,21 @@ def _group_numbers(groups: pl.Series) -> np.ndarray:
 
 
 def as_times(cells: pl.Series) -> np.ndarray:
-    """A column of dates or numbers, as numbers in the same order."""
-    name, times = setting("time"), unnamed(cells)
+    """Days or numbers. A row with no time counts as earlier than any, so it is never tested on."""
+    return np.nan_to_num(times_of(cells), nan=-np.inf)
+
+
+def _check_times(cells: pl.Series) -> None:
+    name, times = f'{setting("time")} "{cells.name}"', unnamed(cells)
     if empty := (times.fill_nan(None) if times.dtype.is_float() else times).null_count():
-        rows = counted(empty, "row")
-        raise DensaError(f'{name} "{cells.name}" is empty in {rows}. Fill or remove them.')
-    if not (cells.dtype.is_numeric() or cells.dtype.is_temporal()):
-        times = _as_numbers(times)
-    if times.null_count():
-        example = cells.filter(times.is_null())[0]
-        raise DensaError(f'{name} needs dates or numbers, but "{cells.name}" holds "{example}".')
-    # One block of a table may hold dates, and the next the same column with times of day.
-    return (times.cast(pl.Datetime) if times.dtype == pl.Date else times).to_physical().to_numpy()
+        raise DensaError(f"{name} is empty in {counted(empty, 'row')}. Fill or remove them.")
+    if len(wrong := np.flatnonzero(np.isnan(numbers := times_of(cells)))):
+        raise DensaError(
+            f'{setting("time")} needs dates or numbers, but "{cells.name}" holds '
+            f'"{cells[int(wrong[0])]}".'
+        )
+    if np.ptp(numbers) == 0:
+        raise DensaError(f"{name} has the same value in every row. Name another.")
 
 
 def _as_numbers(words: pl.Series) -> pl.Series:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.encoder import learn_encoder
-from densa.encoding.frames import fork_guarded
+from densa.encoding.frames import fork_guarded, rows_of
 from densa.encoding.numbers import Scaling
 from densa.engine.rows import Rows
 from densa.errors import DensaError
@@ -73,14 +73,12 @@ def _encode(
 
     trained, seen = trained_indices(splits, len(values)), frame
     if len(trained) < len(values):
-        # A column at a time needs none of Polars' threads, which a forked process lacks.
-        places = pl.Series(trained, dtype=pl.get_index_type())
-        seen = pl.DataFrame([cells[places] for cells in frame])
+        seen = rows_of(frame, trained)
     rare = dataset.rare_level_rows
     with_rare = seen if rare is None else pl.concat([seen, rare])
     encoder = learn_encoder(with_rare, scaling=scaling, columns=dataset.columns)
     time_reader = None
-    if column := dataset.roles.time:
+    if column := dataset.structure.time:
         head, time_reader = with_trend(
             head, encoder, column, seen, values[trained], weights[trained]
         )

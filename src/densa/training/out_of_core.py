@@ -23,6 +23,7 @@ from densa.io.scratch import Scratch, Spool, check_space
 from densa.model.head import Head
 from densa.training.dataset import Dataset, as_times, as_weights
 from densa.training.loop import Block, State
+from densa.training.repeats import row_keys
 from densa.training.splits import hold_out
 from densa.training.target.trends import TimeReader
 
@@ -31,8 +32,8 @@ if TYPE_CHECKING:
 
 BLOCK_BYTES = 1 << 24
 _CHUNKS_IN_A_BLOCK = 512
-# In place of an anchor: every member trains on the row; none does, as it is a test row.
-NO_ANCHOR, _TEST = -1, -2
+# In place of an anchor: every member trains on the row; it is a test row; it is neither.
+NO_ANCHOR, _TEST, _UNUSED = -1, -2, -3
 _TYPED_KINDS = ("number", "date", "category")
 
 Anchors = Callable[[pl.DataFrame], np.ndarray]
@@ -184,18 +185,18 @@ def write_rows(
         replace(c, left_out=None) if c.name in roles and c.kind in _TYPED_KINDS else c
         for c in table.columns
     ]
-    anchors_of = (_by_group if roles.group else _by_time if roles.time else _at_random)(dataset)
+    anchors_of = _anchors_for(dataset)
     for frame in table.other_blocks(columns):
         anchors = anchors_of(frame)
         if (is_test := anchors == _TEST).any():
             test_rows.put(frame[needed].filter(is_test))
-        if not is_test.all():
-            frame = frame.filter(~is_test)
+        if (is_trained := anchors >= NO_ANCHOR).any():
+            frame = frame.filter(is_trained)
             values = head.values(frame[head.name].to_numpy())
             values = values / dataset.exposures(frame) if roles.exposure else values
             if time_reader:
                 values = head.detrended(values, np.ones(len(values)), time_reader.times(frame))[0]
-            anchors = anchors[~is_test]
+            anchors = anchors[is_trained]
             inputs = fitted.encode(frame, anchors) if fitted else encoder.encode(frame)
             add(inputs, frame, head.targets(values), anchors)
             counted = (
@@ -211,8 +212,43 @@ def write_rows(
 
 def needed_columns(dataset: Dataset) -> list[str]:
     """Those that a test row is kept with."""
-    columns = dataset.columns or ()
-    return [c.name for c in columns if c.is_feature or c.is_target or c.name in dataset.roles]
+    columns, others = dataset.columns or (), (*dataset.roles, *dataset.structure.columns)
+    return [c.name for c in columns if c.is_feature or c.is_target or c.name in others]
+
+
+def _anchors_for(dataset: Dataset) -> Anchors:
+    group, time = dataset.roles.group, dataset.roles.time
+    if dataset.structure.copies:
+        return _by_copies(dataset)
+    if not (group and time):
+        return (_by_group if group else _by_time if time else _at_random)(dataset)
+    by_group, by_time = _by_group(dataset), _by_time(dataset)
+
+    def anchors_of(frame: pl.DataFrame) -> np.ndarray:
+        """A test row is both later and of an unseen group."""
+        anchors = by_group(frame)
+        return np.where((anchors == _TEST) == (by_time(frame) == _TEST), anchors, _UNUSED)
+
+    return anchors_of
+
+
+def _by_copies(dataset: Dataset) -> Anchors:
+    features = [column.name for column in dataset.columns or () if column.is_feature]
+    keys = row_keys(dataset.training.frame, features)
+    anchors = np.arange(len(keys))
+    if dataset.test_size and dataset.test is not None:
+        keys = np.append(keys, row_keys(dataset.test.frame, features))
+        anchors = np.append(anchors, np.full(len(dataset.test.y), _TEST))
+    known, firsts = np.unique(keys, return_index=True)
+
+    def anchors_of(frame: pl.DataFrame) -> np.ndarray:
+        """A row that the sample lacks goes by its hash, as its copies do."""
+        own = row_keys(frame, features)
+        places = known.searchsorted(own) % len(known)
+        others = np.where(own / 2.0**64 < dataset.test_size, _TEST, NO_ANCHOR)
+        return np.where(known[places] == own, anchors[firsts[places]], others)
+
+    return anchors_of
 
 
 def _at_random(dataset: Dataset) -> Anchors:

@@ -5,24 +5,25 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import unnamed
+from densa.encoding.cells import as_array, unnamed
 from densa.encoding.columns import Column
 
 # Shares of the rows. From the first, repeats are told of; from the second, they decide the splits.
 _NOTABLE, _MANY = 0.02, 0.4
 # With fewer distinct rows than this, a model needs to see them all.
 _FEWEST_DISTINCT = 50
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_MIXER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(31)
 
 
 def repeated_rows(
     training: pl.DataFrame, test: pl.DataFrame, columns: Sequence[Column]
 ) -> np.ndarray | None:
     """Which test rows have all the features of a training row, if too many do for chance."""
+    features = [column.name for column in columns if column.is_feature]
 
     def among_training(shuffled: bool) -> np.ndarray:
-        keys, sizes = np.unique(_keys(training, columns, shuffled), return_counts=True)
-        return np.isin(_keys(test, columns, shuffled), keys[~_is_commonplace(sizes)])
+        keys, sizes = np.unique(row_keys(training, features, shuffled), return_counts=True)
+        return np.isin(row_keys(test, features, shuffled), keys[~_is_commonplace(sizes)])
 
     count = np.count_nonzero(is_repeat := among_training(shuffled=False))
     if count < max(3, _NOTABLE * test.height) or 4 * among_training(shuffled=True).sum() > count:
@@ -30,38 +31,43 @@ def repeated_rows(
     return is_repeat
 
 
-def groups_of_copies(
-    frame: pl.DataFrame, y: np.ndarray, columns: Sequence[Column]
-) -> np.ndarray | None:
-    """A number that a row shares with its copies, if many rows have one with the same target."""
-    _, firsts, groups, sizes = np.unique(_keys(frame, columns), True, True, True)
+def has_copies(frame: pl.DataFrame, y: np.ndarray, features: Sequence[str], share: float) -> bool:
+    """Whether many rows have a copy with the same target. These are a `share` of the table."""
+    keys = row_keys(frame, features)
+    if np.count_nonzero(np.diff(np.sort(keys)) == 0) < _MANY * share * len(y) / 2:
+        return False
+    _, firsts, groups, sizes = np.unique(keys, True, True, True)
     copied = sizes[sizes > 1].sum()
-    if copied < _MANY * len(y) or len(sizes) < _FEWEST_DISTINCT or _is_commonplace(sizes).any():
-        return None
+    is_few = copied < _MANY * share * len(y) or len(sizes) < _FEWEST_DISTINCT
+    if is_few or _is_commonplace(sizes).any():
+        return False
     if np.count_nonzero(y != y[firsts[groups]]) > 0.01 * copied:
-        return None
-    sizes = np.unique(_keys(frame, columns, shuffled=True), return_counts=True)[1]
-    return groups if 10 * sizes[sizes > 1].sum() < copied else None
+        return False
+    sizes = np.unique(row_keys(frame, features, shuffled=True), return_counts=True)[1]
+    return bool(10 * sizes[sizes > 1].sum() < copied)
 
 
-def _is_commonplace(sizes: np.ndarray) -> np.ndarray:
-    """A row that fills much of a table, as one of all zeros may, will be as common in new rows."""
-    return sizes > max(20, 0.05 * sizes.sum())
-
-
-def _keys(frame: pl.DataFrame, columns: Sequence[Column], shuffled: bool = False) -> np.ndarray:
-    """A hash of each row's features.
+def row_keys(frame: pl.DataFrame, names: Sequence[str], shuffled: bool = False) -> np.ndarray:
+    """A 64-bit hash of each row's cells in these columns, which holds within one process.
 
     With each column `shuffled` apart, rows are equal only as often as their values' variety makes
     them, as in a table of a few categories.
     """
     keys, random = np.zeros(frame.height, np.uint64), np.random.default_rng(frame.height)
-    for column in columns:
-        if column.is_feature:
-            cells = unnamed(frame.get_column(column.name))
-            # Two files may give one column different types.
-            common = pl.Float64 if cells.dtype.is_numeric() else pl.String
-            is_plain = cells.dtype.is_numeric() or cells.dtype in (pl.Categorical, pl.Enum)
-            hashes = (cells.cast(common) if is_plain else cells).hash().to_numpy()
-            keys = keys * _MIXER + (random.permutation(hashes) if shuffled else hashes)
+    for name in names:
+        # Two files, or two blocks of one, may give a column different types.
+        cells = unnamed(frame.get_column(name))
+        if cells.dtype.is_numeric() or cells.dtype.is_temporal():
+            numbers = as_array(cells)
+            bits = np.where(np.isnan(numbers), np.nan, numbers + 0.0).view(np.uint64)
+        else:
+            bits = cells.cast(pl.String).hash().to_numpy()
+        keys = (keys ^ (random.permutation(bits) if shuffled else bits)) * _MIXER
+        keys = (keys ^ (keys >> _SHIFT)) * _MIXER
+        keys ^= keys >> _SHIFT
     return keys
+
+
+def _is_commonplace(sizes: np.ndarray) -> np.ndarray:
+    """A row that fills much of a table, as one of all zeros may, will be as common in new rows."""
+    return np.asarray(sizes > max(20, 0.05 * sizes.sum()))

@@ -2,6 +2,7 @@
 only row always stays in training."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ _SHARE, _ENOUGH_ROWS = 0.15, 20_000
 _LEAST_FOLDS = 5
 # A smaller table needs every row, and the one to three held out would pick an epoch by luck.
 FEWEST_ROWS_TO_SPLIT = 20
+# Each stretch of a test in time takes a fit, so there are fewer in a larger table.
+_MOST_STRETCHES, _ROWS_FOR_STRETCHES = 5, 20_000
 
 
 class Split(NamedTuple):
@@ -35,7 +38,7 @@ def member_splits(
     """Members hold out different folds, so that every row is trained on."""
     rows, count = np.arange(len(y)), max(members, _LEAST_FOLDS)
     share = min(_SHARE, _ENOUGH_ROWS / len(y))
-    if in_time_order:
+    if in_time_order and groups is None:
         # Stretches of time, as a row's neighbours would give its answer away.
         latest = [rows[-math.ceil(share * len(y)) :]]
         held_out = latest if members == 1 else np.array_split(rows, count)[::-1]
@@ -49,11 +52,48 @@ def member_splits(
     return [splits[member % len(splits)] for member in range(members)]
 
 
-def hold_out_latest(times: np.ndarray, share: float) -> Split:
-    """Cut sorted rows between two times, as near to `share` from the end as ties allow."""
-    cuts = np.flatnonzero(times[1:] != times[:-1]) + 1
-    cut = cuts[np.abs(cuts - (1 - share) * len(times)).argmin()]
-    return Split(np.arange(cut), np.arange(cut, len(times)))
+def later_splits(
+    times: np.ndarray, share: float, count: int, horizon: float | None = None
+) -> list[Split]:
+    """The latest `share` of the rows in `count` stretches, each held out from all rows before it.
+
+    With a `horizon`, the stretches are that long, and as many as come near to the share. Rows of
+    one time stay together, so there may be fewer.
+    """
+    distinct, counts = np.unique(times, return_counts=True)
+    before = counts.cumsum()[:-1] / len(times)  # the share before each distinct time but the first
+
+    def start_at(rows: float) -> int:
+        return int(np.abs(before - rows).argmin()) + 1
+
+    starts = [start_at(1 - share * own / count) for own in range(1, count + 1)]
+    if horizon:
+        most = np.clip(_ROWS_FOR_STRETCHES // len(times), 2, _MOST_STRETCHES)
+        wanted = np.clip(math.ceil((distinct[-1] - distinct[starts[-1]]) / horizon), 2, most)
+        # A little short of the horizon, as months differ in length.
+        ends = distinct[-1] - 0.999 * horizon * np.arange(1, wanted + 1)
+        starts = np.minimum(distinct.searchsorted(ends, "right"), len(distinct) - 1).tolist()
+        # At least half of the rows are left to learn from.
+        starts = [own for own in starts if own >= start_at(0.5)] or [start_at(0.5)]
+    edges = [*distinct[sorted(set(starts))], np.inf]
+    return [
+        Split(np.flatnonzero(times < start), np.flatnonzero((start <= times) & (times < end)))
+        for start, end in pairwise(edges)
+    ]
+
+
+def unseen_later_split(later: Split, groups: np.ndarray, random: np.random.Generator) -> Split:
+    """Of a split in time, the later rows of some groups and the earlier rows of the others.
+
+    Groups with no earlier row are held out, and then others until a third of the later rows are.
+    """
+    early, late = groups[later.train], groups[later.validation]
+    names, sizes = np.unique(late, return_counts=True)
+    is_known = np.isin(names, early)
+    order = np.lexsort([random.random(len(names)), is_known])
+    count = max(sizes[order].cumsum().searchsorted(len(late) / 3) + 1, np.count_nonzero(~is_known))
+    held_out = names[order[:count]]
+    return Split(later.train[~np.isin(early, held_out)], later.validation[np.isin(late, held_out)])
 
 
 def hold_out(

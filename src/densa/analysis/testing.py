@@ -1,0 +1,152 @@
+"""Score fitted models on their datasets' test rows, by what the table's structure says of them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from densa.analysis.evaluation import (
+    Evaluation,
+    NewRowsTest,
+    Repeats,
+    evaluate_parts,
+    evaluate_rows,
+)
+from densa.analysis.evaluation import Part as PartToScore
+from densa.analysis.guesses import Labelled
+from densa.findings import muted, warn
+from densa.model.metrics import Metric
+from densa.model.model import Model
+from densa.training.dataset import Dataset, Examples, as_weights
+from densa.training.fit import Fit
+from densa.training.new_rows import Kind
+from densa.training.out_of_core import needed_columns
+from densa.training.repeats import repeated_rows, row_keys
+from densa.training.widening import Part, widened
+
+# New rows score clearly worse if their mean squared error is higher by this share, and by so many
+# standard errors.
+_WORSE, _CLEAR = 0.2, 1.65
+# With fewer series than this, scores are uncertain only over stretches of time.
+_FEWEST_SERIES = 10
+
+
+def score_test(
+    parts: Sequence[Part], last: Fit, metric: Metric, set_aside: Iterable[pl.DataFrame]
+) -> Evaluation:
+    """With no test rows, the `last` fit's validation rows. A large table has more `set_aside`."""
+    model, dataset = parts[0]
+    if dataset.test is None:
+        rows = labelled(dataset, dataset.training)
+        held_out = rows.take(last.validation_indices)._replace(soft=last.out_of_fold)
+        # A guess by key would have seen these very rows.
+        return evaluate_rows(
+            model, [held_out._replace(keys=None)], metric, rows._replace(keys=None)
+        )
+    if len(parts) > 1:
+        return _pooled(parts, "later", metric)
+    evaluation = evaluate_parts([_to_score(model, dataset, set_aside)], metric)
+    return replace(evaluation, repeats=_repeats(model, dataset, metric))
+
+
+def worse_rows(
+    usual: Evaluation, probed: Mapping[Kind, Sequence[Part]], metric: Metric
+) -> Iterator[NewRowsTest]:
+    """Later rows are also told of if the model carries a trend for them, as a trend may end."""
+    for kind, parts in probed.items():
+        with muted():
+            new = _pooled(parts, kind, metric)
+        (model, dataset), before, after = parts[-1], _squared_errors(usual), _squared_errors(new)
+        error = np.sqrt(before.var() / len(before) + after.var() / len(after))
+        is_worse = after.mean() - before.mean() > max(_WORSE * before.mean(), _CLEAR * error)
+        if kind == "unseen" and is_worse:
+            yield NewRowsTest(kind, dataset.structure.entity, new)
+        elif kind == "later" and (is_worse or getattr(model.head, "trend", None)):
+            yield NewRowsTest(kind, (str(dataset.structure.time),), new)
+
+
+def labelled(dataset: Dataset, rows: Examples, is_later: bool = False) -> Labelled:
+    """With the times, if the rows to score are later, and any series or entities."""
+    structure, times, seasons = dataset.structure, None, tuple[int, ...]()
+    keys, groups = structure.keys(rows.frame), rows.groups
+    if keys is not None and (structure.entity or structure.count >= _FEWEST_SERIES):
+        groups = keys if groups is None or structure.entity else groups
+    if is_later:
+        times = structure.times(rows.frame)
+        if np.isnan(times).any():
+            times = np.nan_to_num(times, nan=np.nanmin(structure.times(dataset.training.frame)))
+        if structure.step:
+            times, seasons = structure.step.indices(times), structure.step.seasons
+    names = structure.series or structure.entity
+    return Labelled(*rows[:3], groups, times, keys, key_names=names, seasons=seasons)
+
+
+def _pooled(parts: Sequence[Part], kind: Kind, metric: Metric) -> Evaluation:
+    """Each part's ranges are widened by the others' errors, as the final model's are by all."""
+    scored = []
+    for model, dataset in parts:
+        others = [own for own in parts if own[1] is not dataset]
+        scored.append(_to_score(widened(model, dataset, {kind: others}), dataset))
+    return evaluate_parts(scored, metric)
+
+
+def _to_score(
+    model: Model, dataset: Dataset, set_aside: Iterable[pl.DataFrame] = ()
+) -> PartToScore:
+    is_later = dataset.tests_later
+    blocks = (labelled(dataset, own, is_later) for own in _test_blocks(dataset, set_aside))
+    past = labelled(dataset, dataset.training, is_later)
+    assert dataset.test is not None
+    if dataset.structure.keys(dataset.test.frame[:0]) is None:  # A test file may lack an id.
+        past = past._replace(keys=None)
+    return PartToScore(model, blocks, past)
+
+
+def _test_blocks(dataset: Dataset, set_aside: Iterable[pl.DataFrame]) -> Iterator[Examples]:
+    assert dataset.test is not None
+    if dataset.test_table is not None:
+        yield from (_examples(dataset, frame) for frame in dataset.test_table.blocks())
+    elif dataset.table is not None and dataset.test_size:
+        yield _examples(dataset, dataset.test.frame[needed_columns(dataset)])
+        yield from (_examples(dataset, frame) for frame in set_aside)
+    else:
+        yield dataset.test if dataset.test_size else _examples(dataset, dataset.test.frame)
+
+
+def _examples(dataset: Dataset, frame: pl.DataFrame) -> Examples:
+    """Of a file of test rows, or a large table's block."""
+    group, _, weight, _ = (name if name in frame.columns else None for name in dataset.roles)
+    names = [group] if group else []
+    if dataset.structure.copies:
+        names = [own.name for own in dataset.columns or () if own.is_needed]
+    weights = None if weight is None else as_weights(frame[weight])
+    groups = row_keys(frame, names) if names else None
+    return Examples(frame, frame[dataset.target].to_numpy(), weights, groups)
+
+
+def _squared_errors(evaluation: Evaluation) -> np.ndarray:
+    """Of each amount, or of the probability of each row's own class."""
+    actual, outputs = evaluation.scored_rows.actual, evaluation.scored_rows.outputs
+    if evaluation.classes:
+        return np.square(1 - outputs[np.arange(len(actual)), actual])
+    return np.square(actual - outputs)
+
+
+def _repeats(model: Model, dataset: Dataset, metric: Metric) -> Repeats | None:
+    """Of a large table only the sample's rows are compared, which gives a lower bound."""
+    assert dataset.test is not None
+    rows, test = dataset.training, dataset.test
+    if (is_repeat := repeated_rows(rows.frame, test.frame, model.encoder.columns)) is None:
+        return None
+    if dataset.table or dataset.test_table:
+        warn(
+            "repeated_rows",
+            f"at least {is_repeat.mean():.0%} of the test rows repeat training rows, which may "
+            "flatter the scores.",
+        )
+        return None
+    others = replace(dataset, test=test.take(np.flatnonzero(~is_repeat)))
+    with muted():  # They were given for all the test rows.
+        without = None if is_repeat.all() else evaluate_parts([_to_score(model, others)], metric)
+    return Repeats(int(is_repeat.sum()), without)
