@@ -2,14 +2,14 @@
 
 import codecs
 import io
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,7 @@ from polars.datatypes import IntegerType
 from densa.findings import warn
 from densa.io.delimited import Dialect, TextOrigin
 from densa.io.edits import Edits, FileCopy
-from densa.io.parquet import ParquetOrigin
+from densa.io.parquet import ParquetOrigin, parquet_file
 from densa.io.raw_table import ByteSource, RawTable
 from densa.io.workbook import SheetOrigin
 from densa.io.workbook_copy import WorkbookCopy, editable_suffix
@@ -26,6 +26,7 @@ from densa.io.writing import TableWriter, escaped, has_types, restored, table_wr
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _PACKED = re.compile(r"\.(?:gz|bz2|xz|zip)$")
+_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
 
 def file_copy(
@@ -38,25 +39,20 @@ def file_copy(
     origin, suffix = raw.origin, Path(out).suffix.lower()
     is_alike = suffix == Path(_PACKED.sub("", raw.name.lower())).suffix
     lost = "titles, notes or formats"
-    derived: set[int] = set()
     if isinstance(origin, TextOrigin) and origin.dialect.is_regular:
         usual = ".tsv" if origin.dialect.separator == "\t" else ".csv"
         if suffix in ("", ".txt", usual) or (is_alike and not has_types(out)):
             return _TextCopy(origin, len(raw.header), lines, position)
     elif isinstance(origin, SheetOrigin):
         lost = "other sheets, titles, formulas or formats"
-        if own_suffix := editable_suffix(origin.source):
+        if suffix == (own_suffix := editable_suffix(origin.source)):
             workbook = WorkbookCopy(origin, lines, position)
-            if suffix == own_suffix:
-                workbook.check()
-                return workbook
-            derived = workbook.derived_columns()
+            workbook.check()
+            return workbook
         lost += f". To keep them, {'write' if own_suffix else 'save it as'} {own_suffix or '.xlsx'}"
     elif isinstance(origin, ParquetOrigin) and suffix in (".parquet", ".pq"):
-        if find_spec("pyarrow"):
-            return _ParquetCopy(origin.source, position)
-        lost = "metadata or exact Arrow types. To keep them: pip install pyarrow"
-    copy = _PlainCopy(cells, position, raw.types is not None, out, table_writer(out), derived)
+        return _ParquetCopy(origin.source, position, cells.to_series(position))
+    copy = _PlainCopy(cells, position, raw.types is not None, out, table_writer(out))
     warn(
         "plain_copy",
         f"{out} will hold the rows of {raw.name} as a plain table, without any {lost}.",
@@ -122,11 +118,14 @@ class _TextCopy(FileCopy):
         is_quoted = len(bare) > 1 and bare[0] == bare[-1] == dialect.quote
         if edits.amounts is not None:
             cell = edits.spell(edits.amounts[i])
-            needs_quotes = is_quoted and dialect.separator not in bare
-            cell = _in_quotes(cell, dialect) if needs_quotes else _quoted([cell], dialect)[0]
+            if is_quoted:  # The padding of an accounting format is inside the quotes.
+                cell = bare[1:-1].replace(bare[1:-1].strip(), cell)
+            if dialect.separator in cell or (is_quoted and dialect.separator not in bare):
+                return _in_quotes(cell if is_quoted else model.replace(bare, cell), dialect)
             return model.replace(bare, cell)
         label = bare[1:-1] if is_quoted else bare
-        if re.fullmatch(r'="[^"]*"', label):  # how a spreadsheet is told to keep 007
+        # ="007" is how a spreadsheet is told to keep zeros. +ve and -ve run nothing.
+        if re.fullmatch(r'="[^"]*"|[+-][\w .]*', label):
             return model
         return model.replace(label, escaped(pl.Series([label]))[0], 1)
 
@@ -181,25 +180,63 @@ class _ParquetCopy(FileCopy):
 
     source: ByteSource
     position: int
+    cells: pl.Series  # of the column to fill
 
     def write(self, edits: Edits, stream: BinaryIO) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        with pq.ParquetFile(io.BytesIO(self.source.read())) as file:
+        stored = ByteSource(self.source.name, self.source.read())
+        with parquet_file(stored) as file:
             table, codec = file.read(), file.metadata.row_group(0).column(0).compression
+            leaves = [file.schema.column(at) for at in range(file.metadata.num_columns)]
+        if has_int96 := any(leaf.physical_type == "INT96" for leaf in leaves):
+            table = _with_nanoseconds(table, pq.ParquetFile(pa.BufferReader(stored.content)).read())
         field, old = table.field(self.position), table.column(self.position)
-        if edits.amounts is None:
-            new = old.take(_sources(edits, len(old)))
-        else:
-            is_coded = pa.types.is_dictionary(field.type)
-            plain = old.cast(field.type.value_type) if is_coded else old
-            new = _filled(pl.Series(plain), edits).to_arrow().cast(plain.type)
-            new = new.dictionary_encode() if is_coded else new
-        table = table.set_column(self.position, field.with_type(new.type), new)
+        pool = old
+        if edits.amounts is not None:
+            amounts = _amounts(self.cells, edits).to_arrow().cast(field.type, safe=False)
+            pool = pa.chunked_array([*old.chunks, amounts])
+        if pa.types.is_string_view(field.type):  # `take` has no kernel for views.
+            pool = pool.cast(pa.large_string())
+        new = pool.take(_sources(edits, len(old))).cast(field.type)
+        table = table.set_column(self.position, field, new)
         for column in edits.added_to_every_row(len(old)):
             table = table.append_column(column.name, column.to_arrow())
-        pq.write_table(table, stream, compression="none" if codec == "UNCOMPRESSED" else codec)
+        pq.write_table(
+            table.replace_schema_metadata(_with_schemas(table.schema.metadata or {}, edits.added)),
+            stream,
+            compression="none" if codec == "UNCOMPRESSED" else codec,
+            use_deprecated_int96_timestamps=has_int96
+            and not any(leaf.logical_type.type == "TIMESTAMP" for leaf in leaves),
+        )
+
+
+def _with_nanoseconds(coarse: Any, fine: Any) -> Any:
+    """INT96 times are read in microseconds, which reach the year 9999. A column that nanoseconds
+    can hold is taken from the `fine` table, to lose no digit."""
+    for at, field in enumerate(coarse.schema):
+        if fine.field(at).type != field.type:
+            cells = fine.column(at)
+            if cells.cast(field.type, safe=False).equals(coarse.column(at)):
+                coarse = coarse.set_column(at, fine.field(at), cells)
+    return coarse
+
+
+def _with_schemas(metadata: dict[bytes, bytes], added: pl.DataFrame) -> dict[bytes, bytes]:
+    """Spark and Avro read only the columns that their own schemas list. Spark's gains the new
+    ones. Avro's cannot hold every name, and without it Avro takes the file's."""
+    kept = {key: value for key, value in metadata.items() if not key.endswith(b"avro.schema")}
+    try:
+        schema = json.loads(kept[_SPARK_SCHEMA])
+        for cells in added:
+            kind = {pl.Boolean: "boolean", pl.String: "string"}.get(type(cells.dtype), "double")
+            new = {"name": cells.name, "type": kind, "nullable": True, "metadata": {}}
+            schema["fields"].append(new)
+        kept[_SPARK_SCHEMA] = json.dumps(schema).encode()
+    except (KeyError, TypeError, ValueError):
+        kept.pop(_SPARK_SCHEMA, None)
+    return kept
 
 
 @dataclass
@@ -211,10 +248,6 @@ class _PlainCopy(FileCopy):
     is_typed: bool
     out: str | Path
     write_table: TableWriter
-    derived: set[int]
-
-    def derived_columns(self) -> set[int]:
-        return self.derived
 
     def write(self, edits: Edits, stream: BinaryIO) -> None:
         columns = self.cells.get_columns()
@@ -241,14 +274,22 @@ def _sources(edits: Edits, count: int) -> np.ndarray:
 
 def _filled(cells: pl.Series, edits: Edits) -> pl.Series:
     """In the column's own type."""
-    sources, dtype = _sources(edits, len(cells)), cells.dtype
+    sources = _sources(edits, len(cells))
     if edits.amounts is None:
         return cells.gather(sources)
-    new = pl.Series(edits.amounts)
+    new = _amounts(cells, edits)
+    return pl.concat([cells.cast(new.dtype), new]).gather(sources)
+
+
+def _amounts(like: pl.Series, edits: Edits) -> pl.Series:
+    new, dtype = pl.Series(edits.amounts), like.dtype
     if dtype in (pl.String, pl.Categorical, pl.Enum):
-        cells, new = cells.cast(pl.String), pl.Series(list(map(edits.spell, new)))
-    elif dtype == pl.Duration:
+        return pl.Series(list(map(edits.spell, new)))
+    if dtype == pl.Duration:
         new = (new * 1e6).round().cast(pl.Duration("us"))
     elif isinstance(dtype, IntegerType):
         new = new.round().clip(*map(float, pl.select(a=dtype.min(), b=dtype.max()).row(0)))
-    return pl.concat([cells, new.cast(cells.dtype)]).gather(sources)
+    elif isinstance(dtype, pl.Decimal):
+        largest = 10.0 ** (dtype.precision - dtype.scale) - 10.0**-dtype.scale
+        new = new.clip(-largest, largest)
+    return new.cast(dtype)

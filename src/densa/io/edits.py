@@ -55,8 +55,5 @@ class FileCopy(ABC):
         """A mask of those of the rows whose cell must stay as it is, though it reads as missing."""
         return np.zeros(len(rows), bool)
 
-    def derived_columns(self) -> set[int]:
-        return set()
-
     @abstractmethod
     def write(self, edits: Edits, stream: BinaryIO) -> None: ...

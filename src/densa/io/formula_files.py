@@ -27,7 +27,7 @@ def calculated_columns(
     """The positions of the columns whose formulas read the one at `position`, each with whether
     that is certain. The table starts in column `left`, and has its rows of data on `lines`."""
     formulas, sheet = read_formulas(source, sheet), sheet.casefold()
-    rows = {line - 1 for line in lines} if formulas.formulas else set()
+    rows = {int(line) - 1 for line in lines} if formulas.formulas else set()
     found = {}
     for is_certain in (False, True):
         for formula in formulas.dependents([(sheet, r, left + position) for r in rows], is_certain):

@@ -225,6 +225,9 @@ class RawTable:
     is_joined: bool = False  # from several files
     types: pl.Schema | None = None  # if the format states them
     origin: Origin | None = None
+    # Of a workbook: the positions of the columns whose formulas read the column at this position,
+    # each with whether that is certain.
+    calculated_from: Callable[[int], dict[int, bool]] | None = None
 
     @property
     def is_large(self) -> bool:

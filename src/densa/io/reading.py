@@ -141,10 +141,18 @@ def _join_tables(name: str, files: Sequence[TableFile], parts: Sequence[RawTable
             yield CellBlock(cells, np.arange(row, row + cells.height))
             row += cells.height
 
+    def calculated_from(position: int) -> dict[int, bool]:
+        return {
+            order.index(at): is_certain
+            for part, order in zip(parts, orders, strict=True)
+            if part.calculated_from and position < len(order)
+            for at, is_certain in part.calculated_from(order[position]).items()
+            if at in order
+        }
+
     rows, size = sum(part.likely_rows for part in parts), sum(part.size for part in parts)
-    return RawTable(
-        name, header, blocks, remarks, first.separator, likely_rows=rows, size=size, is_joined=True
-    )
+    table = RawTable(name, header, blocks, remarks, first.separator, likely_rows=rows, size=size)
+    return replace(table, is_joined=True, calculated_from=calculated_from)
 
 
 def _column_order(part: RawTable, first: RawTable) -> list[int]:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
@@ -23,6 +24,7 @@ from python_calamine import (
 
 from densa.errors import DensaError
 from densa.findings import warn
+from densa.io.formula_files import calculated_columns
 from densa.io.header import HEAD_ROWS, find_header, is_value_column, text_rows
 from densa.io.raw_table import (
     ByteSource,
@@ -35,8 +37,6 @@ from densa.io.raw_table import (
 )
 from densa.io.row_filter import RowFilter, pad_records
 from densa.io.workbook_parts import Marks, Place, sheet_marks, whole_format
-from densa.io.workbook_parts import percent_styles as percent_styles
-from densa.io.workbook_parts import sheet_path as sheet_path
 from densa.wording import listed, setting
 
 _SAMPLE_ROWS = 50
@@ -97,7 +97,15 @@ def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
     _warn_of_formulas(sheet, header.names, columns, set(lines.tolist()))
     block = CellBlock(pl.DataFrame(columns), lines)
     origin = SheetOrigin(source, header.line, sheet.title, sheet.start[1], header.names)
-    return RawTable(name, header.names, lambda _: iter([block]), remarks, origin=origin)
+    calculated = partial(calculated_columns, source, origin.sheet, origin.left, lines)
+    return RawTable(
+        name,
+        header.names,
+        lambda _: iter([block]),
+        remarks,
+        origin=origin,
+        calculated_from=calculated,
+    )
 
 
 def _typed(text: pl.Series, values: list) -> pl.Series:

@@ -22,7 +22,8 @@ from densa.io.edits import MARK, Edits, FileCopy
 from densa.io.formula_files import BOOK, linked_parts, read_formulas, sheet_parts
 from densa.io.formulas import COLUMNS, Area, Cell, area_of
 from densa.io.raw_table import ByteSource
-from densa.io.workbook import SheetOrigin, percent_styles
+from densa.io.workbook import SheetOrigin
+from densa.io.workbook_parts import percent_styles
 
 _STYLES = "xl/styles.xml"
 _YELLOW = '<fill><patternFill patternType="solid"><fgColor rgb="FFFFF2CC"/></patternFill></fill>'
