@@ -127,7 +127,7 @@ def find_blanks(
     if like is None:
         columns = _usable_columns(columns, frame[rows], frame.filter(is_known), options)
         check_usable(columns, raw.name)
-    marks = reader.context.decimals_seen or {"," if raw.separator == ";" else "."}
+    marks = reader.state.decimals_seen or {"," if raw.separator == ";" else "."}
     spelling = Spelling.of(given.filter(is_known), column, options.decimal or min(marks))
     table = Table(raw.name, frame.filter(is_known), tuple(columns), notes)
     known_rows = np.flatnonzero(is_known)
