@@ -2,8 +2,9 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -14,10 +15,11 @@ PATIENCE = 180  # seconds: the machine may be busy, or the engine not yet compil
 class App:
     """`densa app`, with a working folder and a temporary folder of its own."""
 
-    def __init__(self, folder, *arguments):
+    def __init__(self, folder, *arguments, browser=None):
         self.folder = folder
-        command = [sys.executable, "-m", "densa", "app", "--port", "0", "--no-browser", *arguments]
-        environment = os.environ | {"TMPDIR": str(folder)}
+        command = [sys.executable, "-m", "densa", "app", "--port", "0", *arguments]
+        command += [] if browser else ["--no-browser"]
+        environment = os.environ | {"TMPDIR": str(folder), "BROWSER": browser or ""}
         self.process = subprocess.Popen(
             command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
         )
@@ -55,9 +57,9 @@ def app(tmp_path_factory):
 def start_app(tmp_path):
     with ExitStack() as stack:
 
-        def start(*arguments):
+        def start(*arguments, **more):
             (folder := tmp_path / "app").mkdir()
-            running = App(folder, *arguments)
+            running = App(folder, *arguments, **more)
             stack.callback(running.stop)
             return running
 
@@ -66,24 +68,60 @@ def start_app(tmp_path):
 
 @pytest.fixture
 def open_tab(browser):
-    """Tabs of one browser. No script may fail, and nothing may be asked of another server."""
+    """Tabs of one browser, whose answers come late and out of order.
+
+    No script may fail, and nothing may be asked of another server.
+    """
     from playwright.sync_api import expect
 
     expect.set_options(timeout=1000 * PATIENCE)
     context, problems = browser.new_context(viewport={"width": 1366, "height": 800}), []
     context.set_default_timeout(1000 * PATIENCE)
+    context.add_init_script(path=Path(__file__).with_name("unruly_network.js"))
 
     def open_address(address):
         page, origin = context.new_page(), "://".join(urlsplit(address)[:2])
         page.on("pageerror", lambda error: problems.append(error))
         page.on("dialog", lambda dialog: problems.append(dialog))
-        page.on("request", lambda sent: sent.url.startswith(origin) or problems.append(sent.url))
+        page.on(
+            "request",
+            lambda sent: sent.url.startswith((origin, "data:")) or problems.append(sent.url),
+        )
         page.goto(address)
         return page
 
     yield open_address
     context.close()
     assert problems == []
+
+
+@pytest.fixture
+def unanswered():
+    """No answer reaches the page inside this block. After it they all do, the latest first."""
+
+    @contextmanager
+    def hold(page):
+        page.evaluate("network.hold()")
+        yield
+        page.evaluate("network.release()")
+
+    return hold
+
+
+@pytest.fixture
+def drop():
+    def drop_file(page, name, content):
+        make = """([name, bytes]) => {
+          const dropped = new DataTransfer();
+          dropped.items.add(new File([new Uint8Array(bytes)], name));
+          return dropped;
+        }"""
+        page.locator("main").wait_for()
+        content = content.encode() if isinstance(content, str) else content
+        dropped = page.evaluate_handle(make, [name, list(content)])
+        page.dispatch_event("body", "drop", {"dataTransfer": dropped})
+
+    return drop_file
 
 
 @pytest.fixture

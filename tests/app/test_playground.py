@@ -11,6 +11,7 @@ from sklearn.metrics import confusion_matrix
 import densa
 from densa.analysis.result import as_json
 from densa.app.calls import Calls
+from densa.cli.embedded import EmbeddedCommands
 from densa.io.toy_tables import TOYS
 
 SETTINGS = {
@@ -22,7 +23,7 @@ SETTINGS = {
 
 @pytest.fixture
 def calls():
-    return Calls(None)
+    return Calls(None, EmbeddedCommands())
 
 
 def play(calls, until=0, tab="a", action=(), **settings):
@@ -60,13 +61,49 @@ def test_the_frame_shows_what_the_downloaded_model_predicts(calls, tmp_path):
 
 @pytest.mark.parametrize("data", ["circles", "curve", "churn"])
 def test_one_row_takes_the_step_that_its_trace_showed(calls, data):
-    play(calls, 2, data=data)
-    before = play(calls, action={"follow": 7}, data=data)["trace"]
-    after = play(calls, action={"step": 7, "follow": 7}, data=data)["trace"]
+    row = play(calls, 2, data=data)["scene"]["numbers"][7]
+    before = play(calls, action={"follow": row}, data=data)["trace"]
+    answer = play(calls, action={"step": row, "follow": row}, data=data)
+    after, said = answer["trace"], answer["stepped"]
+    assert (said["row"], said["loss"], said["loss_after"]) == (
+        row,
+        before["loss"],
+        before["loss_after"],
+    )
     assert after["loss"] == pytest.approx(before["loss_after"], rel=1e-4)
     assert after["loss"] != before["loss"]
     for old, new in zip(before["layers"], after["layers"], strict=True):
         assert_allclose(new["parameters"]["weights"], old["stepped"]["weights"], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::densa.DensaWarning")
+@pytest.mark.parametrize("rows", [60, 2_500])
+def test_a_row_has_the_number_that_it_has_in_its_file(calls, rows):
+    lines = [f"{n / 4},{n * 7 % 11},{'' if n % 9 == 3 else n % 2}" for n in range(1, rows + 1)]
+    file = calls.upload("t.csv", "\n".join(["quarter,other,odd", *lines]).encode())["id"]
+    settings = {"data": "table", "table": {"file": file, "target": "odd"}}
+    numbers = play(calls, **settings)["scene"]["numbers"]
+    assert not any(number % 9 == 3 for number in numbers)
+    for number in [*numbers[:3], *numbers[-3:]]:
+        trace = play(calls, action={"follow": number}, **settings)["trace"]
+        assert (trace["row"], trace["inputs"][0]["raw"]) == (number, number / 4)
+        assert trace["place"] == f"line {number + 1} of the file"
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"activation": "relu", "rate": 10}, "rate 10 are too large"),
+        ({"optimizer": "sgd", "rate": 1e-6, "hidden": [8], "data": "xor"}, "very small"),
+        ({"hidden": [], "rate": 0.003}, "too simple"),
+    ],
+)
+def test_a_network_that_learns_nothing_says_why_and_its_cure_works(calls, settings, words):
+    assert play(calls, 5, **settings)["frame"]["stuck"] is None
+    answer = play(calls, 100, **settings)
+    assert words in answer["frame"]["stuck"]["message"]
+    cured = play(calls, 100, "b", **settings | answer["frame"]["stuck"]["changes"])["frame"]
+    assert (cured["stuck"], cured["scores"][0] > 0.8) == (None, True)
 
 
 def test_a_seed_gives_one_run_however_it_is_cut_into_frames(calls):

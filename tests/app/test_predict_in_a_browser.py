@@ -1,4 +1,5 @@
 import io
+import json
 import re
 import shlex
 import subprocess
@@ -13,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import densa
 
 expect = pytest.importorskip("playwright.sync_api").expect
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::densa.DensaWarning")]
+pytestmark = pytest.mark.filterwarnings("ignore::densa.DensaWarning")
 
 
 def houses(rows, seed=0):
@@ -37,15 +38,151 @@ def figures(locator):
     return [float(x.replace(",", "")) for x in re.findall(r"-?\d[\d,.]*", locator.inner_text())]
 
 
+def sent(page, name):
+    return [json.loads(body) for own, body in page.evaluate("network.sent") if own == name]
+
+
+def names_no_flag(page):
+    return not re.search(r"(?<![\w-])--[a-z]", page.inner_text("main"))
+
+
+def with_blanks(table, count):
+    return table.with_columns(pl.when(pl.int_range(pl.len()) >= count).then("price"))
+
+
+def workbook(**sheets):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, table in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in [table.columns, *table.rows()]:
+            sheet.append(row)
+    book.save(saved)
+    return saved.getvalue()
+
+
 def run_code(page, result, folder):
     """The output of the command that a result shows, and the Python beside it."""
     command, python = page.locator(f"#{result}-code pre").all_text_contents()
     command = command.replace("densa ", f"{shlex.quote(sys.executable)} -m densa ", 1)
-    if command.startswith("printf") and sys.platform == "win32":
-        pytest.skip("this command is for a POSIX shell")
     return subprocess.check_output(command, shell=True, cwd=folder, timeout=300), python
 
 
+def test_a_table_dropped_on_the_first_screen_comes_back_filled(
+    app, open_tab, drop, download, unanswered
+):
+    page, table = open_tab(app.address), houses(60)
+    drop(page, "prices.csv", with_blanks(table, 3).write_csv())
+    page.get_by_role("button", name="price (3 missing)").wait_for()
+    with unanswered(page):
+        click(page, "price (3 missing)")
+        page.get_by_role("checkbox", name="agent").uncheck()
+        page.get_by_role("button", name="Fill in the 3 missing").dblclick()
+    link = page.get_by_role("link", name="Download prices-filled.csv")
+    expect(link).to_be_in_viewport()
+    filled = pl.read_csv(download(link))
+    assert filled[3:, :4].equals(table[3:])
+    assert_allclose(filled["price"][:3], table["price"][:3], rtol=0.3)
+    assert [order["reading"]["drop"] for order in sent(page, "begin")] == [["agent"]]
+    expect(page.locator("#fill-result .summary")).to_contain_text("Filled 3 cells")
+
+    page.get_by_label("Column to predict").select_option("area")
+    expect(page.locator("#fill-result")).to_contain_text(
+        "Out of date. This was made from prices.csv, for “price”"
+    )
+    expect(link).to_be_hidden()
+    page.get_by_label("Column to predict").select_option("price")
+    expect(link).to_be_visible()
+    drop(page, "prices.csv", with_blanks(table, 4).write_csv())
+    expect(page.get_by_role("button", name="Fill in the 4 missing")).to_be_enabled()
+    expect(page.locator("#fill-result")).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_a_leak_has_a_button_and_its_warning_outlasts_a_failed_fit(room, drop):
+    table = houses(80)
+    drop(room, "t.csv", table.with_columns(tax=table["price"] / 100).write_csv())
+    room.get_by_label("Column to predict").select_option("price")
+    room.evaluate("network.losing.push('begin', 'job', 'job')")
+    click(room, "Train")
+    leak = room.locator("#train-result .warning", has_text='"tax"')
+    expect(leak).to_be_visible()
+    assert len({order["key"] for order in sent(room, "begin")}) == 1 and names_no_flag(room)
+
+    room.get_by_text("More settings").click()
+    room.get_by_label("Weight").select_option("agent")
+    click(room, "Train again")
+    expect(room.locator("#train-result [role=alert]")).to_contain_text("needs a number")
+    assert names_no_flag(room)
+    room.reload()
+    expect(leak).to_be_visible()
+    room.locator("#train-result").get_by_role("button", name="Choose the weight").click()
+    room.locator(":focus").select_option("None")
+    leak.get_by_role("button", name="Leave out tax").click()
+    click(room, "Train again")
+    expect(room.locator(".out-of-date")).to_be_hidden()
+    expect(leak).to_be_hidden()
+    assert "--drop tax" in room.locator("#train-code").text_content()
+
+
+@pytest.mark.slow
+def test_a_dropped_file_is_read_as_the_training_table_was(room, drop, download):
+    table = houses(80).with_columns(pl.col("agent").replace({"Ann": "Анна", "Bo": "Борис"}))
+    drop(room, "old.csv", table.write_csv().encode("cp1251"))
+    room.get_by_text("How the file is read").click()
+    room.get_by_label("Encoding").select_option("cp1251")
+    room.get_by_label("Column to predict").select_option("price")
+    click(room, "Train")
+    room.get_by_text("Download model").wait_for()
+    for encoding in ("cp1251", "utf-8"):
+        drop(room, f"{encoding}.csv", table[:9].drop("price").write_csv().encode(encoding))
+        predicted = pl.read_csv(download(room.get_by_text(f"Download {encoding}-predictions.csv")))
+        assert predicted["agent"].equals(table["agent"][:9])
+
+    sheets = {
+        "Staff": pl.DataFrame({"name": ["a", "b"]}),
+        "May": table[:4, :3],
+        "June": table[:7, :3],
+    }
+    drop(room, "new.xlsx", workbook(**sheets))
+    link = room.get_by_text("Download new-predictions.xlsx")
+    assert openpyxl.load_workbook(download(link)).active.max_row == 1 + 4
+    room.locator("#use").get_by_label("Sheet").select_option("June")
+    assert openpyxl.load_workbook(download(link)).active.max_row == 1 + 7
+
+    drop(room, "other.csv", "a,b\n1,2\n3,5\n")
+    expect(room.locator("#table h2")).to_have_text("other.csv: 2 rows, 2 columns")
+    expect(room.locator("#train-result")).to_contain_text("Out of date. This was made from old.csv")
+    expect(link).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_the_form_names_its_row_and_keeps_what_is_typed(room, drop, download, unanswered):
+    random = np.random.default_rng(0)
+    seconds, ages = random.integers(2400, 3500, 90), random.integers(20, 70, 90)
+    seconds[4] = 3041
+    table = {"runner": [f"R-{n:04}" for n in range(1, 91)], "age": ages}
+    table |= {"half": [f"{s // 60}:{s % 60:02}" for s in seconds], "score": seconds / 10 + 3 * ages}
+    drop(room, "race.csv", pl.DataFrame(table).write_csv())
+    room.get_by_label("Column to predict").select_option("score")
+    click(room, "Train")
+    model = densa.load(download(room.get_by_text("Download model")))
+    room.locator(".prediction").wait_for()
+    with unanswered(room):
+        room.get_by_label("Start from row").fill("5")
+        room.get_by_role("spinbutton", name="age").select_text()
+        room.keyboard.type("4")
+    room.keyboard.type("1.5")
+    expect(room.locator("#row-name")).to_contain_text(
+        "Row 5 (line 6 of the file): runner is R-0005"
+    )
+    expect(room.get_by_role("textbox", name="half")).to_have_value("50:41")
+    expect(room.get_by_role("spinbutton", name="age")).to_have_value("41.5")
+    shown = figures(room.locator("#answer[aria-busy=false] .prediction"))
+    assert_allclose(shown, model.predict([{"age": 41.5, "half": 3041}]), atol=0.051)
+
+
+@pytest.mark.slow
 def test_from_a_workbook_to_its_filled_copy(room, choose, download, tmp_path, monkeypatch):
     table, book = houses(150), openpyxl.Workbook()
     for row in [("name", "phone"), ("Ann", 5), ("Bo", 6)]:
@@ -59,14 +196,12 @@ def test_from_a_workbook_to_its_filled_copy(room, choose, download, tmp_path, mo
 
     choose(room, "Open a table or model…", "houses.xlsx")
     room.get_by_label("Sheet").select_option("Sales")
-    expect(room.locator("#table h2")).to_have_text("houses.xlsx: 150 rows, 4 columns")
-    room.get_by_label("Kind of zone").select_option("category")
+    room.get_by_label("Kind of zone").select_option("as a category")
     room.get_by_role("checkbox", name="agent").uncheck()
-    room.locator("#target").select_option("price")
-    expect(room.locator("tr.target")).to_contain_text("price")
+    room.get_by_label("Column to predict").select_option("price")
     click(room, "Train")
-    room.get_by_role("progressbar").wait_for()
     room.reload()
+    expect(room.get_by_text("Download houses-filled.xlsx")).to_be_in_viewport()
     report = room.frame_locator("#report iframe")
     expect(report.locator("h1")).to_contain_text('"price" from the sheet "Sales" of houses.xlsx')
     assert "What drives it" in download(room.get_by_text("Download report")).read_text("utf-8")
@@ -81,6 +216,8 @@ def test_from_a_workbook_to_its_filled_copy(room, choose, download, tmp_path, mo
     assert_allclose(figures(room.locator(".range"))[1:], model.predict_interval(row)[0], atol=1)
     for name, value in zip(["area", "zone"], densa.reasons(model, row).values[0], strict=True):
         expect(room.locator("#reasons")).to_contain_text(f"{name}{float(f'{value:.3g}'):+,.0f}")
+    room.locator("#row-code summary").click()
+    download(room.get_by_text("Download row.csv"))
     printed, python = run_code(room, "row", tmp_path)
     assert_allclose(pl.read_csv(io.BytesIO(printed))["prediction"], model.predict(row))
     exec(python, names := {})
@@ -100,7 +237,6 @@ def test_from_a_workbook_to_its_filled_copy(room, choose, download, tmp_path, mo
     run_code(room, "predict", tmp_path)
     assert pl.read_csv("new-predictions.csv").equals(predicted)
 
-    click(room, "Fill in the 2 missing")
     filled = openpyxl.load_workbook(download(room.get_by_text("Download houses-filled.xlsx")))
     assert filled.sheetnames == book.sheetnames
     prices = [cell.value for cell in filled["Sales"]["D"][1:]]
@@ -111,6 +247,7 @@ def test_from_a_workbook_to_its_filled_copy(room, choose, download, tmp_path, mo
     assert list(again["Sales"].values) == list(filled["Sales"].values)
 
 
+@pytest.mark.slow
 def test_a_column_is_read_as_text_and_its_words_move_the_prediction(room, choose, tmp_path):
     random = np.random.default_rng(0)
     is_good, things = random.random(300) < 0.5, random.choice(["soup", "tea", "cake"], 300)
@@ -118,25 +255,20 @@ def test_a_column_is_read_as_text_and_its_words_move_the_prediction(room, choose
     stars = (2 + 2 * is_good + random.normal(0, 0.5, 300)).round(2)
     pl.DataFrame({"note": notes, "stars": stars}).write_csv(tmp_path / "notes.csv")
     choose(room, "Open a table or model…", tmp_path / "notes.csv")
-    room.get_by_label("Kind of note").select_option("text")
-    expect(room.locator("#table-code")).to_contain_text("--text note")
-    room.locator("#target").select_option("stars")
+    room.get_by_label("Kind of note").select_option("as text")
+    room.get_by_label("Column to predict").select_option("stars")
     click(room, "Train")
     for note, expected in [("lovely bread", r"^(3\.[3-9]|4)"), ("awful bread", r"^(1|2\.[0-6])")]:
         room.locator("#one").get_by_role("textbox", name="note").fill(note)
         expect(room.locator(".prediction")).to_have_text(re.compile(expected))
 
 
-def test_a_dropped_file_asks_its_question_and_a_bad_one_loses_nothing(room, choose, tmp_path):
+@pytest.mark.slow
+def test_a_dropped_file_asks_its_question_and_a_bad_one_loses_nothing(room, drop, choose, tmp_path):
     lines = [f"{n % 11 + 1:02}/{n % 7 + 1:02}/2024,{n % 9}" for n in range(40)]
-    make = """text => {
-      const dropped = new DataTransfer();
-      dropped.items.add(new File([text], "days.csv"));
-      return dropped;
-    }"""
-    room.get_by_text("Drop a table here").wait_for()
-    dropped = room.evaluate_handle(make, "\n".join(["day,sold", *lines]))
-    room.dispatch_event("body", "drop", {"dataTransfer": dropped})
+    drop(room, "days.csv", "\n".join(["day,sold", *lines]))
+    room.get_by_role("button", name="Month first").wait_for()
+    assert names_no_flag(room)
     click(room, "Day first")
     expect(room.locator("#columns")).to_contain_text("2024-01-01 to 2024-07-10")
     assert "--date-order dmy" in room.locator("#table-code").text_content()
@@ -144,6 +276,7 @@ def test_a_dropped_file_asks_its_question_and_a_bad_one_loses_nothing(room, choo
     (tmp_path / "bare.csv").write_text("a,b\n")
     choose(room, "Open a table or model…", tmp_path / "bare.csv")
     expect(room.locator("#table")).to_contain_text("bare.csv has a header but no rows.")
+    click(room, "Back to days.csv")
     with (tmp_path / "huge.csv").open("wb") as huge:
         huge.truncate(200_000_001)
     choose(room, "Open a table or model…", tmp_path / "huge.csv")
@@ -152,19 +285,22 @@ def test_a_dropped_file_asks_its_question_and_a_bad_one_loses_nothing(room, choo
     expect(room.locator("#columns")).to_contain_text("2024-01-01 to 2024-07-10")
 
 
+@pytest.mark.slow
 def test_stop_keeps_the_best_model_and_another_tab_is_undisturbed(
-    app, room, open_tab, choose, download, tmp_path
+    app, room, open_tab, choose, download, unanswered, tmp_path
 ):
     X = pl.DataFrame(np.random.default_rng(0).normal(size=(100_000, 4)), list("abcd"))
     X.with_columns(sign=X["a"] * X["b"] > 0).write_parquet(tmp_path / "long.parquet")
     other = open_tab(f"{app.address}#predict")
     click(other, "sample: wdbc")
     choose(room, "Open a table or model…", tmp_path / "long.parquet")
-    room.locator("#target").select_option("sign")
+    room.get_by_label("Column to predict").select_option("sign")
     click(room, "Train")
     expect(room.locator("#train-left")).to_have_text(re.compile(r"[1-9]\d?%, about \d+ \w+ left"))
-    click(room, "Stop, and keep the best so far")
-    expect(room.locator("#report")).to_contain_text("You stopped this early")
+    with unanswered(room):
+        click(room, "Stop, and keep the best so far")
+        expect(room.get_by_role("button", name="Stopping…")).to_be_disabled()
+    expect(room.locator("#train-result")).to_contain_text("You stopped this early")
     model = densa.load(download(room.get_by_role("link", name="Download model")))
     assert model.score(X[:500], (X["a"] * X["b"] > 0)[:500]) > 0.9
 
@@ -173,17 +309,19 @@ def test_stop_keeps_the_best_model_and_another_tab_is_undisturbed(
     expect(other.locator("#report")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_it_says_whether_a_simpler_model_would_do(room, choose, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     houses(40).write_csv("few.csv")
     choose(room, "Open a table or model…", "few.csv")
-    room.locator("#target").select_option("price")
+    room.get_by_label("Column to predict").select_option("price")
     click(room, "Would a simpler model do?")
-    verdict = room.frame_locator("#comparison iframe").locator(".conclusion").inner_text()
+    verdict = room.frame_locator("#compare-result iframe").locator(".conclusion").inner_text()
     printed, _ = run_code(room, "compare", tmp_path)
     assert verdict in printed.decode()
 
 
+@pytest.mark.slow
 def test_a_saved_model_opens_from_the_command_or_the_page(start_app, open_tab, choose, tmp_path):
     table = houses(100)
     X, y = table.drop("price"), (table["price"] > 270_000).alias("dear")
@@ -208,6 +346,7 @@ def test_a_saved_model_opens_from_the_command_or_the_page(start_app, open_tab, c
     expect(room.locator("#answer")).to_contain_text("90% range")
 
 
+@pytest.mark.slow
 def test_names_and_cells_stay_text_in_both_rooms(room, choose, tmp_path):
     name, cell, target = "<img src=x onerror=alert(1)>", "<b>'$(id)'</b>", "</title><u>y</u>"
     table = houses(60)
@@ -222,9 +361,10 @@ def test_names_and_cells_stay_text_in_both_rooms(room, choose, tmp_path):
     pl.DataFrame(columns).write_csv(tmp_path / "t.csv")
     choose(room, "Open a table or model…", tmp_path / "t.csv")
     expect(room.locator("#columns")).to_contain_text(cell)
-    room.locator("#target").select_option(target)
+    room.get_by_label("Column to predict").select_option(target)
     click(room, "Train")
-    click(room, "Leave out <b>leak</b>")
+    room.locator("#train-result").get_by_role("button", name="Leave out <b>leak</b>").click()
+    room.get_by_text("Columns", exact=True).click()
     expect(room.get_by_role("checkbox", name="<b>leak</b>")).not_to_be_checked()
     expect(room.locator("#reasons")).to_contain_text(name)
     expect(room.get_by_role("spinbutton", name="__proto__")).to_have_value(str(table["zone"][0]))

@@ -30,7 +30,7 @@ def test_a_link_has_no_token_and_opens_only_after_the_printed_address(app, page)
     link = f"{app.origin}/#playground?data=xor&seed=7"
     assert page.goto(link).status == 403
     assert "open the address that densa app printed" in page.inner_text("body")
-    page.goto(app.address)
+    page.goto(f"{app.address}#playground")
     page.locator("#trace table").first.wait_for()
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.get_by_role("button", name="Copy link").click()
@@ -45,7 +45,7 @@ def test_a_link_has_no_token_and_opens_only_after_the_printed_address(app, page)
 
 
 def test_another_page_can_neither_call_nor_frame_the_app(app, page, other_site):
-    page.goto(app.address)
+    page.goto(f"{app.address}#playground")
     page.locator("#trace table").first.wait_for()
     page.goto(other_site)
     call = "url => fetch(url, {method: 'POST', credentials: 'include'}).then(() => 'read', String)"
@@ -58,7 +58,7 @@ def test_another_page_can_neither_call_nor_frame_the_app(app, page, other_site):
 
     page.goto(other_site)
     page.set_content(f'<iframe src="{app.address}"></iframe>')
-    assert page.frames[1].locator("#playground").count() == 0
+    assert page.frames[1].locator("main").count() == 0
 
 
 def test_another_name_for_this_computer_is_refused(app, page):
@@ -74,5 +74,5 @@ def test_the_page_says_when_the_app_has_ended_and_no_file_is_left(start_app, ope
     page.locator("#columns").wait_for()
     app.stop()
     page.get_by_role("link", name="Playground").click()
-    expect(page.locator("#problem")).to_have_text("densa app is no longer running.")
+    expect(page.locator("#problem")).to_contain_text("densa app does not answer.")
     assert list(app.folder.iterdir()) == []

@@ -1,8 +1,11 @@
+import shlex
 import signal
 import socket
 import subprocess
 import sys
-import time
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import psutil
 import pytest
@@ -18,7 +21,7 @@ def test_it_listens_on_loopback_alone(app):
 
 @pytest.mark.parametrize("query", ["", "?token=", "?token=wrong", "?token=%C3%A9"])
 def test_every_request_needs_the_token(app, query):
-    for method, path in [("GET", "/"), ("GET", "/main.js"), ("POST", "/call/start")]:
+    for method, path in [("GET", "/"), ("GET", "/vendor/htm.LICENSE"), ("POST", "/call/start")]:
         assert app.request(method, path + query).status == 403
         assert app.request(method, f"{path}?token={app.token}").status == 200
 
@@ -55,6 +58,48 @@ def test_a_large_upload_is_refused_before_it_is_sent(app):
     assert (response.status, b"at most 200 MB" in response.content) == (413, True)
 
 
+@pytest.mark.parametrize("path", ["/", "/main.js", "/call/upload", "/nothing", "nothing"])
+@pytest.mark.parametrize("size", ["Content-Length: 150000000", "Transfer-Encoding: chunked"])
+def test_a_post_without_the_token_is_refused_before_its_body_is_sent(app, path, size):
+    with socket.create_connection(("127.0.0.1", app.port), timeout=180) as connection:
+        request = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1:{app.port}\r\n{size}\r\n\r\n"
+        connection.sendall(request.encode())
+        assert connection.recv(100).startswith(b"HTTP/1.1 403")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the browser is chosen by a variable")
+def test_the_browser_is_given_a_private_file_and_not_the_token(start_app):
+    app = start_app(
+        browser=shlex.join(
+            [
+                sys.executable,
+                "-c",
+                "import os; os.write(1, (os.sys.argv[1] + chr(10)).encode())",
+                "%s",
+            ]
+        )
+    )
+    given = app.process.stdout.readline().strip()
+    page = Path(url2pathname(urlsplit(given).path))
+    assert given.startswith("file:") and app.token not in given
+    assert f"url={app.address}" in page.read_text()
+    assert (page.stat().st_mode | page.parent.stat().st_mode) & 0o077 == 0
+    app.stop()
+    assert list(app.folder.iterdir()) == []
+
+
+@pytest.mark.parametrize("flag", ["test", "out", "report", "cluster", "like"])
+def test_the_page_cannot_give_a_command_a_path(app, flag):
+    reading = {"file": app.call("upload", TABLE, "name=t.csv")["id"], flag: "private.csv"}
+    assert "cannot use" in app.call("begin", key="a", task="train", reading=reading)
+
+
+def test_a_long_name_is_whole_in_the_command(app):
+    name = "sales of the northern region " * 5 + "2024.csv"
+    file = app.call("upload", TABLE, f"name={name.replace(' ', '+')}")
+    assert name in app.call("read", reading={"file": file["id"]})["command"]
+
+
 def test_a_bad_file_gets_the_message_of_the_reader(app):
     file = app.call("upload", b"a,b\n", "name=bare.csv")
     assert app.call("read", reading={"file": file["id"]}) == "bare.csv has a header but no rows."
@@ -78,9 +123,9 @@ def test_ending_it_during_a_fit_leaves_no_file_or_process(start_app, stop):
     app = start_app()
     rows = b"".join(b"%d,%d,%d\n" % (n % 97, n % 89, n % 2) for n in range(50_000))
     file = app.call("upload", b"a,b,c\n" + rows, "name=t.csv")
-    job = app.call("begin", task="train", reading={"file": file["id"], "target": "c"})
-    while not (status := app.call("job", key=job["id"]))["done"]:
-        time.sleep(0.1)
+    app.call("begin", key="a", task="train", reading={"file": file["id"], "target": "c"})
+    while not (status := app.call("job", key="a"))["done"]:
+        pass
     assert status["running"] and list(app.folder.iterdir())
     app.process.send_signal(getattr(signal, stop))
     app.process.communicate(timeout=180)  # Its output ends with the last process that has it.

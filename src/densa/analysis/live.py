@@ -1,7 +1,7 @@
 """One network that is trained a little at a time, and may be looked at and changed in between."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, Self
@@ -77,13 +77,13 @@ class LiveNetwork:
             self.state.moments, self.state.steps = [], 0
         self.settings = settings
 
-    def assign(self, start: int, values: Sequence[float]) -> None:
+    def assign(self, values: Mapping[int, float]) -> None:
         """Set parameters by number: each layer's weights, input by input, and then its biases."""
         arrays = deepcopy(arrays_of(self.state.network))
         flat = np.concatenate([array.ravel() for array in arrays])
-        if start + len(values) > len(flat):
+        if max(values) >= len(flat):
             raise DensaError(f"this network has only {len(flat):,} weights and biases.")
-        flat[start : start + len(values)] = values
+        flat[list(values)] = list(values.values())
         parts = np.split(flat, np.cumsum([array.size for array in arrays])[:-1])
         self.state.set_parameters([p.reshape(a.shape) for p, a in zip(parts, arrays, strict=True)])
         if not self._is_sound():
@@ -113,9 +113,9 @@ class LiveNetwork:
         cells, label = self.frame.slice(row, 1), self.y[row : row + 1].tolist()[0]
         return trace_row(self.model, cells, label, self.settings.learning_rate, 0)
 
-    def step(self, row: int) -> bool:
-        """Take the step that the row's trace shows. False if it diverged."""
-        stepped = [(layer.stepped or {}).values() for layer in self.trace(row).layers]
+    def step(self, trace: Trace) -> bool:
+        """Take the step that a row's trace shows. False if it diverged."""
+        stepped = [(layer.stepped or {}).values() for layer in trace.layers]
         with np.errstate(over="ignore"):
             self.state.set_parameters([array for arrays in stepped for array in arrays])
         return self._is_sound() or self._roll_back()
@@ -149,7 +149,7 @@ class LivePerceptron(LiveNetwork):
         super().__init__(dataset, settings, scaled)
         if len(self.head.labels) != 2 or self.encoder.indicators:
             raise DensaError("a perceptron needs two classes, and columns of numbers with no gaps.")
-        self.assign(0, [0] * self.state.network.parameters)
+        self.assign(dict.fromkeys(range(self.state.network.parameters), 0))
 
     def train(self, epochs: int, seconds: float) -> bool:
         state, deadline = self.state, time.monotonic() + seconds

@@ -1,32 +1,30 @@
 """All that the page can ask for: each method of `Calls` takes JSON, and gives JSON or a file."""
 
-import secrets
 import threading
 from collections import OrderedDict
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import Literal
 
 from pydantic import NonNegativeInt, validate_call
 
-from densa.app import code, one_row, playground, tasks
+from densa.app import code, commands, one_row, playground
 from densa.app.files import MAX_UPLOAD_BYTES, TOO_LARGE, File, Files, folder_of, safe_name
-from densa.app.jobs import Job, Json, Task
+from densa.app.jobs import Job, Json
 from densa.app.playground import Playground, Settings, Weight
-from densa.app.tables import Reading, describe, sheet_names
+from densa.app.tables import Reading, describe, match, sheet_names
 from densa.errors import DensaError
 from densa.io.files import is_model
 from densa.model.file import save_model
 
-_MOST_TABS, _MOST_RUNNING = 64, 4
+_MOST_TABS = 64
 
 
 class Calls:
     """They run on threads, side by side."""
 
-    def __init__(self, data: File | None) -> None:
-        self._files = Files()
+    def __init__(self, data: File | None, runner: commands.Commands) -> None:
+        self._files, self._runner = Files(), runner
         self._data = data and self._files.add(data)
         self._samples = [
             self._files.add(File(s, source=s)) for s in ("sample:churn", "sample:wdbc")
@@ -40,7 +38,7 @@ class Calls:
             job.kill()
 
     def start(self) -> Json:
-        limits = {"classes": playground.MAX_CLASSES, "units": playground.MAX_UNITS}
+        limits = {"layers": playground.MAX_LAYERS, "units": playground.MAX_UNITS}
         return {
             "data": self._data and _summary(self._data),
             "samples": [{"id": file.id, "name": file.name} for file in self._samples],
@@ -61,22 +59,19 @@ class Calls:
         return describe(file, reading) | code.for_reading(file, reading)
 
     @validate_call
-    def begin(
-        self,
-        task: Literal["train", "compare", "fill", "predict"],
-        reading: Reading,
-        model: str = "",
-    ) -> Json:
-        inputs, work = [self._files[reading.file]], getattr(tasks, task)
-        if task == "predict":
-            inputs.insert(0, self._files[model])
-        bound: Task = partial(work, *inputs, reading.options if model else reading)
+    def match(self, model: str, reading: Reading, like: Reading | None = None) -> Json:
+        columns = one_row.model_in(self._files[model]).labelled_columns
+        return match(self._files[reading.file], reading, like, columns)
+
+    @validate_call
+    def begin(self, key: str, task: commands.Name, reading: Reading, model: str = "") -> Json:
+        """The page chooses the `key`, so a request that is repeated begins one job."""
+        inputs = [self._files[own] for own in (model, reading.file) if own]
+        work = partial(commands.run, self._runner, task, inputs, reading)
         with self._lock:
-            if sum("running" in job.status for job in self._jobs.values()) >= _MOST_RUNNING:
-                raise DensaError(f"{_MOST_RUNNING} jobs are running. Wait for one, or stop it.")
-            key = secrets.token_hex(8)
-            self._jobs[key] = Job(bound, inputs, self._files, keeps_best=task == "train")
-        return {"id": key}
+            if key not in self._jobs:
+                self._jobs[key] = Job(work, inputs, self._files, keeps_best=task == "train")
+        return {}
 
     @validate_call
     def job(self, key: str, stop: bool = False) -> Json:
@@ -84,7 +79,7 @@ class Calls:
             raise DensaError("densa app knows of no such job. Start it again.")
         if stop:
             self._jobs[key].stop()
-        return dict(self._jobs[key].status)
+        return self._jobs[key].next_status()
 
     @validate_call
     def model(self, model: str) -> Json:
@@ -93,7 +88,7 @@ class Calls:
     @validate_call
     def row(self, model: str, reading: Reading, number: NonNegativeInt) -> Json:
         files = self._files[model], self._files[reading.file]
-        return one_row.table_row(*files, reading.options, number)
+        return one_row.table_row(*files, reading, number)
 
     @validate_call
     def answer(self, model: str, values: dict[str, str | float | None]) -> Json:
@@ -125,13 +120,13 @@ class Calls:
             own.live = earlier.live.copy()
         own = (own or Playground()).changed(settings, self._files, reset)
         if assign is not None:
-            own.live.assign(assign[0], [assign[1]])
-        stopped = own.train(epochs) if epochs else None if step is None else own.step(step)
+            own.live.assign(dict([assign]))
+        done = own.step(step) if step is not None else own.train(epochs)
         answer = {
             "scene": None if before and own.scene is before.scene else own.scene,
             "frame": own.frame(),
             "trace": None if follow is None else own.trace(follow),
-            "stopped": stopped,
+            **done,
         }
         with self._lock:
             self._tabs[tab] = own

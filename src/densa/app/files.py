@@ -20,6 +20,8 @@ TOO_LARGE = (
     f"an upload can be at most {MAX_UPLOAD_BYTES // 10**6} MB. "
     "Name a larger table in the command instead: densa app FILE"
 )
+_NOT_ON_WINDOWS = r'[\\/:*?"<>|\x00-\x1f]'
+_MOST_NAME_BYTES, _MOST_STEM_BYTES = 255, 190
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,16 @@ class File:
 
     @property
     def stem(self) -> str:
-        return safe_name(Path(self.name.removeprefix("sample:")).stem)
+        """For the names of results, which any system can save, with room for their endings."""
+        stem = re.sub(_NOT_ON_WINDOWS, "_", Path(self.name.removeprefix("sample:")).stem)
+        return safe_name(stem.encode()[:_MOST_STEM_BYTES].decode(errors="ignore"))
 
 
 def safe_name(name: str) -> str:
-    """A file name on any system, and neither a path, a flag, a sample nor a pattern."""
-    return re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", name)[-70:].lstrip(".-~ ") or "table"
+    """A file name on this system, and neither a path, a flag nor a sample."""
+    forbidden = _NOT_ON_WINDOWS if os.name == "nt" else r"[/\x00-\x1f]|(?<=^sample):"
+    name = re.sub(forbidden, "_", name.lstrip(".-~ "))
+    return name.encode()[-_MOST_NAME_BYTES:].decode(errors="ignore") or "table"
 
 
 def named_file(data: str) -> File:

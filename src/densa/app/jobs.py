@@ -1,4 +1,4 @@
-"""Run a long task in a process of its own, where it cannot slow the page or mix its warnings."""
+"""Run a long task in a process of its own, where it cannot slow the page or mix its findings."""
 
 import multiprocessing
 import os
@@ -6,14 +6,15 @@ import shutil
 import signal
 import threading
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from densa.app.files import File, Files, folder_of
-from densa.errors import DensaError, DensaWarning
+from densa.app.messages import error_for_page, for_page
+from densa.errors import DensaError
+from densa.findings import muted
 from densa.wording import worded_for
 
 Json = dict[str, Any]
@@ -23,7 +24,9 @@ Progress = Callable[[float], None]
 Task = Callable[[Progress], Json]
 
 _SECONDS_BETWEEN_REPORTS = 0.1
-_STOPPED = {"error": "Stopped before there was a result."}
+_STOPPED = {"error": error_for_page("Stopped before there was a result.")}
+_DIED = {"error": error_for_page("The work ended early, perhaps for lack of memory or disk space.")}
+_TURNS = threading.Semaphore(4)
 
 
 class Job:
@@ -31,12 +34,20 @@ class Job:
 
     def __init__(self, task: Task, inputs: Sequence[File], files: Files, keeps_best: bool) -> None:
         self.status: Json = {"running": True, "done": 0}
-        self._keeps_best, self._is_killed = keeps_best, False
+        self._keeps_best, self._is_stopping, self._is_killed = keeps_best, False, False
         self._thread = threading.Thread(target=self._run, args=(task, inputs, files))
         self._pipe, self._far_end = multiprocessing.Pipe()
         self._thread.start()
 
+    def next_status(self) -> Json:
+        """The result as soon as there is one, or after a moment the progress."""
+        self._thread.join(2 * _SECONDS_BETWEEN_REPORTS)
+        return dict(self.status)
+
     def stop(self) -> None:
+        if self._is_stopping:  # A second Ctrl-C would lose the model.
+            return
+        self._is_stopping = True
         if self._keeps_best and self.status.get("done"):
             with suppress(OSError):  # It has ended already.
                 self._pipe.send("stop")
@@ -48,8 +59,8 @@ class Job:
         self._thread.join()
 
     def _run(self, task: Task, inputs: Sequence[File], files: Files) -> None:
-        result: Json = {"error": "the work ended early, perhaps for lack of memory or disk space."}
-        with suppress(OSError, EOFError), self._pipe, folder_of(*inputs) as folder:
+        result: Json = _DIED
+        with _TURNS, suppress(OSError, EOFError), self._pipe, folder_of(*inputs) as folder:
             # Not forked: Polars would lose its threads.
             spawn = multiprocessing.get_context("spawn")
             process = spawn.Process(target=_work, args=(task, folder, self._far_end))
@@ -100,16 +111,15 @@ def _work(task: Task, folder: Path, pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(psutil.AccessDenied):  # It is lower already.
         psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
-    with worded_for("command"), warnings.catch_warnings(record=True) as caught:
+    with worded_for("app"), muted() as findings:
         try:
             result = task(_Reporter(pipe))
         except DensaError as error:
-            result = {"error": str(error)}
-        except (KeyboardInterrupt, ConnectionError, EOFError):
+            result = {"error": error_for_page(str(error))}
+        except (KeyboardInterrupt, ConnectionError, EOFError, SystemExit):
             result = _STOPPED
-    said = [str(own.message) for own in caught if own.category is DensaWarning]
     try:
-        pipe.send(result | {"warnings": said})
+        pipe.send(result | {"findings": for_page(findings)})
     except ConnectionError:  # The server was killed, and cannot remove the user's files.
         os.chdir(folder.parent)
         shutil.rmtree(folder, ignore_errors=True)

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from densa.analysis.prediction import predict_blocks
@@ -10,10 +11,13 @@ from densa.analysis.shapley import reasons_for
 from densa.app import code
 from densa.app.files import File, folder_of
 from densa.app.jobs import Json
+from densa.app.messages import for_page
+from densa.app.tables import Reading, as_written, place_of, row_numbers
 from densa.encoding.categories import MAX_LEVELS
 from densa.encoding.cells import as_text, unnamed
-from densa.encoding.reader import ReadOptions
-from densa.encoding.table import sample_table
+from densa.encoding.numbers import ABBREVIATED, DURATION
+from densa.encoding.table import Table, sample_table
+from densa.findings import muted
 from densa.model.file import load_model
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.model import Model
@@ -23,49 +27,59 @@ _LIKELIEST_SHOWN, _REASONS_SHOWN = 5, 6
 
 
 @lru_cache(maxsize=8)
-def _model(saved: File) -> Model:
+def model_in(saved: File) -> Model:
     with folder_of(saved) as folder:
         return load_model(folder / (saved.source or saved.name))
 
 
 @lru_cache(maxsize=2)
-def _rows(saved: File, file: File, options: ReadOptions) -> pl.DataFrame:
-    with folder_of(file) as folder:
+def _table(file: File, reading: Reading) -> Table:
+    with muted(), folder_of(file) as folder:
         source = file.source or folder / file.name
-        return sample_table(source, options, like=_model(saved).encoder.columns).frame
+        return sample_table(source, reading.options, target=reading.target)
 
 
 def describe_model(saved: File) -> Json:
-    """Each field starts at its column's centre or first level."""
-    model = _model(saved)
-    fields: dict[str, Json] = {}
-    for column in model.encoder.columns:
-        if column.is_feature:
-            fields[column.name] = {"name": column.name, "value": None}
+    """Each field starts at its column's centre or first level. A duration is typed as one."""
+    model = model_in(saved)
+    columns = {column.name: column for column in model.encoder.columns if column.is_feature}
+    fields: dict[str, Json] = {name: {"name": name, "value": None} for name in columns}
     for group in model.encoder.code_inputs:
         if group.part == "level" and group.level_count:
             levels = (group.levels + group.rare)[:MAX_LEVELS]
             fields[group.column] |= {"levels": levels, "value": levels[0]}
-    kinds = {column.name: column.kind for column in model.encoder.columns}
     for own in model.encoder.ordinary_inputs:
-        if kinds[own.column] == "number":
+        if (column := columns.get(own.column)) and column.kind == "number":
             start = float(f"{own.centre if own.low <= own.centre <= own.high else own.low:.4g}")
-            fields[own.column] |= {"range": (own.low, own.high), "value": start}
-    return {"target": model.head.name, "fields": list(fields.values())}
+            if column.unit == DURATION:
+                fields[own.column]["value"] = as_written(start, column)
+            else:
+                unit = None if column.unit == ABBREVIATED else column.unit
+                fields[own.column] |= {"range": (own.low, own.high), "value": start, "unit": unit}
+    found = for_page(model.findings)
+    return {"target": model.head.name, "fields": list(fields.values()), "findings": found}
 
 
-def table_row(saved: File, file: File, options: ReadOptions, number: int) -> Json:
-    frame = _rows(saved, file, options)
-    number = min(number, frame.height - 1)
-    values = {}
+def table_row(saved: File, file: File, reading: Reading, number: int) -> Json:
+    """The values of the row nearest to that number, and words that say which row it is."""
+    table = _table(file, reading)
+    numbers, columns = row_numbers(table), {column.name: column for column in table.columns}
+    position = int(np.abs(numbers - number).argmin())
+    row, values = table.frame.slice(position, 1), []
     for field in describe_model(saved)["fields"]:
-        cell = unnamed(frame[field["name"]]).slice(number, 1)
-        values[field["name"]] = (cell.cast(pl.Float64) if "range" in field else as_text(cell))[0]
-    return {"number": number, "values": values}
+        cell, column = unnamed(row[field["name"]]), columns[field["name"]]
+        value = (cell.cast(pl.Float64) if "range" in field else as_text(cell))[0]
+        is_duration = column.unit == DURATION and value is not None
+        values.append((column.name, as_written(cell[0], column) if is_duration else value))
+    naming = [own for own in table.columns if own.kind == "identifier" or own.names_rows]
+    named = [*naming[:3], columns[str(table.target)]]
+    facts = [f"{own.name} is {as_written(row[own.name][0], own)}" for own in named]
+    place = f" ({place})" if (place := place_of(table, position)) else ""
+    return {"values": values, "name": f"Row {numbers[position]}{place}: {'; '.join(facts)}."}
 
 
 def answer(saved: File, values: dict[str, Any]) -> Json:
-    model, row = _model(saved), _row(values)
+    model, row = model_in(saved), _row(values)
     level = None if model.intervals is None else USUAL_LEVEL
     found = pl.concat(predict_blocks(model, [row], level)).row(0, named=True)
     by_class = [(str(label), found[f"probability_{label}"]) for label in model.head.labels]
@@ -79,7 +93,7 @@ def answer(saved: File, values: dict[str, Any]) -> Json:
 
 def reasons(saved: File, values: dict[str, Any]) -> Json:
     """The largest, and the sum of the others. They take longer than the answer."""
-    if (model := _model(saved)).reference is None:
+    if (model := model_in(saved)).reference is None:
         return {"reasons": []}
     found = reasons_for(model, _row(values))
     pairs = sorted(zip(found.columns, found.values[0], strict=True), key=lambda own: -abs(own[1]))

@@ -7,13 +7,14 @@ from copy import copy
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 from densa.analysis.live import LARGEST_WEIGHT, LiveNetwork, LivePerceptron
 from densa.app import code
 from densa.app.files import Files
 from densa.app.plane import Axis, best_axes, grid
-from densa.app.tables import Reading, read
+from densa.app.tables import Reading, place_of, read, row_numbers
+from densa.encoding.columns import check_usable
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import Table, sample_table, type_table
 from densa.errors import DensaError
@@ -21,15 +22,32 @@ from densa.findings import warn
 from densa.io.toy_tables import TOYS, open_toy
 from densa.model.classification import Classification
 from densa.model.metrics import Metric
-from densa.model.recipe import MemberSettings, recipe_of
+from densa.model.recipe import MemberSettings
 from densa.training.dataset import Dataset, dataset_of_table
 
 MAX_LAYERS, MAX_UNITS, MAX_INPUTS, MAX_CLASSES = 6, 128, 1_000, 10
 MAX_ROWS, MAX_EPOCHS = 2_000, 100_000
 _TEST_SHARE, _SECONDS_PER_FRAME = 0.3, 0.008
 _UNITS_DRAWN, _PLOT_SIDE, _UNIT_SIDE, _CURVE_POINTS = 16, 80, 20, 200
+# The column that follows each row's position in its table through the split.
+_POSITION = "\0position"
+# A network is stuck if, after so many epochs, its latest losses are this near a constant guess's.
+_PATIENCE, _LATEST, _NO_BETTER = 100, 20, 0.98
 
 Weight = Annotated[float, Field(ge=-LARGEST_WEIGHT, le=LARGEST_WEIGHT)]
+
+RULES = {
+    "seed": f"The seed must be a whole number from 0 to {2**32 - 1:,}.",
+    "hidden": f"A layer has a whole number of units, from 1 to {MAX_UNITS}.",
+    "activation": "The playground has no such activation. Choose one from its menu.",
+    "optimizer": "The playground has no such optimiser. Choose one from its menu.",
+    "loss": "The loss must be log or squared.",
+    "rate": "The rate must be a number above 0, and at most 1,000.",
+    "batch": f"A batch has a whole number of rows, from 1 to {MAX_ROWS:,}.",
+    "decay": "The weight decay must be a number from 0 to 1.",
+    "dropout": "The dropout must be a number from 0 to 0.9.",
+    "weights": f"A weight must be a number within {LARGEST_WEIGHT:,.0f} of 0.",
+}
 
 
 class Settings(BaseModel, frozen=True):
@@ -39,17 +57,17 @@ class Settings(BaseModel, frozen=True):
     table: Reading | None = None
     drop: tuple[str, ...] = ()
     seed: int = Field(ge=0, lt=2**32)
-    hidden: tuple[int, ...]
-    activation: str
+    hidden: tuple[PositiveInt, ...]
+    activation: Literal["relu", "tanh", "sigmoid", "silu", "identity", "step"]
     loss: Literal["log", "squared"]
     scaled: bool
     bias: bool
-    optimizer: str
+    optimizer: Literal["sgd", "momentum", "nesterov", "adam"]
     rate: float = Field(gt=0, le=1_000)
     batch: int = Field(ge=1, le=MAX_ROWS)
     decay: float = Field(ge=0, le=1)
     dropout: float = Field(ge=0, le=0.9)
-    weights: tuple[Weight, ...] = ()
+    weights: dict[NonNegativeInt, Weight] = {}
     x: str = ""
     y: str = ""
 
@@ -62,10 +80,8 @@ class Settings(BaseModel, frozen=True):
                 f"the playground takes at most {MAX_LAYERS} hidden layers of {MAX_UNITS} units. "
                 "densa train takes more."
             )
-        hidden, activation = (self.hidden, self.activation)
-        if activation == "step":
-            hidden, activation = (), "identity"
-        recipe_of({"hidden": hidden, "activation": activation, "optimizer": self.optimizer})
+        is_step = self.activation == "step"
+        hidden, activation = ((), "identity") if is_step else (self.hidden, self.activation)
         loss = self.loss if dataset.head.labels else "squared"
         given = hidden, activation, self.optimizer, self.rate, MAX_EPOCHS, self.batch, loss
         return MemberSettings(*given, dropout=self.dropout, weight_decay=self.decay)
@@ -75,6 +91,7 @@ class Playground:
     """One tab's. Settings that are refused leave it as it was."""
 
     settings: Settings
+    table: Table
     dataset: Dataset
     live: LiveNetwork
 
@@ -83,7 +100,8 @@ class Playground:
         new, old = copy(self), getattr(self, "settings", None)
         new.settings = settings
         if old is None or settings.differs(old, "data", "table", "drop", "seed"):
-            new.dataset, reset = _dataset(settings, files), True
+            new.table = _table(settings, files)
+            new.dataset, reset = _dataset(new.table, settings), True
         member = settings.for_member(new.dataset)
         if reset or settings.differs(
             self.settings, "hidden", "activation", "loss", "scaled", "bias"
@@ -94,16 +112,24 @@ class Playground:
         new.live.change(member)
         return new
 
-    def train(self, epochs: int) -> str | None:
-        """Why it had to stop, if it did."""
-        if not (epochs := min(epochs, MAX_EPOCHS - self.live.state.epochs)):
-            return f"The playground stops at {MAX_EPOCHS:,} epochs. Reset it to start again."
-        return None if self.live.train(epochs, _SECONDS_PER_FRAME) else self._divergence()
+    def train(self, epochs: int) -> dict[str, Any]:
+        """`stopped` is why it had to stop, if it did."""
+        if epochs and not (epochs := min(epochs, MAX_EPOCHS - self.live.state.epochs)):
+            return {"stopped": f"The playground stops at {MAX_EPOCHS:,} epochs. Reset it."}
+        is_sound = not epochs or self.live.train(epochs, _SECONDS_PER_FRAME)
+        return {"stopped": None if is_sound else self._divergence()}
 
-    def step(self, row: int) -> str | None:
-        if row >= len(self.live.split.train):
-            raise DensaError("that is a test row, which the network must not learn from.")
-        return None if self.live.step(row) else self._divergence()
+    def step(self, number: int) -> dict[str, Any]:
+        """Learn from the training row that is nearest to this number."""
+        row = int(np.abs(self._numbers[: len(self.live.split.train)] - number).argmin())
+        trace = self.live.trace(row)
+        if not self.live.step(trace):
+            return {"stopped": self._divergence()}
+        stepped = {"row": self._numbers[row], "loss": trace.loss, "loss_after": trace.loss_after}
+        return {
+            "stopped": None,
+            "stepped": stepped | {"was_right": trace.prediction == trace.label},
+        }
 
     def frame(self) -> dict[str, Any]:
         live, head, model = self.live, self.live.head, self.live.model
@@ -125,12 +151,13 @@ class Playground:
                 for n, layer in enumerate(layers)
             ],
             "responses": [_responses(own[:, :_UNITS_DRAWN]) for own in units],
+            "stuck": self._stuck(units[:-1]),
             **self._surface(),
             **self._scores(),
         }
 
-    def trace(self, row: int) -> dict[str, Any]:
-        live, row = self.live, min(row, len(self.live.y) - 1)
+    def trace(self, number: int) -> dict[str, Any]:
+        live, row = self.live, int(np.abs(self._numbers - number).argmin())
         trace, cells, typed = live.trace(row), live.frame.row(row, named=True), io.StringIO()
         csv.writer(typed, lineterminator="").writerow(
             f"{name}={'' if cells[name] is None else cells[name]}" for name in self._features
@@ -138,12 +165,15 @@ class Playground:
         flags = ["--input", typed.getvalue(), "--label", trace.label]
         flags += ["--learning-rate", f"{trace.learning_rate:g}"]
         command = code.command("trace", "playground.densa", *map(str, flags))
-        return trace.to_dict() | {"row": row, "command": command}
+        place, is_test = place_of(self.table, cells[_POSITION]), row >= len(live.split.train)
+        where = {"row": self._numbers[row], "place": place, "is_test": is_test}
+        return trace.to_dict() | where | {"command": command}
 
     def _lay_out(self) -> None:
         """The axes, the grids over them, and the `scene`: what stays the same as it learns."""
         live, head, encoder = self.live, self.live.head, self.live.encoder
         self._features = names = [column.name for column in encoder.columns if column.is_feature]
+        self._numbers = row_numbers(self.table)[live.frame[_POSITION].to_numpy()]
         frame = live.frame[[*names, head.name]]
         choices = best_axes(frame[names])
         across = self.settings.x if self.settings.x in names else choices[0]
@@ -164,7 +194,11 @@ class Playground:
         self.scene = {
             "x": x.to_dict(),
             "y": y.to_dict(),
+            "names": [column.name for column in self.table.columns],
+            "choices": sorted({*names, *self.settings.drop}),
             "columns": names,
+            "numbers": self._numbers,
+            "is_perceptron": isinstance(live, LivePerceptron),
             "target": self._target.to_dict(),
             "classes": list(map(str, head.labels)),
             "values": head.values(live.y) if head.labels else self._target.places.round(3),
@@ -198,6 +232,35 @@ class Playground:
         np.add.at(confusion, (head.values(live.y[test]), head.decide(soft[test])), 1)
         return {"scores": scores, "confusion": confusion}
 
+    def _stuck(self, hidden_outputs: list[np.ndarray]) -> dict[str, Any] | None:
+        """If it has learned nothing: the likeliest reason, and the settings that would mend it."""
+        live, settings = self.live, self.settings
+        latest = live.state.training_loss[-_LATEST:]
+        is_flat = any(np.ptp(outputs, axis=0).max() < 1e-6 for outputs in hidden_outputs)
+        is_due = live.state.epochs >= (_LATEST if is_flat else _PATIENCE)
+        if settings.activation == "step" or not is_due:
+            return None
+        if min(latest) < _NO_BETTER * live.constant_loss:
+            return None
+        rate = 0.01 if settings.optimizer == "adam" else 0.1
+        changes: dict[str, Any]
+        if settings.rate > 3 * rate:
+            why = f"Steps at rate {settings.rate:g} are too large"
+            why += ": they pushed every unit of a layer to where it has no gradient" * is_flat
+            cure, changes = f"Start again at rate {rate:g}", {"rate": rate}
+        elif not settings.scaled and np.abs(live.rows.numbers).max(initial=0) > 10:
+            why = "Large inputs push the units to where they have no gradient"
+            cure, changes = "Start again with scaled inputs", {"scaled": True}
+        elif settings.rate < rate / 5:
+            why = f"Steps at rate {settings.rate:g} are very small"
+            cure, changes = f"Start again at rate {rate:g}", {"rate": rate}
+        else:
+            why = "The network may be too simple or too restrained, or the columns may say nothing"
+            cure = "Start again with two layers of 16 tanh units"
+            changes = {"hidden": [16, 16], "activation": "tanh", "decay": 0, "dropout": 0}
+        message = f"It is no better than a constant guess. {why}."
+        return {"message": message, "cure": cure, "changes": changes}
+
     def _divergence(self) -> str:
         best, settings = self.live.best_epoch, self.settings
         return (
@@ -208,25 +271,46 @@ class Playground:
         )
 
 
-def _dataset(settings: Settings, files: Files) -> Dataset:
-    data, seed = settings.data, settings.seed
+def _table(settings: Settings, files: Files) -> Table:
+    """With its rows that have no target, so that the others keep their numbers."""
+    data, drop = settings.data, settings.drop
     if data in TOYS:
-        table = type_table(open_toy(data, seed), labelled=True)
-        parts = table.frame.head(cut := round((1 - _TEST_SHARE) * table.rows)), table.frame[cut:]
-        return dataset_of_table(*(Table(data, part, table.columns) for part in parts), seed=seed)
+        return type_table(open_toy(data, settings.seed))
     if data in ("wdbc", "churn"):
-        table = sample_table(f"sample:{data}", ReadOptions(drop=settings.drop), labelled=True)
-    elif data == "table" and (reading := settings.table):
-        table = read(files[reading.file], reading.without(settings.drop), labelled=True)
-    else:
+        return sample_table(f"sample:{data}", ReadOptions(drop=drop))
+    if data != "table" or not (reading := settings.table):
         raise DensaError(f'there is no data called "{data}" here. Choose some, or open a table.')
-    frame = table.frame
+    file = files[reading.file]
+    target = reading.target or _likely_target(read(file, reading, labelled=False))
+    keep = tuple(name for name in reading.keep if name not in drop)
+    changes = {"target": target, "drop": reading.drop + drop, "keep": keep}
+    return read(file, reading.model_copy(update=changes), labelled=False)
+
+
+def _likely_target(table: Table) -> str:
+    """The last column that can be drawn."""
+    drawable = [
+        own.name
+        for own in table.columns
+        if own.is_feature
+        if own.kind == "number" or table.frame[own.name].drop_nulls().n_unique() <= MAX_CLASSES
+    ]
+    return table.target or (drawable or table.frame.columns)[-1]
+
+
+def _dataset(table: Table, settings: Settings) -> Dataset:
+    check_usable(table.columns, table.name)
+    seed, frame = settings.seed, table.frame.with_row_index(_POSITION)
+    frame = frame.filter(frame[str(table.target)].is_not_null())
     if frame.height > MAX_ROWS:
-        warn(
-            "sampled",
-            f"the playground uses {MAX_ROWS:,} of the {table.rows:,} rows, drawn at random.",
-        )
+        message = f"the playground uses {MAX_ROWS:,} of the {table.rows:,} rows, drawn at random."
+        warn("sampled", message)
         frame = frame.sample(MAX_ROWS, seed=seed)
+    if settings.data in TOYS:
+        parts = frame.head(cut := round((1 - _TEST_SHARE) * table.rows)), frame[cut:]
+        return dataset_of_table(
+            *(Table(table.name, own, table.columns) for own in parts), seed=seed
+        )
     task = settings.table.task if settings.table else None
     table = Table(table.name, frame, table.columns)
     return dataset_of_table(table, task=task, test_size=_TEST_SHARE, seed=seed)
@@ -248,7 +332,7 @@ def _live(dataset: Dataset, member: MemberSettings, settings: Settings) -> LiveN
     if isinstance(live, LivePerceptron):
         live.has_bias = settings.bias
     if settings.weights:
-        live.assign(0, settings.weights)
+        live.assign(settings.weights)
     return live
 
 

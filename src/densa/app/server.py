@@ -1,11 +1,9 @@
-"""The web server: who may ask, and how a call and its warnings and errors travel."""
+"""The web server: who may ask, and how a call and its findings and errors travel."""
 
 import asyncio
 import json
 import secrets
 import socket
-import threading
-import warnings
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -19,8 +17,13 @@ from tornado.web import Application, RequestHandler, StaticFileHandler, stream_r
 
 from densa.analysis.result import as_json
 from densa.app.calls import Calls
-from densa.app.files import MAX_UPLOAD_BYTES, TOO_LARGE, File, named_file, without_folders
-from densa.errors import DensaError, DensaWarning
+from densa.app.commands import Commands
+from densa.app.files import MAX_UPLOAD_BYTES, TOO_LARGE, File, named_file
+from densa.app.messages import error_for_page, for_page
+from densa.app.playground import RULES
+from densa.errors import DensaError
+from densa.findings import muted
+from densa.wording import worded_for
 
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'"
 _FILE_POLICY = (
@@ -29,10 +32,10 @@ _FILE_POLICY = (
 _NO_TOKEN = "open the address that densa app printed, with its token. Then links like this work."
 # Not left to the system's table of types, which on Windows may call a script plain text.
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
-_CALLS = "start|upload|read|play|begin|job|model|row|answer|reasons"
-_call = threading.local()
+_CALLS = "start|upload|read|match|play|begin|job|model|row|answer|reasons"
 
 
+@stream_request_body  # So that a refusal comes before the body is read.
 class Guarded(RequestHandler):
     """Refuses a request for another host name, from another origin, or without its secret."""
 
@@ -54,6 +57,9 @@ class Guarded(RequestHandler):
             self.refuse(403, _NO_TOKEN)
         elif float(headers.get("Content-Length", 0)) > MAX_UPLOAD_BYTES:
             self.refuse(413, TOO_LARGE)
+
+    def data_received(self, chunk: bytes) -> None:
+        """Only a call has a use for its body."""
 
     def is_allowed(self) -> bool:
         return _same(self.get_query_argument("token", ""), self.settings["token"])
@@ -81,10 +87,9 @@ class Page(Guarded, StaticFileHandler):
         return _same(self.get_cookie(name) or "", secret)
 
     def get_content_type(self) -> str:
-        return _TYPES[Path(self.absolute_path or "").suffix] + "; charset=utf-8"
+        return _TYPES.get(Path(self.absolute_path or "").suffix, "text/plain") + "; charset=utf-8"
 
 
-@stream_request_body  # So that a refusal comes before the body is read.
 class Call(Guarded):
     def initialize(self, calls: Calls) -> None:
         self._calls, self._body = calls, bytearray()
@@ -105,13 +110,11 @@ class Call(Guarded):
 
     async def _answer(self, call: Callable[[], Any]) -> None:
         try:
-            answer = await asyncio.to_thread(_with_warnings, call)
+            answer = await asyncio.to_thread(_with_findings, call)
         except DensaError as error:
-            return self.refuse(400, without_folders(str(error)))
+            return self._explain(error_for_page(str(error)))
         except ValidationError as error:
-            first = error.errors()[0]
-            name = [part for part in first["loc"] if isinstance(part, str)][-1]
-            return self.refuse(400, f"{name}: {first['msg'].removeprefix('Value error, ')}.")
+            return self._explain(_invalid(error))
         if isinstance(answer, File):
             is_shown = self.get_query_argument("shown", "") and answer.name.endswith(".html")
             disposition = "inline" if is_shown else "attachment"
@@ -124,16 +127,20 @@ class Call(Guarded):
             self.set_header("Content-Type", "application/json")
         self.finish(answer.content if isinstance(answer, File) else answer)
 
+    def _explain(self, error: dict[str, Any]) -> None:
+        self.set_header("Remedies", json.dumps(error["remedies"]))
+        self.refuse(400, error["message"])
 
-def serve(listener: socket.socket, token: str, data: str | None) -> None:
+
+def serve(listener: socket.socket, token: str, data: str | None, commands: Commands) -> None:
     """Answer on a bound socket until Ctrl-C."""
-    calls = Calls(None if data is None else named_file(data))
+    calls = Calls(None if data is None else named_file(data), commands)
     files = {"path": Path(__file__).with_name("static"), "default_filename": "index.html"}
     application = Application(
         [
             (rf"/call/({_CALLS})", Call, {"calls": calls}),
             (r"/file/(download|network)/(\w+)", Call, {"calls": calls}),
-            (r"/(.*)", Page, files),
+            (r"/?(.*)", Page, files),
         ],
         port=listener.getsockname()[1],
         token=token,
@@ -146,8 +153,7 @@ def serve(listener: socket.socket, token: str, data: str | None) -> None:
         HTTPServer(application, max_body_size=MAX_UPLOAD_BYTES).add_socket(listener)
         await asyncio.Event().wait()
 
-    with closing(calls), warnings.catch_warnings(action="always", category=DensaWarning):
-        warnings.showwarning = _note_warning
+    with closing(calls), worded_for("app"):
         asyncio.run(run())
 
 
@@ -158,18 +164,21 @@ def _arguments(body: bytearray) -> dict[str, Any]:
         raise DensaError("a call takes one JSON object.") from None
 
 
-def _with_warnings(call: Callable[[], Any]) -> File | str:
-    """Each call keeps the warnings of its own thread, so that they reach the tab that asked."""
-    _call.warnings = []
-    if isinstance(answer := call(), File):
+def _with_findings(call: Callable[[], Any]) -> File | str:
+    with muted() as findings:
+        answer = call()
+    if isinstance(answer, File):
         return answer
-    answer["warnings"] = list(dict.fromkeys([*answer.get("warnings", ()), *_call.warnings]))
+    answer["findings"] = [*answer.get("findings", ()), *for_page(findings)]
     return json.dumps(as_json(answer), allow_nan=False, default=str)
 
 
-def _note_warning(message: Warning | str, *_where: object, **_more: object) -> None:
-    if isinstance(message, DensaWarning):
-        getattr(_call, "warnings", []).append(without_folders(str(message)))
+def _invalid(error: ValidationError) -> dict[str, Any]:
+    """The controls send only valid settings, so this one came from a link."""
+    names = [str(part) for part in error.errors()[0]["loc"]]
+    name = next((own for own in names if own in RULES), None)
+    message = RULES[name] if name else f'densa app cannot use what was given for "{names[-1]}".'
+    return {"message": message, "remedies": [{"setting": name, "value": None, "purpose": ""}]}
 
 
 def _same(given: str, secret: str) -> bool:

@@ -1,8 +1,10 @@
 """A table as the user has asked for it to be read, and how that went, column by column."""
 
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -12,23 +14,67 @@ from python_calamine import CalamineError, CalamineWorkbook
 from densa.analysis.inspection import inspect_table
 from densa.app.files import File, folder_of
 from densa.encoding.cells import as_array, commonest, unnamed
+from densa.encoding.columns import Column, target_of, unique_names
+from densa.encoding.numbers import DURATION
 from densa.encoding.reader import ReadOptions
-from densa.encoding.table import Table, sample_table
+from densa.encoding.spelling import Spelling
+from densa.encoding.table import Table, open_raw, sample_table
+from densa.errors import DensaError
+from densa.findings import muted, note
 from densa.wording import shown
 
 _BARS = 16
+OF_THE_FILE = ("encoding", "sheet", "separator", "header", "decimal", "date_order", "missing")
 
 
-class Reading(BaseModel, frozen=True):
+class Reading(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
+    """A file, and the commands' flags that the page may set. None of them names a path."""
+
     file: str
-    options: ReadOptions = ReadOptions()
     target: str | None = None
     task: Literal["classification", "regression"] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    missing: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    time: str | None = None
+    series: tuple[str, ...] = ()
+    group: str | None = None
+    split: Literal["auto", "random"] | None = None
+    horizon: str | None = None
+    weight: str | None = None
+    exposure: str | None = None
+    loss: str | None = None
+    recipe: str | None = None
+    positive: str | None = None
+    min_recall: str | None = None
+    miss_cost: str | None = None
+    test_size: str | None = None
+    metric: str | None = None
+    folds: str | None = None
+    repeats: str | None = None
 
-    def without(self, columns: tuple[str, ...]) -> Self:
-        keep = tuple(name for name in self.options.keep if name not in columns)
-        options = replace(self.options, drop=self.options.drop + columns, keep=keep)
-        return self.model_copy(update={"options": options})
+    @property
+    def options(self) -> ReadOptions:
+        return ReadOptions(**self.model_dump(include={own.name for own in fields(ReadOptions)}))
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"file"}, exclude_defaults=True)
+
+    def flags(self, names: Collection[str] | None = None) -> Iterator[list[str]]:
+        """Each with its value, of those in `names` or else of all."""
+        for name, given in self.given().items():
+            for value in given if isinstance(given, tuple) else [given]:
+                flag = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
+                if names is None or name in names:
+                    yield [flag] if isinstance(value, bool) else [flag, value]
 
 
 def read(file: File, reading: Reading, labelled: bool) -> Table:
@@ -40,24 +86,93 @@ def read(file: File, reading: Reading, labelled: bool) -> Table:
 
 def describe(file: File, reading: Reading) -> dict[str, Any]:
     with folder_of(file) as folder:
-        table = sample_table(
-            file.source or folder / file.name, reading.options, target=reading.target
-        )
-        described = inspect_table(table).to_dict()
-    for column in described["columns"]:
-        column |= _distribution(table.frame[column["name"]])
-    return described | {"target": table.target}
+        source = file.source or folder / file.name
+        table = sample_table(source, reading.options, target=reading.target)
+        inspection = inspect_table(table)
+    for text in inspection.notes:
+        note("reading", text, private=True)
+    columns = [
+        {key: getattr(own, key) for key in ("name", "kind", "missing", "left_out")}
+        | _distribution(table.frame[own.name], own)
+        for own in inspection.columns
+    ]
+    structure = {"time": None, "series": [], "group": None, "horizon": 1}
+    return {"rows": table.rows, "columns": columns, "target": table.target, "structure": structure}
+
+
+def row_numbers(table: Table) -> np.ndarray:
+    """As its user counts them: a sheet's own numbers, and otherwise from 1, below any header."""
+    if table.lines is not None and (table.unit == "row" or table.is_large):
+        return table.lines
+    return np.arange(1, table.frame.height + 1)
+
+
+def place_of(table: Table, position: int) -> str | None:
+    """Where a row is in its file, if its number does not say."""
+    is_plain = table.lines is None or table.lines[position] == row_numbers(table)[position]
+    return None if is_plain else f"{table.place(position)} of the file"
+
+
+def match(
+    file: File, reading: Reading, like: Reading | None, columns: Sequence[Column]
+) -> dict[str, Any]:
+    """The way of reading a file that finds most of a model's `columns`, and what it then holds.
+
+    Of equally good ways, the one `like` that of the training table is taken.
+    """
+    wanted = {own.name.casefold() for own in columns if own.is_feature and own.named}
+    target = str(target_of(columns))
+    with muted(), folder_of(file) as folder:
+        source, found = Path(file.source or folder / file.name), []
+        for way in _ways(file, reading, like, sheet_names(source)):
+            with suppress(DensaError):
+                header = open_raw(file.source or source, way.options, columns).header
+                found.append((way, {name.casefold(): name for name in unique_names(header)}))
+        way, names = max(found, key=lambda own: len(wanted & {*own[1]}), default=(reading, {}))
+        blanks, rows = 0, 0
+        if name := names.get(target.casefold()):
+            with suppress(DensaError):  # Predicting will say what is wrong.
+                cells = sample_table(file.source or source, way.options, target=name).frame[name]
+                blanks, rows = cells.null_count(), len(cells)
+    return {
+        "options": way.given(),
+        "has_columns": not found or 2 * len(wanted & {*names}) >= len(wanted),
+        "has_answers": blanks < rows,
+        "has_blanks": blanks > 0 or not rows,
+    }
+
+
+def _ways(file: File, reading: Reading, like: Reading | None, sheets: list[str]) -> list[Reading]:
+    given = {name: value for name, value in reading.given().items() if name in OF_THE_FILE}
+    # The model knows how its columns were spelled. UTF-8 is never another encoding by chance.
+    ways: list[dict[str, Any]] = [{}, *({"sheet": name} for name in sheets)]
+    if like and like.sheet in sheets:
+        ways.insert(0, {"sheet": like.sheet})
+    if like and not sheets:
+        is_utf8 = file.content.decode(errors="ignore").encode() == file.content
+        names = {"separator", "header"} | (set() if is_utf8 else {"encoding"})
+        ways.insert(1 if is_utf8 else 0, like.model_dump(include=names))
+        ways.insert(1, like.model_dump(include=names & {"encoding"}))
+    return list(dict.fromkeys(Reading(file=file.id, **way | given) for way in ways))
+
+
+def as_written(value: Any, column: Column) -> str:
+    if value is None:
+        return "missing"
+    if column.unit == DURATION:
+        return Spelling(is_duration=True)(value).removeprefix("0:")
+    return f"{value:,.10g}" if isinstance(value, float) else str(value)
 
 
 def sheet_names(path: Path) -> list[str]:
     try:
         with CalamineWorkbook.from_path(path) as book:
             return book.sheet_names
-    except CalamineError:  # If it is meant as a workbook, reading it says what is wrong.
+    except (CalamineError, OSError):  # If it is meant as a workbook, reading it says what is wrong.
         return []
 
 
-def _distribution(cells: pl.Series) -> dict[str, Any]:
+def _distribution(cells: pl.Series, column: Column) -> dict[str, Any]:
     """A histogram with its two ends, or the counts of the commonest values with those values."""
     present = unnamed(cells).drop_nulls()
     distinct = present.n_unique()
@@ -66,10 +181,7 @@ def _distribution(cells: pl.Series) -> dict[str, Any]:
         # A few evenly spaced values get a bar each: shared bars would hold one or two by turns.
         count = distinct if distinct <= 2 * _BARS else _BARS
         bars = np.histogram(values[np.isfinite(values)], count)[0]
-        ends = [
-            f"{end:,.10g}" if isinstance(end, float) else str(end)
-            for end in present.sort()[[0, -1]]
-        ]
+        ends = [as_written(end, column) for end in present.sort()[[0, -1]]]
         return {"bars": bars, "summary": " to ".join(ends)}
     counts = commonest(cells, _BARS)
     more = f" and {distinct - 3:,} more" if distinct > 3 else ""

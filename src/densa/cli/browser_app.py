@@ -4,11 +4,15 @@ import secrets
 import socket
 import threading
 import webbrowser
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Argument, Option
 
+from densa.cli.embedded import EmbeddedCommands
 from densa.cli.output import complain
 from densa.errors import DensaError
 from densa.io.files import table_files
@@ -36,18 +40,31 @@ def browser_app(
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
         print(address, flush=True)
         complain("note", "densa app is at this address, for this computer alone. Ctrl-C ends it.")
-        if not no_browser:  # It starts while the library loads.
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        with nullcontext() if no_browser else _opened_in_browser(address):
+            import numpy as np  # The browser starts while the library loads.
 
-        import numpy as np
+            from densa.app.server import serve
+            from densa.cli.progress import telling_of_compiling
+            from densa.engine.learner import compile_for
 
-        from densa.app.server import serve
-        from densa.cli.progress import telling_of_compiling
-        from densa.engine.learner import compile_for
+            with telling_of_compiling():
+                compile_for(np.dtype(np.float32))
+            serve(listener, token, data, EmbeddedCommands())
 
-        with telling_of_compiling():
-            compile_for(np.dtype(np.float32))
-        serve(listener, token, data)
+
+@contextmanager
+def _opened_in_browser(address: str) -> Iterator[None]:
+    """Through a private file, since every user of the machine can read a command line."""
+    with TemporaryDirectory(prefix="densa-open-") as folder:
+        page = Path(folder, "densa.html")
+        page.touch(0o600)
+        page.write_text(
+            f'<!doctype html><meta http-equiv="refresh" content="0; url={address}">'
+            f'<title>densa</title><a href="{address}">Open densa</a>',
+            "ascii",
+        )
+        threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
+        yield
 
 
 def _listen(port: int | None) -> socket.socket:

@@ -8,6 +8,18 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeRemainingColumn
 
 _FIRST_RUN = "First run: compiling the engine for this CPU. Later runs start at once."
+# Not a context variable, since members report from their own threads.
+_listeners: list[Callable[[float], None]] = []
+
+
+@contextmanager
+def told_to(listener: Callable[[float], None]) -> Iterator[None]:
+    """Give the fraction done to this function too, and draw no bars."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
 
 
 @contextmanager
@@ -17,6 +29,8 @@ def training_bar() -> Iterator[Callable[[float, int, float], None]]:
         task = bars.add_task("training", total=1)
 
         def advance(fraction: float, epoch: int, loss: float) -> None:
+            for listener in _listeners:
+                listener(fraction)
             bars.update(task, completed=fraction)
             if math.isfinite(loss):  # there is none until the first epoch ends
                 bars.update(task, description=f"epoch {epoch}, validation loss {loss:.4f}")
@@ -29,9 +43,13 @@ def counting_bar(things: str) -> Iterator[Callable[[int, int], None]]:
     """Gives the function to call with how many are done, and of how many."""
     with _bars() as bars, telling_of_compiling(bars):
         task = bars.add_task(things, total=None)
-        yield lambda done, total: bars.update(
-            task, completed=done, total=total, description=f"{done}/{total} {things}"
-        )
+
+        def advance(done: int, total: int) -> None:
+            for listener in _listeners:
+                listener(done / total)
+            bars.update(task, completed=done, total=total, description=f"{done}/{total} {things}")
+
+        yield advance
 
 
 @contextmanager
@@ -64,5 +82,5 @@ def _bars() -> Iterator[Progress]:
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     bars = Progress(*columns, "left", console=console, transient=True)
     # Not `disable`: older versions of Rich then still print an empty line.
-    with bars if console.is_terminal else nullcontext():
+    with bars if console.is_terminal and not _listeners else nullcontext():
         yield bars

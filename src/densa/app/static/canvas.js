@@ -3,7 +3,7 @@
 // Okabe and Ito's colours, which the colour-blind can tell apart, then three of Tol's.
 export const CLASS_COLOURS = "e69f00 0072b2 009e73 cc79a7 56b4e9 d55e00 444444 332288 999933 882255"
   .split(" ")
-  .map((hex) => hex.match(/../g).map((part) => Number.parseInt(part, 16)));
+  .map((hex) => [0, 2, 4].map((at) => Number.parseInt(hex.slice(at, at + 2), 16)));
 export const [ORANGE, BLUE] = CLASS_COLOURS;
 export const [INK, SOFT, LINE] = ["#1d2733", "#566270", "#cfd6df"];
 
@@ -18,6 +18,7 @@ export function bytes(base64) {
 }
 
 /** A cleared context, in CSS pixels. An opaque one spares the browser all that lies under it. */
+/** @returns {{pen: CanvasRenderingContext2D, width: number, height: number}} */
 export function begin(canvas, width = canvas.clientWidth, height = canvas.clientHeight) {
   const [wide, high] = [width, height].map((size) => Math.round(size * devicePixelRatio));
   if (canvas.width !== wide || canvas.height !== high) [canvas.width, canvas.height] = [wide, high];
@@ -55,11 +56,12 @@ const pictures = {};
 /** A picture, each of whose pixels is white mixed with a share of a colour. Draw it at once. */
 export function picture(width, shades, colourAt, shareOf) {
   const height = shades.length / width;
-  pictures[[width, height]] ??= {
+  const size = `${width} ${height}`;
+  pictures[size] ??= {
     image: new ImageData(width, height),
     pen: new OffscreenCanvas(width, height).getContext("2d"),
   };
-  const { image, pen } = pictures[[width, height]];
+  const { image, pen } = pictures[size];
   const pixels = image.data.fill(255);
   for (let n = 0; n < shades.length; n++) {
     const colour = colourAt(n);

@@ -1,57 +1,86 @@
 // Start, watch and stop the long tasks. One that is running is taken up again after a reload.
 
-import { $, button, el, hint, warnings } from "./dom.js";
-import { call, complain } from "./server.js";
-import { openModel, update, work } from "./work.js";
+import { call, Refusal, remembered, sleep } from "./server.js";
+import { button, html, redraw } from "./view.js";
+import { openModel } from "./work.js";
 
-export const isRunning = (task) => Boolean(work.jobs[task]?.running);
-const set = (task, job) => update({ jobs: { ...work.jobs, [task]: job } });
+/** @type {Partial<Record<Task, Job>>} */
+export const jobs = remembered("jobs", {});
 
-/** The last result stays until there is a new one. */
-export async function begin(task, request) {
-  complain(null);
-  const { id } = await call("begin", { task, ...request });
-  set(task, { ...work.jobs[task], ...request, id, running: true, error: null });
-  await watch(task);
+export const isSame = (first, second) => JSON.stringify(first) === JSON.stringify(second);
+
+export function isRunning(/** @type {Order} */ order) {
+  const job = jobs[order.task];
+  return job?.state === "running" && isSame(job.order, order);
 }
 
-async function watch(task) {
-  const { id, reading } = work.jobs[task];
-  let status;
-  do {
-    await new Promise((resolve) => setTimeout(resolve, 200));
-    status = await call("job", { key: id }).catch((error) => ({ error: error.message }));
-    if (work.jobs[task]?.id !== id) return;
-    if (status.done && $(`${task}-done`)) showProgress(task, status);
-  } while (status.running);
-  if (status.files?.model) await openModel(status.files.model, reading);
-  const before = status.error && task === "train" ? work.jobs[task] : { id, reading };
-  set(task, { ...before, ...status, running: false });
-  $({ train: "report", compare: "comparison" }[task])?.scrollIntoView({ block: "nearest" });
-}
-
-function showProgress(task, { done, seconds_left: left }) {
-  const time = left > 90 ? `${Math.round(left / 60)} min` : `${Math.ceil(left)} s`;
-  const words = left === null ? "" : `, about ${time} left`;
-  $(`${task}-done`).value = done;
-  $(`${task}-left`).textContent = `${Math.floor(100 * done)}%${words}`;
-}
-
-export function progress(task, doing, stopping = "Stop") {
-  const job = work.jobs[task];
-  if (!job?.running) return job?.error && el("p.warning", { role: "alert" }, job.error);
-  const stop = ({ target }) => {
-    target.disabled = true;
-    return call("job", { key: job.id, stop: true });
+/** The task's last result stays until there is a new one. `name` is that of the table. */
+export function begin(/** @type {Order} */ order, name) {
+  if (isRunning(order)) return;
+  const { task } = order;
+  jobs[task] = {
+    key: crypto.randomUUID(),
+    order,
+    name,
+    state: "running",
+    result: jobs[task]?.result,
   };
-  const bar = el("progress", { id: `${task}-done`, ariaLabel: doing });
-  const left = el("span.hint", { id: `${task}-left` }, "starting");
-  return el("div.row", {}, doing, bar, button(stopping, stop, { id: `stop ${task}` }), left);
+  watch(jobs[task]);
+  redraw();
 }
 
-export const remarks = (result) => [
-  warnings(result.warnings),
-  result.notes?.map((note) => hint(note)),
-];
+/** Forget these tasks, with their results. */
+export function cancel(/** @type {Task[]} */ ...tasks) {
+  for (const task of tasks) delete jobs[task];
+  redraw();
+}
 
-for (const task of Object.keys(work.jobs).filter(isRunning)) watch(task);
+async function watch(/** @type {Job} */ job) {
+  const { key, order, name } = job;
+  const isWanted = () => jobs[order.task] === job;
+  /** @type {any} */
+  let status = { running: true };
+  try {
+    await call("begin", { key, ...order }); // The server begins a key only once.
+    while (status.running) {
+      const stop = job.state === "stopping" || !isWanted();
+      status = await call("job", { key, stop }).catch((error) => {
+        if (error.status < 500) throw error;
+        return sleep(500).then(() => status);
+      });
+      Object.assign(job, { done: status.done, secondsLeft: status.seconds_left });
+      redraw();
+    }
+    job.error = status.error;
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    job.error = error.finding;
+  }
+  job.state = "ended";
+  if (!job.error) job.result = { ...status, order, name };
+  if (!job.error && job.result?.files.model && isWanted())
+    openModel(job.result.files.model, job.result);
+  redraw();
+}
+
+export function progress(/** @type {Job} */ job, doing) {
+  const { done, secondsLeft: left, order } = job;
+  const time = left && (left > 90 ? `${Math.round(left / 60)} min` : `${Math.ceil(left)} s`);
+  const share = done
+    ? `${Math.floor(100 * done)}%${time ? `, about ${time} left` : ""}`
+    : "starting";
+  const stop = () => {
+    if (job.state === "running") job.state = "stopping";
+    redraw();
+  };
+  const isStopping = job.state === "stopping";
+  const words = order.task === "train" ? "Stop, and keep the best so far" : "Stop";
+  return html`<div class="row">
+    ${doing}
+    <progress key=${Boolean(done)} aria-label=${doing} ...${done ? { value: done } : {}} />
+    ${button(isStopping ? "Stopping…" : words, stop, { disabled: isStopping })}
+    <span id="${order.task}-left" class="hint">${share}</span>
+  </div>`;
+}
+
+for (const job of Object.values(jobs)) if (job.state !== "ended") watch(job);

@@ -1,20 +1,40 @@
 // Draw the losses by epoch, the scores, and the confusion matrix.
 
 import { begin, INK, LINE, stroke, write } from "./canvas.js";
-import { $, amount, el, fill, percent, table, tableRow } from "./dom.js";
+import { amount, canvas, html, percent, table, tableRow } from "./view.js";
 
 const [LEFT, TOP, BOTTOM] = [44, 8, 18];
 
+export function lossCard(/** @type {View} */ view) {
+  const short = (loss) => (loss === null ? "overflow" : loss.toPrecision(3));
+  const [training, test] = view.frame.losses.at(-1)?.slice(1).map(short) ?? [];
+  const more = {
+    id: "losses",
+    class: "opaque",
+    role: "img",
+    "aria-label": "Training and test loss by epoch",
+  };
+  return html`<section id="loss-card" class="card">
+    <div class="heading">
+      <h2>Loss</h2>
+      <p id="loss-now" class="hint">
+        ${view.scene.is_perceptron && "Share of rows wrong: "}
+        <span class="key training" /> training ${training} <span class="key" /> test ${test}
+      </p>
+    </div>
+    ${canvas((element) => paintLosses(element, view), more)}
+  </section>`;
+}
+
 /** Epochs are on a logarithmic axis. */
-export function drawLosses({ scene, frame }, isStep) {
-  const { pen, width, height } = begin($("losses"));
+function paintLosses(element, /** @type {View} */ { scene, frame }) {
+  const { pen, width, height } = begin(element);
   const sizes = frame.losses.flatMap(([, ...both]) => both).filter((loss) => loss !== null);
   // A loss that has blown up leaves the plot, rather than flatten the rest.
   const ceiling = Math.max(5 * scene.constant_loss, 2 * Math.min(...sizes));
   const [most, last] = [Math.min(Math.max(...sizes, 0), ceiling) || 1, Math.max(frame.epoch, 10)];
   const x = (epoch) => LEFT + ((width - LEFT - 16) * Math.log(epoch)) / Math.log(last);
   const y = (loss) => TOP + (height - TOP - BOTTOM) * (1 - Math.min((loss ?? Infinity) / most, 3));
-  const short = (loss) => (loss === null ? "overflow" : loss.toPrecision(3));
   stroke(
     pen,
     [
@@ -45,8 +65,7 @@ export function drawLosses({ scene, frame }, isStep) {
     2,
   );
 
-  const [best, now] = [frame.losses.find(([epoch]) => epoch === frame.best), frame.losses.at(-1)];
-  if (best) {
+  if (frame.best) {
     stroke(
       pen,
       [
@@ -65,32 +84,30 @@ export function drawLosses({ scene, frame }, isStep) {
       side > 0 ? "left" : "right",
     );
   }
-  const [training, test] = [1, 2].map((n) => (now ? short(now[n]) : ""));
-  const keys = [
-    el("span.key.training"),
-    ` training ${training}\u2003`,
-    el("span.key"),
-    ` test ${test}`,
-  ];
-  fill($("loss-now"), isStep && "Share of rows wrong:\u2003", keys);
 }
 
-export function drawScores({ scene: { classes }, frame: { scores, confusion } }) {
+export function scoreCard(
+  /** @type {View} */ { scene: { classes }, frame: { scores, confusion } },
+) {
   const [training, test] = scores.map(confusion ? percent : amount);
-  $("metric").textContent = confusion ? "Accuracy" : "Error (RMSE)";
-  $("scores").textContent = confusion ? `training ${training}, test ${test}` : "";
-  const rows = confusion?.map((counts, actual) =>
-    tableRow(
-      `actually ${classes[actual]}`,
-      counts.map((count, n) => el(n === actual ? "td.right" : "td", {}, count)),
-    ),
-  );
   const isMany = classes.length > 2;
   const titles = isMany
     ? ["Test: predicted", ...classes]
-    : rows && ["Test rows", ...classes.map((name) => `predicted ${name}`)];
+    : ["Test rows", ...classes.map((name) => `predicted ${name}`)];
+  const rows = confusion?.map(
+    (counts, actual) => html`<tr>
+      <th scope="row">actually ${classes[actual]}</th>
+      ${counts.map((own, n) => html`<td class=${n === actual ? "right" : ""}>${own}</td>`)}
+    </tr>`,
+  );
   const errors = [tableRow("training rows", [training]), tableRow("test rows", [test])];
-  const shown = table(titles ?? [], rows ?? errors);
-  shown.classList.toggle("many", isMany);
-  fill($("confusion"), shown);
+  return html`<section id="score-card" class="card">
+    <div class="heading">
+      <h2>${confusion ? "Accuracy" : "Error (RMSE)"}</h2>
+      <p id="scores" class="hint">${confusion && `training ${training}, test ${test}`}</p>
+    </div>
+    <div id="confusion" class="scroll">
+      ${table(rows ? titles : [], rows ?? errors, { class: isMany ? "many" : "" })}
+    </div>
+  </section>`;
 }

@@ -1,19 +1,35 @@
 // Draw the network: an edge for each weight, and in each unit its output over the plot.
 
 import { BLUE, begin, bytes, css, INK, ORANGE, signedPicture, write } from "./canvas.js";
-import { $ } from "./dom.js";
+import { canvas, count, html } from "./view.js";
 
 const SIDE = 20;
 let boxes = [];
 
-export function drawNetwork({ scene, frame, trace, unit }, isNew) {
+export function networkPicture(/** @type {View} */ view, chooseUnit) {
+  const { scene, frame } = view;
   const counts = [scene.inputs.length, ...frame.weights.map((matrix) => matrix[0].length)];
-  if (isNew) {
-    $("network").style.flexBasis = `${Math.max(280, 21 * Math.max(...counts) + 16)}px`;
-    $("network").ariaLabel = `A network of ${scene.sizes.join(", ")} units`;
-    $("parameters").textContent = `${scene.parameters.toLocaleString("en")} parameters:`;
-  }
-  const { pen, width, height } = begin($("network"));
+  const onClick = (event) => {
+    const box = unitAt(event);
+    if (box) chooseUnit({ layer: box.layer, n: box.n });
+  };
+  const picture = canvas((element) => paint(element, view, counts), {
+    id: "network",
+    class: "opaque",
+    role: "img",
+    "aria-label": `A network of ${scene.sizes.join(", ")} units`,
+    style: { flexBasis: `${Math.max(280, 21 * Math.max(...counts) + 16)}px` },
+    onClick,
+  });
+  return html`${picture}
+    <p class="hint">
+      <span id="parameters">${count(scene.parameters)} parameters: </span>
+      <span class="key positive" /> positive, <span class="key negative" /> negative. Each square is a unit's output over the plot.
+    </p>`;
+}
+
+function paint(element, /** @type {View} */ { scene, frame, trace, unit }, counts) {
+  const { pen, width, height } = begin(element);
   const outputs = scene.classes.length ? scene.classes.slice(-counts.at(-1)) : [];
   const positive = outputs.length === 1 && `= ${outputs[0]}`;
   if (outputs.length < 2) outputs[0] = scene.target.name;
@@ -77,7 +93,7 @@ function edges(pen, matrix, sources, targets) {
   }
 }
 
-export const unitAt = ({ offsetX, offsetY }) =>
+const unitAt = ({ offsetX, offsetY }) =>
   boxes.find(
     ({ x, y, size }) => Math.hypot(offsetX - x - size / 2, offsetY - y - size / 2) < 0.7 * size,
   );

@@ -1,136 +1,190 @@
-// The Predict room: its cards, from the table down to the downloads.
+// The Predict room: the table and what to do with it, and below it the results.
 
-import { drawTable, leaveOut, questions, setOptions } from "./columns.js";
-import { $, button, el, field, fill, hint, sameInCode, select } from "./dom.js";
-import { begin, isRunning, progress, remarks } from "./jobs.js";
-import { drawForm } from "./row.js";
-import { address, chooseFile, upload } from "./server.js";
-import { changes, reread, work } from "./work.js";
+import { columnTable } from "./columns.js";
+import { begin, isRunning } from "./jobs.js";
+import { control, failure, findings, OF_LEARNING, OF_READING } from "./options.js";
+import { modelCards, orderOf, resultCard, tableOwner } from "./results.js";
+import { limits, samples } from "./server.js";
+import {
+  button,
+  checkbox,
+  count,
+  details,
+  field,
+  hint,
+  html,
+  numberInput,
+  redraw,
+  sameInCode,
+  select,
+} from "./view.js";
+import {
+  chooseFile,
+  described,
+  open,
+  openFile,
+  opening,
+  openTable,
+  setOptions,
+  work,
+} from "./work.js";
 
-const TASKS = [
-  [null, "Work it out"],
-  ["classification", "A class"],
-  ["regression", "An amount"],
-];
-const drawn = new Map();
+const MOST_SUGGESTED = 3;
 
-/** Only if what it shows has changed, so that a report or a half-typed value stays as it is. */
-function card(id, shows, children) {
-  const key = JSON.stringify(shows);
-  if (drawn.get(id) !== key) fill($(id), children());
-  drawn.set(id, key);
+const sampleButtons = () =>
+  samples.map((file) => {
+    const take = () => {
+      location.hash = "predict";
+      return open(file, "table");
+    };
+    return button(file.name.replace(":", ": "), take, { class: "quiet" });
+  });
+
+const opener = (more = {}) =>
+  button("Open a table or model…", () => chooseFile((file) => openFile(file, "table")), more);
+
+export const tableDrop = () => html`<div class="invitation drop">
+  <h2>Drop a table here</h2>
+  <p>Get its blanks filled in, a forecast, or a model for new rows. A saved model opens too.</p>
+  ${opener({ class: "primary" })}
+  ${hint(`CSV, Excel, Parquet and more, up to ${limits.upload / 1e6} MB. It stays on this computer.`)}
+  <div class="row">${sampleButtons()}</div>
+</div>`;
+
+export function predictRoom() {
+  const { table, model } = work;
+  const noTable = () =>
+    model ? html`<div class="row">${opener()}${sampleButtons()}</div>` : tableDrop();
+  return html`<main id="predict">
+    ${opening.name && html`<p id="opening" role="status">Opening ${opening.name}…</p>`}
+    <section id="table" class="card">${table ? tableCard(table) : noTable()}</section>
+    ${resultCard("fill")} ${resultCard("forecast")} ${resultCard("compare")} ${modelCards()}
+  </main>`;
 }
 
-function draw() {
-  const { table, refused, model, jobs } = work;
-  const states = Object.values(jobs).map((job) => job && [job.id, job.running]);
-  card("table", [table, refused], drawTable);
-  card("training", [table?.reading, states], () => table && training());
-  card("report", [jobs.train?.files, table?.file.id], () => report("The model", "train"));
-  card("comparison", jobs.compare?.files, () => report("Would a simpler model do?", "compare"));
-  card("one", model?.file.id, () => model && drawForm(model));
-  card("downloads", [model?.file.id, states], () => model && downloads());
+function tableCard(/** @type {import("./work.js").Opened} */ table) {
+  const { file, options } = table;
+  const { value: found, asked, error, isBehind } = described(table);
+  const names = found?.columns.map((column) => column.name) ?? [];
+  const target = options.target ?? (asked?.reading.target ? null : (found?.target ?? null));
+  const size = found && `: ${count(found.rows)} rows, ${found.columns.length} columns`;
+  const blanks = found?.columns.find(({ name }) => name === target)?.missing ?? 0;
+  const choose = (name) => setOptions({ target: name });
+  const fields = (settings) =>
+    html`<div class="fields">${settings.map((name) => control(tableOwner, name, names))}</div>`;
+  const toggle = (event) => {
+    event.preventDefault();
+    work.showsColumns = !work.showsColumns;
+    redraw();
+  };
+  return html`
+    <div class="heading"><h2><bdi>${file.name}</bdi>${size}</h2>${opener()}</div>
+    <div class="row controls" aria-busy=${isBehind}>
+      ${(file.sheets?.length ?? 0) > 1 && control(tableOwner, "sheet", file.sheets)}
+      ${field("Column to predict", select([[null, "Choose a column"], ...names], target, choose, { id: "table-target", class: found && !target ? "next" : "" }))}
+      ${starters(target, blanks)}
+    </div>
+    ${!found && !error && hint("Reading…")}
+    ${found && !target && suggestions(found, choose)}
+    ${found && target && structure(found, target)}
+    ${failure(error, () => tableOwner)}
+    ${error && waysBack(table)}
+    ${!error && findings(found?.findings ?? [], () => tableOwner)}
+    ${details("reading", "How the file is read: encoding, dates, decimals", fields(OF_READING))}
+    ${details("learning", "More settings", fields(OF_LEARNING))}
+    ${
+      found &&
+      html`<details open=${work.showsColumns}>
+        <summary onClick=${toggle}>Columns</summary>
+        ${columnTable(found, asked.reading, target)} ${sameInCode("table", found)}
+      </details>`
+    }`;
 }
 
-const link = (words, { id }) =>
-  el("a.button", { href: address(`/file/download/${id}`), download: "" }, words);
+/** The columns fold away, so that the results come right below the buttons. */
+function start(/** @type {Task[]} */ ...tasks) {
+  work.showsColumns = false;
+  for (const task of tasks) begin(orderOf(task), work.table?.file.name);
+}
 
-function training() {
-  const { reading, found } = work.table;
-  const names = [[null, "Choose a column"], ...found.columns.map((column) => column.name)];
-  const blanks = found.columns.find(({ name }) => name === found.target)?.missing;
-  const without = (names, name) => names?.filter((other) => other !== name);
-  const choose = (target) =>
-    reread(({ options }) => ({
-      target,
-      task: null,
-      options: { ...options, drop: without(options.drop, target) },
-    }));
-  const starter = (task, words, className = "") =>
-    button(words, () => begin(task, { reading }), {
-      className,
-      disabled: !found.target || isRunning(task),
+/** A table with blanks was most likely opened to have them filled, so Train does that too. */
+function starters(target, blanks) {
+  const starter = (words, /** @type {Task[]} */ tasks, look = "") =>
+    button(words, () => start(...tasks), {
+      class: look,
+      disabled: !target || isRunning(orderOf(tasks[0])),
     });
   return [
-    el("h2", {}, "What to predict"),
-    el(
-      "div.row.controls",
-      {},
-      field("Target", select("target", names, found.target, choose)),
-      field(
-        "It is",
-        select("task", TASKS, reading.task ?? null, (task) => reread(() => ({ task }))),
-      ),
-      starter("train", "Train", "primary"),
-      starter("compare", "Would a simpler model do?"),
-      blanks > 0 && starter("fill", `Fill in the ${blanks.toLocaleString("en")} missing`),
-    ),
-    progress("train", "Training", "Stop, and keep the best so far"),
-    progress("compare", "Comparing"),
-    progress("fill", "Filling"),
-    outcome("fill"),
+    blanks > 0 && starter(`Fill in the ${count(blanks)} missing`, ["fill"], "primary"),
+    blanks ? starter("Train", ["train", "fill"]) : starter("Train", ["train"], "primary"),
+    starter("Would a simpler model do?", ["compare"], "quiet"),
   ];
 }
 
-function report(title, task) {
-  const job = work.jobs[task];
-  if (!job?.files) return null;
-  const src = address(`/file/download/${job.files.report.id}`, { shown: 1 });
-  const opener = el("a.button.quiet", { href: src, target: "_blank" }, "Open in a tab");
-  return [
-    el(
-      "div.heading",
-      {},
-      el("h2", {}, title),
-      el("span", {}, opener, link("Download report", job.files.report)),
-    ),
-    job.interrupted && hint("You stopped this early. The command and the Python train to the end."),
-    remarks(job),
-    job.reading.file === work.table?.file.id && leaks(job.warnings),
-    el("iframe", { src, title, sandbox: "allow-same-origin" }),
-    sameInCode(task, job),
-  ];
+function suggestions(/** @type {Described} */ { columns, rows }, choose) {
+  const gapped = columns.filter(({ missing, left_out }) => missing && missing < rows && !left_out);
+  const buttons = gapped
+    .slice(-MOST_SUGGESTED)
+    .map(({ name, missing }) => button(`${name} (${count(missing)} missing)`, () => choose(name)));
+  return html`<div class="row">
+    Choose the column to predict${buttons.length ? ", or one with blanks to fill:" : "."} ${buttons}
+  </div>`;
 }
 
-function leaks(messages) {
-  const { columns, target } = work.table.found;
-  const names = columns
-    .filter((own) => own.name !== target && !own.left_out)
-    .map((own) => own.name);
-  return leaveOut(messages, names, (name, event) => {
-    event.target.replaceWith(hint(`“${name}” is left out. Train again.`));
-    return setOptions({ drop: [...(work.table.reading.options.drop ?? []), name] });
-  });
+/** What densa found of time, series and entities. A menu overrides it. */
+function structure(/** @type {Described} */ found, target) {
+  const options = tableOwner.options();
+  const others = found.columns.filter(({ name }) => name !== target);
+  const menu = (name, title, columns) => {
+    const usual = options[name]
+      ? "Work it out"
+      : found.structure[name]
+        ? `Found: ${found.structure[name]}`
+        : "None found";
+    const choices = [[null, usual], ...columns.map((column) => column.name)];
+    const choose = (own) => setOptions({ [name]: own });
+    return field(title, select(choices, options[name] ?? null, choose, { id: `table-${name}` }));
+  };
+  const series = () => tableOwner.options().series ?? found.structure.series;
+  const tick = ({ name }) =>
+    checkbox(name, series().includes(name), (isOn) =>
+      setOptions({ series: [...series().filter((own) => own !== name), ...(isOn ? [name] : [])] }),
+    );
+  const time = options.time ?? found.structure.time;
+  const horizon = options.horizon ?? found.structure.horizon;
+  const candidates = others.filter(
+    ({ name, kind }) => name !== time && (series().includes(name) || kind !== "date"),
+  );
+  return html`<div id="structure" class="row controls">
+    ${menu(
+      "time",
+      "Time",
+      others.filter(({ kind }) => kind !== "category" && kind !== "text"),
+    )}
+    ${menu("group", "Repeated entity", others)}
+    ${checkbox("Ignore both, and test on rows at random", options.split === "random", (isOn) => setOptions({ split: isOn ? "random" : null }))}
+  </div>
+  ${
+    time &&
+    html`<div class="row controls">
+      ${field(
+        "Steps ahead",
+        numberInput(horizon, (steps) => setOptions({ horizon: steps }), {
+          id: "table-horizon",
+          min: 1,
+        }),
+      )}
+      ${button("Forecast", () => start("forecast"), { class: "primary", disabled: isRunning(orderOf("forecast")) })}
+      ${details("table-series", series().length ? `One series for each ${series().join(" and ")}` : "One series", html`<div class="row">${candidates.map(tick)}</div>`)}
+    </div>`
+  }`;
 }
 
-function downloads() {
-  const { model, jobs } = work;
-  const predict = (reading) => begin("predict", { reading, model: model.file.id });
-  const second = async (file) => predict({ file: (await upload(file)).id, options: {} });
-  const answer = (options) =>
-    predict({ ...jobs.predict.reading, options: { ...jobs.predict.reading.options, ...options } });
-  return [
-    el("h2", {}, "Use the model"),
-    el(
-      "div.row",
-      {},
-      button("Predict for another file…", () => chooseFile(second), {
-        disabled: isRunning("predict"),
-      }),
-      model.reading && link("Download model", model.file),
-    ),
-    progress("predict", "Predicting"),
-    outcome("predict"),
-    questions([jobs.predict?.error, jobs.predict?.warnings], jobs.predict?.reading.options, answer),
-  ];
+function waysBack(/** @type {import("./work.js").Opened} */ { file, options }) {
+  const { previous } = work;
+  const isSet = Object.values(options).some((value) => String(value ?? ""));
+  return html`<div class="row">
+    ${isSet && button("Forget this table's settings", () => openTable(file, {}))}
+    ${previous && previous.file.id !== file.id && button(`Back to ${previous.file.name}`, () => openTable(previous.file, previous.options))}
+  </div>`;
 }
-
-function outcome(task) {
-  const job = work.jobs[task];
-  if (!job?.files || job.running) return null;
-  const { table } = job.files;
-  return [remarks(job), el("p", {}, link(`Download ${table.name}`, table)), sameInCode(task, job)];
-}
-
-changes.addEventListener("change", draw);
-export const enter = draw;

@@ -1,121 +1,100 @@
 // One row as a form, with the model's answer beside it.
 
-import { $, amount, el, field, fill, hint, percent, sameInCode, select, warnings } from "./dom.js";
-import { call } from "./server.js";
-import { keep, work } from "./work.js";
+import { failure, findings } from "./options.js";
+import { answerTo } from "./server.js";
+import {
+  amount,
+  field,
+  hint,
+  html,
+  input,
+  numberInput,
+  percent,
+  redraw,
+  sameInCode,
+  select,
+} from "./view.js";
 
-const isAsking = {};
-
-export function drawForm(model) {
-  const onchange = async ({ target }) => {
-    const number = Math.max(Math.round(target.value), 1) - 1;
-    const row = await call("row", { model: model.file.id, reading: model.reading, number });
-    Object.assign(model, { values: row.values, number: row.number });
-    fill($("one"), drawForm(model));
+/**
+ * The values are the typed ones, over those of the table's row or else typical ones.
+ * @param {NonNullable<typeof import("./work.js").work.model>} model
+ * @param {{target: string, fields: Field[]}} about
+ */
+export function rowForm(model, { target, fields }, isStale) {
+  const [id, reading] = [model.file.id, model.trained?.order.reading];
+  const row = reading && answerTo("row", id, { model: id, reading, number: model.row });
+  const typical = fields.map(({ name, value }) => [name, value]);
+  const values = new Map([...typical, ...(row?.value?.values ?? []), ...model.edits]);
+  const set = (name) => (value) => {
+    model.edits = [...model.edits.filter(([own]) => own !== name), [name, value]];
+    redraw();
   };
-  const start = el("input", {
-    id: "start",
-    type: "number",
-    min: 1,
-    value: model.number + 1,
-    onchange,
-  });
-  ask();
-  return [
-    el(
-      "div.heading",
-      {},
-      el("h2", {}, "Change a row, and watch the prediction"),
-      model.reading ? el("label.inline", {}, "Start from row", start) : hint(model.file.name),
-    ),
-    el(
-      "div.split",
-      {},
-      el(
-        "div.fields.scroll",
-        {},
-        model.fields.map((own) => control(own, model.values)),
-      ),
-      el("div", {}, el("div", { id: "answer", ariaLive: "polite" }), el("div", { id: "reasons" })),
-    ),
-    el("div", { id: "row-code-holder" }),
-  ];
+  const startFrom = (number) => {
+    Object.assign(model, { row: number, edits: [] });
+    redraw();
+  };
+  const ask = (name) =>
+    row?.isBehind && !row.value
+      ? { isBehind: true }
+      : answerTo(name, id, { model: id, values: Object.fromEntries(values) });
+  const [answer, reasons] = [ask("answer"), ask("reasons")];
+  const csv = answer.value && `data:text/csv,${encodeURIComponent(answer.value.csv)}`;
+  return html`<section id="one" key=${id} class="card ${isStale ? "stale" : ""}">
+    <div class="heading">
+      <h2>Change a row, and watch the prediction${isStale && " (out of date)"}</h2>
+      ${row && html`<label class="inline">Start from row ${numberInput(model.row, startFrom, { id: "start-row", min: 1 })}</label>`}
+    </div>
+    ${row && html`<p id="row-name" aria-busy=${row.isBehind}>${row.error?.message ?? row.value?.name ?? "…"}</p>`}
+    <div class="split">
+      <div class="fields scroll">${fields.map((own) => control(own, values.get(own.name), set(own.name)))}</div>
+      <div>
+        <div id="answer" aria-live="polite" aria-busy=${answer.isBehind || Boolean(row?.isBehind)}>
+          ${answer.error ? failure(answer.error) : answer.value && prediction(target, answer.value)}
+        </div>
+        <div id="reasons" aria-busy=${reasons.isBehind || Boolean(row?.isBehind)}>
+          ${!reasons.error && reasons.value && why(reasons.value)}
+        </div>
+      </div>
+    </div>
+    ${csv && sameInCode("row", answer.value, html`<p><a href=${csv} download="row.csv">Download row.csv</a>, which the command reads.</p>`)}
+  </section>`;
 }
 
-function control({ name, levels, range }, values) {
-  const set = (value) => {
-    values[name] = value;
-    ask();
-  };
-  if (levels)
+function control(/** @type {Field} */ { name, unit, levels, range }, value, set) {
+  const title = unit ? `${name} (${unit})` : name;
+  if (levels) return field(title, select([...levels, [null, "(missing)"]], value, set));
+  const more = { placeholder: "missing", "aria-label": name };
+  if (!range)
     return field(
-      name,
-      select(`field ${name}`, [...levels, [null, "(missing)"]], values[name], set),
+      title,
+      input(value, (text) => set(text || null), more),
     );
-  const box = el("input", { value: values[name] ?? "", placeholder: "missing", ariaLabel: name });
-  box.oninput = () => set(box.value || null);
-  if (!range) return field(name, box);
   const step = 10 ** Math.floor(Math.log10((range[1] - range[0]) / 50 || 1));
-  const [min, max] = [Math.floor(range[0] / step) * step, range[1] + step];
-  const slider = el("input", {
-    type: "range",
-    min: +min.toPrecision(12),
-    max,
-    step,
-    value: values[name],
-    tabIndex: -1,
-    ariaHidden: true,
-  });
-  const follow = (from, to) => () => {
-    to.value = from.value;
-    set(from.value === "" ? null : from.valueAsNumber);
-  };
-  Object.assign(box, { type: "number", step: "any", oninput: follow(box, slider) });
-  slider.oninput = follow(slider, box);
-  return field(name, [box, slider]);
+  const [min, max] = [+(Math.floor(range[0] / step) * step).toPrecision(12), range[1] + step];
+  const use = (text) => set(text === "" ? null : Number(text));
+  return field(title, [
+    input(value, use, { ...more, type: "number", step: "any" }),
+    input(value, use, { type: "range", min, max, step, tabindex: -1, "aria-hidden": true }),
+  ]);
 }
 
-function ask() {
-  keep();
-  keepAsking("answer", showAnswer);
-  keepAsking("reasons", showReasons);
+function prediction(target, /** @type {Answer} */ answer) {
+  const { probabilities, range } = answer;
+  return html`
+    ${hint(target)}
+    <p class="prediction">${probabilities.length ? answer.prediction : amount(answer.prediction)}</p>
+    ${range && html`<p class="range">${100 * range.level}% range: ${amount(range.low)} to ${amount(range.high)}</p>`}
+    ${probabilities.map(([label, share]) => bar(label, 0, share, percent(share)))}
+    ${findings(answer.findings)}`;
 }
 
-/** One request of a kind at a time, and another only if the row has changed meanwhile. */
-async function keepAsking(name, show) {
-  if (isAsking[name]) return;
-  isAsking[name] = true;
-  const request = () => ({ model: work.model.file.id, values: work.model.values });
-  for (let asked; asked !== JSON.stringify(request()); ) {
-    asked = JSON.stringify(request());
-    const refuse = ({ message }) => name === "answer" && warnings([message]);
-    const shown = await call(name, request()).then(show, refuse);
-    fill($(name), shown);
-  }
-  isAsking[name] = false;
-}
-
-function showAnswer(answer) {
-  const { prediction, probabilities, range } = answer;
-  const chances = probabilities.map(([label, share]) => bar(label, 0, share, percent(share)));
-  const ends = range && `${amount(range.low)} to ${amount(range.high)}`;
-  fill($("row-code-holder"), sameInCode("row", answer));
-  return [
-    hint(work.model.target),
-    el("p.prediction", {}, chances.length ? prediction : amount(prediction)),
-    range && el("p.range", {}, `${100 * range.level}% range: ${ends}`),
-    chances,
-    warnings(answer.warnings),
-  ];
-}
-
-function showReasons({ reasons, base, label }) {
+function why(/** @type {Reasons} */ { reasons, base, label }) {
   if (!reasons.length) return hint("This model was saved without what reasons need.");
   const largest = Math.max(...reasons.map(([, value]) => Math.abs(value))) || 1;
   const figure = label === null ? (value) => amount(+value.toPrecision(3)) : percent;
   const what = label === null ? "the prediction" : `the chance of “${label}”`;
   return [
-    el("h3", {}, "Why"),
+    html`<h3>Why</h3>`,
     hint(`What each column adds to ${what}, from ${figure(base)} on average.`),
     reasons.map(([name, value]) =>
       bar(name, 0.5, 0.5 + value / largest / 2, `${value > 0 ? "+" : ""}${figure(value)}`),
@@ -130,5 +109,5 @@ function bar(words, from, to, figure) {
     width: `${100 * Math.abs(to - from)}%`,
     background: `var(--${to < from ? "orange" : "blue"})`,
   };
-  return el("div.reason", {}, el("span", {}, words), el("i", { style }), el("span", {}, figure));
+  return html`<div class="reason"><span>${words}</span><i style=${style} /><span>${figure}</span></div>`;
 }

@@ -1,57 +1,151 @@
-// The table and the model that this tab has open. Both rooms use them.
+// What a tab has open: a table to learn from, a model, and another file to use the model on.
 
-import { call, complain, remembered, upload } from "./server.js";
+import { begin, cancel } from "./jobs.js";
+import { answerTo, call, remembered, upload } from "./server.js";
+import { complain, html, redraw } from "./view.js";
 
-// `table` has been read. `refused` is a later reading that failed, which an answer may yet mend.
-export const [work, keep] = remembered("work", {
+/** @typedef {{file: Held, options: Options}} Opened */
+export const work = remembered("work", {
+  /** @type {Opened | null} */
   table: null,
-  refused: null,
+  /** @type {Opened | null} The table before it, in case this one cannot be read. */
+  previous: null,
+  /** @type {{file: Held, trained: Result?, row: number, edits: [string, any][]} | null} */
   model: null,
-  jobs: {},
+  /** @type {Opened | null} */
+  other: null,
+  showsColumns: true,
 });
-export const changes = new EventTarget();
-let latest = null;
 
-export function update(values) {
-  Object.assign(work, values);
-  keep();
-  changes.dispatchEvent(new Event("change"));
+/** The name of a file that is on its way. Of several, the last one that was chosen opens. */
+export const opening = { name: "", turn: 0 };
+
+/** In one order, and without empty settings, so that equal readings have equal JSON. */
+export function readingOf(/** @type {Opened} */ { file, options }) {
+  const given = Object.entries(options).filter(([, value]) => String(value ?? "") !== "");
+  return { ...Object.fromEntries(given.sort()), file: file.id };
 }
 
-export async function read(file, reading) {
-  const asked = { file, reading };
-  latest = asked;
-  complain(null);
-  document.body.ariaBusy = "true";
-  const result = await call("read", { reading }).then(
-    (found) => ({ table: { ...asked, found }, refused: null }),
-    (error) => ({ refused: { ...asked, message: error.message } }),
-  );
-  if (latest !== asked) return;
-  latest = null;
-  document.body.ariaBusy = "false";
-  update(result);
+/** @returns {{value?: Described, asked?: any, error?: Finding, isBehind: boolean}} */
+export function described(/** @type {Opened} */ table) {
+  const reading = readingOf({ ...table, options: { ...table.options, horizon: null } });
+  return answerTo("read", `${table.file.id} ${table.options.sheet}`, { reading });
 }
 
-/** `change` gives the new parts of a reading. Quick changes build on each other. */
-export function reread(change, from = latest ?? work.table) {
-  return read(from.file, { ...from.reading, ...change(from.reading) });
+/** @param {Options} changes */
+export function setOptions(changes) {
+  if (!work.table) return;
+  const { file, options } = work.table;
+  const ofTarget = "target" in changes && {
+    ...{ task: null, loss: null, positive: null, exposure: null },
+    ...Object.fromEntries(
+      ["drop", "text"].map((list) => [list, options[list]?.filter((n) => n !== changes.target)]),
+    ),
+  };
+  // Another sheet has other columns.
+  work.table = {
+    file,
+    options: { ...("sheet" in changes ? {} : options), ...ofTarget, ...changes },
+  };
+  complain("");
 }
 
-export async function openUploaded(file) {
-  if (!file.is_model) return read(file, { file: file.id, options: {} });
-  complain(null);
-  await openModel(file);
-  update({ jobs: { ...work.jobs, train: work.jobs.train?.running ? work.jobs.train : null } });
+/** A file with the name of the open table is a newer version of it, and keeps its settings. */
+export function openTable(/** @type {Held} */ file, /** @type {Options?} */ options = null) {
+  const before = work.table;
+  if (before && described(before).value) work.previous = before;
+  work.table = {
+    file,
+    options: options ?? (before?.file.name === file.name ? before.options : {}),
+  };
+  Object.assign(work, { other: null, showsColumns: true });
+  cancel("train", "compare", "fill", "forecast", "predict", "evaluate");
+  redraw();
 }
 
-/** `reading` is that of the table it learned from, if this tab trained it. */
-export async function openModel(file, reading = null) {
-  const { target, fields } = await call("model", { model: file.id });
-  const values = Object.fromEntries(fields.map(({ name, value }) => [name, value]));
-  const row = reading ? await call("row", { model: file.id, reading, number: 0 }) : { values };
-  const model = { file, reading, target, fields, values: row.values, number: row.number };
-  update({ model, jobs: { ...work.jobs, predict: null } });
+/** With no file, the model is closed. */
+export function openModel(/** @type {Held | null} */ file, /** @type {Result?} */ trained = null) {
+  work.model = file && { file, trained, row: 1, edits: [] };
+  work.other = null;
+  cancel("predict", "evaluate");
+  redraw();
 }
 
-export const openFile = async (file) => openUploaded(await upload(file));
+/** How a file suits the model: read as given, and where that leaves a choice, as in training. */
+const match = (/** @type {Opened} */ opened, like = work.model?.trained?.order.reading) =>
+  call("match", { model: work.model?.file.id, reading: readingOf(opened), like });
+
+function useModel(/** @type {Opened} */ other, { has_answers, has_blanks }) {
+  const order = { reading: readingOf(other), model: work.model?.file.id };
+  work.other = other;
+  cancel("predict", "evaluate");
+  if (has_answers) begin({ task: "evaluate", ...order }, other.file.name);
+  if (has_blanks) begin({ task: "predict", ...order }, other.file.name);
+}
+
+export async function setOtherOptions(/** @type {Options} */ changes) {
+  if (!work.other) return;
+  const other = { ...work.other, options: { ...work.other.options, ...changes } };
+  work.other = other;
+  cancel("predict", "evaluate");
+  const found = await call("match", { model: work.model?.file.id, reading: readingOf(other) });
+  if (work.other === other) useModel(other, found);
+}
+
+/**
+ * A model opens. A table with the open model's columns is predicted, and any other is opened to
+ * learn from. `as` settles which.
+ * @param {Held} file
+ * @param {"table" | "other"=} as
+ */
+export async function open(file, as, turn = ++opening.turn) {
+  const model = work.model;
+  if (file.is_model) {
+    await call("model", { model: file.id }); // A damaged one must not replace the open one.
+    if (turn === opening.turn) openModel(file);
+  } else if (model && (as ? as === "other" : file.name !== work.table?.file.name)) {
+    const found = await match({
+      file,
+      options: file === work.table?.file ? work.table.options : {},
+    });
+    if (turn !== opening.turn) return;
+    if (work.model === model && (as || found.has_columns)) {
+      useModel({ file, options: found.options }, found);
+      queueMicrotask(() => document.getElementById("use")?.scrollIntoView());
+    } else openTable(file);
+  } else openTable(file);
+}
+
+/** Pass a file on once it is uploaded, unless another has been chosen meanwhile. */
+export async function receive(/** @type {File} */ file, use) {
+  const turn = ++opening.turn;
+  opening.name = file.name;
+  complain("");
+  try {
+    const held = await upload(file);
+    if (turn === opening.turn) await use(held, turn);
+  } finally {
+    if (opening.name === file.name) opening.name = "";
+    redraw();
+  }
+}
+
+/** @param {"table" | "other"=} as */
+export function openFile(/** @type {File} */ file, as) {
+  if (location.hash !== "#predict") location.hash = "predict";
+  return receive(file, (held, turn) => open(held, as, turn));
+}
+
+let useChosen = openFile;
+
+export const chooser = html`<input id="chooser" key="chooser" type="file" hidden onChange=${({
+  target,
+}) => {
+  if (target.files[0]) useChosen(target.files[0]);
+  target.value = "";
+}} />`;
+
+export function chooseFile(use) {
+  useChosen = use;
+  document.getElementById("chooser")?.click();
+}
