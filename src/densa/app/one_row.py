@@ -46,8 +46,11 @@ def describe_model(saved: File) -> Json:
     fields: dict[str, Json] = {name: {"name": name, "value": None} for name in columns}
     for group in model.encoder.code_inputs:
         if group.part == "level" and group.level_count:
-            levels = (group.levels + group.rare)[:MAX_LEVELS]
-            fields[group.column] |= {"levels": levels, "value": levels[0]}
+            # Levels that name people are kept as hashes, so they can be typed but not listed.
+            levels = group.plain_levels[:MAX_LEVELS]
+            is_whole = len(levels) == len(group.levels + group.rare)
+            value = levels[0] if levels else None
+            fields[group.column] |= {"levels" if is_whole else "examples": levels, "value": value}
     for own in model.encoder.ordinary_inputs:
         if (column := columns.get(own.column)) and column.kind == "number":
             start = float(f"{own.centre if own.low <= own.centre <= own.high else own.low:.4g}")

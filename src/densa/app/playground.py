@@ -309,11 +309,11 @@ def _dataset(table: Table, settings: Settings) -> Dataset:
     if settings.data in TOYS:
         parts = frame.head(cut := round((1 - _TEST_SHARE) * table.rows)), frame[cut:]
         return dataset_of_table(
-            *(Table(table.name, own, table.columns) for own in parts), seed=seed
+            *(Table(table.name, own, table.columns) for own in parts), seed=seed, split="random"
         )
     task = settings.table.task if settings.table else None
     table = Table(table.name, frame, table.columns)
-    return dataset_of_table(table, task=task, test_size=_TEST_SHARE, seed=seed)
+    return dataset_of_table(table, task=task, test_size=_TEST_SHARE, seed=seed, split="random")
 
 
 def _live(dataset: Dataset, member: MemberSettings, settings: Settings) -> LiveNetwork:

@@ -20,10 +20,12 @@ from densa.encoding.reader import ReadOptions
 from densa.encoding.spelling import Spelling
 from densa.encoding.table import Table, open_raw, sample_table
 from densa.errors import DensaError
-from densa.findings import muted, note
+from densa.findings import muted, note, warn
+from densa.training.calendars import find_calendar
+from densa.training.dataset import Roles, dataset_of_table
 from densa.wording import shown
 
-_BARS = 16
+_BARS, _USUAL_HORIZON = 16, 4
 OF_THE_FILE = ("encoding", "sheet", "separator", "header", "decimal", "date_order", "missing")
 
 
@@ -88,7 +90,17 @@ def describe(file: File, reading: Reading) -> dict[str, Any]:
     with folder_of(file) as folder:
         source = file.source or folder / file.name
         table = sample_table(source, reading.options, target=reading.target)
-        inspection = inspect_table(table)
+        inspection, known = inspect_table(table), table
+        try:
+            if table.target and table.frame[table.target].has_nulls():
+                with muted():
+                    known = sample_table(
+                        source, reading.options, target=table.target, labelled=True
+                    )
+            structure = _structure(known, reading) if table.target else {}
+        except DensaError as error:  # The columns still show, and another target can be chosen.
+            warn("unusable", str(error), private=True)
+            structure = {}
     for text in inspection.notes:
         note("reading", text, private=True)
     columns = [
@@ -96,8 +108,27 @@ def describe(file: File, reading: Reading) -> dict[str, Any]:
         | _distribution(table.frame[own.name], own)
         for own in inspection.columns
     ]
-    structure = {"time": None, "series": [], "group": None, "horizon": 1}
     return {"rows": table.rows, "columns": columns, "target": table.target, "structure": structure}
+
+
+def _structure(table: Table, reading: Reading) -> dict[str, Any]:
+    """As training will find it, with the same findings; and the calendar, if it can be forecast."""
+    typed = reading.group, reading.time, reading.weight, reading.exposure
+    roles = Roles(*(name and table.find(name) for name in typed))
+    dataset = dataset_of_table(
+        table, task=reading.task, loss=reading.loss, roles=roles, split=reading.split or "auto"
+    )
+    found = {"time": dataset.structure.time, "group": " and ".join(dataset.structure.entity)}
+    calendar = find_calendar(
+        table.frame, table.columns, roles.time, table.frame.height / table.rows
+    )
+    if calendar is None or not table.frame[dataset.target].dtype.is_numeric():
+        return found
+    time, step, series = calendar
+    # One turn of the calendar's shortest cycle, or a quarter of the past if that is less.
+    horizon = max(min([*step.seasons, _USUAL_HORIZON][0], table.frame[time].n_unique() // 4), 1)
+    ahead = {"time": time, "step": step.name, "series": series, "horizon": horizon}
+    return found | {"calendar": ahead}
 
 
 def row_numbers(table: Table) -> np.ndarray:

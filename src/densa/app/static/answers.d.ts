@@ -20,7 +20,11 @@ type Described = Code & {
   rows: number;
   columns: Column[];
   target: string | null;
-  structure: { time: string | null; series: string[]; group: string | null; horizon: number };
+  structure: {
+    time?: string | null;
+    group?: string;
+    calendar?: { time: string; step: string; series: string[]; horizon: number };
+  };
   findings: Finding[];
 };
 
@@ -50,6 +54,7 @@ type Field = {
   value: string | number | null;
   unit?: string;
   levels?: string[];
+  examples?: string[];
   range?: [number, number];
 };
 type Answer = Code & {

@@ -44,7 +44,7 @@ export function orderOf(/** @type {Task} */ task) {
   if (usesModel(task)) return { task, reading: readingOf(opened), model: work.model?.file.id };
   const { horizon, series, ...options } = opened.options;
   if (task !== "forecast") return { task, reading: readingOf({ ...opened, options }) };
-  const found = described(opened).value?.structure;
+  const found = described(opened).value?.structure.calendar;
   const ahead = {
     horizon: horizon ?? found?.horizon,
     series: series ?? found?.series,
