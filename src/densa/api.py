@@ -5,36 +5,38 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
 from densa.analysis.comparison import Comparison, compare_models
-from densa.analysis.evaluation import Evaluation, evaluate_rows
 from densa.analysis.explanation import Explanation, explain_model
 from densa.analysis.guesses import Labelled
+from densa.analysis.monitoring import Batch, Monitoring, monitor
 from densa.analysis.search import Search, loss_for_task, recipes_of, search_recipes
 from densa.analysis.shapley import Reasons, reasons_for
 from densa.analysis.tracing import Trace, trace_row
+from densa.encoding.columns import find_column
+from densa.encoding.frames import fork_guarded
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import load_table
 from densa.errors import DensaError
 from densa.estimators.conversion import graph_of, last_step, model_of, step_outputs
-from densa.estimators.inputs import as_rows, as_seed, as_target, dataset_of_inputs, one_row
+from densa.estimators.inputs import as_groups, as_rows, as_seed, as_target, dataset_of_inputs, one_row
 from densa.estimators.mlp import MLPClassifier, MLPRegressor
 from densa.estimators.tabular import (
     TabularEstimator,
     fitted_model,
-    predict_soft,
     rows_to_predict,
     wrap_model,
 )
-from densa.findings import carries_findings, note
+from densa.findings import carries_findings, muted, note
 from densa.io.files import MODEL, check_writable, write_atomically
 from densa.model.file import load_with_settings, save_model
 from densa.model.intervals import checked_level
-from densa.model.metrics import metric_in_use
 from densa.model.model import Model
 from densa.model.recipe import recipe_of
 from densa.network.network import Network
+from densa.training.dataset import checked_weights
 from densa.training.fit import FitOptions
 
 Task = Literal["classification", "regression"]
@@ -98,8 +100,27 @@ def to_onnx(model: object, path: str | Path, *, confidence_level: float | None =
 
 
 @carries_findings
-def evaluate(model: Any, X: Any, y: Any) -> Evaluation:
-    """Score a model on labelled rows, beside a constant guess. `model` is as for `explain`."""
+def evaluate(
+    model: Any, X: Any, y: Any, *, by: Any = None, against: Any = None, sample_weight: Any = None
+) -> Monitoring:
+    """Score a model on labelled rows, and check it for decay and drift since its training.
+
+    `model` is as for `explain`. `by` names a column of X, or holds a value for each row, and each
+    value is scored apart. `against` is another model, or its file, for a paired test on these rows.
+    """
+    (inner, settings, rows), rival, for_rival = _to_score(model, X, y), None, None
+    if sample_weight is not None:
+        rows = rows._replace(weights=checked_weights(sample_weight, len(rows.y)))
+    if against is not None:
+        other = load(against) if isinstance(against, str | Path) else against
+        with muted():
+            rival, _, for_rival = _to_score(other, X, y)
+        for_rival = for_rival._replace(weights=rows.weights)
+    cells = None if by is None else _cells_to_group_by(by, X, len(rows.y))
+    return fork_guarded(monitor)(inner, settings, [Batch(rows, cells, for_rival)], rival)
+
+
+def _to_score(model: Any, X: Any, y: Any) -> tuple[Model, Mapping[str, Any], Labelled]:
     model, X = last_step(model, X)
     if isinstance(model, MLPClassifier | MLPRegressor | Network):
         inner, settings = _with_one_target(model), {}
@@ -107,10 +128,19 @@ def evaluate(model: Any, X: Any, y: Any) -> Evaluation:
         soft = inner.predict_soft(frame)
     else:
         inner = fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
-        settings, frame = model.get_params(), rows_to_predict(model, X)
-        soft = predict_soft(model, frame)
-    rows = Labelled(frame, as_target(y, frame.height, type(inner.head)), soft=soft)
-    return evaluate_rows(inner, [rows], metric_in_use(inner.head, settings))
+        settings, frame, soft = model.get_params(), rows_to_predict(model, X), None
+    return inner, settings, Labelled(frame, as_target(y, frame.height, type(inner.head)), soft=soft)
+
+
+def _cells_to_group_by(by: Any, X: Any, rows: int) -> pl.Series:
+    if isinstance(by, str):
+        frame = as_rows(X)
+        return frame[find_column(by, frame.columns, "X")]
+    if np.shape(by) != (rows,):
+        raise DensaError(
+            f"`by` names a column of X, or holds a value for each of its {rows:,} rows."
+        )
+    return as_groups(by, rows).alias(str(getattr(by, "name", None) or "group"))
 
 
 @carries_findings

@@ -12,6 +12,7 @@ from densa.analysis.guesses import Guess, Labelled, constant_guess, decisions, g
 from densa.analysis.outcomes import Predictions
 from densa.analysis.result import Result, as_json
 from densa.findings import warn
+from densa.model.head import Head
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import (
     ClassificationScores,
@@ -216,7 +217,7 @@ def evaluation_of(
     guesses, constant = _best_guesses(predictions, metric, list(zip(*candidates, strict=True)))
     guessed, classes = predictions.guessed(guesses, metric), tuple(predictions.classes)
 
-    names = ["accuracy", "log_loss", "roc_auc"] if classes else ["rmse", "mae", "r2", head.metric]
+    names = [*measures_of(head), *["r2"] * (not classes)]
     estimates = {
         name: estimate if metric == Metric(name) else Metric(name).estimate(outcomes)
         for name in dict.fromkeys(names)
@@ -268,6 +269,14 @@ def evaluation_of(
         ranks=bool(ranks),
         is_weighted=is_weighted,
     )
+
+
+def measures_of(head: Head) -> list[str]:
+    """The metrics to show. The one that a model was trained for comes first."""
+    if head.labels:
+        return ["accuracy", "log_loss", "roc_auc"]
+    # R² would judge a median as if it were a mean.
+    return list(dict.fromkeys([head.metric, "rmse", "mae", *["r2"] * (head.metric != "mae")]))
 
 
 def _always(label: Any) -> str:

@@ -158,6 +158,10 @@ class Predictions:
         """All the rows, or an even sample of them with at least one of each class."""
         return self._sample[0]
 
+    @property
+    def sample_numbers(self) -> np.ndarray:
+        return self._sample[1]
+
     def sample_of(self, outcomes: Outcomes | Blocks) -> Outcomes:
         """Those of the rows in `sample_frame`."""
         return outcomes if isinstance(outcomes, Outcomes) else _joined(self._sampled(outcomes()))

@@ -7,6 +7,7 @@ import polars as pl
 
 from densa.encoding.cells import unnamed
 from densa.encoding.columns import unique_names
+from densa.encoding.drift import Drift
 from densa.encoding.frames import plain_row
 from densa.io.raw_table import RawTable
 from densa.io.reading import reading_errors
@@ -27,11 +28,12 @@ def predict_blocks(
     interval: float | None = None,
     reasons: int = 0,
     notes: list[str] | None = None,
+    drift: list[Drift] | None = None,
 ) -> Iterator[pl.DataFrame]:
     """Identifiers, `prediction`, and `probability_CLASS` for each class, in the table's order.
 
     With an `interval` such as 0.9, `low` and `high` follow; then so many `reasons`, `reason_1`
-    first. What the reasons add up to is put in `notes`.
+    first. What the reasons add up to is put in `notes`, and what has moved in `drift`.
     """
     predictor, explainer = Predictor(model), None
     if interval is not None:
@@ -46,7 +48,9 @@ def predict_blocks(
             explainer = explainer or _explainer(model, frame, notes)
             columns += explainer.reason_columns(frame, reasons)
         yield _prediction_table(model, frame, columns)
-    predictor.warn()
+    found = predictor.warn()
+    if drift is not None:
+        drift += found
 
 
 def predict_record(model: Model, record: dict[str, Any]) -> dict[str, Any] | None:

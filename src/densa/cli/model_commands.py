@@ -3,10 +3,11 @@
 import shlex
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 from densa.cli.output import (
     AsJson,
@@ -20,6 +21,7 @@ from densa.cli.output import (
 )
 from densa.cli.table_flags import Data, FileFlags, ModelFile, read_options
 from densa.errors import DensaError
+from densa.findings import so_far
 from densa.io.files import GRAPH, check_writable, expanded, is_model, write_atomically
 from densa.wording import counted
 
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
     import polars as pl
 
     from densa.model.model import Model
+
+WARNED = 3
 
 Interval = Annotated[
     float | None,
@@ -69,7 +73,8 @@ def predict(
     raw = open_raw(data, reading, like)
     table, rows = stream_table(raw, reading, like), 0
     notes = list(threshold_notes(model))
-    blocks = predict_blocks(model, table.blocks(), interval, reasons, notes)
+    drift: list[Any] = []
+    blocks = predict_blocks(model, table.blocks(), interval, reasons, notes, drift)
     separator = separator_like(raw.separator if with_input else None)
     if with_input:
         blocks = beside_input(model, raw, blocks, typed=has_types(out) if out else as_json)
@@ -98,7 +103,8 @@ def predict(
                 print(text, end="", flush=True)
     output.note([*table.notes, *notes])
     if as_json:
-        print("],", json_text({"rows": rows} | findings_json())[1:], flush=True)
+        more = {"rows": rows, "drift": list(map(asdict, drift))}
+        print("],", json_text(more | findings_json())[1:], flush=True)
     if out is not None:
         output.say(f"Wrote {counted(rows, 'prediction')} to {out}.")
 
@@ -107,35 +113,39 @@ def evaluate(
     *,
     model_file: ModelFile,
     data: Data,
+    by: Annotated[
+        str | None, Option(metavar="COL", help="Score each value apart, or each month of a date.")
+    ] = None,
+    against: Annotated[
+        Path | None, Option(metavar="MODEL", help="Test whether it beats this other model.")
+    ] = None,
+    weight: Annotated[
+        str | None, Option(metavar="COL", help="How much each row counts in the scores.")
+    ] = None,
+    strict: Annotated[
+        bool, Option("--strict", help="Exit with 3 if any finding is a warning.")
+    ] = False,
     report: Report = None,
     as_json: AsJson = False,
     file: FileFlags,
 ) -> None:
-    """Score a saved model on a table that holds the right answers."""
-    from densa.analysis.evaluation import evaluate_rows
-    from densa.analysis.guesses import Labelled
-    from densa.analysis.prediction import in_pieces
+    """Score a saved model on a table with the right answers, and check it for decay and drift."""
+    from densa.analysis.monitoring import monitor_file
     from densa.cli.progress import telling_of_compiling
-    from densa.encoding.table import stream_table
-    from densa.model.metrics import metric_in_use
-    from densa.model.model import Predictor
+    from densa.model.file import load_model
     from densa.report.evaluation import threshold_notes
 
     output = Output(data_only=as_json)
-    check_report(report, [model_file, data])
+    check_report(report, [model_file, data, against])
     model, settings = open_model("evaluate", model_file, data)
-    table = stream_table(data, read_options(file), model.labelled_columns, labelled=True)
-    predictor = Predictor(model)
+    rival = None if against is None else load_model(against)
     with telling_of_compiling():
-        blocks = (
-            Labelled(own, own[model.head.name].to_numpy(), soft=predictor.predict_soft(own))
-            for own in in_pieces(model, table.blocks())
-        )
-        evaluation = evaluate_rows(model, blocks, metric_in_use(model.head, settings))
-    predictor.warn()
-    output.note([*table.notes, *threshold_notes(model)])
-    output.result(evaluation, as_json)
-    output.write_page(evaluation, report)
+        result = monitor_file(model, settings, data, read_options(file), by, weight, rival)
+    output.note(threshold_notes(model))
+    output.result(result, as_json)
+    output.write_page(result, report)
+    if strict and any(finding.level == "warning" for finding in so_far()):
+        raise Exit(WARNED)
 
 
 def explain(

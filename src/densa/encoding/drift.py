@@ -3,17 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from densa.encoding.encoder import Encoder, Features
-from densa.findings import warn
-from densa.wording import first_few, shown
+from densa.wording import shown
 
 # Fewer rows could show only a vast change, and are predicted where microseconds count.
 FEWEST_ROWS = 50
 # The chance that independent rows from the same source draw a warning is below this.
-_FALSE_ALARM = 1e-4
+FALSE_ALARM = 1e-4
 # However many rows show it, a share must move by this much, and by this much of Cohen's h.
 _LEAST_GAP, _LEAST_EFFECT = 0.02, 0.15
 
@@ -31,6 +31,21 @@ class Distribution:
     group_size: float = 1.0
 
 
+@dataclass(frozen=True)
+class Drift:
+    """The share of rows in which a column is `what`, or else a mean of the predictions.
+
+    `importance` is how far the column moves a prediction, on average.
+    """
+
+    column: str
+    what: str
+    was: float
+    now: float
+    importance: float | None = None
+    kind: Literal["column", "prediction"] = "column"
+
+
 class DriftCheck:
     """Adds up blocks of rows, and tests each of their shares against that in training."""
 
@@ -45,9 +60,10 @@ class DriftCheck:
         counts = np.array([count for tally in tallies for count in tally], np.int64)
         self._counts = counts if self._counts is None else self._counts + counts
 
-    def warn(self) -> None:
+    def moves(self) -> list[Drift]:
+        """For each column that has moved, the share that moved most."""
         if self._counts is None or not self._distributions:
-            return
+            return []
         sizes = [len(own.counts) for own in self._distributions]
         starts = np.cumsum([0, *sizes[:-1]])
         trained = np.concatenate([own.counts for own in self._distributions])
@@ -60,7 +76,7 @@ class DriftCheck:
         evidence = old_rows * _divergence(was, pooled) + new_rows * _divergence(now, pooled)
         evidence /= self._distributions[0].group_size
         effects = 2 * np.abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(was)))
-        has_moved = (evidence > math.log(2 * len(was) / _FALSE_ALARM)) & (effects > _LEAST_EFFECT)
+        has_moved = (evidence > math.log(2 * len(was) / FALSE_ALARM)) & (effects > _LEAST_EFFECT)
         # As one level grows the others shrink, and the one that grew is the one to name.
         gaps = np.abs(now - was)
         gaps *= (has_moved & (gaps > _LEAST_GAP)) * (1 + (now > was))
@@ -68,16 +84,9 @@ class DriftCheck:
         for column in np.flatnonzero(np.maximum.reduceat(gaps, starts)).tolist():
             own, start = self._distributions[column], starts[column]
             place = start + gaps[start : start + sizes[column]].argmax()
-            what = f'"{shown(own.column)}" is {self._describe(own, place - start)}'
-            moves.append(
-                (-gaps[place], f"{what} in {now[place]:.0%} of rows (was {was[place]:.0%})")
-            )
-        if moves:
-            warn(
-                "drift",
-                "columns have moved since training, so predictions may be less accurate: "
-                f"{first_few([words for _, words in sorted(moves)])}. Check them, or retrain.",
-            )
+            what = self._describe(own, place - start)
+            moves.append(Drift(own.column, what, float(was[place]), float(now[place])))
+        return moves
 
     def _describe(self, distribution: Distribution, place: int) -> str:
         if place == 1:

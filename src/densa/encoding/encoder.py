@@ -308,6 +308,12 @@ class RangeCheck:
                     np.count_nonzero(sizes % 1 > 0) > fewest_rows // 2
                 )
 
+    def counts(self) -> dict[tuple[str, str], int]:
+        """By the code of their finding, and their column."""
+        far = zip(self._encoder.number_inputs, self._far_rows.tolist(), strict=True)
+        counts = {("out_of_range", number.column): count for number, count in far if count}
+        return counts | {("unseen_category", name): n for name, n in self._unseen_rows.items()}
+
     def warn(self) -> None:
         if not (self._unseen_rows or self._has_only_fractions or np.count_nonzero(self._far_rows)):
             return

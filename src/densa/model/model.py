@@ -1,5 +1,6 @@
 """A fitted model: from a table's columns, through its networks, to predictions."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.columns import Column
-from densa.encoding.drift import FEWEST_ROWS, Distribution, DriftCheck
+from densa.encoding.drift import FEWEST_ROWS, Distribution, Drift
 from densa.encoding.encoder import Encoded, Encoder, Features, RangeCheck
 from densa.engine.kernels.records import CAPACITY
 from densa.engine.rows import Rows
@@ -18,6 +19,7 @@ from densa.engine.workspace import Workspace, outputs_of, outputs_of_each, works
 from densa.errors import DensaError
 from densa.findings import Finding
 from densa.model.classification import Threshold as Threshold  # Older pickles name it here.
+from densa.model.drift import DriftWatch, HeldOutMeans, warn_of_drift
 from densa.model.head import Head
 from densa.model.intervals import Intervals
 from densa.model.marks import Mark, Marker, tell_of
@@ -91,6 +93,7 @@ class Model:
     reference: Encoded | None = None
     intervals: Intervals | None = None
     distributions: tuple[Distribution, ...] = ()
+    held_out: HeldOutMeans | None = None
     # Those of its training, with no cell of the table in them.
     findings: tuple[Finding, ...] = ()
     # Plain JSON: the evaluation on the test rows, at training.
@@ -219,13 +222,14 @@ class Predictor:
     predictor, so this is not for a bare network, whose weights a user can change.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, may_be_what_if: bool = False) -> None:
         self._model, self._ranges = model, RangeCheck(model.encoder)
         self._rows, self._marks = 0, list[Mark]()
         if model not in _MARKERS:
             _MARKERS[model] = Marker(model.encoder, model.head, model.intervals)
         self._marker = _MARKERS[model]
-        self._drift: DriftCheck | None = None
+        self._drift: DriftWatch | None = None
+        self._may_be_what_if = may_be_what_if
 
     def predict_soft(self, table: pl.DataFrame | Features) -> np.ndarray:
         encoder, head = self._model.encoder, self._model.head
@@ -234,19 +238,28 @@ class Predictor:
         outputs = self._mean_outputs(Rows(numbers, codes=codes))
         for mark in self._marker.marks(features, Encoded(numbers, codes), outputs):
             self._marks.append(mark._replace(rows=mark.rows + self._rows))
+        soft = head.soft(outputs)
         self._rows += len(outputs)
         if self._rows >= FEWEST_ROWS:
-            self._drift = self._drift or DriftCheck(encoder, self._model.distributions)
-            self._drift.add(features, codes)
-        return head.soft(outputs)
+            self._drift = self._drift or DriftWatch(self._model, self._may_be_what_if)
+            self._drift.add(features, codes, soft)
+        return soft
 
-    def warn(self, lines: np.ndarray | None = None) -> None:
-        """With their `lines` in a file, rows are named by those."""
+    def unusual_rows(self) -> Counter[tuple[str, str]]:
+        """How many there were, by the code of their finding and its column."""
+        counts = Counter(self._ranges.counts())
+        for mark in self._marks:
+            counts[mark.code, mark.column] += len(mark.rows)
+        return counts
+
+    def warn(self, lines: np.ndarray | None = None) -> tuple[Drift, ...]:
+        """Returns the drift. With their `lines` in a file, rows are named by those."""
         self._ranges.warn()
-        if self._drift:
-            self._drift.warn()
+        if drift := self._drift.found() if self._drift else ():
+            warn_of_drift(drift)
         if self._marks:
             tell_of(self._marks, self._rows, lines)
+        return drift
 
     def _mean_outputs(self, rows: Rows) -> np.ndarray:
         """Copying the weights into workspaces takes longer than predicting for a few rows."""

@@ -17,6 +17,8 @@ USUAL_ERROR_RATE = 0.05
 MOST_UNITS = 1 << 18
 _FEWEST_STRETCHES, _MOST_STRETCHES = 5, 20
 _FEWEST_DEGREES = 5
+# However many rows show it, an error is not called larger unless it is this many times another.
+_LEAST_RATIO = 1.05
 
 # A share is from 0 to 1, an error is above 0, and what is explained is 1 less an error's share.
 Unit = Literal["share", "error", "explained", "cost", "signed"]
@@ -169,6 +171,33 @@ def difference(one: Estimate, other: Estimate, error_rate: float = USUAL_ERROR_R
         low, high = (end - theirs for end in _by_factors(ours, margin * ours))
     is_clear = low > 0 or high < 0
     return Difference(gap, (low, high), (gap > 0) == one.higher_is_better if is_clear else None)
+
+
+class Measured(NamedTuple):
+    """A value, half the width of its interval, and the rows that it is from."""
+
+    value: float
+    margin: float
+    rows: int
+
+
+def measured(estimate: Estimate, error_rate: float) -> Measured:
+    margin = margin_of(estimate.influences, error_rate, is_bounded=estimate.step > 0)
+    least = quantile(error_rate) * estimate.step
+    return Measured(estimate.value, math.hypot(margin, least), len(estimate.influences[0]))
+
+
+def is_clearly_larger(one: Measured, other: Measured) -> bool:
+    """Of two errors on different rows, by their ratio.
+
+    Few rows may lack the rare large errors, and so understate both the error and its margin. So
+    each side's margin is at least what the other's would be with as many rows.
+    """
+    if not one.value > _LEAST_RATIO * other.value > 0:
+        return False
+    per_row = np.max([own.margin / own.value * math.sqrt(own.rows) for own in (one, other)])
+    margin = per_row * math.sqrt(1 / one.rows + 1 / other.rows)
+    return bool(math.log(one.value / other.value) > margin)
 
 
 def margin_of(influences: Sequence[np.ndarray], error_rate: float, is_bounded: bool) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len
 
-from densa.analysis.evaluation import Evaluation
+from densa.analysis.evaluation import Evaluation, measures_of
 from densa.model.classification import Classification
 from densa.model.metrics import METRICS, ClassificationScores, Metric, RegressionScores
 from densa.model.model import Model
@@ -101,15 +101,6 @@ def threshold_notes(model: Model) -> Iterator[str]:
         )
 
 
-def measures_of(model: Model) -> list[str]:
-    """The scores to show. The one that the model was trained for comes first."""
-    if model.head.labels:
-        return ["accuracy", "kappa", "log_loss", "roc_auc"]
-    if model.head.metric == "mae":  # R² would judge a median as if it were a mean.
-        return ["mae", "median_percentage_error", "rmse"]
-    return list(dict.fromkeys([model.head.metric, "rmse", "mae", "r2"]))
-
-
 def title_of(measure: str) -> str:
     return Metric(measure).title if measure in METRICS else measure.replace("_", " ")
 
@@ -127,6 +118,10 @@ def _headline_table(evaluation: Evaluation) -> TextTable:
     if evaluation.guess_is_constant and not evaluation.classes:
         unit = model.encoder.number_inputs[0].spread if model.head.exposure else 1
         guess += f", {amount(evaluation.guess / unit)}"
+    names = measures_of(model.head)
+    names[1:1] = [
+        own for own in ("kappa", "median_percentage_error") if own in vars(evaluation.scores)
+    ]
     rows = [
         (
             title_of(name),
@@ -136,7 +131,7 @@ def _headline_table(evaluation: Evaluation) -> TextTable:
             ),
             from_to(evaluation.intervals.get(name), name),
         )
-        for name in measures_of(model)
+        for name in names
     ]
     return TextTable(["", "model", guess, "model's 95% interval"], rows)
 

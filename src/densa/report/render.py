@@ -30,6 +30,7 @@ _RIGHT_TO_LEFT_NAME = re.compile(r'([\u0590-\u08ff](?:[^"(]*[\u0590-\u08ff])?)')
 _BUILDERS = {
     "Training": "densa.report.training",
     "Evaluation": "densa.report.evaluation",
+    "Monitoring": "densa.report.monitoring",
     "Search": "densa.report.search",
     "Comparison": "densa.report.comparison",
     "Explanation": "densa.report.explanation",

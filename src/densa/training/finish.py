@@ -13,6 +13,7 @@ import numpy as np
 from densa.encoding.encoder import Encoded
 from densa.encoding.numbers import NumberInput
 from densa.engine.threads import cores_for
+from densa.model.drift import held_out_means
 from densa.model.head import Head
 from densa.model.model import Model
 from densa.model.offsets import with_offset_input
@@ -73,7 +74,8 @@ def finish(
     distributions = distributions_of(dataset, encoded.encoder, encoded.rows.codes)
     sample = _sample(model, dataset, encoded)
     reference = reference_rows(sample, model.encoder.owners)
-    model = replace(model, reference=reference, distributions=distributions)
+    means = held_out_means(soft, head.values(y[indices]), weights[indices])
+    model = replace(model, reference=reference, distributions=distributions, held_out=means)
     if head.has_intervals:
         seconds = _SECONDS_AFTER_CTRL_C if trained.interrupted else None
         seconds = seconds or (time_limit and _INTERVALS_SHARE * time_limit)

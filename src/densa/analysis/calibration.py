@@ -1,0 +1,137 @@
+"""Whether the predicted rate or mean is the actual one, overall and by the prediction's size."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from densa.analysis.outcomes import Predictions
+from densa.analysis.result import as_json
+from densa.model.drift import least_gap, positive_of
+from densa.model.metrics import Metric
+from densa.model.model import Model
+from densa.model.uncertainty import Blocks, Interval, Outcomes, as_blocks, interval, measured
+
+_BINS = 10
+# A bias of this share of the errors' deviation matters, however little it is of the target's.
+_OF_THE_ERROR = 0.2
+
+
+@dataclass(frozen=True)
+class Bin:
+    rows: int
+    predicted: float
+    actual: float
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The mean prediction and the mean target, which for the class `label` are rates.
+
+    `interval` is that of the bias, the first less the second. `bins` hold the tenths of the rows
+    by their prediction, and `error` is the mean size of their biases.
+    """
+
+    label: Any
+    predicted: float
+    actual: float
+    interval: Interval
+    is_off: bool
+    bins: tuple[Bin, ...] = ()
+    error: float = math.nan
+
+    @property
+    def bias(self) -> float:
+        return self.predicted - self.actual
+
+    def summary(self) -> dict[str, Any]:
+        means = {"predicted": self.predicted, "actual": self.actual, "bias": self.bias}
+        return means | {"bias_interval": self.interval, "biased": self.is_off}
+
+    def to_dict(self) -> Any:
+        bins = {"error": self.error, "bins": [asdict(own) for own in self.bins]}
+        return as_json({"class": self.label} | self.summary() | bins)
+
+
+def calibration_of(predictions: Predictions, error_rate: float) -> Calibration:
+    """Of two classes, the positive one's; of more, that of the one that is furthest off."""
+    model, rows = predictions.models[0], predictions.outcomes()
+    count, k = len(model.head.labels), 0
+    if count == 2:
+        k = positive_of(model.head)
+    elif count:
+        predicted, actual = (own[:count] for own in _means(rows))
+        low, high = _usual_biases(model, rows)
+        excess = np.abs(predicted - actual - np.clip(predicted - actual, low, high))
+        k, error_rate = (
+            int(np.argmax(excess / np.sqrt(predicted + actual + 1e-9))),
+            error_rate / count,
+        )
+    sample = predictions.sample_of(rows)
+    bins, weights = _bins(sample, k)
+    gaps = [abs(own.predicted - own.actual) for own in bins]
+    error = float(np.average(gaps, weights=weights)) if bins else math.nan
+    return replace(bias_of(model, rows, k, error_rate), bins=bins, error=error)
+
+
+def bias_of(model: Model, rows: Outcomes | Blocks, k: int, error_rate: float) -> Calibration:
+    """It is off if it is clearly outside the span from 0 to the bias that training saw.
+
+    Class weights and a median make a bias on purpose. And the model's level is itself only as
+    exact as its training rows made it.
+    """
+    head, then = model.head, model.held_out
+    label = head.labels[k] if head.labels else None
+    predicted, actual = (float(own[k]) for own in _means(rows))
+    estimate = Metric("bias", label).estimate(rows)
+    bias, margin, count = measured(estimate, error_rate)
+    least, (low, high) = least_gap(head, predicted), (own[k] for own in _usual_biases(model, rows))
+    if head.labels and 0 < actual < 1:  # A rate's variance is taken halfway between the two.
+        middle = (predicted + actual) / 2
+        margin *= math.sqrt(middle * (1 - middle) / (actual * (1 - actual)))
+    elif not head.labels:
+        least = min(least, _OF_THE_ERROR * Metric("rmse").value(rows))
+    trained = max(
+        (own.counts[0] for own in model.distributions), default=then.rows if then else count
+    )
+    if then and high - low > margin * math.sqrt(count / then.rows) * 2 / 3:
+        trained = then.rows  # That bias is real, and is known only from these.
+    if len(estimate.influences) == 1:  # Groups are not given here, but training may have had them.
+        margin *= math.sqrt(max((own.group_size for own in model.distributions), default=1))
+    excess = max(bias - high, low - bias)
+    is_off = excess > least and excess > margin * math.sqrt(1 + count / trained)
+    return Calibration(label, predicted, actual, interval(estimate), bool(is_off))
+
+
+def _usual_biases(model: Model, rows: Outcomes | Blocks) -> tuple[np.ndarray, np.ndarray]:
+    then, biases = model.held_out, np.zeros(max(1, len(model.head.labels)))
+    if then is not None:
+        is_weighted = any(np.ptp(own.weights) > 0 for own in as_blocks(rows)())
+        biases = np.array(then.weighted_biases if is_weighted else then.biases)
+    return np.minimum(biases, 0), np.maximum(biases, 0)
+
+
+def _means(rows: Outcomes | Blocks) -> tuple[np.ndarray, np.ndarray]:
+    """Of the predictions and of the targets: for each class, or for the amount."""
+    sums: Any = 0.0
+    total = 0.0
+    for own in as_blocks(rows)():
+        total += own.weights.sum()
+        if own.classes:
+            actual = np.bincount(own.actual, own.weights, len(own.classes))
+            sums = sums + np.array([own.weights @ own.probabilities, actual])
+        else:
+            sums = sums + np.array([[own.weights @ own.predicted], [own.weights @ own.actual]])
+    return sums[0] / total, sums[1] / total
+
+
+def _bins(rows: Outcomes, k: int) -> tuple[tuple[Bin, ...], list[float]]:
+    """Also what each weighs."""
+    predicted = rows.probabilities[:, k] if rows.classes else rows.predicted
+    actual = rows.actual == k if rows.classes else rows.actual
+    places = np.quantile(predicted, np.arange(1, _BINS) / _BINS).searchsorted(predicted)
+    totals, *sums = (np.bincount(places, rows.weights * own) for own in (1, predicted, actual))
+    counts, present = np.bincount(places).tolist(), np.flatnonzero(totals)
+    bins = (Bin(counts[n], *(float(own[n] / totals[n]) for own in sums)) for n in present)
+    return tuple(bins), totals[present].tolist()

@@ -1,0 +1,285 @@
+"""The check of a model in use: has it decayed, where is it worst, and is another one better?
+
+Fresh rows from the training source must seldom raise an alarm. So each test allows for the error
+of what was measured in training, and shares its rate of false alarms among its classes or groups.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from densa.analysis.calibration import Calibration, calibration_of
+from densa.analysis.evaluation import Evaluation, evaluation_of
+from densa.analysis.guesses import Labelled
+from densa.analysis.outcomes import Predictions
+from densa.analysis.result import as_json
+from densa.analysis.subgroups import Subgroup, subgroups_of
+from densa.encoding.columns import Column, find_column, match_columns, unique_names
+from densa.encoding.drift import FALSE_ALARM, Drift
+from densa.encoding.reader import ReadOptions
+from densa.encoding.table import open_raw, stream_table
+from densa.errors import DensaError
+from densa.findings import Remedy, carries_findings, muted, note, tell, warn
+from densa.model.classification import number_labels
+from densa.model.metrics import Metric, metric_in_use
+from densa.model.model import Model, Predictor
+from densa.model.uncertainty import (
+    USUAL_ERROR_RATE,
+    Interval,
+    Measured,
+    as_blocks,
+    difference,
+    is_clearly_larger,
+    measured,
+    quantile,
+)
+from densa.training.dataset import as_times, as_weights
+from densa.wording import amount, quoted, setting, shown
+
+# Both are two-sided, though only a loss that has risen is an alarm.
+_LOSS_ERROR_RATE, _BIAS_ERROR_RATE = 0.004, 0.004
+_USUALLY_CLIPPED = 0.05
+
+
+class Batch(NamedTuple):
+    """Labelled rows, with any cells to group them `by`, and as a rival model takes them."""
+
+    rows: Labelled
+    by: pl.Series | None = None
+    for_rival: Labelled | None = None
+
+
+@dataclass(frozen=True)
+class Against:
+    """This model's `value` less the `other` model's. `better` is None if chance could explain it.
+
+    `changed` is the share of rows given another class; for amounts, `mean_change` is their gap.
+    """
+
+    measure: str
+    value: float
+    other: float
+    difference: float
+    interval: Interval
+    better: bool | None
+    changed: float | None
+    mean_change: float | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Monitoring(Evaluation):
+    """`then` has the test scores at training in their JSON form, if the model kept any."""
+
+    calibration: Calibration
+    then: dict[str, Any] | None = None
+    drift: tuple[Drift, ...] = ()
+    by: tuple[Subgroup, ...] = field(default=(), compare=False)
+    by_column: str | None = None
+    against: Against | None = None
+    source: str = ""
+
+    def figures(self) -> dict[str, Any]:
+        figures = super().figures() | {
+            "then": self.then,
+            "calibration": self.calibration.to_dict(),
+            "drift": [asdict(own) for own in self.drift],
+        }
+        if self.by_column is not None:
+            figures["by"] = [own.to_dict() for own in self.by]
+        return figures | ({"against": as_json(asdict(self.against))} if self.against else {})
+
+
+@carries_findings
+def monitor(
+    model: Model,
+    settings: Mapping[str, Any],
+    batches: Iterable[Batch],
+    rival: Model | None = None,
+    source: str = "",
+) -> Monitoring:
+    """`settings` are an estimator's."""
+    metric, cells = metric_in_use(model.head, settings), []
+    predictor = Predictor(model)
+    if rival:
+        _check_rival(model, rival)
+    with Predictions([model]) as ours, Predictions([rival or model]) as theirs:
+        for rows, by, for_rival in batches:
+            ours.add(rows, 0, predictor.predict_soft)
+            cells += [] if by is None else [by]
+            if rival:
+                with muted():
+                    theirs.add(for_rival or rows)
+        evaluation = evaluation_of(ours, metric)
+        drift = _warn_beyond_chance(model, predictor, ours.rows)
+        calibration = calibration_of(ours, _BIAS_ERROR_RATE)
+        _warn_of_decay(evaluation, ours, calibration)
+        column, groups = pl.concat(cells, how="vertical") if cells else None, ()
+        if column is not None:
+            groups = subgroups_of(ours, column, metric, calibration.label)
+        return Monitoring(
+            **{own.name: getattr(evaluation, own.name) for own in fields(Evaluation)},
+            calibration=calibration,
+            then=model.scores and {k: v for k, v in model.scores.items() if k != "findings"},
+            drift=drift,
+            by=groups,
+            by_column=None if column is None else column.name,
+            against=_against(ours, theirs, evaluation, metric) if rival else None,
+            source=source,
+        )
+
+
+@carries_findings
+def monitor_file(
+    model: Model,
+    settings: Mapping[str, Any],
+    source: str,
+    options: ReadOptions,
+    by: str | None = None,
+    weight: str | None = None,
+    rival: Model | None = None,
+) -> Monitoring:
+    """`by` and `weight` name columns of the file, which the model need not know."""
+    columns = {own.name: own for own in model.labelled_columns}
+    for own in rival.encoder.columns if rival else ():
+        known = columns.get(own.name)
+        if own.is_feature and not (known and (known.is_feature or known.is_target)):
+            columns[own.name] = own
+    raw = open_raw(source, options, list(columns.values()))
+    names = unique_names(raw.header)
+    found = {
+        names[at]: own for own, at in match_columns(names, [*columns.values()], raw.name).items()
+    }
+
+    def add(typed: str, kind: Any) -> str:
+        name = find_column(typed, [found.get(own, own) for own in names], raw.name)
+        if name not in columns or columns[name].kind in ("identifier", "constant", "empty"):
+            columns[name] = Column(name, kind, left_out="it is not an input")
+        return name
+
+    weight, by = weight and add(weight, "number"), by and add(by, "identifier")
+    group, time, trained_weight = (_roles(model).get(role) for role in ("group", "time", "weight"))
+    if weight == model.head.name:
+        raise DensaError(f'"{weight}" is the target, so {setting("weight")} cannot name it too.')
+    if trained_weight in found.values() and not weight:
+        message = f'training weighed the rows by "{trained_weight}", but here each counts once.'
+        note("unweighted", message, remedy=Remedy("weight", trained_weight, "weigh them"))
+    table = stream_table(raw, options, list(columns.values()), labelled=True)
+
+    def batches() -> Iterable[Batch]:
+        for frame in table.blocks():
+            rows = Labelled(
+                frame,
+                frame[model.head.name].to_numpy(),
+                as_weights(frame[weight]) if weight else None,
+                frame[group].cast(pl.String).hash().to_numpy() if group in frame else None,
+                as_times(frame[time]) if time in frame and not frame[time].has_nulls() else None,
+            )
+            yield Batch(rows, frame[by] if by else None)
+        for text in table.notes:
+            note("reading", text, private=True)
+
+    return monitor(model, settings, batches(), rival, raw.name)
+
+
+def _warn_beyond_chance(model: Model, predictor: Predictor, rows: int) -> tuple[Drift, ...]:
+    """Some fresh rows always hold what training lacked. If no more do, their finding is a note."""
+    with muted() as findings:
+        drift = predictor.warn()
+    trained = max((own.counts[0] for own in model.distributions), default=rows)
+    group_size = max((own.group_size for own in model.distributions), default=1)
+    # The square root of a count has a deviation of a half.
+    margin = quantile(FALSE_ALARM) / 2 * math.sqrt(group_size * (1 / rows + 1 / trained))
+    is_chance: dict[str, bool] = {}
+    for (code, column), count in predictor.unusual_rows().items():
+        usual = _USUALLY_CLIPPED if code == "clipped" else group_size / trained
+        if (
+            code == "unseen_category"
+        ):  # By Good and Turing: the share of levels that were seen once.
+            usual *= len(model.encoder.level_groups[column][1].every_level.levels)
+        is_few = math.sqrt(count / rows) < math.sqrt(usual) + margin
+        is_chance[code] = is_chance.get(code, True) and is_few
+    for finding in findings:
+        tell(replace(finding, level="note") if is_chance.get(finding.code) else finding)
+    return drift
+
+
+def _roles(model: Model) -> Mapping[str, Any]:
+    return getattr(getattr(model, "training", None), "roles", {})
+
+
+def _check_rival(model: Model, rival: Model) -> None:
+    ours, theirs = model.head, rival.head
+    shared = number_labels(theirs.labels, ours.labels)[0] < len(ours.labels)
+    if ours.task != theirs.task or (ours.labels and not shared.any()):
+        what = [quoted(own.labels) or "an amount" for own in (ours, theirs)]
+        raise DensaError(
+            f"the model predicts {what[0]}, but that of {setting('against')} predicts {what[1]}. "
+            "Give two models of the same target."
+        )
+    names = [[c.name for c in own.encoder.columns if c.is_target] for own in (model, rival)]
+    if all(names) and names[0] != names[1]:
+        raise DensaError(
+            f'the model predicts "{ours.name}", but that of {setting("against")} predicts '
+            f'"{theirs.name}". Give two models of the same target.'
+        )
+
+
+def _against(
+    ours: Predictions, theirs: Predictions, evaluation: Evaluation, metric: Metric
+) -> Against:
+    """By the loss, which shows a gap soonest, unless mistakes were given costs or weights."""
+    if evaluation.headline.measure in ("accuracy", "recall"):
+        metric = Metric(ours.models[0].head.usual_loss)
+    new, old = ours.outcomes(), theirs.outcomes()
+    one, other = metric.estimate(new), metric.estimate(old)
+    ours_said, theirs_said, weights = (
+        np.concatenate([getattr(own, part) for own in as_blocks(rows)()])
+        for rows, part in [(new, "predicted"), (old, "predicted"), (new, "weights")]
+    )
+    moved = np.abs(ours_said - theirs_said)
+    if ours.classes:
+        moved = ours_said != number_labels(theirs.classes, ours.classes)[0][theirs_said]
+    gap, change = difference(one, other), float(np.average(moved, weights=weights))
+    changes = (change, None) if ours.classes else (None, change)
+    return Against(metric.name, one.value, other.value, *gap, *changes)
+
+
+def _warn_of_decay(
+    evaluation: Evaluation, predictions: Predictions, calibration: Calibration
+) -> None:
+    model, signs = predictions.models[0], []
+    loss = Metric(model.head.usual_loss)
+    if calibration.is_off and calibration.label is None:
+        predicted, actual = amount(calibration.predicted), amount(calibration.actual)
+        signs.append(f"it predicted a mean of {predicted}, and the actual mean is {actual}")
+    elif calibration.is_off:
+        signs.append(
+            f'it predicted "{shown(str(calibration.label))}" for {calibration.predicted:.1%} of '
+            f"the rows, and the actual rate is {calibration.actual:.1%}"
+        )
+    now = measured(loss.estimate(predictions.outcomes()), _LOSS_ERROR_RATE)
+    then = _loss_then(model.scores, loss.name, evaluation.is_weighted)
+    if then and (is_clearly_larger(now, then) or (signs and now.value > then.value)):
+        was = f"was {amount(then.value)} in the test at training"
+        was = f"was {amount(then.value)} in the test at training"
+        signs.append(f"its {loss.title} is {amount(now.value)}, and {was}")
+    if signs:
+        warn("decay", f"the model has decayed: {'; '.join(signs)}. Retrain it on recent rows.")
+
+
+def _loss_then(scores: dict[str, Any] | None, name: str, is_weighted: bool) -> Measured | None:
+    """The worst that training promised, for rows at random or for later or unseen ones."""
+    if not scores or bool(scores.get("weighted")) != is_weighted:
+        return None
+    found, widening = [], quantile(_LOSS_ERROR_RATE) / quantile(USUAL_ERROR_RATE)
+    repeats = scores.get("repeats") or {}
+    for own in [scores, *(scores.get("new_rows") or ()), repeats.get("without") or {}]:
+        value, (low, high) = own.get(name), own.get(f"{name}_interval") or (None, None)
+        if value is not None and high is not None:
+            margin = value * widening * math.log(high / low) / 2 if low else 0.0
+            found.append(Measured(value, margin, own["rows"]))
+    return max(found, default=None)

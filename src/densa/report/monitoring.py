@@ -1,0 +1,148 @@
+"""The document of `evaluate`: today's scores beside those at training, and what has changed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from densa.analysis.calibration import Calibration
+from densa.analysis.evaluation import measures_of
+from densa.analysis.monitoring import Against, Monitoring
+from densa.model.drift import drift_figure
+from densa.model.metrics import Metric
+from densa.report.conclusion import conclusion, figure, from_to
+from densa.report.document import Bold, Document, Plots, Section, TextTable, file_name
+from densa.report.evaluation import (
+    commonest_mistake,
+    evaluation_plots,
+    score_cell,
+    score_parts,
+    threshold_notes,
+)
+from densa.wording import amount, counted, shown
+
+
+def build_document(result: Monitoring) -> Document:
+    model, scores = result.scored_rows.model, list(score_parts(result, "labelled"))
+    decay = [own.message for own in result.findings if own.code == "decay"][-1:]
+    verdicts = [own[0].upper() + own[1:] for own in decay]
+    verdicts += [_verdict(result.against, result)] if result.against else []
+    checks = [*_then_and_now(result), _calibration(result), *_drift(result), *_by(result)]
+    parts = [
+        scores[0],
+        *checks,
+        *scores[1:],
+        *([Section(above=list(map(Bold, verdicts)), only="terminal")] if verdicts else []),
+        Plots(lambda: evaluation_plots(result)),
+    ]
+    source = f" on {file_name(result.source)}" if result.source else ""
+    first, *others = [*reversed(verdicts), conclusion(result, "labelled")]
+    notes = (f"Note: {note}." for note in threshold_notes(model))
+    title = f'Evaluating a model of "{model.head.name}"{source}'
+    return Document(parts, title, first, [*others, *commonest_mistake(result), *notes])
+
+
+def _verdict(against: Against, result: Monitoring) -> str:
+    name, rows = against.measure, counted(result.scores.rows, "row")
+    lead = {
+        True: "The model is clearly better than the other",
+        False: "The model is clearly worse than the other",
+        None: f"Neither model is clearly better, as far as {rows} can tell",
+    }[against.better]
+    ends = " to ".join(map(amount, against.interval))
+    change = f"A prediction would change by {amount(against.mean_change or 0)} on average."
+    if against.changed is not None:
+        change = f"The decision would change in {against.changed:.1%} of the rows."
+    return (
+        f"{lead}: its {Metric(name).title} is {figure(against.value, name)} against "
+        f"{figure(against.other, name)} (95% interval of the difference {ends}). {change}"
+    )
+
+
+def _then_and_now(result: Monitoring) -> Iterator[Section]:
+    if not (then := result.then):
+        return
+    tests = {"at training": then} | {
+        f"at training, {own['kind']} rows": own for own in then.get("new_rows") or ()
+    }
+    now = result.figures()
+
+    def cell(scores: dict[str, Any], name: str) -> str:
+        if scores.get(name) is None:
+            return "undefined"
+        ends = scores.get(f"{name}_interval") or [None]
+        within = "" if None in ends else f" ({from_to((ends[0], ends[1]), name)})"
+        return score_cell(scores[name], name) + within
+
+    rows = [
+        [Metric(name).title, *(cell(own, name) for own in [*tests.values(), now])]
+        for name in measures_of(result.scored_rows.model.head)
+    ]
+    rows.append(["rows", *(f"{own['rows']:,}" for own in [*tests.values(), now])])
+    note = "The scores of the test at training beside today's, with their 95% intervals."
+    table = TextTable(["", *tests, "now"], rows)
+    yield Section("Then and now", note, table=table, wide=True, above=[Bold("Then and now")])
+
+
+def _level(value: float, calibration: Calibration) -> str:
+    return amount(value) if calibration.label is None else f"{value:z.1%}"
+
+
+def _bias(own: Calibration) -> str:
+    if not all(end == end for end in own.interval):
+        return _level(own.bias, own)
+    return f"{_level(own.bias, own)} ({' to '.join(_level(end, own) for end in own.interval)})"
+
+
+def _calibration(result: Monitoring) -> Section:
+    own = result.calibration
+    what = "mean" if own.label is None else f'rate of "{shown(str(own.label))}"'
+    line = (
+        f"The predicted {what} is {_level(own.predicted, own)}, and the actual one "
+        f"{_level(own.actual, own)}: a bias of {_bias(own)}."
+    )
+    rows = [(f"{x.rows:,}", _level(x.predicted, own), _level(x.actual, own)) for x in own.bins]
+    table = TextTable(["rows, from the lowest prediction", "predicted", "actual"], rows, left=())
+    return Section("Predicted and actual", line, table=table, above=[line])
+
+
+def _drift(result: Monitoring) -> Iterator[Section]:
+    rows = [
+        (
+            own.column if own.kind == "column" else "(the predictions)",
+            own.what,
+            drift_figure(own, own.was),
+            drift_figure(own, own.now),
+            "" if own.importance is None else _level(own.importance, result.calibration),
+        )
+        for own in result.drift
+    ]
+    if rows:
+        note = "What has moved since training. Importance is how far a column moves a prediction."
+        table = TextTable(["column", "what", "was", "now", "importance"], rows, left=[0, 1])
+        yield Section("Drift", note, table=table, wide=True, above=[Bold("Drift")])
+
+
+def _by(result: Monitoring) -> Iterator[Section]:
+    if not result.by:
+        return
+    names = list(dict.fromkeys([result.headline.measure, result.scored_rows.model.head.usual_loss]))
+    rows = [
+        [
+            own.name,
+            f"{own.rows:,}",
+            *(
+                figure(own.scores[name], name) + (within and f" ({within})")
+                for name in names
+                for within in [from_to(own.intervals[name], name)]
+            ),
+            _bias(own.calibration),
+            ", ".join(["worse"] * own.is_worse + ["biased"] * own.calibration.is_off),
+        ]
+        for own in result.by
+    ]
+    title = f'By "{shown(result.by_column or "")}"'
+    header = ["value", "rows", *(Metric(name).title for name in names), "bias", "beyond chance"]
+    note = "With 95% intervals. The bias is the prediction less the truth."
+    if (size := len(result.scored_rows.actual)) < result.scores.rows:
+        note += f" The scores are from a sample of {size:,} rows."
+    table = TextTable(header, rows, left=[0, len(header) - 1])
+    yield Section(title, note, table=table, wide=True, above=[Bold(title)], below=[note])
