@@ -21,7 +21,14 @@ from densa.encoding.reader import ReadOptions
 from densa.encoding.table import load_table
 from densa.errors import DensaError
 from densa.estimators.conversion import graph_of, last_step, model_of, step_outputs
-from densa.estimators.inputs import as_groups, as_rows, as_seed, as_target, dataset_of_inputs, one_row
+from densa.estimators.inputs import (
+    as_groups,
+    as_rows,
+    as_seed,
+    as_target,
+    dataset_of_inputs,
+    one_row,
+)
 from densa.estimators.mlp import MLPClassifier, MLPRegressor
 from densa.estimators.tabular import (
     TabularEstimator,

@@ -1,10 +1,12 @@
 import pickle
 import re
 import warnings
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.inspection import partial_dependence
 
 import densa
 from densa.analysis.prediction import predict_blocks
@@ -83,6 +85,12 @@ def test_single_precision_does_not_move_tied_values():
 
 def test_a_few_rows_are_not_judged(model):
     assert not drift(model.predict, moved()[:49].with_columns(spend=1.0))
+
+
+def test_a_partial_dependence_curve_draws_none_but_a_stuck_column_does_in_a_check(model):
+    frame = customers(500, 1).to_pandas()
+    assert not drift(partial(partial_dependence, grid_resolution=5), model, frame, ["age"])
+    assert '"age" is' in drift(densa.evaluate, model, frame.assign(age=70), frame["age"] > 45)
 
 
 def test_blocks_add_up_though_each_is_unlike_the_whole(model):

@@ -1,0 +1,155 @@
+"""`evaluate` as the monthly check: decay, drift, groups, weights and a rival model."""
+
+import html
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import metrics
+
+import densa as library
+
+QUICK = "--members 3 --epochs 10"
+
+
+def loans(rows, seed, risk=0.3):
+    rng = np.random.default_rng(seed)
+    x = rng.random(rows)
+    return pl.DataFrame(
+        {
+            "x": x,
+            "idle": rng.normal(size=rows),
+            "branch": rng.choice(["east", "north", "west"], rows),
+            "amount": 100 + 50 * x + rng.normal(0, 5, rows),
+            "bad": np.where(rng.random(rows) < risk * x, "yes", "no"),
+        }
+    )
+
+
+def codes(result, level="warning"):
+    return [own["code"] for own in result["findings"] if own["level"] == level]
+
+
+@pytest.fixture
+def trained(densa):
+    def train(target="bad", flags="", out="m.densa", rows=4_000):
+        loans(rows, 0).drop("amount" if target == "bad" else "bad").write_csv("old.csv")
+        return densa(f"train old.csv --target {target} {QUICK} {flags} --out {out} --json").json
+
+    return train
+
+
+def test_a_risen_rate_is_decay_on_every_face(densa, trained):
+    test, new = trained()["test"], loans(2_000, 1, risk=0.7)
+    new.write_csv("new.csv")
+    result = densa("evaluate m.densa new.csv --json --report page.html").json
+    model, calibration = library.load("m.densa"), result["calibration"]
+    assert result["then"]["log_loss"] == test["log_loss"] and codes(result) == ["decay"]
+    assert calibration["predicted"] == pytest.approx(model.predict_proba(new)[:, 1].mean())
+    assert calibration["actual"] == pytest.approx((new["bad"] == "yes").mean())
+    assert sum(own["rows"] for own in calibration["bins"]) == 2_000
+    words = f"the actual rate is {calibration['actual']:.1%}"
+    run = densa("evaluate m.densa new.csv --strict")
+    assert run.status == 3 and words in run.out and "tell the classes apart" not in run.out
+    assert words in html.unescape(Path("page.html").read_text(encoding="utf-8"))
+    with pytest.warns(library.DensaWarning, match=words):
+        assert library.evaluate(model, new, new["bad"]).then == result["then"]
+
+
+@pytest.mark.parametrize(
+    ("target", "flags"),
+    [("bad", ""), ("bad", "--class-weight balanced"), ("amount", "--loss absolute")],
+)
+def test_fresh_rows_raise_no_alarm(densa, trained, target, flags):
+    trained(target, flags, rows=600)
+    loans(20_000, 1).write_csv("new.csv")
+    run = densa("evaluate m.densa new.csv --strict --by branch --json")
+    assert codes(run.json) == [] and run.json["drift"] == []
+
+
+@pytest.mark.parametrize(
+    ("change", "sign"), [(lambda r: 3, "actual mean"), (lambda r: r.normal(0, 7, 2_000), "RMSE is")]
+)
+def test_a_shifted_or_noisier_amount_is_decay(densa, trained, change, sign):
+    trained("amount")
+    new = loans(2_000, 1)
+    new.with_columns(new["amount"] + change(np.random.default_rng(0))).write_csv("new.csv")
+    assert sign in densa("evaluate m.densa new.csv").err
+
+
+def test_drift_is_data_with_the_column_that_matters_first(densa, trained):
+    trained("amount")
+    new = loans(2_000, 1).with_columns(pl.col("idle") + 1.5).filter(pl.col("x") > 0.3)
+    new.write_csv("new.csv")
+    drift = densa("evaluate m.densa new.csv --json").json["drift"]
+    assert [own["column"] for own in drift] == ["x", "idle", "prediction"]
+    assert drift[2]["now"] == pytest.approx(new["amount"].mean(), abs=1)
+    assert densa("predict m.densa new.csv --json").json["drift"] == drift
+
+
+def test_groups_are_scored_and_the_worse_one_is_named(densa, trained):
+    trained("amount")
+    new, rng = loans(1_500, 1), np.random.default_rng(0)
+    new = new.with_columns(
+        amount=new["amount"] + (new["branch"] == "west") * pl.Series(rng.normal(0, 9, 1_500)),
+        seen=pl.Series([f"{day}/0{1 + day % 3}/2024" for day in rng.integers(10, 28, 1_500)]),
+        desk=pl.Series(rng.choice(["a", "b", ""], 1_500)),
+    )
+    new.write_csv("new.csv")
+    result = densa("evaluate m.densa new.csv --by Branch --json").json
+    predicted = new.with_columns(said=library.load("m.densa").predict(new))
+    for own in result["by"]:
+        rows = predicted.filter(pl.col("branch") == own["value"])
+        assert own["rmse"] == pytest.approx(
+            metrics.root_mean_squared_error(*rows["amount", "said"])
+        )
+        assert own["rows"] == rows.height and own["worse"] == (own["value"] == "west")
+        assert own["bias_interval"][0] < own["bias"] < own["bias_interval"][1]
+    assert "worse_group" in codes(result, "note")
+
+    def values(column):
+        groups = densa(f"evaluate m.densa new.csv --by {column} --json").json["by"]
+        assert sum(own["rows"] for own in groups) == 1_500
+        return [own["value"] for own in groups]
+
+    assert values("seen") == ["2024-01", "2024-02", "2024-03"]
+    assert values("desk") == ["a", "b", None] and len(values("x")) == 10
+    assert '"branch"' in densa("evaluate m.densa new.csv --by brunch").error
+
+
+def test_weights_count_as_in_scikit_learn(densa, streamed, trained):
+    trained("amount")
+    new = loans(12_000, 1).with_columns(w=pl.col("x") ** 4)
+    new.write_csv("new.csv")
+    model, w = library.load("m.densa"), new["w"].to_numpy()
+    y, said = new["amount"], model.predict(new)
+    for result in [
+        densa("evaluate m.densa new.csv --weight w --json").json,
+        streamed("evaluate m.densa new.csv --weight w --json").json,
+        library.evaluate(model, new, y, sample_weight=w).to_dict(),
+    ]:
+        assert result["r2"] == pytest.approx(metrics.r2_score(y, said, sample_weight=w))
+        assert result["baseline"]["guess"] == pytest.approx(np.average(y, weights=w))
+    assert "0 or more" in densa("evaluate m.densa new.csv --weight idle").error
+
+
+def test_a_rival_is_tested_on_the_same_rows(densa, streamed, trained):
+    trained(), trained(flags="--drop x", out="blind.densa"), trained("amount", out="other.densa")
+    new = loans(12_000, 1)
+    new.write_csv("new.csv")
+    good, blind = library.load("m.densa"), library.load("blind.densa")
+    losses = [metrics.log_loss(new["bad"], own.predict_proba(new)) for own in (good, blind)]
+    for against in [
+        densa("evaluate m.densa new.csv --against blind.densa --json").json["against"],
+        streamed("evaluate m.densa new.csv --against blind.densa --json").json["against"],
+        library.evaluate(good, new, new["bad"], against=blind).to_dict()["against"],
+    ]:
+        assert against["difference"] == pytest.approx(losses[0] - losses[1])
+        assert against["better"] is True and against["interval"][1] < 0
+        assert against["changed"] == pytest.approx(np.mean(good.predict(new) != blind.predict(new)))
+    assert "clearly worse" in densa("evaluate blind.densa new.csv --against m.densa").out
+    assert (
+        densa("evaluate m.densa new.csv --against m.densa --json").json["against"]["better"] is None
+    )
+    assert "same target" in densa("evaluate m.densa new.csv --against other.densa").error
