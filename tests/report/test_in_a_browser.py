@@ -1,3 +1,4 @@
+import re
 from datetime import date
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import densa
 from densa.analysis.inspection import inspect_table
 from densa.analysis.training import train_and_test
+from densa.cli.app import main
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import sample_table
 from densa.model.recipe import recipe_of
@@ -150,3 +152,63 @@ def test_the_page_of_train_fits_a_phone(show, marked_up, tmp_path, target):
     page = show(train_and_test(dataset, recipe, FitOptions()))
     assert_names_are_text(page, X.columns[1:])
     assert "up to 19" in page.locator("section:has-text('Which way')").inner_text()
+
+
+QUESTIONS = [
+    f"How satisfied were you with the {what} that our shop gave you on your last visit?"
+    for what in ("advice", "service", "prices", "goods")
+]
+ACCENTED, PERSIAN = "Résilié\xa0!", "مشتری\u200cهای وفادار"  # noqa: RUF001
+ANSWERS = ["Customer not retained", "Customer was retained"]
+TOO_WIDE = """() => [...document.querySelectorAll(".densa *:not(svg *)")]
+  .filter(box => box.checkVisibility() && (box.scrollWidth > box.clientWidth + 1 && box.clientWidth
+    || box.getBoundingClientRect().right > innerWidth))
+  .map(box => box.tagName + " " + box.textContent.slice(0, 60))"""
+
+
+@pytest.fixture(scope="module")
+def survey(tmp_path_factory):
+    random = np.random.default_rng(0)
+    marks = random.uniform(1, 5, (300, 4))
+    towns = [PERSIAN, *(f"The branch at the {end} end of the high street" for end in "NS")]
+    table = pl.DataFrame(marks, QUESTIONS).with_columns(
+        pl.Series(ACCENTED, random.choice(towns, 300)),
+        pl.Series(PERSIAN, 4e5 * marks[:, 0] + random.normal(0, 2e5, 300)),
+        pl.Series("Outcome", np.where(marks[:, 1] + random.normal(size=300) > 3, *ANSWERS)),
+    )
+    table.write_csv(path := tmp_path_factory.mktemp("survey") / "survey.csv")
+    return path
+
+
+@pytest.mark.parametrize("target", ["Outcome", PERSIAN])
+def test_every_page_holds_long_accented_and_right_to_left_names(visit, survey, tmp_path, target):
+    table, model = [str(survey), "--target", target], str(tmp_path / "m.densa")
+    quick = ["--hidden", "3", "--epochs", "5"]
+    commands = [
+        ["train", *table, *quick, "--out", model],
+        ["inspect", *table],
+        ["search", *table, *quick, "--hidden", "2", "--folds", "1"],
+        ["compare", *table, *quick, "--folds", "2", "--repeats", "1"],
+        ["evaluate", model, str(survey), "--by", ACCENTED, "--against", model],
+        ["explain", model, str(survey)],
+        ["trace"],
+        # LATER
+    ]
+    for number, command in enumerate(commands):
+        path = tmp_path / f"{number}.html"
+        if command == ["trace"]:
+            row = pl.read_csv(survey).head(1)
+            densa.write_report(densa.trace(densa.load(model), row, row[target].item()), path)
+        else:
+            with pytest.raises(SystemExit, match="0"):
+                main([*command, "--report", str(path)])
+        page = visit(path)
+        for width in (390, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate(TOO_WIDE) == [], (command[0], width)
+            assert page.evaluate(ILLEGIBLE) == [], (command[0], width)
+        words = page.locator(".densa").inner_text()
+        assert not re.search(r"\\xa0|\\u200c|\de\+\d", words), command[0]
+        key = page.locator("section:has-text('Names in full')").all_inner_texts()
+        for cut in re.findall(r"…(.{0,8})", words):
+            assert re.match(r" (\[\d+\])", cut)[1] in key[0], command[0]

@@ -97,6 +97,9 @@ class Search(Result):
     training: Training
     folds: int = 1
     chosen: Metric | None = None
+    # The winner's settings as they would be given, and the words of a `densa train` before them.
+    winner: Recipe | None = None
+    command: tuple[str, ...] = ()
 
     @property
     def ranked_by(self) -> str:
@@ -223,7 +226,7 @@ def search_recipes(
         raise KeyboardInterrupt
     seconds, name = time.perf_counter() - started, measures.metric.name
     loss = Metric(measures.loss).title
-    return Search(tuple(ranked), axes, loss, name, seconds, training, len(parts), chosen)
+    return Search(tuple(ranked), axes, loss, name, seconds, training, len(parts), chosen, winner)
 
 
 def _folds_of(dataset: Dataset, folds: int | None, recipe: Recipe) -> list[Dataset]:

@@ -18,7 +18,7 @@ from densa.encoding.learned import Learned, LevelModel, learned_values
 from densa.encoding.numbers import NumberInput, Scaling
 from densa.errors import DensaError
 from densa.findings import warn
-from densa.wording import counted, first_few, listed
+from densa.wording import amount, counted, first_few, listed
 
 LARGEST_INPUT = 1e6
 _CELLS_AT_A_TIME = 1 << 18
@@ -339,7 +339,8 @@ class RangeCheck:
             )
         far = {
             number.column: f'"{number.column}" in {counted(count, "row")}'
-            + (f" (trained on {number.low:g} to {number.high:g})" if number.part == "value" else "")
+            + f" (trained on {amount(number.low, 6)} to {amount(number.high, 6)})"
+            * (number.part == "value")
             for number, count in zip(self._encoder.number_inputs, self._far_rows, strict=True)
             if count
         }

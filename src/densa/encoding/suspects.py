@@ -11,7 +11,7 @@ from densa.encoding.cells import as_array, as_days, factorize, unnamed
 from densa.encoding.columns import Column
 from densa.encoding.frames import rows_of
 from densa.findings import Remedy, warn
-from densa.wording import listed
+from densa.wording import amount, listed
 
 _FEWEST_ROWS, _ROWS = 30, 4000
 _COLUMNS_IN_A_SUM = 200
@@ -116,8 +116,8 @@ def warn_of_target(y: np.ndarray, name: str, loss: str | None, place: Callable[[
         row = int(distances.argmax())
         warn(
             "extreme_target",
-            f"{name} is {y[row]:g} at {place(row)}, far from its other values, and that row will "
-            "sway the whole fit. Correct it if it is wrong.",
+            f"{name} is {amount(y[row], 6)} at {place(row)}, far from its other values, and that "
+            "row will sway the whole fit. Correct it if it is wrong.",
             remedy=Remedy("loss", "absolute", "give it less sway"),
             private=True,
         )
@@ -126,8 +126,8 @@ def warn_of_target(y: np.ndarray, name: str, loss: str | None, place: Callable[[
         if is_skewed and values.min() < median < values.max():
             warn(
                 "skewed_target",
-                f"{name} is heavily skewed: its mean is {mean * unit:.4g} and its median "
-                f"{median * unit:.4g}.",
+                f"{name} is heavily skewed: its mean is {amount(mean * unit)} and its median "
+                f"{amount(median * unit)}.",
                 remedy=Remedy("loss", "absolute", "predict a typical value"),
             )
 

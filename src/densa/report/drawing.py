@@ -1,6 +1,7 @@
 """A small network as SVG: weights on its edges and, for a trace, values in its neurons."""
 
 from collections.abc import Iterator
+from functools import partial
 from html import escape
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from densa.errors import DensaError
 from densa.network.layers import Dense
 from densa.network.network import Network
-from densa.wording import shown
+from densa.report.names import plot_label
 
 if TYPE_CHECKING:
     from densa.analysis.tracing import Trace
@@ -61,9 +62,11 @@ def _network_columns(network: Network) -> Iterator[_Neurons]:
 
 
 def _trace_columns(trace: "Trace") -> Iterator[_Neurons]:
-    values = [_short(x.value) for x in trace.inputs]
-    yield _Neurons("inputs", values, [[]] * len(values), [shown(x.name) for x in trace.inputs])
-    labels = [f"P({shown(n)})" if trace.probabilities else shown(n) for n in trace.output_names]
+    values, one_line = [_short(x.value) for x in trace.inputs], partial(plot_label, lines=1)
+    yield _Neurons("inputs", values, [[]] * len(values), [one_line(x.name) for x in trace.inputs])
+    labels = [
+        f"P({own})" if trace.probabilities else own for own in map(one_line, trace.output_names)
+    ]
     for layer in trace.layers:
         pairs = zip(layer.parameters["bias"], layer.sums, strict=True)
         notes = [[f"bias {_short(bias)}", f"sum {_short(total)}"] for bias, total in pairs]

@@ -1,13 +1,15 @@
 """The document of `search`: the ranked trials, and then the winner's training."""
 
+import shlex
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from densa.analysis.search import Search, Trial
 from densa.model.metrics import Metric
 from densa.report.conclusion import conclusion
 from densa.report.document import Bold, Document, Plots, Section, TextTable, amount, score
 from densa.report.training import training_details, training_parts
-from densa.wording import counted
+from densa.wording import by_face, counted, setting
 
 _ALWAYS_SHOWN = ("hidden", "learning_rate")
 _TITLES = {"name": "recipe", "epochs": "most epochs"}
@@ -15,7 +17,7 @@ _TEST_FOOTNOTE = "* Not used for choosing: the best of many test scores flatters
 
 
 def build_document(search: Search) -> Document:
-    training, flags = search.training, _winning_flags(search)
+    training, flags = search.training, _winning_settings(search)
     trials, loss = counted(len(search.trials), "trial"), f"validation {search.ranked_by}"
     loss += f" over {search.folds} folds" if search.folds > 1 else ""
     footnotes = [] if search.best.test_score is None else [_TEST_FOOTNOTE]
@@ -30,8 +32,15 @@ def build_document(search: Search) -> Document:
     best = f"The best of {trials} is {flags}. " if search.axes else ""
     figure = score(search.best.figure, search.metric if search.chosen else search.loss)
     chosen = f"It was chosen by its {loss}, {figure}."
+    command = [f"{shlex.join(search.command)} {flags}"] if search.command else []
+    again = [Section("To train the winner again", lines=command, wide=True, only="page")]
     return Document(
-        [Plots(lambda: _plots(search)), ranking, *training_parts(training, Bold(f"Best: {flags}"))],
+        [
+            Plots(lambda: _plots(search)),
+            ranking,
+            *(again if command else []),
+            *training_parts(training, Bold(f"Best: {flags}")),
+        ],
         f'Searching for a model of "{training.model.head.name}"',
         best + conclusion(training.evaluation, training.scored_on),
         [chosen, *training_details(training)],
@@ -46,7 +55,7 @@ def _plots(search: Search) -> Iterator[Section]:
 
 def _trial_table(search: Search) -> TextTable:
     others = [axis for axis in search.axes if axis not in _ALWAYS_SHOWN]
-    header = ["#", "layers", "parameters", "rate"]
+    header = ["#", "units", "parameters each", "rate"]
     header += [_TITLES.get(axis, axis.replace("_", " ")) for axis in others]
     header += ["epochs", "training loss", "validation loss"]
     if search.chosen:
@@ -57,7 +66,7 @@ def _trial_table(search: Search) -> TextTable:
         [
             "" if trial.failure else rank,
             _flag_value(trial.recipe.hidden),
-            "" if trial.failure else f"{trial.parameters:,}",
+            "" if trial.failure else f"{trial.parameters // (trial.recipe.members or 1):,}",
             *(_flag_value(getattr(trial.recipe, axis)) for axis in ["learning_rate", *others]),
             *_figures(trial, search.metric),
         ][: len(header)]
@@ -66,16 +75,16 @@ def _trial_table(search: Search) -> TextTable:
     return TextTable(header, rows, left=[1])
 
 
-def _winning_flags(search: Search) -> str:
-    """The winner's value on each axis, as `densa train` takes it."""
-    axes = list(search.axes)
-    if axes and search.best.recipe.name != "plain":
-        axes.insert(0, "name")  # Without it, naming a layer or a rate would select plain.
-    if axes and search.best.recipe.name == "plain" and search.best.recipe.members != 1:
-        axes.append("members")  # The search itself may have chosen to average several.
-    flags = {axis: "recipe" if axis == "name" else axis.replace("_", "-") for axis in axes}
-    values = {flag: _flag_value(getattr(search.best.recipe, axis)) for axis, flag in flags.items()}
-    return " ".join(f"--{flag} {value}" for flag, value in values.items()) or "the only trial"
+def _winning_settings(search: Search) -> str:
+    """All that were given, for every trial or for this one, as the face in use takes them."""
+    given = asdict(search.winner or search.best.recipe)
+    given = {"recipe": given.pop("name"), **given}
+    is_typed = by_face("typed", "")
+    return by_face(" ", ", ").join(
+        setting(name, _flag_value(value, exactly=True) if is_typed else value)
+        for name, value in given.items()
+        if value is not None
+    )
 
 
 def _figures(trial: Trial, metric: str) -> list[str]:
@@ -86,7 +95,9 @@ def _figures(trial: Trial, metric: str) -> list[str]:
     return [f"{trial.epochs:,}", *losses, *scores, ""]
 
 
-def _flag_value(setting: object) -> str:
-    if isinstance(setting, tuple):
-        return ",".join(map(str, setting)) or "0"
-    return "" if setting is None else f"{setting:g}" if isinstance(setting, float) else str(setting)
+def _flag_value(value: object, exactly: bool = False) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(str, value)) or "0"
+    if isinstance(value, float):
+        return amount(value, 15 if exactly else 6)
+    return "" if value is None else str(value)

@@ -39,7 +39,7 @@ def build_document(trace: Trace) -> Document:
 def _drawing(trace: Trace) -> Iterator[Section]:
     if can_draw(trace):
         note = "Weights are on the edges, and each unit's activation is inside it."
-        yield Section("The forward pass", note, svg_of(trace), wide=True)
+        yield Section("The forward pass", note, svg_of(trace), wide=True, narrow_svg=" ")
 
 
 def _prediction_sentence(trace: Trace) -> str:

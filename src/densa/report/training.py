@@ -1,14 +1,17 @@
 """The document of `train`, and the lines that say beforehand what will be trained."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import cast
 
 from rich.console import RenderableType
 
 from densa.analysis.training import Training
 from densa.encoding.text import SAYS_NOTHING
+from densa.model.classification import Classification
 from densa.model.recipe import Recipe
 from densa.model.regression import Count, Regression
-from densa.model.thresholds import Tradeoff
+from densa.model.thresholds import Tradeoff, count_alarms
 from densa.report.conclusion import conclusion
 from densa.report.document import (
     Bold,
@@ -26,7 +29,7 @@ from densa.report.render import line
 from densa.training.dataset import Dataset
 from densa.training.loop import OUT_OF_EPOCHS
 from densa.training.portfolio import Portfolio, Tried
-from densa.wording import counted, setting, shown
+from densa.wording import amount, counted, setting, shown
 
 MOST_PLAUSIBLE_CLASSES = 100
 
@@ -89,7 +92,7 @@ def training_parts(training: Training, *headings: Bold) -> Iterator[Part]:
         kept, note = [own for own in portfolio.ranked if own.weight], _portfolio_note(portfolio)
         yield Section(table=_settings_table(kept), below=[note], only="terminal")
     if training.tradeoff:
-        rule, table = _threshold_rule(training.tradeoff), _tradeoff_table(training.tradeoff)
+        rule, table = _threshold_rule(training.tradeoff), _tradeoff_table(training)
         yield Section(table=table, above=[Bold(rule)], only="terminal")
     yield from score_parts(training.evaluation, training.scored_on)
     if training.tradeoff:
@@ -172,7 +175,7 @@ def _summary(training: Training) -> Iterator[str]:
         time = model.encoder.number_inputs[0]
         is_date = any(c.name == time.column and c.kind == "date" for c in model.encoder.columns)
         step = head.trend.slope / time.spread
-        change = f"{step:+.3g}"
+        change = "+" * (step > 0) + amount(step, 3)
         if isinstance(head, Count):
             change = f"{100 * step:+.3g}% of the mean count"
         unit = "day" if is_date else "unit"
@@ -197,9 +200,17 @@ def _threshold_rule(tradeoff: Tradeoff) -> str:
     return f"{rule}, a threshold chosen on validation rows"
 
 
-def _tradeoff_table(tradeoff: Tradeoff) -> TextTable:
-    rows = [
-        (name, f"{a.caught / (a.caught + a.missed):.1%}", f"{a.missed:,}", f"{a.false_alarms:,}")
-        for name, a in [("likeliest class", tradeoff.before), ("threshold", tradeoff.after)]
-    ]
-    return TextTable(["rule", "recall", "missed", "false alarms"], rows)
+def _tradeoff_table(training: Training) -> TextTable:
+    """On the rows that the headline is of."""
+    scored, head = training.evaluation.scored_rows, training.model.head
+    assert isinstance(head, Classification) and head.threshold is not None
+    positive, scorer = head.threshold.positive, cast(Classification, scored.model.head)
+    rules = [("likeliest class", replace(scorer, threshold=None)), ("threshold", scorer)]
+    rows = []
+    for name, rule in rules:
+        said = rule.decide(scored.outputs[:, : len(rule.labels)]) == positive
+        own = count_alarms(scored.actual == positive, said)
+        recall = own.caught / max(1, own.caught + own.missed)
+        rows.append((name, f"{recall:.1%}", f"{own.missed:,}", f"{own.false_alarms:,}"))
+    where = f"on {counted(len(scored.actual), f'{training.scored_on} row')}"
+    return TextTable([where, "recall", "missed", "false alarms"], rows)
