@@ -12,6 +12,7 @@ Face = Literal["python", "command", "app"]
 _face: Face = "python"
 # Where Python has another name than the flag.
 _IN_PYTHON = {"group": "groups", "weight": "sample_weight"}
+_IN_PYTHON |= dict.fromkeys(("increasing", "decreasing"), "monotonic_cst")
 
 
 def counted(count: int, noun: str) -> str:

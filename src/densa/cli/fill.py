@@ -34,7 +34,9 @@ def fill(
     check_writable(out, [data, rows.test])
     blanks = find_blanks(data, reading, out, target=rows.target)
     known, blank = blanks.table, blanks.frame[blanks.rows]
-    dataset = rows.load(data, reading, weights, output, recipe.loss, table=known, to_predict=blank)
+    dataset = rows.load(
+        data, reading, weights, output, recipe.loss, fitting.positive, table=known, to_predict=blank
+    )
     output.show(describe_dataset(dataset))
     with training_bar() as advance:
         filling = train_and_fill(blanks, dataset, recipe, options, advance)

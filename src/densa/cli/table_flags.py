@@ -99,6 +99,12 @@ class DatasetFlags:
         str | None,
         Option(metavar="COL", help="With --loss poisson: what a count is per, such as years."),
     ] = None
+    increasing: Annotated[
+        list[str] | None, _columns(help="The prediction may only rise as this column grows.")
+    ] = None
+    decreasing: Annotated[
+        list[str] | None, _columns(help="The prediction may only fall as this column grows.")
+    ] = None
     seed: Annotated[
         int, _testing(metavar="N", min=0, max=2**32 - 1, help="Fixes the splits and the weights.")
     ] = 0
@@ -118,6 +124,7 @@ class DatasetFlags:
         class_weight: "ClassWeight",
         output: Output,
         loss: str | None = None,
+        positive: str | None = None,
         sample_only: bool = False,
         table: "Table | None" = None,
         to_predict: "pl.DataFrame | None" = None,
@@ -155,10 +162,26 @@ class DatasetFlags:
             seed=self.seed,
             split=self.split,
             to_predict=to_predict,
+            directions=self._directions(table),
+            positive=positive,
         )
         if sample_only:
             output.note(note for table in tables for note in sampling_notes(table))
         return dataset
+
+    def _directions(self, table: "Table") -> dict[str, int]:
+        from densa.encoding.columns import find_columns
+
+        names = [column.name for column in table.columns]
+        rising, falling = (
+            find_columns(typed or (), names, table.name)
+            for typed in (self.increasing, self.decreasing)
+        )
+        if both := rising & falling:
+            raise DensaError(
+                f'"{min(both)}" cannot be both --increasing and --decreasing. Give one of them.'
+            )
+        return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
 
 
 def read_options(*groups: FileFlags | ColumnFlags) -> "ReadOptions":

@@ -25,6 +25,8 @@ class Column:
     left_out: str | None = None  # why it is not a feature
     is_target: bool = False
     named: bool = True  # False if the name only stands for a position
+    # 1 or -1 if an amount, or the second of two classes, may only rise or fall as this grows.
+    direction: int = field(default=0, kw_only=True)
 
     # How it was spelled, where the cells showed it.
     decimal: str | None = None

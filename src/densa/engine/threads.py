@@ -6,8 +6,9 @@ weights come out the same however many there are.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from densa.engine.kernels.records import CAPACITY
+from densa.engine.simd.machine_code import LOCK
 from densa.errors import DensaError
 
 # A thread pays for its overhead with this many multiplications a batch, and this many rows.
@@ -32,7 +34,23 @@ def cores_for(n_jobs: object) -> int:
 def cores_allowed() -> int:
     """The cores that this process may use, within any limit set by threadpoolctl or joblib."""
     cores, pools = _cores_and_pools()
-    return min([cores, *(pool.num_threads for pool in pools)])
+    with LOCK:
+        return min([cores, *(pool.num_threads for pool in pools)])
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For LAPACK, whose rounding depends on its threads. The limit is the whole process's."""
+    pools = _cores_and_pools()[1]
+    with LOCK:
+        limited = [(pool, count) for pool in pools if (count := pool.num_threads) > 1]
+        try:
+            for pool, _ in limited:
+                pool.set_num_threads(1)
+            yield
+        finally:
+            for pool, count in limited:
+                pool.set_num_threads(count)
 
 
 @cache

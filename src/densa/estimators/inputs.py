@@ -151,6 +151,28 @@ def _named_column(frame: pl.DataFrame, name: Any, role: str) -> str | None:
     return find_column(name, frame.columns, "X")
 
 
+def _directions(given: Any, names: list[str]) -> dict[str, int]:
+    """From `monotonic_cst`: a direction for each column, or for some by name."""
+    if not isinstance(given, Mapping):
+        if np.shape(given) != (len(names),):
+            raise DensaError(
+                f"monotonic_cst has shape {np.shape(given)}, but X has {len(names)} features. "
+                "Give -1, 0 or 1 for each, or a dict by column name."
+            )
+        given = dict(zip(names, given, strict=True))
+    for name, direction in given.items():
+        if not (isinstance(direction, Real) and direction in (-1, 0, 1)):
+            raise DensaError(
+                f'monotonic_cst must be -1, 0 or 1, but is {direction!r} for "{name}".'
+            )
+        if str(name).isdecimal() and str(name) not in names:  # Positions count from 0 or from 1.
+            raise DensaError(
+                f"monotonic_cst names {name!r}, which is no column's name. "
+                "Give a list, with -1, 0 or 1 for each column."
+            )
+    return {find_column(str(name), names, "X"): int(given[name]) for name in given}
+
+
 @fork_guarded
 def dataset_of_inputs(
     X: Any,
@@ -164,6 +186,7 @@ def dataset_of_inputs(
     exposure: str | None = None,
     validation: Examples | None = None,
     test_size: float = 0,
+    monotonic_cst: Any = None,
     **settings: Any,
 ) -> Dataset:
     """`settings` are those of `dataset_of_table`.
@@ -185,6 +208,8 @@ def dataset_of_inputs(
     named = {"time": time, "exposure": exposure}
     roles = Roles(**{role: _named_column(frame, own, role) for role, own in named.items()})
     frame, columns = describe_frame(frame)
+    if monotonic_cst is not None:
+        settings["directions"] = _directions(monotonic_cst, frame.columns)
     arrays = Arrays(name, targets, sample_weight, groups, validation)
     if head is None:
         target, arrays = _as_column(targets).alias(name), arrays._replace(y=None)

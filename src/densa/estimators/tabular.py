@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
@@ -31,6 +31,7 @@ from densa.model.recipe import (
     threshold_goal,
 )
 from densa.model.regression import Regression
+from densa.training.constraints import for_second_class
 from densa.training.dataset import Examples
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions
@@ -59,6 +60,7 @@ class TabularEstimator(BaseEstimator):
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None = None
     verbose: bool = False
+    monotonic_cst: Mapping[str, int] | Sequence[int] | None = field(default=None, kw_only=True)
 
     def fit(
         self,
@@ -93,6 +95,8 @@ class TabularEstimator(BaseEstimator):
                 validation=self._validation_rows(X_val, y_val),
                 loss=self.loss,
                 class_weight=self.class_weight,
+                monotonic_cst=self.monotonic_cst,
+                positive=options.goal and options.goal.positive,
                 seed=as_seed(self.random_state),
             )
             on_progress = _progress_printer() if self.verbose else None
@@ -168,6 +172,9 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
     `time_limit` seconds. `class_weight` is "balanced" or a weight for each label. The recipe
     "best" spends `time_limit`, or a minute, on other settings too; `verbose` lists them.
 
+    `monotonic_cst` has 1 for a column with which the second of two classes, or else the class
+    `positive`, may only grow likelier, and -1 for the reverse: by name, or in a list with 0s.
+
     To miss fewer of the class `positive`, give the share of it to catch as `min_recall`, or the
     false alarms that a miss is worth as `miss_cost`. `predict` then goes by `threshold_`.
     """
@@ -212,7 +219,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
 class TabularRegressor(RegressorMixin, TabularEstimator):
     """A neural network that predicts a number, in any unit, from a table.
 
-    It takes `TabularClassifier`'s settings up to `verbose`, of which `class_weight` must stay None.
+    It takes `TabularClassifier`'s settings, but for `class_weight` and those of a threshold.
     It predicts the mean; with `loss="absolute"` the median, and with "poisson" an expected count.
     """
 
@@ -235,6 +242,8 @@ def wrap_model(model: Model, settings: Mapping[str, Any] | None = None) -> Tabul
     estimator = next(kind() for kind in kinds if isinstance(model.head, kind._head_type))
     resolved = {name: getattr(model.recipe, name) for name in RECIPE_SETTINGS}
     estimator.set_params(recipe=model.recipe.name, **resolved, **(settings or {}))
+    positive = getattr(estimator, "positive", None)
+    estimator.monotonic_cst = for_second_class(model.monotone, model.head, positive) or None
     estimator._adopt(model)
     return estimator
 

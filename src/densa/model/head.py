@@ -92,6 +92,10 @@ class Head(ABC):
     def scaled_to(self, values: np.ndarray, post_processed: bool) -> Self:
         """With any scaling learned from the training rows' values, and the recipe's averaging."""
 
+    def limits(self, y: np.ndarray) -> tuple[float | None, float | None]:
+        """What targets cannot pass."""
+        return None, None
+
     def widened_to(self, values: np.ndarray) -> Self:
         """With any bounds moved to include more training rows."""
         return self

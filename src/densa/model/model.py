@@ -104,6 +104,11 @@ class Model:
         return sum(member.network.parameters for member in self.members)
 
     @property
+    def monotone(self) -> dict[str, int]:
+        """The `direction` of each column that has one."""
+        return {own.name: own.direction for own in self.encoder.columns if own.direction}
+
+    @property
     def histories(self) -> tuple[History, ...]:
         return tuple(member.history for member in self.members)
 

@@ -72,6 +72,8 @@ class MemberSettings:
     bins: int = 0
     frequencies: int = 0
     frequency_scale: float = 1.0  # the deviation of the first frequencies
+    # In place of an embedding, numbers are decorrelated: see `training/whitening.py`.
+    whitened: bool = False
     # The share of the run over which the rate rises, before it decays to 0. None: a constant rate.
     warm_up: float | None = None
     beta_2: float = 0.999

@@ -20,9 +20,9 @@ from densa.network.optimisers import Bounds
 _UNIT_DIRECTIONS = (1, -1, 0)
 
 
-def monotone_bounds(layers: Sequence[Layer], directions: Array) -> list[Bounds]:
-    """For each parameter array. `directions` has one for each input of the first layer."""
-    bounds = []
+def monotone_bounds(layers: Sequence[Layer], first: Sequence[int]) -> list[Bounds]:
+    """For each parameter array. The `first` inputs have these directions; any others are free."""
+    bounds, directions = [], np.pad(first, (0, layers[0].fan_in - len(first)))
     for layer in layers:
         if layer is not layers[-1] and layer.activation == "silu":
             raise ValueError("a monotone network needs activations that never fall")

@@ -13,7 +13,9 @@ from densa.model.recipe import MemberSettings
 # The first candidates, cheap and unlike ones first. Each is some steps from the default's first
 # member: a factor for a setting in `_RANGES`, or a value for any other.
 _FIRST_CANDIDATES: tuple[dict[str, Any], ...] = (
+    {"width": 0.5, "bins": 0, "frequencies": 0, "whitened": True},
     {"frequencies": 0, "epochs": 0.12},
+    {"depth": 0, "bins": 0, "whitened": True, "optimizer": "sgd", "learning_rate": 3},
     {"depth": 0, "bins": 8, "frequencies": 0, "epochs": 0.3, "learning_rate": 0.3},
     {"depth": 1, "bins": 0, "activation": "tanh", "epochs": 0.7, "weight_decay": 3},
     {"frequency_scale": 8, "epochs": 0.5, "dropout": 0.15},
@@ -91,7 +93,7 @@ def _has_effect(name: str, settings: MemberSettings) -> bool:
         "frequency_scale": settings.bins and settings.frequencies,
         "label_smoothing": settings.label_smoothing,
     }
-    return bool(needs.get(name, True))
+    return bool(needs.get(name, True)) and not (settings.whitened and name == "bins")
 
 
 def _stepped(settings: MemberSettings, steps: dict[str, Any]) -> MemberSettings:

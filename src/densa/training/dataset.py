@@ -23,6 +23,7 @@ from densa.model.head import Head
 from densa.model.recipe import HEADS
 from densa.model.regression import HEAD_OF_LOSS, Regression
 from densa.training.calendars import times_of
+from densa.training.constraints import for_second_class, with_directions
 from densa.training.splits import Split, folds, hold_out, later_splits, unseen_later_split
 from densa.training.structure import NewRows, Structure, structure_of
 from densa.wording import counted, setting
@@ -276,6 +277,8 @@ def dataset_of_table(
     split: SplitMode = "auto",
     to_predict: pl.DataFrame | None = None,
     arrays: Arrays = Arrays(),  # noqa: B008
+    directions: Mapping[str, int] | None = None,
+    positive: Any = None,
 ) -> Dataset:
     """The one way to a dataset: check the target, find the structure, and set test rows aside.
 
@@ -307,6 +310,9 @@ def dataset_of_table(
     )
     is_auto = split == "auto" and arrays.validation is None
     found = _with_structure(dataset, is_auto, to_predict)
+    if directions:
+        directions = for_second_class(directions, found.head, positive)
+        found = replace(found, columns=with_directions(found.columns or (), directions, found.head))
     if (structure := found.structure).describe() and not roles.time and rows.groups is None:
         has_flag = structure.columns and arrays.target is None  # Python has none.
         note(

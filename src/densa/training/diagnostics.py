@@ -13,6 +13,7 @@ from densa.findings import Finding, Remedy, warn
 from densa.model.head import Head
 from densa.model.metrics import beats_chance, mean_roc_auc
 from densa.model.recipe import recipe_of
+from densa.training.constraints import check_directions
 from densa.training.dataset import Dataset
 from densa.training.encoded import EncodedData
 from densa.training.ensemble import (
@@ -62,6 +63,8 @@ def check_training(trained: Trained, dataset: Dataset, time_limit: float | None)
     if not trained.interrupted:
         _check_epochs(trained.members, time_limit)
         _check_losses(trained.members, dataset.copies_per_row)
+        if (encoded := trained.members[0].data.encoded).directions:
+            check_directions(encoded, *held_out_outputs(trained.members), dataset.copies_per_row)
 
 
 def _check_scales(encoded: EncodedData) -> None:

@@ -106,7 +106,9 @@ def _encode(
         numbers, head.targets(values), None if are_even else weights / weights.mean(), codes=codes
     )
     seconds = time.monotonic() - began
-    return EncodedData(encoder, head, rows, splits, seeds, seconds, None, fitted, time_reader)
+    encoded = EncodedData(encoder, head, rows, splits, seeds, seconds, None, fitted, time_reader)
+    directions = tuple(encoder.by_name[own.column].direction for own in encoder.ordinary_inputs)
+    return replace(encoded, directions=directions) if any(directions) else encoded
 
 
 def _values_and_weights(dataset: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

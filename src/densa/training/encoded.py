@@ -13,6 +13,7 @@ from densa.model.head import Head
 from densa.training.out_of_core import RowFile
 from densa.training.splits import Split
 from densa.training.target.trends import TimeReader
+from densa.training.whitening import Whitening, learn_whitening
 
 if TYPE_CHECKING:
     from densa.training.target.inputs import TargetEncoding
@@ -43,6 +44,8 @@ class EncodedData:
     row_file: RowFile | None = None
     target_encoding: "TargetEncoding | None" = None
     time_reader: TimeReader | None = None  # if the head has a trend
+    # Of the first numbers: 1 or -1 where the prediction may only rise or fall with one, else 0.
+    directions: tuple[int, ...] = ()
 
     @cached_property
     def shape(self) -> TableShape:
@@ -60,6 +63,17 @@ class EncodedData:
         rows = Rows(numbers, rows.targets, rows.weights, codes=rows.codes)
         row_file = self.row_file and self.row_file.narrowed(rows, columns)
         return replace(self, rows=rows, row_file=row_file, target_encoding=None)
+
+    @cached_property
+    def whitening(self) -> Whitening:
+        indices, has_classes = trained_indices(self.splits, self.rows.count), bool(self.head.labels)
+        indicators = self.encoder.indicators
+        return learn_whitening(self.rows, indices, has_classes, indicators, self.directions)
+
+    def whitened(self, whitening: Whitening) -> "EncodedData":
+        """Any `row_file` is as it was: its blocks are whitened as they are read."""
+        directions = tuple(filter(None, self.directions))
+        return replace(self, rows=whitening.rows(self.rows), directions=directions)
 
     def rows_trained(self, splits: Sequence[Split]) -> int:
         trained = trained_indices(splits, self.rows.count)

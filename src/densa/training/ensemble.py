@@ -21,6 +21,7 @@ from densa.training.loop import InMemory, Interrupts, Parts, Saver, Source, Stat
 from densa.training.members import initial_network, optimiser_and_schedule
 from densa.training.out_of_core import OnDisk
 from densa.training.schedules import EarlyStopping
+from densa.training.whitening import MOST_NUMBERS, WhitenedSource
 
 if TYPE_CHECKING:
     from densa.training.portfolio import Portfolio
@@ -80,7 +81,7 @@ class EnsembleTrainer:
     on_progress: OnProgress | None = None
     checkpoint: Checkpoint | None = None
     interrupts: Interrupts = field(default_factory=Interrupts)
-    _shares_done: dict[int, float] = field(default_factory=dict)
+    _shares_done: dict[int, float] = field(default_factory=dict, init=False)
 
     def run(self) -> list[TrainedMember]:
         """The members that were trained: all of them, but for a time limit or Ctrl-C."""
@@ -121,6 +122,9 @@ class EnsembleTrainer:
             return None
         settings, split = self.settings[number], self.encoded.splits[number]
         encoded = self.encoded.for_member(split)
+        can_whiten = 0 < encoded.rows.columns <= MOST_NUMBERS
+        if whitening := self.encoded.whitening if settings.whitened and can_whiten else None:
+            encoded = encoded.whitened(whitening)
         epochs = (is_short and settings.pilot_epochs) or settings.epochs
         settings = replace(settings, epochs=epochs, pilot_epochs=None)
         data = MemberData(encoded, split, encoded.seeds[number])
@@ -128,7 +132,7 @@ class EnsembleTrainer:
         network = initial_network(settings, data, random)
         state = State(network, data.split.train, random, int(random.integers(2**62)))
         optimiser, schedule = optimiser_and_schedule(
-            settings, network, data.rows_per_epoch, time_used
+            settings, network, data.rows_per_epoch, time_used, encoded.directions
         )
         rule = _early_stopping(settings, data)
 
@@ -143,11 +147,13 @@ class EnsembleTrainer:
         if encoded.row_file is not None:
             source = OnDisk(encoded.row_file, data.split.train, optimiser.batch_size)
             parts = parts._replace(row_order=source.shuffled)
+            source = WhitenedSource(encoded.rows, source, whitening) if whitening else source
         # Members take one thread each, but a single wide network can use several.
         threads = threads_for(network.parameters, settings.batch_size)
         threads = min(self.cores, threads) if len(self.settings) == 1 else 1
         run = partial(train, state, source, parts, settings.epochs, watcher=watch, threads=threads)
-        reason = self._with_checkpoints(run, state, f"member-{number}")
+        name = f"partner-{settings.optimizer}-{len(settings.hidden)}" if whitening else "member"
+        reason = self._with_checkpoints(run, state, f"{name}-{number}")
         if state.unfinished is not None and state.best is None:
             # Cut short in its first epoch: these weights are all there is.
             rule.keep_if_best(state, Learner(network, encoded.rows, optimiser, threads=1))
@@ -162,6 +168,7 @@ class EnsembleTrainer:
         if state.validation_outputs:
             logits = head.constant_logits(rule.cross_validated_outputs(state))
             outputs = head.outputs(logits, head.activation)
+        network = whitening.folded(network) if whitening else network
         return TrainedMember(Member(network, history, settings), settings, data, best_loss, outputs)
 
     def _with_checkpoints(self, run: Callable[..., str], state: State, name: str) -> str:

@@ -25,6 +25,7 @@ from densa.training.encode import usable_rows
 from densa.training.encoded import EncodedData
 from densa.training.ensemble import EnsembleTrainer, Trained, held_out_outputs
 from densa.training.intervals import OutOfFold, learn_intervals
+from densa.training.partners import merged, with_room_to_extrapolate
 from densa.training.recipes import RECIPES
 from densa.training.reference import MOST_ROWS_FOR_REFERENCE, reference_rows
 from densa.training.splits import Split, folds
@@ -61,13 +62,14 @@ def finish(
         if np.array_equal(*encoded.splits[0]) and not trained.interrupted:
             held_out = _cross_validated(dataset, encoded, trained) or held_out
         head = _calibrated(encoded, *held_out, is_timed=bool(time_limit))
+    head = with_room_to_extrapolate(head, trained.members, dataset.training.y)
     if offset := _offset(dataset, encoded):
         outputs = head.with_offsets(outputs, offset.values[indices, None])
     soft, tradeoff = head.soft(outputs), None
     y, weights = _targets_and_weights(dataset)
     if goal:
         head, tradeoff = with_threshold(head, goal, soft, y[indices], weights[indices])
-    model = Model(encoded.encoder, head, tuple(own.member for own in trained.members), recipe)
+    model = Model(encoded.encoder, head, merged([own.member for own in trained.members]), recipe)
     if offset:
         model = with_offset_input(model, offset.input)
     assert encoded.rows.codes is not None

@@ -1,7 +1,7 @@
 """From one member's settings to its first network, its optimiser and its schedule."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -11,7 +11,8 @@ from densa.engine.learner import EpochSettings
 from densa.model.head import Head
 from densa.model.recipe import RECIPE_SETTINGS, MemberSettings, Recipe
 from densa.network.layers import CURVES, Dense, Embedding, Layer
-from densa.network.network import Network, network_of
+from densa.network.monotone import monotone_bounds
+from densa.network.network import Network, arrays_of, network_of
 from densa.network.optimisers import Optimiser, ParameterGroup
 from densa.training.encoded import MemberData, TableShape
 from densa.training.loop import State
@@ -54,11 +55,32 @@ def initial_network(
     dense[-1].activation = head.activation
     dense[-1].bias[:] = head.constant_logits(data.constant_outputs)
     embedding = [_embedding(settings, data, random)] if settings.bins and shape.numbers else []
-    return network_of([*embedding, *dense], settings.loss)
+    network = network_of([*embedding, *dense], settings.loss)
+    if data.encoded.directions:
+        _make_monotone(network, data.encoded.directions)
+    return network
+
+
+def _make_monotone(network: Network, directions: Sequence[int]) -> None:
+    """Give each weight a sign that it may have. Weights of one sign add up, so they shrink."""
+    for layer in network.layers:
+        layer.activation = layer.activation.replace("silu", "smelu")
+    scales = getattr(network.layers[0], "scales", None)
+    bounds = monotone_bounds(network.layers, directions)
+    for array, (low, high) in zip(arrays_of(network), bounds, strict=True):
+        signs = (high > 0).astype(int) - (low < 0)
+        if array.ndim > 1 and array is not scales:
+            sharing = np.maximum(np.count_nonzero(signs, axis=-2, keepdims=True), 1)
+            array[...] = np.where(signs, signs * np.abs(array) / np.sqrt(sharing), array)
+        array[...] = array.clip(low, high)
 
 
 def optimiser_and_schedule(
-    settings: MemberSettings, network: Network, rows: int, time_used: Callable[[], float] | None
+    settings: MemberSettings,
+    network: Network,
+    rows: int,
+    time_used: Callable[[], float] | None,
+    directions: Sequence[int] = (),
 ) -> tuple[Optimiser, Callable[[State], EpochSettings]]:
     optimiser = Optimiser(
         settings.optimizer,
@@ -66,6 +88,7 @@ def optimiser_and_schedule(
         beta_2=settings.beta_2,
         label_smoothing=settings.label_smoothing,
         parameter_groups=[group for x in network.layers for group in _groups(x, settings)],
+        bounds=monotone_bounds(network.layers, directions) if directions else None,
     )
     if settings.warm_up is None:
         return optimiser, ConstantRate(settings.learning_rate, settings.dropout)

@@ -46,10 +46,10 @@ _TURN = 2 * math.pi
 _WINDOW, _FEWEST_SEARCHED = 16, 24
 
 # `raw` holds the numbers, transposed, `bins` the bin of each, and `unscaled` the outputs before
-# their scales.
+# their scales. Only the gradient needs the last two, so they are filled only if the layer `learns`.
 EMBEDDING = layer_record(
     "knot_count frequency_count knots steepness bin_ends frequencies phases frequency_stride "
-    "mix mix_stride scales scale_stride raw bins unscaled"
+    "mix mix_stride scales scale_stride raw bins unscaled learns"
 )
 
 
@@ -59,7 +59,7 @@ def _plan(planner: Planner, layer: np.void, index: int) -> None:
         raise ValueError("an embedding must take every number of the table, and no more")
     line = planner.stride(planner.capacity)
     layer["fan_out"], layer["fused"] = numbers * _OUTPUTS, True
-    layer["stride"], layer["step"] = 1, line
+    layer["stride"], layer["step"], layer["learns"] = 1, line, planner.shape.learns
     layer["knot_count"], layer["frequency_count"] = features - periodic, periodic
     layer["frequencies"] = planner.parameter((numbers, periodic))
     layer["phases"] = planner.parameter((numbers, periodic))
@@ -71,11 +71,11 @@ def _plan(planner: Planner, layer: np.void, index: int) -> None:
     for field in ("knots", "steepness", "bin_ends"):
         planner.constant(index, layer, field, numbers * (features - periodic))
     planner.buffer(layer, "raw", planner.padded(numbers) * line)
-    planner.buffer(layer, "bins", numbers * line)
-    planner.buffer(layer, "unscaled", numbers * _OUTPUTS * line)
-    # Scratch for one number: a vector for each parameter, or four numbers a row and eight a bin.
+    planner.buffer(layer, "bins", (numbers if layer["learns"] else 1) * line)
+    planner.buffer(layer, "unscaled", numbers * _OUTPUTS * line * layer["learns"])
+    # Scratch for one number: a vector for each parameter, or eight numbers a row and eight a bin.
     lanes = planner.shape.lanes
-    planner.panel_vectors = 8 * features + 4 * line // lanes + 2 * lanes
+    planner.panel_vectors = 8 * features + 8 * line // lanes + 2 * lanes
 
 
 class NumberView(NamedTuple):
@@ -108,15 +108,14 @@ def _number(memory: Pointer, layer: Record, index: int) -> NumberView:
         memory + layer.mix + index * layer.mix_stride,
         memory + layer.scales + index * layer.scale_stride,
         memory + layer.raw + index * layer.step,
-        memory + layer.bins + index * layer.step,
+        memory + layer.bins + index * layer.step * layer.learns,
         lines + layer.unscaled,
         lines + layer.outputs,
         lines + layer.deltas,
     )
 
 
-@small_kernel
-def _piecewise_linear(raw: Vector, knot: float, steepness: float) -> Vector:
+def _piecewise_linear(raw: Vector, knot: Any, steepness: Any) -> Vector:
     return at_most(at_least((raw - knot) * steepness, -0.5), 0.5)
 
 
@@ -132,18 +131,19 @@ def _forward(
             square = memory + layer.inputs + row * stride + index
             transpose_square(square, stride, memory + layer.raw + index * line + row, line)
     for index in range(layer.fan_in):
-        number, curves = _number(memory, layer, index), memory + job.panel
+        number, found = _number(memory, layer, index), memory + job.panel
         used, searched = _bins_used(number, layer)
+        table = with_lanes(found + 8 * line, 4)
         if searched:
-            _find_bins(number, used, span)
-            _look_up_curves(number, used, span, with_lanes(curves, 4), line)
+            _tabulate(number, used, table)
+            _look_up(number, used, span, table, with_lanes(found, 4), line)
         for row in range(span.first, span.stop, lanes):
             raw = first_lanes(load(number.raw + row), span.stop - row, 0)
             store(number.raw + row, raw)
             clipped = raw / sqrt(1 + raw * raw * (1 / CLIP**2))
             a = b = c = filled(memory, 0)
             if searched:
-                a, b, c = _first_three(load_fours(curves + 4 * row), span.stop - row)
+                a, b, c = _curves(raw, found + 4 * row, line, table + 8 * used, span.stop - row)
             mix = number.mix
             for k in range(0 if searched else used):
                 piece = _piecewise_linear(raw, number.knots[k], number.steepness[k])
@@ -155,12 +155,9 @@ def _forward(
                 a, b, c = a + cosine * mix[0], b + cosine * mix[1], c + cosine * mix[2]
                 mix += CURVES
             for output, unscaled in enumerate((clipped, a, b, c)):
-                store(number.unscaled + output * line + row, unscaled)
+                if layer.learns:
+                    store(number.unscaled + output * line + row, unscaled)
                 store(number.outputs + output * line + row, unscaled * number.scales[output])
-
-
-def _first_three(vectors: list[Vector], count: int) -> tuple[Vector, ...]:
-    return tuple(first_lanes(vector, count, 0) for vector in vectors[:3])
 
 
 @kernel
@@ -255,8 +252,24 @@ def _bins_used(number: NumberView, layer: Record) -> tuple[int, bool]:
 
 
 @kernel
-def _find_bins(number: NumberView, used: int, span: Span) -> None:
-    """Count the bins that end below each row: by whole windows, then within one window."""
+def _tabulate(number: NumberView, used: int, table: Pointer) -> None:
+    """For each bin: the sums of the mix before it, its knot, its own mix, and its steepness.
+    After the last bin come the sums of all."""
+    mix, running = with_lanes(number.mix, 4), filled(table, 0)
+    for k in range(used):
+        own, steepness = load(mix + k * CURVES), filled(table, number.steepness[k])
+        store(table + 8 * k, first_lanes(running, CURVES, number.knots[k]))
+        store(table + 8 * k + 4, first_lanes(own, CURVES, steepness))
+        running += where_positive(steepness, own)
+    store(table + 8 * used, running)
+
+
+@kernel
+def _look_up(
+    number: NumberView, used: int, span: Span, table: Pointer, out: Pointer, line: int
+) -> None:
+    """Copy out the two halves of each row's entry in the table. Its bin is the count of those that
+    end below it: by whole windows, then within one window."""
     for row in range(span.first, span.stop, lanes_of(number.raw)):
         raw, passed = load(number.raw + row), filled(number.raw, 0)
         for k in range(_WINDOW - 1, used - 1, _WINDOW):
@@ -265,31 +278,21 @@ def _find_bins(number: NumberView, used: int, span: Span) -> None:
     for row in range(span.first, span.stop):
         first = int(number.bins[row])
         window = load(with_lanes(number.bin_ends + first, _WINDOW))
-        number.bins[row] = min(first + (window < number.raw[row]).count(), used - 1)
+        k = min(first + (window < number.raw[row]).count(), used - 1)
+        number.bins[row] = k
+        store(out + 4 * row, load(table + 8 * k))
+        store(out + 4 * (line + row), load(table + 8 * k + 4))
 
 
-@small_kernel
-def _own_feature(number: NumberView, row: int, like: Pointer) -> tuple[int, Vector]:
-    k = int(number.bins[row])
-    return k, _piecewise_linear(filled(like, number.raw[row]), number.knots[k], number.steepness[k])
-
-
-@kernel
-def _look_up_curves(number: NumberView, used: int, span: Span, out: Pointer, line: int) -> None:
-    """curves = the mix of bins before the row's own - half of all + (feature + 1/2) * its own.
+def _curves(raw: Vector, found: Pointer, line: Any, sums: Pointer, count: Any) -> list[Vector]:
+    """curves = the mix before the row's bin + (feature + 1/2) * the bin's own - half of all.
 
     In this order of sums, a curve whose mix has one sign is monotone to the last bit.
     """
-    mix, sums, running = with_lanes(number.mix, 4), out + 4 * line, filled(out, 0)
-    for k in range(used):
-        running += where_positive(filled(out, number.steepness[k]), load(mix + k * CURVES))
-    running *= -0.5
-    for k in range(used):
-        store(sums + 4 * k, running)
-        running += where_positive(filled(out, number.steepness[k]), load(mix + k * CURVES))
-    for row in range(span.first, span.stop):
-        k, feature = _own_feature(number, row, out)
-        store(out + 4 * row, load(sums + 4 * k) + (feature + 0.5) * load(mix + k * CURVES))
+    (*before, knot), (*own, steepness) = load_fours(found), load_fours(found + 4 * line)
+    risen = _piecewise_linear(raw, knot, steepness) + 0.5
+    curves = [before[n] + risen * own[n] - raw.like(sums[n]) * 0.5 for n in range(CURVES)]
+    return [first_lanes(curve, count, 0) for curve in curves]
 
 
 @kernel
@@ -305,7 +308,8 @@ def _bin_gradients(
     for place in range(0, 8 * used, lanes_of(scratch)):
         store(scratch + 4 * line + place, zeros)
     for row in range(rows):
-        (k, feature), delta = _own_feature(number, row, deltas), load(deltas + 4 * row)
+        k, delta, raw = int(number.bins[row]), load(deltas + 4 * row), filled(out, number.raw[row])
+        feature = _piecewise_linear(raw, number.knots[k], number.steepness[k])
         store(sums + 8 * k, load(sums + 8 * k) + delta)
         store(sums + 8 * k + 4, load(sums + 8 * k + 4) + delta * (feature + 0.5))
         running += delta * 0.5

@@ -27,11 +27,12 @@ from densa.findings import warn
 _TESTED_LLVMLITE = "0.50.0"
 _CHECKSUM_BYTES = 32
 _ENGINE = Path(__file__).parents[1]
-_LOCK = threading.RLock()
+# Held while process-wide state is in use: LLVM's, or a limit on BLAS's threads.
+LOCK = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    # A fork waits for a compilation: the child would inherit this lock, and LLVM's, held for good.
+    # A fork waits for it: the child would inherit this lock, and LLVM's, held for good.
     os.register_at_fork(
-        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
     )
 _listeners: list[Callable[[float], None]] = []
 
@@ -68,7 +69,7 @@ def load_machine_code(
 ) -> MachineCode:
     """Load entry points from the cache, or compile them if none there passes its checks."""
     name = _file_name(entries, constants)
-    with _LOCK, _explaining_failure():
+    with LOCK, _explaining_failure():
         check_executable_memory()
         for object_file in _cached(name):
             if is_right(code := MachineCode(object_file, entries, len(constants))):

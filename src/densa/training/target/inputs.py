@@ -132,7 +132,9 @@ def fit_to_target(
     }
     groups: list[CodeInput | ExactValues] = [group.every_level for group in many]
     for column in encoder.columns if has_many_levels else ():
-        if column.is_feature and column.kind == "number" and column.name != dataset.roles.time:
+        # The effects of a number's exact values would be in no order.
+        is_free = not column.direction and column.name != dataset.roles.time
+        if column.is_feature and column.kind == "number" and is_free:
             groups += exact_values(column.name, as_array(features.cells[column.name])[used])
     has_counts = dataset.training.groups is None and dataset.roles.time is None
     levels = fit_levels(groups, encoder, features, target, has_counts)

@@ -1,0 +1,128 @@
+"""Give each member a small partner that sees whitened inputs, and weight the two kinds.
+
+A partner holds out the same fold as its member, so one mean of the pairs' outputs is out of fold.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from densa.model.head import Head
+from densa.model.model import Member
+from densa.model.recipe import MemberSettings
+from densa.network.layers import Dense
+from densa.network.network import network_of
+from densa.training.ensemble import EnsembleTrainer, OnProgress, TrainedMember, held_out_outputs
+from densa.training.schedules import DIVERGED
+from densa.training.whitening import MOST_NUMBERS
+
+# Whoever asks for fewer members than any default wants a small model.
+_FEWEST_MEMBERS = 6
+# The share of the work that is done when the members, and each kind of partner, begin and end.
+_STAGES = 0, 0.65, 0.9, 1
+# Linear partners are tried on a table of few rows, or where the others earn much of the weight.
+_FEW_ROWS, _SHARE_FOR_LINEAR, _LINEAR_RATE = 1_000, 0.5, 0.3
+_SHARES, _MOST_OUTPUTS = np.linspace(0, 1, 13), 200_000
+# Out of fold there is one member of each kind, so mixing also averages away their own noise, which
+# the whole ensemble does anyway. So the best share there is stretched: these two become 0 and 1.
+_NONE, _ALL = 1 / 6, 5 / 6
+
+
+def train_with_partners(trainer: EnsembleTrainer) -> list[TrainedMember]:
+    """Members come first. Their partners get what they leave of any time limit."""
+    encoded, count, report = trainer.encoded, len(trainer.settings), trainer.on_progress
+    is_held_out = not np.array_equal(*encoded.splits[0])
+    if not (count >= _FEWEST_MEMBERS and 0 < encoded.rows.columns <= MOST_NUMBERS and is_held_out):
+        return trainer.run()
+    began = time.monotonic()
+    trained = replace(trainer, on_progress=_within(report, *_STAGES[:2])).run()
+    if not _are_whole(trained, count):
+        return trained
+    last_start = (trainer.deadline or math.inf) - (time.monotonic() - began) / 3
+    for settings, stage in zip(_partners(trainer.settings[0]), pairwise(_STAGES[1:]), strict=False):
+        if trainer.interrupts.seen or time.monotonic() > last_start:
+            break
+        on_progress = _within(report, *stage)
+        partners = replace(trainer, settings=[settings] * count, on_progress=on_progress).run()
+        share = _share_of(partners, trained) if _are_whole(partners, count) else 0
+        trained = _weighted(trained, 1 - share) + _weighted(partners, share)
+        if share < _SHARE_FOR_LINEAR and encoded.shape.rows > _FEW_ROWS:
+            break
+    if report and not trainer.interrupts.seen:
+        report(
+            1,
+            len((history := trained[0].member.history).training_loss),
+            history.validation_loss[-1],
+        )
+    return trained
+
+
+def with_room_to_extrapolate(head: Head, trained: Sequence[TrainedMember], y: np.ndarray) -> Head:
+    """Correlated measurements are so precise that clipping at the training targets' range would
+    be most of the error. So where only partners are left, that range doubles."""
+    if not (head.is_bounded and all(own.settings.whitened for own in trained)):
+        return head
+    if not trained[0].data.encoded.whitening.finds_faint_signal:
+        return head
+    values = head.values(y)
+    (floor, ceiling), room = head.limits(values), np.ptp(values) / 2
+    low, high = values.min() - room, values.max() + room
+    ends = low if floor is None else max(low, floor), high if ceiling is None else ceiling
+    return head.widened_to(np.array(ends))
+
+
+def merged(members: Sequence[Member]) -> tuple[Member, ...]:
+    """With one network in place of the linear partners, whose logits are their mean."""
+    linear = [x for x in members if x.settings and x.settings.whitened and not x.settings.hidden]
+    alike = [own for own in linear if own.network.layers[0] is linear[0].network.layers[0]]
+    if len(alike) < 2:
+        return tuple(members)
+    weights, (*first, output) = [own.weight for own in alike], alike[0].network.layers
+    each = zip(*(own.output_layer.parameters for own in alike), strict=True)
+    means = (np.average(arrays, 0, weights).astype(np.float32) for arrays in each)
+    layers = [*first, Dense(*means, output.activation)]
+    network = network_of(layers, alike[0].network.loss_name)
+    one = replace(alike[0], network=network, weight=sum(weights))
+    return (*(own for own in members if own not in alike), one)
+
+
+def _partners(settings: MemberSettings) -> list[MemberSettings]:
+    """Networks half as wide as the members, and then networks with no hidden layer."""
+    halves = tuple(math.ceil(width / 2) for width in settings.hidden)
+    small = replace(settings, hidden=halves, bins=0, frequencies=0, whitened=True)
+    # Plain descent leaves faded directions alone, as ridge does. Adam would fit their noise.
+    linear = replace(small, hidden=(), optimizer="sgd", learning_rate=_LINEAR_RATE)
+    return [small, replace(linear, weight_decay=0.0, pilot_epochs=None)]
+
+
+def _within(report: OnProgress | None, first: float, last: float) -> OnProgress | None:
+    return report and (lambda done, epoch, loss: report(first + done * (last - first), epoch, loss))
+
+
+def _are_whole(trained: Sequence[TrainedMember], count: int) -> bool:
+    histories = [own.member.history for own in trained if math.isfinite(own.validation_loss)]
+    return sum(bool(h.training_loss) and h.reason != DIVERGED for h in histories) == count
+
+
+def _share_of(partners: Sequence[TrainedMember], members: Sequence[TrainedMember]) -> float:
+    (indices, first), (_, second) = held_out_outputs(members), held_out_outputs(partners)
+    encoded, step = members[0].data.encoded, math.ceil(first.size / _MOST_OUTPUTS)
+    rows, indices, first, second = encoded.rows, indices[::step], first[::step], second[::step]
+    assert rows.targets is not None
+    weights = np.ones(len(indices)) if rows.weights is None else rows.weights[indices]
+    blends = first + _SHARES[:, None, None] * (second - first)
+    losses = encoded.head.mean_losses(blends, rows.targets[indices, 0], weights)
+    best = _SHARES[np.nan_to_num(losses, nan=np.inf).argmin()]
+    return round(float(np.interp(best, [_NONE, _ALL], [0, 1])), 3)
+
+
+def _weighted(trained: Sequence[TrainedMember], share: float) -> list[TrainedMember]:
+    return [
+        own._replace(member=replace(own.member, weight=own.member.weight * share))
+        for own in trained
+        if share
+    ]
