@@ -272,3 +272,19 @@ def test_a_bad_weight_far_down_is_refused(streamed, table, cell, cause):
         table.with_columns(w=np.resize([1, 2], ROWS)).with_columns(at(11_500, cell, "w")), "t.csv"
     )
     assert cause in streamed(f"train t.csv --target label {QUICK} --weight w --test-size 0").error
+
+
+def test_a_late_odd_cell_in_a_plain_column_is_read_as_in_a_small_table(densa, streamed):
+    rng = np.random.default_rng(0)
+    columns = {
+        "gap": rng.normal(50, 9, 12_000).round(2).astype(str).tolist(),
+        "money": rng.integers(1000, size=12_000).astype(str).tolist(),
+        "rooms": rng.integers(1, 4, 12_000).astype(str).tolist(),
+    }
+    columns["gap"][9000], columns["money"][10_000] = "n/a", "$1,234.50"
+    columns["rooms"][6000::4] = ["studio"] * 1500
+    pl.DataFrame(columns).write_csv("odd.csv")
+    found = [run("inspect odd.csv --json").json["columns"] for run in (densa, streamed)]
+    for described in found:
+        kinds = [(column["kind"], column["missing"]) for column in described]
+        assert kinds == [("number", 1), ("number", 0), ("category", 0)]

@@ -170,7 +170,7 @@ class Levels(NamedTuple):
 
     def series(self, dtype: type[pl.DataType]) -> pl.Series:
         at = np.where(self.rows < 0, len(self.names), self.rows)
-        return pl.Series([*self.names, None], dtype=dtype).gather(at)
+        return pl.Series([*self.names, None], dtype=dtype)[at.astype(np.uint32)]
 
     def merge_notes(self, column: str) -> list[str]:
         if not self.merged:

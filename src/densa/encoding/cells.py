@@ -118,13 +118,16 @@ def factorize(cells: Cells) -> tuple[list[str], np.ndarray]:
         cells = cells.cast(
             pl.Categorical(pl.Categories.random())
         )  # a private, temporary dictionary
-    distinct = cells.unique(maintain_order=True).drop_nulls()
-    ids = distinct.to_physical().to_numpy()
-    null_id = int(ids.max(initial=0)) + 1
+    physical = cells.to_physical()
+    null_id = int(physical.max() or 0) + 1  # type: ignore[arg-type]
+    filled = physical.cast(pl.UInt32).fill_null(null_id) if cells.has_nulls() else physical
+    ids = filled.to_numpy().astype(np.intp)
+    first_rows = np.full(null_id + 1, len(ids))
+    np.minimum.at(first_rows, ids, np.arange(len(ids)))
+    firsts = np.sort(first_rows[:-1][first_rows[:-1] < len(ids)])
     lookup = np.full(null_id + 1, -1, dtype=np.int32)
-    lookup[ids] = np.arange(len(ids))
-    row_ids = cells.to_physical().cast(pl.UInt32).fill_null(null_id)
-    return distinct.to_list(), lookup.take(row_ids.to_numpy())
+    lookup[ids[firsts]] = np.arange(len(firsts))
+    return cells[firsts.astype(np.uint32)].to_list(), lookup.take(ids)
 
 
 def any_cell(text: pl.Series, pattern: str) -> bool:

@@ -107,6 +107,28 @@ class TableReader:
         name = target_of(columns)
         return None if name is None else positions[name]
 
+    def blocks_to_sample(
+        self, target: int | None, like: Sequence[Column] | None
+    ) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
+        """As `blocks`, with floats wherever a column's text would tell nothing more."""
+        if like is None:
+            choices = self._choices(None, labelled=False)
+            as_typed = {self.names.index(name) for name in (*choices.categorical, *choices.text)}
+            positions = set(range(len(self.names))) - as_typed
+        else:
+            found, columns = self._match(like, labelled=False)
+            positions = {found[c.name] for c in columns if c.kind == "number"}
+        plain = (
+            self._joiner.safe_as_floats(positions - {target}) if self.options.decimal != "," else []
+        )
+        if self._joiner.shows_decimal_point:
+            self.state.decimals_seen.add(".")
+        for cells, lines in self.blocks(plain):
+            given = cells.get_columns()
+            # One odd cell makes text of a whole block, but need do so only of its own column.
+            floats = [as_floats(given[i]) for i in plain if given[i].dtype == pl.String]
+            yield cells.with_columns(x for x in floats if x is not None) if floats else cells, lines
+
     def notes(self) -> list[str]:
         return [*self.raw.notes(), *self.state.notes]
 
@@ -298,6 +320,17 @@ class _BlockJoiner:
         self.shows_decimal_point = bool(pointed)
         return pointed if self._points_may_group and not pointed else numeric
 
+    def safe_as_floats(self, positions: Collection[int]) -> list[int]:
+        """Those of `plain_numbers` that the first block shows to be numbers, and no codes."""
+        columns = self.preview.get_columns()
+        plain = [i for i in self.plain_numbers(positions) if columns[i].count()]
+        lossy = self._lossy()
+        return [i for i in plain if _shows_point(columns[i]) or not any_cell(columns[i], lossy)]
+
+    def _lossy(self) -> str:
+        """Floats must hold all that the text does: no 007, no lost digit, no ambiguous 1.234."""
+        return r"^\s*0\d|^\s*\d{16}" + ("" if self.shows_decimal_point else r"|\.\d{3}\s*$")
+
     def join(
         self, positions: Collection[int], as_typed: Collection[int]
     ) -> tuple[dict[int, pl.Series], np.ndarray]:
@@ -309,9 +342,7 @@ class _BlockJoiner:
         numeric = [i for i in text if i not in as_typed and _reads_as_floats(columns[i])]
         pointed = {i for i in numeric if _shows_point(columns[i])}
         self.shows_decimal_point = bool(pointed)
-        # Floats must hold all that the text does: no 007, no lost digit, no ambiguous 1.234.
-        lossy = r"^\s*0\d|^\s*\d{16}" + ("" if pointed else r"|\.\d{3}\s*$")
-        plain = {i for i in numeric if i in pointed or not any_cell(columns[i], lossy)}
+        plain = {i for i in numeric if i in pointed or not any_cell(columns[i], self._lossy())}
         repetitive = {i for i in set(text) - plain if columns[i].n_unique() < len(columns[i]) / 10}
         # A word for missing makes the parser give up on floats for a whole block.
         wordless = [i for i in plain if as_floats(columns[i]) is not None]

@@ -4,15 +4,16 @@ A uniform sample would miss what is rare. So rare-level rows are kept beside it:
 each value of every column that has few values, and for the missing cells of every column.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from densa.encoding.categories import MAX_LEVELS
-from densa.encoding.cells import is_text
+from densa.encoding.cells import as_text, is_text
 from densa.limits import MAX_CLASSES
 
 _BYTES = 1 << 26
@@ -38,29 +39,43 @@ class Reservoir:
         """A row's `offset` is added to its key: -1 puts it first, and 1 last."""
         keys = self._random.random(frame.height) + offset
         at = np.flatnonzero(keys < self._highest)
-        self._parts.append((_own_copy(frame[at]), self._passed + at, keys[at]))
+        self._parts.append((_rows_at(frame, at), self._passed + at, keys[at]))
         self._passed += frame.height
-        if sum(len(part[1]) for part in self._parts) > 1.5 * self._size:
+        held = np.concatenate([part[2] for part in self._parts])
+        if len(held) >= self._size:
+            self._highest = np.partition(held, self._size - 1)[self._size - 1]
+        if len(held) > 1.5 * self._size:
             self._trim()
 
     def sample(self) -> tuple[pl.DataFrame, np.ndarray]:
         """The rows in their original order, and their numbers from 0."""
         self._trim()
-        return self._parts[0][:2]
+        frames, numbers, _ = zip(*self._parts, strict=True)
+        return _joined(frames).rechunk(), np.concatenate(numbers)
 
     def _trim(self) -> None:
-        frames, numbers, part_keys = zip(*self._parts, strict=True)
-        keys = np.concatenate(part_keys)
-        at = np.sort(np.argsort(keys)[: self._size])
-        if len(at) == self._size:
-            self._highest = keys[at].max()
-        frame = _own_copy(pl.concat(frames, how="vertical_relaxed")[at])
-        self._parts = [(frame, np.concatenate(numbers)[at], keys[at])]
+        """Part by part, so that each takes the memory that the last has freed."""
+        for i, (frame, numbers, keys) in enumerate(self._parts):
+            at = np.flatnonzero(keys <= self._highest)
+            if len(at) < len(keys):
+                self._parts[i] = _rows_at(frame, at), numbers[at], keys[at]
 
 
-def _own_copy(frame: pl.DataFrame) -> pl.DataFrame:
-    """Text that is picked from a block would otherwise keep all the block's text in memory."""
-    return frame.with_columns(pl.col(pl.String) + "")
+def _rows_at(frame: pl.DataFrame, at: np.ndarray) -> pl.DataFrame:
+    """`at` rises. Text is copied, or it would keep all the text of its block in memory."""
+    is_taken = np.zeros(frame.height, bool)
+    is_taken[at] = True  # Filtering is quicker than gathering from several chunks.
+    return frame.filter(is_taken).with_columns(pl.col(pl.String) + "")
+
+
+def _joined(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """A column that is floats in some blocks and text in others becomes text."""
+    texts = {name for frame in frames for name, t in frame.schema.items() if t == pl.String}
+    alike = [
+        frame.with_columns(as_text(x) for x in frame if x.name in texts and x.dtype.is_float())
+        for frame in frames
+    ]
+    return pl.concat(alike, how="vertical_relaxed")
 
 
 class SampledRows(NamedTuple):
@@ -93,15 +108,15 @@ def sample_blocks(
         found = {row for i in tracked for row in trackers[i].new_rows(cells.to_series(i), passed)}
         if cells.height:  # The first and the last row show whether a column counts the rows.
             found, last = found if passed else found | {0}, [numbered.tail(1)]
-        rare.append(_own_copy(numbered[sorted(found)]))
+        rare += [_rows_at(numbered, np.array(sorted(found)))] if found else []
         passed, kept = passed + cells.height, kept + len(found)
 
     sample, taken = reservoir.sample()
     if target is not None:
         taken = np.union1d(taken, trackers[target].scarce_rows(sample.to_series(target)))
-    rows = pl.concat([sample, *rare, *last], how="vertical_relaxed")
+    rows = _joined([sample, *rare, *last])
     numbers, first = np.unique(rows["row"].to_numpy(), return_index=True)
-    rows = rows[first]
+    rows = rows.rechunk()[first]
     cells, lines = rows.drop("row", "line"), rows["line"].to_numpy()
     return SampledRows(cells, lines, numbers, np.isin(numbers, taken), passed)
 
@@ -118,12 +133,14 @@ class _LevelTracker:
     def __init__(self, most_values: int, rows_each: int) -> None:
         self._most_values, self._rows_each = most_values, rows_each
         self._rows: dict[Any, list[int]] | None = {}
-        self._complete: pl.Series | None = None
+        self._complete: set[Any] = {None}
         self._missing_rows = 0
 
     def new_rows(self, cells: pl.Series, first: int) -> list[int]:
         """Which rows of this block to keep. `first` is its first row's number."""
         if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Null):
+            return []
+        if self._rows is None and self._missing_rows >= self._rows_each:
             return []
         cells, found = _comparable(cells), []
         if self._missing_rows < self._rows_each and cells.null_count():
@@ -131,24 +148,20 @@ class _LevelTracker:
             self._missing_rows += len(found)
         if self._rows is None:
             return found
-        is_needed = cells.is_not_null()
-        if self._complete is not None:
-            is_needed &= ~cells.is_in(self._complete.implode())
-        if not is_needed.any():
+        if not (needed := _distinct(cells, self._most_values + 2) - self._complete):
             return found
-        fresh = pl.DataFrame({"value": cells}).with_row_index().filter(is_needed)
-        if len(self._rows.keys() | set(fresh["value"].unique().head(self._most_values + 1))) > (
-            self._most_values
-        ):
+        if len(self._rows.keys() | needed) > self._most_values:
             self._rows = None
             return found
+        is_needed = cells.is_in(pl.Series(list(needed), dtype=cells.dtype).implode())
+        fresh = pl.DataFrame({"value": cells}).with_row_index().filter(is_needed)
         for value, row in fresh.group_by("value", maintain_order=True).head(self._rows_each).rows():
             rows = self._rows.setdefault(value, [])
             if len(rows) < self._rows_each:
                 rows.append(first + row)
                 found.append(row)
-        complete = [value for value, rows in self._rows.items() if len(rows) == self._rows_each]
-        self._complete = pl.Series(complete, dtype=cells.dtype)
+            if len(rows) == self._rows_each:
+                self._complete.add(value)
         return found
 
     def scarce_rows(self, sample: pl.Series) -> np.ndarray:
@@ -162,7 +175,24 @@ class _LevelTracker:
         return np.array([row for value in scarce for row in rows[value]], int)
 
 
+def _distinct(cells: pl.Series, most: int) -> set[Any]:
+    """Polars sorts floats to find them, and counting small whole numbers is ten times quicker."""
+    if cells.dtype == pl.Float64 and len(cells):
+        values = cells.to_numpy()
+        low = values.min()
+        if (
+            abs(low) < 2**52
+            and np.ptp(values) < len(values)
+            and ((places := (values - low).astype(int)) + low == values).all()
+        ):
+            return set((np.flatnonzero(np.bincount(places))[:most] + low).tolist())
+    return set(cells.unique().head(most).to_list())
+
+
 def _comparable(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_temporal():  # Python holds neither every year nor nanoseconds.
+        return cells.to_physical()
     if is_text(cells):
-        return cells.cast(pl.String)
-    return cells.fill_nan(None) if cells.dtype.is_float() and cells.is_nan().any() else cells
+        return cells if cells.dtype == pl.String else cells.cast(pl.String)
+    has_nan = cells.dtype.is_float() and math.isnan(cells.sum())
+    return cells.fill_nan(None) if has_nan else cells

@@ -162,9 +162,11 @@ def sample_table(
     with reading_errors(raw.name):
         reader = TableReader(raw, options)
         position = reader.target_position(target, like, labelled)
-        found = sample_blocks(reader.blocks(()), sample_size(raw.size / raw.likely_rows), position)
-    block = CellBlock(found.cells, found.lines)
+        size = sample_size(raw.size / raw.likely_rows)
+        found = sample_blocks(reader.blocks_to_sample(position, like), size, position)
+    block, marks = CellBlock(found.cells, found.lines), reader.state.decimals_seen
     reader = TableReader(replace(raw, blocks=lambda plain: iter([block])), options, found.rows)
+    reader.state.decimals_seen = marks
     reader.state.deferred = {}  # Invalid cells are counted later, over the whole table.
     frame, columns = reader.read(target, like, labelled)
     sample = Table(raw.name, frame.filter(found.in_sample), tuple(columns), unit=raw.unit)

@@ -270,7 +270,9 @@ class _PolarsParser:
                 has_header=False,
                 schema={**text_schema(self.width), **types},
                 separator=self.dialect.separator,
-                quote_char=self.dialect.quote,
+                quote_char=self.dialect.quote
+                if ord(self.dialect.quote) in data
+                else None,  # quicker
                 truncate_ragged_lines=False,
             )
         except pl.exceptions.PolarsError:
