@@ -141,12 +141,12 @@ def test_no_rows_numbers_stand_together_in_any_array(rows, tmp_path):
     assert not any(column["examples"] for column in header["encoder"]["columns"])
 
 
-def test_no_pair_of_levels_is_kept_that_only_one_row_has():
+def test_no_pair_with_a_number_is_kept_that_only_one_row_has():
     random = np.random.default_rng(0)
     a, b = random.integers(250, size=6000), random.integers(40, size=6000)
     b = np.where(random.random(6000) < 0.8, (a + b % 3) % 40, b)
     y = random.normal(size=250)[a] + random.normal(size=40)[b] + random.normal(size=(250, 40))[a, b]
-    X = pl.DataFrame({"a": [f"a{n}" for n in a], "b": [f"b{n}" for n in b]})
+    X = pl.DataFrame({"a": [f"a{n}" for n in a], "b": 7 * b})
     encoder = fitted_model(densa.TabularRegressor(**QUICK | {"epochs": 1}).fit(X, y)).encoder
     [levels] = encoder.learned
     keys, counts = np.unique(

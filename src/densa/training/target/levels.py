@@ -145,14 +145,16 @@ def _known_keys(model: LevelModel, row_keys: np.ndarray) -> tuple[np.ndarray, np
     factors, offsets = model.key_formula
     count = len(model.groups)
     is_known = (row_keys[:, :count] < offsets[:count]) @ factors == 0
+    has_number = [isinstance(own, ExactValues) for own in model.groups] @ factors > 0
     sizes, found = np.count_nonzero(factors, axis=0), []
     for size in np.unique(sizes):
         terms = sizes == size
         keys, counts = np.unique(row_keys[:, terms][is_known[:, terms]], return_counts=True)
         # By count alone: to break ties by key would favour the first pairs.
         least = np.sort(counts)[::-1][_MOST_KEYS[size] :][:1].sum() if size > 1 else 0
-        # Keys that only one row has could be chained, to put that row together again.
-        found.append(np.array([keys, counts])[:, counts > max(least, size > 1)])
+        # Keys that only one row has could be chained, to line that row's numbers up again.
+        least = np.maximum(least, has_number[offsets.searchsorted(keys, "right") - 1] & (size > 1))
+        found.append(np.array([keys, counts])[:, counts > least])
     keys, counts = np.hstack(found)
     return keys, counts
 
