@@ -4,6 +4,8 @@ from html import unescape
 import numpy as np
 import polars as pl
 import pytest
+from numpy.testing import assert_allclose
+from sklearn import metrics
 from sklearn.metrics import classification_report, mean_absolute_error, median_absolute_error
 
 from densa.analysis.inspection import inspect_table
@@ -12,7 +14,8 @@ from densa.encoding.reader import ReadOptions
 from densa.encoding.table import sample_table
 from densa.model.recipe import recipe_of
 from densa.report.overview import caught_in_top, overview_sections
-from densa.report.table_plots import table_sections
+from densa.report.prediction_plots import _precision_recall, _roc
+from densa.report.table_plots import _most_related, table_sections
 from densa.training.dataset import dataset_of_table
 from densa.training.fit import FitOptions
 
@@ -161,3 +164,25 @@ def test_awkward_columns_are_drawn(tmp_path, target):
     )._repr_html_()
     assert "Distributions" in page
     assert not re.search(r"\b(nan|inf)\b", re.sub('"data:[^"]*"', "", page))
+
+
+def test_the_curves_are_scikit_learns():
+    rng = np.random.default_rng(0)
+    chances = rng.random(300).round(1)
+    is_class = rng.random(300) < chances
+    roc, other = _roc("", is_class, chances), _precision_recall("", is_class, chances)
+    assert_allclose(
+        [roc.x, roc.y], metrics.roc_curve(is_class, chances, drop_intermediate=False)[:2]
+    )
+    assert_allclose(
+        [other.y[::-1], other.x[::-1]], metrics.precision_recall_curve(is_class, chances)[:2]
+    )
+    assert roc.area == pytest.approx(metrics.roc_auc_score(is_class, chances))
+    assert other.area == pytest.approx(metrics.average_precision_score(is_class, chances))
+
+
+def test_like_columns_are_neighbours_in_the_heatmap():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(200, 3))[:, np.arange(9) % 3] + rng.normal(0, 0.3, (200, 9))
+    order = _most_related(np.corrcoef(values.T), 9)
+    assert sorted(order) == list(range(9)) and np.count_nonzero(np.diff(order % 3)) == 2

@@ -7,9 +7,10 @@ A score of several columns' levels counts as one more column, whose value those 
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ from densa.wording import counted, setting, shown
 # A round takes one order, and its reverse, from each reference row. Up to `_FEW_COLUMNS`, rounds go
 # on until a row's standard errors add up to this share of its absolute values.
 _TOLERANCE, _FEW_COLUMNS, _MOST_ROUNDS = 0.025, 10, 64
+# A round takes time by the class, so a model of many gets fewer.
+_MOST_ROUNDS_TIMES_UNITS = 2_000
 # Fewer reference rows get more rounds, to make up this many orders.
 _LEAST_ORDERS = 64
 # Pairs of orders for `_correction`, which runs no network.
@@ -70,16 +73,25 @@ def reasons_for(model: Model, frame: pl.DataFrame, label: Any = None) -> Reasons
 
 
 class Explainer:
-    """Gives the reasons for blocks of rows. A model that has no reference rows uses the `first`."""
+    """Gives the reasons for blocks of rows. A model that has no reference rows uses the `first`.
 
-    def __init__(self, model: Model, first: pl.DataFrame, label: Any = None) -> None:
+    Reasons that are only to be averaged over many rows can be rough: one round, from a quarter of
+    the reference rows.
+    """
+
+    def __init__(
+        self, model: Model, first: pl.DataFrame, label: Any = None, is_rough: bool = False
+    ) -> None:
         encoder, head = model.encoder, model.head
         self._model, self._class = model, _class_to_explain(model, label)
         if isinstance(encoder, IdentityEncoder):
             self._columns, self._owners = first.columns, np.arange(first.width)
         else:
             self._columns, self._owners = encoder.feature_names, encoder.owners
-        numbers, codes = model.reference or self._reference_from(first)
+        self._is_rough, self._cancelled = is_rough, Event()
+        numbers, codes = rows = model.reference or self._reference_from(first)
+        if is_rough and len(numbers) >= _LEAST_ORDERS:
+            numbers, codes = reference_rows(rows, self._owners)
         self._reference = reference = Rows(numbers, codes=codes)
         self._start_outputs = model.mean_outputs(reference)
         self._starts = head.soft(self._start_outputs).reshape(reference.count, -1)
@@ -109,8 +121,11 @@ class Explainer:
         pool = ThreadPoolExecutor(cores_for(None))
         try:
             list(pool.map(explain, range(0, len(soft), step)))
+        except BaseException:
+            self._cancelled.set()  # So that Ctrl-C does not wait for the blocks in hand.
+            raise
         finally:
-            pool.shutdown(cancel_futures=True)  # Ctrl-C waits only for the blocks in hand.
+            pool.shutdown(cancel_futures=True)
         values, of_score = values[:, :-1], values[:, -1:]
         if levels := model.encoder.joint_levels:
             cells = model.encoder.read(frame, quietly=True).cells
@@ -182,8 +197,9 @@ class Explainer:
             return self._worth(explained, explained.end[None]) - base
         is_checked = 2 < columns <= _FEW_COLUMNS
         least = max(1 + is_checked, math.ceil(_LEAST_ORDERS / count)) if columns > 2 else 1
+        most = np.clip(_MOST_ROUNDS_TIMES_UNITS // self._model.head.units, least, _MOST_ROUNDS)
         rounds = []
-        for number in range(_MOST_ROUNDS):
+        for number in range(1 if self._is_rough else most):
             rounds.append(self._round(explained, workspaces, _orders(count, columns, number)))
             if len(rounds) >= least and not (is_checked and _is_unsure(np.array(rounds))):
                 break
@@ -203,7 +219,8 @@ class Explainer:
             outputs[:, 1:-1] = self._along(explained, workspaces, own[:, :-1])
             gains = _paired_gains(self._worth(explained, outputs))
             # With few columns, rounds go on instead, and converge to the exact values.
-            if columns > _FEW_COLUMNS and isinstance(head, Classification) and head.averages_logits:
+            is_corrected = columns > _FEW_COLUMNS and not self._is_rough
+            if is_corrected and isinstance(head, Classification) and head.averages_logits:
                 gains += _correction(outputs / head.temperature, explained.output)
             np.put_along_axis(values[start : start + step], own[::2, 1:], gains, axis=1)
         return values
@@ -222,6 +239,8 @@ class Explainer:
         for member, paths, workspace, terms in zip(
             members, self._paths, workspaces, explained.terms, strict=True
         ):
+            if self._cancelled.is_set():
+                raise CancelledError
             logits = paths.outputs(workspace, terms, orders).astype(np.float64)
             mean += member.weight * head.outputs(logits, member.output_layer.activation)
         mean /= sum(member.weight for member in members)

@@ -1,6 +1,8 @@
 """The `densa` command: its subcommands, and how any failure becomes one line."""
 
 import _thread
+import atexit
+import gc
 import os
 import re
 import signal
@@ -108,6 +110,9 @@ def densa(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    if arguments is None:  # The process is ours. Imports make many objects, and little garbage.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     with _exit_on_signals(), standard_streams(), worded_for("command"):
         status = _run(list(sys.argv[1:] if arguments is None else arguments))
         if status != BAD_INPUT and (failure := stdout_failure()):

@@ -35,7 +35,7 @@ def build_document(comparison: Comparison) -> Document:
 
 
 def _plots(comparison: Comparison) -> Iterator[Section]:
-    from densa.report.model_plots import comparison_sections
+    from densa.report.study_plots import comparison_sections
 
     return comparison_sections(comparison)
 

@@ -9,9 +9,10 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from densa.analysis.evaluation import Evaluation
-from densa.analysis.shapley import reasons_for
+from densa.analysis.shapley import Explainer, Reasons
 from densa.analysis.training import Training
 from densa.encoding.cells import as_text, commonest
+from densa.encoding.frames import fork_guarded
 from densa.findings import muted
 from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores
@@ -24,7 +25,8 @@ from densa.wording import by_face, counted, listed, shown
 
 TOP_SHARES = (0.1, 0.2, 0.5)
 MOST_NAMED, MOST_BARS, MOST_DESCRIBED = 30, 10, 6
-# Reasons take time by the cell, so a wider table has fewer of its rows explained.
+# Reasons take time by the cell, and by the class, so with more of those fewer rows are explained.
+OUTPUTS_EXPLAINED = 50_000
 ROWS_EXPLAINED, CELLS_EXPLAINED, MOST_COLUMNS = 200, 10_000, 1_000
 MOST_VALUES, MOST_LEVELS, FEWEST_ROWS = 8, 200, 3
 
@@ -91,6 +93,11 @@ def _class_results(evaluation: Evaluation) -> Section:
     return Section("How good it is", "In rows, for each answer.", table=table)
 
 
+@fork_guarded
+def _reasons(model: Model, frame: pl.DataFrame, label: Any) -> Reasons:
+    return Explainer(model, frame, label, is_rough=True).reasons(frame)
+
+
 def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
     """From the reasons of some rows: each column's mean size, and its mean by value."""
     model, classes = evaluation.scored_rows.model, evaluation.scored_rows.model.head.labels
@@ -102,10 +109,11 @@ def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
         yield Section("What drives it", note)
         return
     whole = frame
-    frame = frame[sample_rows(frame.height, min(ROWS_EXPLAINED, CELLS_EXPLAINED // frame.width))]
+    most = min(CELLS_EXPLAINED // frame.width, OUTPUTS_EXPLAINED // model.head.units)
+    frame = frame[sample_rows(frame.height, min(ROWS_EXPLAINED, most))]
     label = classes[positive_class(evaluation)] if len(classes) == 2 else None
     with muted():
-        reasons = reasons_for(model, frame, label)
+        reasons = _reasons(model, frame, label)
     values, what = reasons.values, f'the predicted "{shown(model.head.name)}"'
     if classes:
         answer = "the answer given" if label is None else f'"{shown(str(label))}"'

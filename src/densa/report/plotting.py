@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
@@ -57,7 +58,8 @@ def as_svg(draw: Callable[..., Any]) -> Callable[..., str]:
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
             _with_commas(figure := draw(*arguments).figure)
-            figure.savefig(stream, format="svg", metadata=no_metadata)
+            # Not `savefig`, which draws twice.
+            FigureCanvasSVG(figure).print_svg(stream, metadata=no_metadata)
         return _inline(stream.getvalue())
 
     return wrapper

@@ -9,7 +9,6 @@ import polars as pl
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, to_rgba_array
-from sklearn import metrics
 
 from densa.analysis.evaluation import Evaluation, ScoredRows
 from densa.encoding.columns import match_columns
@@ -143,13 +142,21 @@ def _probability_sections(evaluation: Evaluation, counts: np.ndarray) -> Iterato
 
 
 def _roc(name: str, is_class: np.ndarray, probabilities: np.ndarray) -> _Curve:
-    false_positive_rate, recall, _ = metrics.roc_curve(is_class, probabilities)
-    return _Curve(name, metrics.auc(false_positive_rate, recall), false_positive_rate, recall)
+    caught, false_alarms = _at_every_cut(is_class, probabilities)
+    rate, recall = (np.append(0, own / own[-1]) for own in (false_alarms, caught))
+    return _Curve(name, float(np.trapezoid(recall, rate)), rate, recall)
 
 
 def _precision_recall(name: str, is_class: np.ndarray, probabilities: np.ndarray) -> _Curve:
-    precision, recall, _ = metrics.precision_recall_curve(is_class, probabilities)
-    return _Curve(name, metrics.average_precision_score(is_class, probabilities), recall, precision)
+    caught, false_alarms = _at_every_cut(is_class, probabilities)
+    recall, precision = np.append(0, caught / caught[-1]), caught / (caught + false_alarms)
+    return _Curve(name, float(np.diff(recall) @ precision), recall, np.append(1, precision))
+
+
+def _at_every_cut(is_class: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the class, and the others, at or above each probability from the highest down."""
+    level = np.unique(-probabilities, return_inverse=True)[1]
+    return np.bincount(level, is_class).cumsum(), np.bincount(level, ~is_class).cumsum()
 
 
 @as_svg

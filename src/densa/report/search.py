@@ -48,7 +48,7 @@ def build_document(search: Search) -> Document:
 
 
 def _plots(search: Search) -> Iterator[Section]:
-    from densa.report.model_plots import search_sections
+    from densa.report.study_plots import search_sections
 
     return search_sections(search)
 

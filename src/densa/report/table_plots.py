@@ -10,8 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from scipy.cluster.hierarchy import leaves_list, linkage
-from scipy.spatial.distance import squareform
 
 from densa.analysis.inspection import Inspection
 from densa.encoding.cells import as_text, commonest, unnamed
@@ -226,8 +224,18 @@ def correlation_sections(names: Sequence[str], values: np.ndarray, rows: int) ->
 def _most_related(matrix: np.ndarray, most: int) -> np.ndarray:
     similarity = np.abs(matrix) - np.eye(len(matrix))
     top = np.argsort(-similarity.max(axis=1), kind="stable")[:most]
-    distances = squareform(np.maximum(1 - similarity[np.ix_(top, top)], 0), checks=False)
-    return top[leaves_list(linkage(distances, "average"))]
+    # Average linkage, so that like columns are neighbours. SciPy's takes longer to import than the
+    # whole page does to draw.
+    clusters, means = [[k] for k in top], similarity[np.ix_(top, top)]
+    np.fill_diagonal(means, -np.inf)
+    first = 0
+    for _ in top[1:]:
+        first, second = sorted(divmod(int(means.argmax()), len(top)))
+        sizes = len(clusters[first]), len(clusters[second])
+        means[first] = means[:, first] = np.average(means[[first, second]], 0, sizes)
+        means[second] = means[:, second] = -np.inf
+        clusters[first] += clusters[second]
+    return np.array(clusters[first])
 
 
 @as_svg

@@ -1,4 +1,7 @@
-"""Run fits side by side, through joblib: on threads, or on the backend in force."""
+"""Run fits side by side, through joblib: on threads, or on the backend in force.
+
+joblib is imported where it is used, as that takes longer than a small fit.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -8,8 +11,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed, parallel_config
-from joblib.parallel import get_active_backend
 
 from densa.engine.learner import compile_for
 from densa.engine.threads import cores_for
@@ -35,15 +36,23 @@ class Cancellation:
             raise CancelledError
 
 
+def _active_backend() -> tuple[Any, int | None]:
+    from joblib.parallel import get_active_backend
+
+    return get_active_backend()
+
+
 def jobs_for(n_jobs: int | None) -> int:
     """None is what joblib's `parallel_config` says, or else every core."""
-    return cores_for(get_active_backend()[1] if n_jobs is None else n_jobs)
+    return cores_for(_active_backend()[1] if n_jobs is None else n_jobs)
 
 
 @contextmanager
 def threads_or_cluster(n_jobs: int | None, stay_local: bool) -> Iterator[int]:
     """Where the tasks of one fit run. Gives how many run at once."""
-    backend = get_active_backend()[0]
+    from joblib import parallel_config
+
+    backend = _active_backend()[0]
     if hasattr(backend, "client") and not stay_local:
         from densa.training.cluster import threads_to_use
 
@@ -65,7 +74,9 @@ def run_tasks(
     A task is small, pickles and carries its own seed, so it can run anywhere. What goes wrong in
     one of many fits belongs in its result, so their warnings are not shown.
     """
-    backend, jobs, cancellation = get_active_backend()[0], jobs_for(n_jobs), Cancellation()
+    from joblib import Parallel, delayed
+
+    backend, jobs, cancellation = _active_backend()[0], jobs_for(n_jobs), Cancellation()
     calls = {n: partial(_run, VERSION, task, cancellation) for n, task in enumerate(tasks)}
     with warnings.catch_warnings(action="ignore"):
         try:
