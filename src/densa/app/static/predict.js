@@ -131,53 +131,48 @@ function suggestions(/** @type {Described} */ { columns, rows }, choose) {
   </div>`;
 }
 
-/** What densa found of time, series and entities. A menu overrides it. */
+/** What densa found of time and entities. A menu overrides it. */
 function structure(/** @type {Described} */ found, target) {
   const options = tableOwner.options();
   const others = found.columns.filter(({ name }) => name !== target);
   const menu = (name, title, columns) => {
-    const usual = options[name]
-      ? "Work it out"
-      : found.structure[name]
-        ? `Found: ${found.structure[name]}`
-        : "None found";
+    const own = found.structure[name];
+    const isOverridden = options[name] || options.split === "random";
+    const usual = isOverridden ? "Work it out" : own ? `Found: ${own}` : "None that matters";
     const choices = [[null, usual], ...columns.map((column) => column.name)];
-    const choose = (own) => setOptions({ [name]: own });
+    const choose = (chosen) => setOptions({ [name]: chosen });
     return field(title, select(choices, options[name] ?? null, choose, { id: `table-${name}` }));
   };
-  const series = () => tableOwner.options().series ?? found.structure.series;
+  const times = others.filter(({ kind }) => kind !== "category" && kind !== "text");
+  const ignore = (isOn) => setOptions({ split: isOn ? "random" : null, time: null, group: null });
+  return html`<div id="structure" class="row controls">
+    ${menu("time", "Time", times)}
+    ${menu("group", "Repeated entity, such as a customer", others)}
+    ${checkbox("Neither: test on rows at random", options.split === "random", ignore)}
+  </div>
+  ${(found.structure.calendar || options.time) && forecasting(found.structure.calendar, others)}`;
+}
+
+/** With a time that the user named, there may be no `calendar`: the forecast then says why. */
+function forecasting(/** @type {Described["structure"]["calendar"]} */ calendar, columns) {
+  const series = () => tableOwner.options().series ?? calendar?.series ?? [];
   const tick = ({ name }) =>
     checkbox(name, series().includes(name), (isOn) =>
       setOptions({ series: [...series().filter((own) => own !== name), ...(isOn ? [name] : [])] }),
     );
-  const time = options.time ?? found.structure.time;
-  const horizon = options.horizon ?? found.structure.horizon;
-  const candidates = others.filter(
-    ({ name, kind }) => name !== time && (series().includes(name) || kind !== "date"),
-  );
-  return html`<div id="structure" class="row controls">
-    ${menu(
-      "time",
-      "Time",
-      others.filter(({ kind }) => kind !== "category" && kind !== "text"),
-    )}
-    ${menu("group", "Repeated entity", others)}
-    ${checkbox("Ignore both, and test on rows at random", options.split === "random", (isOn) => setOptions({ split: isOn ? "random" : null }))}
-  </div>
-  ${
-    time &&
-    html`<div class="row controls">
-      ${field(
-        "Steps ahead",
-        numberInput(horizon, (steps) => setOptions({ horizon: steps }), {
-          id: "table-horizon",
-          min: 1,
-        }),
-      )}
-      ${button("Forecast", () => start("forecast"), { class: "primary", disabled: isRunning(orderOf("forecast")) })}
-      ${details("table-series", series().length ? `One series for each ${series().join(" and ")}` : "One series", html`<div class="row">${candidates.map(tick)}</div>`)}
-    </div>`
-  }`;
+  const { time, horizon } = orderOf("forecast").reading;
+  const boxes = columns.filter(({ name }) => name !== time).map(tick);
+  const steps = numberInput(horizon, (own) => setOptions({ horizon: own }), {
+    id: "table-horizon",
+    min: 1,
+  });
+  const words = series().length ? `A series for each ${series().join(" and ")}` : "One series";
+  return html`<div id="forecasting" class="row">
+    ${button("Forecast", () => start("forecast"), { class: "primary", disabled: isRunning(orderOf("forecast")) })}
+    <label class="inline">Steps ahead ${steps}</label>
+    ${calendar && hint(`A step is one ${calendar.step} of ${time}.`)}
+    ${details("series", words, html`<div id="table-series" class="row" tabindex="-1">${boxes}</div>`)}
+  </div>`;
 }
 
 function waysBack(/** @type {import("./work.js").Opened} */ { file, options }) {

@@ -46,7 +46,7 @@ export function orderOf(/** @type {Task} */ task) {
   if (task !== "forecast") return { task, reading: readingOf({ ...opened, options }) };
   const found = described(opened).value?.structure.calendar;
   const ahead = {
-    horizon: horizon ?? found?.horizon,
+    horizon: horizon ?? found?.horizon ?? 1,
     series: series ?? found?.series,
     time: options.time ?? found?.time,
   };

@@ -60,15 +60,18 @@ export function rowForm(model, { target, fields }, isStale) {
   </section>`;
 }
 
-function control(/** @type {Field} */ { name, unit, levels, range }, value, set) {
+function control(/** @type {Field} */ { name, unit, levels, examples, range }, value, set) {
   const title = unit ? `${name} (${unit})` : name;
   if (levels) return field(title, select([...levels, [null, "(missing)"]], value, set));
   const more = { placeholder: "missing", "aria-label": name };
-  if (!range)
-    return field(
-      title,
-      input(value, (text) => set(text || null), more),
-    );
+  if (!range) {
+    const list = examples && `examples of ${name}`;
+    return field(title, [
+      input(value, (text) => set(text || null), { ...more, list }),
+      list &&
+        html`<datalist id=${list}>${examples.map((own) => html`<option value=${own} />`)}</datalist>`,
+    ]);
+  }
   const step = 10 ** Math.floor(Math.log10((range[1] - range[0]) / 50 || 1));
   const [min, max] = [+(Math.floor(range[0] / step) * step).toPrecision(12), range[1] + step];
   const use = (text) => set(text === "" ? null : Number(text));
