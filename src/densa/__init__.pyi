@@ -2,6 +2,7 @@
 from densa.api import compare as compare
 from densa.api import evaluate as evaluate
 from densa.api import explain as explain
+from densa.api import forecast as forecast
 from densa.api import load as load
 from densa.api import read_table as read_table
 from densa.api import reasons as reasons

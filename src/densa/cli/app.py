@@ -22,6 +22,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from densa.cli.browser_app import browser_app
 from densa.cli.fill import fill
+from densa.cli.forecast import forecast
 from densa.cli.model_commands import evaluate, explain, export, predict
 from densa.cli.output import complain, show_finding, show_warning, standard_streams, stdout_failure
 from densa.cli.serve import serve
@@ -89,7 +90,8 @@ app = typer.Typer(
 )
 for command in (inspect, train, predict, fill, evaluate, search, compare, explain, trace, export):
     app.command(cls=_Command)(_with_flag_groups(command))
-app.command(cls=_Command)(_with_flag_groups(serve))
+for command in (forecast, serve):
+    app.command(cls=_Command)(_with_flag_groups(command))
 app.command("app", cls=_Command)(browser_app)
 app.command(context_settings=AS_TYPED)(weka)
 

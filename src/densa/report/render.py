@@ -32,6 +32,7 @@ _BUILDERS = {
     "Evaluation": "densa.report.evaluation",
     "Monitoring": "densa.report.monitoring",
     "Search": "densa.report.search",
+    "Forecast": "densa.report.forecast",
     "Comparison": "densa.report.comparison",
     "Explanation": "densa.report.explanation",
     "Trace": "densa.report.tracing",

@@ -66,6 +66,28 @@ class Step(NamedTuple):
         # The margin is for rounding, which must not move a time into the step before.
         return np.asarray(np.floor(times / self.size + 1e-3), np.int64)
 
+    def since(self, origin: float, times: np.ndarray) -> np.ndarray:
+        """The nearest whole number of steps from the time `origin` to each of these."""
+        unit = self._replace(size=1)
+        if self.unit in ("month", "business day"):
+            times, origin = unit.indices(times), unit.indices(np.array(origin)).item()
+        return np.asarray(np.floor((times - origin) / self.size + 0.5), np.int64)
+
+    def after(self, origin: float, steps: np.ndarray, like: np.ndarray) -> np.ndarray:
+        """The times so many steps after `origin`. A month's day is as in most of `like`."""
+        if self.unit == "business day":
+            days = np.busday_offset(_as_dates(np.array(origin)), steps, "forward")
+            return days.astype(float) + origin % 1
+        if self.unit != "month":
+            return np.round(origin + steps * self.size, 9)
+        months = _as_dates(np.array(origin)).astype("M8[M]") + steps * int(self.size)
+        first, following = (own.astype("M8[D]").astype(float) for own in (months, months + 1))
+        dates = _as_dates(np.unique(like))
+        days = (dates - dates.astype("M8[M]")).astype(float)
+        is_last = (dates + 1).astype("M8[M]") > dates.astype("M8[M]")
+        day = _commonest(np.where(is_last, 30, days))
+        return np.asarray(np.minimum(first + day, following - 1) + origin % 1)
+
 
 class Calendar(NamedTuple):
     """`series` are the columns that together name a series: none, if there is only one."""
