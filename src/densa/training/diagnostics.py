@@ -23,7 +23,7 @@ from densa.training.ensemble import (
     held_out_outputs,
 )
 from densa.training.schedules import DIVERGED
-from densa.wording import counted, first_few, shown
+from densa.wording import amount, counted, first_few, shown
 
 # A column whose middle half spans less than this many deviations is all but constant to a network.
 _FLAT = 0.02
@@ -146,7 +146,7 @@ def _check_losses(trained: Sequence[TrainedMember], copies: float) -> None:
 
 def _in_words(head: Head, loss: str, *values: float) -> str:
     (name, own), (_, guess) = (head.in_units(loss, value) for value in values)
-    return f"({name} {own:.4g} against {guess:.4g} in validation)"
+    return f"({name} {amount(own)} against {amount(guess)} in validation)"
 
 
 def _area_beyond_chance(trained: Sequence[TrainedMember], copies: float) -> float | None:
