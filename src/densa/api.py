@@ -36,7 +36,7 @@ from densa.estimators.tabular import (
     rows_to_predict,
     wrap_model,
 )
-from densa.findings import carries_findings, muted, note
+from densa.findings import carries_findings, muted
 from densa.io.files import MODEL, check_writable, write_atomically
 from densa.model.file import load_with_settings, save_model
 from densa.model.intervals import checked_level
@@ -77,10 +77,7 @@ def read_table(
         missing=tuple(map(str, codes)),
     )
     columns = None if like is None else fitted_model(like).encoder.columns
-    table = load_table(source, options, like=columns)
-    for text in table.notes:
-        note("reading", text, private=True)
-    return table.frame
+    return load_table(source, options, like=columns).frame
 
 
 def save(model: TabularEstimator, path: str | Path) -> None:

@@ -106,6 +106,15 @@ def muted() -> AbstractContextManager[list[Finding]]:
     return collected(lambda _: None)
 
 
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    """The notes made inside start with this name, where a job reads several files."""
+    with muted() as findings:
+        yield
+    for own in findings:
+        tell(replace(own, message=f"{name}: {own.message}") if own.level == "note" else own)
+
+
 def so_far() -> tuple[Finding, ...]:
     """Those of the whole job in hand, from the reading of its table on."""
     collection = _OPEN.get()

@@ -50,6 +50,7 @@ def test_numbers_are_read_as_people_write_them(cells, values):
     assert (read, column.kind) == (values, "number")
 
 
+@pytest.mark.filterwarnings("ignore:took the mark")
 def test_an_ambiguous_mark_follows_the_rest_of_the_table():
     assert infer(["1,234", "2"], beside=["0,5", "1"], separator=";")[0] == [1.234, 2]
     assert infer(["1,234", "2"], beside=["0.5", "1"], separator=";")[0] == [1234, 2]
@@ -175,6 +176,7 @@ def test_a_column_of_both_orders_is_not_misread_in_silence():
         infer(cells)
 
 
+@pytest.mark.filterwarnings('ignore:in "v", read')
 def test_spellings_of_a_category_are_one_level():
     assert infer(["Red", " red", "RED ", "Red", "blue"])[0] == ["Red"] * 4 + ["blue"]
     assert infer(["yes", "Y", "TRUE", "no", "false", "yes"])[0] == [

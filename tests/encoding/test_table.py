@@ -14,8 +14,12 @@ from densa.encoding.encoder import learn_encoder
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import load_table, sample_table, stream_table
 from densa.errors import DensaError, DensaWarning
+from densa.findings import muted
 
-pytestmark = pytest.mark.filterwarnings("error")
+# Notes are no fault.
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore:found no header", "ignore:left out 1,000 rows"
+)
 
 HEADER = ["id", "Churn", "code", "spend", "joined"]
 ROWS = [
@@ -58,10 +62,11 @@ def test_a_target_that_is_not_there_is_explained(load, target, message):
 
 def test_rows_with_no_target_are_left_out_and_counted(load):
     extra = [["0098", "?", "X", "1", "1/03/2021"], ["0099", " yes", "X", "1", "1/03/2021"]]
-    table = load([HEADER, *ROWS, *extra], target="Churn", labelled=True)
+    with muted() as findings:
+        table = load([HEADER, *ROWS, *extra], target="Churn", labelled=True)
     assert table.frame.height == 29
     assert set(table.frame["Churn"]) == {"Yes", "No"}
-    assert 'left out 1 row with no "Churn"' in table.notes
+    assert 'left out 1 row with no "Churn"' in map(str, findings)
 
 
 def test_a_table_with_no_usable_column_is_refused(load):
@@ -162,10 +167,11 @@ class TestBlocks:
         table = sample_table(path, ReadOptions(categorical=("shop",)), target="y", labelled=True)
         assert table.is_large and table.rows == 3000 and 0 < table.frame.height <= 50
         assert "rare" in table.rare_level_rows["shop"].to_list()
-        for _ in range(2):
-            xs = pl.concat(block["x"] for block in table.blocks())
-            assert sorted(xs) == [i / 2 for i in range(3000) if i % 3 < 2]
-            assert table.notes == ['left out 1,000 rows with no "y"']
+        with muted() as findings:
+            for _ in range(2):
+                xs = pl.concat(block["x"] for block in table.blocks())
+                assert sorted(xs) == [i / 2 for i in range(3000) if i % 3 < 2]
+        assert list(map(str, findings)) == ['left out 1,000 rows with no "y"']
 
     def test_other_blocks_are_read_as_loaded_unless_columns_are_given(self, path, large):
         table = sample_table(path, ReadOptions(categorical=("shop",)))

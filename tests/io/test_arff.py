@@ -35,7 +35,7 @@ def test_a_sparse_arff_row_means_zero_or_the_first_level(read):
         (4, "sunny", "1"),
         (0, "sunny", "1"),
     ]
-    assert table.notes == ["left out the weights of rows (line 9)"]
+    assert read.notes == ["left out the weights of rows (line 9)"]
 
 
 @pytest.mark.parametrize("row", ["1,sunny,1", "1,foggy,1,?", "x,sunny,1,?", "{9 1}", "1,NA,1,x"])

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from densa.io.copies import file_copy
 from densa.io.edits import Edits
 from densa.io.raw_table import ByteSource, FileOptions
-from densa.io.reading import _open_file
+from densa.io.reading import open_file
 
 TEXT = st.text('aé ,;\t"\n\u2028', max_size=5).map("x{}".format)
 
 
 def copied(text, position, rows, added, **options):
-    raw = _open_file(ByteSource("t.csv", text.encode()), FileOptions(**options))
+    raw = open_file(ByteSource("t.csv", text.encode()), FileOptions(**options))
     [block] = raw.blocks(())
     copy = file_copy(raw, block.cells, block.lines, position, "out.csv")
     sevens, columns = np.full(len(rows), 7.0), pl.DataFrame({"why": added})

@@ -127,7 +127,8 @@ def test_a_saved_file_reads_the_same_by_a_models_columns(read, form):
     ],
 )
 def test_what_is_left_out_is_reported(read, form, note):
-    assert read(SAME[form]).notes == [note]
+    read(SAME[form])
+    assert read.notes == [note]
 
 
 @pytest.mark.parametrize("text", [BODY, "Sales by town\n" + BODY, BODY.replace(",", " ")])
@@ -316,7 +317,7 @@ class TestManyBlocks:
         table = read(self.text("") + "Total,1,2,\n")
         assert table.frame["x"].to_list() == [i / 4 for i in range(self.ROWS)]
         assert table.frame["id"][7] == "000007"
-        assert table.notes == ["left out a row of totals (line 30003)"]
+        assert read.notes == ["left out a row of totals (line 30003)"]
 
     def test_a_late_stray_word_is_named_with_its_line(self, read):
         with pytest.warns(DensaWarning, match=r'"x" has 1 cell .*line 20002: "n.d."'):

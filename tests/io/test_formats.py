@@ -215,16 +215,16 @@ class TestStatisticsFiles:
         getattr(pyreadstat, f"write_{form}")(frame.to_pandas(), tmp_path / "t")
         assert read(gzip.compress((tmp_path / "t").read_bytes())).frame.rows() == frame.rows()
 
-    def test_labels_name_categories_but_leave_a_scale_as_numbers(self, tmp_path, pyreadstat):
+    def test_labels_name_categories_but_leave_a_scale_as_numbers(self, read, tmp_path, pyreadstat):
         def saved(rows, **options):
             frame = pd.DataFrame(rows, columns=["pet", "mood"])
             labels = {"pet": {1: "Cat", 2: "None", 9: "Refused"}, "mood": {1: "Low", 5: "High"}}
             path, missing = tmp_path / "t.sav", {"pet": [9]}
             pyreadstat.write_sav(frame, path, variable_value_labels=labels, missing_ranges=missing)
-            return load_table(path, **options)
+            return read(path.read_bytes(), **options)
 
         table = saved([(1, 1), (2, 3), (9, 2), (3, 5), (1, 4)])
         assert table.frame.rows() == [("Cat", 1), ("None", 3), (None, 2), ("3", 5), ("Cat", 4)]
-        assert table.notes[0].startswith('kept the codes of "mood"')
+        assert read.notes[0].startswith('kept the codes of "mood"')
         again = saved([(1, 5), (3, 1)], like=table.columns)
         assert again.frame.rows() == [("Cat", 5), ("3", 1)]

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from densa.findings import muted
 from densa.io.raw_table import ByteSource, FileOptions
-from densa.io.reading import _open_file
+from densa.io.reading import open_file
 
 
 def raw(rows, expected=None):
@@ -17,9 +18,11 @@ def raw(rows, expected=None):
     stream = io.StringIO()
     csv.writer(stream).writerows(row.split("|") if isinstance(row, str) else row for row in rows)
     options = FileOptions(separator=",", expected=expected)
-    table = _open_file(ByteSource("table", stream.getvalue().encode()), options)
-    lines = [line for block in table.blocks(()) for line in block.lines.tolist()]
-    return table.header, lines, table.notes()
+    with muted() as findings:
+        table = open_file(ByteSource("table", stream.getvalue().encode()), options)
+        lines = [line for block in table.blocks(()) for line in block.lines.tolist()]
+        table.tell_of_rows()
+    return table.header, lines, [str(own) for own in findings if own.level == "note"]
 
 
 CELLS = {

@@ -1,12 +1,14 @@
 import numpy as np
 
 from densa.encoding.table import load_table
+from densa.findings import muted
 
 
 def test_the_churn_sample_says_that_it_is_synthetic_and_knows_its_target():
-    table = load_table("sample:churn", labelled=True)
+    with muted() as findings:
+        table = load_table("sample:churn", labelled=True)
     assert (table.frame.height, table.target) == (800, "churned")
-    assert "synthetic" in table.notes[0]
+    assert "synthetic" in findings[0].message
     kinds = [column.kind for column in table.columns if column.is_feature]
     assert kinds == ["number"] * 10 + ["category"] * 2
 

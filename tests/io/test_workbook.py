@@ -25,8 +25,8 @@ def test_a_sheet_is_read_like_a_csv_file(read):
     table = read(workbook({"Orders": sheet, "Other": [["a"], [1]]}))
     assert table.frame.height == 12
     assert table.frame.row(0) == ("0001", date(2024, 1, 1), 2.125, 1.5, "FALSE")
-    assert table.notes[0] == 'read the sheet "Orders"; `sheet` chooses another: "Other"'
-    assert "left out a row of totals (row 18)" in table.notes
+    assert read.notes[0] == 'read the sheet "Orders", not "Other". To choose another, use `sheet`.'
+    assert "left out a row of totals (row 18)" in read.notes
 
 
 def test_a_sheet_is_chosen_by_name_or_position(read):
@@ -41,7 +41,7 @@ def test_a_sheet_is_chosen_by_name_or_position(read):
 def test_a_sheet_of_notes_before_the_table_is_passed_over(read):
     table = read(workbook({"Read me": [["About"], ["us"]], "Data": [["a", "b"], [1, 2], [3, 5]]}))
     assert table.frame.rows() == [(1, 2), (3, 5)]
-    assert table.notes[0].startswith('read the sheet "Data"')
+    assert read.notes[0].startswith('read the sheet "Data"')
 
 
 def test_a_cover_sheet_is_passed_over_but_a_small_table_is_not(read):

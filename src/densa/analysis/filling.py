@@ -25,7 +25,7 @@ from densa.encoding.reader import ReadOptions, TableReader
 from densa.encoding.spelling import Spelling, rounded
 from densa.encoding.table import Table, open_raw
 from densa.errors import DensaError
-from densa.findings import warn
+from densa.findings import note, warn
 from densa.io.copies import file_copy
 from densa.io.edits import Edits, FileCopy
 from densa.io.files import write_atomically
@@ -119,17 +119,16 @@ def find_blanks(
     copy = file_copy(raw, cells, lines, position, out)
     is_heading = _are_headings(frame, cells, reader.names, columns, is_known)
     rows = _fillable(rows, is_heading[rows], given, column, copy, raw.name)
-    notes = reader.notes()
     if (mark := _mark_name(name)) in reader.names:
         is_guess = present_text(cells.to_series(reader.names.index(mark)), ["false", "FALSE"])
         is_known &= is_guess.is_null().to_numpy()
-        notes.append(f'did not learn from the rows that "{mark}" marks as filled before')
+        note("rows_left_out", f'did not learn from the rows that "{mark}" marks as filled before')
     if like is None:
         columns = _usable_columns(columns, frame[rows], frame.filter(is_known), options)
         check_usable(columns, raw.name)
     marks = reader.state.decimals_seen or {"," if raw.separator == ";" else "."}
     spelling = Spelling.of(given.filter(is_known), column, options.decimal or min(marks))
-    table = Table(raw.name, frame.filter(is_known), tuple(columns), notes)
+    table = Table(raw.name, frame.filter(is_known), tuple(columns))
     known_rows = np.flatnonzero(is_known)
     return Blanks(table, frame, rows, known_rows, lines, reader.names, spelling, copy, out)
 

@@ -10,6 +10,7 @@ from densa.analysis.result import Result
 from densa.encoding.cells import present_text, unnamed
 from densa.encoding.columns import Column
 from densa.encoding.table import Table
+from densa.findings import carries_findings, note
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,6 @@ class Inspection(Result):
     name: str
     rows: int
     columns: tuple[Column, ...]
-    notes: tuple[str, ...]
     sample: pl.DataFrame = field(compare=False)
 
     def figures(self) -> dict[str, Any]:
@@ -31,18 +31,23 @@ class Inspection(Result):
             }
             for column in self.columns
         ]
-        return {"rows": self.rows, "columns": columns, "notes": list(self.notes)}
+        notes = [str(own) for own in self.findings if own.level == "note"]
+        return {"rows": self.rows, "columns": columns, "notes": notes}
 
 
+@carries_findings
 def inspect_table(table: Table) -> Inspection:
     if not table.is_large:
-        return Inspection(table.name, table.rows, table.columns, tuple(table.notes), table.frame)
-    missing, notes = np.zeros(len(table.columns), int), tuple(table.notes)
+        return Inspection(table.name, table.rows, table.columns, table.frame)
+    missing = np.zeros(len(table.columns), int)
     for frame in table.blocks():
         missing += [_count_missing(unnamed(frame[c.name]), c) for c in table.columns]
     columns = [replace(c, missing=n) for c, n in zip(table.columns, missing.tolist(), strict=True)]
-    note = f"it is large, so kinds and examples come from {table.frame.height:,} sampled rows"
-    return Inspection(table.name, table.rows, tuple(columns), (*notes, note), table.frame)
+    note(
+        "sampled",
+        f"it is large, so kinds and examples come from {table.frame.height:,} sampled rows",
+    )
+    return Inspection(table.name, table.rows, tuple(columns), table.frame)
 
 
 def _count_missing(cells: pl.Series, column: Column) -> int:

@@ -9,6 +9,7 @@ from densa.encoding.cells import unnamed
 from densa.encoding.columns import unique_names
 from densa.encoding.drift import Drift
 from densa.encoding.frames import plain_row
+from densa.findings import note
 from densa.io.raw_table import RawTable
 from densa.io.reading import reading_errors
 from densa.io.writing import restored
@@ -27,13 +28,12 @@ def predict_blocks(
     blocks: Iterable[pl.DataFrame],
     interval: float | None = None,
     reasons: int = 0,
-    notes: list[str] | None = None,
     drift: list[Drift] | None = None,
 ) -> Iterator[pl.DataFrame]:
     """Identifiers, `prediction`, and `probability_CLASS` for each class, in the table's order.
 
     With an `interval` such as 0.9, `low` and `high` follow; then so many `reasons`, `reason_1`
-    first. What the reasons add up to is put in `notes`, and what has moved in `drift`.
+    first. What has moved is put in `drift`.
     """
     predictor, explainer = Predictor(model), None
     if interval is not None:
@@ -45,7 +45,7 @@ def predict_blocks(
         if interval is not None:
             columns += map(pl.Series, BOUNDS, model.bounds(frame, soft, interval).T)
         if reasons:
-            explainer = explainer or _explainer(model, frame, notes)
+            explainer = explainer or _explainer(model, frame)
             columns += explainer.reason_columns(frame, reasons)
         yield _prediction_table(model, frame, columns)
     found = predictor.warn()
@@ -72,12 +72,11 @@ def predict_record(model: Model, record: dict[str, Any]) -> dict[str, Any] | Non
     }
 
 
-def _explainer(model: Model, first: pl.DataFrame, notes: list[str] | None) -> "Explainer":
+def _explainer(model: Model, first: pl.DataFrame) -> "Explainer":
     from densa.analysis.shapley import Explainer  # It imports more than predicting needs.
 
     explainer = Explainer(model, first)
-    if notes is not None:
-        notes.append(explainer.note())
+    note("reasons", explainer.note())
     return explainer
 
 

@@ -20,7 +20,7 @@ from densa.encoding.reader import ReadOptions
 from densa.encoding.spelling import Spelling
 from densa.encoding.table import Table, open_raw, sample_table
 from densa.errors import DensaError
-from densa.findings import muted, note, warn
+from densa.findings import muted, warn
 from densa.training.calendars import find_calendar
 from densa.training.dataset import Roles, dataset_of_table
 from densa.wording import shown
@@ -101,8 +101,6 @@ def describe(file: File, reading: Reading) -> dict[str, Any]:
         except DensaError as error:  # The columns still show, and another target can be chosen.
             warn("unusable", str(error), private=True)
             structure = {}
-    for text in inspection.notes:
-        note("reading", text, private=True)
     columns = [
         {key: getattr(own, key) for key in ("name", "kind", "missing", "left_out")}
         | _distribution(table.frame[own.name], own)

@@ -72,9 +72,8 @@ def predict(
     reading, like = read_options(file), model.encoder.columns
     raw = open_raw(data, reading, like)
     table, rows = stream_table(raw, reading, like), 0
-    notes = list(threshold_notes(model))
     drift: list[Any] = []
-    blocks = predict_blocks(model, table.blocks(), interval, reasons, notes, drift)
+    blocks = predict_blocks(model, table.blocks(), interval, reasons, drift)
     separator = separator_like(raw.separator if with_input else None)
     if with_input:
         blocks = beside_input(model, raw, blocks, typed=has_types(out) if out else as_json)
@@ -101,7 +100,7 @@ def predict(
         else:
             for text in csv_text(predictions(), separator):
                 print(text, end="", flush=True)
-    output.note([*table.notes, *notes])
+    output.note(threshold_notes(model))
     if as_json:
         more = {"rows": rows, "drift": list(map(asdict, drift))}
         print("],", json_text(more | findings_json())[1:], flush=True)
@@ -160,13 +159,13 @@ def explain(
     """Show which columns a saved model leans on, and how, from a table with the right answers."""
     from densa.analysis.explanation import explain_model
     from densa.cli.progress import counting_bar
-    from densa.encoding.table import sample_table, sampling_notes
+    from densa.encoding.table import sample_table, tell_of_sampling
 
     output = Output(data_only=as_json)
     check_report(report, [model_file, data])
     model, _ = open_model("explain", model_file, data)
     table = sample_table(data, read_options(file), like=model.labelled_columns, labelled=True)
-    output.note([*table.notes, *sampling_notes(table)])
+    tell_of_sampling(table)
     with counting_bar("columns") as advance:
         y = table.frame[model.head.name].to_numpy()
         explanation = explain_model(model, table.frame, y, seed, advance)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from densa.cli.output import Output
 from densa.errors import DensaError
-from densa.findings import warn
+from densa.findings import about, warn
 from densa.io.files import share_a_file
 
 if TYPE_CHECKING:
@@ -133,18 +133,17 @@ class DatasetFlags:
 
         `table` is `data`, if that has been read already. The test imitates any rows `to_predict`.
         """
-        from densa.encoding.table import Table, sample_table, sampling_notes
+        from densa.encoding.table import Table, sample_table, tell_of_sampling
         from densa.training.dataset import USUAL_TEST_SIZE, Roles, dataset_of_table
 
         table = table or sample_table(data, options, target=self.target, labelled=True)
-        output.note(table.notes)
         typed = self.group, self.time, self.weight, self.exposure
         roles = Roles(*(None if name is None else table.find(name) for name in typed))
         tables = [table]
         if self.test is not None:
             like = roles._replace(exposure=None).applied_to(table.columns)
-            tables.append(sample_table(self.test, options, like=like, labelled=True))
-            output.note(f"{tables[1].name}: {note}" for note in tables[1].notes)
+            with about(self.test):
+                tables.append(sample_table(self.test, options, like=like, labelled=True))
             if share_a_file(data, self.test):
                 warn(
                     "leak",
@@ -166,7 +165,8 @@ class DatasetFlags:
             positive=positive,
         )
         if sample_only:
-            output.note(note for table in tables for note in sampling_notes(table))
+            for each in tables:
+                tell_of_sampling(each)
         return dataset
 
     def _directions(self, table: "Table") -> dict[str, int]:

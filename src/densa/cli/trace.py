@@ -58,7 +58,7 @@ def trace(
     model = _open(source, data)
     if member > len(model.members):
         raise DensaError(f"--member is {member}, but the model has {len(model.members)}.")
-    cells = _row_of(data, row or 1, model, file, output) if data else _typed_row(typed or "")
+    cells = _row_of(data, row or 1, model, file) if data else _typed_row(typed or "")
     with telling_of_compiling():
         result = trace_row(model, cells, label, learning_rate, member - 1)
     if svg is not None:
@@ -109,13 +109,10 @@ def _with_commas(typed: str) -> str:
     return re.sub(r"\s*;\s*|\s+", ",", typed.strip()) if only_numbers else typed
 
 
-def _row_of(
-    data: str, number: int, model: "Model", file: FileFlags, output: Output
-) -> "pl.DataFrame":
+def _row_of(data: str, number: int, model: "Model", file: FileFlags) -> "pl.DataFrame":
     from densa.encoding.table import load_table
 
     table = load_table(data, read_options(file), like=model.encoder.columns or None)
-    output.note(table.notes)
     if number > table.frame.height:
         raise DensaError(f"--row is {number:,}, but {table.name} has {table.frame.height:,}.")
     return table.frame.slice(number - 1, 1).drop(table.target or [])

@@ -76,9 +76,8 @@ def weka(context: Context) -> None:
 
 
 def _printout(command: "Command") -> str:
-    from densa.cli.output import Output
     from densa.cli.progress import telling_of_compiling
     from densa.weka.run import run
 
     with telling_of_compiling():
-        return run(command, Output(data_only=True).note)
+        return run(command)

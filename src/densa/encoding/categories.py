@@ -22,7 +22,7 @@ from densa.encoding.cells import (
 )
 from densa.encoding.columns import Column
 from densa.encoding.level_hash import LevelHash
-from densa.findings import warn
+from densa.findings import note, warn
 from densa.wording import counted, listed, shown
 
 MAX_LEVELS = 1_000
@@ -172,12 +172,12 @@ class Levels(NamedTuple):
         at = np.where(self.rows < 0, len(self.names), self.rows)
         return pl.Series([*self.names, None], dtype=dtype)[at.astype(np.uint32)]
 
-    def merge_notes(self, column: str) -> list[str]:
-        if not self.merged:
-            return []
-        (spelling, name), others = self.merged[0], len(self.merged) - 1
-        more = f", and merged {counted(others, 'other spelling')}" if others else ""
-        return [f'in "{column}", read "{shown(spelling)}" as "{shown(name)}"{more}']
+    def tell_of_merges(self, column: str, advice: str) -> None:
+        if self.merged:
+            (spelling, name), others = self.merged[0], len(self.merged) - 1
+            more = f", and merged {counted(others, 'other spelling')}" if others else ""
+            message = f'in "{column}", read "{shown(spelling)}" as "{shown(name)}"{more}{advice}'
+            note("levels_merged", message, column, private=True)
 
 
 def level_key(cell: str) -> str:

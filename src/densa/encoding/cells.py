@@ -165,7 +165,7 @@ class AmbiguousSpelling(DensaError):
 
 @dataclass
 class ReadState:
-    """The state that the columns of one table share while they are read."""
+    """What the columns of one table share while they are read."""
 
     source: str = "the table"
     lines: np.ndarray | None = None
@@ -177,10 +177,9 @@ class ReadState:
     decimals_seen: set[str] = field(default_factory=set)
     orders_seen: set[str] = field(default_factory=set)
     is_last_pass: bool = True  # False while other columns may yet show the spelling
-    is_quiet: bool = False  # for a second reading, whose warnings the user has had
-    notes: list[str] = field(default_factory=list)
-    # If set, warnings wait here for the last block.
-    deferred: "dict[str, ParseWarnings] | None" = None
+    has_noted_mark: bool = False
+    # Set for a table in blocks, whose invalid cells are told of after the last.
+    tally: "dict[str, InvalidCells] | None" = None
 
     def place(self, row: int) -> str:
         return f"{self.unit} {row + 1 if self.lines is None else self.lines[row]}"
@@ -228,11 +227,11 @@ class Parsed:
 
     def checked(self, column: Column, state: ReadState) -> pl.Series:
         """The values in their final type. Warns of invalid cells, and refuses infinity."""
-        if (self.warning or len(self.invalid_rows)) and not state.is_quiet:
-            deferred = {} if state.deferred is None else state.deferred
-            deferred.setdefault(column.name, ParseWarnings(column)).add(self, state)
-            if state.deferred is None:
-                deferred[column.name].warn()
+        if self.warning or len(self.invalid_rows):
+            tally = {} if state.tally is None else state.tally
+            tally.setdefault(column.name, InvalidCells(column)).add(self, state)
+            if state.tally is None:
+                tally[column.name].warn()
         values, instants = self.values, self.instants
         if state.keeps_zones and instants is not None and values.dtype == pl.Datetime:
             zoned = instants.dt.convert_time_zone(self.zone or "UTC").dt.cast_time_unit("us")
@@ -251,7 +250,7 @@ class Parsed:
 
 
 @dataclass
-class ParseWarnings:
+class InvalidCells:
     """What is wrong with one column's cells. It adds up over the blocks of a table."""
 
     column: Column

@@ -21,6 +21,7 @@ from densa.encoding.cells import (
 )
 from densa.encoding.columns import Column, name_words
 from densa.encoding.numbers import Inputs, NumberInput, Scaling, learn_scale, split_missing
+from densa.findings import note
 from densa.wording import setting
 
 YEAR = 365.2425
@@ -192,7 +193,11 @@ def parse_dates(cells: pl.Series, column: Column, state: ReadState, is_new: bool
         if column.zone or is_new:
             parsed.values = _on_clock_of(parsed.zone or "UTC", instants).fill_null(written)
         if is_new and not parsed.zone:
-            state.notes.append(f'read "{column.name}" in UTC, as no one zone fits its times')
+            note(
+                "time_zone",
+                f'read "{column.name}" in UTC, as no one zone fits its times',
+                column.name,
+            )
         parsed.zone = parsed.zone or "UTC"
     for code in column.missing_codes:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", code) and not column.is_clock:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -17,7 +18,7 @@ from densa.encoding.kinds import describe_frame, kind_of
 from densa.encoding.learned import Learned, LevelModel, learned_values
 from densa.encoding.numbers import NumberInput, Scaling
 from densa.errors import DensaError
-from densa.findings import warn
+from densa.findings import muted, warn
 from densa.wording import amount, counted, first_few, listed
 
 LARGEST_INPUT = 1e6
@@ -106,7 +107,8 @@ class Encoder:
         return self.encode_features(self.read(frame, quietly))
 
     def read(self, frame: pl.DataFrame, quietly: bool = False) -> Features:
-        return Features({**_features(frame, self.columns, quietly)}, frame.height)
+        with muted() if quietly else nullcontext():
+            return Features({**_features(frame, self.columns)}, frame.height)
 
     def read_row(self, row: dict[str, Any]) -> Features | None:
         """`read` for a `plain_row`, without Polars. None if a value would have to be parsed."""
@@ -169,7 +171,7 @@ class Encoder:
         return pl.DataFrame(
             {
                 column.name: kind_of(column).read(cells, column, ReadState())
-                for column, cells in _given_cells(frame, self.columns, quietly=False)
+                for column, cells in _given_cells(frame, self.columns)
             }
         )
 
@@ -376,11 +378,9 @@ def learn_encoder(
     return Encoder(tuple(columns), tuple(numbers), tuple(group for group in codes if group.size))
 
 
-def _features(
-    frame: pl.DataFrame, columns: Sequence[Column], quietly: bool = False
-) -> dict[str, pl.Series]:
-    state, features = ReadState(is_quiet=quietly), {}
-    for column, cells in _given_cells(frame, columns, quietly):
+def _features(frame: pl.DataFrame, columns: Sequence[Column]) -> dict[str, pl.Series]:
+    state, features = ReadState(), {}
+    for column, cells in _given_cells(frame, columns):
         kind = kind_of(column)
         needs_reading = kind.needs_reading(cells, column)
         features[column.name] = kind.read(cells, column, state) if needs_reading else cells
@@ -388,7 +388,7 @@ def _features(
 
 
 def _given_cells(
-    frame: pl.DataFrame, columns: Sequence[Column], quietly: bool
+    frame: pl.DataFrame, columns: Sequence[Column]
 ) -> Iterator[tuple[Column, pl.Series]]:
     """Each feature, with its cells as the frame has them."""
     positions, given = match_columns(frame.columns, columns, "the table"), frame.get_columns()
@@ -396,11 +396,10 @@ def _given_cells(
         if column.is_feature and column.name in positions:
             yield column, unnamed(given[positions[column.name]])
         elif column.is_feature:
-            if not quietly:
-                warn(
-                    "absent_column",
-                    f'the table lacks the text column "{column.name}", so it counts as empty. '
-                    "Add it for better predictions.",
-                    column.name,
-                )
+            warn(
+                "absent_column",
+                f'the table lacks the text column "{column.name}", so it counts as empty. '
+                "Add it for better predictions.",
+                column.name,
+            )
             yield column, pl.Series(dtype=pl.String).clear(frame.height)

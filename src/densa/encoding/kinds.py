@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -40,7 +41,7 @@ from densa.encoding.numbers import (
 from densa.encoding.suspects import warn_of_missing_codes
 from densa.encoding.text import TextKind, words_per_cell
 from densa.errors import DensaError
-from densa.findings import warn
+from densa.findings import muted, warn
 from densa.wording import listed, shown
 
 DROPPED = "it was dropped with --drop"
@@ -140,6 +141,7 @@ class ColumnOptions:
     unnamed: Collection[str] = ()
     missing_codes: tuple[str, ...] = ()
     rows: int = 0  # of the whole table, if the cells are only a sample
+    is_frame: bool = False
 
 
 class _Place(NamedTuple):
@@ -164,21 +166,15 @@ def describe_frame(frame: pl.DataFrame, quietly: bool = False) -> tuple[pl.DataF
         measured=numeric,
         declared=declared,
         exact=declared,
+        is_frame=True,
         unnamed=set(cells) if is_array else (),
     )
-    state = ReadState(is_quiet=quietly)
-    frame, columns = infer_columns(cells, choices, state)
-    if not quietly:
-        for note in state.notes:
-            is_merge = note.startswith('in "')
-            warn(
-                "reading",
-                f"{note}." + is_merge * " To keep levels apart, give it the category type.",
-                private=True,
-            )
+    with muted() if quietly else nullcontext():
+        frame, columns = infer_columns(cells, choices, ReadState())
         if any(column.is_feature for column in columns):  # or else an error says so
             _warn_of_left_out(columns)
-        warn_of_missing_codes(frame, columns)
+        if not quietly:
+            warn_of_missing_codes(frame, columns)
     return frame, columns
 
 
@@ -243,9 +239,10 @@ def _infer(
 
 def _infer_dropped(cells: pl.Series, column: Column, place: _Place, state: ReadState) -> _Typed:
     """A dropped column gives no note, warning or error."""
-    quiet = replace(state, notes=[], is_quiet=True, is_last_pass=True)
+    quiet = replace(state, tally=None, is_last_pass=True)
     try:
-        cells, column = _infer(cells, column, place, ColumnOptions(), quiet)
+        with muted():
+            cells, column = _infer(cells, column, place, ColumnOptions(), quiet)
     except DensaError:
         cells, column = as_text(cells), replace(column, kind="text")
     return cells, replace(column, left_out=DROPPED)
@@ -457,7 +454,8 @@ def _as_words(
     may_be_free = distinct > 1 and not is_exact
     if place and may_be_free and (found := _as_free_words(column, place, sample, distinct, count)):
         return _described(as_text(cells), found, found.kind)
-    state.notes += levels.merge_notes(column.name)
+    advice = ". To keep levels apart, give it the category type."
+    levels.tell_of_merges(column.name, advice * choices.is_frame)
     column = replace(column, real_words=levels.real_words, decimal=None, unit=None)
     if column.is_target:
         column = replace(column, labels=tuple(levels.names))

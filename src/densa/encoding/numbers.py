@@ -28,6 +28,7 @@ from densa.encoding.cells import (
     present_text,
 )
 from densa.encoding.columns import Column
+from densa.findings import Remedy, note
 from densa.wording import setting
 
 Scaling = Literal["standard", "robust"]
@@ -215,13 +216,13 @@ def _resolve_decimal(cell: str, column: Column, state: ReadState) -> tuple[str, 
         raise AmbiguousSpelling(question)
     if len(state.decimals_seen) == 1:
         (decimal,) = state.decimals_seen
-        is_noted = any(note.startswith("took the mark") for note in state.notes)
-        if "," in (written, decimal) and not is_noted:
-            role = "decimals" if written == decimal else "thousands"
-            state.notes.append(
-                f'took the mark in {cell} ("{column.name}") for {role}, as other columns suggest; '
-                f"{setting('decimal')} says otherwise"
+        if "," in (written, decimal) and not state.has_noted_mark:
+            role, state.has_noted_mark = "decimals" if written == decimal else "thousands", True
+            message = (
+                f'took the mark in {cell} ("{column.name}") for {role}, as other columns suggest.'
             )
+            remedy = Remedy("decimal", "," if decimal == "." else ".", "read it the other way")
+            note("decimal_mark", message, column.name, remedy=remedy, private=True)
         return decimal, None
     usual = {";": ",", ",": "."}.get(state.separator or ",")
     if column.decimal is not None and (column.decimal == usual or usual is None):

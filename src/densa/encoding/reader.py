@@ -1,6 +1,7 @@
 """Read the raw cells of a file into typed columns, either whole or a block at a time."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,7 +31,7 @@ from densa.encoding.kinds import ColumnOptions, infer_columns, read_as
 from densa.encoding.numbers import ACCOUNTING_ZERO, shows_point
 from densa.encoding.suspects import warn_of_missing_codes
 from densa.errors import DensaError
-from densa.findings import warn
+from densa.findings import muted
 from densa.io.formula_files import calculated_columns
 from densa.io.raw_table import RawTable
 from densa.io.workbook import SheetOrigin
@@ -66,7 +67,7 @@ class ReadOptions:
 
 
 class TableReader:
-    """One reading of a table. `state` collects its notes and deferred warnings."""
+    """One reading of a table."""
 
     def __init__(self, raw: RawTable, options: ReadOptions, rows: int = 0) -> None:
         """`rows` are those of the whole table, if `raw` is only a sample."""
@@ -129,15 +130,12 @@ class TableReader:
             floats = [as_floats(given[i]) for i in plain if given[i].dtype == pl.String]
             yield cells.with_columns(x for x in floats if x is not None) if floats else cells, lines
 
-    def notes(self) -> list[str]:
-        return [*self.raw.notes(), *self.state.notes]
-
     def blocks(self, plain: Collection[int]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
         """The raw cells and their lines. The columns at `plain` may come as floats."""
         for block in self.raw.blocks(plain):
             if block.weights is not None:
                 weighted = block.lines[block.weights != 1].tolist()
-                self.raw.remarks.skipped["the weights of rows"].update(weighted)
+                self.raw.odd_rows.skipped["the weights of rows"].update(weighted)
             yield block.cells, block.lines
 
     def _infer(self, target: str | None, labelled: bool) -> tuple[pl.DataFrame, list[Column]]:
@@ -251,8 +249,7 @@ class TableReader:
         )
         if not len(lines):
             raise DensaError(f"{self.raw.name} has a header but no rows.")
-        if ragged := self.raw.ragged_warning():
-            warn("ragged_rows", ragged)
+        self.raw.tell_of_rows()
         self.state.lines = lines
         if self._joiner.shows_decimal_point:
             self.state.decimals_seen.add(".")
@@ -268,11 +265,13 @@ def _read_columns(
     def read_one(name: str) -> pl.Series:
         if needs_target or not stored[name].is_target:
             return read_as(cells[name], stored[name], state)
-        quiet = replace(state, is_quiet=True, is_last_pass=True)
-        try:  # a target that is not needed must not stop a prediction
+        quiet = replace(state, tally=None, is_last_pass=True)
+        with (
+            muted(),
+            suppress(DensaError),
+        ):  # A target that is not needed must not stop a prediction.
             return read_as(cells[name], stored[name], quiet)
-        except DensaError:
-            return cells[name]
+        return cells[name]
 
     return pl.DataFrame(state.read_each(cells, read_one))
 

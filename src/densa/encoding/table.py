@@ -13,7 +13,7 @@ from densa.encoding.frames import fork_guarded
 from densa.encoding.reader import ReadOptions, TableReader
 from densa.encoding.sampling import sample_blocks, sample_size
 from densa.errors import DensaError
-from densa.findings import warn
+from densa.findings import muted, note, warn
 from densa.io.raw_table import CellBlock, FileOptions, RawTable
 from densa.io.reading import open_table, reading_errors
 from densa.wording import counted
@@ -33,10 +33,10 @@ class _LargeFile:
     rows: int = 0  # known once the file has been read through
     sampled: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # row numbers, from 0
 
-    def blocks(self, columns: Sequence[Column], notes: list[str]) -> Iterator[pl.DataFrame]:
-        """After the last block, this gives the warnings and adds to `notes`."""
+    def blocks(self, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+        """After the last block, this tells what was found."""
         reader, target = TableReader(self.raw, self.options), target_of(columns) or ""
-        reader.state.deferred = {}
+        reader.state.tally = {}
         passed = unlabelled = 0
         for frame in reader.read_blocks(columns, self.labelled):
             keep = np.ones(frame.height, bool)
@@ -51,13 +51,11 @@ class _LargeFile:
         if unlabelled == passed:
             raise _no_labels(target, self.raw.name)
         self.rows = passed
-        # Reading a sample has warned of ragged rows already.
-        if not len(self.sampled) and (ragged := self.raw.ragged_warning()):
-            warn("ragged_rows", ragged)
-        for warnings in reader.state.deferred.values():
-            warnings.warn()
-        found = dict.fromkeys(reader.notes() + _unlabelled_note(unlabelled, target))
-        notes += [note for note in found if note not in notes]
+        if not len(self.sampled):  # Or else reading the sample has.
+            self.raw.tell_of_rows()
+        for cells in reader.state.tally.values():
+            cells.warn()
+        _tell_of_unlabelled(unlabelled, target)
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Table:
     name: str
     frame: pl.DataFrame  # the sample
     columns: tuple[Column, ...]
-    notes: list[str] = field(default_factory=list)  # grows as blocks are read; copies share it
+    notes = ()
     # Rows outside the sample that show the rare classes and categories which it may lack.
     rare_level_rows: pl.DataFrame | None = None
     _file: _LargeFile | None = None
@@ -104,7 +102,7 @@ class Table:
         """The rows outside the sample, read by `columns` or else as the table was loaded."""
         if self._file is not None:
             with reading_errors(self._file.raw.name):
-                yield from self._file.blocks(columns or self._file.columns, self.notes)
+                yield from self._file.blocks(columns or self._file.columns)
 
 
 @fork_guarded
@@ -136,7 +134,7 @@ def type_table(
     with reading_errors(raw.name):
         reader = TableReader(raw, options)
         frame, columns = reader.read(target, like, labelled)
-        table = Table(raw.name, frame, tuple(columns), reader.notes())
+        table = Table(raw.name, frame, tuple(columns))
     table = replace(table, lines=reader.state.lines, unit=raw.unit)
     return _labelled_rows(table) if labelled else table
 
@@ -167,7 +165,7 @@ def sample_table(
     block, marks = CellBlock(found.cells, found.lines), reader.state.decimals_seen
     reader = TableReader(replace(raw, blocks=lambda plain: iter([block])), options, found.rows)
     reader.state.decimals_seen = marks
-    reader.state.deferred = {}  # Invalid cells are counted later, over the whole table.
+    reader.state.tally = {}  # Invalid cells are counted later, over the whole table.
     frame, columns = reader.read(target, like, labelled)
     sample = Table(raw.name, frame.filter(found.in_sample), tuple(columns), unit=raw.unit)
     sample, rare = (
@@ -175,10 +173,11 @@ def sample_table(
         frame.filter(~found.in_sample),
     )
     if labelled:
-        sample = _labelled_rows(sample)
+        with muted():  # They too are counted later.
+            sample = _labelled_rows(sample)
         rare = rare.filter(unnamed(rare[str(target_of(columns))]).is_not_null())
     file = _LargeFile(raw, options, columns, labelled, found.rows, found.numbers[found.in_sample])
-    return replace(sample, notes=reader.notes(), rare_level_rows=rare, _file=file)
+    return replace(sample, rare_level_rows=rare, _file=file)
 
 
 def stream_table(
@@ -196,12 +195,11 @@ def stream_table(
     return Table(raw.name, pl.DataFrame(), tuple(like), _file=file)
 
 
-def sampling_notes(table: Table) -> list[str]:
+def tell_of_sampling(table: Table) -> None:
     """For a command that uses only the sample."""
-    if not table.is_large:
-        return []
-    sizes = f"{table.frame.height:,} of its {table.rows:,} rows"
-    return [f"{table.name} is large, so this uses an even sample: {sizes}"]
+    if table.is_large:
+        sizes = f"{table.frame.height:,} of its {table.rows:,} rows"
+        note("sampled", f"{table.name} is large, so this uses an even sample: {sizes}")
 
 
 def open_raw(
@@ -229,15 +227,16 @@ def _labelled_rows(table: Table) -> Table:
         raise _no_labels(table.target, table.name)
     if not labels.null_count():
         return table
-    notes = table.notes + _unlabelled_note(labels.null_count(), table.target)
+    _tell_of_unlabelled(labels.null_count(), table.target)
     is_labelled = labels.is_not_null()
     lines = None if table.lines is None else table.lines[is_labelled.to_numpy()]
-    return replace(table, frame=table.frame.filter(is_labelled), notes=notes, lines=lines)
+    return replace(table, frame=table.frame.filter(is_labelled), lines=lines)
 
 
 def _no_labels(target: str, source: str) -> DensaError:
     return DensaError(f'the target "{target}" has no values in {source}.')
 
 
-def _unlabelled_note(rows: int, target: str) -> list[str]:
-    return [f'left out {counted(rows, "row")} with no "{target}"'] if rows else []
+def _tell_of_unlabelled(rows: int, target: str) -> None:
+    if rows:
+        note("rows_left_out", f'left out {counted(rows, "row")} with no "{target}"', target)

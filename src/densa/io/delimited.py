@@ -17,15 +17,16 @@ import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
+from densa.findings import note
 from densa.io.header import HEAD_ROWS, Header, TextRow, find_header, is_value, is_word, text_rows
 from densa.io.raw_table import (
     ByteSource,
     CellBlock,
     FileOptions,
+    OddRows,
     Origin,
     RawTable,
     Record,
-    Remarks,
     TextChunk,
     check_width,
     text_chunks,
@@ -147,8 +148,8 @@ def open_delimited(
         _find_dialect(source.name, head.text, options)  # refuses too many columns
         head = next(text_chunks(source, encoding, 8 * len(head.text)))
     dialect = _find_dialect(source.name, head.text, options)
-    remarks = Remarks()
-    header, has_row_names = _find_text_header(source.name, head, dialect, options, remarks)
+    odd_rows = OddRows()
+    header, has_row_names = _find_text_header(source.name, head, dialect, options, odd_rows)
     width = len(header.names)
     check_width(source.name, width)
     # Each block costs a little for every column, so wide tables take larger ones.
@@ -171,7 +172,7 @@ def open_delimited(
             yield padded, is_first, chunk.is_last
 
     row_filter = RowFilter(
-        source.name, header.names, remarks, lambda: (padded.block for padded, _, _ in parsed(()))
+        source.name, header.names, odd_rows, lambda: (padded.block for padded, _, _ in parsed(()))
     )
 
     def blocks(as_floats: Collection[int]) -> Iterator[CellBlock]:
@@ -180,12 +181,12 @@ def open_delimited(
     length = source.size
     rows = length * head.text.count("\n") // len(head.text)
     origin = TextOrigin(source, header.line, encoding, dialect, has_row_names)
-    table = RawTable(source.name, header.names, blocks, remarks, dialect.separator, origin=origin)
+    table = RawTable(source.name, header.names, blocks, odd_rows, dialect.separator, origin=origin)
     return replace(table, likely_rows=rows, size=max(8 * rows * width, length))
 
 
 def _find_text_header(
-    name: str, head: TextChunk, dialect: Dialect, options: FileOptions, remarks: Remarks
+    name: str, head: TextChunk, dialect: Dialect, options: FileOptions, odd_rows: OddRows
 ) -> tuple[Header, bool]:
     """Also whether the rows begin with names that the header leaves out."""
     records = dialect.first_records(head.text, HEAD_ROWS + head.text.count("\n#"))  # and comments
@@ -194,11 +195,11 @@ def _find_text_header(
     if dialect.separator == " ":
         records = [(line, _join_comment_mark(cells)) for line, cells in records]
     rows = text_rows(records)
-    header = find_header(name, rows, options, remarks)
+    header = find_header(name, rows, options, odd_rows)
     data = [row for row in rows if row.line >= header.first_data_line]
     may_be_from_r = dialect.separator != "," or re.match(r'"[^\n]*\n"', head.text)
     if _begin_with_row_names(data, len(header.names), bool(may_be_from_r)):
-        remarks.notes.append("the header is one name short, so the first column has none")
+        note("reading", "the header is one name short, so the first column has none")
         return header._replace(names=["", *header.names]), True
     return header, False
 

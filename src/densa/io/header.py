@@ -11,8 +11,8 @@ from itertools import pairwise, zip_longest
 from statistics import multimode
 from typing import NamedTuple
 
-from densa.io.raw_table import FileOptions, NoRows, Remarks
-from densa.wording import setting
+from densa.findings import Remedy, note
+from densa.io.raw_table import FileOptions, NoRows, OddRows
 
 HEAD_ROWS = 300  # in which the header is sought
 _COLUMNS_SEEN = 100  # enough to judge a row by
@@ -121,12 +121,12 @@ class Header(NamedTuple):
     line: int | None  # of the names
 
 
-def find_header(name: str, rows: list[TextRow], options: FileOptions, remarks: Remarks) -> Header:
+def find_header(name: str, rows: list[TextRow], options: FileOptions, odd_rows: OddRows) -> Header:
     ruled_lines = [row.line for row in rows if row.is_ruled_line]
     if not (rows := [row for row in rows if not row.is_ruled_line]):
         raise NoRows(f"{name} is empty.")
     described = _orange_lines(rows)
-    remarks.skipped[_DESCRIPTION].update(described)
+    odd_rows.skipped[_DESCRIPTION].update(described)
     rows = [row for row in rows if row.line not in described]
     body = _Body(rows)
     top = next((i for i, row in enumerate(rows) if body.is_data(row)), 0)
@@ -134,20 +134,21 @@ def find_header(name: str, rows: list[TextRow], options: FileOptions, remarks: R
     if not (top and rows[top].after_blank and len(rows[top - 1].filled) > body.width):
         top = next((i for i, row in enumerate(rows) if not row.cells[0].startswith("#")), 0)
         top *= 1 < top < len(rows) / 2 and body.words(rows[top]) == len(body.value_columns) > 0
-    remarks.skipped[_ABOVE].update(row.line for row in rows[:top])
+    odd_rows.skipped[_ABOVE].update(row.line for row in rows[:top])
     rows = rows[top:]
     at = None if options.header is False else _header_position(rows, body, options)
     names: list[str] = []
     if at is None:
         at = start = next((i for i, row in enumerate(rows) if body.may_start(row)), 0)
-        note = f"found no header, so columns go by position; {setting('header')} says otherwise"
-        remarks.notes += [note] if options.header is None else []
+        if options.header is None:
+            remedy = Remedy("header", None, "take the first row for names")
+            note("no_header", "found no header, so columns go by position.", remedy=remedy)
     else:
-        names, start = _read_headings(rows, at, options.expected or (), remarks)
+        names, start = _read_headings(rows, at, options.expected or (), odd_rows)
     if start == len(rows):
         raise NoRows(f"{name} has a header but no rows.")
-    remarks.skipped[_ABOVE].update(row.line for row in rows[:at])
-    remarks.skipped["a ruled line"].update(line for line in ruled_lines if line < rows[start].line)
+    odd_rows.skipped[_ABOVE].update(row.line for row in rows[:at])
+    odd_rows.skipped["a ruled line"].update(line for line in ruled_lines if line < rows[start].line)
     line = rows[at].line if names else None
     return Header(_one_name_per_column(names, rows[start:]), rows[start].line, line)
 
@@ -326,7 +327,7 @@ def _header_above_words(rows: list[TextRow], body: _Body, wide: list[int]) -> in
 
 
 def _read_headings(
-    rows: list[TextRow], at: int, expected: Sequence[str], remarks: Remarks
+    rows: list[TextRow], at: int, expected: Sequence[str], odd_rows: OddRows
 ) -> tuple[list[str], int]:
     """The names in and around the row `at`, and the position of the first row of data."""
     head, above, start = rows[at], rows[at - 1], at + 1
@@ -346,9 +347,9 @@ def _read_headings(
         else:
             is_like = any(below.fits(row.at(i), i) for i in range(len(below.counts)))
             if not is_like and sum(len(seen) <= seen.total() / 3 for seen in below.counts) > 1:
-                remarks.notes.append(f"kept line {row.line}, though it is unlike all below it")
+                note("odd_row", f"kept line {row.line}, though it is unlike all below it")
             break
-        remarks.skipped["a row of units" if row.is_units else _DESCRIPTION].add(row.line)
+        odd_rows.skipped["a row of units" if row.is_units else _DESCRIPTION].add(row.line)
         start += 1
     first, *others = (" ".join(cell.split()) for cell in head.cells)
     return [first if first.startswith("# of") else first.removeprefix("# "), *others], start

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from densa.errors import DensaError
+from densa.findings import note
 from densa.io.raw_table import ByteSource, NoRows, RawTable, check_width, whole_table
 
 _BATCH_ROWS = 10_000
@@ -24,11 +25,10 @@ Record = dict[str, Any]
 def open_json(source: ByteSource, encoding: str) -> RawTable:
     """The keys of all records are the columns; `b` of an inner object `a` is the column `a.b`."""
     with io.TextIOWrapper(source.open(), encoding) as stream:
-        notes: list[str] = []
         positions: dict[str, int] = {}
         frames = []
         try:
-            records = _records(source.name, stream.read(), notes)
+            records = _records(source.name, stream.read())
             while batch := [dict(_flat(record)) for record in islice(records, _BATCH_ROWS)]:
                 for key in dict.fromkeys(chain.from_iterable(batch)):
                     positions.setdefault(key, len(positions))
@@ -47,16 +47,16 @@ def open_json(source: ByteSource, encoding: str) -> RawTable:
     if not positions:
         raise NoRows(f"{source.name} has no records.")
     cells = pl.concat(frames, how="diagonal_relaxed", rechunk=True)
-    return whole_table(source.name, list(positions), cells, notes)
+    return whole_table(source.name, list(positions), cells)
 
 
-def _records(name: str, text: str, notes: list[str]) -> Iterator[Record]:
+def _records(name: str, text: str) -> Iterator[Record]:
     values = _values(text)
     first = list(islice(values, 2))
     if len(first) == 1 and isinstance(whole := first[0], dict):
         lists = [key for key, v in whole.items() if isinstance(v, list) and v and _is_record(v[0])]
         if len(lists) == 1:
-            notes.append(f'read the records under "{lists[0]}"')
+            note("reading", f'read the records under "{lists[0]}"')
             first = [whole[lists[0]]]
         elif lists or all(isinstance(value, list | dict) for value in whole.values()):
             raise _not_records(name)

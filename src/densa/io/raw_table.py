@@ -17,6 +17,7 @@ from charset_normalizer import from_bytes
 
 from densa import limits
 from densa.errors import DensaError
+from densa.findings import note, warn
 from densa.io.unpacking import damaged, unpacked
 from densa.wording import setting
 
@@ -190,10 +191,9 @@ class CellBlock(NamedTuple):
 
 
 @dataclass
-class Remarks:
-    """What the reader did that the user must be told. Reading twice adds nothing."""
+class OddRows:
+    """Adds up over the blocks of a table. Reading twice adds nothing."""
 
-    notes: list[str] = field(default_factory=list)
     # The lines of each kind of row that was left out.
     skipped: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
     ragged: dict[int, int] = field(default_factory=dict)  # line -> its number of cells
@@ -217,7 +217,7 @@ class RawTable:
     name: str
     header: list[str]  # "" where a column has no name
     blocks: Callable[[Collection[int]], Iterator[CellBlock]]
-    remarks: Remarks = field(default_factory=Remarks)
+    odd_rows: OddRows = field(default_factory=OddRows)
     separator: str | None = None
     target: str | None = None
     likely_rows: int = 0  # for text, estimated from the first lines
@@ -237,24 +237,20 @@ class RawTable:
     def unit(self) -> str:
         return "line" if self.separator and not self.is_joined else "row"
 
-    def notes(self) -> list[str]:
-        skipped = [(what, lines) for what, lines in self.remarks.skipped.items() if lines]
-        skipped.sort(key=lambda item: min(item[1]))
-        return self.remarks.notes + [
-            f"left out {what} ({self._listed_lines(lines)})" for what, lines in skipped
-        ]
-
-    def ragged_warning(self) -> str | None:
-        ragged = self.remarks.ragged
-        if not ragged:
-            return None
-        first = min(ragged)
-        others = f" ({len(ragged):,} rows are ragged: {self._listed_lines(ragged)})"
-        return (
-            f"line {first} of {self.name} has {ragged[first]} cells, not {len(self.header)}"
-            f"{others if len(ragged) > 1 else ''}; cells are read from the left, and those "
-            "that a row lacks count as missing."
-        )
+    def tell_of_rows(self) -> None:
+        """Of those that were left out or ragged, once all have been read."""
+        skipped = [(what, lines) for what, lines in self.odd_rows.skipped.items() if lines]
+        for what, lines in sorted(skipped, key=lambda item: min(item[1])):
+            note("rows_left_out", f"left out {what} ({self._listed_lines(lines)})")
+        if ragged := self.odd_rows.ragged:
+            first = min(ragged)
+            others = f" ({len(ragged):,} rows are ragged: {self._listed_lines(ragged)})"
+            warn(
+                "ragged_rows",
+                f"line {first} of {self.name} has {ragged[first]} cells, not {len(self.header)}"
+                f"{others if len(ragged) > 1 else ''}; cells are read from the left, and those "
+                "that a row lacks count as missing.",
+            )
 
     def _listed_lines(self, lines: Collection[int]) -> str:
         shown = ", ".join(map(str, sorted(lines)[:5]))
@@ -262,10 +258,10 @@ class RawTable:
         return f"{self.unit}{'s' if len(lines) > 1 else ''} {shown}{more}"
 
 
-def whole_table(name: str, header: list[str], cells: pl.DataFrame, notes: list[str]) -> RawTable:
+def whole_table(name: str, header: list[str], cells: pl.DataFrame) -> RawTable:
     """Of a format that is read into memory all at once."""
     block = CellBlock(cells, np.arange(1, cells.height + 1))
-    return RawTable(name, header, lambda _: iter([block]), Remarks(notes), types=cells.schema)
+    return RawTable(name, header, lambda _: iter([block]), types=cells.schema)
 
 
 def is_large(rows: int, size: int) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
+from densa.findings import Finding, Remedy, about, muted, note, tell
 from densa.io.arff import open_arff
 from densa.io.delimited import open_delimited
 from densa.io.files import TableFile, is_folder_or_pattern, standard_input, table_files
@@ -21,7 +22,6 @@ from densa.io.raw_table import (
     FileOptions,
     NoRows,
     RawTable,
-    Remarks,
     binary_file_error,
     find_encoding,
     text_chunks,
@@ -55,13 +55,14 @@ def open_table(source: str | Path, options: FileOptions) -> RawTable:
         content = path if path.is_file() else path.read_bytes()  # A pipe can be read only once.
         return open_file(ByteSource(str(source), content), options)
     files, parts, options = [], [], replace(options, is_part=True)
+    told: list[Finding] = []
     for file in table_files(source):
-        with suppress(NoRows):
+        with suppress(NoRows), _first_few(file.path, told):
             parts.append(open_file(ByteSource(str(file.path), file.path), options))
             files.append(file)
     if not parts:
         raise NoRows(f"the files of {source} have no rows.")
-    return _join_tables(str(source), files, parts)
+    return _join_tables(str(source), files, parts, told)
 
 
 @contextmanager
@@ -96,11 +97,10 @@ def open_file(source: ByteSource, options: FileOptions) -> RawTable:
     if len(_CONTROL.findall(start)) > max(2, len(start) // 50):
         raise binary_file_error(source.name)
     is_json = _JSON.match(start)
-    table = open_json(source, encoding) if is_json else _open_text(source, encoding, options)
     if encoding == "cp1252" and options.encoding is None:
-        note = f"read as Windows-1252 text; {setting('encoding')} names another"
-        table.remarks.notes.insert(0, note)
-    return table
+        remedy = Remedy("encoding", None, "name another")
+        note("encoding", "read as Windows-1252 text.", remedy=remedy)
+    return open_json(source, encoding) if is_json else _open_text(source, encoding, options)
 
 
 def _open_text(source: ByteSource, encoding: str, options: FileOptions) -> RawTable:
@@ -116,9 +116,11 @@ def _open_text(source: ByteSource, encoding: str, options: FileOptions) -> RawTa
     return open_delimited(source, encoding, head, options)
 
 
-def _join_tables(name: str, files: Sequence[TableFile], parts: Sequence[RawTable]) -> RawTable:
+def _join_tables(
+    name: str, files: Sequence[TableFile], parts: Sequence[RawTable], told: list[Finding]
+) -> RawTable:
     """One table from the files of a folder or a pattern. Its rows are numbered right through."""
-    first, remarks = parts[0], Remarks()
+    first = parts[0]
     added = [key for key in files[0].partitions if key not in first.header]
     orders = [_column_order(part, first) for part in parts]
     for file in files:
@@ -133,7 +135,8 @@ def _join_tables(name: str, files: Sequence[TableFile], parts: Sequence[RawTable
             for block in part.blocks([order[i] for i in as_floats if i < len(order)]):
                 cells = _reordered(block.cells, order)
                 yield (cells if types is None else cells.cast(types)).with_columns(constants)
-            _copy_notes(part, remarks)
+            with _first_few(file.path, told):
+                part.tell_of_rows()
 
     def blocks(as_floats: Collection[int]) -> Iterator[CellBlock]:
         row = 1
@@ -151,7 +154,7 @@ def _join_tables(name: str, files: Sequence[TableFile], parts: Sequence[RawTable
         }
 
     rows, size = sum(part.likely_rows for part in parts), sum(part.size for part in parts)
-    table = RawTable(name, header, blocks, remarks, first.separator, likely_rows=rows, size=size)
+    table = RawTable(name, header, blocks, separator=first.separator, likely_rows=rows, size=size)
     return replace(table, is_joined=True, calculated_from=calculated_from)
 
 
@@ -204,9 +207,15 @@ def _batched(pieces: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     yield pl.concat(batch, rechunk=len(batch) > 1)
 
 
-def _copy_notes(part: RawTable, remarks: Remarks) -> None:
-    notes = [f"{part.name}: {note}" for note in part.notes()]
-    for note in filter(None, [*notes, part.ragged_warning()]):
-        if note not in remarks.notes and len(remarks.notes) <= _MOST_NOTES:
-            is_full = len(remarks.notes) == _MOST_NOTES
-            remarks.notes.append("other files have notes too" if is_full else note)
+@contextmanager
+def _first_few(path: Path, told: list[Finding]) -> Iterator[None]:
+    """A folder may have thousands of files, so only the first findings of each code are told."""
+    with muted() as findings, about(str(path)):
+        yield
+    for finding in (own for own in findings if own not in told):
+        count = sum(own.code == finding.code for own in told)
+        told += [finding] * (count <= _MOST_NOTES)
+        if count < _MOST_NOTES:
+            tell(finding)
+        elif count == _MOST_NOTES:
+            tell(replace(finding, message=f"{finding.message} (later files are not listed)"))

@@ -11,7 +11,7 @@ import polars as pl
 
 from densa.errors import DensaError
 from densa.io.header import TextRow, is_value, is_value_column, is_word, quantile, text_rows
-from densa.io.raw_table import CellBlock, Record, Remarks, text_schema
+from densa.io.raw_table import CellBlock, OddRows, Record, text_schema
 
 _TAIL_ROWS, _TAIL_CELLS = 100, 10_000  # a footer is sought in whichever is more
 _LABEL_COLUMNS, _SUMMED_COLUMNS, _MOST_GROUPS = 3, 20, 1000
@@ -55,7 +55,7 @@ def pad_records(records: list[Record], width: int) -> PaddedBlock:
 class RowFilter:
     name: str
     header: list[str]
-    remarks: Remarks
+    odd_rows: OddRows
     everything: Blocks  # all rows, unfiltered: a total may sum those of other blocks
 
     def data_rows(self, padded: PaddedBlock, is_first: bool, is_last: bool) -> CellBlock:
@@ -66,7 +66,7 @@ class RowFilter:
         named = set(lines[_named_totals(cells)].tolist()) - footer.keys()
         others |= dict.fromkeys(named and named & self._subtotals, _TOTALS) | footer
         for line, what in others.items():
-            self.remarks.skipped[what].add(line)
+            self.odd_rows.skipped[what].add(line)
         keep &= ~np.isin(lines, list(others))
         self._report_ragged(padded, keep)
         return padded.block if keep.all() else CellBlock(cells.filter(keep), lines[keep])
@@ -102,7 +102,7 @@ class RowFilter:
             )
         named = TextRow(0, self.header).used_width or width
         for i in np.flatnonzero(((padded.lengths < named) | (padded.lengths > width)) & keep):
-            self.remarks.ragged[int(lines[i])] = int(padded.lengths[i])
+            self.odd_rows.ragged[int(lines[i])] = int(padded.lengths[i])
 
 
 def _blank_rows(cells: pl.DataFrame) -> np.ndarray:

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
-from densa.io.raw_table import CellBlock, RawTable, Remarks
+from densa.findings import note
+from densa.io.raw_table import CellBlock, RawTable
 
 _WDBC_MEASURES = (
     "radius",
@@ -26,14 +27,14 @@ CUSTOMERS = 800
 
 def open_sample(source: str) -> RawTable:
     if source == "sample:wdbc":
-        frame, target, notes = _wdbc(), "diagnosis", []
+        frame, target = _wdbc(), "diagnosis"
     elif source == "sample:churn":
         frame, target = _churn(), "churned"
-        notes = [f"{source} is synthetic: its customers are generated, not real"]
+        note("synthetic", f"{source} is synthetic: its customers are generated, not real")
     else:
         raise DensaError(f'there is no "{source}". Try sample:wdbc or sample:churn.')
     block = CellBlock(frame, np.arange(1, frame.height + 1))
-    return RawTable(source, frame.columns, lambda _: iter([block]), Remarks(notes), target=target)
+    return RawTable(source, frame.columns, lambda _: iter([block]), target=target)
 
 
 def _wdbc() -> pl.DataFrame:

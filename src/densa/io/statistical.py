@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from densa.errors import DensaError
+from densa.findings import Remedy, note
 from densa.io.raw_table import ByteSource, FileOptions, RawTable, check_width, whole_table
 from densa.io.unpacking import damaged
 from densa.wording import listed, setting
@@ -77,7 +78,6 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
         )
     how: dict[str, Any] = {"output_format": "polars", "disable_datetime_conversion": True}
     how |= {"encoding": options.encoding} if options.encoding else {}
-    notes: list[str] = []
     data = source.read()
     try:
         frame, meta = getattr(pyreadstat, form.reader)(io.BytesIO(data), **how)
@@ -85,7 +85,7 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
         if form.reader == "read_sas7bdat" and (catalog := _sas_catalog(source)):
             formats = pyreadstat.read_sas7bcat(catalog, output_format="dict")[1].value_labels
             labels = {name: formats.get(key) for name, key in meta.variable_to_label.items()}
-            notes.append(f"read the value labels in {catalog}")
+            note("reading", f"read the value labels in {catalog.name}")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as e:
         raise DensaError(
             f"cannot read the {form.program} file {source.name}: {str(e).rstrip('.')}. If it is "
@@ -114,11 +114,14 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
             column = _as_shown(column, form.program, meta.original_variable_types[name] or "")
         columns.append(column.alias(str(len(columns))))
     if unlabelled:
-        notes.append(
-            f"kept the codes of {listed(unlabelled)}, as few of them have labels; "
-            f"{setting('missing')} names any that mean missing"
+        message = f"kept the codes of {listed(unlabelled)}, as few of them have labels."
+        note(
+            "codes_kept",
+            message,
+            *unlabelled,
+            remedy=Remedy("missing", None, "name any that mean missing"),
         )
-    return whole_table(source.name, frame.columns, pl.DataFrame(columns), notes)
+    return whole_table(source.name, frame.columns, pl.DataFrame(columns))
 
 
 def _is_whole(data: bytes, form: Format, frame: pl.DataFrame, meta: Any) -> bool:

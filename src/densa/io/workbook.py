@@ -23,16 +23,16 @@ from python_calamine import (
 )
 
 from densa.errors import DensaError
-from densa.findings import warn
+from densa.findings import Remedy, note, warn
 from densa.io.formula_files import calculated_columns
 from densa.io.header import HEAD_ROWS, find_header, is_value_column, text_rows
 from densa.io.raw_table import (
     ByteSource,
     CellBlock,
     FileOptions,
+    OddRows,
     Origin,
     RawTable,
-    Remarks,
     check_width,
 )
 from densa.io.row_filter import RowFilter, pad_records
@@ -69,13 +69,13 @@ class _Percent(float):
 
 
 def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
-    remarks = Remarks()
-    sheet = _read_sheet(source, options, remarks)
+    odd_rows = OddRows()
+    sheet = _read_sheet(source, options)
     name, first_row, values = sheet.name, sheet.start[0] + 1, sheet.values
     records = [(line, list(map(_as_text, row))) for line, row in enumerate(values, first_row)]
-    header = find_header(name, text_rows(records[:HEAD_ROWS]), options, remarks)
+    header = find_header(name, text_rows(records[:HEAD_ROWS]), options, odd_rows)
     padded = pad_records(records[header.first_data_line - first_row :], len(header.names))
-    cells, lines, _ = RowFilter(name, header.names, remarks, lambda: [padded.block]).data_rows(
+    cells, lines, _ = RowFilter(name, header.names, odd_rows, lambda: [padded.block]).data_rows(
         padded, True, True
     )
     kept = [values[line - first_row] for line in lines.tolist()]
@@ -87,9 +87,11 @@ def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
             mended = [
                 v.replace(month=v.day, day=v.month) if isinstance(v, date) else v for v in mended
             ]
-            remarks.notes.append(
+            note(
+                "dates_swapped",
                 f'swapped day and month in the dates of "{header.names[at] or at + 1}" that the '
-                "spreadsheet had converted, as it left all those past the 12th as text"
+                "spreadsheet had converted, as it left all those past the 12th as text",
+                header.names[at],
             )
         columns.append(
             _typed(text if mended is given else pl.Series(text.name, map(_as_text, mended)), mended)
@@ -102,7 +104,7 @@ def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
         name,
         header.names,
         lambda _: iter([block]),
-        remarks,
+        odd_rows,
         origin=origin,
         calculated_from=calculated,
     )
@@ -173,7 +175,7 @@ def _warn_of_formulas(
         )
 
 
-def _read_sheet(source: ByteSource, options: FileOptions, remarks: Remarks) -> _Sheet:
+def _read_sheet(source: ByteSource, options: FileOptions) -> _Sheet:
     if source.is_packed:  # A workbook is read out of order, so it is unpacked first.
         source = ByteSource(source.name, source.read())
     if source.is_packed:
@@ -184,10 +186,11 @@ def _read_sheet(source: ByteSource, options: FileOptions, remarks: Remarks) -> _
         with source.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
             name = _choose_sheet(source.name, book, options)
             sheet = book.get_sheet_by_name(name, load_merged_cells=form != "ods")
-            if options.sheet is None:
-                others = _quoted(other for other in book.sheet_names if other != name)
-                hint = f"; {setting('sheet')} chooses another: {others}" if others else ""
-                remarks.notes.append(f'read the sheet "{name}"{hint}')
+            if options.sheet is None and (
+                others := _quoted(x for x in book.sheet_names if x != name)
+            ):
+                remedy = Remedy("sheet", None, "choose another")
+                note("sheet", f'read the sheet "{name}", not {others}.', remedy=remedy)
             if sheet.start is None:
                 raise DensaError(
                     f'the sheet "{name}" of {source.name} is empty. '

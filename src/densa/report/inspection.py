@@ -20,7 +20,7 @@ LONGEST_EXAMPLE = 24
 
 def build_document(inspection: Inspection) -> Document:
     shape = f"{counted(inspection.rows, 'row')}, {counted(len(inspection.columns), 'column')}"
-    summary = [Bold(f"{inspection.name}: {shape}"), *(f"note: {n}" for n in inspection.notes)]
+    summary = [Bold(f"{inspection.name}: {shape}")]
     rows = [
         (
             position,

@@ -9,7 +9,7 @@ from densa.analysis.prediction import predict_blocks, predict_record
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import type_table
 from densa.errors import DensaError
-from densa.findings import muted, note
+from densa.findings import muted
 from densa.io.json_records import open_json
 from densa.io.raw_table import ByteSource, FileOptions, RawTable
 from densa.io.reading import open_file
@@ -93,9 +93,5 @@ def _predict_json(model: Model, body: bytes) -> list[dict[str, Any]]:
 
 def _predict(model: Model, raw: RawTable, params: _Params) -> list[dict[str, Any]]:
     table = type_table(raw, ReadOptions(), like=model.encoder.columns)
-    notes = list(table.notes)
-    blocks = predict_blocks(model, [table.frame], params.interval, params.reasons, notes)
-    predictions = [row for block in blocks for row in block.to_dicts()]
-    for text in notes:
-        note("reading", text)
-    return predictions
+    blocks = predict_blocks(model, [table.frame], params.interval, params.reasons)
+    return [row for block in blocks for row in block.to_dicts()]

@@ -92,7 +92,6 @@ class InstancesFile(NamedTuple):
 
     data: Instances
     columns: tuple[Column, ...]
-    notes: tuple[str, ...]
 
 
 def read_training(source: str, target: str | None) -> InstancesFile:
@@ -100,20 +99,15 @@ def read_training(source: str, target: str | None) -> InstancesFile:
     with _weka_reading_errors(source):
         raw = open_table(source, FileOptions())
         if arff := _read_arff(raw):
-            (frame, weights), notes = arff, tuple[str, ...]()
+            frame, weights = arff
             columns = [Column(name, "empty") for name in frame.columns]
         else:
             table = type_table(raw, ReadOptions(keep=tuple(unique_names(raw.header))))
-            frame, weights, columns, notes = (
-                table.frame,
-                None,
-                list(table.columns),
-                tuple(table.notes),
-            )
+            frame, weights, columns = table.frame, None, list(table.columns)
     header = Header(tuple(map(attribute_of, frame)), find_target(target, frame.columns, raw.name))
     _check_header(header, raw.name)
     described = [_column_for(header, at, column) for at, column in enumerate(columns)]
-    return InstancesFile(instances_of(frame, header, weights, raw.name), tuple(described), notes)
+    return InstancesFile(instances_of(frame, header, weights, raw.name), tuple(described))
 
 
 def read_test(source: str, header: Header, columns: Sequence[Column]) -> InstancesFile:
@@ -122,13 +116,13 @@ def read_test(source: str, header: Header, columns: Sequence[Column]) -> Instanc
         expected = tuple(column.name for column in columns if column.named)
         raw = open_table(source, FileOptions(expected=expected))
         if arff := _read_arff(raw):
-            (frame, weights), notes = arff, tuple[str, ...]()
+            frame, weights = arff
             places = match_columns(frame.columns, columns, raw.name)
             frame = pl.DataFrame({name: frame.to_series(at) for name, at in places.items()})
         else:
             table = type_table(raw, like=columns)
-            frame, weights, notes = table.frame, None, tuple(table.notes)
-    return InstancesFile(instances_of(frame, header, weights, raw.name), tuple(columns), notes)
+            frame, weights = table.frame, None
+    return InstancesFile(instances_of(frame, header, weights, raw.name), tuple(columns))
 
 
 def find_target(target: str | None, names: Sequence[str], source: str) -> int:

@@ -1,7 +1,6 @@
 """Carry out a command line, and return what Weka would print."""
 
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,8 +28,6 @@ from densa.weka.printout import (
 )
 from densa.weka.statistics import FoldResult, Statistics
 
-ShowNotes = Callable[[Sequence[str]], None]
-
 TRAINING, TEST, SPLIT, FOLDS = "training data", "test data", "test split", "cross-validation"
 
 
@@ -47,8 +44,7 @@ class _Results:
         self.tests[name] = [_predict(fit, data)], time.perf_counter() - began
 
 
-def run(command: Command, show_notes: ShowNotes) -> str:
-    """`show_notes` is given the notes on how the files were read."""
+def run(command: Command) -> str:
     inputs = [path for path in (command.train, command.test) if path]
     if command.save:
         check_writable(command.save, inputs, MODEL)
@@ -56,16 +52,15 @@ def run(command: Command, show_notes: ShowNotes) -> str:
         check_writable(command.listing.file, [*inputs, command.load])
     # A figure that is undefined or overflows is printed as such.
     with np.errstate(all="ignore"):
-        results = _load(command, show_notes) if command.load else _train(command, show_notes)
+        results = _load(command) if command.load else _train(command)
         if command.listing:
             return _prediction_report(results, command.listing) + "\n"
         return _statistics_report(results, command) + "\n"
 
 
-def _train(command: Command, show_notes: ShowNotes) -> _Results:
-    data, columns, notes = read_training(str(command.train), command.target)
+def _train(command: Command) -> _Results:
+    data, columns = read_training(str(command.train), command.target)
     test = read_test(command.test, data.header, columns) if command.test else None
-    show_notes(notes + (test.notes if test else ()))
     if command.listing:
         listed_attributes(command.listing, data.header)  # A bad range is refused before training.
     folds = _folds(data, command)
@@ -104,11 +99,11 @@ def _predict(fit: PerceptronFit, data: Instances) -> FoldResult:
     return FoldResult(data, fit.perceptron.predict(data), fit.perceptron.prior)
 
 
-def _load(command: Command, show_notes: ShowNotes) -> _Results:
+def _load(command: Command) -> _Results:
     from densa.model.file import save_model
     from densa.weka.saved_models import SavedModel
 
-    loaded = SavedModel(str(command.load), command.target, show_notes)
+    loaded = SavedModel(str(command.load), command.target)
     results, prior = _Results(loaded.description()), None
     for name, source in ((TRAINING, command.train), (TEST, command.test)):
         if source:

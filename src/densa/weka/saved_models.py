@@ -4,7 +4,7 @@ The model's first layer has Weka's scaling of labels folded in, and its weights 
 Neither can be undone exactly, so the perceptron itself goes along, as the model's `origin`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -172,12 +172,9 @@ def _target(perceptron: MultilayerPerceptron, output: Dense) -> Classification |
 class SavedModel:
     """The model that -l names, whichever command saved it."""
 
-    def __init__(
-        self, path: str, target: str | None, show_notes: Callable[[Sequence[str]], None]
-    ) -> None:
+    def __init__(self, path: str, target: str | None) -> None:
         _refuse_java(expanded(path))
         self.model, self.stored_settings = load_with_settings(Path(path))
-        self._show_notes = show_notes
         try:
             self._perceptron = _perceptron_of(self.model)
         except ValueError:
@@ -199,14 +196,12 @@ class SavedModel:
     def predict(self, source: str) -> tuple[Instances, np.ndarray]:
         if self._perceptron is None:
             return self._predict_with_model(source)
-        data, _, notes = read_test(source, self._perceptron.header, self.model.encoder.columns)
-        self._show_notes(notes)
+        data, _ = read_test(source, self._perceptron.header, self.model.encoder.columns)
         return data, self._perceptron.predict(data)
 
     def _predict_with_model(self, source: str) -> tuple[Instances, np.ndarray]:
         model, name = self.model, self.model.head.name
         table = load_table(source, like=model.labelled_columns)
-        self._show_notes(table.notes)
         if isinstance(model.head, Classification):
             target = Attribute(name, tuple(map(str, model.head.classes.tolist())))
             predicted = model.predict_soft(table.frame)
