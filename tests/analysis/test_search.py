@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 
 import densa
 from densa.analysis.search import recipes_of
+from densa.estimators.tabular import wrap_model
 from densa.training.splits import folds, hold_out
 
 GRID = {"hidden": [2, (8, 4)], "learning_rate": [0.0001, 0.01], "epochs": 30}
@@ -23,18 +24,20 @@ def losses(result):
 
 def test_trials_are_ranked_and_the_winner_is_the_first(shop):
     result = densa.search(*shop[:2], GRID)
+    tested = result.training.evaluation.scored_rows.model
     ranked = [trial.validation_loss for trial in result.trials]
     assert len(ranked) == 4 and ranked == sorted(ranked)
     assert result.axes == ("hidden", "learning_rate")
     assert result.best.recipe.learning_rate == 0.01
-    assert result.training.model.recipe == result.best.recipe
+    assert tested.recipe == result.best.recipe
+    assert result.model.hidden == result.best.recipe.hidden
     assert {trial.test_score for trial in result.trials} == {None}
 
 
 @pytest.mark.parametrize("loss", ["log", "squared"])
 def test_on_one_split_the_validation_loss_is_that_of_the_winners_best_epoch(shop, loss):
     result = densa.search(*shop[:2], GRID | {"loss": loss}, folds=1)
-    best_epoch = min(result.model.history_[0].validation_loss)
+    best_epoch = min(result.training.evaluation.scored_rows.model.histories[0].validation_loss)
     assert result.best.validation_loss == pytest.approx(best_epoch, rel=1e-4)
 
 
@@ -51,12 +54,12 @@ def test_a_trial_is_judged_on_rows_that_chose_neither_its_weights_nor_its_epoch(
     assert result.best.validation_loss == pytest.approx(log_loss(y, probabilities), rel=1e-5)
 
 
-def test_the_winner_learns_from_every_training_row_unless_told_to_be_one_network(shop):
+def test_the_winner_learns_from_every_row_unless_told_to_be_one_network(shop):
     usual, single = (densa.search(*shop[:2], GRID | more) for more in ({}, {"members": 1}))
     assert usual.folds == usual.to_dict()["folds"] == 5
-    assert usual.training.rows_trained == usual.training.rows == 320
+    assert usual.training.rows_trained == usual.training.rows == 400
     assert usual.best.parameters == usual.model.n_parameters_
-    assert len(single.model.history_) == 1 and single.training.rows_trained < 320
+    assert len(single.model.history_) == 1 and single.training.rows_trained < 400
 
 
 def test_a_large_table_gets_one_split():
@@ -87,7 +90,8 @@ def test_score_all_adds_scores_and_changes_nothing(shop):
     scored = densa.search(X, y, GRID, score_all=True)
     test_rows = hold_out(y, 0.2, 0, stratify=True)[1]
     assert losses(scored) == losses(densa.search(X, y, GRID))
-    assert scored.best.test_score == scored.model.score(X[test_rows], y[test_rows])
+    tested = wrap_model(scored.training.evaluation.scored_rows.model)
+    assert scored.best.test_score == pytest.approx(tested.score(X[test_rows], y[test_rows]))
 
 
 def test_threads_do_not_change_the_result(shop):

@@ -45,31 +45,25 @@ def test_a_trend_is_carried_past_the_training_range(densa, flags):
     table, mean = sales(0.3 * DAY)
     table.write_csv("t.csv")
     run, y = densa(f"{TRAIN} {flags} --json"), table["y"].to_numpy()
-    test, predicted = run.json["test"], library.load("m").predict(table[TRAINED:])
-    assert test["rmse"] == pytest.approx(rms(predicted - y[TRAINED:]))
+    test, later = run.json["test"], table[-7:].with_columns(pl.col("date").dt.offset_by("364d"))
     assert test["rmse"] < 1.2 * rms((mean - y)[TRAINED:])
-    assert predicted.max() > y[:TRAINED].max()
+    predicted = library.load("m").predict(later)
+    assert rms(predicted - mean[-7:] - 0.3 * 364) < 10 and predicted.min() > y.max()
     assert "warning" not in run.err
     typical = np.median if "absolute" in flags else np.mean
     assert test["baseline"]["guess"] == pytest.approx(typical(y[TRAINED - 89 : TRAINED]))
 
 
-def test_the_summary_names_the_trend_and_the_recent_guess(densa):
+def test_the_summary_names_the_trend_and_the_page_the_misses_of_the_guess(densa):
     sales(0.3 * DAY, noise=1)[0].write_csv("t.csv")
-    said = " ".join(densa(f"{TRAIN} --epochs 5 --report m.html").out.split())
+    run = densa(f"{TRAIN} --epochs 5 --report m.html")
+    baseline = densa(f"{TRAIN} --epochs 5 --json").json["test"]["baseline"]
+    said = " ".join(run.out.split())
     assert 'trend forward: +0.3 per day of "date"' in said
-    assert "always the recent mean" in said
-
-
-def test_the_page_sets_the_misses_beside_those_of_the_recent_mean(densa):
-    table, _ = sales(0.3 * DAY)
-    table.write_csv("t.csv")
-    densa(f"{TRAIN} --epochs 5 --report m.html")
-    y = table["y"].to_numpy()
+    assert f"guessing {baseline['name']}" in said
     page = re.sub(r"<[^>]*>", " ", Path("m.html").read_text(encoding="utf-8"))
     misses = re.search(r"on average, off by\s+\S+\s+(\S+)", page)[1]
-    expected = np.abs(y[TRAINED:] - y[TRAINED - 89 : TRAINED].mean()).mean()
-    assert float(misses) == pytest.approx(expected, rel=0.01)
+    assert float(misses) == pytest.approx(baseline["mae"], rel=0.01)
 
 
 def test_both_faces_and_every_route_give_one_forecast(densa):

@@ -189,7 +189,7 @@ def test_a_threshold_survives_saving_pickling_and_cloning(y, positive, goal, tmp
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"positive": "ill"}, "one of `min_recall` and `miss_cost`"),
+        ({"positive": "sick"}, '"ill", "well"'),
         ({"positive": "ill", "min_recall": 0.9, "miss_cost": 2}, "one of `min_recall`"),
         ({"miss_cost": 2}, "need `positive`"),
         ({"positive": "sick", "miss_cost": 2}, '"ill", "well"'),

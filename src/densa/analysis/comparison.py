@@ -121,7 +121,7 @@ def compare_models(
     Weights of rows and of classes hold for fitting and for scoring.
     """
     head, rows = head_for(dataset, recipe.loss), len(dataset.training.y)
-    measure = metric_for(head, metric)
+    measure = metric_for(head, metric, options.goal and options.goal.positive)
     _check_counts(folds, repeats, rows)
     repeats = 1 if dataset.roles.time else repeats
     cuts = dataset.cross_validation_splits(folds, repeats)

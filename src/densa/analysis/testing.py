@@ -45,7 +45,7 @@ def score_test(
             model, [held_out._replace(keys=None)], metric, rows._replace(keys=None)
         )
     if len(parts) > 1:
-        return _pooled(parts, "later", metric)
+        return _pooled(parts, "later" if dataset.new_rows.are_later else None, metric)
     evaluation = evaluate_parts([_to_score(model, dataset, set_aside)], metric)
     return replace(evaluation, repeats=_repeats(model, dataset, metric))
 
@@ -82,12 +82,12 @@ def labelled(dataset: Dataset, rows: Examples, is_later: bool = False) -> Labell
     return Labelled(*rows[:3], groups, times, keys, key_names=names, seasons=seasons)
 
 
-def _pooled(parts: Sequence[Part], kind: Kind, metric: Metric) -> Evaluation:
+def _pooled(parts: Sequence[Part], kind: Kind | None, metric: Metric) -> Evaluation:
     """Each part's ranges are widened by the others' errors, as the final model's are by all."""
     scored = []
     for model, dataset in parts:
         others = [own for own in parts if own[1] is not dataset]
-        scored.append(_to_score(widened(model, dataset, {kind: others}), dataset))
+        scored.append(_to_score(widened(model, dataset, {kind: others} if kind else {}), dataset))
     return evaluate_parts(scored, metric)
 
 

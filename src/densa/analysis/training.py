@@ -9,6 +9,7 @@ from densa.analysis.testing import score_test, worse_rows
 from densa.findings import Finding, carries_findings, without_cells
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Spool
+from densa.model.classification import Classification
 from densa.model.metrics import Metric, metric_in_use
 from densa.model.model import Model
 from densa.model.recipe import Recipe
@@ -135,6 +136,6 @@ def _settings(dataset: Dataset, options: FitOptions, result: Fit) -> dict[str, A
         "time_limit": options.time_limit,
         "random_state": dataset.seed,
     }
-    if options.goal and result.tradeoff:
-        settings |= asdict(options.goal) | {"positive": result.tradeoff.positive}
+    if options.goal and isinstance(head := result.model.head, Classification):
+        settings |= asdict(options.goal) | {"positive": head.labels[head.positive]}
     return settings

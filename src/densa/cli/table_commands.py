@@ -14,6 +14,7 @@ from densa.cli.training_flags import (
     FitFlags,
     GridFlags,
     Jobs,
+    Positive,
     RecipeFlags,
     Resume,
     TimeLimit,
@@ -88,7 +89,8 @@ def train(
     checkpoint = checkpoint_for(
         out, sources, [rows, network, fitting, columns, file], resume, output
     )
-    dataset = rows.load(data, read_options(file, columns), weights, output, network.loss)
+    reading = read_options(file, columns)
+    dataset = rows.load(data, reading, weights, output, network.loss, positive=fitting.positive)
     output.show([*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)])
 
     with cluster_at(cluster, fitting.jobs), training_bar() as advance:
@@ -152,7 +154,9 @@ def search(
     checkpoint = checkpoint_for(out, sources, flags, resume, output, **more)
     with cluster_at(cluster, fitting.jobs):
         reading, loss = read_options(file, columns), loss_for_task(recipes)
-        dataset = rows.load(data, reading, weights, output, loss, sample_only=True)
+        dataset = rows.load(
+            data, reading, weights, output, loss, sample_only=True, positive=fitting.positive
+        )
         output.show(describe_dataset(dataset))
         try:
             with counting_bar("trials") as advance:
@@ -197,6 +201,7 @@ def compare(
     jobs: Jobs = None,
     cluster: Cluster = None,
     class_weight: ClassWeights = None,
+    positive: Positive = None,
     columns: ColumnFlags,
     file: FileFlags,
 ) -> None:
@@ -206,7 +211,10 @@ def compare(
     from densa.report.training import describe_dataset, describe_recipe
 
     output, recipe = Output(data_only=as_json), network.choose()
-    options, weights = FitFlags(time_limit, jobs).choose(), class_weights(class_weight)
+    options, weights = (
+        FitFlags(time_limit, jobs, positive=positive).choose(),
+        class_weights(class_weight),
+    )
     check_report(report, [data])
     if repeats is None:
         repeats = 2
@@ -214,7 +222,9 @@ def compare(
         warn("ignored", "--repeats is ignored: with --time there is one way to cut the rows.")
     with cluster_at(cluster, jobs):
         reading = read_options(file, columns)
-        dataset = rows.load(data, reading, weights, output, recipe.loss, sample_only=True)
+        dataset = rows.load(
+            data, reading, weights, output, recipe.loss, sample_only=True, positive=positive
+        )
         output.show(
             [*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)]
         )

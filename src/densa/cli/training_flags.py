@@ -86,14 +86,17 @@ class RecipeFlags:
         return recipe_of(asdict(self) | {"hidden": layer_sizes(self.hidden)})
 
 
+Positive = Annotated[
+    str | None, _costs(metavar="CLASS", help="The class of interest, which is costly to miss.")
+]
+
+
 @dataclass(frozen=True)
 class FitFlags:
     time_limit: TimeLimit = None
     jobs: Jobs = None
     class_weight: ClassWeights = None
-    positive: Annotated[
-        str | None, _costs(metavar="CLASS", help="The class that is costly to miss.")
-    ] = None
+    positive: Positive = None
     min_recall: Annotated[
         float | None, _costs(metavar="SHARE", help="Catch at least this share of it, such as 0.98.")
     ] = None

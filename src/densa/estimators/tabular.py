@@ -175,8 +175,9 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
     `monotonic_cst` has 1 for a column with which the second of two classes, or else the class
     `positive`, may only grow likelier, and -1 for the reverse: by name, or in a list with 0s.
 
-    To miss fewer of the class `positive`, give the share of it to catch as `min_recall`, or the
-    false alarms that a miss is worth as `miss_cost`. `predict` then goes by `threshold_`.
+    `positive` is the class that pages and reasons speak of. To miss fewer of it, give the share to
+    catch as `min_recall`, or the false alarms that a miss is worth as `miss_cost`. `predict` then
+    goes by `threshold_`.
     """
 
     _head_type = Classification
@@ -266,7 +267,7 @@ def predict_soft(estimator: TabularEstimator, X: Any) -> np.ndarray:
     """Probabilities or amounts, with any warnings about the rows."""
     model = fitted_model(estimator)
     X = _as_table(estimator, X)
-    predictor, row, features = Predictor(model), plain_row(X), None
+    predictor, row, features = Predictor(model, may_be_what_if=True), plain_row(X), None
     if row is not None:
         _check_width(estimator, list(row))
         features = model.encoder.read_row(row)

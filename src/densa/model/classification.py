@@ -26,6 +26,10 @@ _TEMPERATURE_BOUNDS = math.log(0.25), math.log(30.0)
 # right by luck, so its deviation is small on the side that makes the model surer.
 _PRIOR_DEVIATIONS = 0.2, 1.5
 _BOTH_SIGNS = np.array([-1, 1], np.int8)
+_YES = {"yes", "y", "true", "t", "1", "1.0", "positive", "pos"}
+_NO = {"no", "n", "false", "f", "0", "0.0", "-1", "-1.0", "negative", "neg"}
+# Of two classes that are about equally common, a few more rows must not change the positive one.
+_RARER = 0.45
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Classification(Head):
     """`classes` are sorted. Two share one output unit, which stands for the second.
 
     Logits are divided by the `temperature`. The members' probabilities are averaged, unless it
-    `averages_logits`.
+    `averages_logits`. `named_positive` is the number of the class that training took as positive.
     """
 
     name: str
@@ -49,6 +53,7 @@ class Classification(Head):
     temperature: float = 1.0
     threshold: Threshold | None = None
     averages_logits: bool = False
+    named_positive: int | None = None
 
     task, column_kind, stratified = "classification", "category", True
     losses, usual_loss = ("log", "squared"), "log_loss"
@@ -67,6 +72,13 @@ class Classification(Head):
     @property
     def labels(self) -> list[Any]:
         return self.classes.tolist()
+
+    @property
+    def positive(self) -> int:
+        """The number of the class that pages and reasons speak of, where there are two."""
+        if self.threshold:
+            return self.threshold.positive
+        return 1 if self.named_positive is None else self.named_positive
 
     @property
     def offset(self) -> None:
@@ -111,7 +123,7 @@ class Classification(Head):
                 f'"{name}" has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}. '
                 "If it is a quantity, use regression."
             )
-        return cls(name, classes)
+        return cls(name, classes, named_positive=_usual_positive(classes, y))
 
     def values(self, y: np.ndarray) -> np.ndarray:
         number_of = {label: number for number, label in enumerate(self.labels)}
@@ -236,6 +248,7 @@ class Classification(Head):
         require(self.temperature > 0, "its temperature is not above 0")
         require(len(set(self.labels)) == count > 1, "it lacks two distinct classes")
         require(not threshold or 0 <= threshold.positive < count, "its threshold is for no class")
+        require(0 <= self.positive < count, "its positive class is none of its classes")
         # `densa weka` gives each class a sigmoid.
         allowed = [(self.units, self.activation)]
         allowed += [] if self.averages_logits else [(count, "sigmoid")]
@@ -270,6 +283,16 @@ class Classification(Head):
             scores = graph.op("Where", np.arange(count) == self.threshold.positive, ruled, scores)
         graph.output_labels(graph.argmax(scores), self.classes)
         graph.output("probabilities", soft, np.float64, count)
+
+
+def _usual_positive(classes: np.ndarray, y: np.ndarray) -> int | None:
+    """Of two classes, the one spelled as a yes opposite a no, or else the clearly rarer."""
+    if len(classes) != 2:
+        return None
+    first, second = (str(label).strip().lower() for label in classes.tolist())
+    if {first, second} & _YES and {first, second} & _NO:
+        return int(second in _YES)
+    return int(y.tolist().count(classes.tolist()[0]) >= _RARER * len(y))
 
 
 def _sorted_objects(labels: set[Any], name: str) -> np.ndarray:

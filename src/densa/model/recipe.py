@@ -87,7 +87,10 @@ class MemberSettings:
 
 @dataclass(frozen=True)
 class ThresholdGoal:
-    """Catch `min_recall` of the class `positive`, or count a miss as `miss_cost` false alarms."""
+    """Catch `min_recall` of the class `positive`, or count a miss as `miss_cost` false alarms.
+
+    With neither, the class is only named, and the likeliest is still predicted.
+    """
 
     positive: Any
     min_recall: float | None = None
@@ -135,8 +138,10 @@ def threshold_goal(positive: Any, min_recall: Any, miss_cost: Any) -> ThresholdG
         if min_recall is not None or miss_cost is not None:
             raise DensaError(f"{names[1]} and {names[2]} need {names[0]} to name the class.")
         return None
-    if (min_recall is None) == (miss_cost is None):
-        raise DensaError(f"{names[0]} needs one of {names[1]} and {names[2]}.")
+    if min_recall is None and miss_cost is None:
+        return ThresholdGoal(positive)
+    if min_recall is not None and miss_cost is not None:
+        raise DensaError(f"{names[0]} takes only one of {names[1]} and {names[2]}.")
     given = miss_cost if min_recall is None else min_recall
     number = float(given) if isinstance(given, Real) else math.nan
     typed = f"{number:g}" if isinstance(given, Real) else repr(given)

@@ -41,11 +41,14 @@ class Tradeoff:
 
 def with_threshold(
     head: Head, goal: ThresholdGoal, probabilities: np.ndarray, y: np.ndarray, weights: np.ndarray
-) -> tuple[Head, Tradeoff]:
+) -> tuple[Head, Tradeoff | None]:
     """Choose from `probabilities` that were given by members that did not train on those rows."""
     assert isinstance(head, Classification), "a fit refuses a goal for any other head"
     classes = head.labels
     positive = find_class(goal.positive, classes, setting("positive"))
+    head = replace(head, named_positive=positive)
+    if goal.min_recall is None and goal.miss_cost is None:
+        return head, None
     is_positive = number_labels(y.tolist(), classes)[0] == positive
     if not is_positive.any():
         raise DensaError(

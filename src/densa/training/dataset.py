@@ -1,5 +1,6 @@
 """What a fit learns from: rows with their target and structure, and any rows to test on."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,7 +25,14 @@ from densa.model.recipe import HEADS
 from densa.model.regression import HEAD_OF_LOSS, Regression
 from densa.training.calendars import times_of
 from densa.training.constraints import for_second_class, with_directions
-from densa.training.splits import Split, folds, hold_out, later_splits, unseen_later_split
+from densa.training.splits import (
+    FEWEST_ROWS_TO_SPLIT,
+    Split,
+    folds,
+    hold_out,
+    later_splits,
+    unseen_later_split,
+)
 from densa.training.structure import NewRows, Structure, structure_of
 from densa.wording import counted, setting
 
@@ -32,6 +40,9 @@ FEWEST_ROWS = 5
 MOST_CLASS_CODES = 20
 
 USUAL_TEST_SIZE = 0.2
+_FEWEST_TEST_ROWS, _FOLDS = 15, 5
+# Folds of entities are tested until they hold so many, while their fits see at most so many rows.
+_ENOUGH_ENTITIES, _MOST_ROWS_IN_FOLDS = 80, 15_000
 
 ClassWeight = str | Mapping[Any, float] | None
 SplitMode = Literal["auto", "random"]
@@ -333,7 +344,7 @@ def dataset_of_table(
         warn_of_count(y.astype(float), f'"{name}"')
 
     if test_table is None:
-        return _with_test_rows(found, test_size) if test_size > 0 else found
+        return _with_test_rows(found, test_size, to_predict is not None) if test_size > 0 else found
     test = Examples(test_table.frame, test_table.frame[name].to_numpy())
     return replace(found, test=test, test_table=test_table if test_table.is_large else None)
 
@@ -409,12 +420,18 @@ def _check_target(target: pl.Series, head_type: type[Head], source: str) -> None
     head_type.check_column(target, where)
 
 
-def _with_test_rows(dataset: Dataset, share: float) -> Dataset:
+def _with_test_rows(dataset: Dataset, share: float, may_fold: bool) -> Dataset:
+    """If it `may_fold`, a table with too few rows or entities for a test has several."""
     rows, stratify, time = dataset.training, dataset.head_type.stratified, dataset.roles.time
     # A large table is trained on once. Unless the user asked to hold its latest rows out, that is
     # on all of it, after a test on its sample.
     is_once = dataset.table is not None and (time is None or dataset.new_rows.is_named)
-    if time is None:
+    is_few = FEWEST_ROWS_TO_SPLIT <= len(rows.y) < _FEWEST_TEST_ROWS / share
+    if may_fold and is_few and time is None and rows.groups is None:
+        splits = dataset.cross_validation_splits(_FOLDS)
+    elif may_fold and time is None and rows.groups is not None and dataset.structure.entity:
+        splits = splits_of_entities(dataset, rows.groups)
+    elif time is None:
         splits = [hold_out(rows.y, share, dataset.seed, stratify=stratify, groups=rows.groups)]
         if rows.groups is not None and dataset.structure.copies:
             # Copies would narrow the scores' intervals, and make luck look like skill.
@@ -425,7 +442,9 @@ def _with_test_rows(dataset: Dataset, share: float) -> Dataset:
         if rows.groups is not None:
             random = np.random.default_rng(dataset.seed)
             splits = [unseen_later_split(splits[0], rows.groups, random)]
-    split = Split(splits[0].train, np.concatenate([own.validation for own in splits]))
+    split = splits[0]
+    if time is not None:
+        split = split._replace(validation=np.concatenate([own.validation for own in splits]))
     training, count = rows.frame[dataset.target][split.train], len(split.validation)
     if count == 0:
         raise DensaError("no rows can be set aside for testing. Use --test-size 0 or --test FILE.")
@@ -448,6 +467,18 @@ def splits_in_time(dataset: Dataset, share: float, is_single: bool = False) -> l
     # The fits that are scored together must have the same classes.
     lacks_class = dataset.head.labels and len(set(rows.y[splits[0].train])) < len(set(rows.y))
     return later_splits(times, share, 1) if is_single or lacks_class else splits
+
+
+def splits_of_entities(dataset: Dataset, groups: np.ndarray) -> list[Split]:
+    """Some folds of the training rows, since a test on a few entities says little."""
+    y, random = dataset.training.y, np.random.default_rng(dataset.seed)
+    held_out = folds(y, _FOLDS, random, stratify=False, groups=groups)
+    splits = [Split(np.delete(np.arange(len(y)), fold), fold) for fold in held_out if len(fold)]
+    if dataset.head.labels:  # The fits that are scored together must have the same classes.
+        splits = [own for own in splits if len(set(y[own.train])) == len(set(y))] or splits[:1]
+    entities = np.count_nonzero(np.unique(groups, return_counts=True)[1] > 1)
+    wanted = math.ceil(_FOLDS * _ENOUGH_ENTITIES / max(entities, 1))
+    return splits[: max(1, min(wanted, _MOST_ROWS_IN_FOLDS // len(y)))]
 
 
 def _weights(frame: pl.DataFrame, roles: Roles, arrays: Arrays) -> np.ndarray | None:

@@ -139,10 +139,12 @@ class Sample:
         sizes = [int(self._codes[name].max()) + 1 for name in names]
         if not names or np.log(sizes).sum() < np.log(_FEWEST_UNNAMED):
             return
-        # Copies of whole rows are dealt with apart.
+        # A few copies of whole rows would make any of their columns look like an entity's.
         whole = row_keys(self._frame, [own.name for own in self._columns])[self._rows]
         target = self._units(self._rows) @ np.arange(1, self._residuals.shape[1] + 1)
         rows = np.sort(np.unique(whole ^ target.view(np.uint64), return_index=True)[1])
+        if len(np.unique(whole)) < (1 - _REPEATING_ATTRIBUTES) * len(whole):
+            rows = np.arange(len(whole))
         codes = np.column_stack([self._codes[name][rows] for name in names])
         chance = np.array([np.sum((np.bincount(own) / len(own)) ** 2) for own in codes.T])
         enough = max(_FEWEST_ROWS, _REPEATING_ATTRIBUTES * self._share * len(rows))

@@ -112,8 +112,8 @@ def _error_folds(dataset: Dataset, indices: np.ndarray) -> list[np.ndarray]:
     """Places in the shuffled `indices`. Rows of one group or time have like errors, so they stay
     together: a network would otherwise recall a held-out row's error from its neighbours'."""
     count = min(_FOLDS, len(indices))
-    if dataset.roles.time:
-        return np.array_split(indices.argsort(), count)
+    if dataset.roles.time and dataset.training.groups is None:
+        return [np.sort(fold) for fold in np.array_split(indices.argsort(), count)]
     if dataset.training.groups is not None and dataset.validation is None:
         groups = dataset.training.groups[indices]
         if len(np.unique(groups)) >= _FOLDS:

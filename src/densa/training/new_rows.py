@@ -1,28 +1,22 @@
 """Further fits, which show how a model does on later rows and on those of unseen entities."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Literal
-
-import numpy as np
 
 from densa.errors import DensaError
 from densa.findings import muted
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Spool
 from densa.model.recipe import Recipe, positive_number
-from densa.training.dataset import USUAL_TEST_SIZE, Dataset, splits_in_time
+from densa.training.dataset import USUAL_TEST_SIZE, Dataset, splits_in_time, splits_of_entities
 from densa.training.ensemble import OnProgress
 from densa.training.fit import Fit, FitOptions, fit
 from densa.training.recipes import RECIPES
-from densa.training.splits import FEWEST_ROWS_TO_SPLIT, Split, folds
+from densa.training.splits import FEWEST_ROWS_TO_SPLIT, Split
 from densa.training.structure import numbered
 from densa.training.widening import Part, widened
-
-# Folds of entities are tested until they hold so many, while their fits see at most so many rows.
-_FOLDS, _ENOUGH_ENTITIES, _MOST_ROWS = 5, 100, 15_000
 
 Kind = Literal["later", "unseen"]
 
@@ -91,8 +85,8 @@ def new_row_datasets(dataset: Dataset) -> dict[Kind, list[Dataset]]:
         return {}
     if expected.may_be_later or (expected.are_later and not dataset.test_size):
         splits["later"] = splits_in_time(whole, USUAL_TEST_SIZE)
-    if expected.may_be_unseen:
-        splits["unseen"] = _splits_of_entities(whole)
+    if expected.may_be_unseen and (keys := whole.structure.keys(whole.training.frame)) is not None:
+        splits["unseen"] = splits_of_entities(whole, numbered(keys))
     whole = replace(whole, test_table=None, test_size=USUAL_TEST_SIZE)
     with suppress(DensaError):  # The rows that are left may all weigh nothing.
         return {kind: list(map(whole.part, own)) for kind, own in splits.items()}
@@ -111,16 +105,3 @@ def fit_for_new_rows(
         return replace(result, model=widened(result.model, dataset, fits.probe(datasets)))
     except KeyboardInterrupt:
         return replace(result, interrupted=True)
-
-
-def _splits_of_entities(dataset: Dataset) -> list[Split]:
-    rows, keys = dataset.training, dataset.structure.keys(dataset.training.frame)
-    assert keys is not None
-    random, places = np.random.default_rng(dataset.seed), np.arange(len(keys))
-    held_out = folds(rows.y, _FOLDS, random, stratify=False, groups=numbered(keys))
-    splits = [Split(np.delete(places, fold), fold) for fold in held_out if len(fold)]
-    if dataset.head.labels:  # The fits that are scored together must have the same classes.
-        whole = [own for own in splits if len(set(rows.y[own.train])) == len(dataset.head.labels)]
-        splits = whole or splits[:1]
-    wanted = math.ceil(_FOLDS * _ENOUGH_ENTITIES / dataset.structure.count)
-    return splits[: max(1, min(wanted, _MOST_ROWS // len(keys)))]
