@@ -114,7 +114,7 @@ def test_a_streamed_table_takes_a_group_and_a_time_together(densa, streamed):
 
 @pytest.mark.parametrize("study", [library.search, library.compare])
 def test_pythons_studies_take_groups_time_and_weights(members, study):
-    X, y, settings = members[:600].drop("y"), members["y"][:600], {"hidden": 4, "epochs": 20}
+    X, y, settings = members[:600].drop("y"), members["y"][:600], {"hidden": 32, "epochs": 80}
 
     def loss(X, **given):
         result = study(X, y, settings | {"recipe": "tuned", "members": 1}, folds=2, **given)
@@ -123,8 +123,8 @@ def test_pythons_studies_take_groups_time_and_weights(members, study):
         return next(own.mean for own in result.models if own.name == "densa")
 
     grouped = loss(X, groups=X["member"])
-    assert grouped > 1.3 * loss(X)
-    assert loss(X.with_row_index("t"), time="t", groups=X["member"]) > 1.3 * loss(X)
+    assert grouped > 1.3 * (at_random := loss(X))
+    assert loss(X.with_row_index("t"), time="t", groups=X["member"]) > 1.3 * at_random
     assert loss(X, groups=X["member"], sample_weight=y.abs() < 1) < 0.5 * grouped
 
 

@@ -60,7 +60,7 @@ def test_the_summary_names_the_trend_and_the_page_the_misses_of_the_guess(densa)
     baseline = densa(f"{TRAIN} --epochs 5 --json").json["test"]["baseline"]
     said = " ".join(run.out.split())
     assert 'trend forward: +0.3 per day of "date"' in said
-    assert f"guessing {baseline['name']}" in said
+    assert baseline["name"] == "last season's value" and baseline["name"] in said
     page = re.sub(r"<[^>]*>", " ", Path("m.html").read_text(encoding="utf-8"))
     misses = re.search(r"on average, off by\s+\S+\s+(\S+)", page)[1]
     assert float(misses) == pytest.approx(baseline["mae"], rel=0.01)
