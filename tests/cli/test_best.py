@@ -18,7 +18,7 @@ def impatient(monkeypatch):
 
 
 def test_it_shows_what_it_tried_and_kept(densa, customers, tmp_path):
-    found = densa(f"{TRAIN} --jobs 1 --json").json["portfolio"]
+    found = densa(f"{TRAIN} --jobs 1 --out m --json").json["portfolio"]
     weights = [own["weight"] for own in found["tried"] if own["weight"]]
     assert found["tried"][0]["changes"] == {} and sum(weights) == pytest.approx(1)
 

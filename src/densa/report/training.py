@@ -161,7 +161,11 @@ def _summary(training: Training) -> Iterator[str]:
     else:
         sizes = ",".join(map(str, recipe.hidden or ()))
         layers = f"{sizes} {recipe.activation} units" if sizes else "no hidden layer"
-        yield f"Trained {networks} of {layers} {size} in {training.seconds:.2f} s."
+        small = sum(bool(own.settings and own.settings.whitened) for own in model.members)
+        large = len(model.members) - small
+        kinds = [f"{counted(large, 'network')} of {layers}"] * bool(large)
+        kinds += [f"{counted(small, 'small network')} on whitened inputs"] * bool(small)
+        yield f"Trained {' and '.join(kinds)} {size} in {training.seconds:.2f} s."
         reasons = dict.fromkeys(h.reason for h in model.histories if h.reason != OUT_OF_EPOCHS)
         ending = f". Stopped early: {'; '.join(reasons)}" if reasons else ", as planned"
         steps = f"{recipe.optimizer} at rate {recipe.learning_rate:g}"

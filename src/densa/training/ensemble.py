@@ -48,7 +48,8 @@ class TrainedMember(NamedTuple):
     def outputs(self, indices: np.ndarray) -> np.ndarray:
         """For some of its validation rows."""
         if self.stand_ins is not None:
-            return self.stand_ins[self.data.split.validation.searchsorted(indices)]
+            order = (held_out := self.data.split.validation).argsort()
+            return self.stand_ins[order[held_out.searchsorted(indices, sorter=order)]]
         head, rows = self.data.encoded.head, self.data.encoded.rows
         return head.outputs(self.member.logits(rows, indices), head.activation)
 
@@ -82,17 +83,22 @@ class EnsembleTrainer:
     checkpoint: Checkpoint | None = None
     interrupts: Interrupts = field(default_factory=Interrupts)
     _shares_done: dict[int, float] = field(default_factory=dict, init=False)
+    _runs: int = field(default=0, init=False)  # once the pilots have shown how many
 
     def run(self) -> list[TrainedMember]:
         """The members that were trained: all of them, but for a time limit or Ctrl-C."""
-        numbers = range(len(self.settings))
+        count, pilots = len(self.settings), self._pilots
         with self.interrupts:
-            trained = self._train_each(numbers[: self._pilots], is_short=True)
-            best = sum(own.member.history.best_epoch for own in trained)
-            is_short = best < _STILL_IMPROVING * sum(own.settings.epochs for own in trained)
-            trained += self._train_each(numbers[self._pilots :], is_short)
+            trained = self._train_each(range(pilots), is_short=True)
+            best = sum(own.member.history.best_epoch for own in trained.values())
+            is_short = best < _STILL_IMPROVING * sum(x.settings.epochs for x in trained.values())
+            # Pilots that were still improving are trained again in full, as the last runs.
+            self._runs = count if is_short else count + pilots
+            for run, own in self._train_each(range(pilots, self._runs), is_short).items():
+                trained[run % count] = max(trained.get(run % count, own), own, key=_epochs_run)
+        members = list(trained.values())
         # A half-trained member would only drag down the finished ones.
-        return [own for own in trained if own.member.history.reason != INTERRUPTED] or trained
+        return [own for own in members if own.member.history.reason != INTERRUPTED] or members
 
     @property
     def _workers(self) -> int:
@@ -102,10 +108,10 @@ class EnsembleTrainer:
     def _pilots(self) -> int:
         return PILOTS if self.settings[0].pilot_epochs else 0
 
-    def _train_each(self, numbers: range, is_short: bool) -> list[TrainedMember]:
+    def _train_each(self, numbers: range, is_short: bool) -> dict[int, TrainedMember]:
         train = partial(self._train, is_short=is_short)
         if self._workers == 1:
-            return list(filter(None, map(train, numbers)))
+            return {number: own for number in numbers if (own := train(number))}
         with ThreadPoolExecutor(self._workers) as pool:
             try:
                 futures = [pool.submit(copy_context().run, train, number) for number in numbers]
@@ -114,20 +120,21 @@ class EnsembleTrainer:
             except BaseException:
                 self.interrupts.seen = True
                 raise
-        return list(filter(None, (future.result() for future in futures)))
+        return {n: own for n, done in zip(numbers, futures, strict=True) if (own := done.result())}
 
     def _train(self, number: int, is_short: bool) -> TrainedMember | None:
         time_used = self._clock(number)
         if number and (self.interrupts.seen or (time_used and time_used() >= 1)):
             return None
-        settings, split = self.settings[number], self.encoded.splits[number]
+        place = number % len(self.settings)
+        settings, split = self.settings[place], self.encoded.splits[place]
         encoded = self.encoded.for_member(split)
         can_whiten = 0 < encoded.rows.columns <= MOST_NUMBERS
         if whitening := self.encoded.whitening if settings.whitened and can_whiten else None:
             encoded = encoded.whitened(whitening)
         epochs = (is_short and settings.pilot_epochs) or settings.epochs
         settings = replace(settings, epochs=epochs, pilot_epochs=None)
-        data = MemberData(encoded, split, encoded.seeds[number])
+        data = MemberData(encoded, split, encoded.seeds[place])
         random = np.random.default_rng(data.seed)
         network = initial_network(settings, data, random)
         state = State(network, data.split.train, random, int(random.integers(2**62)))
@@ -193,7 +200,8 @@ class EnsembleTrainer:
         if self.deadline is None:
             return None
         began = time.monotonic()
-        to_come = max(self._pilots - member, 0), len(self.settings) - max(self._pilots, member)
+        runs = self._runs or len(self.settings)
+        to_come = max(self._pilots - member, 0), runs - max(self._pilots, member)
         rounds = sum(math.ceil(members / self._workers) for members in to_come)
         allowed = (self.deadline - began) / rounds
         return lambda: (time.monotonic() - began) / allowed if allowed > 0 else 1
@@ -201,9 +209,16 @@ class EnsembleTrainer:
     def _report(self, member: int, share: float, state: State) -> None:
         if self.on_progress is not None:
             self._shares_done[member] = min(share, 1)
-            done = sum(self._shares_done.copy().values()) / len(self.settings)
+            done = sum(self._shares_done.copy().values())
+            done /= self._runs or len(self.settings) + self._pilots
             loss = state.validation_loss[-1] if state.validation_loss else math.nan
             self.on_progress(done, state.epochs, loss)
+
+
+def _epochs_run(own: TrainedMember) -> int:
+    """None count if Ctrl-C ended the run."""
+    history = own.member.history
+    return 0 if history.reason == INTERRUPTED else len(history.training_loss)
 
 
 def held_out_outputs(trained: Sequence[TrainedMember]) -> tuple[np.ndarray, np.ndarray]:

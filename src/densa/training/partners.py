@@ -1,6 +1,6 @@
-"""Give each member a small partner that sees whitened inputs, and weight the two kinds.
+"""Give each member partners that see whitened inputs, and weight each kind out of fold.
 
-A partner holds out the same fold as its member, so one mean of the pairs' outputs is out of fold.
+A partner holds out the same fold as its member, so any mean of their outputs there is out of fold.
 """
 
 import math
@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,13 +24,20 @@ from densa.training.whitening import MOST_NUMBERS
 # Whoever asks for fewer members than any default wants a small model.
 _FEWEST_MEMBERS = 6
 # The share of the work that is done when the members, and each kind of partner, begin and end.
-_STAGES = 0, 0.65, 0.9, 1
-# Linear partners are tried on a table of few rows, or where the others earn much of the weight.
-_FEW_ROWS, _SHARE_FOR_LINEAR, _LINEAR_RATE = 1_000, 0.5, 0.3
-_SHARES, _MOST_OUTPUTS = np.linspace(0, 1, 13), 200_000
-# Out of fold there is one member of each kind, so mixing also averages away their own noise, which
-# the whole ensemble does anyway. So the best share there is stretched: these two become 0 and 1.
-_NONE, _ALL = 1 / 6, 5 / 6
+_STAGES = 0, 0.65, 0.85, 1
+# On so few rows, linear partners help most. On many, they are tried only where the others earn
+# much of the weight.
+_FEW_ROWS, _MANY_ROWS, _MUCH = 300, 1_000, 0.35
+_LINEAR_RATE, _SHARES, _MOST_OUTPUTS = 0.3, np.linspace(0, 1, 13), 200_000
+
+
+class _Kind(NamedTuple):
+    """Out of fold there is one network of each kind, so mixing also averages away their own noise,
+    which the whole ensemble does anyway. So a kind gets less than the share that is best there:
+    nothing up to the first of the `marks`, about a third at the second, and all from the last."""
+
+    settings: MemberSettings
+    marks: tuple[float, float, float]
 
 
 def train_with_partners(trainer: EnsembleTrainer) -> list[TrainedMember]:
@@ -38,38 +46,35 @@ def train_with_partners(trainer: EnsembleTrainer) -> list[TrainedMember]:
     is_held_out = not np.array_equal(*encoded.splits[0])
     if not (count >= _FEWEST_MEMBERS and 0 < encoded.rows.columns <= MOST_NUMBERS and is_held_out):
         return trainer.run()
-    began = time.monotonic()
+    began, rows = time.monotonic(), encoded.shape.rows
     trained = replace(trainer, on_progress=_within(report, *_STAGES[:2])).run()
-    if not _are_whole(trained, count):
-        return trained
     last_start = (trainer.deadline or math.inf) - (time.monotonic() - began) / 3
-    for settings, stage in zip(_partners(trainer.settings[0]), pairwise(_STAGES[1:]), strict=False):
+    kinds = _kinds(trainer.settings[0], rows) if _are_whole(trained, count) else []
+    for kind, stage in zip(kinds, pairwise(_STAGES[1:]), strict=False):
         if trainer.interrupts.seen or time.monotonic() > last_start:
             break
-        on_progress = _within(report, *stage)
-        partners = replace(trainer, settings=[settings] * count, on_progress=on_progress).run()
-        share = _share_of(partners, trained) if _are_whole(partners, count) else 0
+        settings, on_progress, share = [kind.settings] * count, _within(report, *stage), 0.0
+        partners = replace(trainer, settings=settings, on_progress=on_progress).run()
+        if _are_whole(partners, count):
+            share = float(np.interp(_best_share(partners, trained), kind.marks, [0, 0.35, 1]))
         trained = _weighted(trained, 1 - share) + _weighted(partners, share)
-        if share < _SHARE_FOR_LINEAR and encoded.shape.rows > _FEW_ROWS:
+        if share < _MUCH and rows > _MANY_ROWS:
             break
-    if report and not trainer.interrupts.seen:
-        report(
-            1,
-            len((history := trained[0].member.history).training_loss),
-            history.validation_loss[-1],
-        )
+    losses = trained[0].member.history.validation_loss
+    if report and losses and not trainer.interrupts.seen:
+        report(1, len(losses), losses[-1])
     return trained
 
 
 def with_room_to_extrapolate(head: Head, trained: Sequence[TrainedMember], y: np.ndarray) -> Head:
     """Correlated measurements are so precise that clipping at the training targets' range would
-    be most of the error. So where only partners are left, that range doubles."""
+    be most of the error. So where only partners are left, that range is tripled."""
     if not (head.is_bounded and all(own.settings.whitened for own in trained)):
         return head
     if not trained[0].data.encoded.whitening.finds_faint_signal:
         return head
     values = head.values(y)
-    (floor, ceiling), room = head.limits(values), np.ptp(values) / 2
+    (floor, ceiling), room = head.limits(values), np.ptp(values)
     low, high = values.min() - room, values.max() + room
     ends = low if floor is None else max(low, floor), high if ceiling is None else ceiling
     return head.widened_to(np.array(ends))
@@ -90,13 +95,16 @@ def merged(members: Sequence[Member]) -> tuple[Member, ...]:
     return (*(own for own in members if own not in alike), one)
 
 
-def _partners(settings: MemberSettings) -> list[MemberSettings]:
-    """Networks half as wide as the members, and then networks with no hidden layer."""
+def _kinds(settings: MemberSettings, rows: int) -> list[_Kind]:
+    """Networks half as wide as the members, and networks with no hidden layer."""
     halves = tuple(math.ceil(width / 2) for width in settings.hidden)
     small = replace(settings, hidden=halves, bins=0, frequencies=0, whitened=True)
     # Plain descent leaves faded directions alone, as ridge does. Adam would fit their noise.
     linear = replace(small, hidden=(), optimizer="sgd", learning_rate=_LINEAR_RATE)
-    return [small, replace(linear, weight_decay=0.0, pilot_epochs=None)]
+    linear = replace(linear, weight_decay=0.0, pilot_epochs=None)
+    if rows < _FEW_ROWS:
+        return [_Kind(linear, (0, 0.35, 0.9)), _Kind(small, (0.35, 0.65, 0.9))]
+    return [_Kind(small, (0.1, 0.6, 0.9)), _Kind(linear, (0.17, 0.4, 0.85))]
 
 
 def _within(report: OnProgress | None, first: float, last: float) -> OnProgress | None:
@@ -108,7 +116,7 @@ def _are_whole(trained: Sequence[TrainedMember], count: int) -> bool:
     return sum(bool(h.training_loss) and h.reason != DIVERGED for h in histories) == count
 
 
-def _share_of(partners: Sequence[TrainedMember], members: Sequence[TrainedMember]) -> float:
+def _best_share(partners: Sequence[TrainedMember], members: Sequence[TrainedMember]) -> float:
     (indices, first), (_, second) = held_out_outputs(members), held_out_outputs(partners)
     encoded, step = members[0].data.encoded, math.ceil(first.size / _MOST_OUTPUTS)
     rows, indices, first, second = encoded.rows, indices[::step], first[::step], second[::step]
@@ -116,8 +124,7 @@ def _share_of(partners: Sequence[TrainedMember], members: Sequence[TrainedMember
     weights = np.ones(len(indices)) if rows.weights is None else rows.weights[indices]
     blends = first + _SHARES[:, None, None] * (second - first)
     losses = encoded.head.mean_losses(blends, rows.targets[indices, 0], weights)
-    best = _SHARES[np.nan_to_num(losses, nan=np.inf).argmin()]
-    return round(float(np.interp(best, [_NONE, _ALL], [0, 1])), 3)
+    return float(_SHARES[np.nan_to_num(losses, nan=np.inf).argmin()])
 
 
 def _weighted(trained: Sequence[TrainedMember], share: float) -> list[TrainedMember]:

@@ -16,6 +16,7 @@ from densa.model.recipe import PILOTS, MemberSettings, Recipe
 from densa.training.encoded import TableShape
 from densa.training.ensemble import Budget, EnsembleTrainer, Trained
 from densa.training.members import overridden
+from densa.training.partners import train_with_partners
 
 _PLAIN_RATES = {"adam": 0.001, "sgd": 0.1, "momentum": 0.01, "nesterov": 0.01}
 _PATIENCE_EPOCHS, _PATIENCE_STEPS = 10, 300
@@ -38,6 +39,10 @@ _EMBEDDINGS, _FEWEST_BINS = ((40, 128, 8), (100, 64, 0)), 16
 
 def _train_each(trainer: EnsembleTrainer, recipe: Recipe, budget: Budget) -> Trained:
     return Trained(trainer.run(), budget.began, trainer.interrupts.seen)
+
+
+def _train_pairs(trainer: EnsembleTrainer, recipe: Recipe, budget: Budget) -> Trained:
+    return Trained(train_with_partners(trainer), budget.began, trainer.interrupts.seen)
 
 
 def _search(trainer: EnsembleTrainer, recipe: Recipe, budget: Budget) -> Trained:
@@ -126,6 +131,8 @@ def _tuned(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[Me
 RECIPES = {
     "plain": RecipeDefinition("standard", False, lambda rows: 1, _plain),
     # Members differ most on a small table, and cost least.
-    "tuned": RecipeDefinition("robust", True, lambda rows: 10 if rows < 50_000 else 6, _tuned),
+    "tuned": RecipeDefinition(
+        "robust", True, lambda rows: 10 if rows < 50_000 else 6, _tuned, _train_pairs
+    ),
 }
 RECIPES["best"] = RECIPES["tuned"]._replace(train=_search, time_limit=60.0, varies_settings=True)
