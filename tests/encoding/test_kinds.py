@@ -7,7 +7,8 @@ from densa.encoding.cells import ReadState
 from densa.encoding.kinds import ColumnOptions, infer_columns
 from densa.errors import DensaError, DensaWarning
 
-pytestmark = pytest.mark.filterwarnings("error")
+# Notes are no fault.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:took the mark", 'ignore:in "v", read')
 
 
 def infer(cells, name="v", beside=None, choices=None, **state):
@@ -50,7 +51,6 @@ def test_numbers_are_read_as_people_write_them(cells, values):
     assert (read, column.kind) == (values, "number")
 
 
-@pytest.mark.filterwarnings("ignore:took the mark")
 def test_an_ambiguous_mark_follows_the_rest_of_the_table():
     assert infer(["1,234", "2"], beside=["0,5", "1"], separator=";")[0] == [1.234, 2]
     assert infer(["1,234", "2"], beside=["0.5", "1"], separator=";")[0] == [1234, 2]
@@ -176,7 +176,13 @@ def test_a_column_of_both_orders_is_not_misread_in_silence():
         infer(cells)
 
 
-@pytest.mark.filterwarnings('ignore:in "v", read')
+def test_a_word_that_repeats_among_class_codes_is_a_class_unless_it_says_unknown():
+    as_target, codes = ColumnOptions(target="v"), ["2", "3", "5"] * 100
+    assert infer(codes + ["U"] * 10, choices=as_target)[0] == codes + ["U"] * 10
+    with pytest.warns(DensaWarning, match="10 cells that are not numbers"):
+        assert infer(codes + ["unknown"] * 10, choices=as_target)[0][-1] is None
+
+
 def test_spellings_of_a_category_are_one_level():
     assert infer(["Red", " red", "RED ", "Red", "blue"])[0] == ["Red"] * 4 + ["blue"]
     assert infer(["yes", "Y", "TRUE", "no", "false", "yes"])[0] == [

@@ -228,7 +228,7 @@ def _are_headings(
     """
     filled, telling = np.zeros((2, frame.height), int)
     for column in columns:
-        if not (column.is_feature or column.kind == "identifier"):
+        if not (column.is_feature or column.holds == "names"):
             continue
         text = present_text(unnamed(cells.to_series(names.index(column.name))), ())
         filled += text.is_not_null().to_numpy()
@@ -292,7 +292,7 @@ def _mean_missing(typed: pl.Series, cells: pl.Series, column: Column) -> np.ndar
     # A missing code may be spelled in other ways, as -1 is by -1.0.
     is_code = pl.Series(text, dtype=pl.String).str.replace(",", ".").cast(float, strict=False)
     is_plain |= is_code.is_not_null().to_numpy() | np.isin(text, column.missing_codes)
-    if column.kind != "number":
+    if column.holds != "numbers":
         is_plain |= ~is_doubtful
     # A spreadsheet's accounting formats pad the dash that they show for zero.
     is_money = is_text(cells) and as_text(unnamed(cells)).str.contains(r"\p{Sc}|^ +- +$").any()

@@ -119,7 +119,7 @@ def with_decimal_commas(cells: pl.Series, model: Model) -> pl.Series:
         return cells.cast(pl.String).str.replace(".", ",", literal=True)
     if not cells.name.startswith("reason_"):
         return cells
-    numeric = {column.name for column in model.encoder.columns if column.kind == "number"}
+    numeric = {column.name for column in model.encoder.columns if column.holds == "numbers"}
 
     def respelled(reason: str) -> str:
         name, equals, _ = reason.partition(" = ")
@@ -140,7 +140,7 @@ def rows_at_a_time(model: Model) -> int:
 
 
 def _identifiers(model: Model) -> list[str]:
-    return [c.name for c in model.encoder.columns if c.kind == "identifier" or c.names_rows]
+    return [c.name for c in model.encoder.columns if c.holds == "names" or c.names_rows]
 
 
 def _prediction_table(

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from densa.analysis.result import Result, as_json
-from densa.encoding import dates
 from densa.encoding.cells import as_array, unnamed
 from densa.encoding.encoder import Encoder
 from densa.encoding.frames import fork_guarded
+from densa.encoding.kinds import NUMBER_PARTS
 from densa.errors import DensaError
 from densa.model.bare import IdentityEncoder
 from densa.model.classification import Classification, find_class
@@ -158,7 +158,7 @@ def _inputs(encoder: Encoder, row: pl.DataFrame) -> list[TracedInput]:
         raw = cells[number.column]
         if raw is not None and number.part != "value":
             days = as_array(unnamed(row[number.column]))
-            raw = dates.NUMBER_PARTS[number.part](days)[0]
+            raw = NUMBER_PARTS[number.part](days)[0]
         raw = None if raw is None else float(raw)
         inputs.append(TracedInput(number.name, raw, number.centre, number.spread, value))
     for raw in encoder.learned_values(encoder.read(row).cells, 1)[0].tolist():

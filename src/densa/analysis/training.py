@@ -38,7 +38,6 @@ class Training(Result):
     # What an estimator needs besides the recipe, to fit this model again.
     settings: dict[str, Any] | None = None
     source: str = ""
-    notes: tuple[str, ...] = ()
     portfolio: Portfolio | None = None
     structure: Structure = Structure()  # noqa: RUF009
     # If the model was trained again after its test: the rows that the tested one learned from.
@@ -121,7 +120,6 @@ def train_and_test(
         kept.tradeoff,
         settings,
         dataset.source,
-        tuple(dataset.notes),
         kept.portfolio,
         dataset.structure,
         tested.rows if refit else None,

@@ -52,7 +52,7 @@ def describe_model(saved: File) -> Json:
             value = levels[0] if levels else None
             fields[group.column] |= {"levels" if is_whole else "examples": levels, "value": value}
     for own in model.encoder.ordinary_inputs:
-        if (column := columns.get(own.column)) and column.kind == "number":
+        if (column := columns.get(own.column)) and column.holds == "numbers":
             start = float(f"{own.centre if own.low <= own.centre <= own.high else own.low:.4g}")
             if column.unit == DURATION:
                 fields[own.column]["value"] = as_written(start, column)
@@ -74,7 +74,7 @@ def table_row(saved: File, file: File, reading: Reading, number: int) -> Json:
         value = (cell.cast(pl.Float64) if "range" in field else as_text(cell))[0]
         is_duration = column.unit == DURATION and value is not None
         values.append((column.name, as_written(cell[0], column) if is_duration else value))
-    naming = [own for own in table.columns if own.kind == "identifier" or own.names_rows]
+    naming = [own for own in table.columns if own.holds == "names" or own.names_rows]
     named = [*naming[:3], columns[str(table.target)]]
     facts = [f"{own.name} is {as_written(row[own.name][0], own)}" for own in named]
     place = f" ({place})" if (place := place_of(table, position)) else ""

@@ -293,7 +293,7 @@ def _likely_target(table: Table) -> str:
         own.name
         for own in table.columns
         if own.is_feature
-        if own.kind == "number" or table.frame[own.name].drop_nulls().n_unique() <= MAX_CLASSES
+        if own.holds == "numbers" or table.frame[own.name].drop_nulls().n_unique() <= MAX_CLASSES
     ]
     return table.target or (drawable or table.frame.columns)[-1]
 

@@ -67,7 +67,6 @@ def forecast(
     # As numbers, long codes would be rounded and 007 would be 7.
     reading = replace(reading, categorical=(*reading.categorical, *(series or ())))
     table = type_table(raw, reading, target=target)
-    output.note(table.notes)
     with reading_errors(raw.name):
         given = pl.concat(block.cells for block in raw.blocks(()))
     if raw.types is None:

@@ -272,7 +272,7 @@ class InvalidCells:
             warn("ambiguous_cells", self.warning, self.column.name, private=True)
         if self.invalid_count:
             column, one = self.column, self.invalid_count == 1
-            kind = "time" if column.is_clock else "date" if column.kind == "date" else "number"
+            kind = "time" if column.is_clock else "date" if column.holds == "dates" else "number"
             warn(
                 "invalid_cells",
                 f'"{column.name}" has {counted(self.invalid_count, "cell")} that '

@@ -12,6 +12,15 @@ from densa.errors import DensaError
 from densa.wording import by_face, counted, listed, setting
 
 Kind = Literal["number", "category", "date", "text", "identifier", "constant", "empty"]
+# What a column's values are once they are read. Only `ColumnKind` needs to know more than that.
+Values = Literal["numbers", "dates", "levels", "words", "names", "nothing"]
+_HOLDS: dict[Kind, Values] = {
+    "number": "numbers",
+    "date": "dates",
+    "category": "levels",
+    "text": "words",
+    "identifier": "names",
+}
 
 
 @dataclass(frozen=True)
@@ -43,13 +52,17 @@ class Column:
     names_rows: bool = False  # text that differs in nearly every row, as an identifier does
 
     @property
+    def holds(self) -> Values:
+        return _HOLDS.get(self.kind, "nothing")
+
+    @property
     def is_feature(self) -> bool:
         return self.left_out is None and not self.is_target
 
     @property
     def is_needed(self) -> bool:
         """A table to predict for must have it. Text that is absent counts as empty."""
-        return self.is_feature and self.kind != "text"
+        return self.is_feature and self.holds != "words"
 
 
 def target_of(columns: Sequence[Column]) -> str | None:

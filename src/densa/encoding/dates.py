@@ -28,7 +28,7 @@ YEAR = 365.2425
 
 # The parts of a date, each a function of the days since 1970.
 # Sine and cosine put December beside January, and 23:00 beside midnight.
-NUMBER_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+DATE_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "days": lambda days: days,
     "trend": lambda days: days,  # an offset, which a column of numbers can have too
     "year_sin": lambda days: np.sin(2 * np.pi * days / YEAR),

@@ -13,8 +13,8 @@ import polars as pl
 from densa.encoding.categories import CodeInput
 from densa.encoding.cells import Cells, ReadState, as_array, infinite_value, unnamed
 from densa.encoding.columns import Column, check_usable, has_names, match_columns
-from densa.encoding.dates import CODE_PARTS, NUMBER_PARTS
-from densa.encoding.kinds import describe_frame, kind_of
+from densa.encoding.dates import CODE_PARTS
+from densa.encoding.kinds import NUMBER_PARTS, describe_frame, kind_of
 from densa.encoding.learned import Learned, LevelModel, learned_values
 from densa.encoding.numbers import NumberInput, Scaling
 from densa.errors import DensaError
@@ -123,10 +123,10 @@ class Encoder:
             if name not in row:
                 return None
             value = row[name]
-            if column.kind == "number":
+            if column.holds == "numbers":
                 if isinstance(value, str) or column.missing_codes:
                     return None
-            elif column.kind not in ("category", "text"):
+            elif column.holds not in ("levels", "words"):
                 return None
             elif isinstance(value, (int, float)):
                 if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e7):

@@ -25,7 +25,14 @@ from densa.encoding.cells import (
     value_sample,
 )
 from densa.encoding.columns import Column, Kind, name_words, positional_names
-from densa.encoding.dates import ANY_DATE, DAY_NUMBER, TIME_OF_DAY, DateKind, parse_dates
+from densa.encoding.dates import (
+    ANY_DATE,
+    DATE_PARTS,
+    DAY_NUMBER,
+    TIME_OF_DAY,
+    DateKind,
+    parse_dates,
+)
 from densa.encoding.numbers import (
     DURATION,
     MONTH_AND_YEAR,
@@ -78,6 +85,9 @@ _MEASURE_WORDS = (
     | {"seconds", "minutes", "hours", "days", "weeks", "months", "years"}
 )
 _DATE_WORDS = {"date", "datetime", "timestamp", "dob", "datum", "fecha"}
+_NOT_KNOWN = re.compile(
+    r"(?i)\W*(?:unk\w*|missing|pending|refused|declined|error|tb[acd]|n\W?[ad]|not? .+)?\W*"
+)
 _SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, as a spreadsheet counts
 
 _Typed = tuple[pl.Series, Column]  # a column's typed values, and what is known of it
@@ -87,7 +97,7 @@ class ColumnKind(Protocol):
     """How the columns of one kind are read, and how their inputs are learned."""
 
     def read(self, cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
-        """_Typed values, from cells in any spelling."""
+        """Typed values, from cells in any spelling."""
 
     def needs_reading(self, cells: pl.Series, column: Column) -> bool:
         """False if these cells can be learned from and encoded as they are."""
@@ -115,6 +125,8 @@ _KINDS: dict[Kind, ColumnKind] = {
     "category": CategoryKind(),
     "text": TextKind(),
 }
+# By their names, the inputs that are functions of a column's values.
+NUMBER_PARTS = {**DATE_PARTS}
 
 
 def kind_of(column: Column) -> ColumnKind:
@@ -273,7 +285,7 @@ def _find_values(
     unit = None if column.is_target and len(set(sample)) < 30 else shared_unit(sample)
     if unit or any(sum(map(may_be_number, s)) >= 0.4 * len(s) for s in (sample, {*sample})):
         parsed, spelled = _as_numbers(cells, replace(column, unit=unit), state)
-        if _mostly_parsed(parsed):
+        if _mostly_parsed(parsed) and not (column.is_target and _has_worded_class(parsed)):
             return parsed, spelled
     for is_clock, may_be in ((False, may_be_date), (True, may_be_clock)):
         if not column.is_target and sum(map(may_be, sample)) >= 0.6 * len(sample):
@@ -344,6 +356,15 @@ def _mostly_parsed(parsed: Parsed) -> bool:
         return invalid <= max(1, good // share) and good >= 3 * invalid
     is_measured = len(words) <= 5 or parsed.decimal is not None
     return len(words) <= 2 or invalid <= max(2, good / 9) or (invalid <= good and is_measured)
+
+
+def _has_worded_class(parsed: Parsed) -> bool:
+    """Such as U among 2, 3 and 5: a word in many rows, beside a few codes."""
+    count = len(parsed.invalid_rows)
+    if count < max(5, len(parsed.values) / 100) or parsed.values.drop_nulls().n_unique() > 10:
+        return False
+    words = parsed.invalid_words()
+    return count >= 5 * len(words) and not all(map(_NOT_KNOWN.fullmatch, words))
 
 
 def may_be_date(cell: str) -> bool:

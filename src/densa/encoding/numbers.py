@@ -75,7 +75,7 @@ class NumberInput:
     """(value - centre) / spread, and 0 where the value is missing."""
 
     column: str
-    part: str  # "value", or one of dates.NUMBER_PARTS
+    part: str  # "value", or one of kinds.NUMBER_PARTS
     centre: float
     spread: float
     low: float  # the range in training
@@ -182,7 +182,7 @@ def _parse(cells: pl.Series, column: Column, state: ReadState) -> Parsed:
         text = present_text(text, column.missing_codes)
         plain = as_floats(text)
     # A model may have learned seconds from a format that has durations, and now be given text.
-    may_be_duration = column.unit == _DAYS or (column.unit is None and column.kind == "number")
+    may_be_duration = column.unit == _DAYS or (column.unit is None and column.holds == "numbers")
     if plain is None and (column.unit == DURATION or (may_be_duration and _are_durations(text))):
         return Parsed(_in_unit(_read_durations(text), column), text)
     if plain is not None and state.decimal != ",":

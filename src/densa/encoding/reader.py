@@ -118,7 +118,7 @@ class TableReader:
             positions = set(range(len(self.names))) - as_typed
         else:
             found, columns = self._match(like, labelled=False)
-            positions = {found[c.name] for c in columns if c.kind == "number"}
+            positions = {found[c.name] for c in columns if c.holds == "numbers"}
         plain = (
             self._joiner.safe_as_floats(positions - {target}) if self.options.decimal != "," else []
         )
@@ -173,7 +173,7 @@ class TableReader:
         self, stored: Sequence[Column], labelled: bool
     ) -> tuple[pl.DataFrame, list[Column]]:
         positions, columns = self._match(stored, labelled)
-        as_typed = {column.name for column in columns if column.kind != "number"}
+        as_typed = {column.name for column in columns if column.holds != "numbers"}
         cells = self._cells({c.name: positions[c.name] for c in columns}, as_typed)
         frame = _read_columns(cells, columns, self.state, labelled)
         return frame, [replace(c, missing=frame.get_column(c.name).null_count()) for c in columns]
@@ -195,7 +195,7 @@ class TableReader:
 
     def _plain_numbers(self, positions: dict[str, int], columns: Sequence[Column]) -> list[int]:
         """The positions that `blocks` may parse as floats."""
-        numbers = [positions[c.name] for c in columns if c.kind == "number" and c.decimal != ","]
+        numbers = [positions[c.name] for c in columns if c.holds == "numbers" and c.decimal != ","]
         plain = [] if self.options.decimal == "," else self._joiner.plain_numbers(numbers)
         if self._joiner.shows_decimal_point:
             self.state.decimals_seen.add(".")

@@ -48,7 +48,7 @@ def warn_of_leaks(
     names = [c.name for c in features if _is_leak(unnamed(sample[c.name]), c, order, classify)]
     how = "alone gives" if len(names) == 1 else "each give"
     if not names and not classify:
-        names = _terms_of_sum(sample, [c.name for c in features if c.kind == "number"], truth)
+        names = _terms_of_sum(sample, [c.name for c in features if c.holds == "numbers"], truth)
         how = "gives" if len(names) == 1 else "together give"
     if names:
         warn(
@@ -62,7 +62,7 @@ def warn_of_leaks(
 
 def _is_leak(cells: pl.Series, column: Column, truth: np.ndarray, classify: bool) -> bool:
     """Whether rows that are neighbours in this column almost always agree on the target."""
-    is_category = column.kind in ("category", "text")
+    is_category = column.holds in ("levels", "words")
     values = factorize(cells)[1] if is_category else as_array(cells)
     order = np.argsort(values, kind="stable")
     before, after = truth[order[:-1]], truth[order[1:]]
@@ -152,13 +152,13 @@ def warn_of_missing_codes(frame: pl.DataFrame, columns: Sequence[Column]) -> Non
     """Of numbers like -999, and dates like 9999-12-31, that probably stand for a missing value."""
     suspects = defaultdict(list)
     for column in columns:
-        if column.kind == "number" and column.left_out is None:
+        if column.holds == "numbers" and column.left_out is None:
             cells = unnamed(frame[column.name])
             for extreme in {cells.min(), cells.max()}:
                 code = str(extreme).removesuffix(".0")
                 if _CODE.fullmatch(code) and _is_outlier(cells.drop_nulls(), float(code)):
                     suspects[code].append(column.name)
-        elif column.kind == "date" and column.left_out is None and not column.is_clock:
+        elif column.holds == "dates" and column.left_out is None and not column.is_clock:
             days = np.floor(as_days(unnamed(frame[column.name]).drop_nulls()))
             ends = np.array([days.min(), days.max()])
             for code, day in _DATE_CODES.items():

@@ -213,8 +213,8 @@ def open_raw(
         file_options = replace(
             file_options,
             expected=tuple(column.name for column in like if column.named),
-            categories=tuple(column.name for column in like if column.kind == "category"),
-            numbers=tuple(column.name for column in like if column.kind == "number"),
+            categories=tuple(column.name for column in like if column.holds == "levels"),
+            numbers=tuple(column.name for column in like if column.holds == "numbers"),
         )
     with reading_errors(source):
         return open_table(source, file_options)

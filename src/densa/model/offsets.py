@@ -28,7 +28,7 @@ def with_offset_input(model: Model, offset: NumberInput) -> Model:
 def using_column(encoder: Encoder, name: str) -> Encoder:
     """An encoder that reads this column as numbers, unless it holds dates."""
     columns = tuple(
-        replace(column, kind="date" if column.kind == "date" else "number", left_out=None)
+        replace(column, kind="date" if column.holds == "dates" else "number", left_out=None)
         if column.name == name
         else column
         for column in encoder.columns

@@ -95,13 +95,13 @@ class Widening:
         require(
             is_finite and self.spans.shape[1] and self.everywhere >= 0, "its widening is unsound"
         )
-        kinds = {own.name: own.kind for own in encoder.columns if own.is_feature}
+        held = {own.name: own.holds for own in encoder.columns if own.is_feature}
         require(
-            all(kinds.get(name, "text") != "text" for name in self.unknown), "it lacks a column"
+            all(held.get(name, "words") != "words" for name in self.unknown), "it lacks a column"
         )
         if ids := self.ids:
             is_sound = ids.remainders.ndim == 1 and ids.remainders.size > 0
-            require(is_sound and kinds.get(ids.column) == "number", "its ids are unsound")
+            require(is_sound and held.get(ids.column) == "numbers", "its ids are unsound")
         if drift := self.drift:
             is_sound = 0 <= drift.input < encoder.numbers and drift.horizon > 0 <= drift.share
             require(is_sound, "its drift is unsound")

@@ -189,8 +189,7 @@ def _bars(names: list[str], sizes: np.ndarray) -> Axes:
 def _left_out(training: Training) -> Section:
     model = training.model
     columns = list(left_out_columns(model.encoder.columns, model.head.offset, MOST_NAMED))
-    notes = [f"Note: {note}." for note in training.notes]
-    return Section("What was left out", lines=[*(columns or ["No column was left out."]), *notes])
+    return Section("What was left out", lines=columns or ["No column was left out."])
 
 
 def _top_rows(evaluation: Evaluation) -> Iterator[Section]:

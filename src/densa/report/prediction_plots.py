@@ -252,8 +252,8 @@ class _Plane(NamedTuple):
 def _boundary_sections(scored: ScoredRows, classes: Sequence[Any]) -> Iterator[Section]:
     """What the model predicts over the whole plane, if its features are two numbers."""
     model = scored.model
-    kinds = [column.kind for column in model.encoder.columns if column.is_feature]
-    if kinds != ["number", "number"] or model.encoder.numbers != 2 or len(classes) > MOST_CLASSES:
+    held = [column.holds for column in model.encoder.columns if column.is_feature]
+    if held != ["numbers", "numbers"] or model.encoder.numbers != 2 or len(classes) > MOST_CLASSES:
         return
     plane, sampled = _plane(scored), sampling_note(len(scored.actual))
     with muted():  # scoring has warned
@@ -332,11 +332,8 @@ def _surface(plane: _Plane, predicted: np.ndarray, target: str) -> Axes:
 
 def _number_columns(encoder: Encoder, frame: pl.DataFrame) -> tuple[list[str], np.ndarray]:
     """Their names, and their values as the network gets them: scaled, and 0 where missing."""
-    kinds = {column.name: column.kind for column in encoder.columns}
     indices = [
-        index
-        for index, number in enumerate(encoder.ordinary_inputs)
-        if kinds[number.column] == "number"
+        index for index, number in enumerate(encoder.ordinary_inputs) if number.part == "value"
     ]
     with muted():  # scoring has warned
         values = encoder.encode(frame).numbers[:, indices]

@@ -68,7 +68,7 @@ def table_sections(inspection: Inspection) -> Iterator[Section]:
 def _measured(frame: pl.DataFrame, column: Column) -> pl.Series:
     """Texts seldom repeat, so their lengths are drawn."""
     cells = frame[column.name]
-    if column.kind != "text":
+    if column.holds != "words":
         return cells
     return as_text(cells).str.len_chars().alias(f"length of {column.name}")
 

@@ -114,9 +114,9 @@ def possible_times(frame: pl.DataFrame, columns: Sequence[Column]) -> list[Colum
         if column.is_target or column.left_out == DROPPED or column.is_clock:
             continue
         words = set(name_words(column.name))
-        if column.kind == "date" and column.is_feature and not words & _BIRTH_WORDS:
+        if column.holds == "dates" and column.is_feature and not words & _BIRTH_WORDS:
             dates.append(column)
-        elif column.kind in ("number", "identifier") and words & _TIME_WORDS:
+        elif column.holds in ("numbers", "names") and words & _TIME_WORDS:
             numbers += [column] * (words <= _TIME_WORDS | {"no", "nr", "num", "number", "index"})
     return [
         column
@@ -177,11 +177,11 @@ def _possible_keys(
         column
         for column in columns
         if not column.is_target and column.left_out != DROPPED
-        if column.kind in ("category", "identifier", "number") or column.is_clock
+        if column.holds in ("levels", "names", "numbers") or column.is_clock
     ]
     codes, lasting = {}, {}
     # A series is named by its id rather than by its size, though either would tell it.
-    for column in sorted(usable, key=lambda own: own.kind == "number")[:_MOST_COLUMNS]:
+    for column in sorted(usable, key=lambda own: own.holds == "numbers")[:_MOST_COLUMNS]:
         values, own = np.unique(row_keys(frame, [column.name])[rows], return_inverse=True)
         if 1 < len(values) <= len(rows) / 2:
             codes[column.name], lasting[column.name] = own, _lasting(own, steps)

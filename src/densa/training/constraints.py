@@ -50,13 +50,13 @@ def _check(column: Column, direction: int, head: Head) -> None:
         )
     if column.is_target:
         raise DensaError(f'"{column.name}" is the target, so {flag} cannot name it too.')
-    if column.kind in ("category", "text", "date"):
+    if column.holds in ("levels", "words", "dates"):
         raise DensaError(
             f'{flag} needs a column of numbers, but "{column.name}" is read as '
             f"{'text' if column.kind == 'text' else 'a ' + column.kind}. "
             "If its values are in order, write them as numbers."
         )
-    if column.left_out and column.kind not in ("constant", "empty"):
+    if column.left_out and column.holds != "nothing":
         raise DensaError(f'{flag} names "{column.name}", which is left out: {column.left_out}.')
 
 

@@ -55,9 +55,9 @@ class Sample:
         usable = [
             column
             for column in columns
-            if column.is_feature or (column.kind == "identifier" and column.left_out != DROPPED)
+            if column.is_feature or (column.holds == "names" and column.left_out != DROPPED)
         ]
-        self._columns = sorted(usable, key=lambda own: own.kind == "number")[:_MOST_COLUMNS]
+        self._columns = sorted(usable, key=lambda own: own.holds == "numbers")[:_MOST_COLUMNS]
 
     def follows(self, calendar: Calendar) -> bool:
         """Whether a series' values go with those a step or a season before, or drift."""
@@ -121,12 +121,12 @@ class Sample:
         """A town or a breed has many rows each, and new rows will hardly bring new ones."""
         codes, cells = self._codes[column.name], self._frame[column.name]
         count = int(codes.max()) + 1
-        if count < _FEWEST_NAMED or column.kind in ("date", "text"):
+        if count < _FEWEST_NAMED or column.holds in ("dates", "words"):
             return False
         words = name_words(column.name)
-        if column.kind == "identifier" or any(map(_ENTITY.fullmatch, words[-1:])):
+        if column.holds == "names" or any(map(_ENTITY.fullmatch, words[-1:])):
             return True
-        if column.kind == "number":
+        if column.holds == "numbers":
             return False
         is_coded = all(_CODE.fullmatch(str(cells[int(row)])) for row in self._rows[:10])
         return is_coded or count >= max(_FEWEST_UNNAMED, len(codes) / count)
@@ -203,7 +203,7 @@ class Sample:
         values = {}
         for column in self._columns:
             cells = unnamed(self._frame[column.name])
-            is_ordered = column.kind in ("number", "date")
+            is_ordered = column.holds in ("numbers", "dates")
             values[column.name] = (as_array(cells) if is_ordered else factorize(cells)[1])[
                 self._rows
             ]
@@ -215,7 +215,7 @@ class Sample:
         codes = {}
         for column in self._columns:
             values = self._values[column.name]
-            if column.kind in ("identifier", "text"):
+            if column.holds in ("names", "words"):
                 values = np.where(values < 0, -1 - np.arange(len(values)), values)
             if (
                 1
@@ -228,7 +228,7 @@ class Sample:
     @cached_property
     def _numbers(self) -> np.ndarray:
         """(rows, columns), standardised."""
-        numbers = [self._values[own.name] for own in self._columns if own.kind == "number"]
+        numbers = [self._values[own.name] for own in self._columns if own.holds == "numbers"]
         return np.array(list(map(_standardised, numbers))).reshape(-1, len(self._rows)).T
 
     @cached_property
@@ -237,11 +237,11 @@ class Sample:
         effects = [_bins(own, _BINS) for own in self._numbers.T] if len(self._rows) > 400 else []
         for column in self._columns:
             values = self._values[column.name]
-            if column.kind == "date":
+            if column.holds == "dates":
                 days = np.nan_to_num(values)
                 cycles = [own for own in (1, 7, 365.25) if np.ptp(days) > 2 * own]
                 effects += [_bins(days % own, 12) for own in cycles]
-            elif column.kind == "category" and values.max() < _FEW_LEVELS:
+            elif column.holds == "levels" and values.max() < _FEW_LEVELS:
                 is_id = column.name in self._codes and self._may_be_id(column)
                 effects += [] if is_id else [np.unique(values, return_inverse=True)[1]]
         return [own for own in effects if 10 * own.max() < len(own)]

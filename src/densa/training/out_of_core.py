@@ -34,7 +34,7 @@ BLOCK_BYTES = 1 << 24
 _CHUNKS_IN_A_BLOCK = 512
 # In place of an anchor: every member trains on the row; it is a test row; it is neither.
 NO_ANCHOR, _TEST, _UNUSED = -1, -2, -3
-_TYPED_KINDS = ("number", "date", "category")
+_TYPED = ("numbers", "dates", "levels")
 
 Anchors = Callable[[pl.DataFrame], np.ndarray]
 
@@ -182,7 +182,7 @@ def write_rows(
     add((sample.numbers, sample.codes), dataset.training.frame, sample.targets[:, 0], sampled)
     # Even if it is no feature, a column with a role is read as it was in the sample.
     columns = [
-        replace(c, left_out=None) if c.name in roles and c.kind in _TYPED_KINDS else c
+        replace(c, left_out=None) if c.name in roles and c.holds in _TYPED else c
         for c in table.columns
     ]
     anchors_of = _anchors_for(dataset)

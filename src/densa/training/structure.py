@@ -157,7 +157,7 @@ def _find_time(
     if (calendar := find_calendar(frame, columns, share=share)) and sample.follows(calendar):
         return Structure(*calendar)
     possible = possible_times(frame, columns)
-    names = [column.name for column in possible if column.kind == "date"]
+    names = [column.name for column in possible if column.holds == "dates"]
     if to_predict is not None:
         ahead = {own.name: _ahead(Structure(own.name), frame, to_predict) for own in possible}
         names = [name for name in ahead if np.mean(ahead[name] > 0) > 0.5] or names

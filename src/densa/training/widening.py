@@ -123,7 +123,7 @@ def _for_unseen_entities(
 ) -> Widening:
     name = dataset.structure.id or ""
     column = encoder.by_name.get(name)
-    if column and column.is_feature and column.kind == "number":
+    if column and column.is_feature and column.holds == "numbers":
         ids = np.unique(as_array(encoder.read(dataset.training.frame, quietly=True).cells[name]))
         if not np.any((ids := ids[np.abs(ids) < LARGEST_ID]) % 1):
             remainders = np.zeros(_REMAINDERS_PER_ID * len(ids) + 1, np.uint8)

@@ -65,9 +65,9 @@ def encoded_columns(graph: Graph, encoder: Encoder, cells: dict[str, str]) -> In
 
 
 def _cells(graph: Graph, column: Column) -> str:
-    cells = graph.input(column.name, object if column.kind == "category" else np.float64, 1)
+    cells = graph.input(column.name, object if column.holds == "levels" else np.float64, 1)
     graph.facts.setdefault("kinds", {})[cells] = "time" if column.is_clock else column.kind
-    if column.kind == "number":
+    if column.holds == "numbers":
         for code in _missing_numbers(column):
             cells = graph.op("Where", graph.op("Equal", cells, code), np.nan, cells)
     return cells

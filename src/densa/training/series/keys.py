@@ -71,7 +71,7 @@ def _separating(
     names = [
         own.name
         for own in columns
-        if own.kind in ("category", "identifier", "number", "text") and own.left_out != DROPPED
+        if own.holds in ("levels", "names", "numbers", "words") and own.left_out != DROPPED
         if not own.is_target and own.name != time and own.name not in series
     ]
     chosen: list[str] = []

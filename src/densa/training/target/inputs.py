@@ -128,13 +128,13 @@ def fit_to_target(
     texts = {
         column.name: fit_text(column, features, target, is_alone)
         for column in encoder.columns
-        if column.is_feature and (column.kind == "text" or column.has_words)
+        if column.is_feature and (column.holds == "words" or column.has_words)
     }
     groups: list[CodeInput | ExactValues] = [group.every_level for group in many]
     for column in encoder.columns if has_many_levels else ():
         # The effects of a number's exact values would be in no order.
         is_free = not column.direction and column.name != dataset.roles.time
-        if column.is_feature and column.kind == "number" and is_free:
+        if column.is_feature and column.holds == "numbers" and is_free:
             groups += exact_values(column.name, as_array(features.cells[column.name])[used])
     has_counts = dataset.training.groups is None and dataset.roles.time is None
     levels = fit_levels(groups, encoder, features, target, has_counts)
@@ -154,7 +154,7 @@ def fit_to_target(
     codes = [common.get(group.column, group) for group in encoder.code_inputs]
     columns = [
         replace(column, left_out=SAYS_NOTHING)
-        if column.kind == "text" and column.is_feature and not texts[column.name]
+        if column.holds == "words" and column.is_feature and not texts[column.name]
         else column
         for column in encoder.columns
     ]

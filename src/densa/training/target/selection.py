@@ -33,11 +33,11 @@ def target_encoding_for(
     y, has_classes = values[rows], bool(dataset.head.labels)
     y = y if has_classes else np.sort(y).searchsorted(y) / len(y)
     used = [column for column in encoder.columns if column.is_feature]
-    numbers = [c.name for c in used if c.kind == "number" and c.name != dataset.roles.time]
+    numbers = [c.name for c in used if c.holds == "numbers" and c.name != dataset.roles.time]
     has_many = any(group.level_count > MANY_LEVELS for group in encoder.code_inputs) or any(
         _are_codes(as_array(features.cells[name]), rows, y, has_classes) for name in numbers
     )
-    if not (has_many or any(own.kind == "text" or own.has_words for own in used)):
+    if not (has_many or any(own.holds == "words" or own.has_words for own in used)):
         return None
     from densa.training.target.inputs import fit_to_target  # SciPy is slow to import.
 
