@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
@@ -53,3 +54,30 @@ def test_cross_val_predict_says_why_a_named_class_is_not_found():
         cross_val_predict(model, X, Y, cv=2, method="predict_proba")
     model.set_params(positive=1)
     assert cross_val_predict(model, X, Y, cv=2, method="predict_proba").shape == (200, 2)
+
+
+def test_a_threshold_that_is_set_decides_and_is_saved(tmp_path):
+    model = densa.TabularClassifier(**QUICK).fit(X, Y)
+    likeliest, probabilities = model.predict(X), model.predict_proba(X)
+    model.threshold_ = cut = np.quantile(probabilities[:, 1], 0.2)
+    densa.save(model, tmp_path / "m.densa")
+    for own in (model, densa.load(tmp_path / "m.densa")):
+        assert own.threshold_ == cut
+        assert_array_equal(own.predict(X) == "p", probabilities[:, 1] >= cut)
+    model.set_params(positive="n").threshold_ = 0.9
+    assert_array_equal(model.predict(X) == "n", probabilities[:, 0] >= 0.9)
+    with pytest.raises(densa.DensaError, match="from 0 to 1"):
+        model.threshold_ = 30
+    model.threshold_ = None
+    assert_array_equal(model.predict(X), likeliest)
+
+
+def test_a_loaded_models_clone_keeps_its_exposure(tmp_path):
+    random = np.random.default_rng(1)
+    policies = X.assign(years=random.uniform(0.5, 3, 200))
+    claims = random.poisson(policies["years"])
+    model = densa.TabularRegressor(**QUICK, loss="poisson").fit(policies, claims, exposure="years")
+    densa.save(model, tmp_path / "m.densa")
+    again = clone(clone(densa.load(tmp_path / "m.densa"))).fit(policies, claims)
+    doubled = policies.assign(years=2 * policies["years"])
+    assert_allclose(again.predict(doubled), 2 * again.predict(policies), rtol=1e-5)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
@@ -19,7 +20,7 @@ from densa.encoding.text import SAYS_NOTHING
 from densa.errors import DensaError
 from densa.estimators.inputs import as_rows, as_seed, as_target, dataset_of_inputs
 from densa.findings import Finding, collected, warn, without_cells
-from densa.model.classification import Classification, number_labels
+from densa.model.classification import Classification, Threshold, find_class, number_labels
 from densa.model.head import Head
 from densa.model.intervals import USUAL_LEVEL, checked_level
 from densa.model.model import Model, Predictor
@@ -31,6 +32,7 @@ from densa.model.recipe import (
     threshold_goal,
 )
 from densa.model.regression import Regression
+from densa.model.thresholds import SET_BY_HAND
 from densa.training.constraints import for_second_class
 from densa.training.dataset import Examples
 from densa.training.ensemble import OnProgress
@@ -44,6 +46,7 @@ from densa.wording import listed, quoted
 @dataclass(eq=False, repr=False)
 class TabularEstimator(BaseEstimator):
     _head_type: ClassVar[type[Head]]
+    _exposure = cast(str | None, None)  # A loaded model's, which refits and clones keep.
 
     recipe: Literal["tuned", "plain", "best"] | None = None
     hidden: int | Sequence[int] | None = None
@@ -91,7 +94,7 @@ class TabularEstimator(BaseEstimator):
                 sample_weight=sample_weight,
                 groups=groups,
                 time=time,
-                exposure=exposure,
+                exposure=exposure or (self._exposure if self.loss == "poisson" else None),
                 validation=self._validation_rows(X_val, y_val),
                 loss=self.loss,
                 class_weight=self.class_weight,
@@ -156,6 +159,12 @@ class TabularEstimator(BaseEstimator):
         self.n_epochs_ = model.epochs
         self.history_ = model.histories
 
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = super().__sklearn_clone__()
+        if self._exposure:
+            twin._exposure = self._exposure
+        return twin
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
@@ -195,6 +204,28 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
         """The probability from which the positive class is predicted, if there is such a class."""
         threshold = cast(Classification, self._model.head).threshold
         return None if threshold is None else threshold.cut
+
+    @threshold_.setter
+    def threshold_(self, cut: float | None) -> None:
+        """Of the class `positive`; of two, by default the one that pages speak of."""
+        model = fitted_model(self)
+        head, threshold = cast(Classification, model.head), None
+        if cut is not None:
+            if not (isinstance(cut, Real) and 0 <= cut <= 1):
+                raise DensaError(f"threshold_ is a probability from 0 to 1, or None, not {cut!r}.")
+            if self.positive is not None:
+                head = replace(
+                    head,
+                    named_positive=find_class(self.positive, head.labels, "positive"),
+                    threshold=None,
+                )
+            elif len(head.labels) > 2 and head.threshold is None:
+                raise DensaError(
+                    "say which class threshold_ is for, with set_params(positive=...)."
+                )
+            threshold = Threshold(head.positive, float(cut))
+        findings = tuple(dict.fromkeys([*model.findings, SET_BY_HAND]))
+        self._model = replace(model, head=replace(head, threshold=threshold), findings=findings)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, classes), in the order of `classes_`."""
@@ -245,6 +276,7 @@ def wrap_model(model: Model, settings: Mapping[str, Any] | None = None) -> Tabul
     estimator.set_params(recipe=model.recipe.name, **resolved, **(settings or {}))
     positive = getattr(estimator, "positive", None)
     estimator.monotonic_cst = for_second_class(model.monotone, model.head, positive) or None
+    estimator._exposure = model.head.exposure
     estimator._adopt(model)
     return estimator
 

@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from densa.errors import DensaError
+from densa.findings import Finding
 from densa.model.classification import Classification, Threshold, find_class, number_labels
 from densa.model.head import Head
 from densa.model.recipe import ThresholdGoal
 from densa.wording import setting
 
 Weights = np.ndarray | float
+SET_BY_HAND = Finding(
+    "threshold_set", "note", "its threshold was changed after training, and after any test."
+)
 
 
 @dataclass(frozen=True)
