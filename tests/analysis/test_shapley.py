@@ -1,10 +1,12 @@
 import json
 import pickle
+from concurrent.futures import Future
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import cache
 from itertools import combinations
 from math import comb
+from threading import Event
 
 import numpy as np
 import polars as pl
@@ -14,7 +16,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import densa
+from densa.analysis.shapley import Explainer
 from densa.encoding.encoder import Encoded
+from densa.engine.paths import Paths
 from densa.estimators.inputs import as_rows
 from densa.estimators.tabular import fitted_model, wrap_model
 from densa.training.reference import reference_rows
@@ -40,6 +44,26 @@ def stores():
     )
     y = size + 2 * size * staff * (plan == "pro") + day / 200 + rng.normal(0, 0.3, rows)
     return X, y
+
+
+def test_ctrl_c_does_not_wait_for_the_rows_in_hand(stores, fitted, monkeypatch):
+    explainer, steps = Explainer(fitted_model(fitted("tuned")), stores[0]), []
+    outputs, started = Paths.outputs, Event()
+
+    def step(*arguments):
+        steps.append(started.set())
+        assert explainer._cancelled.wait(60)
+        return outputs(*arguments)
+
+    def interrupted(*_):
+        assert started.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Paths, "outputs", step)
+    monkeypatch.setattr(Future, "result", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        explainer.reasons(stores[0][:30])
+    assert len(steps) == 1
 
 
 def thirds(y):

@@ -10,6 +10,7 @@ import math
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import permutations
 from threading import Event
 from typing import Any
 
@@ -36,6 +37,8 @@ from densa.wording import counted, setting, shown
 # A round takes one order, and its reverse, from each reference row. Up to `_FEW_COLUMNS`, rounds go
 # on until a row's standard errors add up to this share of its absolute values.
 _TOLERANCE, _FEW_COLUMNS, _MOST_ROUNDS = 0.025, 10, 64
+# Up to so many columns no order comes twice, so the rounds can run out with the exact values.
+_ALL_ORDERS = 5
 # A round takes time by the class, so a model of many gets fewer.
 _MOST_ROUNDS_TIMES_UNITS = 2_000
 # Fewer reference rows get more rounds, to make up this many orders.
@@ -198,6 +201,7 @@ class Explainer:
         is_checked = 2 < columns <= _FEW_COLUMNS
         least = max(1 + is_checked, math.ceil(_LEAST_ORDERS / count)) if columns > 2 else 1
         most = np.clip(_MOST_ROUNDS_TIMES_UNITS // self._model.head.units, least, _MOST_ROUNDS)
+        most = min(most, math.factorial(columns) // 2) if columns <= _ALL_ORDERS else most
         rounds = []
         for number in range(1 if self._is_rough else most):
             rounds.append(self._round(explained, workspaces, _orders(count, columns, number)))
@@ -280,6 +284,10 @@ def _class_to_explain(model: Model, label: Any) -> int | None:
 def _orders(count: int, columns: int, seed: int) -> np.ndarray:
     """(2 * count, 1 + columns). All rows share them, so a row's values depend on no other row."""
     forward = np.random.default_rng(seed).random((count, columns)).argsort(axis=1)
+    if 2 <= columns <= _ALL_ORDERS:
+        orders = np.array([own for own in permutations(range(columns)) if own[0] < own[-1]])
+        turns = np.random.default_rng(0).random((count, len(orders))).argsort(axis=1)
+        forward = orders[turns[:, seed % len(orders)]]
     both = np.stack([forward, forward[:, ::-1]], axis=1).reshape(-1, columns)
     return np.column_stack([np.arange(count).repeat(2), both])
 

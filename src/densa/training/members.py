@@ -117,7 +117,7 @@ def _embedding(
     """Its bins lie end to end along each column, each over as many rows."""
     shape, features = data.encoded.shape, settings.bins + settings.frequencies
     sample = data.encoded.rows.numbers[random.permutation(data.split.train)[:_ROWS_FOR_BIN_EDGES]]
-    edges = np.array([_bin_edges(column, settings.bins) for column in sample.T], np.float32)
+    edges = _bin_edges(sample.T, settings.bins).astype(np.float32)
     widths = np.diff(edges)
     mix = random.uniform(-2, 2, (shape.numbers, features, CURVES)) / math.sqrt(features)
     frequencies = random.standard_normal((shape.numbers, settings.frequencies), np.float32)
@@ -132,16 +132,29 @@ def _embedding(
     )
 
 
-def _bin_edges(column: np.ndarray, bins: int) -> np.ndarray:
-    """Quantiles, but a value that fills several counts for one, or its bins would be wasted.
+def _bin_edges(columns: np.ndarray, bins: int) -> np.ndarray:
+    """(columns, rows) -> (columns, bins + 1) quantiles."""
+    values, rows = np.sort(np.ascontiguousarray(columns)), columns.shape[1]
+    lowest = np.count_nonzero(values == values[:, :1], axis=1)
+    ranks = np.ceil(np.linspace(lowest, rows, bins + 1, axis=1)).astype(int)
+    edges = np.take_along_axis(values, ranks - 1, axis=1)
+    run = rows // (bins + 2)
+    for column in np.flatnonzero((values[:, run:] == values[:, : rows - run]).any(axis=1)):
+        edges[column] = _edges_among_ties(values[column], bins)
+    return edges
+
+
+def _edges_among_ties(column: np.ndarray, bins: int) -> np.ndarray:
+    """Of sorted values. One that fills several bins counts for one, or they would be wasted.
 
     A column of few values leaves some bins empty.
     """
-    values, counts = np.unique(column, return_counts=True)
-    if len(values) <= bins + 1:
-        return np.pad(values, (0, bins + 1 - len(values)), "edge")
+    ends = np.append((column[1:] != column[:-1]).nonzero()[0], len(column) - 1)
+    if len(ends) <= bins + 1:
+        return column[ends.take(np.arange(bins + 1), mode="clip")]
+    counts = np.diff(ends, prepend=-1)
     # The rows that each other bin gets if the k commonest values take one each, for every k.
     commonest = np.sort(counts)[::-1][:bins]
-    shares = (len(column) - np.cumsum(commonest) + commonest) / (bins - np.arange(bins))
-    places = np.cumsum(np.minimum(counts, shares.min(initial=len(column))))
-    return values[np.searchsorted(places, np.linspace(places[0], places[-1], bins + 1))]
+    shares = (len(column) - commonest.cumsum() + commonest) / (bins - np.arange(bins))
+    places = np.minimum(counts, shares.min()).cumsum()
+    return column[ends[places.searchsorted(np.linspace(places[0], places[-1], bins + 1))]]
