@@ -1,6 +1,7 @@
 """`evaluate` as the monthly check: decay, drift, groups, weights and a rival model."""
 
 import html
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,22 @@ def test_a_shifted_or_noisier_amount_is_decay(densa, trained, change, sign):
     new = loans(2_000, 1)
     new.with_columns(new["amount"] + change(np.random.default_rng(0))).write_csv("new.csv")
     assert sign in densa("evaluate m.densa new.csv").err
+
+
+def test_an_older_model_is_not_blamed_for_the_bias_of_its_class_weights():
+    X, y = (rows := loans(2_000, 0)).select("x"), rows["bad"]
+    model = library.TabularClassifier(members=2, class_weight="balanced", random_state=0).fit(X, y)
+    model._model = replace(model._model, held_out=None)
+    result = library.evaluate(model, X, y)
+    assert result.calibration.bias > 0.2 and not result.findings
+
+
+def test_what_training_lacked_is_an_alarm_only_beyond_chance(densa, trained):
+    trained()
+    new = loans(2_000, 1)
+    for count, level in [(2, "note"), (200, "warning")]:
+        new.with_columns(new["branch"].clone().scatter(range(count), "south")).write_csv("new.csv")
+        assert "unseen_category" in codes(densa("evaluate m.densa new.csv --json").json, level)
 
 
 def test_drift_is_data_with_the_column_that_matters_first(densa, trained):

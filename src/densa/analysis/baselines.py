@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from sklearn import dummy, ensemble, linear_model, naive_bayes, neighbors, svm, tree
+from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm, tree
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
@@ -15,13 +15,14 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 
+from densa.analysis.guesses import Guess, decisions, guesses_from, targets_of
+from densa.analysis.testing import labelled
 from densa.encoding.encoder import Encoded, Encoder, learn_encoder
 from densa.model.head import Head
 from densa.model.metrics import Metric
-from densa.training.dataset import Dataset
+from densa.training.dataset import Dataset, Examples
 from densa.training.splits import Split
 from densa.training.target.selection import target_encoding_for
-from densa.training.target.trends import recent_past
 
 TRIVIAL = "trivial guess"
 # The linear model that goes with each head's metric.
@@ -73,11 +74,11 @@ _SECONDS: dict[str, Callable[[FoldSize], float]] = {
 
 def baselines_for(
     size: FoldSize, seed: int, head: Head, metric: Metric
-) -> dict[str, BaseEstimator]:
-    """Unfitted estimators, by name. They train on the head's loss; the guess suits the metric."""
+) -> dict[str, BaseEstimator | None]:
+    """Unfitted estimators, by name, and None for the guess. They train on the head's loss."""
+    guess: dict[str, BaseEstimator | None] = {TRIVIAL: None}
     if size.classes:
-        return _classifiers(size, seed, metric)
-    guess = {TRIVIAL: dummy.DummyRegressor(strategy=metric.definition.guess)}
+        return guess | _classifiers(size, seed, metric)
     loss = {"rmse": "squared_error", "mae": "absolute_error", "deviance": "poisson"}[head.metric]
     linear = {
         # A category's indicators add up to a constant, which unpenalised least squares trips on.
@@ -102,9 +103,8 @@ def baselines_for(
 
 
 def _classifiers(size: FoldSize, seed: int, metric: Metric) -> dict[str, BaseEstimator]:
-    machine, guess = svm.SVC(), "stratified" if metric == Metric("f1") else "prior"
+    machine = svm.SVC()
     return {
-        TRIVIAL: dummy.DummyClassifier(strategy=guess, random_state=seed),
         LINEAR["accuracy"]: linear_model.LogisticRegression(max_iter=1_000),
         "decision tree": tree.DecisionTreeClassifier(random_state=seed),
         "RBF SVM": CalibratedClassifierCV(machine, cv=3) if metric.name == "log_loss" else machine,
@@ -125,18 +125,41 @@ def reason_to_skip(name: str, size: FoldSize, is_absolute: bool = False) -> str 
     return None
 
 
-def fit_baseline(unfitted: BaseEstimator, metric: Metric, dataset: Dataset) -> Fitted:
+def _best_guess(metric: Metric, dataset: Dataset) -> Fitted:
+    """Whichever guess that needs no model does best on the dataset's test rows."""
+    assert dataset.test is not None
+    rows, test, is_later = dataset.training, dataset.test, dataset.tests_later
+    past = labelled(dataset, rows, is_later)
+    past = past._replace(weights=dataset.scoring_weights(rows.y, rows.weights))
+    labels, random = dataset.head.labels, np.random.default_rng(dataset.seed)
+    targets = targets_of(past, dataset.values, dataset.exposures(rows.frame))
+
+    def answers(guess: Guess, frame: pl.DataFrame) -> np.ndarray:
+        asked = labelled(dataset, Examples(frame, np.zeros(frame.height)), is_later)
+        soft = guess.soft(targets_of(asked, asked.y, dataset.exposures(frame)))
+        if not labels or metric.needs_probabilities:
+            return soft
+        if metric == Metric("f1") and guess.constant is not None:  # Drawing at random does best.
+            return np.array(labels, object)[random.choice(len(labels), len(soft), p=guess.shares)]
+        return np.array(labels, object)[decisions(soft, guess.shares, metric, labels)]
+
+    def loss(guess: Guess) -> float:
+        weights = dataset.scoring_weights(test.y, test.weights)
+        score = metric.score(answers(guess, test.frame), test.y, weights, labels)
+        return -score if metric.higher_is_better else score
+
+    guesses = list(guesses_from(targets, past, len(labels), metric, is_rate=False))
+    best = min(guesses, key=loss) if len(guesses) > 1 else guesses[0]
+    return Fitted(partial(answers, best), labels)
+
+
+def fit_baseline(unfitted: BaseEstimator | None, metric: Metric, dataset: Dataset) -> Fitted:
     """On the inputs that a plain network gets, and with its weights if the model takes any."""
+    if unfitted is None:
+        return _best_guess(metric, dataset)
     model, rows = clone(unfitted), dataset.training
-    encode: FrameFunction = _no_inputs
-    if isinstance(model, dummy.DummyRegressor):
-        rows = recent_past(dataset) or rows
-    inputs = encode(rows.frame)
-    if not isinstance(model, dummy.DummyClassifier | dummy.DummyRegressor):
-        encoder, encoded = encoded_for_baselines(dataset)
-        encode, inputs = partial(_inputs_of, encoder), _matrix_of(encoder, encoded)
-    elif metric.positive is not None:  # The only constant whose F1 is above 0.
-        return Fitted(lambda frame: np.array([metric.positive] * frame.height, object))
+    encoder, encoded = encoded_for_baselines(dataset)
+    encode, inputs = partial(_inputs_of, encoder), _matrix_of(encoder, encoded)
     weights = dataset.scoring_weights(rows.y, rows.weights)
     exposures = dataset.exposures(rows.frame)
     if dataset.roles.exposure:  # Rates weighted by their exposure, as the network learns them.
@@ -177,10 +200,6 @@ def _class_scores(model: BaseEstimator, inputs: np.ndarray) -> np.ndarray:
 @cache
 def thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
-
-
-def _no_inputs(frame: pl.DataFrame) -> np.ndarray:
-    return np.empty((frame.height, 0))
 
 
 def _inputs_of(encoder: Encoder, frame: pl.DataFrame) -> np.ndarray:

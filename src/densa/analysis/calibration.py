@@ -8,10 +8,19 @@ import numpy as np
 
 from densa.analysis.outcomes import Predictions
 from densa.analysis.result import as_json
-from densa.model.drift import least_gap, positive_of
+from densa.model.classification import Classification
+from densa.model.drift import least_gap
 from densa.model.metrics import Metric
 from densa.model.model import Model
-from densa.model.uncertainty import Blocks, Interval, Outcomes, as_blocks, interval, measured
+from densa.model.uncertainty import (
+    Blocks,
+    Interval,
+    Outcomes,
+    as_blocks,
+    interval,
+    measured,
+    quantile,
+)
 
 _BINS = 10
 # A bias of this share of the errors' deviation matters, however little it is of the target's.
@@ -58,8 +67,8 @@ def calibration_of(predictions: Predictions, error_rate: float) -> Calibration:
     """Of two classes, the positive one's; of more, that of the one that is furthest off."""
     model, rows = predictions.models[0], predictions.outcomes()
     count, k = len(model.head.labels), 0
-    if count == 2:
-        k = positive_of(model.head)
+    if count == 2 and isinstance(model.head, Classification):
+        k = model.head.positive
     elif count:
         predicted, actual = (own[:count] for own in _means(rows))
         low, high = _usual_biases(model, rows)
@@ -92,23 +101,37 @@ def bias_of(model: Model, rows: Outcomes | Blocks, k: int, error_rate: float) ->
         margin *= math.sqrt(middle * (1 - middle) / (actual * (1 - actual)))
     elif not head.labels:
         least = min(least, _OF_THE_ERROR * Metric("rmse").value(rows))
-    trained = max(
-        (own.counts[0] for own in model.distributions), default=then.rows if then else count
-    )
+    # Groups may not be given here, though training had them.
+    margin *= math.sqrt(model.group_size if len(estimate.influences) == 1 else 1)
+    trained = model.training_rows or count
     if then and high - low > margin * math.sqrt(count / then.rows) * 2 / 3:
         trained = then.rows  # That bias is real, and is known only from these.
-    if len(estimate.influences) == 1:  # Groups are not given here, but training may have had them.
-        margin *= math.sqrt(max((own.group_size for own in model.distributions), default=1))
-    excess = max(bias - high, low - bias)
-    is_off = excess > least and excess > margin * math.sqrt(1 + count / trained)
-    return Calibration(label, predicted, actual, interval(estimate), bool(is_off))
+    margin *= math.sqrt(1 + count / trained)
+    if then and head.labels and not _is_weighted(rows):
+        # A good model follows part of a change in the rate. If that change is clear, as the gap
+        # between two arcsines, then less is needed to show the part that it misses.
+        was = min(max(then.means[k] - then.biases[k], 0), 1)
+        change = 2 * (math.asin(math.sqrt(min(actual, 1))) - math.asin(math.sqrt(was)))
+        size = max(model.group_size, estimate.design_effect)
+        if -change * np.sign(bias) > quantile(error_rate) * math.sqrt(
+            size / count + size / then.rows
+        ):
+            margin, least = margin / 2, least / 2
+    is_off = max(bias - high, low - bias) > np.max([least, margin])
+    ends = interval(estimate)
+    if head.labels:
+        ends = max(ends[0], predicted - 1), min(ends[1], predicted)
+    return Calibration(label, predicted, actual, ends, bool(is_off))
+
+
+def _is_weighted(rows: Outcomes | Blocks) -> bool:
+    return any(np.ptp(own.weights) > 0 for own in as_blocks(rows)())
 
 
 def _usual_biases(model: Model, rows: Outcomes | Blocks) -> tuple[np.ndarray, np.ndarray]:
     then, biases = model.held_out, np.zeros(max(1, len(model.head.labels)))
     if then is not None:
-        is_weighted = any(np.ptp(own.weights) > 0 for own in as_blocks(rows)())
-        biases = np.array(then.weighted_biases if is_weighted else then.biases)
+        biases = np.array(then.weighted_biases if _is_weighted(rows) else then.biases)
     return np.minimum(biases, 0), np.maximum(biases, 0)
 
 

@@ -145,7 +145,7 @@ class Evaluation(Result):
     new_rows: tuple[NewRowsTest, ...] = ()
 
     def figures(self) -> dict[str, Any]:
-        figures = as_json(asdict(self.scores))
+        figures: dict[str, Any] = as_json(asdict(self.scores))
         baseline = {key: getattr(self.baseline, key) for key in _SUMMARY if key in figures}
         baseline[self.headline.measure] = self.headline.baseline
         figures |= {f"{name}_interval": as_json(ends) for name, ends in self.intervals.items()}
@@ -241,7 +241,7 @@ def evaluation_of(
                 rival, baseline = rival._replace(value=f1, influences=()), by_chance
                 name, label, is_constant = RANDOM_GUESS, None, False
         counts = scores.confusion.sum(axis=1)
-        ranks = np.count_nonzero(counts) > 1 and beats_chance(
+        ranks = len(np.flatnonzero(counts)) > 1 and beats_chance(
             scores.roc_auc, counts / estimates["roc_auc"].design_effect
         )
     sample = predictions.sample_of(outcomes)
@@ -266,7 +266,7 @@ def evaluation_of(
         _interval_scores(predictions),
         intervals,
         guess_is_constant=is_constant,
-        ranks=bool(ranks),
+        ranks=ranks,
         is_weighted=is_weighted,
     )
 

@@ -47,6 +47,17 @@ class Targets(NamedTuple):
     times: np.ndarray | None = None
 
 
+def targets_of(rows: Labelled, actual: np.ndarray, exposures: np.ndarray | None) -> Targets:
+    ones = np.ones(len(actual))
+    weights, exposures = (ones if own is None else own for own in (rows.weights, exposures))
+    keys = ones.astype(np.uint64) if rows.keys is None else hashes(rows.keys)
+    return Targets(actual, weights, exposures, keys, rows.times)
+
+
+def hashes(values: np.ndarray) -> np.ndarray:
+    return pl.Series(values).hash().to_numpy()
+
+
 class Guess(NamedTuple):
     """`soft` gives amounts or probabilities. A `constant` is a rate, or the classes' `shares`."""
 
@@ -108,12 +119,12 @@ def decisions(
     """The classes that do best in a metric, given their chances in each row and their `shares`."""
     rule, scores = metric.definition.guess, soft * metric.by_class(classes)
     if rule == "balanced" and metric.positive is None:
-        return np.argmax(soft / (shares + 1e-9), axis=1)  # A tie goes to the commonest.
-    if rule != "likeliest":
+        scores = soft / (shares + 1e-9)  # A tie goes to the commonest.
+    elif rule != "likeliest":
         k = metric.place(classes)
         cut = shares[k] if rule == "balanced" else 1 / (1 + (metric.goal or 1))
         scores[:, k] = np.where(soft[:, k] >= cut, np.inf, -1)
-    return np.argmax(scores, axis=1)
+    return np.asarray(scores.argmax(axis=1))
 
 
 def _some(rows: Targets, chosen: np.ndarray) -> Targets:

@@ -5,7 +5,8 @@ of what was measured in training, and shares its rate of false alarms among its 
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
@@ -107,19 +108,25 @@ def monitor(
     if rival:
         _check_rival(model, rival)
     with Predictions([model]) as ours, Predictions([rival or model]) as theirs:
-        for rows, by, for_rival in batches:
-            ours.add(rows, 0, predictor.predict_soft)
-            cells += [] if by is None else [by]
-            if rival:
-                with muted():
-                    theirs.add(for_rival or rows)
+        with _usual_as_notes(model):
+            for rows, by, for_rival in batches:
+                ours.add(rows, 0, predictor.predict_soft)
+                cells += [] if by is None else [by]
+                if rival:
+                    with muted():
+                        theirs.add(for_rival or rows)
         evaluation = evaluation_of(ours, metric)
         drift = _warn_beyond_chance(model, predictor, ours.rows)
         calibration = calibration_of(ours, _BIAS_ERROR_RATE)
+        # An older model does not know the bias that class weights or a median gave it.
+        is_on_purpose = settings.get("class_weight") is not None or model.head.metric == "mae"
+        tests_bias = model.held_out is not None or not is_on_purpose
+        calibration = replace(calibration, is_off=calibration.is_off and tests_bias)
         _warn_of_decay(evaluation, ours, calibration)
-        column, groups = pl.concat(cells, how="vertical") if cells else None, ()
+        column = pl.concat(cells, how="vertical_relaxed") if cells else None
+        groups: tuple[Subgroup, ...] = ()
         if column is not None:
-            groups = subgroups_of(ours, column, metric, calibration.label)
+            groups = subgroups_of(ours, column, metric, calibration.label, tests_bias)
         return Monitoring(
             **{own.name: getattr(evaluation, own.name) for own in fields(Evaluation)},
             calibration=calibration,
@@ -161,22 +168,25 @@ def monitor_file(
         return name
 
     weight, by = weight and add(weight, "number"), by and add(by, "identifier")
-    group, time, trained_weight = (_roles(model).get(role) for role in ("group", "time", "weight"))
+    roles = model.training.roles if model.training else {}
+    group, time, trained_weight = (roles.get(role) for role in ("group", "time", "weight"))
     if weight == model.head.name:
         raise DensaError(f'"{weight}" is the target, so {setting("weight")} cannot name it too.')
     if trained_weight in found.values() and not weight:
         message = f'training weighed the rows by "{trained_weight}", but here each counts once.'
         note("unweighted", message, remedy=Remedy("weight", trained_weight, "weigh them"))
-    table = stream_table(raw, options, list(columns.values()), labelled=True)
 
     def batches() -> Iterable[Batch]:
+        table = stream_table(raw, options, list(columns.values()), labelled=True)
         for frame in table.blocks():
             rows = Labelled(
                 frame,
                 frame[model.head.name].to_numpy(),
                 as_weights(frame[weight]) if weight else None,
-                frame[group].cast(pl.String).hash().to_numpy() if group in frame else None,
-                as_times(frame[time]) if time in frame and not frame[time].has_nulls() else None,
+                frame[group].cast(pl.String).hash().to_numpy()
+                if group and group in frame
+                else None,
+                as_times(frame[time]) if time and time in frame else None,
             )
             yield Batch(rows, frame[by] if by else None)
         for text in table.notes:
@@ -185,12 +195,22 @@ def monitor_file(
     return monitor(model, settings, batches(), rival, raw.name)
 
 
+@contextmanager
+def _usual_as_notes(model: Model) -> Iterator[None]:
+    """What reading the training table warned of is no news. If it has grown, that is drift."""
+    usual = {(own.code, column) for own in model.findings for column in own.columns or [""]}
+    with muted() as findings:
+        yield
+    for own in findings:
+        is_usual = all((own.code, column) in usual for column in own.columns or [""])
+        tell(replace(own, level="note") if is_usual else own)
+
+
 def _warn_beyond_chance(model: Model, predictor: Predictor, rows: int) -> tuple[Drift, ...]:
     """Some fresh rows always hold what training lacked. If no more do, their finding is a note."""
     with muted() as findings:
         drift = predictor.warn()
-    trained = max((own.counts[0] for own in model.distributions), default=rows)
-    group_size = max((own.group_size for own in model.distributions), default=1)
+    trained, group_size = model.training_rows or rows, model.group_size
     # The square root of a count has a deviation of a half.
     margin = quantile(FALSE_ALARM) / 2 * math.sqrt(group_size * (1 / rows + 1 / trained))
     is_chance: dict[str, bool] = {}
@@ -205,10 +225,6 @@ def _warn_beyond_chance(model: Model, predictor: Predictor, rows: int) -> tuple[
     for finding in findings:
         tell(replace(finding, level="note") if is_chance.get(finding.code) else finding)
     return drift
-
-
-def _roles(model: Model) -> Mapping[str, Any]:
-    return getattr(getattr(model, "training", None), "roles", {})
 
 
 def _check_rival(model: Model, rival: Model) -> None:
@@ -262,24 +278,24 @@ def _warn_of_decay(
             f"the rows, and the actual rate is {calibration.actual:.1%}"
         )
     now = measured(loss.estimate(predictions.outcomes()), _LOSS_ERROR_RATE)
-    then = _loss_then(model.scores, loss.name, evaluation.is_weighted)
-    if then and (is_clearly_larger(now, then) or (signs and now.value > then.value)):
-        was = f"was {amount(then.value)} in the test at training"
-        was = f"was {amount(then.value)} in the test at training"
+    promised = list(_losses_then(model, loss.name, evaluation.is_weighted))
+    # The worst is the one to beat: one test may have been lucky, or new rows known to be harder.
+    if promised and (is_clearly_larger(now, max(promised)) or (signs and now > max(promised))):
+        was = f"was {amount(promised[0].value)} at training"
         signs.append(f"its {loss.title} is {amount(now.value)}, and {was}")
     if signs:
         warn("decay", f"the model has decayed: {'; '.join(signs)}. Retrain it on recent rows.")
 
 
-def _loss_then(scores: dict[str, Any] | None, name: str, is_weighted: bool) -> Measured | None:
-    """The worst that training promised, for rows at random or for later or unseen ones."""
-    if not scores or bool(scores.get("weighted")) != is_weighted:
-        return None
-    found, widening = [], quantile(_LOSS_ERROR_RATE) / quantile(USUAL_ERROR_RATE)
+def _losses_then(model: Model, name: str, is_weighted: bool) -> Iterator[Measured]:
+    """Of the test, of any later or unseen rows, and of the rows held out from each member."""
+    scores, held_out, z = model.scores or {}, model.held_out, quantile(_LOSS_ERROR_RATE)
     repeats = scores.get("repeats") or {}
     for own in [scores, *(scores.get("new_rows") or ()), repeats.get("without") or {}]:
         value, (low, high) = own.get(name), own.get(f"{name}_interval") or (None, None)
-        if value is not None and high is not None:
-            margin = value * widening * math.log(high / low) / 2 if low else 0.0
-            found.append(Measured(value, margin, own["rows"]))
-    return max(found, default=None)
+        if value and low and high and own["weighted"] == is_weighted:
+            error = value * math.log(high / low) / 2 / quantile(USUAL_ERROR_RATE)
+            yield Measured(value, z * error, own["rows"])
+    if held_out and held_out.loss and (held_out.biases != held_out.weighted_biases) == is_weighted:
+        error = held_out.loss_error * math.sqrt(model.group_size)
+        yield Measured(held_out.loss, z * error, held_out.rows)

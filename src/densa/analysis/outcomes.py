@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from densa.analysis.guesses import Guess, Labelled, Targets, decisions
+from densa.analysis.guesses import Guess, Labelled, Targets, decisions, hashes, targets_of
 from densa.analysis.prediction import rows_at_a_time
 from densa.encoding.sampling import Reservoir, sample_size
 from densa.errors import DensaError
@@ -66,23 +66,16 @@ class Predictions:
                 self._to_disk(size)
 
     def targets(self, rows: Labelled, model: Model) -> Targets:
-        actual, ones = rows.y, np.ones(len(rows.y))
-        if self.classes:
-            actual, self.classes = number_labels(actual.tolist(), self.classes)
-        exposures = model.exposures(rows.frame)
-        return Targets(
-            actual if self.classes else actual.astype(np.float64),
-            ones if rows.weights is None else rows.weights,
-            ones if exposures is None else exposures,
-            _hashes(ones if rows.keys is None else rows.keys),
-            rows.times,
-        )
+        if not self.classes:
+            return targets_of(rows, rows.y.astype(np.float64), model.exposures(rows.frame))
+        actual, self.classes = number_labels(rows.y.tolist(), self.classes)
+        return targets_of(rows, actual, None)
 
     def _block(self, rows: Labelled, soft: np.ndarray, model: Model) -> Block:
         block = {k: v for k, v in self.targets(rows, model)._asdict().items() if v is not None}
         block["predicted"] = soft
         if rows.groups is not None:
-            block["groups"] = _hashes(rows.groups)
+            block["groups"] = hashes(rows.groups)
         if isinstance(model.head, Classification):
             places = number_labels(model.head.labels, self.classes)[0]
             block["predicted"] = places[model.head.decide(soft)]
@@ -206,7 +199,3 @@ def _joined(blocks: Iterable[Outcomes]) -> Outcomes:
 
 def _targets_of(block: Block) -> Targets:
     return Targets(**{name: block[name] for name in Targets._fields if name in block})
-
-
-def _hashes(values: np.ndarray) -> np.ndarray:
-    return pl.Series(values).hash().to_numpy()

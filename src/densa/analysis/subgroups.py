@@ -1,6 +1,6 @@
 """A model's scores for each value of a column, and the groups in which it is clearly worse."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ class Subgroup:
 
 
 def subgroups_of(
-    predictions: Predictions, cells: pl.Series, metric: Metric, label: Any
+    predictions: Predictions, cells: pl.Series, metric: Metric, label: Any, tests_bias: bool
 ) -> tuple[Subgroup, ...]:
     """The bias is that of the class `label`. A large table's scores are those of its sample."""
     model, rows = predictions.models[0], predictions.sample_of(predictions.outcomes())
@@ -65,6 +65,7 @@ def subgroups_of(
         scores = {name: each.value for name, each in estimates.items()}
         intervals = {name: interval(each) for name, each in estimates.items()}
         bias = bias_of(model, own, k, error_rate)
+        bias = replace(bias, is_off=bias.is_off and tests_bias)
         groups.append(
             Subgroup(values[number], int(counts[number]), scores, intervals, bias, is_worse)
         )

@@ -12,8 +12,9 @@ from densa.engine.rows import Rows
 from densa.findings import warn
 from densa.model.classification import Classification
 from densa.model.head import Head
+from densa.model.metrics import Metric
 from densa.model.regression import Regression
-from densa.model.uncertainty import quantile
+from densa.model.uncertainty import USUAL_ERROR_RATE, Outcomes, measured, quantile
 from densa.wording import amount, counted, shown
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ _MOST_NAMED, _SHUFFLES = 50, 4
 class HeldOutMeans:
     """Of `rows` predictions that were held out in training, for each class or for the amount.
 
-    A bias is the mean prediction less the mean target.
+    A bias is the mean prediction less the mean target. `loss` is the usual one, by any weights,
+    and `loss_error` its standard error.
     """
 
     rows: int
@@ -36,18 +38,29 @@ class HeldOutMeans:
     deviations: tuple[float, ...]
     biases: tuple[float, ...]
     weighted_biases: tuple[float, ...]
+    loss: float | None = None
+    loss_error: float = 0.0
 
 
-def held_out_means(soft: np.ndarray, values: np.ndarray, weights: np.ndarray) -> HeldOutMeans:
+def held_out_means(
+    head: Head, soft: np.ndarray, values: np.ndarray, weights: np.ndarray
+) -> HeldOutMeans:
     """`values` are amounts, or class numbers."""
+    weights = weights if weights.any() else np.ones(len(soft))
+    rows = Outcomes(values, soft, weights, soft, head.labels)
+    loss = measured(Metric(head.usual_loss).estimate(rows), USUAL_ERROR_RATE)
+    error = loss.margin / quantile(USUAL_ERROR_RATE)
     columns, biases = soft.reshape(len(soft), -1), []
-    for own in (np.ones(len(soft)), weights if weights.any() else np.ones(len(soft))):
+    for own in (np.ones(len(soft)), weights):
         shares = own / own.sum()
         actual = np.bincount(values, shares, soft.shape[1]) if soft.ndim > 1 else shares @ values
         biases.append(np.einsum("r,rc->c", shares, columns) - actual)
     unit = np.abs(columns).max() or 1.0  # Squares of extreme values would overflow.
-    figures = columns.mean(axis=0), unit * (columns / unit).std(axis=0), *biases
-    return HeldOutMeans(len(soft), *(tuple(own.tolist()) for own in figures))
+    means, deviations, plain, weighted = (
+        tuple(own.tolist()) for own in (columns.mean(0), unit * (columns / unit).std(0), *biases)
+    )
+    known = HeldOutMeans(len(soft), means, deviations, plain, weighted)
+    return replace(known, loss=loss.value, loss_error=error) if math.isfinite(error) else known
 
 
 def least_gap(head: Head, mean: float) -> float:
@@ -55,10 +68,6 @@ def least_gap(head: Head, mean: float) -> float:
     if not isinstance(head, Regression):
         return _LEAST_CHANGE * min(mean, 1 - mean)
     return _LEAST_CHANGE * min(max(abs(mean), head.spread / 3), head.spread)
-
-
-def positive_of(head: Head) -> int:
-    return head.threshold.positive if isinstance(head, Classification) and head.threshold else 1
 
 
 class DriftWatch:
@@ -99,15 +108,18 @@ class DriftWatch:
         if then is None or (isinstance(head, Regression) and head.trend):  # A trend moves on.
             return None
         was, now = np.array(then.means), self._totals / self._rows
-        group_size = max((own.group_size for own in self._model.distributions), default=1)
-        error = math.sqrt(group_size * (1 / then.rows + 1 / self._rows))
+        error = math.sqrt(self._model.group_size * (1 / then.rows + 1 / self._rows))
         # A rare class's probabilities, or a long tail, are far from normal: use a wide t.
         margins = quantile(FALSE_ALARM / len(was), 10) * error * np.array(then.deviations)
         gaps = np.abs(now - was)
         has_moved = (gaps > margins) & (gaps > [least_gap(head, own) for own in was])
         if not has_moved.any():
             return None
-        k = positive_of(head) if len(was) == 2 else int(np.argmax(gaps * has_moved))
+        k = (
+            head.positive
+            if isinstance(head, Classification) and len(was) == 2
+            else int(np.argmax(gaps * has_moved))
+        )
         what = f'chance of "{shown(str(head.labels[k]))}"' if head.labels else "mean"
         return Drift("prediction", what, float(was[k]), float(now[k]), kind="prediction")
 
@@ -119,9 +131,9 @@ def _importance(model: "Model", column: str) -> float | None:
     numbers, codes = (np.tile(own, (1 + _SHUFFLES, 1)) for own in model.reference)
     count, random = len(model.reference.numbers), np.random.default_rng(0)
     order = np.concatenate([np.arange(count), *map(random.permutation, [count] * _SHUFFLES)])
-    encoder = model.encoder
-    for inputs, sources in (numbers, encoder.number_inputs), (codes, encoder.code_inputs):
-        places = [place for place, own in enumerate(sources) if own.column == column]
+    in_numbers = [n for n, own in enumerate(model.encoder.number_inputs) if own.column == column]
+    in_codes = [n for n, own in enumerate(model.encoder.code_inputs) if own.column == column]
+    for inputs, places in (numbers, in_numbers), (codes, in_codes):
         inputs[:, places] = inputs[order][:, places]
     soft = model.head.soft(model.mean_outputs(Rows(numbers, codes=codes)))
     soft = soft.reshape(1 + _SHUFFLES, count, -1)

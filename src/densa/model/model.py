@@ -24,6 +24,7 @@ from densa.model.head import Head
 from densa.model.intervals import Intervals
 from densa.model.marks import Mark, Marker, tell_of
 from densa.model.privacy import shareable
+from densa.model.provenance import Provenance
 from densa.model.recipe import MemberSettings, Recipe
 from densa.network.layers import Dense, Layer
 from densa.network.network import Network
@@ -98,6 +99,7 @@ class Model:
     findings: tuple[Finding, ...] = ()
     # Plain JSON: the evaluation on the test rows, at training.
     scores: dict[str, Any] | None = None
+    training: Provenance | None = None
 
     @property
     def parameters(self) -> int:
@@ -111,6 +113,17 @@ class Model:
     @property
     def histories(self) -> tuple[History, ...]:
         return tuple(member.history for member in self.members)
+
+    @property
+    def training_rows(self) -> int:
+        """Those that drift is measured from, or 0 if the model kept nothing of them."""
+        known = self.held_out.rows if self.held_out else 0
+        return max((own.counts[0] for own in self.distributions), default=known)
+
+    @property
+    def group_size(self) -> float:
+        """How many of those rows told as much as one independent row."""
+        return max((own.group_size for own in self.distributions), default=1.0)
 
     @property
     def epochs(self) -> int:

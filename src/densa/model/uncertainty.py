@@ -110,7 +110,7 @@ class Ratios:
         self._parts = 1 / np.where(is_present, bottoms * is_present.sum(), np.inf)
         self._ratios = tops * self._parts * is_present.sum()
         self._mean = float(tops @ self._parts) if is_present.any() else math.nan
-        self.value = terms.scale * self._mean**terms.power
+        self.value: float = terms.scale * self._mean**terms.power
         typical_weights = squares * self._parts * is_present.sum()
         self.step = terms.scale * terms.step * _deviation(typical_weights * self._parts)
 

@@ -85,7 +85,7 @@ def _sentence(evaluation: Evaluation, rows: str) -> str:
     headline, scores = evaluation.headline, evaluation.scores
     name, guess = headline.measure, guessing(evaluation)
     value, baseline = figure(headline.value, name), figure(headline.baseline, name)
-    title, within = Metric(name, headline.positive).title, _within(headline.interval, name)
+    title, within = Metric(name, headline.positive).title, from_to(headline.interval, name)
     if headline.alarms:
         return _alarms(headline, rows, scores.rows, guess)
     doubt = " That is not clearly better."
@@ -98,10 +98,11 @@ def _sentence(evaluation: Evaluation, rows: str) -> str:
             f"The model is right on {value} of {rows}{_within(scores.accuracy_interval, name)}, "
             f"against {baseline} for {guess}."
         ) + ("" if headline.beats_guess else _doubt_of_accuracy(evaluation, scores))
-    sentence = f"On {rows} the model's {title} is {value}, against {baseline} for {guess}."
-    if within:
-        sentence += f" Its 95% interval is {from_to(headline.interval, name)}."
-    return sentence + ("" if headline.beats_guess else doubt)
+    return (
+        f"On {rows} the model's {title} is {value}, against {baseline} for {guess}."
+        + ("" if headline.beats_guess else doubt)
+        + (within and f" The model's 95% interval is {within}.")
+    )
 
 
 def _doubt_of_accuracy(evaluation: Evaluation, scores: ClassificationScores) -> str:

@@ -47,7 +47,7 @@ def _verdict(against: Against, result: Monitoring) -> str:
         False: "The model is clearly worse than the other",
         None: f"Neither model is clearly better, as far as {rows} can tell",
     }[against.better]
-    ends = " to ".join(map(amount, against.interval))
+    ends = from_to(against.interval, name) or "unknown"
     change = f"A prediction would change by {amount(against.mean_change or 0)} on average."
     if against.changed is not None:
         change = f"The decision would change in {against.changed:.1%} of the rows."

@@ -18,6 +18,8 @@ def distributions_of(
     """What new rows are checked against. Times always move on, so only their gaps are counted."""
     features = encoder.read(dataset.training.frame, quietly=True)
     groups, distributions = dataset.training.groups, []
+    if groups is None and dataset.structure.entity:
+        groups = dataset.structure.keys(dataset.training.frame)
     sizes = np.ones(1) if groups is None else np.unique(groups, return_counts=True)[1]
     group_size = float(sizes @ sizes / sizes.sum())
     sample = np.random.default_rng(0).integers(features.rows, size=_ROWS_FOR_CUTS)

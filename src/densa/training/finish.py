@@ -76,7 +76,7 @@ def finish(
     distributions = distributions_of(dataset, encoded.encoder, encoded.rows.codes)
     sample = _sample(model, dataset, encoded)
     reference = reference_rows(sample, model.encoder.owners)
-    means = held_out_means(soft, head.values(y[indices]), weights[indices])
+    means = held_out_means(head, soft, head.values(y[indices]), weights[indices])
     model = replace(model, reference=reference, distributions=distributions, held_out=means)
     if head.has_intervals:
         seconds = _SECONDS_AFTER_CTRL_C if trained.interrupted else None

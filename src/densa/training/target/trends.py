@@ -22,10 +22,8 @@ from densa.model.head import Head
 from densa.model.offsets import using_column
 from densa.model.regression import Count, Regression
 from densa.model.trend import Trend
-from densa.training.dataset import Dataset, Examples, as_times
 
 _MOST_ROWS = 50_000
-_RECENT_SHARE = 0.1
 # Rows are pooled into stretches of time, whose errors are nearer to independent than theirs.
 _STRETCHES, _FEWEST_STRETCHES = 36, 4
 # A knot lies between these shares of the stretches.
@@ -102,15 +100,6 @@ def with_trend(
     level, slope, bend = (float(unit * own) for own in (trend.level, trend.slope, trend.bend))
     floor = 0.0 if least == 0 else None
     return replace(head, trend=Trend(name, level, slope, bend, trend.knot, floor)), time_reader
-
-
-def recent_past(dataset: Dataset) -> Examples | None:
-    """The rows that a constant guess of an amount goes by, if it is for the future."""
-    rows, time = dataset.training, dataset.roles.time
-    if time is None or dataset.head.labels:
-        return None
-    times = as_times(rows.frame[time])
-    return rows.take(np.flatnonzero(times >= times[int((1 - _RECENT_SHARE) * (len(times) - 1))]))
 
 
 def _can_carry_trend(column: Column) -> bool:
