@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from html import unescape
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,35 @@ def test_search_saves_the_model_that_train_gives_with_the_winning_flags(densa, c
     flags = run.out.partition("Best: ")[2].splitlines()[0]
     densa(f"train {CHURN} {flags} --out again.densa")
     assert Path("best.densa").read_bytes() == Path("again.densa").read_bytes()
+
+
+def test_the_command_on_the_page_of_a_search_gives_its_model(densa, customers):
+    fixed = "--epochs 7 --batch-size 16 --activation tanh --seed 3 --drop spend --positive No"
+    grid = f"--hidden 2 --hidden 8,4 --learning-rate 0.0123456789 {fixed} --miss-cost 2"
+    assert densa(f"search {CHURN} {grid} --out best.densa --report r.html").status == 0
+    command = re.search(">densa (train [^<]*)<", Path("r.html").read_text("utf-8"))[1]
+    assert densa(f"{command} --out again.densa").status == 0
+    assert densa("predict again.densa customers.csv") == densa("predict best.densa customers.csv")
+
+
+@pytest.mark.parametrize(
+    ("labels", "flag", "spoken_of"),
+    [("yes no", "", "yes"), ("stays gone", "", "gone"), ("yes no", "--positive no", "no")],
+)
+def test_every_page_of_a_model_speaks_of_one_class(densa, customers, labels, flag, spoken_of):
+    common, rare = labels.split()
+    is_common = pl.col("age") > 42
+    outcome = pl.when(is_common).then(pl.lit(common)).otherwise(pl.lit(rare))
+    customers.with_columns(Churn=outcome).write_csv("customers.csv")
+    densa(f"train {CHURN} --hidden 4 --epochs 5 {flag} --out m.densa --report train.html")
+    for command in ("evaluate", "explain"):
+        densa(f"{command} m.densa customers.csv --report {command}.html")
+    for name in ("train", "evaluate", "explain"):
+        page = unescape(Path(f"{name}.html").read_text("utf-8"))
+        assert set(re.findall(r'(?:For|chance of|probability of|to be) "(\w+)"', page)) == {
+            spoken_of
+        }
+        assert "customers.csv</h1>" in page
 
 
 def test_search_prints_the_promised_json(densa, customers):

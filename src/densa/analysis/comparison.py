@@ -36,7 +36,7 @@ from densa.training.encode import head_for
 from densa.training.fit import FitOptions, fit
 from densa.training.parallel import Cancellation, OnDone, jobs_for, run_tasks
 from densa.training.splits import Split
-from densa.wording import by_face, setting
+from densa.wording import amount, by_face, setting
 
 NETWORK = "densa"
 SIGNIFICANT = 0.05
@@ -316,7 +316,7 @@ def verdict_on(
         theirs, ours, p = baselines[name].mean, network.mean, baselines[name].p_value
         scores = f"{theirs:.2%} against the network's {ours:.2%}"
         if not metric.name.endswith("accuracy"):
-            scores = f"{metric.title} {theirs:.4g} against the network's {ours:.4g}"
+            scores = f"{metric.title} {amount(theirs)} against the network's {amount(ours)}"
         return f"({scores}, {'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
 
     beaten = f" {_capital(better[0])} beats it {figures(better[0])}." if better else ""

@@ -13,7 +13,7 @@ from densa.encoding.cells import unnamed
 from densa.encoding.frames import fork_guarded
 from densa.errors import DensaError
 from densa.findings import warn
-from densa.model.classification import number_labels
+from densa.model.classification import Classification, number_labels
 from densa.model.metrics import Metric
 from densa.model.model import Model
 from densa.training.parallel import OnDone
@@ -74,6 +74,8 @@ class Explanation(Result):
     importances: tuple[Importance, ...]
     responses: tuple[Response, ...]
     layers: tuple[LayerHealth, ...]
+    target: str = ""
+    source: str = ""
 
     def __repr__(self) -> str:
         top = ", ".join(f"{own.column} {own.mean:+.3g}" for own in self.importances[:TOP_COLUMNS])
@@ -111,10 +113,11 @@ def explain_model(
         head.task,
         Metric(head.usual_loss).title,
         baseline,
-        tuple(map(str, classes[1:] if len(classes) == 2 else classes or [head.name])),
+        tuple(map(str, np.array(classes or [head.name], object)[_shown_outputs(model)])),
         tuple(importances),
         tuple(_response(model, frame.head(ROWS_PER_POINT), c) for c in top if c.count()),
         _health(model, frame),
+        head.name,
     )
 
 
@@ -163,7 +166,17 @@ def _response(model: Model, frame: pl.DataFrame, cells: pl.Series) -> Response:
     means = [model.predict_soft(frame.with_columns(own)).mean(axis=0) for own in settings]
     curves = np.reshape(means, (len(points), -1))
     values = tuple(map(float if kind == "number" else str, points))
-    return Response(cells.name, kind, values, curves[:, 1:] if curves.shape[1] == 2 else curves)
+    return Response(cells.name, kind, values, curves[:, _shown_outputs(model)])
+
+
+def _shown_outputs(model: Model) -> list[int] | slice:
+    """Of two classes, one says it all."""
+    head = model.head
+    return (
+        [head.positive]
+        if isinstance(head, Classification) and len(head.labels) == 2
+        else slice(None)
+    )
 
 
 def _health(model: Model, frame: pl.DataFrame) -> tuple[LayerHealth, ...]:

@@ -3,7 +3,7 @@
 import shlex
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -170,7 +170,7 @@ def explain(
         y = table.frame[model.head.name].to_numpy()
         explanation = explain_model(model, table.frame, y, seed, advance)
     output.result(explanation, as_json)
-    output.write_page(explanation, report)
+    output.write_page(replace(explanation, source=data), report)
 
 
 def export(

@@ -1,6 +1,6 @@
 """The commands that take a table: inspect, train, search and compare."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, ClassVar
 
@@ -8,7 +8,15 @@ from typer import Exit, Option
 
 from densa.cli.cluster_flag import Cluster, cluster_at
 from densa.cli.output import AsJson, Output, Report, check_report, complain
-from densa.cli.table_flags import ColumnFlags, Data, DatasetFlags, FileFlags, Target, read_options
+from densa.cli.table_flags import (
+    ColumnFlags,
+    Data,
+    DatasetFlags,
+    FileFlags,
+    Target,
+    as_words,
+    read_options,
+)
 from densa.cli.training_flags import (
     ClassWeights,
     FitFlags,
@@ -24,6 +32,7 @@ from densa.cli.training_flags import (
 from densa.errors import DensaError
 from densa.findings import warn
 from densa.io.files import MODEL, beside_any_file, check_writable
+from densa.report.document import file_name
 
 INTERRUPTED = 130
 
@@ -96,7 +105,6 @@ def train(
     with cluster_at(cluster, fitting.jobs), training_bar() as advance:
         refit = out is not None
         training = train_and_test(dataset, recipe, options, advance, checkpoint, refit=refit)
-    output.note(dataset.notes)  # Reading the rest of a large table may add some.
     if training.interrupted:  # An unfinished model, or its page, never replaces a file.
         out, report = (path and beside_any_file(path, "interrupted") for path in (out, report))
     if out is not None:
@@ -174,7 +182,8 @@ def search(
     output.show([] if as_json else [""])
     output.result(result, as_json, out=out)
     _say_where_saved("The winner", out, as_json, output)
-    output.write_page(result, report)
+    command = ("densa", "train", file_name(data), *as_words(rows, fitting, columns, file))
+    output.write_page(replace(result, command=command), report)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """The flags that name a table, and say how to read it, what to predict and what to test on."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -11,6 +12,7 @@ from densa.cli.output import Output
 from densa.errors import DensaError
 from densa.findings import about, warn
 from densa.io.files import share_a_file
+from densa.report.document import file_name
 
 if TYPE_CHECKING:
     import polars as pl
@@ -182,6 +184,21 @@ class DatasetFlags:
                 f'"{min(both)}" cannot be both --increasing and --decreasing. Give one of them.'
             )
         return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
+
+
+def as_words(*groups: Any) -> Iterator[str]:
+    """The flags that were given, to show on a page. A page is passed on, so it names no folders."""
+    for name, value, usual in (
+        (own.name, getattr(group, own.name), own.default)
+        for group in groups
+        for own in fields(group)
+    ):
+        flag = name.replace("_", "-")
+        if isinstance(value, bool) and value != usual:
+            yield f"--{flag}" if value else f"--no-{flag}"
+        elif value != usual:
+            for item in value if isinstance(value, list) else [value]:
+                yield from (f"--{flag}", file_name(item) if name == "test" else str(item))
 
 
 def read_options(*groups: FileFlags | ColumnFlags) -> "ReadOptions":

@@ -45,7 +45,8 @@ class Classification(Head):
     """`classes` are sorted. Two share one output unit, which stands for the second.
 
     Logits are divided by the `temperature`. The members' probabilities are averaged, unless it
-    `averages_logits`. `named_positive` is the number of the class that training took as positive.
+    `averages_logits`. `named_positive` is the number of the class that the user named, and
+    `usual_positive` that of the yes, or of the rarer.
     """
 
     name: str
@@ -54,6 +55,7 @@ class Classification(Head):
     threshold: Threshold | None = None
     averages_logits: bool = False
     named_positive: int | None = None
+    usual_positive: int | None = None
 
     task, column_kind, stratified = "classification", "category", True
     losses, usual_loss = ("log", "squared"), "log_loss"
@@ -78,7 +80,7 @@ class Classification(Head):
         """The number of the class that pages and reasons speak of, where there are two."""
         if self.threshold:
             return self.threshold.positive
-        return 1 if self.named_positive is None else self.named_positive
+        return next(k for k in (self.named_positive, self.usual_positive, 1) if k is not None)
 
     @property
     def offset(self) -> None:
@@ -123,7 +125,7 @@ class Classification(Head):
                 f'"{name}" has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}. '
                 "If it is a quantity, use regression."
             )
-        return cls(name, classes, named_positive=_usual_positive(classes, y))
+        return cls(name, classes, usual_positive=_usual_positive(classes, y))
 
     def values(self, y: np.ndarray) -> np.ndarray:
         number_of = {label: number for number, label in enumerate(self.labels)}

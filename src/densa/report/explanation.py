@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from densa.analysis.explanation import Explanation, Response
-from densa.report.document import Bold, Document, Part, Plots, Section, TextTable, amount
+from densa.report.document import Bold, Document, Part, Plots, Section, TextTable, amount, file_name
 from densa.wording import counted, listed, shown
 
 MOST_COLUMNS, MOST_POINTS = 20, 5
@@ -20,7 +20,9 @@ def build_document(explanation: Explanation) -> Document:
         idle = sum(layer.dead + layer.saturated for layer in explanation.layers)
         details.append(f"Dead or saturated: {idle:,} of {counted(units, 'hidden unit')}.")
     parts = [*_importances(explanation), *_responses(explanation), *_hidden_units(explanation)]
-    return Document(parts, "Explaining a model", _conclusion(explanation), details)
+    source = f" on {file_name(explanation.source)}" if explanation.source else ""
+    title = f'Explaining a model of "{explanation.target}"{source}'
+    return Document(parts, title, _conclusion(explanation), details)
 
 
 def _conclusion(explanation: Explanation) -> str:

@@ -135,16 +135,16 @@ def _importance_bars(importances: Sequence[Importance], loss: str) -> Axes:
 
 
 def response_section(explanation: Explanation) -> Section:
-    note = "The mean answer if every row had this value. It shows the model, not a cause."
+    is_of_one_class = explanation.task == "classification" and len(explanation.outputs) == 1
+    what = f'probability of "{explanation.outputs[0]}"' if is_of_one_class else "answer"
+    note = f"The mean {what} if every row had this value. It shows the model, not a cause."
     if len(explanation.outputs) > MOST_CURVES:
         note += f" Of {len(explanation.outputs):,} classes, the {MOST_CURVES} that move most."
     responses, is_probability = explanation.responses, explanation.task == "classification"
     movement = np.max([np.ptp(response.curves, axis=0) for response in responses], axis=0)
     curves = np.sort(np.argsort(-movement, kind="stable")[:MOST_CURVES])
     names = [plot_label(explanation.outputs[curve], 24) for curve in curves]
-    ylabel = (
-        "probability" if curves.size > 1 else f'P("{names[0]}")' if is_probability else names[0]
-    )
+    ylabel = "probability" if is_probability else names[0]
     heights = np.concatenate([response.curves[:, curves].ravel() for response in responses])
 
     @as_svg

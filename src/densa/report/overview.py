@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -41,11 +41,7 @@ def overview_sections(training: Training) -> Iterator[Section]:
 
 
 def positive_class(evaluation: Evaluation) -> int:
-    """Of two classes: the one given to `--positive`, or else the rarer."""
-    head, scores = evaluation.scored_rows.model.head, evaluation.scores
-    assert isinstance(head, Classification) and isinstance(scores, ClassificationScores)
-    first, second = scores.confusion.sum(axis=1)[:2]
-    return head.threshold.positive if head.threshold else int(second <= first)
+    return cast(Classification, evaluation.scored_rows.model.head).positive
 
 
 def _sampling_note(evaluation: Evaluation) -> str:
