@@ -24,6 +24,8 @@ _ROWS_SHUFFLED, _MEMBERS_ASKED, _MOST_INPUTS = 64, 2, 256
 # Ranges are widened if they miss more test rows than they may, by so many standard errors. A few
 # stretches of time show little of how far others may stray, so they are then made to hold more.
 _EVIDENCE, _LEVEL_IN_TIME = 1.0, 0.93
+# What held in the tests is less sure to hold long after them.
+_LEAST_DRIFT = 0.03
 # One new id in so many passes for a known one. Ids that count in twos or tens do no worse.
 _REMAINDERS_PER_ID = 30
 
@@ -114,7 +116,9 @@ def _for_later_rows(
     share = _variance_to_add(parts, lambda h: h * np.sqrt(growth(ahead / horizon)), _LEVEL_IN_TIME)
     for position, number in enumerate(encoder.ordinary_inputs):
         if number.column == structure.time and number.part in ("trend", "days", "value"):
-            return replace(widening, drift=Drift(position, horizon / number.spread, share))
+            return replace(
+                widening, drift=Drift(position, horizon / number.spread, max(share, _LEAST_DRIFT))
+            )
     return replace(widening, everywhere=widening.everywhere + share)
 
 
