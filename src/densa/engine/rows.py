@@ -17,7 +17,12 @@ _WORTH_COMPILING = range(64, 2**32)
 
 
 def address_of(array: Array | None) -> int:
-    return 0 if array is None else array.ctypes.data
+    if array is None:
+        return 0
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # Several times quicker.
+    except (TypeError, ValueError):  # It is empty, read-only or not contiguous.
+        return array.ctypes.data
 
 
 class Rows:

@@ -53,6 +53,10 @@ class Member:
     weight: float = 1.0
 
     @property
+    def is_whitened(self) -> bool:
+        return self.settings is not None and self.settings.whitened
+
+    @property
     def output_layer(self) -> Dense:
         return self.network.layers[-1]
 
@@ -160,18 +164,22 @@ class Model:
         """`workspaces` hold each member's `logit_layers`, if the caller has kept any."""
         members, output = self.members, self.members[0].output_layer
         workspaces = workspaces or [workspace_for(member.logit_layers, rows) for member in members]
-        weights = [member.weight for member in members]
+        weights = np.array([member.weight for member in members])
         step = _LOGITS_AT_A_TIME // (len(members) * output.fan_out)
-        step = max(CAPACITY, min(step, *(each.rows_per_prediction for each in workspaces)))
+        if rows.count > CAPACITY:
+            step = min(step, *(each.rows_per_prediction for each in workspaces))
+        step = max(step, CAPACITY)
         totals = []
         for start in range(0, max(1, rows.count), step):
             order = np.arange(start, min(start + step, rows.count))
             logits = outputs_of_each(workspaces, rows, order).astype(np.float64)
             outputs = self.head.outputs(logits.reshape(-1, output.fan_out), output.activation)
             by_member = outputs.reshape(len(members), len(order), outputs.shape[1])
+            terms = by_member * weights[:, None, None]
             # Not NumPy's sum, whose order of additions, and so its rounding, depends on the shape.
-            totals.append(sum(by_member * np.array(weights)[:, None, None]))
-        return self.head.with_offsets(np.concatenate(totals) / sum(weights), rows.numbers[:, :1])
+            totals.append(np.add.accumulate(terms)[-1] if terms.size < CAPACITY else sum(terms))
+        mean = np.concatenate(totals) / sum(weights.tolist())
+        return self.head.with_offsets(mean, rows.numbers[:, :1])
 
     def offsets(self, frame: pl.DataFrame) -> np.ndarray | None:
         """Each row's, if the head has any."""

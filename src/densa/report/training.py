@@ -161,7 +161,7 @@ def _summary(training: Training) -> Iterator[str]:
     else:
         sizes = ",".join(map(str, recipe.hidden or ()))
         layers = f"{sizes} {recipe.activation} units" if sizes else "no hidden layer"
-        small = sum(bool(own.settings and own.settings.whitened) for own in model.members)
+        small = sum(own.is_whitened for own in model.members)
         large = len(model.members) - small
         kinds = [f"{counted(large, 'network')} of {layers}"] * bool(large)
         kinds += [f"{counted(small, 'small network')} on whitened inputs"] * bool(small)

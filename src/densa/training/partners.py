@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ _STAGES = 0, 0.65, 0.85, 1
 # much of the weight.
 _FEW_ROWS, _MANY_ROWS, _MUCH = 300, 1_000, 0.35
 _LINEAR_RATE, _SHARES, _MOST_OUTPUTS = 0.3, np.linspace(0, 1, 13), 200_000
+# A kind with a share of the weight keeps this times that share of its networks.
+_KEPT_FOR_SHARE = 1.5
 
 
 class _Kind(NamedTuple):
@@ -69,7 +71,7 @@ def train_with_partners(trainer: EnsembleTrainer) -> list[TrainedMember]:
 def with_room_to_extrapolate(head: Head, trained: Sequence[TrainedMember], y: np.ndarray) -> Head:
     """Correlated measurements are so precise that clipping at the training targets' range would
     be most of the error. So where only partners are left, that range is tripled."""
-    if not (head.is_bounded and all(own.settings.whitened for own in trained)):
+    if not (head.is_bounded and all(own.member.is_whitened for own in trained)):
         return head
     if not trained[0].data.encoded.whitening.finds_faint_signal:
         return head
@@ -80,19 +82,29 @@ def with_room_to_extrapolate(head: Head, trained: Sequence[TrainedMember], y: np
     return head.widened_to(np.array(ends))
 
 
-def merged(members: Sequence[Member]) -> tuple[Member, ...]:
-    """With one network in place of the linear partners, whose logits are their mean."""
-    linear = [x for x in members if x.settings and x.settings.whitened and not x.settings.hidden]
-    alike = [own for own in linear if own.network.layers[0] is linear[0].network.layers[0]]
-    if len(alike) < 2:
+def fewer(members: Sequence[Member]) -> tuple[Member, ...]:
+    """What the model keeps, so that predicting stays quick: one network for the linear partners,
+    and of any other kind, as many as its weight is worth. Each kind's weight stays the same."""
+    if not any(own.is_whitened for own in members):
         return tuple(members)
-    weights, (*first, output) = [own.weight for own in alike], alike[0].network.layers
-    each = zip(*(own.output_layer.parameters for own in alike), strict=True)
-    means = (np.average(arrays, 0, weights).astype(np.float32) for arrays in each)
-    layers = [*first, Dense(*means, output.activation)]
-    network = network_of(layers, alike[0].network.loss_name)
-    one = replace(alike[0], network=network, weight=sum(weights))
-    return (*(own for own in members if own not in alike), one)
+    total, kept = sum(own.weight for own in members), []
+    for _, group in groupby(members, lambda x: (x.weight, x.is_whitened, len(x.hidden_layers))):
+        kind = list(group)
+        weight = len(kind) * kind[0].weight
+        if kind[0].is_whitened and not kind[0].hidden_layers:
+            kind = _mean_of_linear(kind)
+        kind = kind[-math.ceil(len(kind) * _KEPT_FOR_SHARE * weight / total) :]
+        kept += [replace(own, weight=weight / len(kind)) for own in kind]
+    return tuple(kept)
+
+
+def _mean_of_linear(members: list[Member]) -> list[Member]:
+    first, output = members[0].network.layers[:-1], members[0].output_layer
+    if any(own.network.layers[:-1] != first for own in members):
+        return members
+    each = zip(*(own.output_layer.parameters for own in members), strict=True)
+    mean = Dense(*(np.mean(arrays, axis=0) for arrays in each), output.activation)
+    return [replace(members[0], network=network_of([*first, mean], members[0].network.loss_name))]
 
 
 def _kinds(settings: MemberSettings, rows: int) -> list[_Kind]:
