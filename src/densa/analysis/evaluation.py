@@ -12,7 +12,6 @@ from densa.analysis.guesses import Guess, Labelled, constant_guess, decisions, g
 from densa.analysis.outcomes import Predictions
 from densa.analysis.result import Result, as_json
 from densa.findings import warn
-from densa.model.head import Head
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import (
     ClassificationScores,
@@ -22,6 +21,7 @@ from densa.model.metrics import (
     RegressionScores,
     beats_chance,
     confusions,
+    measures_of,
     median,
     median_percentage_error,
     score_classes,
@@ -269,14 +269,6 @@ def evaluation_of(
         ranks=ranks,
         is_weighted=is_weighted,
     )
-
-
-def measures_of(head: Head) -> list[str]:
-    """The metrics to show. The one that a model was trained for comes first."""
-    if head.labels:
-        return ["accuracy", "log_loss", "roc_auc"]
-    # R² would judge a median as if it were a mean.
-    return list(dict.fromkeys([head.metric, "rmse", "mae", *["r2"] * (head.metric != "mae")]))
 
 
 def _always(label: Any) -> str:

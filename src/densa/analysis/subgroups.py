@@ -7,13 +7,12 @@ import numpy as np
 import polars as pl
 
 from densa.analysis.calibration import Calibration, bias_of
-from densa.analysis.evaluation import measures_of
 from densa.analysis.outcomes import Predictions
 from densa.analysis.result import as_json
 from densa.encoding.cells import as_array, unnamed
 from densa.encoding.kinds import describe_frame
 from densa.findings import note
-from densa.model.metrics import Metric
+from densa.model.metrics import Metric, measures_of
 from densa.model.uncertainty import Interval, interval, is_clearly_larger, measured
 from densa.wording import amount, listed, shown
 

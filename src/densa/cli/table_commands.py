@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, ClassVar
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 from densa.cli.cluster_flag import Cluster, cluster_at
+from densa.cli.like import LikeFlag, like_model
 from densa.cli.output import AsJson, Output, Report, check_report, complain
 from densa.cli.table_flags import (
     ColumnFlags,
@@ -30,8 +31,8 @@ from densa.cli.training_flags import (
     class_weights,
 )
 from densa.errors import DensaError
-from densa.findings import warn
-from densa.io.files import MODEL, beside_any_file, check_writable
+from densa.findings import muted, warn
+from densa.io.files import MODEL, beside_any_file, check_writable, expanded, is_model
 from densa.report.document import file_name
 
 INTERRUPTED = 130
@@ -55,21 +56,36 @@ def inspect(
     columns: ColumnFlags,
     file: FileFlags,
 ) -> None:
-    """Show how a file is read, column by column."""
+    """Show how a table is read, column by column; or what a saved model is."""
     from densa.analysis.inspection import inspect_table
     from densa.encoding.table import sample_table
 
     check_report(report, [data])
+    if is_model(expanded(data)):
+        return _inspect_model(data, report, as_json)
     table = sample_table(data, read_options(file, columns), target=target)
     output, inspection = Output(data_only=as_json), inspect_table(table)
     output.result(inspection, as_json)
     output.write_page(inspection, report)
 
 
+def _inspect_model(source: str, report: Path | None, as_json: bool) -> None:
+    from densa.analysis.model_card import card_of
+    from densa.model.file import load_with_settings
+
+    output, card = Output(data_only=as_json), card_of(source, *load_with_settings(Path(source)))
+    with muted() as findings:  # They are the result here, so they do not go to stderr.
+        findings += card.findings
+        output.result(card, as_json)
+        output.write_page(card, report)
+
+
 def train(
     *,
+    context: Context,
     data: Data,
     rows: DatasetFlags,
+    like: LikeFlag = None,
     out: Annotated[Path | None, Option(metavar="MODEL", help="Save the model here.")] = None,
     resume: Resume = False,
     report: Report = None,
@@ -83,10 +99,14 @@ def train(
     """Train a model on a table, and test it on rows that it has not seen."""
     from densa.analysis.training import train_and_test
     from densa.cli.progress import training_bar
+    from densa.encoding.table import sample_table
     from densa.model.file import save_model
     from densa.report.training import describe_dataset, describe_recipe
 
-    output, sources = Output(data_only=as_json), [data, rows.test]
+    output, sources, older = Output(data_only=as_json), [data, rows.test], like_model(like, context)
+    rows, network = older.applied_to(rows), older.applied_to(network)
+    fitting, file = older.applied_to(fitting), older.applied_to(file)
+    sources += [str(like)] if like else []
     recipe, options, weights = (
         network.choose(),
         fitting.choose(),
@@ -99,7 +119,9 @@ def train(
         out, sources, [rows, network, fitting, columns, file], resume, output
     )
     reading = read_options(file, columns)
-    dataset = rows.load(data, reading, weights, output, network.loss, positive=fitting.positive)
+    table = sample_table(data, reading, target=rows.target, labelled=True)
+    dataset = rows.load(data, reading, weights, output, network.loss, fitting.positive, table=table)
+    older.warn_of_changes(dataset.columns or ())
     output.show([*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)])
 
     with cluster_at(cluster, fitting.jobs), training_bar() as advance:

@@ -176,6 +176,12 @@ def match_columns(names: Sequence[str], columns: Sequence[Column], source: str) 
     )
 
 
+def known_by_name(names: Sequence[str], columns: Sequence[Column]) -> dict[str, Column]:
+    """The stored columns that are among `names`, by their spelling there."""
+    exact, alike = {own.name: own for own in columns}, {_loose(own.name): own for own in columns}
+    return {name: own for name in names if (own := exact.get(name) or alike.get(_loose(name)))}
+
+
 def positional_layouts(columns: Sequence[Column]) -> dict[int, list[Column]]:
     """By their number, the columns that a table with no names may hold."""
     features = [column for column in columns if column.is_feature]

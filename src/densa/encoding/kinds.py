@@ -1,7 +1,7 @@
 """The kind of each column: inferring it from the name and cells, and the class that handles it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
@@ -24,7 +24,7 @@ from densa.encoding.cells import (
     unnamed,
     value_sample,
 )
-from densa.encoding.columns import Column, Kind, name_words, positional_names
+from densa.encoding.columns import Column, Kind, known_by_name, name_words, positional_names
 from densa.encoding.dates import (
     ANY_DATE,
     DATE_PARTS,
@@ -46,7 +46,7 @@ from densa.encoding.numbers import (
     shared_unit,
 )
 from densa.encoding.suspects import warn_of_missing_codes
-from densa.encoding.text import TextKind, words_per_cell
+from densa.encoding.text import SAYS_NOTHING, TextKind, words_per_cell
 from densa.errors import DensaError
 from densa.findings import muted, warn
 from densa.wording import listed, shown
@@ -154,6 +154,9 @@ class ColumnOptions:
     missing_codes: tuple[str, ...] = ()
     rows: int = 0  # of the whole table, if the cells are only a sample
     is_frame: bool = False
+    known: Sequence[
+        Column
+    ] = ()  # an older model's, whose kinds hold unless the user says otherwise
 
 
 class _Place(NamedTuple):
@@ -209,6 +212,8 @@ def infer_columns(
     has_header = len(choices.unnamed) < len(cells)
     # The only column that could be a feature is one, even if it counts 1, 2, 3.
     has_others = len(cells) - (choices.target is not None) > 1
+    known = known_by_name(list(cells), choices.known)
+    named_by_user = {choices.target, *choices.keep, *choices.categorical, *choices.text}
 
     def infer(name: str) -> _Typed:
         named, is_target = name not in choices.unnamed, name == choices.target
@@ -217,8 +222,15 @@ def infer_columns(
         may_count = has_others and name not in choices.measured
         is_first = name == first and has_others
         place = _Place(name if named else "", is_first, has_header, may_count, choices.rows)
-        if name in choices.drop:
+        older = None if name in named_by_user else known.get(name)
+        if name in choices.drop or (older and older.left_out == DROPPED):
             return _infer_dropped(cells[name], column, place, state)
+        if older and older.left_out == _WHY_LEFT_OUT["identifier"]:
+            return _described(as_text(cells[name]), column, "identifier")
+        if older and (older.is_feature or older.left_out == SAYS_NOTHING):
+            column = replace(older, name=name, left_out=None, direction=0, missing_codes=codes)
+            values = read_as(cells[name], column, state)
+            return _described(values, column, older.kind, may_leave_out=False)
         return _infer(cells[name], column, place, choices, state)
 
     typed = state.read_each(cells, infer)
@@ -443,6 +455,8 @@ def _kind_of_whole_numbers(place: _Place, values: np.ndarray, is_padded: bool) -
         return "identifier" if is_many else "category"
     if is_index and distinct == count:
         return "identifier"
+    if is_serial and values.min() >= 1e6 and distinct < 0.9 * count:
+        return "category"  # Repeated telephone or account numbers, which a range would reveal.
     if count < 10 or distinct < 0.9 * count or _MEASURE_WORDS & set(words):
         return "number"
     counts_rows = distinct == count and np.ptp(values) < 1.1 * (place.rows or count)

@@ -342,6 +342,14 @@ def metric_for(head: Head, typed: object, positive: Any = None) -> Metric:
     return Metric(name, labels[place])
 
 
+def measures_of(head: Head) -> list[str]:
+    """The metrics to show. The one that a model was trained for comes first."""
+    if head.labels:
+        return ["accuracy", "log_loss", "roc_auc"]
+    # R² would judge a median as if it were a mean.
+    return list(dict.fromkeys([head.metric, "rmse", "mae", *["r2"] * (head.metric != "mae")]))
+
+
 def metric_in_use(head: Head, settings: Mapping[str, Any], chosen: Metric | None = None) -> Metric:
     """What a model is judged by, given an estimator's `settings` and any metric that was named."""
     weights, miss_cost = settings.get("class_weight"), settings.get("miss_cost")

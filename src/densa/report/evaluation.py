@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len
 
-from densa.analysis.evaluation import Evaluation, measures_of
+from densa.analysis.evaluation import Evaluation
 from densa.model.classification import Classification
-from densa.model.metrics import METRICS, ClassificationScores, Metric, RegressionScores
+from densa.model.metrics import METRICS, ClassificationScores, Metric, RegressionScores, measures_of
 from densa.model.model import Model
 from densa.model.uncertainty import wilson_interval
 from densa.report.conclusion import conclusion, from_to, is_plain_success

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from densa.analysis.calibration import Calibration
-from densa.analysis.evaluation import measures_of
 from densa.analysis.monitoring import Against, Monitoring
 from densa.model.drift import drift_figure
-from densa.model.metrics import Metric
+from densa.model.metrics import Metric, measures_of
 from densa.report.conclusion import conclusion, figure, from_to
 from densa.report.document import Bold, Document, Plots, Section, TextTable, file_name
 from densa.report.evaluation import (

@@ -37,6 +37,7 @@ _BUILDERS = {
     "Explanation": "densa.report.explanation",
     "Trace": "densa.report.tracing",
     "Inspection": "densa.report.inspection",
+    "ModelCard": "densa.report.model_card",
 }
 
 

@@ -121,6 +121,9 @@ class Dataset:
     # split of them for each fit that is tested.
     whole: Examples | None = None
     test_splits: tuple[Split, ...] = ()
+    # What the user asked for, before any structure was found.
+    given_roles: Roles = Roles()  # noqa: RUF009
+    split: SplitMode = "auto"
 
     @cached_property
     def head(self) -> Head:
@@ -317,6 +320,8 @@ def dataset_of_table(
         task_reason=reason if arrays.y is None else None,
         table=table if table.is_large else None,
         source=table.name,
+        given_roles=roles,
+        split=split,
         notes=table.notes,
     )
     is_auto = split == "auto" and arrays.validation is None

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Scratch, Spool
 from densa.model.classification import find_class
 from densa.model.model import Model
+from densa.model.provenance import Provenance
 from densa.model.recipe import Recipe, ThresholdGoal, positive_number
 from densa.model.thresholds import Tradeoff
 from densa.training.dataset import Dataset
@@ -22,6 +23,7 @@ from densa.training.ensemble import (
 from densa.training.finish import finish
 from densa.training.recipes import RECIPES
 from densa.training.train import resolved, train
+from densa.version import VERSION
 from densa.wording import setting
 
 if TYPE_CHECKING:
@@ -74,11 +76,14 @@ def fit(
             encoded = with_all_rows(dataset, encoded, on_disk.enter_context(Scratch()), test_rows)
         trained = train(encoded, recipe, time_limit, n_jobs, on_progress, checkpoint)
     check_training(trained, dataset, time_limit)
-    recipe = resolved(encoded, recipe, n_jobs)
-    finished = finish(dataset, encoded, trained, recipe, options.goal, time_limit, n_jobs)
+    full = resolved(encoded, recipe, n_jobs)
+    finished = finish(dataset, encoded, trained, full, options.goal, time_limit, n_jobs)
+    rows = len(dataset.values) + (encoded.row_file.rows_read if encoded.row_file else 0)
+    roles = {role: name for role, name in dataset.given_roles._asdict().items() if name}
+    training = Provenance(VERSION, rows, recipe, roles, dataset.structure.describe(), dataset.split)
     return Fit(
-        *finished,
-        rows=len(dataset.values) + (encoded.row_file.rows_read if encoded.row_file else 0),
+        *finished._replace(model=replace(finished.model, training=training)),
+        rows=rows,
         rows_trained=encoded.rows_trained([own.data.split for own in trained.members]),
         seconds=time.monotonic() - trained.began,
         interrupted=trained.interrupted,

@@ -1,15 +1,21 @@
 """Further fits, which show how a model does on later rows and on those of unseen entities."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from densa.errors import DensaError
 from densa.findings import muted
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Spool
+from densa.model.classification import Classification
+from densa.model.metrics import Metric, measures_of
 from densa.model.recipe import Recipe, positive_number
+from densa.model.uncertainty import Outcomes, interval
 from densa.training.dataset import USUAL_TEST_SIZE, Dataset, splits_in_time, splits_of_entities
 from densa.training.ensemble import OnProgress
 from densa.training.fit import Fit, FitOptions, fit
@@ -99,9 +105,34 @@ def fit_for_new_rows(
     """As `fit`, with ranges that also hold for later rows and unseen entities."""
     datasets = {} if dataset.head.labels else new_row_datasets(dataset)
     fits = Fits(1 + sum(map(len, datasets.values())), recipe, options, on_progress)
-    if (result := fits.run(dataset, is_kept=True)).interrupted:
+    result = fits.run(dataset, is_kept=True)
+    result = replace(result, model=replace(result.model, scores=_held_out_scores(dataset, result)))
+    if result.interrupted:
         return result
     try:
         return replace(result, model=widened(result.model, dataset, fits.probe(datasets)))
     except KeyboardInterrupt:
         return replace(result, interrupted=True)
+
+
+def _held_out_scores(dataset: Dataset, result: Fit) -> dict[str, Any] | None:
+    """Named as a test's are. None where rows held out at random would flatter the model."""
+    if dataset.structure.columns or len(dataset.training.y) < FEWEST_ROWS_TO_SPLIT:
+        return None
+    rows = dataset.validation or dataset.training.take(result.validation_indices)
+    head, soft = result.model.head, result.out_of_fold
+    weights = np.ones(len(soft)) if rows.weights is None else rows.weights
+    units = () if rows.groups is None else (numbered(rows.groups),)
+    outcomes = Outcomes(head.values(rows.y), soft, weights, units=units)
+    if isinstance(head, Classification):
+        outcomes = outcomes._replace(
+            predicted=head.decide(soft), probabilities=soft, classes=head.labels
+        )
+    scores: dict[str, Any] = {"rows": len(soft), "weighted": bool(np.ptp(weights))}
+    for name in measures_of(head):
+        estimate = Metric(name).estimate(outcomes)
+        value, *ends = (
+            x if math.isfinite(x) else None for x in (estimate.value, *interval(estimate))
+        )
+        scores |= {name: value, f"{name}_interval": ends}
+    return scores
