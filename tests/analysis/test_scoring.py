@@ -74,7 +74,8 @@ def test_search_ranks_and_tests_by_the_chosen_metric(shop):
     scores = [trial.validation_score for trial in result.trials]
     assert scores == sorted(scores, reverse=True) and scores[0] > 0.9 > scores[-1]
     test = hold_out(y, 0.2, 0, stratify=True).validation
-    area = metrics.roc_auc_score(y[test], result.model.predict_proba(X[test])[:, 1])
+    tested = result.training.evaluation.scored_rows.model  # The final one has seen these rows.
+    area = metrics.roc_auc_score(y[test], tested.predict_soft(X[test])[:, 1])
     assert result.best.test_score == pytest.approx(area)
     assert result.to_dict()["test"]["headline"]["value"] == pytest.approx(area)
 

@@ -198,13 +198,33 @@ def test_predictions_and_scores_are_those_made_in_memory(densa, streamed, target
     for name, figure in densa("evaluate m t.csv --json").json.items():
         if name in ("confusion", "classes", "per_class", "findings"):
             assert scores[name] == figure
-        elif name == "roc_auc":
+        elif name in ("roc_auc", "roc_auc_interval"):
             assert_allclose(scores[name], figure, atol=1e-4)
         elif name == "interval" and figure:  # The width is a sample's, but every row is counted.
             width = pytest.approx(figure["median_width"], rel=0.01)
             assert scores[name] == figure | {"median_width": width}
+        elif name == "calibration":  # The bins are a sample's.
+            means = [(own["predicted"], own["actual"]) for own in (scores[name], figure)]
+            assert_allclose(*means, atol=1e-9)
+        elif name == "headline":
+            assert scores[name]["beats_guess"] == figure["beats_guess"]
+            assert_allclose(scores[name]["interval"], figure["interval"], atol=1e-9)
+        elif name in ("then", "drift", "new_rows"):
+            assert scores[name] == figure
         else:
             assert scores[name] == pytest.approx(figure, abs=1e-9)
+
+
+@pytest.mark.parametrize("flags", ["", "--time day"])
+def test_a_streamed_series_is_set_beside_each_ones_true_last_season(streamed, flags):
+    shop, day = np.tile(np.arange(60), 200), np.arange(200).repeat(60)
+    weekly = np.random.default_rng(0).normal(100, 30, (60, 7))
+    # A step in each week, after which only the very last week tells the level.
+    y = weekly[shop, day % 7] + np.minimum(day // 7, 20) * 10
+    dates = np.datetime64("2022-01-01") + day
+    pl.DataFrame({"day": dates, "shop": [f"s{n}" for n in shop], "y": y}).write_csv("t.csv")
+    baseline = streamed(f"train t.csv --target y {QUICK} {flags} --json").json["test"]["baseline"]
+    assert "season" in baseline["name"] and baseline["rmse"] == pytest.approx(0, abs=1e-6)
 
 
 def test_a_fault_far_down_leaves_no_output(streamed, table, tmp_path):

@@ -181,13 +181,15 @@ def test_reasons_and_intervals_follow_the_trend():
     assert np.mean((low < y) & (y < high)) > 0.8
 
 
-def test_compare_forecasts_each_stretch_beside_the_recent_past(densa):
+def test_compare_forecasts_each_stretch_beside_the_best_guess(densa):
     table, _ = sales(0.3 * DAY)
     table.write_csv("t.csv")
     result = densa("compare t.csv --target y --time date --folds 2 --members 2 --epochs 20 --json")
     scores = {own["name"]: own["scores"] for own in result.json["models"]}
     y = table["y"].to_numpy()
-    assert scores["trivial guess"][1] == pytest.approx(rms(y[730:] - y[656:730].mean()))
+    constants = [y[:730].mean(), y[656:730].mean(), y[729]]
+    guesses = [*constants, np.resize(y[723:730], len(y) - 730), np.resize(y[365:730], len(y) - 730)]
+    assert scores["trivial guess"][1] == pytest.approx(min(rms(y[730:] - own) for own in guesses))
     assert np.mean(scores["densa"]) < 1.2 * np.mean(scores["linear regression"])
 
 

@@ -144,7 +144,8 @@ def _keys_in(rows: Targets, season: int) -> np.ndarray:
 def _latest(past: Targets, season: int) -> Targets:
     frame = pl.DataFrame({"key": _keys_in(past, season), "time": past.times})
     is_last = frame.select(pl.col("time") == pl.col("time").max().over("key"))
-    return _some(past, is_last.to_series().to_numpy())
+    last = _some(past, is_last.to_series().to_numpy())
+    return last._replace(weights=np.ones(len(last.actual)))
 
 
 def _looked_up(

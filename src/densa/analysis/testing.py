@@ -15,6 +15,7 @@ from densa.analysis.evaluation import (
 )
 from densa.analysis.evaluation import Part as PartToScore
 from densa.analysis.guesses import Labelled
+from densa.encoding.table import Table
 from densa.findings import muted, warn
 from densa.model.metrics import Metric
 from densa.model.model import Model
@@ -33,9 +34,13 @@ _FEWEST_SERIES = 10
 
 
 def score_test(
-    parts: Sequence[Part], last: Fit, metric: Metric, set_aside: Iterable[pl.DataFrame]
+    parts: Sequence[Part],
+    last: Fit,
+    metric: Metric,
+    set_aside: Iterable[pl.DataFrame],
+    table: Table | None,
 ) -> Evaluation:
-    """With no test rows, the `last` fit's validation rows. A large table has more `set_aside`."""
+    """With no test rows, the `last` fit's validation rows. A large `table` has more `set_aside`."""
     model, dataset = parts[0]
     if dataset.test is None:
         rows = labelled(dataset, dataset.training)
@@ -44,9 +49,14 @@ def score_test(
         return evaluate_rows(
             model, [held_out._replace(keys=None)], metric, rows._replace(keys=None)
         )
+    scored = [_to_score(model, dataset, set_aside)]
     if len(parts) > 1:
-        return _pooled(parts, "later" if dataset.new_rows.are_later else None, metric)
-    evaluation = evaluate_parts([_to_score(model, dataset, set_aside)], metric)
+        scored = _pooled(parts, "later" if dataset.new_rows.are_later else None)
+    if table and dataset.tests_later and dataset.structure.step:
+        scored = _with_latest_rows(scored, dataset, table)
+    evaluation = evaluate_parts(scored, metric)
+    if len(parts) > 1:
+        return evaluation
     return replace(evaluation, repeats=_repeats(model, dataset, metric))
 
 
@@ -56,7 +66,7 @@ def worse_rows(
     """Later rows are also told of if the model carries a trend for them, as a trend may end."""
     for kind, parts in probed.items():
         with muted():
-            new = _pooled(parts, kind, metric)
+            new = evaluate_parts(_pooled(parts, kind), metric)
         (model, dataset), before, after = parts[-1], _squared_errors(usual), _squared_errors(new)
         error = np.sqrt(before.var() / len(before) + after.var() / len(after))
         is_worse = after.mean() - before.mean() > max(_WORSE * before.mean(), _CLEAR * error)
@@ -82,13 +92,38 @@ def labelled(dataset: Dataset, rows: Examples, is_later: bool = False) -> Labell
     return Labelled(*rows[:3], groups, times, keys, key_names=names, seasons=seasons)
 
 
-def _pooled(parts: Sequence[Part], kind: Kind | None, metric: Metric) -> Evaluation:
+def _pooled(parts: Sequence[Part], kind: Kind | None) -> list[PartToScore]:
     """Each part's ranges are widened by the others' errors, as the final model's are by all."""
     scored = []
     for model, dataset in parts:
         others = [own for own in parts if own[1] is not dataset]
         scored.append(_to_score(widened(model, dataset, {kind: others} if kind else {}), dataset))
-    return evaluate_parts(scored, metric)
+    return scored
+
+
+def _with_latest_rows(
+    parts: list[PartToScore], dataset: Dataset, table: Table
+) -> list[PartToScore]:
+    """A sample lacks most series' last values, so each past gains the table's last season."""
+    pasts, most = [part.past for part in parts if part.past], table.frame.height
+    latest = [own.frame.clear() for own in pasts]
+    with muted():  # The table was read before.
+        for frame in table.other_blocks():
+            times = labelled(dataset, _examples(dataset, frame), is_later=True).times
+            for n, past in enumerate(pasts):
+                assert times is not None and past.times is not None
+                age = past.times.max() - times
+                some = frame.filter((age >= 0) & (age < max(past.seasons, default=1)))
+                latest[n] = pl.concat([latest[n], some], how="diagonal_relaxed")
+                if latest[n].height > 2 * most:
+                    latest[n] = latest[n][np.argsort(dataset.structure.times(latest[n]))[-most:]]
+    for n, (past, frame) in enumerate(zip(pasts, latest, strict=True)):
+        rows = _examples(dataset, pl.concat([past.frame, frame], how="diagonal_relaxed"))
+        # They weigh next to nothing, so that means are still those of an even sample.
+        weights = np.where(np.arange(len(rows.y)) < len(past.y), 1, 1e-9)
+        rows = rows._replace(weights=weights if rows.weights is None else weights * rows.weights)
+        parts[n] = parts[n]._replace(past=labelled(dataset, rows, is_later=True))
+    return parts
 
 
 def _to_score(

@@ -104,7 +104,7 @@ def train_and_test(
             kept, refit = replace(tested, interrupted=True), False
         settings = _settings(dataset, options, kept)
         metric = metric_in_use(tested.model.head, settings, metric)
-        evaluation = score_test(parts, tested, metric, test_rows)
+        evaluation = score_test(parts, tested, metric, test_rows, dataset.table)
     evaluation = replace(evaluation, new_rows=tuple(worse_rows(evaluation, probed, metric)))
     if dataset.test_size and dataset.new_rows.are_later:
         probed["later"] = parts
