@@ -340,6 +340,17 @@ def test_a_damaged_file_is_read_whole_or_refused(read, capfd, form, damage):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize(
+    "write",
+    [pyreadstat.write_xport, pyreadstat.write_sav, partial(pyreadstat.write_dta, version=11)],
+)
+def test_a_zeroed_tail_shows_in_a_table_of_numbers_alone(read, write):
+    data = statistics_file(write, pd.DataFrame([row[1:3] for row in ROWS], columns=["a", "b"]))
+    assert read(data).frame.height == len(ROWS)
+    with pytest.raises(DensaError, match="damaged"):
+        read(DAMAGE["zeroed tail"](data, len(data) // 2))
+
+
 @pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress])
 def test_a_later_stream_that_starts_badly_is_refused(read, pack):
     first, second = pack(b"a,b\n1,2\n3,4\n"), pack(b"5,6\n7,8\n")

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from densa.errors import DensaWarning
+
 
 def test_parquet_types_become_kinds(read):
     stream = io.BytesIO()
@@ -48,6 +50,13 @@ def test_a_zone_of_half_hours_keeps_the_instant(read, capfd, names):
 
     assert moments("+05:30") == moments("-03:30") == moments("UTC")
     assert capfd.readouterr().err == ""
+
+
+def test_the_timestamps_of_spark_reach_the_year_9999(read):
+    stream, times = io.BytesIO(), [datetime(9999, 12, 31, 12), datetime(2020, 1, 1)]
+    pq.write_table(pa.table({"t": times}), stream, use_deprecated_int96_timestamps=True)
+    with pytest.warns(DensaWarning, match="9999-12-31 stands apart"):
+        assert read(stream.getvalue()).frame["t"].to_list() == times
 
 
 def test_long_decimals_and_repeated_names_are_no_damage(read):

@@ -163,7 +163,7 @@ def monitor_file(
 
     def add(typed: str, kind: Any) -> str:
         name = find_column(typed, [found.get(own, own) for own in names], raw.name)
-        if name not in columns or columns[name].kind in ("identifier", "constant", "empty"):
+        if name not in columns or columns[name].holds in ("names", "nothing"):
             columns[name] = Column(name, kind, left_out="it is not an input")
         return name
 
@@ -189,8 +189,6 @@ def monitor_file(
                 as_times(frame[time]) if time and time in frame else None,
             )
             yield Batch(rows, frame[by] if by else None)
-        for text in table.notes:
-            note("reading", text, private=True)
 
     return monitor(model, settings, batches(), rival, raw.name)
 

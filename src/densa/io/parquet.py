@@ -94,6 +94,15 @@ def _as_frame(table: Any) -> pl.DataFrame:
     return pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
 
 
+def _is_named(zone: str | None) -> bool:
+    """Polars takes no other zone, such as +05:30."""
+    try:
+        pl.Series(dtype=pl.Datetime).dt.replace_time_zone(zone)
+    except pl.exceptions.PolarsError:
+        return False
+    return not (zone or "").startswith(("+", "-"))
+
+
 def _as_series(field: Any, cells: Any) -> pl.Series:
     import pyarrow as pa
 
@@ -104,7 +113,7 @@ def _as_series(field: Any, cells: Any) -> pl.Series:
         cells = cells.cast(pa.string()).cast(pa.float64())  # A direct cast is not exact.
     elif pa.types.is_float16(cells.type):
         cells = cells.cast(pa.float32())
-    elif pa.types.is_timestamp(cells.type) and (cells.type.tz or "").startswith(("+", "-")):
+    elif pa.types.is_timestamp(cells.type) and not _is_named(cells.type.tz):
         cells = cells.cast(pa.timestamp(cells.type.unit, "UTC"))
     elif _BEYOND_POLARS.search(str(cells.type)):  # In a list or a struct, which will be left out.
         cells = pa.array([str(value).encode() for value in cells.to_pylist()], pa.binary())

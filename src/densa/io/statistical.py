@@ -38,6 +38,7 @@ _UNITS = {
 }
 _PERIODS = {"weeks": 52, "months": 12, "quarters": 4, "halves": 2}  # in one of Stata's years
 _XPORT_LINE = 80
+_ZEROED = 1024  # bytes: more likely a lost end than rows with 0 in every column
 _BEFORE_ROWS = {
     "read_xport": rb"(?s)HEADER RECORD\*{7}OBS(?:V8|  ) {3}HEADER RECORD.{39}",
     "read_sav": rb"(?:\xe7\x03\0\0|\0\0\x03\xe7)\0{4}",
@@ -86,13 +87,19 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
             formats = pyreadstat.read_sas7bcat(catalog, output_format="dict")[1].value_labels
             labels = {name: formats.get(key) for name, key in meta.variable_to_label.items()}
             note("reading", f"read the value labels in {catalog.name}")
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as e:
+    except (
+        pyreadstat.ReadstatError,
+        pyreadstat.PyreadstatError,
+        ValueError,
+        OverflowError,
+        TypeError,
+    ) as e:
         raise DensaError(
             f"cannot read the {form.program} file {source.name}: {str(e).rstrip('.')}. If it is "
             f"whole, name its encoding with {setting('encoding')}, or export it as CSV."
         ) from None
     if not _is_whole(data, form, frame, meta):
-        raise damaged(source.name, "some of its rows are lost")
+        raise damaged(source.name, "a part of it is lost")
     check_width(source.name, frame.width)
     columns: list[pl.Series] = []
     unlabelled = []
@@ -126,6 +133,10 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
 
 def _is_whole(data: bytes, form: Format, frame: pl.DataFrame, meta: Any) -> bool:
     """As far as pyreadstat cannot tell. xpt and por count no rows, but fill their last line."""
+    if data.startswith(b"<stata_dta>"):  # Its value labels come last.
+        return b"</stata_dta>" in data[-_XPORT_LINE:]
+    if form.reader != "read_sas7bdat" and data.endswith(bytes(_ZEROED)):
+        return False
     if form.reader == "read_por":
         return data.rstrip(b"\r\n\x1a ").endswith(b"Z")
     if form.reader not in _BEFORE_ROWS or not (

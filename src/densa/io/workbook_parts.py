@@ -91,7 +91,7 @@ def _xlsx_marks(book: ZipFile, name: str) -> Marks:
     """By patterns, as parsing the XML would take several times as long as calamine does."""
     percents: list[str] = []
     formulas: list[str] = []
-    styles, path = percent_styles(book), sheet_path(book, name)
+    styles, path = percent_styles(book), _sheet_path(book, name)
     zero = "0?" if b"fullCalcOnLoad" in book.read(_main_part(book)) else ""
     for xml in _whole_rows(book, path):
         if styles:
@@ -127,7 +127,7 @@ def _format_id(element: Element) -> int:
     return int(element.get("numFmtId") or 0)
 
 
-def sheet_path(book: ZipFile, name: str) -> str:
+def _sheet_path(book: ZipFile, name: str) -> str:
     sheets = fromstring(book.read(_main_part(book))).iterfind("{*}sheets/*")
     sheet = {sheet.get("name"): sheet for sheet in sheets}[name]
     link = {key.rpartition("}")[2]: value for key, value in sheet.items()}["id"]

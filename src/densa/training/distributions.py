@@ -25,10 +25,10 @@ def distributions_of(
     sample = np.random.default_rng(0).integers(features.rows, size=_ROWS_FOR_CUTS)
     for column in [own for own in encoder.columns if own.is_feature][:_COLUMNS_WATCHED]:
         name, cuts = column.name, []
-        if column.kind == "number" and name != dataset.roles.time:
+        if column.holds == "numbers" and name != dataset.roles.time:
             values = as_array(features.cells[name])
             cuts = _cuts(values if len(values) < _ROWS_FOR_CUTS else values[sample])
-        if column.kind in ("number", "date") or name in encoder.level_groups:
+        if column.holds in ("numbers", "dates") or name in encoder.level_groups:
             counts = encoder.tally(name, cuts, features, codes[: features.rows])
             distributions.append(Distribution(name, tuple(cuts), tuple(counts), group_size))
     return tuple(distributions)

@@ -106,9 +106,9 @@ def _can_carry_trend(column: Column) -> bool:
     """A count of days is left out as an identifier, but is a time all the same."""
     if column.direction:  # A trend could run against it.
         return False
-    if column.kind == "identifier":
+    if column.holds == "names":
         return column.left_out != DROPPED
-    return column.kind in ("number", "date") and column.is_feature and not column.is_clock
+    return column.holds in ("numbers", "dates") and column.is_feature and not column.is_clock
 
 
 def _find_trend(
