@@ -20,7 +20,7 @@ import polars as pl
 import psutil
 from playwright.sync_api import BrowserContext, Page, sync_playwright
 
-SECONDS_PLAYED, REPEATS = 5, 9
+SECONDS_PLAYED, REPEATS = 5, 10
 
 # A frame counts only if it shows a later epoch than the one before.
 COUNT_FRAMES = """async seconds => {
@@ -37,36 +37,36 @@ COUNT_FRAMES = """async seconds => {
 
 # Milliseconds from the event until the frame that shows densa's answer has been painted.
 TIME_CONTROL = """async ([control, value, result]) => {
-  const changed = new Promise(resolve => {
-    const observer = new MutationObserver(() => resolve(observer.disconnect()));
-    observer.observe(document.querySelector(result), { childList: true });
-  });
   const [element, start] = [document.querySelector(control), performance.now()];
   if (value === null) element.click();
   else {
     element.value = value;
     for (const kind of ["input", "change"]) element.dispatchEvent(new Event(kind));
   }
-  await changed;
+  await Promise.resolve(); // The page redraws.
+  await new Promise(resolve => {
+    const observer = new MutationObserver(() => {
+      if (document.querySelector(result.replace("VALUE", value))) resolve(observer.disconnect());
+    });
+    observer.observe(document.body, { attributes: true, subtree: true });
+  });
   await new Promise(resolve => requestAnimationFrame(() => setTimeout(resolve)));
   return performance.now() - start;
 }"""
 
-# The control, the values that it takes in turn (None is a click), and what its answer replaces.
+# The control, the values that it takes in turn (None is a click), and what shows its answer.
+ANSWERED = "[aria-busy=false]"
 PAUSED = {
-    "one epoch": ("#one-epoch", [None], "#trace"),
-    "one row": ("#one-row", [None], "#trace"),
-    "follow a row": ("#row", [5, 9], "#trace"),
-    "data": ("#data", ["moons", "spiral"], "#trace"),
+    "one epoch": ("#one-epoch", [None], f"#playground{ANSWERED}"),
+    "one row": ("#one-row", [None], f"#playground{ANSWERED}"),
+    "follow a row": ("#row", [5, 9], f"#playground{ANSWERED}"),
+    "data": ("#data", ["moons", "spiral"], f"#playground{ANSWERED}"),
 }
-PLAYING = {
-    "rate, while playing": ("#rate", ["0.01", "0.003"], "#settings"),
-    "units, while playing": ("[id='Units 0']", [9, 8], "#settings"),
-}
+PLAYING = {"units, while playing": ("#units-1", [9, 8], "#network[aria-label*='2, VALUE,']")}
 FORM = {
-    "a row's prediction": ("#one .fields input", [20, 40], "#answer"),
-    "a row's reasons": ("#one .fields input", [10, 30], "#reasons"),
-    "use a column": ("#columns input:enabled", [None], "#table"),
+    "a row's prediction": ("#one .fields input", [20, 40], f"#answer{ANSWERED}"),
+    "a row's reasons": ("#one .fields input", [10, 30], f"#reasons{ANSWERED}"),
+    "use a column": ("#columns input:enabled", [None], f"#table {ANSWERED}"),
 }
 
 
@@ -79,7 +79,7 @@ def opened(browser: BrowserContext) -> Iterator[tuple[Page, psutil.Process, floa
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with psutil.Popen(command, env=environment, text=True, **pipes) as server:
         try:
-            page.goto(server.stdout.readline())
+            page.goto(f"{server.stdout.readline().strip()}#playground")
             page.wait_for_function("() => document.querySelector('#trace table')")
             yield page, server, time.perf_counter() - start
         finally:
@@ -129,7 +129,7 @@ def start_long_fit(page: Page) -> None:
     with page.expect_file_chooser() as asked:
         page.get_by_role("button", name="Open a table").click()
     asked.value.set_files({"name": "long.csv", "mimeType": "text/csv", "buffer": text.encode()})
-    page.locator("#target").select_option("y")
+    page.locator("#table-target").select_option("y")
     page.get_by_role("button", name="Train", exact=True).click()
     page.locator("#train-left", has_text="left").wait_for()
 

@@ -157,6 +157,49 @@ def test_a_dropped_file_is_read_as_the_training_table_was(room, drop, download):
 
 
 @pytest.mark.slow
+def test_a_dated_table_shows_its_structure_and_gets_a_forecast(room, drop, download, tmp_path):
+    random, days = np.random.default_rng(0), np.arange(120)
+    parts = [
+        {"day": np.datetime64("2024-01-01") + days, "shop": [shop] * len(days)}
+        | {"sold": (level + days + 40 * (days % 7 == 5) + random.normal(0, 2, len(days))).round()}
+        for shop, level in [("north", 100), ("south", 400)]
+    ]
+    pl.concat(map(pl.DataFrame, parts)).write_csv(tmp_path / "sales.csv")
+    drop(room, "sales.csv", (tmp_path / "sales.csv").read_bytes())
+    room.get_by_label("Column to predict").select_option("sold")
+    expect(room.locator("#table-time option:checked")).to_have_text("Found: day")
+    expect(room.locator("#series summary")).to_have_text("A series for each shop")
+    room.get_by_label("Steps ahead").fill("5")
+    click(room, "Forecast")
+    forecast = pl.read_csv(download(room.get_by_text("Download sales-forecast.csv")))
+    south = forecast.filter(shop="south")
+    assert (forecast.height, south["day"][0]) == (10, "2024-04-30")
+    assert_allclose(south["prediction"], 520 + np.arange(5), rtol=0.1)
+    expect(room.frame_locator("#forecast-result iframe").locator("svg").first).to_be_visible()
+    assert names_no_flag(room)
+    run_code(room, "forecast", tmp_path)
+    assert pl.read_csv(tmp_path / "sales-forecast.csv").equals(forecast)
+
+    room.get_by_label("Neither").check()
+    click(room, "Train")
+    assert "--split random" in room.locator("#train-code").text_content()
+
+
+@pytest.mark.slow
+def test_a_dropped_file_with_the_target_is_checked_for_decay(room, drop, tmp_path):
+    houses(200).write_csv(tmp_path / "old.csv")
+    train = ["train", "old.csv", "--target", "price", "--out", "m.densa"]
+    subprocess.run([sys.executable, "-m", "densa", *train], cwd=tmp_path, check=True, timeout=300)
+    drop(room, "m.densa", (tmp_path / "m.densa").read_bytes())
+    room.get_by_text("The model of “price” in m.densa").wait_for()
+    drop(room, "later.csv", houses(200, seed=1).with_columns(pl.col("price") * 1.5).write_csv())
+    expect(room.locator("#evaluate-result .warning").first).to_contain_text("price")
+    assert [order["task"] for order in sent(room, "begin")] == ["evaluate"] and names_no_flag(room)
+    click(room, "Predict its rows too")
+    expect(room.get_by_text("Download later-predictions.csv")).to_be_visible()
+
+
+@pytest.mark.slow
 def test_the_form_names_its_row_and_keeps_what_is_typed(room, drop, download, unanswered):
     random = np.random.default_rng(0)
     seconds, ages = random.integers(2400, 3500, 90), random.integers(20, 70, 90)

@@ -81,7 +81,7 @@ export function input(value, use, { whenDone = false, ...more } = /** @type {any
     const { validationMessage, value: text, ariaLabel, labels } = event.target;
     const name = ariaLabel ?? labels[0].textContent;
     if (validationMessage) complain(`${name} cannot be “${text}”. ${validationMessage}`);
-    else if (whenDone) take(event);
+    else if (text !== String(value ?? "")) use(text);
   };
   const onBlur = ({ target }) => ref(target);
   return h("input", { ...more, ref, onInput: whenDone ? null : take, onChange, onBlur });
