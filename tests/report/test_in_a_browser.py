@@ -12,7 +12,7 @@ from densa.cli.app import main
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import sample_table
 from densa.model.recipe import recipe_of
-from densa.training.dataset import dataset_of_table
+from densa.training.building import dataset_of_table
 from densa.training.fit import FitOptions
 
 pytestmark = pytest.mark.slow

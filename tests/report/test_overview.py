@@ -16,7 +16,7 @@ from densa.model.recipe import recipe_of
 from densa.report.overview import caught_in_top, overview_sections
 from densa.report.prediction_plots import _precision_recall, _roc
 from densa.report.table_plots import _most_related, table_sections
-from densa.training.dataset import dataset_of_table
+from densa.training.building import dataset_of_table
 from densa.training.fit import FitOptions
 
 

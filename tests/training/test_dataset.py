@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from densa.training.dataset import infer_task
+from densa.training.building import infer_task
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ from numpy.testing import assert_array_equal
 
 from densa.encoding.table import load_table
 from densa.findings import muted
+from densa.training.building import dataset_of_table
 from densa.training.calendars import Step, find_step
-from densa.training.dataset import Roles, dataset_of_table
+from densa.training.dataset import Roles
 from densa.training.new_rows import new_row_datasets
 from densa.training.structure import Structure
 

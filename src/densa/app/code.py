@@ -11,7 +11,7 @@ from densa.app.files import File
 from densa.app.tables import OF_THE_FILE, Reading
 from densa.encoding.table import Table
 from densa.model.model import Model
-from densa.training.dataset import infer_task
+from densa.training.building import infer_task
 
 _IN_PYTHON = {*OF_THE_FILE, "target", "task", "drop", "categorical"}
 

@@ -23,7 +23,8 @@ from densa.io.toy_tables import TOYS, open_toy
 from densa.model.classification import Classification
 from densa.model.metrics import Metric
 from densa.model.recipe import MemberSettings
-from densa.training.dataset import Dataset, dataset_of_table
+from densa.training.building import dataset_of_table
+from densa.training.dataset import Dataset
 
 MAX_LAYERS, MAX_UNITS, MAX_INPUTS, MAX_CLASSES = 6, 128, 1_000, 10
 MAX_ROWS, MAX_EPOCHS = 2_000, 100_000

@@ -21,8 +21,9 @@ from densa.encoding.spelling import Spelling
 from densa.encoding.table import Table, open_raw, sample_table
 from densa.errors import DensaError
 from densa.findings import muted, warn
+from densa.training.building import dataset_of_table
 from densa.training.calendars import find_calendar
-from densa.training.dataset import Roles, dataset_of_table
+from densa.training.dataset import Roles
 from densa.wording import shown
 
 _BARS, _USUAL_HORIZON = 16, 4

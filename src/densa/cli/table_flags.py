@@ -136,7 +136,9 @@ class DatasetFlags:
         `table` is `data`, if that has been read already. The test imitates any rows `to_predict`.
         """
         from densa.encoding.table import Table, sample_table, tell_of_sampling
-        from densa.training.dataset import USUAL_TEST_SIZE, Roles, dataset_of_table
+        from densa.training.building import dataset_of_table
+        from densa.training.dataset import Roles
+        from densa.training.holdouts import USUAL_TEST_SIZE
 
         table = table or sample_table(data, options, target=self.target, labelled=True)
         typed = self.group, self.time, self.weight, self.exposure

@@ -21,7 +21,8 @@ from densa.findings import warn
 from densa.model.head import Head
 from densa.model.recipe import HEADS
 from densa.model.regression import HEAD_OF_LOSS, Regression
-from densa.training.dataset import Arrays, Dataset, Examples, Roles, dataset_of_table, infer_task
+from densa.training.building import Arrays, dataset_of_table, infer_task
+from densa.training.dataset import Dataset, Examples, Roles
 
 _NOT_IN_NUMPY = ("Int128", "UInt128", "run_end_encoded", "month_day_nano", "extension<")
 

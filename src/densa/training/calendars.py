@@ -18,8 +18,8 @@ _FEWEST_STEPS = 8
 _REGULAR, _REPEATED = 0.6, 0.02
 _ROWS_FOR_KEYS, _KEYS_TRIED, _MOST_KEYS, _MOST_COLUMNS = 4_000, 8, 3, 100
 _MOST_MISSING = 0.05
-_TIME_WORDS = {"t", "time", "timestamp", "period", "step", "date", "day", "week", "month"}
-_TIME_WORDS |= {"quarter", "year", "yr"}
+_SPANS = {"day": 1, "week": 7, "month": 30, "quarter": 91, "year": 365, "yr": 365}
+_TIME_WORDS = {"t", "time", "timestamp", "period", "step", "date", *_SPANS}
 _BIRTH_WORDS = {"birth", "born", "dob", "birthday", "birthdate", "geburtsdatum", "naissance"}
 # By unit and size: the step's name, and the steps in its cycles.
 _KNOWN_STEPS: dict[tuple[str, float], tuple[str, tuple[int, ...]]] = {
@@ -155,6 +155,10 @@ def find_calendar(
         if len(np.unique(steps)) < (3 if named else _FEWEST_STEPS):
             continue
         others = [own for own in columns if own is not column]
+        if step.unit == "number" and not named:  # A month that starts again each year is no time.
+            others = [own for own in others if _span(own) <= _span(column)]
+            if step.size % 1:
+                continue
         for names in _possible_keys(frame, others, rows, steps, share):
             if _is_regular(row_keys(frame, names)[rows], steps, share):
                 return Calendar(column.name, step, names)
@@ -193,6 +197,11 @@ def _possible_keys(
                 keys = np.ravel_multi_index([codes[name] for name in names], sizes)
                 if _is_regular(keys, steps, share):
                     yield tuple(own.name for own in columns if own.name in names)
+
+
+def _span(column: Column) -> int:
+    """The days in the unit that a column is named for, or 0."""
+    return _SPANS.get(" ".join(name_words(column.name)), 0)
 
 
 def _lasting(codes: np.ndarray, steps: np.ndarray) -> float:

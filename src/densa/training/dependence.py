@@ -140,7 +140,8 @@ class Sample:
         if not names or np.log(sizes).sum() < np.log(_FEWEST_UNNAMED):
             return
         # A few copies of whole rows would make any of their columns look like an entity's.
-        whole = row_keys(self._frame, [own.name for own in self._columns])[self._rows]
+        features = [own.name for own in self._columns if own.is_feature]
+        whole = row_keys(self._frame, features)[self._rows]
         target = self._units(self._rows) @ np.arange(1, self._residuals.shape[1] + 1)
         rows = np.sort(np.unique(whole ^ target.view(np.uint64), return_index=True)[1])
         if len(np.unique(whole)) < (1 - _REPEATING_ATTRIBUTES) * len(whole):

@@ -16,9 +16,10 @@ from densa.model.classification import Classification
 from densa.model.metrics import Metric, measures_of
 from densa.model.recipe import Recipe, positive_number
 from densa.model.uncertainty import Outcomes, interval
-from densa.training.dataset import USUAL_TEST_SIZE, Dataset, splits_in_time, splits_of_entities
+from densa.training.dataset import Dataset
 from densa.training.ensemble import OnProgress
 from densa.training.fit import Fit, FitOptions, fit
+from densa.training.holdouts import USUAL_TEST_SIZE, splits_in_time, splits_of_entities
 from densa.training.recipes import RECIPES
 from densa.training.splits import FEWEST_ROWS_TO_SPLIT, Split
 from densa.training.structure import numbered

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import as_array, unnamed
+from densa.encoding.cells import as_array, is_text, unnamed
 from densa.encoding.columns import Column
 
 # Shares of the rows. From the first, repeats are told of; from the second, they decide the splits.
@@ -40,6 +40,9 @@ def has_copies(frame: pl.DataFrame, y: np.ndarray, features: Sequence[str], shar
     copied = sizes[sizes > 1].sum()
     is_few = copied < _MANY * share * len(y) or len(sizes) < _FEWEST_DISTINCT
     if is_few or _is_commonplace(sizes).any():
+        return False
+    # Combinations of categories that recur as often as chance has it will recur in new rows too.
+    if all(is_text(frame[name]) for name in features) and sizes.var() > sizes.mean() / 2:
         return False
     if np.count_nonzero(y != y[firsts[groups]]) > 0.01 * copied:
         return False

@@ -61,6 +61,8 @@ def later_splits(
     one time stay together, so there may be fewer.
     """
     distinct, counts = np.unique(times, return_counts=True)
+    if len(distinct) < 2:
+        return []
     before = counts.cumsum()[:-1] / len(times)  # the share before each distinct time but the first
 
     def start_at(rows: float) -> int:
