@@ -1,11 +1,16 @@
 from datetime import date, datetime, time
+from unittest.mock import patch
 
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from densa.encoding import kinds
 from densa.encoding.cells import ReadState
 from densa.encoding.kinds import ColumnOptions, infer_columns
 from densa.errors import DensaError, DensaWarning
+from densa.findings import muted
 
 # Notes are no fault.
 pytestmark = pytest.mark.filterwarnings("error", "ignore:took the mark", 'ignore:in "v", read')
@@ -265,3 +270,25 @@ def test_a_missing_code_is_missing_however_it_is_spelled():
     cells = ["1,5", "-200", "-200,0", "refused", "inf", "2"]
     assert infer(cells, choices=choices)[0] == [1.5, None, None, None, None, 2]
     assert infer(["a", "refused", "-200.0", "b"], choices=choices)[0] == ["a", None, None, "b"]
+
+
+@given(
+    cells=st.lists(
+        st.floats(-3e4, 3e4).map(lambda x: f"{x:.{int(x) % 5}f}")
+        | st.sampled_from(["NaN", "3.2024"]),
+        min_size=3,
+        max_size=12,
+    ),
+    name=st.sampled_from(["x", "id", "date", "zip"]),
+    dtype=st.sampled_from([pl.String, pl.Float64]),
+)
+def test_the_quick_way_for_measurements_changes_nothing(cells, name, dtype):
+    def inferred():
+        state, given = ReadState(), {name: pl.Series(cells).cast(dtype)}
+        with muted():
+            frame, columns = kinds.infer_columns(given, kinds.ColumnOptions(), state)
+        return frame.rows(), columns, state.decimals_seen
+
+    with patch.object(kinds, "_as_measurements", lambda *_: None):
+        expected = inferred()
+    assert inferred() == expected

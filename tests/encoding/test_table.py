@@ -234,5 +234,5 @@ def test_real_files_read_as_their_publishers_describe(data_folder):
 def test_a_very_wide_file_says_that_it_is_slow_to_read(tmp_path, monkeypatch):
     monkeypatch.setattr("densa.encoding.table._SLOW_COLUMNS", 2)
     (tmp_path / "wide.csv").write_text("a,b,c\n1,2,3\n4,5,7\n")
-    with pytest.warns(DensaWarning, match="3 columns.*time limit starts only once it is read"):
+    with pytest.warns(DensaWarning, match="3 columns, so reading it takes a while"):
         sample_table(tmp_path / "wide.csv", ReadOptions())

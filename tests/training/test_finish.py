@@ -82,3 +82,12 @@ def test_a_model_of_noise_gives_its_error_in_the_targets_unit():
     with warnings.catch_warnings(action="error"), pytest.raises(densa.DensaWarning) as caught:
         densa.TabularRegressor(members=5, epochs=5, random_state=0).fit(X, y)
     caught.match(r"RMSE 4\d,\d{3} against 4\d,\d{3}")
+
+
+def test_a_learning_rate_alone_says_that_it_chose_the_plain_recipe():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    with pytest.warns(densa.DensaWarning, match='the recipe is "plain".*recipe="tuned"'):
+        densa.TabularRegressor(learning_rate=0.01, random_state=0).fit(X, X[:, 0])
+    for settings, count in ({"hidden": 8}, 1), ({"recipe": "plain"}, 0), ({"members": 2}, 0):
+        model = densa.TabularRegressor(**settings, epochs=2, random_state=0).fit(X, X[:, 0])
+        assert [own.code for own in model.findings_].count("plain_recipe") == count

@@ -1,5 +1,6 @@
 """The commands that take a table: inspect, train, search and compare."""
 
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -119,11 +120,13 @@ def train(
         out, sources, [rows, network, fitting, columns, file], resume, output
     )
     reading = read_options(file, columns)
+    began = time.monotonic()
     table = sample_table(data, reading, target=rows.target, labelled=True)
     dataset = rows.load(data, reading, weights, output, network.loss, fitting.positive, table=table)
     older.warn_of_changes(dataset.columns or ())
     output.show([*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)])
 
+    options = options._replace(seconds_spent=time.monotonic() - began)
     with cluster_at(cluster, fitting.jobs), training_bar() as advance:
         refit = out is not None
         training = train_and_test(dataset, recipe, options, advance, checkpoint, refit=refit)

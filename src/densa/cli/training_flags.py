@@ -81,9 +81,9 @@ class RecipeFlags:
     members: Annotated[int | None, _network(metavar="N", help="Networks to average.")] = None
 
     def choose(self) -> "Recipe":
-        from densa.model.recipe import recipe_of
+        from densa.training.diagnostics import chosen_recipe
 
-        return recipe_of(asdict(self) | {"hidden": layer_sizes(self.hidden)})
+        return chosen_recipe(asdict(self) | {"hidden": layer_sizes(self.hidden)})[0]
 
 
 Positive = Annotated[

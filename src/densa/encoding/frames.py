@@ -69,7 +69,7 @@ def fork_guarded(function: Callable[Arguments, Result]) -> Callable[Arguments, R
 def rows_of(frame: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
     """A column at a time needs none of Polars' threads, which a forked process lacks."""
     places = pl.Series(rows, dtype=pl.get_index_type())
-    return pl.DataFrame([cells[places] for cells in frame])
+    return pl.DataFrame([cells[places] for cells in frame]) if _is_forked() else frame[places]
 
 
 def _is_forked() -> bool:

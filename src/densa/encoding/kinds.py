@@ -1,5 +1,6 @@
 """The kind of each column: inferring it from the name and cells, and the class that handles it."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
@@ -44,6 +45,7 @@ from densa.encoding.numbers import (
     may_be_number,
     parse_numbers,
     shared_unit,
+    shows_point,
 )
 from densa.encoding.suspects import warn_of_missing_codes
 from densa.encoding.text import SAYS_NOTHING, TextKind, words_per_cell
@@ -250,6 +252,8 @@ def _infer(
     is_declared = column.name in choices.declared
     may_leave_out = not (column.name in choices.keep or is_categorical or column.is_target)
     is_category = is_categorical or is_declared or cells.dtype == pl.Boolean
+    if may_leave_out and not is_category and (typed := _as_measurements(cells, column, state)):
+        return typed
     if not is_category and (found := _find_values(cells, column, state)):
         parsed, column = found
         kind = _kind_of_values(cells, parsed, column, place if may_leave_out else None)
@@ -259,6 +263,31 @@ def _infer(
             return _described(parsed.checked(column, state), column, kind, may_leave_out)
         may_leave_out = False
     return _as_words(cells, column, place if may_leave_out else None, choices, state)
+
+
+def _as_measurements(cells: pl.Series, column: Column, state: ReadState) -> _Typed | None:
+    """A quick way for the commonest column of a wide table: small fractions, with none missing.
+
+    Those are no dates, codes or constants, so the other tests would come to the same.
+    """
+    if cells.dtype not in (pl.String, pl.Float64) or column.missing_codes or state.decimal == ",":
+        return None
+    texts, is_text = cells[:6].to_list(), cells.dtype == pl.String
+    if not any(cell is not None and shows_point(str(cell)) for cell in texts):
+        return None
+    values = cells.cast(pl.Float64, strict=False) if is_text else cells
+    head = list(dict.fromkeys(values[:6].to_list()))
+    if values.null_count() or len(head) < 3 or not math.isfinite(values.sum()):
+        return None
+    if max(map(abs, head)) >= _SERIAL_DAYS[0] or all(map(float.is_integer, head)):
+        return None
+    if not is_text and _are_months(cells, column):
+        return None
+    state.decimals_seen.update("." * is_text)
+    examples = tuple(str(value).removesuffix(".0") for value in head[:3])
+    return values, replace(
+        column, kind="number", decimal="." if is_text else None, examples=examples
+    )
 
 
 def _infer_dropped(cells: pl.Series, column: Column, place: _Place, state: ReadState) -> _Typed:

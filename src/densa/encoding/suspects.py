@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -24,7 +25,7 @@ _DATE_CODES = {
         *("2099-12-31", "2262-04-11", "2999-12-31", "4712-12-31", "9999-01-01", "9999-12-31"),
     )
 }
-_DECADE = 3652
+_DECADE, _COLUMNS_AT_A_TIME = 3652, 256
 
 
 def warn_of_leaks(
@@ -45,7 +46,8 @@ def warn_of_leaks(
     # Ranks, so that a few extreme values can neither hide a leak nor fake one.
     ends = [np.sort(truth).searchsorted(truth, side) for side in ("left", "right")]
     order = truth if classify else np.mean(ends, axis=0)
-    names = [c.name for c in features if _is_leak(unnamed(sample[c.name]), c, order, classify)]
+    possible = _possible_leaks(sample, features, order, classify)
+    names = [c.name for c in possible if _is_leak(unnamed(sample[c.name]), c, order, classify)]
     how = "alone gives" if len(names) == 1 else "each give"
     if not names and not classify:
         names = _terms_of_sum(sample, [c.name for c in features if c.holds == "numbers"], truth)
@@ -58,6 +60,23 @@ def warn_of_leaks(
             *names,
             remedy=Remedy("drop", names[0], "train without it"),
         )
+
+
+def _possible_leaks(
+    sample: pl.DataFrame, features: Sequence[Column], truth: np.ndarray, classify: bool
+) -> list[Column]:
+    """Without the floats whose neighbours plainly disagree, which are found many at a time."""
+    types, cleared = sample.schema, set[str]()
+    floats = [c.name for c in features if c.holds == "numbers" and types[c.name] == pl.Float64]
+    shares = np.bincount(truth) / len(truth) if classify else np.zeros(0)
+    by_chance = 1 - shares @ shares if classify else 2 * np.var(truth)
+    for start in range(0, len(floats), _COLUMNS_AT_A_TIME):
+        names = floats[start : start + _COLUMNS_AT_A_TIME]
+        values = np.array([sample.get_column(name).to_numpy() for name in names])
+        steps = np.diff(truth[values.argsort()])
+        gaps = (steps != 0).mean(1) - len(shares) / len(truth) if classify else (steps**2).mean(1)
+        cleared.update(compress(names, gaps > by_chance / 2))
+    return [column for column in features if column.name not in cleared]
 
 
 def _is_leak(cells: pl.Series, column: Column, truth: np.ndarray, classify: bool) -> bool:

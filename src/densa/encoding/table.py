@@ -152,8 +152,7 @@ def sample_table(
     if len(raw.header) > _SLOW_COLUMNS:
         warn(
             "wide_table",
-            f"{raw.name} has {len(raw.header):,} columns, so reading it takes a while. "
-            "A time limit starts only once it is read.",
+            f"{raw.name} has {len(raw.header):,} columns, so reading it takes a while.",
         )
     if not raw.is_large:
         return type_table(raw, options, target=target, like=like, labelled=labelled)

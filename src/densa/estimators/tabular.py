@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
+from time import monotonic
 from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
@@ -28,13 +29,13 @@ from densa.model.recipe import (
     RECIPE_SETTINGS,
     USER_SETTINGS,
     ThresholdGoal,
-    recipe_of,
     threshold_goal,
 )
 from densa.model.regression import Regression
 from densa.model.thresholds import SET_BY_HAND
 from densa.training.constraints import for_second_class
 from densa.training.dataset import Examples
+from densa.training.diagnostics import chosen_recipe
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions
 from densa.training.new_rows import fit_for_new_rows
@@ -84,9 +85,12 @@ class TabularEstimator(BaseEstimator):
         the column that each count is in proportion to, such as the years insured.
         Ctrl-C leaves the best model so far in the estimator, and is then raised again.
         """
-        recipe = recipe_of({name: getattr(self, name) for name in USER_SETTINGS})
-        options = FitOptions(self.time_limit, self.n_jobs, self._threshold_goal())
+        options, began = (
+            FitOptions(self.time_limit, self.n_jobs, self._threshold_goal()),
+            monotonic(),
+        )
         with collected() as findings:
+            recipe, notes = chosen_recipe({name: getattr(self, name) for name in USER_SETTINGS})
             dataset = dataset_of_inputs(
                 X,
                 y,
@@ -103,13 +107,14 @@ class TabularEstimator(BaseEstimator):
                 seed=as_seed(self.random_state),
             )
             on_progress = _progress_printer() if self.verbose else None
+            options = options._replace(seconds_spent=monotonic() - began)
             result = fit_for_new_rows(dataset, recipe, options, on_progress)
             if idle := [c.name for c in result.model.encoder.columns if c.left_out == SAYS_NOTHING]:
                 each = ", each" * (len(idle) > 1)
                 warn(
                     "left_out", f"left out {listed(idle, 12)}{each} because {SAYS_NOTHING}.", *idle
                 )
-        self._adopt(replace(result.model, findings=without_cells(findings)))
+        self._adopt(replace(result.model, findings=without_cells([*notes, *findings])))
         if self.verbose and result.portfolio:
             print(result.portfolio, file=sys.stderr)
         if result.interrupted:

@@ -14,6 +14,7 @@ from densa.io.header import TextRow, is_value, is_value_column, is_word, quantil
 from densa.io.raw_table import CellBlock, OddRows, Record, text_schema
 
 _TAIL_ROWS, _TAIL_CELLS = 100, 10_000  # a footer is sought in whichever is more
+_MOST_TAIL_CELLS = 200_000
 _LABEL_COLUMNS, _SUMMED_COLUMNS, _MOST_GROUPS = 3, 20, 1000
 _SIGNS = r"[\s%'\u2019\p{Sc}]"
 _TOTALS, _NOTES = "a row of totals", "notes under the table"
@@ -120,7 +121,8 @@ def _blank_rows(cells: pl.DataFrame) -> np.ndarray:
 def _find_footer(padded: PaddedBlock, everything: Blocks | None) -> dict[int, str]:
     """What each row of the footer is, by line. `everything` is None if the block is the table."""
     block = padded.block
-    tail = slice(-max(_TAIL_ROWS, _TAIL_CELLS // block.cells.width), None)
+    width = block.cells.width
+    tail = slice(-min(max(_TAIL_ROWS, _TAIL_CELLS // width), 10 + _MOST_TAIL_CELLS // width), None)
     rows = text_rows(zip(block.lines[tail].tolist(), block.cells[tail].rows(), strict=True))
     filled = [len(row.filled) for row in rows] or [0]
     usual_filled = max(quantile(filled, 0.75), quantile(filled[:10], 0.5))  # Notes may be many.

@@ -9,10 +9,10 @@ import numpy as np
 
 from densa.encoding.numbers import Scaling
 from densa.errors import DensaError
-from densa.findings import Finding, Remedy, warn
+from densa.findings import Finding, Remedy, tell, warn
 from densa.model.head import Head
 from densa.model.metrics import beats_chance, mean_roc_auc
-from densa.model.recipe import recipe_of
+from densa.model.recipe import Recipe, recipe_of
 from densa.training.constraints import check_directions
 from densa.training.dataset import Dataset
 from densa.training.encoded import EncodedData
@@ -33,17 +33,24 @@ class Diverged(DensaError):
     """Training blew up before it had learned anything."""
 
 
-def implied_recipe(settings: Mapping[str, Any]) -> Finding | None:
-    """If a user's settings describe a network, and so choose plain without naming it."""
-    if settings.get("recipe") is not None or recipe_of(settings).name != "plain":
-        return None
-    return Finding(
+def chosen_recipe(settings: Mapping[str, Any]) -> tuple[Recipe, list[Finding]]:
+    """With a note if the settings choose plain without naming it.
+
+    Whoever gives the layers expects just that network, so the note is then only returned.
+    """
+    recipe = recipe_of(settings)
+    if settings.get("recipe") is not None or recipe.name != "plain":
+        return recipe, []
+    finding = Finding(
         "plain_recipe",
         "note",
         'the recipe is "plain", a textbook network, since its layers, activation, optimizer, '
         "learning rate or loss was given.",
         remedy=Remedy("recipe", "tuned", "change the default's networks instead"),
     )
+    if recipe.hidden is None:
+        tell(finding)
+    return recipe, [finding]
 
 
 def check_encoding(encoded: EncodedData, scaling: Scaling, time_limit: float | None) -> None:

@@ -36,6 +36,7 @@ class FitOptions(NamedTuple):
     time_limit: float | None = None
     n_jobs: int | None = None
     goal: ThresholdGoal | None = None
+    seconds_spent: float = 0.0  # on reading and checking the table
 
 
 @dataclass(frozen=True, eq=False)
