@@ -135,6 +135,20 @@ def test_groups_are_scored_and_the_worse_one_is_named(densa, trained):
     assert '"branch"' in densa("evaluate m.densa new.csv --by brunch").error
 
 
+def test_intervals_are_over_the_entities_that_training_found(densa):
+    def visits(seed):
+        rng, member = np.random.default_rng(seed), np.arange(100).repeat(10)
+        x = rng.normal(size=1_000)
+        y = x + rng.normal(0, 3, 100)[member] + rng.normal(0, 0.3, 1_000)
+        return pl.DataFrame({"member": [f"M{seed}{n:03}" for n in member], "x": x, "y": y})
+
+    visits(0).write_csv("old.csv"), visits(1).write_csv("new.csv")
+    densa(f"train old.csv --target y {QUICK} --out m.densa")
+    low, high = densa("evaluate m.densa new.csv --json").json["rmse_interval"]
+    # For n normal errors it is about exp(2.8 / sqrt(n)): 1.32 for 100, and 1.09 for 1,000.
+    assert 1.2 < high / low < 1.6
+
+
 def test_weights_count_as_in_scikit_learn(densa, streamed, trained):
     trained("amount")
     new = loans(12_000, 1).with_columns(w=pl.col("x") ** 4)

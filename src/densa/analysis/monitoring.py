@@ -39,6 +39,7 @@ from densa.model.uncertainty import (
     quantile,
 )
 from densa.training.dataset import as_times, as_weights
+from densa.training.repeats import row_keys
 from densa.wording import amount, quoted, setting, shown
 
 # Both are two-sided, though only a loss that has risen is an alarm.
@@ -130,7 +131,7 @@ def monitor(
         return Monitoring(
             **{own.name: getattr(evaluation, own.name) for own in fields(Evaluation)},
             calibration=calibration,
-            then=model.scores and {k: v for k, v in model.scores.items() if k != "findings"},
+            then=model.scores,
             drift=drift,
             by=groups,
             by_column=None if column is None else column.name,
@@ -168,8 +169,10 @@ def monitor_file(
         return name
 
     weight, by = weight and add(weight, "number"), by and add(by, "identifier")
-    roles = model.training.roles if model.training else {}
-    group, time, trained_weight = (roles.get(role) for role in ("group", "time", "weight"))
+    group = time = trained_weight = None
+    if training := model.training:
+        group, time = training.roles.get("group", training.found_id), training.found_time
+        trained_weight = training.roles.get("weight")
     if weight == model.head.name:
         raise DensaError(f'"{weight}" is the target, so {setting("weight")} cannot name it too.')
     if trained_weight in found.values() and not weight:
@@ -179,15 +182,10 @@ def monitor_file(
     def batches() -> Iterable[Batch]:
         table = stream_table(raw, options, list(columns.values()), labelled=True)
         for frame in table.blocks():
-            rows = Labelled(
-                frame,
-                frame[model.head.name].to_numpy(),
-                as_weights(frame[weight]) if weight else None,
-                frame[group].cast(pl.String).hash().to_numpy()
-                if group and group in frame
-                else None,
-                as_times(frame[time]) if time and time in frame else None,
-            )
+            weights = as_weights(frame[weight]) if weight else None
+            times = as_times(frame[time]) if time and time in frame else None
+            groups = row_keys(frame, [group]) if group and group in frame else None
+            rows = Labelled(frame, frame[model.head.name].to_numpy(), weights, groups, times)
             yield Batch(rows, frame[by] if by else None)
 
     return monitor(model, settings, batches(), rival, raw.name)
@@ -214,9 +212,7 @@ def _warn_beyond_chance(model: Model, predictor: Predictor, rows: int) -> tuple[
     is_chance: dict[str, bool] = {}
     for (code, column), count in predictor.unusual_rows().items():
         usual = _USUALLY_CLIPPED if code == "clipped" else group_size / trained
-        if (
-            code == "unseen_category"
-        ):  # By Good and Turing: the share of levels that were seen once.
+        if code == "unseen_category":  # Good and Turing's share of levels seen once, at most.
             usual *= len(model.encoder.level_groups[column][1].every_level.levels)
         is_few = math.sqrt(count / rows) < math.sqrt(usual) + margin
         is_chance[code] = is_chance.get(code, True) and is_few

@@ -21,3 +21,6 @@ class Provenance:
     split: str = "auto"
     test_size: float | None = None
     scored_on: str = "validation"
+    # Columns that were found to give the time or an entity, by which rows are not independent.
+    found_time: str | None = None
+    found_id: str | None = None
