@@ -81,7 +81,9 @@ def fit(
     finished = finish(dataset, encoded, trained, full, options.goal, time_limit, n_jobs)
     rows = len(dataset.values) + (encoded.row_file.rows_read if encoded.row_file else 0)
     roles = {role: name for role, name in dataset.given_roles._asdict().items() if name}
-    training = Provenance(VERSION, rows, recipe, roles, dataset.structure.describe(), dataset.split)
+    found = dataset.structure
+    training = Provenance(VERSION, rows, recipe, roles, found.describe(), dataset.split)
+    training = replace(training, found_time=found.time, found_id=found.id)
     return Fit(
         *finished._replace(model=replace(finished.model, training=training)),
         rows=rows,
