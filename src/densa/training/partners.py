@@ -30,7 +30,7 @@ _STAGES = 0, 0.65, 0.85, 1
 _FEW_ROWS, _MANY_ROWS, _MUCH = 300, 1_000, 0.35
 _LINEAR_RATE, _SHARES, _MOST_OUTPUTS = 0.3, np.linspace(0, 1, 13), 200_000
 # A kind with a share of the weight keeps this times that share of its networks.
-_KEPT_FOR_SHARE = 1.5
+_KEPT_FOR_SHARE = 2
 
 
 class _Kind(NamedTuple):
