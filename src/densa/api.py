@@ -10,6 +10,7 @@ import polars as pl
 
 from densa.analysis.comparison import Comparison, compare_models
 from densa.analysis.explanation import Explanation, explain_model
+from densa.analysis.forecasting import Forecast, forecast_table
 from densa.analysis.guesses import Labelled
 from densa.analysis.monitoring import Batch, Monitoring, monitor
 from densa.analysis.search import Search, loss_for_task, recipes_of, search_recipes
@@ -17,8 +18,9 @@ from densa.analysis.shapley import Reasons, reasons_for
 from densa.analysis.tracing import Trace, trace_row
 from densa.encoding.columns import find_column
 from densa.encoding.frames import fork_guarded
+from densa.encoding.kinds import describe_frame
 from densa.encoding.reader import ReadOptions
-from densa.encoding.table import load_table
+from densa.encoding.table import Table, load_table
 from densa.errors import DensaError
 from densa.estimators.conversion import graph_of, last_step, model_of, step_outputs
 from densa.estimators.inputs import (
@@ -240,6 +242,41 @@ def explain(model: object, X: Any, y: Any, *, random_state: int | None = 0) -> E
     frame = as_rows(X)
     targets = as_target(y, frame.height, type(inner.head))
     return explain_model(inner, frame, targets, as_seed(random_state))
+
+
+@carries_findings
+def forecast(
+    table: Any,
+    target: str,
+    time: str | None = None,
+    horizon: int | None = None,
+    series: str | Sequence[str] | None = None,
+    *,
+    loss: Literal["squared", "absolute"] = "squared",
+    n_jobs: int | None = None,
+    random_state: int | None = 0,
+) -> Forecast:
+    """Forecast the next `horizon` dates of each series in a data frame, with ranges and a backtest.
+
+    Future rows with a blank target give what is known ahead. What is not named is worked out. The
+    result's `predictions` are the mean, or with `loss="absolute"` the median.
+    """
+    if loss not in ("squared", "absolute"):
+        raise DensaError(f'loss must be "squared" or "absolute", not {loss!r}.')
+    names = [series] if isinstance(series, str) else None if series is None else list(series)
+    if set(getattr(getattr(table, "index", None), "names", ())) - {
+        None,
+        *getattr(table, "columns", ()),
+    }:
+        table = table.reset_index()
+    given = as_rows(table)
+    frame, columns = describe_frame(given, quietly=True)
+    target = find_column(target, frame.columns, "the table")
+    columns = [replace(own, is_target=own.name == target) for own in columns]
+    typed = Table("the table", frame, tuple(columns))
+    settings = recipe_of({"recipe": "tuned", "loss": loss}), FitOptions(n_jobs=n_jobs)
+    seed = as_seed(random_state)
+    return forecast_table(typed, time, names, horizon, *settings, seed, as_given=given)
 
 
 def reasons(model: object, X: Any, label: Any = None) -> Reasons:

@@ -378,17 +378,10 @@ def test_small_counts_are_filled_with_their_expected_values(densa):
     assert filled["claims_expected"].sum() == pytest.approx(0.2 * years[:100].sum(), rel=0.25)
 
 
-@pytest.mark.parametrize(
-    ("blank", "flags", "warns"),
-    [
-        (range(100, COUNT), [], True),
-        (range(100, COUNT), ["--time", "Day"], False),
-        (BLANK, [], False),
-    ],
-)
-def test_blanks_in_the_future_are_pointed_to_the_time_flag(densa, blank, flags, warns):
-    prices = [None if row in blank else price for row, price in enumerate(PRICE)]
+@pytest.mark.parametrize("flags", [[], ["--time", "Day"]])
+def test_later_blanks_still_follow_the_other_columns(densa, flags):
     days = pd.date_range("2024-01-01", periods=COUNT)
-    pd.DataFrame({"Day": days, "Area": AREA, "Price": prices}).to_csv("in.csv", index=False)
-    said = " ".join(fill(densa, "in.csv", "out.csv", "Price", *flags).err.split())
-    assert ('later in "Day"' in said and "--time" in said) == warns
+    table = pd.DataFrame({"Day": days, "Area": AREA, "Town": TOWN, "Price": PRICE})
+    table.assign(Price=table["Price"][:100]).to_csv("in.csv", index=False)
+    fill(densa, "in.csv", "out.csv", "Price", *flags)
+    assert np.abs(pd.read_csv("out.csv")["Price"] / PRICE - 1)[100:].mean() < 0.08

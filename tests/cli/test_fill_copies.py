@@ -304,3 +304,11 @@ def test_the_heading_of_a_section_is_not_filled(densa):
     fill(densa, "in.csv")
     copy = csv.reader(Path("out.csv").read_text().splitlines())
     assert [row[:2] for row in copy if row[4] == "yes"] == [["North", "3"], ["North", "4"]]
+
+
+def test_a_folder_of_workbooks_leaves_out_a_formula_of_the_target(densa):
+    Path("months").mkdir()
+    for name in ("may", "june"):
+        save_totals()
+        Path("in.xlsx").replace(f"months/{name}.xlsx")
+    assert "calculated" in densa("inspect months --target y --json").json["columns"][2]["left_out"]

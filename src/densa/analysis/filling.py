@@ -1,24 +1,22 @@
 """Fill the blanks of a table's target in a copy of its file.
 
-`find_blanks` reads the file and says what the copy cannot keep. `train_and_fill` then does the
-rest, or `fill_blanks` does with a model that is trained already.
+`find_blanks` reads the file and says what the copy cannot keep. `train_and_fill` does the rest.
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from densa.analysis.evaluation import Evaluation
+from densa.analysis.forecasting import Forecast, forecast_of
 from densa.analysis.prediction import in_pieces, with_decimal_commas
 from densa.analysis.result import Result
 from densa.analysis.shapley import Explainer
-from densa.analysis.training import train_and_test
+from densa.analysis.training import Training, train_and_test
 from densa.encoding.cells import as_array, as_text, is_text, present_text, strip, unnamed
 from densa.encoding.columns import Column, check_usable, find_columns, unique_names
 from densa.encoding.reader import ReadOptions, TableReader
@@ -30,15 +28,18 @@ from densa.io.copies import file_copy
 from densa.io.edits import Edits, FileCopy
 from densa.io.files import write_atomically
 from densa.io.reading import reading_errors
-from densa.model.intervals import USUAL_LEVEL
+from densa.model.intervals import BOUNDS, USUAL_LEVEL
 from densa.model.metrics import RegressionScores
 from densa.model.model import Model, Predictor
 from densa.model.recipe import Recipe
-from densa.model.regression import Count
+from densa.training.calendars import Calendar
 from densa.training.dataset import Dataset
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions
-from densa.wording import counted, listed, setting, shown
+from densa.training.series.backtest import forecast_panel
+from densa.training.series.keys import calendar_of
+from densa.training.series.panel import Layout, Panel, panel_of
+from densa.wording import amount, counted, listed, setting, shown
 
 _REASONS = 3
 _ADDED = re.compile(r"(.*)_(?:filled|expected|low|high|probability|reason_\d)(?:_\d+)?")
@@ -70,40 +71,38 @@ class Filling(Result):
     target: str
     cells: pl.DataFrame
     rows_learned: int
-    evaluation: Evaluation
-    scored_on: str
-    calibration_rows: int  # on which the ranges rest; 0 if there are none
+    training: Training | None  # None if every cell was forecast
+    forecast: Forecast | None
 
     def figures(self) -> dict[str, Any]:
+        tests: dict[str, Any] = {"test": None}
+        if self.training:
+            tests[self.training.scored_on] = self.training.evaluation.figures()
+        if self.forecast and self.forecast.backtest:
+            tests["test"] = self.forecast.backtest.figures()
         return {
             "target": self.target,
             "filled": self.cells.height,
             "rows": self.rows_learned,
             "columns": self.cells.columns[2:],
-            "test": None,
-            self.scored_on: self.evaluation.figures(),
+            "is_forecast": self.forecast is not None,
+            **tests,
         }
 
 
 def find_blanks(
-    source: str | Path,
-    options: ReadOptions,
-    out: str | Path,
-    *,
-    target: str | None = None,
-    like: Sequence[Column] | None = None,
+    source: str | Path, options: ReadOptions, out: str | Path, target: str | None
 ) -> Blanks:
-    """Read all of a file, by a model's `labelled_columns` if there is one. Nothing is written."""
-    raw = open_raw(source, options, like)
+    """Read all of a file. Nothing is written."""
+    raw = open_raw(source, options, None)
     with reading_errors(raw.name):
         reader = TableReader(raw, options)
-        frame, columns = reader.read(target, like, labelled=True)
+        frame, columns = reader.read(target, None, labelled=True)
         blocks = list(raw.blocks(()))
     cells = pl.concat([block.cells for block in blocks])
     lines = np.concatenate([block.lines for block in blocks])
     column = next(column for column in columns if column.is_target)
-    position = reader.target_position(column.name, like, labelled=True)
-    assert position is not None
+    position = reader.names.index(column.name)
     given, name = cells.to_series(position), column.name
     is_known = unnamed(frame[name]).is_not_null().to_numpy(writable=True)
     rows = np.flatnonzero(~is_known)
@@ -123,14 +122,47 @@ def find_blanks(
         is_guess = present_text(cells.to_series(reader.names.index(mark)), ["false", "FALSE"])
         is_known &= is_guess.is_null().to_numpy()
         note("rows_left_out", f'did not learn from the rows that "{mark}" marks as filled before')
-    if like is None:
-        columns = _usable_columns(columns, frame[rows], frame.filter(is_known), options)
-        check_usable(columns, raw.name)
+    columns = _usable_columns(columns, frame[rows], frame.filter(is_known), options)
+    check_usable(columns, raw.name)
     marks = reader.state.decimals_seen or {"," if raw.separator == ";" else "."}
     spelling = Spelling.of(given.filter(is_known), column, options.decimal or min(marks))
     table = Table(raw.name, frame.filter(is_known), tuple(columns))
     known_rows = np.flatnonzero(is_known)
     return Blanks(table, frame, rows, known_rows, lines, reader.names, spelling, copy, out)
+
+
+class Future(NamedTuple):
+    """Blanks that follow their series' last value: their rows, and their places in the `panel`."""
+
+    calendar: Calendar
+    panel: Panel
+    layout: Layout
+    rows: np.ndarray
+    series: np.ndarray
+    places: np.ndarray
+
+
+def future_of_series(blanks: Blanks, dataset: Dataset) -> Future | None:
+    """None unless most blanks are that, and nothing was asked for that a forecast cannot do."""
+    structure, columns = dataset.structure, dataset.columns or ()
+    is_plain = not (any(dataset.roles._replace(time=None)) or any(c.direction for c in columns))
+    has_own_test = dataset.test is not None and not dataset.test_size
+    if not (structure.has_long_series and dataset.new_rows.are_later and is_plain):
+        return None
+    if dataset.head.labels or has_own_test:
+        return None
+    dated = np.flatnonzero(np.isfinite(structure.times(blanks.frame)))
+    frame, y = blanks.frame[dated], as_array(blanks.frame[dataset.target])[dated]
+    y = np.where(np.isin(dated, blanks.known_rows), y, np.nan)
+    try:
+        calendar = calendar_of(frame, columns, str(structure.time), structure.series)
+        panel, layout = panel_of(frame, columns, y, calendar, 1)
+    except DensaError:  # Such as a repeated date, which a model of single rows does not mind.
+        return None
+    last = panel.last_known[layout.series, -1]
+    at = np.flatnonzero(np.isin(dated, blanks.rows) & (last >= 0) & (layout.places > last))
+    found = Future(calendar, panel, layout, dated[at], layout.series[at], layout.places[at])
+    return found if len(at) else None
 
 
 def train_and_fill(
@@ -139,50 +171,109 @@ def train_and_fill(
     recipe: Recipe,
     options: FitOptions,
     on_progress: OnProgress | None = None,
+    future: Future | None = None,
 ) -> Filling:
-    """One model is tested, and another that learns from the test rows too fills the blanks."""
-    training = train_and_test(dataset, recipe, options, on_progress, refit=True)
-    if training.interrupted:
-        raise KeyboardInterrupt
-    return fill_blanks(blanks, training.model, training.evaluation, training.scored_on)
+    """Write the copy. The `future` is forecast. For any other blanks one model is tested, and
+    another that learns from the test rows too fills them."""
+    known = unnamed(blanks.table.frame[dataset.target])
+    rows, parts, forecast, training = blanks.rows, [], None, None
+    if future is not None:
+        forecast, cells = _forecast(future, dataset, recipe, options, on_progress)
+        error = forecast.backtest.scores["mae"] if forecast.backtest else 0
+        parts.append(_rounded(cells, known, error, recipe).with_columns(row=future.rows))
+        rows = np.setdiff1d(rows, future.rows)
+    if len(rows):
+        training = train_and_test(dataset, recipe, options, on_progress, refit=True)
+        if training.interrupted:
+            raise KeyboardInterrupt
+        parts.append(_predicted(blanks, rows, known, training).with_columns(row=rows))
+    cells = pl.concat(parts, how="diagonal").sort("row").drop("row")
+    return Filling(dataset.target, _write(blanks, known, cells), len(known), training, forecast)
 
 
-def fill_blanks(
-    blanks: Blanks, model: Model, evaluation: Evaluation, scored_on: str = "test"
-) -> Filling:
-    """Write the copy. The `evaluation` says how far to trust the model, and how to round."""
-    name, frame = str(blanks.table.target), blanks.frame[blanks.rows]
-    predictor, known = Predictor(model), unnamed(blanks.table.frame[name])
+def _forecast(
+    future: Future,
+    dataset: Dataset,
+    recipe: Recipe,
+    options: FitOptions,
+    on_progress: OnProgress | None,
+) -> tuple[Forecast, pl.DataFrame]:
+    calendar, panel, layout, _, series, places = future
+    panel = replace(panel, is_median=recipe.loss == "absolute")
+    last = panel.last_known[:, -1]
+    steps = places - last[series]
+    ahead = np.minimum(last[:, None] + np.arange(1, steps.max() + 1), len(layout.times) - 1)
+    # One series that ended long ago does not set how far ahead the backtest looks.
+    horizon = int(np.median(pl.DataFrame([series, steps]).group_by(pl.nth(0)).max()[:, 1]))
+    horizon = max(horizon, places.max() + 1 - panel.length)
+    rows = forecast_panel(panel, ahead, horizon, recipe, options, dataset.seed, on_progress)
+    columns = dataset.columns or ()
+    forecast = forecast_of(dataset.target, columns, calendar, panel, layout, ahead, horizon, rows)
+    cells = forecast.predictions[series * ahead.shape[1] + steps - 1, -3:]
+    cells.columns = ["value", *BOUNDS]
+    changes = zip(panel.values[series, last[series]], cells["value"], strict=True)
+    reasons = [
+        f"last value = {amount(old, 6)} ({'+' * bool(new >= old)}{amount(new - old)})"
+        for old, new in changes
+    ]
+    return forecast, cells.with_columns(reason_1=pl.Series(reasons))
+
+
+def _predicted(
+    blanks: Blanks, rows: np.ndarray, known: pl.Series, training: Training
+) -> pl.DataFrame:
+    """An amount's `value`, or the known row that is a class's `example`; then the new columns."""
+    model, frame, scores = training.model, blanks.frame[rows], training.evaluation.scores
+    predictor = Predictor(model)
     soft = np.concatenate([predictor.predict_soft(part) for part in in_pieces(model, [frame])])
-    predictor.warn(blanks.lines[blanks.rows])
-    added = {"filled": pl.Series(np.ones(len(soft), bool))}
-    amounts = in_examples = None
-    if isinstance(evaluation.scores, RegressionScores):
-        known_amounts = as_array(known)
-        lowest = 0 if known_amounts.min() >= 0 else -np.inf
-        round_off = partial(rounded, known=known_amounts, error=evaluation.scores.mae)
-        amounts = round_off(np.maximum(soft, lowest))
-        if isinstance(model.head, Count):  # Rare events would all be rounded to 0.
-            added["expected"] = pl.Series([float(f"{count:.4g}") for count in soft])
-        if model.intervals is not None:
-            low, high = np.maximum(model.bounds(frame, soft, USUAL_LEVEL), lowest).T
-            added["low"] = pl.Series(np.minimum(round_off(low, direction=np.floor), amounts))
-            added["high"] = pl.Series(np.maximum(round_off(high, direction=np.ceil), amounts))
-        values, nonzero = pl.Series(amounts), np.flatnonzero(known_amounts)
-        above = blanks.known_rows[nonzero].searchsorted(blanks.rows) - 1
-        examples = nonzero[np.maximum(above, 0)]
-        in_examples = known_amounts[examples]
+    predictor.warn(blanks.lines[rows])
+    if isinstance(scores, RegressionScores):
+        bounds = model.bounds(frame, soft, USUAL_LEVEL).T if model.intervals else ()
+        cells = pl.DataFrame({"value": soft} | dict(zip(BOUNDS, bounds, strict=False)))
+        cells = _rounded(cells, known, scores.mae, model.recipe)
     else:
         classes = model.head.values(model.head.predictions(soft))
+        chances = soft[np.arange(len(soft)), classes].round(3)
         examples = _rows_of_labels(model.head.labels, known)[classes]
+        cells = pl.DataFrame({"example": examples, "probability": chances})
+    return cells.hstack(_reasons(model, frame, soft))
+
+
+def _rounded(cells: pl.DataFrame, known: pl.Series, error: float, recipe: Recipe) -> pl.DataFrame:
+    """Ranges are rounded outwards."""
+    amounts, exact = as_array(known), cells["value"].to_numpy()
+
+    def round_off(name: str, direction: Any = np.round) -> np.ndarray:
+        own = np.maximum(cells[name].to_numpy(), 0 if amounts.min() >= 0 else -np.inf)
+        return rounded(own, amounts, error, direction)
+
+    new = {"value": (values := round_off("value"))}
+    if recipe.loss == "poisson":  # Rare events would all be rounded to 0.
+        new["expected"] = np.array([float(f"{count:.4g}") for count in exact])
+    if "low" in cells.columns:
+        new["low"] = np.minimum(round_off("low", np.floor), values)
+        new["high"] = np.maximum(round_off("high", np.ceil), values)
+    return pl.DataFrame(new).hstack(cells.drop(*new, strict=False).get_columns())
+
+
+def _write(blanks: Blanks, known: pl.Series, cells: pl.DataFrame) -> pl.DataFrame:
+    """Gives the `cells` of a `Filling`."""
+    values, *added = cells.get_columns()
+    amounts = in_examples = None
+    if values.name == "example":
+        examples = values.to_numpy()
         values = known.gather(examples)
-        added["probability"] = pl.Series(soft[np.arange(len(soft)), classes].round(3))
-    for reasons in _reasons(model, frame, soft):
-        has_comma = blanks.spelling.decimal == ","
-        added[reasons.name] = with_decimal_commas(reasons, model) if has_comma else reasons
-    taken = len(blanks.names)
-    names = unique_names([*blanks.names, *(f"{shown(name)}_{key}" for key in added)])[taken:]
-    columns = pl.DataFrame(dict(zip(names, added.values(), strict=True)))
+    else:
+        nonzero = np.flatnonzero(as_array(known))
+        above = blanks.known_rows[nonzero].searchsorted(blanks.rows) - 1
+        examples = nonzero[np.maximum(above, 0)]
+        amounts, in_examples = values.to_numpy(), as_array(known)[examples]
+    if blanks.spelling.decimal == ",":
+        columns = (*blanks.table.columns, Column("last value", "number"))
+        added = [with_decimal_commas(own, columns) if is_text(own) else own for own in added]
+    added.insert(0, pl.Series("filled", np.ones(len(values), bool)))
+    target, taken = shown(str(blanks.table.target)), len(blanks.names)
+    names = unique_names([*blanks.names, *(f"{target}_{own.name}" for own in added)])[taken:]
     edits = Edits(
         blanks.names,
         blanks.rows,
@@ -191,13 +282,11 @@ def fill_blanks(
         in_examples,
         blanks.spelling,
         blanks.spelling.decimal,
-        columns,
-        [own for own, key in zip(names, added, strict=True) if key in ("low", "high")],
+        pl.DataFrame(dict(zip(names, added, strict=True))),
+        [name for name, own in zip(names, added, strict=True) if own.name in BOUNDS],
     )
     write_atomically(blanks.out, partial(blanks.copy.write, edits))
-    cells = pl.DataFrame({"line": blanks.lines[blanks.rows], "value": values}).hstack(columns)
-    calibration_rows = model.intervals.rows if model.intervals else 0
-    return Filling(name, cells, len(known), evaluation, scored_on, calibration_rows)
+    return pl.DataFrame({"line": blanks.lines[blanks.rows], "value": values}).hstack(edits.added)
 
 
 def _reasons(model: Model, frame: pl.DataFrame, soft: np.ndarray) -> pl.DataFrame:
@@ -336,6 +425,4 @@ def _rows_of_labels(labels: list[Any], known: pl.Series) -> np.ndarray:
     """For each class, the first of the known rows that has it."""
     firsts = known.arg_unique()
     row_of = dict(zip(known.gather(firsts).to_list(), firsts.to_list(), strict=True))
-    if lacking := [str(label) for label in labels if label not in row_of]:
-        raise DensaError(f"the model has the class {listed(lacking)}, which this table lacks.")
     return np.array([row_of[label] for label in labels])

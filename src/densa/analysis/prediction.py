@@ -1,12 +1,12 @@
 """A model's prediction for each row of a table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from densa.encoding.cells import unnamed
-from densa.encoding.columns import unique_names
+from densa.encoding.columns import Column, unique_names
 from densa.encoding.drift import Drift
 from densa.encoding.frames import plain_row
 from densa.findings import note
@@ -99,7 +99,10 @@ def beside_input(
                 waiting = pl.concat([waiting, next(blocks)])
             given, waiting = waiting.head(block.height), waiting.slice(block.height)
             added = block.get_columns()[block.columns.index("prediction") :]
-            added = [with_decimal_commas(cells, model) if has_commas else cells for cells in added]
+            added = [
+                with_decimal_commas(cells, model.encoder.columns) if has_commas else cells
+                for cells in added
+            ]
             taken = {cells.name for cells in added}
             names = [
                 f"{name}_input" if name in taken else name for name in unique_names(raw.header)
@@ -113,13 +116,13 @@ def _has_decimal_commas(cells: pl.DataFrame) -> bool:
     return any(own.str.contains(r"^\W*[\d. ]*\d,\d+\W*$").any() for own in text)
 
 
-def with_decimal_commas(cells: pl.Series, model: Model) -> pl.Series:
+def with_decimal_commas(cells: pl.Series, columns: Sequence[Column]) -> pl.Series:
     """Numbers, and those in reasons, where +18,400 would be taken for 18.4."""
     if cells.dtype.is_float():
         return cells.cast(pl.String).str.replace(".", ",", literal=True)
     if not cells.name.startswith("reason_"):
         return cells
-    numeric = {column.name for column in model.encoder.columns if column.holds == "numbers"}
+    numeric = {column.name for column in columns if column.holds == "numbers"}
 
     def respelled(reason: str) -> str:
         name, equals, _ = reason.partition(" = ")

@@ -23,7 +23,7 @@ def fill(
     file: FileFlags,
 ) -> None:
     """Learn from the rows that have a target, and fill in the others in a copy of the file."""
-    from densa.analysis.filling import find_blanks, train_and_fill
+    from densa.analysis.filling import find_blanks, future_of_series, train_and_fill
     from densa.cli.progress import training_bar
     from densa.report.filling import filling_summary
     from densa.report.training import describe_dataset
@@ -32,14 +32,15 @@ def fill(
     recipe, options = network.choose(), fitting.choose()
     weights = class_weights(fitting.class_weight)
     check_writable(out, [data, rows.test])
-    blanks = find_blanks(data, reading, out, target=rows.target)
+    blanks = find_blanks(data, reading, out, rows.target)
     known, blank = blanks.table, blanks.frame[blanks.rows]
     dataset = rows.load(
         data, reading, weights, output, recipe.loss, fitting.positive, table=known, to_predict=blank
     )
-    output.show(describe_dataset(dataset))
+    if (future := future_of_series(blanks, dataset)) is None:
+        output.show(describe_dataset(dataset))
     with training_bar() as advance:
-        filling = train_and_fill(blanks, dataset, recipe, options, advance)
+        filling = train_and_fill(blanks, dataset, recipe, options, advance, future)
     for sentence in ["", *filling_summary(filling), f"The copy is in {out}."]:
         output.say(sentence)
     if as_json:

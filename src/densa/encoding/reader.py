@@ -32,9 +32,7 @@ from densa.encoding.numbers import ACCOUNTING_ZERO, shows_point
 from densa.encoding.suspects import warn_of_missing_codes
 from densa.errors import DensaError
 from densa.findings import muted
-from densa.io.formula_files import calculated_columns
 from densa.io.raw_table import RawTable
-from densa.io.workbook import SheetOrigin
 from densa.wording import setting, shown
 
 _MANY_ROWS = 100_000
@@ -152,11 +150,9 @@ class TableReader:
 
     def _without_calculated(self, columns: list[Column], choices: ColumnOptions) -> list[Column]:
         """A column that a workbook calculates from the target is unknown wherever that is."""
-        origin, lines = self.raw.origin, self.state.lines
-        if not isinstance(origin, SheetOrigin) or choices.target is None or lines is None:
+        if self.raw.calculated_from is None or choices.target is None:
             return columns
-        target = self.names.index(choices.target)
-        found = calculated_columns(origin.source, origin.sheet, origin.left, lines.tolist(), target)
+        found = self.raw.calculated_from(self.names.index(choices.target))
         name = shown(choices.target)
         why = {
             True: f'it is calculated from "{name}"',

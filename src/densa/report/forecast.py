@@ -16,6 +16,7 @@ _PART_NAMES = {
     "naive": "the last value",
     "seasonal_naive": "the value a season earlier",
     "typical": "the recent average",
+    "shared_season": "smoothing with the seasons that the series share",
 }
 
 

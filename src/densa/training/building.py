@@ -32,7 +32,7 @@ from densa.training.dataset import (
 )
 from densa.training.holdouts import FEWEST_ROWS, with_test_rows
 from densa.training.structure import structure_of
-from densa.wording import counted, setting
+from densa.wording import by_face, counted, setting
 
 MOST_CLASS_CODES = 20
 
@@ -111,6 +111,11 @@ def dataset_of_table(
             *structure.columns,
             remedy=Remedy("split", "random", "ignore this") if has_flag else None,
         )
+
+    if found.structure.has_long_series and head_type is Regression and to_predict is None:
+        tool = by_face("`densa forecast`", "`densa.forecast`", "Forecast")
+        message = f"for the next dates of a series, use {tool}, which goes by its latest values."
+        note("forecast", message, *found.structure.columns)
 
     # In a series, the time or the id may well tell the target.
     explained = (roles.time, *(structure.columns if structure.step else ()))

@@ -44,6 +44,10 @@ class Structure:
         names = self.series or self.entity
         return names[0] if len(names) == 1 else None
 
+    @property
+    def has_long_series(self) -> bool:
+        return self.step is not None and not self.entity
+
     def keys(self, frame: pl.DataFrame) -> np.ndarray | None:
         """A hash of each row's series or entity, if there are several and the frame shows it."""
         names = self.series or self.entity

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from densa.training.series.panel import Panel
-from densa.training.series.smoothing import smooth, weighted_mean
+from densa.training.series.smoothing import smooth, weighted_mean, with_seasons_of
 
-GUESSES = ("smoothing", "naive", "seasonal_naive", "typical")
-_CYCLES, _LONG_CYCLES, _LONG_SEASON, _NARROWEST = 8, 4, 200, 100
+GUESSES = ("smoothing", "naive", "seasonal_naive", "typical", "shared_season")
+_CYCLES, _LONG_CYCLES, _LONG_SEASON, _NARROWEST = 12, 4, 200, 100
 _LAGS, _CELLS_AT_A_TIME = 6, 400_000
 _LARGEST_INPUT = 30.0
 
@@ -81,6 +81,12 @@ def _lags(
     smoothed = smooth(values, np.hstack([known, ahead]), steps, panel.seasons)
     is_positive = panel.first_negative[series] > origins
     base = np.where(is_positive, np.maximum(smoothed.forecast, 0), smoothed.forecast)
+    shared = base
+    if panel.seasons:
+        _, firsts, number = np.unique(origins[:, 0], return_index=True, return_inverse=True)
+        others = np.where(places[firsts] < 0, np.nan, panel.common[places[firsts].clip(0)])
+        shared = with_seasons_of(others, number, values, steps, panel.seasons)
+        shared = np.where(is_positive, np.maximum(shared, 0), base)
     rows = (~np.isnan(values)).sum(axis=1, keepdims=True)
     # A few values say little of the noise, so it is taken to be a share of their size.
     error = np.hypot(smoothed.error, 0.3 / rows**2 + 1e-6)
@@ -110,7 +116,7 @@ def _lags(
     inputs = [
         *doubts,
         *((own[:, None] - level) / deviation for own in (*latest.T, *smoothed.levels.T)),
-        *((guess - base) / scale for guess in (naive, seasonal, typical, 0)),
+        *((guess - base) / scale for guess in (naive, seasonal, typical, shared, 0)),
         smoothed.drift / deviation,
         smoothed.trend / deviation,
         (weighted_mean(adjusted) - level) / deviation,
@@ -146,7 +152,7 @@ def _lags(
         frame.hstack([cells.gather(flat(series)) for cells in panel.attributes]),
         *map(flat, (series, origins, times)),
         flat(np.where(is_past, panel.values[series, times * is_past], np.nan)),
-        np.column_stack([flat(guess * unit) for guess in (base, naive, seasonal, typical)]),
+        np.column_stack([flat(guess * unit) for guess in (base, naive, seasonal, typical, shared)]),
         flat(scale * size),
         flat(np.where(is_positive, 0, -np.inf)),
         np.column_stack([flat(own) for own in doubts]),

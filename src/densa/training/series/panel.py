@@ -48,6 +48,21 @@ class Panel:
         return np.maximum.accumulate(places, axis=1)
 
     @cached_property
+    def common(self) -> np.ndarray:
+        """The series' total as an index, which does not jump as one starts or has a gap."""
+        index, (totals, indices) = np.full(self.length, np.nan), np.zeros((2, len(self.values)))
+        for place, values in enumerate(np.abs(self.values.T)):
+            present = ~np.isnan(values)
+            if (old := present & (totals > 0) & (indices > 0)).any():
+                index[place] = values[old].sum() / (totals[old] / indices[old]).sum()
+            elif np.nansum(values) > 0:
+                index[place] = 1
+            if index[place] > 0:
+                totals[present] += values[present]
+                indices[present] += index[place]
+        return index
+
+    @cached_property
     def first_negative(self) -> np.ndarray:
         is_negative = self.values < 0
         return np.where(is_negative.any(axis=1), is_negative.argmax(axis=1), self.length)
@@ -70,7 +85,7 @@ def panel_of(
     y: np.ndarray,
     calendar: Calendar,
     horizon: int,
-    is_median: bool,
+    is_median: bool = False,
 ) -> tuple[Panel, Layout]:
     """Every row has a time. The places reach `horizon` past the last value, and to every row."""
     series = numbered(row_keys(frame, calendar.series))
@@ -86,7 +101,7 @@ def panel_of(
         cells = unnamed(frame[column.name])
         # Given a series' name, a network learns its past surprises by heart.
         is_name = column.name in (calendar.time, *calendar.series)
-        if is_name or column.kind not in ("number", "category"):
+        if is_name or column.holds not in ("numbers", "levels"):
             continue
         codes, is_given = row_keys(frame, [column.name]), cells.is_not_null().to_numpy()
         if (codes == codes[firsts][series])[is_given].all():
@@ -208,7 +223,9 @@ def _seasons_in(values: np.ndarray) -> tuple[int, ...]:
             gains.append(own[counts[:, 0] >= 2 * period].clip(0).sum() - len(changes) / 2)
         if max(gains) <= 0:
             break
-        seasons.append(int(periods[np.argmax(gains)]))
+        # A multiple of a season fits about as well as the season.
+        is_close = (periods[np.argmax(gains)] % periods == 0) & (np.array(gains) > 0.8 * max(gains))
+        seasons.append(int(periods[is_close.argmax()]))
         changes = changes - _phase_means(changes, seasons[-1])
     return tuple(sorted(set(seasons)))
 

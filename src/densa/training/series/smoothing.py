@@ -18,8 +18,8 @@ _ALPHA = np.tile(_ALPHAS, len(_TRENDS))[:, None]
 _DRIFT, _BETA, _DAMPING = np.repeat(_TRENDS, len(_ALPHAS), axis=0).T[..., None]
 _SMOOTHED_STEPS, _MEMORY = 200, 0.985
 # The log-likelihoods are scaled down: none of the models is true, so none should win outright.
-_TEMPERATURE = 2.0
-_CYCLE_DECAY, _RIDGE = 0.8, 3.0
+_TEMPERATURE = 1.5
+_CYCLE_DECAY, _RIDGE = 0.9, 3.0
 _TINY = 1e-12
 
 
@@ -59,6 +59,23 @@ def smooth(
     return added[0]
 
 
+def with_seasons_of(
+    others: np.ndarray,
+    window: np.ndarray,
+    values: np.ndarray,
+    steps: np.ndarray,
+    seasons: Sequence[int],
+) -> np.ndarray:
+    """Forecasts of `values`, each by the seasons of its `window` among the `others`.
+
+    Those are totals, with little noise, so even one cycle is believed.
+    """
+    width, ahead = values.shape[1], np.tile(np.arange(1, steps.max() + 1), (len(others), 1))
+    factors = _components(others, np.empty((0, 0, 0)), ahead, seasons, True, True)[0]
+    factor = np.hstack([factors[window, :width], factors[window[:, None], width - 1 + steps]])
+    return _smoothed(values, factor, 0 * factor, steps)[0].forecast
+
+
 def weighted_mean(values: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
     """Along the second axis, which stays. NaN is passed over, and 0 is the mean of nothing."""
     weights = np.where(np.isnan(values), 0, weights)
@@ -72,6 +89,7 @@ def _components(
     steps: np.ndarray,
     seasons: Sequence[int],
     multiplies: bool,
+    believes_one: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The factor and the shift in each place of the window, and then at each step: by backfitting
     each season, and the known columns, to what the others leave."""
@@ -95,7 +113,8 @@ def _components(
                 weights = np.maximum(trend * factor, 0) * present
                 gaps = np.where(weights > _TINY, gaps / (weights + _TINY), 0)
             if period:
-                part = np.take_along_axis(_season(gaps, weights, period), places % period, 1)
+                season = _season(gaps, weights, period, believes_one)
+                part = np.take_along_axis(season, places % period, 1)
             elif multiplies:
                 logs = np.log(np.maximum(1 + gaps, 0.1))
                 part = np.expm1(_effects(logs, weights > _TINY, known).clip(-3, 3))
@@ -124,7 +143,7 @@ def _slope(values: np.ndarray, times: np.ndarray, weights: np.ndarray) -> np.nda
     )
 
 
-def _season(gaps: np.ndarray, weights: np.ndarray, period: int) -> np.ndarray:
+def _season(gaps: np.ndarray, weights: np.ndarray, period: int, believes_one: bool) -> np.ndarray:
     """The mean gap in each phase, of which 0 follows the origin, with recent cycles counting more.
 
     Each harmonic is shrunk by its variance between cycles, which both smooths a long season and
@@ -141,7 +160,8 @@ def _season(gaps: np.ndarray, weights: np.ndarray, period: int) -> np.ndarray:
     noise = _blurred((np.abs(residuals) ** 2).sum(axis=1)) / (spare + _TINY)
     harmonics = np.fft.rfft(np.where(is_seen, means, weighted_mean(means, is_seen)))[:, 1:]
     power = np.abs(harmonics) ** 2
-    gains = (1 - 1.5 * noise / ((power + _blurred(power)) / 2 + _TINY)).clip(0, 1) * (spare > 0.1)
+    gains = (1 - 1.5 * noise / ((power + _blurred(power)) / 2 + _TINY)).clip(0, 1)
+    gains = np.where(spare > 0.1, gains, believes_one & (is_seen.mean(1, keepdims=True) > 0.9))
     return np.fft.irfft(np.pad(gains * harmonics, [(0, 0), (1, 0)]), period)
 
 
