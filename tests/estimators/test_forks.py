@@ -11,6 +11,13 @@ import multiprocessing
 import numpy as np, pandas as pd, polars as pl
 import densa
 
+# A fork from before Polars is used loses nothing.
+def read():
+    return densa.read_table("sample:wdbc").shape
+
+early = multiprocessing.get_context("fork").Pool(1)
+fresh, expected_shape = early.apply_async(read), (569, 31)
+
 X = np.random.default_rng(0).normal(size=(600, 3))
 y, frame = X[:, 0] > 0, pd.DataFrame({"x": X[:, 0], "kind": ["a", "b"] * 300})
 fit = lambda rows: densa.TabularClassifier(members=1, epochs=1, random_state=0).fit(rows, y)
@@ -19,7 +26,12 @@ numbers = pl.DataFrame(X)
 mlp = lambda: densa.MLPClassifier(max_iter=2, random_state=0).fit(numbers, y)
 perceptron = lambda: densa.Perceptron(epochs=1).fit(numbers, y)
 fitted_mlp, fitted_perceptron = mlp(), perceptron()
+whole = np.column_stack([np.arange(600.0), np.arange(600) % 40, X[:, 0].round(1)])
+gaps = np.where(X > 2, np.nan, X)
+amount = lambda rows: densa.TabularRegressor(members=1, epochs=1, random_state=0).fit(rows, X[:, 0])
 must_work = [
+    *(lambda rows=rows: amount(rows).predict_interval(rows) for rows in (whole, gaps, X.round())),
+    lambda: of_array.predict_proba(numbers.rename(lambda name: f"column_{int(name[7:]) + 1}")),
     lambda: of_array.predict_proba(X),
     lambda: of_frame.predict_proba(frame[:1]),
     lambda: fit(X).predict_proba(X),
@@ -47,6 +59,7 @@ with multiprocessing.get_context("fork").Pool(len(jobs), maxtasksperchild=1) as 
             np.testing.assert_array_equal(result.get(30), expected[number])
         except densa.DensaError as error:
             assert number >= len(must_work) and "spawn" in str(error), number
+assert fresh.get(120) == expected_shape
 """
 
 

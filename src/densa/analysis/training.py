@@ -109,13 +109,18 @@ def train_and_test(
     if dataset.test_size and dataset.new_rows.are_later:
         probed["later"] = parts
     model = widened(kept.model, dataset.with_every_row() if refit else parts[-1][1], probed)
+    scored_on = "validation" if dataset.test is None else "test"
+    test_size = dataset.test_size or (None if dataset.test else 0.0)
+    provenance = model.training and replace(
+        model.training, scored_on=scored_on, test_size=test_size
+    )
     return Training(
-        replace(model, scores=evaluation.figures()),
+        replace(model, scores=evaluation.figures(), training=provenance),
         kept.rows,
         kept.rows_trained,
         fits.seconds,
         kept.interrupted,
-        "validation" if dataset.test is None else "test",
+        scored_on,
         evaluation,
         kept.tradeoff,
         settings,

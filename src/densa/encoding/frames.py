@@ -3,15 +3,11 @@
 import multiprocessing
 import numbers
 import os
-import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, wait
 from contextlib import suppress
-from contextvars import copy_context
 from datetime import date, time, timedelta
-from functools import wraps
-from time import process_time
+from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -27,43 +23,37 @@ Result = TypeVar("Result")
 
 _NUMPY_SCALARS = {np.float64, np.float32, np.int64, np.int32, np.bool_}
 _IMPORTED_IN = os.getpid()
-_POLL_SECONDS, _IDLE_CPU_SECONDS, _IDLE_POLLS = 0.5, 0.005, 4
+_SECONDS_TO_ANSWER = 3
+
+
+def check_fork() -> None:
+    """Raise where Polars would wait for ever for the threads that it had before a fork."""
+    if _is_forked() and _probe(os.getpid()).is_alive():
+        raise DensaError(
+            "Polars cannot work on this table in a forked process, as it was used before "
+            'the fork. Start processes with multiprocessing.get_context("spawn").'
+        )
 
 
 def fork_guarded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Raise where Polars would wait for ever for the threads that it had before a fork.
-
-    Many calls need no thread and work, and Polars does not say which. So in a fork the function
-    runs on a thread of its own, which is abandoned once it sits in Polars and no CPU is used.
-    """
+    """For a function that needs Polars' threads."""
 
     @wraps(function)
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if not _is_forked():
-            return function(*args, **kwargs)
-        outcome: Future[Result] = Future()
-
-        def work() -> None:
-            try:
-                outcome.set_result(function(*args, **kwargs))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        thread = threading.Thread(target=copy_context().run, args=[work], daemon=True)
-        thread.start()
-        idle_polls, used = 0, process_time()
-        while not wait([outcome], _POLL_SECONDS).done:
-            before, used = used, process_time()
-            is_idle = used - before < _IDLE_CPU_SECONDS and _is_in_polars(thread)
-            idle_polls = idle_polls + 1 if is_idle else 0
-            if idle_polls == _IDLE_POLLS:
-                raise DensaError(
-                    "Polars cannot work on this table in a forked process, as it was used before "
-                    'the fork. Start processes with multiprocessing.get_context("spawn").'
-                )
-        return outcome.result()
+        check_fork()
+        return function(*args, **kwargs)
 
     return guarded
+
+
+@cache
+def _probe(_process: int) -> threading.Thread:
+    """One small query, which ends unless Polars' threads were lost."""
+    query = pl.LazyFrame({"x": [1, 1, 2]}).group_by("x").len().sort("x")
+    thread = threading.Thread(target=query.collect, daemon=True)
+    thread.start()
+    thread.join(_SECONDS_TO_ANSWER)
+    return thread
 
 
 def rows_of(frame: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
@@ -80,17 +70,21 @@ def _is_forked() -> bool:
     )
 
 
-def _is_in_polars(thread: threading.Thread) -> bool:
-    frame = sys._current_frames().get(thread.ident or 0)
-    return frame is not None and frame.f_globals.get("__name__", "").startswith("polars.")
+def _holds_numbers(table: Any) -> bool:
+    if isinstance(table, pl.DataFrame):
+        return all(dtype.is_numeric() for dtype in table.dtypes)
+    with suppress(ValueError):  # Its rows differ in length.
+        return np.asarray(table).dtype.kind in "iuf"
+    return False
 
 
-@fork_guarded
 def as_frame(table: Any) -> pl.DataFrame:
     """A data frame, a 2-D array, a list of rows, or a dict of columns or of one row's values.
 
     Columns with no names are called column_1, column_2 and so on, and match by position.
     """
+    if _is_forked() and not _holds_numbers(table):
+        check_fork()
     if isinstance(table, pl.LazyFrame):
         table = table.collect()
     if isinstance(table, pl.DataFrame):

@@ -13,7 +13,7 @@ from sklearn.utils.validation import column_or_1d
 
 from densa.encoding.categories import warn_of_spellings
 from densa.encoding.columns import Column, find_column
-from densa.encoding.frames import as_frame, fork_guarded
+from densa.encoding.frames import as_frame, check_fork
 from densa.encoding.kinds import describe_frame
 from densa.encoding.table import Table
 from densa.errors import DensaError
@@ -174,7 +174,6 @@ def _directions(given: Any, names: list[str]) -> dict[str, int]:
     return {find_column(str(name), names, "X"): int(given[name]) for name in given}
 
 
-@fork_guarded
 def dataset_of_inputs(
     X: Any,
     y: Any,
@@ -199,6 +198,8 @@ def dataset_of_inputs(
         raise DensaError(f"task must be classification or regression, not {task!r}.")
     if not (isinstance(test_size, Real) and 0 <= float(test_size) < 1):
         raise DensaError(f"test_size is a share from 0 to below 1, such as 0.2, not {test_size!r}.")
+    if not (head and isinstance(X, np.ndarray) and X.dtype.kind == "f" and groups is time is None):
+        check_fork()
     frame = as_rows(X)
     name, targets = target_name(y, frame.columns), as_target(y, frame.height, head)
     if frame.height < 2:

@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from densa.encoding.frames import fork_guarded
 from densa.errors import DensaError
+from densa.estimators.mlp.arguments import guarded
 from densa.network.checks import check_rate
 
 _UNFITTED = "This %(name)s is not fitted yet. Call fit, or set both coef_ and intercept_."
@@ -63,7 +63,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """The weighted sums: one for each row or, with three or more classes, (rows, classes)."""
         check_is_fitted(self, ["coef_", "intercept_"], msg=_UNFITTED)
-        X = fork_guarded(validate_data)(self, X, dtype=np.float64, reset=False)
+        X = guarded(validate_data, X)(self, X, dtype=np.float64, reset=False)
         weights = np.atleast_2d(self.coef_)
         if weights.shape[1] != X.shape[1]:
             raise DensaError(f"X has {X.shape[1]} features, but coef_ has {weights.shape[1]}.")
@@ -91,7 +91,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         check_rate(self.learning_rate)
         if not isinstance(self.bias, bool | np.bool_):
             raise DensaError(f"bias must be True or False, not {self.bias!r}.")
-        X, y = fork_guarded(validate_data)(self, X, y, dtype=np.float64, reset=reset)
+        X, y = guarded(validate_data, X)(self, X, y, dtype=np.float64, reset=reset)
         check_classification_targets(y)
         return X, y
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from densa.encoding.columns import has_names, positional_layouts
 from densa.encoding.encoder import Encoder, RangeCheck
-from densa.encoding.frames import fork_guarded, plain_row
+from densa.encoding.frames import check_fork, plain_row
 from densa.encoding.text import SAYS_NOTHING
 from densa.errors import DensaError
 from densa.estimators.inputs import as_rows, as_seed, as_target, dataset_of_inputs
@@ -138,7 +138,7 @@ class TabularEstimator(BaseEstimator):
     def hidden_activations(self, X: Any, member: int = 0) -> list[np.ndarray]:
         """The outputs of each hidden layer of one member, as a list of (rows, units) arrays."""
         model, frame = fitted_model(self), rows_to_predict(self, X)
-        fork_guarded(RangeCheck(model.encoder).add)(frame).warn()
+        RangeCheck(model.encoder).add(frame).warn()
         return model.member(member).hidden_activations(model.rows(frame))
 
     def _threshold_goal(self) -> ThresholdGoal | None:
@@ -266,7 +266,7 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
         """(rows, 2): low and high bounds, between which that share of new rows' targets fall."""
         model, level = fitted_model(self), checked_level(confidence_level, "confidence_level")
         model.checked_intervals().warn_if_unsupported(level)
-        return fork_guarded(model.bounds)(rows_to_predict(self, X), predict_soft(self, X), level)
+        return model.bounds(rows_to_predict(self, X), predict_soft(self, X), level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², with `y` read as `fit` reads it."""
@@ -309,7 +309,7 @@ def predict_soft(estimator: TabularEstimator, X: Any) -> np.ndarray:
         _check_width(estimator, list(row))
         features = model.encoder.read_row(row)
     if features is None:
-        soft = fork_guarded(predictor.predict_soft)(rows_to_predict(estimator, X))
+        soft = predictor.predict_soft(rows_to_predict(estimator, X))
     else:
         soft = predictor.predict_soft(features)
     predictor.warn()
@@ -317,6 +317,9 @@ def predict_soft(estimator: TabularEstimator, X: Any) -> np.ndarray:
 
 
 def rows_to_predict(estimator: TabularEstimator, X: Any) -> pl.DataFrame:
+    columns = estimator._model.encoder.columns
+    if any(own.is_feature and own.holds != "numbers" for own in columns):
+        check_fork()
     frame = as_rows(_as_table(estimator, X))
     _check_width(estimator, frame.columns)
     return frame

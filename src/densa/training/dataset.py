@@ -11,7 +11,7 @@ import polars as pl
 
 from densa.encoding.cells import unnamed
 from densa.encoding.columns import Column, find_column, target_of
-from densa.encoding.frames import fork_guarded, rows_of
+from densa.encoding.frames import rows_of
 from densa.encoding.numbers import NumberInput
 from densa.encoding.table import Table
 from densa.errors import DensaError
@@ -224,7 +224,6 @@ class Dataset:
             )
         return splits
 
-    @fork_guarded
     def part(self, split: Split) -> Self:
         """A dataset that trains on some of the training rows, and tests on others."""
         training, test = map(self.training.take, split)

@@ -5,13 +5,11 @@ import numpy as np
 from densa.encoding.cells import as_array
 from densa.encoding.drift import Distribution
 from densa.encoding.encoder import Encoder
-from densa.encoding.frames import fork_guarded
 from densa.training.dataset import Dataset
 
 _COLUMNS_WATCHED, _ROWS_FOR_CUTS, _DECILES = 1_000, 2_000, np.arange(1, 10) / 10
 
 
-@fork_guarded
 def distributions_of(
     dataset: Dataset, encoder: Encoder, codes: np.ndarray
 ) -> tuple[Distribution, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.encoder import learn_encoder
-from densa.encoding.frames import fork_guarded, rows_of
+from densa.encoding.frames import rows_of
 from densa.encoding.numbers import Scaling
 from densa.engine.rows import Rows
 from densa.errors import DensaError
@@ -60,7 +60,6 @@ def usable_rows(dataset: Dataset) -> np.ndarray:
     return np.flatnonzero(_values_and_weights(dataset)[1])
 
 
-@fork_guarded
 def _encode(
     dataset: Dataset, head: Head, members: int, scaling: Scaling, post_processed: bool
 ) -> EncodedData:

@@ -118,7 +118,7 @@ def check_training(model: BaseEstimator, X: Any, y: Any, reset: bool) -> tuple[A
                 vars(model).pop("feature_names_in_", None)
                 model.n_features_in_ = X.shape[1]
             return X, y, squares
-    X, y = _guarded(_validated, X)(model, X, y, reset)
+    X, y = guarded(_validated, X)(model, X, y, reset)
     if y.ndim == 2 and y.shape[1] == 1:
         y = column_or_1d(y, warn=True)
     return X, y, sum_of_squares(X)
@@ -128,7 +128,7 @@ def check_features(model: BaseEstimator, X: Any) -> Any:
     """Return X as an array or a CSR matrix of numbers, for a fitted model."""
     if _is_ready(model, X, False) and isfinite(sum_of_squares(X)):
         return X
-    return _guarded(validate_data, X)(model, X, accept_sparse="csr", reset=False)
+    return guarded(validate_data, X)(model, X, accept_sparse="csr", reset=False)
 
 
 def check_weights(sample_weight: Any, X: Any) -> Array | None:
@@ -180,7 +180,7 @@ def _is_ready_target(y: Any, rows: int) -> bool:
     )
 
 
-def _guarded(check: Callable[..., Any], X: Any) -> Callable[..., Any]:
+def guarded(check: Callable[..., Any], X: Any) -> Callable[..., Any]:
     """Converting a Polars frame can hang in a fork. No other X should cost the import of Polars."""
     if not type(X).__module__.startswith("polars."):
         return check
