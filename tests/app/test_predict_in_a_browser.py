@@ -191,7 +191,6 @@ def test_a_dropped_file_with_the_target_is_checked_for_decay(room, drop, tmp_pat
     train = ["train", "old.csv", "--target", "price", "--out", "m.densa"]
     subprocess.run([sys.executable, "-m", "densa", *train], cwd=tmp_path, check=True, timeout=300)
     drop(room, "m.densa", (tmp_path / "m.densa").read_bytes())
-    room.get_by_text("The model of “price” in m.densa").wait_for()
     drop(room, "later.csv", houses(200, seed=1).with_columns(pl.col("price") * 1.5).write_csv())
     expect(room.locator("#evaluate-result .warning").first).to_contain_text("price")
     assert [order["task"] for order in sent(room, "begin")] == ["evaluate"] and names_no_flag(room)

@@ -94,6 +94,12 @@ def test_the_page_cannot_give_a_command_a_path(app, flag):
     assert "cannot use" in app.call("begin", key="a", task="train", reading=reading)
 
 
+def test_no_choices_of_the_page_contradict_each_other(app):
+    file = app.call("upload", b"a,b,c,d\n" + b"1,2,x y,4\n3,5,y z,7\n" * 5, "name=t.csv")["id"]
+    reading = {"file": file, "target": "a", "drop": ["a", "c"], "keep": ["c"], "text": ["a", "c"]}
+    assert app.call("read", reading=reading)["command"] == "densa inspect t.csv --target a --drop c"
+
+
 def test_a_long_name_is_whole_in_the_command(app):
     name = "sales of the northern region " * 5 + "2024.csv"
     file = app.call("upload", TABLE, f"name={name.replace(' ', '+')}")

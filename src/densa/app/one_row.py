@@ -12,12 +12,10 @@ from densa.app import code
 from densa.app.files import File, folder_of
 from densa.app.jobs import Json
 from densa.app.messages import for_page
-from densa.app.tables import Reading, as_written, place_of, row_numbers
+from densa.app.tables import Reading, as_written, place_of, read, row_numbers
 from densa.encoding.categories import MAX_LEVELS
 from densa.encoding.cells import as_text, unnamed
 from densa.encoding.numbers import ABBREVIATED, DURATION
-from densa.encoding.table import Table, sample_table
-from densa.findings import muted
 from densa.model.file import load_model
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.model import Model
@@ -32,11 +30,7 @@ def model_in(saved: File) -> Model:
         return load_model(folder / (saved.source or saved.name))
 
 
-@lru_cache(maxsize=2)
-def _table(file: File, reading: Reading) -> Table:
-    with muted(), folder_of(file) as folder:
-        source = file.source or folder / file.name
-        return sample_table(source, reading.options, target=reading.target)
+_read = lru_cache(maxsize=2)(read)
 
 
 def describe_model(saved: File) -> Json:
@@ -65,7 +59,7 @@ def describe_model(saved: File) -> Json:
 
 def table_row(saved: File, file: File, reading: Reading, number: int) -> Json:
     """The values of the row nearest to that number, and words that say which row it is."""
-    table = _table(file, reading)
+    table = _read(file, reading, labelled=False)
     numbers, columns = row_numbers(table), {column.name: column for column in table.columns}
     position = int(np.abs(numbers - number).argmin())
     row, values = table.frame.slice(position, 1), []

@@ -283,9 +283,8 @@ def _table(settings: Settings, files: Files) -> Table:
         raise DensaError(f'there is no data called "{data}" here. Choose some, or open a table.')
     file = files[reading.file]
     target = reading.target or _likely_target(read(file, reading, labelled=False))
-    keep = tuple(name for name in reading.keep if name not in drop)
-    changes = {"target": target, "drop": reading.drop + drop, "keep": keep}
-    return read(file, reading.model_copy(update=changes), labelled=False)
+    changes = {"target": target, "drop": reading.drop + drop}
+    return read(file, Reading(**reading.model_dump() | changes), labelled=False)
 
 
 def _likely_target(table: Table) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationInfo, field_validator
 from python_calamine import CalamineError, CalamineWorkbook
 
 from densa.analysis.inspection import inspect_table
@@ -56,6 +56,7 @@ class Reading(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
     exposure: str | None = None
     loss: str | None = None
     recipe: str | None = None
+    class_weight: Literal["balanced"] | None = None
     positive: str | None = None
     min_recall: str | None = None
     miss_cost: str | None = None
@@ -63,6 +64,13 @@ class Reading(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
     metric: str | None = None
     folds: str | None = None
     repeats: str | None = None
+
+    @field_validator("drop", "keep", "text")
+    @classmethod
+    def _one_role(cls, names: tuple[str, ...], earlier: ValidationInfo) -> tuple[str, ...]:
+        """Being the target, or being dropped, overrides what else was chosen for a column."""
+        taken = {earlier.data.get("target"), *earlier.data.get("drop", ())}
+        return tuple(name for name in names if name not in taken)
 
     @property
     def options(self) -> ReadOptions:
@@ -91,17 +99,14 @@ def describe(file: File, reading: Reading) -> dict[str, Any]:
     with folder_of(file) as folder:
         source = file.source or folder / file.name
         table = sample_table(source, reading.options, target=reading.target)
-        inspection, known = inspect_table(table), table
-        try:
-            if table.target and table.frame[table.target].has_nulls():
-                with muted():
-                    known = sample_table(
-                        source, reading.options, target=table.target, labelled=True
-                    )
-            structure = _structure(known, reading) if table.target else {}
-        except DensaError as error:  # The columns still show, and another target can be chosen.
-            warn("unusable", str(error), private=True)
-            structure = {}
+        inspection, structure = inspect_table(table), {}
+    try:
+        if table.target:
+            has_blanks = table.frame[table.target].has_nulls()
+            known = read(file, reading, labelled=True) if has_blanks else table
+            structure = _structure(known, reading)
+    except DensaError as error:  # The columns still show, and another target can be chosen.
+        warn("unusable", str(error), private=True)
     columns = [
         {key: getattr(own, key) for key in ("name", "kind", "missing", "left_out")}
         | _distribution(table.frame[own.name], own)
@@ -118,9 +123,8 @@ def _structure(table: Table, reading: Reading) -> dict[str, Any]:
         table, task=reading.task, loss=reading.loss, roles=roles, split=reading.split or "auto"
     )
     found = {"time": dataset.structure.time, "group": " and ".join(dataset.structure.entity)}
-    calendar = find_calendar(
-        table.frame, table.columns, roles.time, table.frame.height / table.rows
-    )
+    share = table.frame.height / table.rows
+    calendar = find_calendar(table.frame, table.columns, roles.time, share)
     if calendar is None or not table.frame[dataset.target].dtype.is_numeric():
         return found
     time, step, series = calendar

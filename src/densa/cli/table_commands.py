@@ -35,6 +35,7 @@ from densa.errors import DensaError
 from densa.findings import muted, warn
 from densa.io.files import MODEL, beside_any_file, check_writable, expanded, is_model
 from densa.report.document import file_name
+from densa.wording import setting
 
 INTERRUPTED = 130
 
@@ -253,7 +254,9 @@ def compare(
     if repeats is None:
         repeats = 2
     elif repeats > 1 and rows.time is not None:
-        warn("ignored", "--repeats is ignored: with --time there is one way to cut the rows.")
+        warn(
+            "ignored", f"{setting('repeats')} is ignored: rows in time can be cut in only one way."
+        )
     with cluster_at(cluster, jobs):
         reading = read_options(file, columns)
         dataset = rows.load(

@@ -12,7 +12,7 @@ import polars as pl
 from densa.encoding.columns import Column
 from densa.errors import DensaError
 from densa.findings import warn
-from densa.wording import by_face, counted, listed, shown
+from densa.wording import by_face, counted, listed, setting, shown
 
 T = TypeVar("T")
 # A list holds one row's value, which needs no reading: a number, text, or None for missing.
@@ -288,6 +288,7 @@ def missing_advice(code: str) -> str:
     return by_face(
         f"add --missing {code}",
         f'replace it with None, or pass missing="{code}" to read_table',
+        f"use {setting('missing', code)}",
     )
 
 

@@ -81,7 +81,11 @@ def check_usable(columns: Sequence[Column], source: str) -> None:
     raise DensaError(
         f"{source} has no usable column: {listed([column.name for column in others])} left out "
         f"(the first because {others[0].left_out}). "
-        + by_face("--keep uses one anyway.", "To use one anyway, give it the category type.")
+        + by_face(
+            "--keep uses one anyway.",
+            "To use one anyway, give it the category type.",
+            "To use one anyway, tick it under Columns.",
+        )
     )
 
 

@@ -23,7 +23,7 @@ from densa.report.document import (
     amount,
     fraction,
 )
-from densa.wording import counted, shown
+from densa.wording import by_face, counted, shown
 
 MOST_CONFUSIONS = 10
 # Calibration has a sampling error too, so a smaller shortfall is not remarked on.
@@ -97,7 +97,7 @@ def threshold_notes(model: Model) -> Iterator[str]:
         positive = shown(str(head.labels[head.threshold.positive]))
         yield (
             f'the model predicts "{positive}" from a probability of {head.threshold.cut:.3g}, '
-            "a threshold set in training with --positive, rather than the likeliest class"
+            "a threshold set in training, rather than the likeliest class"
         )
 
 
@@ -161,5 +161,5 @@ def _confusion(counts: np.ndarray, classes: Sequence[Any], width: int) -> Sectio
     worst = [(classes[a], classes[p], counts[a, p]) for a, p in mistakes[:MOST_CONFUSIONS]]
     return Section(
         table=TextTable(["actual", "predicted", "rows"], worst, left=[0, 1]),
-        above=["The commonest mistakes (the whole confusion matrix is in --json)"],
+        above=["The commonest mistakes" + by_face(" (--json has them all)", "")],
     )

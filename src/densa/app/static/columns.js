@@ -31,6 +31,7 @@ function columnRow(/** @type {Column} */ column, asked, isTarget) {
   const given = Object.keys(KINDS).find((list) => isOn(list)) ?? null;
   const choices = [[null, given ? "work it out" : kind], ...Object.entries(KINDS)];
   const more = { "aria-label": `Kind of ${name}`, disabled: isTarget };
+  const reason = isOn("drop", asked) ? "you unticked it" : left_out;
   const heights = bars.map(
     (rows) => html`<i style=${{ height: `${(100 * rows) / Math.max(...bars)}%` }} />`,
   );
@@ -39,7 +40,7 @@ function columnRow(/** @type {Column} */ column, asked, isTarget) {
     [
       select(choices, given, (list) => put(Object.keys(KINDS), list), more),
       html`<div class="bars">${heights}</div>`,
-      isTarget ? `Target: ${summary}` : left_out && !isUsed ? `Left out: ${left_out}` : summary,
+      isTarget ? `Target: ${summary}` : left_out && !isUsed ? `Left out: ${reason}` : summary,
       missing ? count(missing) : "",
     ],
     { key: name, class: isTarget ? "target" : isUsed ? "" : "left-out" },

@@ -66,10 +66,8 @@ export function settingsForm(/** @type {Scene=} */ scene) {
 
 function targetMenu(/** @type {Scene} */ { names, target }) {
   const reading = () => JSON.parse(state.settings.reading || "{}");
-  const choose = (name) => {
-    const drop = reading().drop?.filter((other) => other !== name);
-    change({ reading: JSON.stringify({ ...reading(), drop, target: name, task: undefined }) });
-  };
+  const choose = (name) =>
+    change({ reading: JSON.stringify({ ...reading(), target: name, task: undefined }) });
   const chosen = reading().target ?? target.name;
   return field("Target", select(names, chosen, choose, { id: "playground-target" }), WIDE);
 }

@@ -37,6 +37,7 @@ export function cancel(/** @type {Task[]} */ ...tasks) {
 
 async function watch(/** @type {Job} */ job) {
   const { key, order, name } = job;
+  const scrolled = scrollY;
   const isWanted = () => jobs[order.task] === job;
   /** @type {any} */
   let status = { running: true };
@@ -61,6 +62,15 @@ async function watch(/** @type {Job} */ job) {
   if (!job.error && job.result?.files.model && isWanted())
     openModel(job.result.files.model, job.result);
   redraw();
+  const isBusy = scrollY !== scrolled || document.activeElement?.matches("input, select");
+  const isMain = order.task !== "train" || !jobs.fill;
+  if (isWanted() && isMain && !isBusy) queueMicrotask(() => reveal(order.task));
+}
+
+/** Scroll to a result whose first lines are out of sight. */
+function reveal(task) {
+  const card = document.getElementById(`${task}-result`);
+  if (card && card.getBoundingClientRect().top > innerHeight - 160) card.scrollIntoView();
 }
 
 export function progress(/** @type {Job} */ job, doing) {

@@ -5,7 +5,7 @@ import { predictRoom, tableDrop } from "./predict.js";
 import { namedFile, Refusal, remember } from "./server.js";
 import { STORIES } from "./settings.js";
 import { complain, html, page, redraw } from "./view.js";
-import { chooser, open, openFile, work } from "./work.js";
+import { chooser, open, openFile, opening, work } from "./work.js";
 
 const ROOMS = { predict: "Predict", playground: "Playground" };
 const named = () => location.hash.slice(1).split("?");
@@ -44,6 +44,7 @@ page.draw = () => {
         <button type="button" class="quiet" onClick=${() => complain("")}>Close</button>
       </div>`
     }
+    ${opening.length > 0 && html`<p id="opening" role="status">Opening ${opening[0]}…</p>`}
     ${chooser}`;
 };
 
@@ -69,8 +70,8 @@ addEventListener("dragleave", () => document.body.classList.remove("dragging"));
 addEventListener("drop", (event) => {
   event.preventDefault();
   document.body.classList.remove("dragging");
-  const file = event.dataTransfer?.files[0];
-  if (file) (named()[0] === "playground" ? playground.useFile : openFile)(file);
+  const use = named()[0] === "playground" ? playground.useFile : openFile;
+  for (const file of event.dataTransfer?.files ?? []) use(file);
 });
 
 if (namedFile && !location.hash) history.replaceState(null, "", "#predict");

@@ -60,6 +60,7 @@ const CONTROLS = {
   split: { title: "Split", choices: [["random", "Test on rows at random"]] },
   weight: { title: "Weight", columns: true },
   exposure: { title: "Exposure", columns: true },
+  class_weight: { title: "Class weight", choices: [["balanced", "Weigh each class the same"]] },
   positive: { title: "Positive class" },
   min_recall: { title: "Min recall", box: SHARE },
   miss_cost: { title: "Miss cost", box: { type: "number", min: 0, step: "any" } },
@@ -75,6 +76,8 @@ export const OF_READING = ["encoding", "header", "separator", "decimal", "date_o
 export const OF_LEARNING = Object.keys(CONTROLS).filter(
   (name) => name !== "sheet" && !OF_READING.includes(name),
 );
+// These have their controls among the table's.
+const OTHERS = "target drop keep categorical text time group series horizon".split(" ");
 const LISTS = ["drop", "keep", "categorical", "text", "missing", "series"];
 
 /**
@@ -100,8 +103,12 @@ export function control(/** @type {Owner} */ owner, name, /** @type {string[]} *
 }
 
 function remedyButton(/** @type {Owner} */ owner, /** @type {Remedy} */ remedy) {
-  const { setting, value, purpose } = remedy;
-  if (value === null) {
+  const { setting, purpose } = remedy;
+  if (!(setting in CONTROLS || OTHERS.includes(setting))) return null;
+  const value = setting === "header" && purpose ? true : remedy.value;
+  const isApplied = [owner.options()[setting]].flat().map(String).includes(String(value));
+  // With no purpose, a message only names the setting, perhaps as the one at fault.
+  if (value === null || (isApplied && !purpose)) {
     const point = () => {
       const element = document.getElementById(`${owner.id}-${setting}`);
       element?.closest("details")?.setAttribute("open", "");
@@ -110,7 +117,6 @@ function remedyButton(/** @type {Owner} */ owner, /** @type {Remedy} */ remedy) 
     return button(`Choose the ${(CONTROLS[setting]?.title ?? setting).toLowerCase()}`, point);
   }
   const isList = LISTS.includes(setting);
-  const isApplied = [owner.options()[setting]].flat().map(String).includes(value);
   const apply = () => {
     const { [setting]: before, keep } = owner.options();
     const unkept = setting === "drop" && { keep: keep?.filter((name) => name !== value) };

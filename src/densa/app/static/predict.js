@@ -1,7 +1,7 @@
 // The Predict room: the table and what to do with it, and below it the results.
 
 import { columnTable } from "./columns.js";
-import { begin, isRunning } from "./jobs.js";
+import { begin, isRunning, jobs } from "./jobs.js";
 import { control, failure, findings, OF_LEARNING, OF_READING } from "./options.js";
 import { modelCards, orderOf, resultCard, tableOwner } from "./results.js";
 import { limits, samples } from "./server.js";
@@ -18,16 +18,7 @@ import {
   sameInCode,
   select,
 } from "./view.js";
-import {
-  chooseFile,
-  described,
-  open,
-  openFile,
-  opening,
-  openTable,
-  setOptions,
-  work,
-} from "./work.js";
+import { chooseFile, described, open, openFile, openTable, setOptions, work } from "./work.js";
 
 const MOST_SUGGESTED = 3;
 
@@ -56,7 +47,6 @@ export function predictRoom() {
   const noTable = () =>
     model ? html`<div class="row">${opener()}${sampleButtons()}</div>` : tableDrop();
   return html`<main id="predict">
-    ${opening.name && html`<p id="opening" role="status">Opening ${opening.name}…</p>`}
     <section id="table" class="card">${table ? tableCard(table) : noTable()}</section>
     ${resultCard("fill")} ${resultCard("forecast")} ${resultCard("compare")} ${modelCards()}
   </main>`;
@@ -118,6 +108,7 @@ function starters(target, blanks) {
     blanks > 0 && starter(`Fill in the ${count(blanks)} missing`, ["fill"], "primary"),
     blanks ? starter("Train", ["train", "fill"]) : starter("Train", ["train"], "primary"),
     starter("Would a simpler model do?", ["compare"], "quiet"),
+    Object.values(jobs).some((job) => job.state !== "ended") && hint("Working: see below."),
   ];
 }
 

@@ -57,7 +57,7 @@ export function orderOf(/** @type {Task} */ task) {
 function ownersFor(/** @type {Order} */ { task, reading }) {
   const learnedFrom = usesModel(task) ? work.model?.trained?.order.reading : reading;
   return (setting) =>
-    usesModel(task) && ["sheet", ...OF_READING].includes(setting)
+    usesModel(task) && ["sheet", "weight", ...OF_READING].includes(setting)
       ? otherOwner
       : work.table && learnedFrom?.file === work.table.file.id && tableOwner;
 }

@@ -17,8 +17,9 @@ export const work = remembered("work", {
   showsColumns: true,
 });
 
-/** The name of a file that is on its way. Of several, the last one that was chosen opens. */
-export const opening = { name: "", turn: 0 };
+/** The names of the files that are on their way. They open in the order in which they came. */
+export const opening = /** @type {string[]} */ ([]);
+let queue = Promise.resolve();
 
 /** In one order, and without empty settings, so that equal readings have equal JSON. */
 export function readingOf(/** @type {Opened} */ { file, options }) {
@@ -37,10 +38,10 @@ export function setOptions(changes) {
   if (!work.table) return;
   const { file, options } = work.table;
   const ofTarget = "target" in changes && {
-    ...{ task: null, loss: null, positive: null, exposure: null },
-    ...Object.fromEntries(
-      ["drop", "text"].map((list) => [list, options[list]?.filter((n) => n !== changes.target)]),
-    ),
+    task: null,
+    loss: null,
+    positive: null,
+    exposure: null,
   };
   // Another sheet has other columns.
   work.table = {
@@ -98,17 +99,16 @@ export async function setOtherOptions(/** @type {Options} */ changes) {
  * @param {Held} file
  * @param {"table" | "other"=} as
  */
-export async function open(file, as, turn = ++opening.turn) {
+export async function open(file, as) {
   const model = work.model;
   if (file.is_model) {
     await call("model", { model: file.id }); // A damaged one must not replace the open one.
-    if (turn === opening.turn) openModel(file);
+    openModel(file);
   } else if (model && (as ? as === "other" : file.name !== work.table?.file.name)) {
     const found = await match({
       file,
       options: file === work.table?.file ? work.table.options : {},
     });
-    if (turn !== opening.turn) return;
     if (work.model === model && (as || found.has_columns)) {
       useModel({ file, options: found.options }, found);
       queueMicrotask(() => document.getElementById("use")?.scrollIntoView());
@@ -116,24 +116,24 @@ export async function open(file, as, turn = ++opening.turn) {
   } else openTable(file);
 }
 
-/** Pass a file on once it is uploaded, unless another has been chosen meanwhile. */
-export async function receive(/** @type {File} */ file, use) {
-  const turn = ++opening.turn;
-  opening.name = file.name;
+/** Pass a file on once it is uploaded. */
+export function receive(/** @type {File} */ file, use) {
+  opening.push(file.name);
   complain("");
-  try {
-    const held = await upload(file);
-    if (turn === opening.turn) await use(held, turn);
-  } finally {
-    if (opening.name === file.name) opening.name = "";
-    redraw();
-  }
+  const own = queue.then(() => upload(file)).then(use);
+  queue = own
+    .catch(() => {})
+    .then(() => {
+      opening.shift();
+      redraw();
+    });
+  return own.then(() => {}); // The page shows any refusal, as it does all that are unhandled.
 }
 
 /** @param {"table" | "other"=} as */
 export function openFile(/** @type {File} */ file, as) {
   if (location.hash !== "#predict") location.hash = "predict";
-  return receive(file, (held, turn) => open(held, as, turn));
+  return receive(file, (held) => open(held, as));
 }
 
 let useChosen = openFile;
