@@ -69,6 +69,7 @@ class Trained(NamedTuple):
     began: float
     interrupted: bool
     portfolio: "Portfolio | None" = None
+    kept: tuple[Member, ...] = ()  # for the model, if it is not to have just the `members`
 
 
 @dataclass

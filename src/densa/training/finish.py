@@ -25,7 +25,7 @@ from densa.training.encode import usable_rows
 from densa.training.encoded import EncodedData
 from densa.training.ensemble import EnsembleTrainer, Trained, held_out_outputs
 from densa.training.intervals import OutOfFold, learn_intervals
-from densa.training.partners import fewer, with_room_to_extrapolate
+from densa.training.partners import with_room_to_extrapolate
 from densa.training.recipes import RECIPES
 from densa.training.reference import MOST_ROWS_FOR_REFERENCE, reference_rows
 from densa.training.splits import Split, folds
@@ -69,7 +69,9 @@ def finish(
     y, weights = _targets_and_weights(dataset)
     if goal:
         head, tradeoff = with_threshold(head, goal, soft, y[indices], weights[indices])
-    model = Model(encoded.encoder, head, fewer([own.member for own in trained.members]), recipe)
+    model = Model(
+        encoded.encoder, head, trained.kept or tuple(own.member for own in trained.members), recipe
+    )
     if offset:
         model = with_offset_input(model, offset.input)
     assert encoded.rows.codes is not None

@@ -6,6 +6,7 @@ A partner holds out the same fold as its member, so any mean of their outputs th
 import math
 import time
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -15,8 +16,7 @@ import numpy as np
 from densa.model.head import Head
 from densa.model.model import Member
 from densa.model.recipe import MemberSettings
-from densa.network.layers import Dense
-from densa.network.network import network_of
+from densa.network.network import arrays_of
 from densa.training.ensemble import EnsembleTrainer, OnProgress, TrainedMember, held_out_outputs
 from densa.training.schedules import DIVERGED
 from densa.training.whitening import MOST_NUMBERS
@@ -28,6 +28,8 @@ _STAGES = 0, 0.65, 0.85, 1
 # On so few rows, linear partners help most. On many, they are tried only where the others earn
 # much of the weight.
 _FEW_ROWS, _MANY_ROWS, _MUCH = 300, 1_000, 0.35
+# Only on correlated measurements can partners replace the members altogether.
+_MOST_SHARE = 0.9
 _LINEAR_RATE, _SHARES, _MOST_OUTPUTS = 0.3, np.linspace(0, 1, 13), 200_000
 # A kind with a share of the weight keeps this times that share of its networks.
 _KEPT_FOR_SHARE = 2
@@ -59,6 +61,7 @@ def train_with_partners(trainer: EnsembleTrainer) -> list[TrainedMember]:
         partners = replace(trainer, settings=settings, on_progress=on_progress).run()
         if _are_whole(partners, count):
             share = float(np.interp(_best_share(partners, trained), kind.marks, [0, 0.35, 1]))
+            share = min(share, 1 if encoded.whitening.finds_faint_signal else _MOST_SHARE)
         trained = _weighted(trained, 1 - share) + _weighted(partners, share)
         if share < _MUCH and rows > _MANY_ROWS:
             break
@@ -73,8 +76,6 @@ def with_room_to_extrapolate(head: Head, trained: Sequence[TrainedMember], y: np
     be most of the error. So where only partners are left, that range is tripled."""
     if not (head.is_bounded and all(own.member.is_whitened for own in trained)):
         return head
-    if not trained[0].data.encoded.whitening.finds_faint_signal:
-        return head
     values = head.values(y)
     (floor, ceiling), room = head.limits(values), np.ptp(values)
     low, high = values.min() - room, values.max() + room
@@ -85,26 +86,24 @@ def with_room_to_extrapolate(head: Head, trained: Sequence[TrainedMember], y: np
 def fewer(members: Sequence[Member]) -> tuple[Member, ...]:
     """What the model keeps, so that predicting stays quick: one network for the linear partners,
     and of any other kind, as many as its weight is worth. Each kind's weight stays the same."""
-    if not any(own.is_whitened for own in members):
-        return tuple(members)
     total, kept = sum(own.weight for own in members), []
     for _, group in groupby(members, lambda x: (x.weight, x.is_whitened, len(x.hidden_layers))):
         kind = list(group)
         weight = len(kind) * kind[0].weight
         if kind[0].is_whitened and not kind[0].hidden_layers:
-            kind = _mean_of_linear(kind)
+            kind = [_mean_of_linear(kind)]
         kind = kind[-math.ceil(len(kind) * _KEPT_FOR_SHARE * weight / total) :]
         kept += [replace(own, weight=weight / len(kind)) for own in kind]
     return tuple(kept)
 
 
-def _mean_of_linear(members: list[Member]) -> list[Member]:
-    first, output = members[0].network.layers[:-1], members[0].output_layer
-    if any(own.network.layers[:-1] != first for own in members):
-        return members
-    each = zip(*(own.output_layer.parameters for own in members), strict=True)
-    mean = Dense(*(np.mean(arrays, axis=0) for arrays in each), output.activation)
-    return [replace(members[0], network=network_of([*first, mean], members[0].network.loss_name))]
+def _mean_of_linear(members: list[Member]) -> Member:
+    network = deepcopy(members[0].network)
+    for array, *each in zip(
+        arrays_of(network), *(arrays_of(x.network) for x in members), strict=True
+    ):
+        array[...] = np.mean(each, axis=0)
+    return replace(members[0], network=network)
 
 
 def _kinds(settings: MemberSettings, rows: int) -> list[_Kind]:

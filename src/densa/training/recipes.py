@@ -16,7 +16,7 @@ from densa.model.recipe import PILOTS, MemberSettings, Recipe
 from densa.training.encoded import TableShape
 from densa.training.ensemble import Budget, EnsembleTrainer, Trained
 from densa.training.members import overridden
-from densa.training.partners import train_with_partners
+from densa.training.partners import fewer, train_with_partners
 
 _PLAIN_RATES = {"adam": 0.001, "sgd": 0.1, "momentum": 0.01, "nesterov": 0.01}
 _PATIENCE_EPOCHS, _PATIENCE_STEPS = 10, 300
@@ -42,7 +42,9 @@ def _train_each(trainer: EnsembleTrainer, recipe: Recipe, budget: Budget) -> Tra
 
 
 def _train_pairs(trainer: EnsembleTrainer, recipe: Recipe, budget: Budget) -> Trained:
-    return Trained(train_with_partners(trainer), budget.began, trainer.interrupts.seen)
+    members = train_with_partners(trainer)
+    kept = fewer([own.member for own in members])
+    return Trained(members, budget.began, trainer.interrupts.seen, kept=kept)
 
 
 def _search(trainer: EnsembleTrainer, recipe: Recipe, budget: Budget) -> Trained:

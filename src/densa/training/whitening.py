@@ -15,7 +15,7 @@ import numpy as np
 from densa.engine.rows import Rows
 from densa.engine.threads import one_blas_thread
 from densa.engine.workspace import outputs_of
-from densa.network.layers import Asinh, Dense
+from densa.network.layers import Asinh, Dense, Layer
 from densa.network.network import Network, network_of
 from densa.training.loop import Block, Source
 
@@ -23,11 +23,8 @@ MOST_NUMBERS = 5_000
 _MOST_ROWS, _MOST_CELLS, _ROWS_FOR_SHAPES, _MOST_COMPONENTS = 8_192, 2_000_000, 2_000, 256
 # The scales that are tried, as the widths of asinh's linear part, in a column's own spreads. The
 # first is all but a line; the others tame both tails, and then one tail from beyond the other end.
-_ABOUT_CENTRE, _BELOW_LOWEST, _ABOVE_HIGHEST = (
-    (10, 3, 1, 0.3),
-    (3, 1, 0.3, 0.1, 0.03),
-    (1, 0.3, 0.1),
-)
+_ABOUT_CENTRE = 10, 3, 1, 0.3
+_BELOW_LOWEST, _ABOVE_HIGHEST = (3, 1, 0.3, 0.1, 0.03), (1, 0.3, 0.1)
 # A curve must take so much off a column's skew, and may cost a ridge regression at most this
 # factor, beside scales so wide that they are straight.
 _LEAST_GAIN, _MOST_ERROR, _STRAIGHT = 0.5, 1.1, 300.0
@@ -47,7 +44,7 @@ class Whitening(NamedTuple):
     finds_faint_signal: bool
 
     def rows(self, rows: Rows) -> Rows:
-        layers = [replace(self.asinh, passed=0), self.linear]
+        layers: list[Layer] = [replace(self.asinh, passed=0), self.linear]
         numbers = outputs_of(layers, Rows(rows.numbers), threads=1)
         return Rows(numbers, rows.targets, rows.weights, codes=rows.codes)
 
@@ -90,7 +87,7 @@ def learn_whitening(
     lines = np.zeros(rows.columns), np.full(rows.columns, _STRAIGHT)
     with one_blas_thread():
         (curved, error), (straight, least) = (
-            _whitening(numbers, y, *scales, indicators, is_directed) for scales in (curves, lines)
+            _whitening(numbers, y, scales, indicators, is_directed) for scales in (curves, lines)
         )
     # Channels that are each bent their own way no longer cancel.
     return straight if error > _MOST_ERROR * least else curved
@@ -122,12 +119,12 @@ def _standardised(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
 def _whitening(
     numbers: np.ndarray,
     y: np.ndarray,
-    origins: np.ndarray,
-    widths: np.ndarray,
+    scales: tuple[np.ndarray, np.ndarray],
     indicators: int,
     is_directed: np.ndarray,
 ) -> tuple[Whitening, float]:
     """Also the error of the best ridge regression on the same numbers."""
+    origins, widths = scales
     z, means, factors = _standardised(np.arcsinh((numbers - origins) / widths))
     left, deviations, right = np.linalg.svd(z[:, ~is_directed] / np.sqrt(len(z)), False)
     explained = np.square(left.T @ y).sum(axis=1)
