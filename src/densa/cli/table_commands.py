@@ -120,7 +120,7 @@ def train(
     checkpoint = checkpoint_for(
         out, sources, [rows, network, fitting, columns, file], resume, output
     )
-    reading = read_options(file, columns)
+    reading = replace(read_options(file, columns), known=older.columns)
     began = time.monotonic()
     table = sample_table(data, reading, target=rows.target, labelled=True)
     dataset = rows.load(data, reading, weights, output, network.loss, fitting.positive, table=table)

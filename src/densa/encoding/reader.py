@@ -55,6 +55,7 @@ class ReadOptions:
     categorical: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    known: tuple[Column, ...] = ()  # as in `ColumnOptions`
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -214,6 +215,7 @@ class TableReader:
             unnamed={name for name, given in zip(names, self.raw.header, strict=True) if not given},
             missing_codes=self.codes,
             rows=self.rows,
+            known=options.known,
         )
         for name in choices.drop:
             if name == choices.target or name in choices.keep:

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.cells import unnamed, value_sample
-from densa.encoding.frames import fork_guarded
 from densa.encoding.kinds import are_versions, may_be_clock, may_be_date
 from densa.encoding.suspects import warn_of_count, warn_of_leaks, warn_of_target
 from densa.encoding.table import Table
@@ -47,7 +46,6 @@ class Arrays(NamedTuple):
     validation: Examples | None = None
 
 
-@fork_guarded
 def dataset_of_table(
     table: Table,
     test_table: Table | None = None,
