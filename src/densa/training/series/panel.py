@@ -21,7 +21,7 @@ _MOST_CELLS, _FEWEST_PLACES = 40_000_000, 100
 _MOST_COLUMNS, _MOST_LEVELS = 24, 8
 # A day of the week, say, is never open if the table has none of it and so many of each other.
 _ROWS_FOR_CLOSED = 6
-_LONGEST_UNNAMED_SEASON = 400
+_LONGEST_UNNAMED_SEASON, _MONTHS_FOR_WEEKDAYS = 400, 36
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,9 +131,12 @@ def panel_of(
     seasons = tuple(period for period in seasons if 1 < period < length)
     dates = calendar.step.after(last, slots, times)
     short = [period for period in seasons if period < 200] or [0]
+    ahead = arranged([own for group in known.values() for own in group], len(slots))
+    if calendar.step == Step("month", 1) and length >= _MONTHS_FOR_WEEKDAYS:
+        ahead = np.dstack([ahead, np.tile(_extra_weekdays(dates), (len(values), 1))])
     panel = Panel(
         values,
-        arranged([own for group in known.values() for own in group], len(slots)),
+        ahead,
         arranged([own for group in past.values() for own in group], length),
         [cells.alias(f"attribute {at}") for at, cells in enumerate(attributes)],
         _phases(calendar.step, dates, seasons, length),
@@ -246,6 +249,14 @@ def _phases(step: Step, dates: np.ndarray, seasons: Sequence[int], length: int) 
     for unit, least in (("M8[M]", 180), ("M8[Y]", 550)):
         phases += [(days - days.astype(unit)).astype(float)] * bool(span > least)
     return phases
+
+
+def _extra_weekdays(dates: np.ndarray) -> np.ndarray:
+    """Of each date's month, over five in seven of its days. Most trade goes by them."""
+    months = np.floor(dates).astype(np.int64).astype("M8[D]").astype("M8[M]")
+    first, following = months.astype("M8[D]"), (months + 1).astype("M8[D]")
+    extra = np.busday_count(first, following) - (following - first).astype(int) * 5 / 7
+    return np.asarray(extra, np.float32)
 
 
 def _like(cells: pl.Series, times: np.ndarray) -> pl.Series:

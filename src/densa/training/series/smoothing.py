@@ -231,11 +231,14 @@ def _smoothed(
     path = mean(level) + mean(trend, steady) * steps + mean(trend, damped) * damped_steps
     alpha, rows = mean(_ALPHA), np.maximum(count, 1)[:, None]
     growth = np.sqrt(1 + (steps - 1) * (alpha**2 + 1 / rows) * (1 + steps / rows))
+    # The errors of amounts grow with their level: as its root for counts, and faster for others.
+    usual = weighted_mean(recent, weights * _MEMORY ** times[::-1])
+    rise = np.where((values < 0).any(1, keepdims=True), 1, mean(level) / (usual + _TINY))
     smoothed = Smoothed(
         path * factor + shift[:, width:],
         factor,
         shift[:, width:],
-        np.sqrt(mean(squares) / rows),
+        np.sqrt(mean(squares) / rows) * rise.clip(0.3, 3) ** 0.7,
         growth,
         alpha,
         mean(level),
