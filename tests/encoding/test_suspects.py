@@ -18,7 +18,9 @@ def check(target, **features):
         Column(name, "category" if dtype == pl.String else "number", is_target=name == "y")
         for name, dtype in frame.schema.items()
     ]
-    warn_of_leaks(frame, columns, classify=frame["y"].dtype == pl.String)
+    classify = frame["y"].dtype == pl.String
+    y = np.unique(target, return_inverse=True)[1] if classify else frame["y"].to_numpy()
+    warn_of_leaks(frame, columns[:-1], "y", y, classify)
 
 
 @pytest.mark.parametrize(

@@ -235,5 +235,5 @@ def test_predictions_held_at_the_targets_range_draw_a_warning(recwarn):
         "columns have moved",
     ]
     for beyond in (130, -30):
-        with pytest.warns(DensaWarning, match="50% of the predictions .* --recipe plain"):
+        with pytest.warns(DensaWarning, match="50% of the predictions .* row 2. .* recipe=.plain"):
             line.predict([[50], [beyond]])

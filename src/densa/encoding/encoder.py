@@ -170,7 +170,7 @@ class Encoder:
         RangeCheck(self).add(frame).warn()
         return pl.DataFrame(
             {
-                column.name: kind_of(column).read(cells, column, ReadState())
+                column.name: kind_of(column).read(unnamed(cells), column, ReadState())
                 for column, cells in _given_cells(frame, self.columns)
             }
         )
@@ -383,6 +383,8 @@ def _features(frame: pl.DataFrame, columns: Sequence[Column]) -> dict[str, pl.Se
     for column, cells in _given_cells(frame, columns):
         kind = kind_of(column)
         needs_reading = kind.needs_reading(cells, column)
+        if needs_reading or column.holds != "numbers":  # Those only become arrays, by any name.
+            cells = unnamed(cells)
         features[column.name] = kind.read(cells, column, state) if needs_reading else cells
     return features
 
@@ -394,7 +396,7 @@ def _given_cells(
     positions, given = match_columns(frame.columns, columns, "the table"), frame.get_columns()
     for column in columns:
         if column.is_feature and column.name in positions:
-            yield column, unnamed(given[positions[column.name]])
+            yield column, given[positions[column.name]]
         elif column.is_feature:
             warn(
                 "absent_column",

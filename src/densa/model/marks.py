@@ -17,6 +17,7 @@ from densa.wording import counted, first_few, shown
 _RANGE_MARGIN = 0.05
 # A number is far from the data at this share of its range, if that may cost so many usual errors.
 _FAR_SHARE, _FAR_ERRORS = 0.15, 2.0
+_AT_LIMIT = 0.1  # of the predictions' spread
 _ROWS_NAMED, _ROWS_LISTED = 10, 100_000
 _MESSAGES = {
     "unexpected_blank": "cells are blank where training had none, so those predictions may be far "
@@ -40,6 +41,7 @@ class Marker:
 
     def __init__(self, encoder: Encoder, head: Head, intervals: Intervals | None) -> None:
         self._encoder, self._head, inputs = encoder, head, encoder.ordinary_inputs
+        self._intervals = intervals
         had_blanks = {group.column for group in encoder.code_inputs if group.has_missing}
         # A blank number is encoded as 0 and a blank level as -1, so only those need a closer look.
         self._if_blank = np.full(encoder.numbers, np.nan, np.float32)
@@ -84,9 +86,18 @@ class Marker:
             is_far = (numbers < self._ends[0]) | (numbers > self._ends[1])
             for position, low, high in self._gaps:
                 is_far[:, position] |= (low < numbers[:, position]) & (numbers[:, position] < high)
-            for position in np.flatnonzero(is_far.any(0)) if np.count_nonzero(is_far) else ():
-                if len(far := np.flatnonzero(is_far[:, position] & ~is_clipped)):
-                    yield Mark("far_from_data", encoder.number_inputs[position].column, far)
+            if np.count_nonzero(is_far):
+                yield from self._far_marks(is_far & ~is_clipped[:, None], outputs)
+
+    def _far_marks(self, is_far: np.ndarray, outputs: np.ndarray) -> Iterator[Mark]:
+        """But not for a prediction at a limit that targets do not pass, such as sales of 0."""
+        own = self._intervals
+        assert own is not None
+        for limit in {own.floor, own.ceiling} - {None}:
+            is_far[np.abs(self._head.soft(outputs) - limit) < _AT_LIMIT * own.spread] = False
+        for position in np.flatnonzero(is_far.any(axis=0)):
+            name = self._encoder.number_inputs[position].column
+            yield Mark("far_from_data", name, np.flatnonzero(is_far[:, position]))
 
     def _columns(self, is_flagged: np.ndarray) -> Sequence[str]:
         if not np.count_nonzero(is_flagged):
@@ -109,6 +120,7 @@ def tell_of(marks: Sequence[Mark], count: int, lines: np.ndarray | None = None) 
             return f"{counted(len(numbers), noun)} ({named}, …)"
         return f"{noun}{'s' * (len(numbers) > 1)} {named}"
 
+    marks = sorted(marks, key=lambda mark: mark[:2])  # The same order, however the rows were cut.
     for code in dict.fromkeys(mark.code for mark in marks):
         by_column: dict[str, list[Mark]] = {}
         for mark in (of_code := [mark for mark in marks if mark.code == code]):

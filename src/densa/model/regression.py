@@ -10,6 +10,7 @@ import polars as pl
 from densa.encoding.cells import unnamed
 from densa.errors import DensaError
 from densa.model.head import Head, require
+from densa.model.metrics import Metric
 from densa.model.trend import Trend
 from densa.network.activations import ACTIVATIONS
 from densa.network.losses import LOSS_FUNCTIONS, row_losses
@@ -127,7 +128,7 @@ class Regression(Head):
 
     def in_units(self, loss: str, value: float) -> tuple[str, float]:
         in_spreads = {"squared": math.sqrt(2 * abs(value)), "absolute": value, "poisson": 2 * value}
-        return self.usual_loss, in_spreads[loss] * self.spread
+        return Metric(self.usual_loss).title, in_spreads[loss] * self.spread
 
     def constant_losses(self, loss: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         constant = np.full((len(targets), 1), outputs)

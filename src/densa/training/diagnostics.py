@@ -59,16 +59,16 @@ def check_encoding(encoded: EncodedData, scaling: Scaling, time_limit: float | N
     if time_limit and encoded.seconds > time_limit / 2:
         warn(
             "short_of_time",
-            f"encoding the table took {encoded.seconds:.2g} s of the time limit of "
-            f"{time_limit:g} s, so the fit may overrun it. "
+            f"encoding the table took {encoded.seconds:.2g} s of the {time_limit:.2g} s that the "
+            "time limit left, so the fit may overrun it. "
             "Allow more time, or use fewer columns.",
         )
 
 
-def check_training(trained: Trained, dataset: Dataset, time_limit: float | None) -> None:
+def check_training(trained: Trained, dataset: Dataset) -> None:
     """Nothing is expected of a run that the user cut short."""
     if not trained.interrupted:
-        _check_epochs(trained.members, time_limit)
+        _check_epochs(trained.members)
         _check_losses(trained.members, dataset.copies_per_row)
         if (encoded := trained.members[0].data.encoded).directions:
             check_directions(encoded, *held_out_outputs(trained.members), dataset.copies_per_row)
@@ -97,13 +97,13 @@ def _check_scales(encoded: EncodedData) -> None:
         )
 
 
-def _check_epochs(trained: Sequence[TrainedMember], time_limit: float | None) -> None:
+def _check_epochs(trained: Sequence[TrainedMember]) -> None:
     histories = [own.member.history for own in trained]
     if short := sum(h.reason == OUT_OF_TIME and not h.training_loss for h in histories):
         whose = f" for {short} of {len(trained)} members" if short < len(trained) else ""
         warn(
             "short_of_time",
-            f"the time limit of {time_limit:g} s allowed less than one epoch{whose}, so some rows "
+            f"the time limit allowed less than one epoch{whose}, so some rows "
             "were not learned from. Allow more time.",
         )
 

@@ -76,7 +76,7 @@ def fit(
         if dataset.table is not None:
             encoded = with_all_rows(dataset, encoded, on_disk.enter_context(Scratch()), test_rows)
         trained = train(encoded, recipe, time_limit, n_jobs, on_progress, checkpoint)
-    check_training(trained, dataset, time_limit)
+    check_training(trained, dataset)
     full = resolved(encoded, recipe, n_jobs)
     finished = finish(dataset, encoded, trained, full, options.goal, time_limit, n_jobs)
     rows = len(dataset.values) + (encoded.row_file.rows_read if encoded.row_file else 0)

@@ -25,6 +25,9 @@ from densa.training.splits import FEWEST_ROWS_TO_SPLIT, Split
 from densa.training.structure import numbered
 from densa.training.widening import Part, widened
 
+# The wait for a table counts against a time limit, but leaves this share of it.
+_NOTABLE_SECONDS, _LEAST_SHARE_OF_TIME = 1.0, 0.5
+
 Kind = Literal["later", "unseen"]
 
 
@@ -75,6 +78,8 @@ class Fits:
 
     def _time_limit(self, is_kept: bool) -> float | None:
         given = positive_number("the time limit", self._options.time_limit)
+        if given and (spent := self._options.seconds_spent) > _NOTABLE_SECONDS:
+            given = max(given - spent, _LEAST_SHARE_OF_TIME * given)
         half = given / 2 if given else RECIPES[self._recipe.name].time_limit
         if self._count == 1 or half is None:
             return given

@@ -12,6 +12,8 @@ from densa.encoding.columns import Column
 _NOTABLE, _MANY = 0.02, 0.4
 # With fewer distinct rows than this, a model needs to see them all.
 _FEWEST_DISTINCT = 50
+# Rows that differ in a wide table's first columns need no look at the others.
+_FIRST_COLUMNS = 100
 _MIXER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(31)
 
 
@@ -25,6 +27,9 @@ def repeated_rows(
         keys, sizes = np.unique(row_keys(training, features, shuffled), return_counts=True)
         return np.isin(row_keys(test, features, shuffled), keys[~_is_commonplace(sizes)])
 
+    firsts = (row_keys(own, features[:_FIRST_COLUMNS]) for own in (test, training))
+    if len(features) > _FIRST_COLUMNS and not np.isin(next(firsts), next(firsts)).any():
+        return None
     count = np.count_nonzero(is_repeat := among_training(shuffled=False))
     if count < max(3, _NOTABLE * test.height) or 4 * among_training(shuffled=True).sum() > count:
         return None
@@ -33,9 +38,10 @@ def repeated_rows(
 
 def has_copies(frame: pl.DataFrame, y: np.ndarray, features: Sequence[str], share: float) -> bool:
     """Whether many rows have a copy with the same target. These are a `share` of the table."""
-    keys = row_keys(frame, features)
-    if np.count_nonzero(np.diff(np.sort(keys)) == 0) < _MANY * share * len(y) / 2:
-        return False
+    for count in sorted({min(_FIRST_COLUMNS, len(features)), len(features)}):
+        keys = row_keys(frame, features[:count])
+        if np.count_nonzero(np.diff(np.sort(keys)) == 0) < _MANY * share * len(y) / 2:
+            return False
     _, firsts, groups, sizes = np.unique(keys, True, True, True)
     copied = sizes[sizes > 1].sum()
     is_few = copied < _MANY * share * len(y) or len(sizes) < _FEWEST_DISTINCT
