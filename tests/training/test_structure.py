@@ -79,7 +79,7 @@ def test_a_series_is_found_with_its_step_and_tested_on_its_latest_rows(build, da
     found = dataset.structure
     assert (found.time, found.series, found.count) == ("date", ("shop",), 6)
     assert (found.step.name, found.step.seasons) == (name, seasons)
-    assert codes == ["structure"]
+    assert codes == ["structure", "forecast"]
     for part in dataset.test_parts():
         assert part.training.frame["date"].max() < part.test.frame["date"].min()
     assert len(dataset.test.y) == pytest.approx(0.2 * 6 * len(dates), rel=0.05)
@@ -98,7 +98,11 @@ def test_a_found_series_is_cut_as_a_named_one_and_random_ignores_it(build):
     (found, _), (named, codes) = build(table), build(table, roles=Roles(time="date"))
     assert found.test.frame.equals(named.test.frame) and found.structure == named.structure
     ignored, more = build(table, split="random")
-    assert ignored.structure == Structure() and not ignored.tests_later and not codes + more
+    assert (
+        ignored.structure == Structure()
+        and not ignored.tests_later
+        and "structure" not in codes + more
+    )
 
 
 def test_series_of_two_keys_and_a_numbered_week(build):
@@ -160,7 +164,7 @@ def test_nor_do_they_in_real_tables(build):
     assert paths
     for path in paths:
         table = pl.read_parquet(path)
-        table = table.rename({table.columns[-1]: "y"})
+        table = table.rename({"y": "y axis", table.columns[-1]: "y"}, strict=False)
         more = with_idle_columns(table, np.random.default_rng(0))
         assert not {"day", "seen", "patient"} & set(build(more)[0].structure.columns), path.name
 
@@ -173,6 +177,27 @@ def test_the_test_has_as_many_unseen_entities_as_the_rows_to_predict(build, shar
     dataset, _ = build(table.with_columns(member=who), blank)
     is_seen = np.isin(dataset.test.frame["member"], dataset.training.frame["member"])
     assert 1 - is_seen.mean() == pytest.approx(share, abs=0.2 * (share == 0.5) + 0.01)
+
+
+def test_any_category_names_entities_if_the_rows_to_predict_have_new_levels(build):
+    table, who = visits(np.random.default_rng(0), effect=0)
+    towns = np.array([f"{letter}ville" for letter in "abcdefghijklmnopqrst"])[who // 10]
+    table = table.with_columns(town=towns, y=table["y"] + 3 * np.sin(who // 10))
+    assert build(table)[0].structure.id != "town"
+    assert build(table, who >= 160)[0].structure.entity == ("town",)
+
+
+def test_a_series_whose_earlier_rows_have_one_class_is_tested_at_random(build):
+    day = np.arange(200)
+    table = pl.DataFrame({"date": START + day, "y": np.where(day > 170, "open", "shut")})
+    dataset, codes = build(table)
+    assert set(dataset.test.y) == {"open", "shut"} and "structure" not in codes
+
+
+def test_a_month_that_starts_again_each_year_is_no_time(build):
+    year, month = np.divmod(np.arange(120), 12)
+    table = pl.DataFrame({"month": month + 1, "year": 2010 + year, "y": np.sqrt(np.arange(120))})
+    assert build(table)[0].structure.time == "year"
 
 
 def test_the_test_reaches_as_far_ahead_as_the_rows_to_predict(build):

@@ -33,13 +33,13 @@ _UNEVEN = 2.5
 _FEWEST_NAMED, _FEWEST_UNNAMED, _ANCHORS = 8, 40, 3
 _ENTITY = re.compile(
     r"\w*id|member|customer|client|user|patient|subject|participant|person|student|employee"
-    r"|player|account|household|device|machine|sensor|unit|store|shop|site|batch|email|name"
+    r"|player|athlete|driver|account|household|device|machine|sensor|unit|store|shop|site|batch|email|name"
 )
 _CODE = re.compile(r"\D{1,12}\d{2,}")
 
 
 class Sample:
-    """Some rows of a table at random, which are a `share` of all its rows."""
+    """Some rows of a frame at random. The frame holds a `share` of its table's rows."""
 
     def __init__(
         self,
@@ -48,7 +48,9 @@ class Sample:
         columns: Sequence[Column],
         has_classes: bool,
         share: float,
+        to_predict: pl.DataFrame | None,
     ) -> None:
+        self._to_predict = to_predict
         self._frame, self._y, self._has_classes = frame, y, has_classes
         self._rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
         self._table_share, self._share = share, share * len(self._rows) / len(y)
@@ -73,7 +75,7 @@ class Sample:
             _, first, second = np.intersect1d(places, places + lag, return_indices=True)
             correlation = np.sum(values[first] * values[second]) / (np.sum(values**2) + 1e-12)
             correlation *= len(rows) / max(len(first), 1)
-            if correlation > max(_LEAST_CORRELATION, (_CLEAR - 1) / np.sqrt(len(first) + 1)):
+            if correlation > max(_LEAST_CORRELATION, (_CLEAR - 0.5) / np.sqrt(len(first) + 1)):
                 return True
         return self.drift(calendar.time) > 0
 
@@ -96,21 +98,26 @@ class Sample:
         freedom = max(int(stretches.max()), 1)
         bound = freedom * (1 - 2 / (9 * freedom) + _CLEAR * np.sqrt(2 / (9 * freedom))) ** 3
         is_clear = share * (len(times) - freedom) > bound * (1 - share)
+        # A steady change shows sooner in a line than in the stretches' means.
+        terms = _standardised(stretches.astype(float))[:, None] * residuals
+        is_clear |= np.any(terms.sum(axis=0) ** 2 > _CLEAR**2 * np.sum(terms**2, axis=0))
         return share if is_clear and share - freedom / len(times) > _DRIFT_SHARE else 0
 
-    def entity(self, ignored: Sequence[str | None]) -> tuple[str, ...]:
+    def entity(self, time: str | None) -> tuple[str, ...]:
         """The id, or else the fixed attributes, of entities whose rows have like residuals."""
         if len(self._rows) < _FEWEST_ROWS:
             return ()
-        ids = [
-            (self._within(self._codes[own.name], np.arange(len(self._rows))), own.name)
-            for own in self._columns
-            if own.name not in ignored and own.name in self._codes and self._may_be_id(own)
-        ]
-        if ids and min(ids)[0] < _WITHIN_ID:
-            return (min(ids)[1],)
-        sets = list(self._attribute_sets(ignored))
-        return min(sets)[1] if sets and min(sets)[0] < _WITHIN_ATTRIBUTES else ()
+        rows = np.arange(len(self._rows))
+        ids = [(self._within(self._codes[own], rows), own) for own in self._ids if own != time]
+        within, name = min(ids, default=(1, ""))
+        if within < _WITHIN_ID:
+            return (name,)
+        within, names = min(self._attribute_sets(time), default=(1, ()))
+        return () if within >= _WITHIN_ATTRIBUTES else (name,) if name in names else names
+
+    @cached_property
+    def _ids(self) -> list[str]:
+        return [c.name for c in self._columns if c.name in self._codes and self._may_be_id(c)]
 
     def _has_rank_trend(self, time: str) -> bool:
         times, values = times_of(self._frame[time])[self._rows], self._units(self._rows)[:, 0]
@@ -118,9 +125,13 @@ class Sample:
         return bool(abs(_standardised(order) @ _standardised(values)) > 0.8 * len(order))
 
     def _may_be_id(self, column: Column) -> bool:
-        """A town or a breed has many rows each, and new rows will hardly bring new ones."""
+        """A town or a breed has many rows each, and is none unless new rows bring new ones."""
         codes, cells = self._codes[column.name], self._frame[column.name]
         count = int(codes.max()) + 1
+        if self._to_predict is not None and column.holds == "levels":
+            known, new = (row_keys(own, [column.name]) for own in (self._frame, self._to_predict))
+            if np.isin(new, known).mean() < 1 - _REPEATING:
+                return True
         if count < _FEWEST_NAMED or column.holds in ("dates", "words"):
             return False
         words = name_words(column.name)
@@ -131,11 +142,9 @@ class Sample:
         is_coded = all(_CODE.fullmatch(str(cells[int(row)])) for row in self._rows[:10])
         return is_coded or count >= max(_FEWEST_UNNAMED, len(codes) / count)
 
-    def _attribute_sets(
-        self, ignored: Sequence[str | None]
-    ) -> Iterator[tuple[float, tuple[str, ...]]]:
+    def _attribute_sets(self, time: str | None) -> Iterator[tuple[float, tuple[str, ...]]]:
         """Columns that repeat together more than chance would have it, with their `_within`."""
-        names = [c.name for c in self._columns if c.name in self._codes and c.name not in ignored]
+        names = [c.name for c in self._columns if c.name in self._codes and c.name != time]
         sizes = [int(self._codes[name].max()) + 1 for name in names]
         if not names or np.log(sizes).sum() < np.log(_FEWEST_UNNAMED):
             return
@@ -242,9 +251,12 @@ class Sample:
                 days = np.nan_to_num(values)
                 cycles = [own for own in (1, 7, 365.25) if np.ptp(days) > 2 * own]
                 effects += [_bins(days % own, 12) for own in cycles]
-            elif column.holds == "levels" and values.max() < _FEW_LEVELS:
-                is_id = column.name in self._codes and self._may_be_id(column)
-                effects += [] if is_id else [np.unique(values, return_inverse=True)[1]]
+            elif (
+                column.holds == "levels"
+                and values.max() < _FEW_LEVELS
+                and column.name not in self._ids
+            ):
+                effects.append(np.unique(values, return_inverse=True)[1])
         return [own for own in effects if 10 * own.max() < len(own)]
 
     @cached_property

@@ -14,8 +14,8 @@ from densa.training.dependence import Sample
 from densa.training.repeats import has_copies, row_keys
 from densa.wording import listed
 
-# Series with fewer rows each than this are more like visits of people, of whom new ones will come.
-_SHORT_SERIES = 12
+# So many series with so few rows each are more like visits of people, of whom new ones will come.
+_MANY_SERIES, _SHORT_SERIES = 30, 12
 # Shares of the rows to predict: too few to test for, and so many that the others do not count.
 _FEW, _NEARLY_ALL = 0.05, 0.9
 
@@ -136,7 +136,7 @@ def structure_of(
     if time and (calendar := find_calendar(frame, columns, time, share)):
         structure = Structure(*calendar)
     if is_auto and not has_groups:
-        sample = Sample(distinct, y, columns, has_classes, share)
+        sample = Sample(distinct, y, columns, has_classes, share, to_predict)
         structure = structure if time else _find_time(sample, distinct, columns, to_predict, share)
         structure = _with_entity(structure, sample, distinct, share)
     if (keys := structure.keys(frame)) is not None:
@@ -173,9 +173,9 @@ def _with_entity(
     structure: Structure, sample: Sample, frame: pl.DataFrame, share: float
 ) -> Structure:
     if structure.step is None:
-        return replace(structure, entity=sample.entity(ignored=[structure.time]))
-    keys = structure.keys(frame)
-    is_short = keys is not None and len(keys) < _SHORT_SERIES * share * len(np.unique(keys))
+        return replace(structure, entity=sample.entity(structure.time))
+    count = len(np.unique(row_keys(frame, structure.series)))
+    is_short = count >= _MANY_SERIES and frame.height < _SHORT_SERIES * share * count
     return replace(structure, entity=structure.series) if is_short else structure
 
 
