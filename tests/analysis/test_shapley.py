@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import densa
 from densa.analysis.shapley import Explainer
 from densa.encoding.encoder import Encoded
-from densa.engine.paths import Paths
+from densa.engine.shapley_paths import Paths
 from densa.estimators.inputs import as_rows
 from densa.estimators.tabular import fitted_model, wrap_model
 from densa.training.reference import reference_rows

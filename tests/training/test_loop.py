@@ -13,7 +13,7 @@ from densa.training.loop import (
     OUT_OF_EPOCHS,
     Block,
     InMemory,
-    Parts,
+    LoopRules,
     State,
     shuffled,
     train,
@@ -30,15 +30,15 @@ def fresh(activation="relu", sizes=(3, 9, 1), output="sigmoid"):
     return State(Network.random(sizes, activation, output, seed=0), TRAIN, np.random.default_rng(0))
 
 
-def parts(optimiser, schedule, patience=np.inf, order=shuffled, dropout=False):
-    return Parts(
+def rules(optimiser, schedule, patience=np.inf, order=shuffled, dropout=False):
+    return LoopRules(
         optimiser, schedule, order, EarlyStopping(ROWS, VALIDATION, 0.69, patience), dropout
     )
 
 
 @pytest.mark.parametrize("batch", [1, 7, 290])
 def test_training_cut_short_anywhere_and_pickled_goes_on_to_the_same_weights(batch, monkeypatch):
-    plan = parts(
+    plan = rules(
         Optimiser("adam", batch), WarmUpAndDecay(0.02, 0.2, 4, 300 // batch + 1), dropout=True
     )
     whole, pieces = fresh(), fresh()
@@ -64,7 +64,7 @@ def test_blocks_that_cut_across_batches_train_like_one_block():
                 rows = order[start:stop]
                 yield Block(Rows(X[rows], Y[rows]), np.arange(len(rows)), last=stop == 300)
 
-    plan, whole, pieces = parts(Optimiser("nesterov", 32), ConstantRate(0.05)), fresh(), fresh()
+    plan, whole, pieces = rules(Optimiser("nesterov", 32), ConstantRate(0.05)), fresh(), fresh()
     train(whole, InMemory(ROWS), plan, 3)
     train(pieces, InPieces(), plan, 3)
     assert_allclose(pieces.training_loss, whole.training_loss)
@@ -75,7 +75,7 @@ def test_the_history_and_the_weights_are_the_references():
     state = fresh()
     reference, losses = copy.deepcopy(state.network), []
     train(
-        state, InMemory(ROWS), parts(Optimiser("sgd", 300), ConstantRate(0.5), order=unchanged), 3
+        state, InMemory(ROWS), rules(Optimiser("sgd", 300), ConstantRate(0.5), order=unchanged), 3
     )
     for _ in range(3):
         before = reference.loss(X[TRAIN], Y[TRAIN])
@@ -87,7 +87,7 @@ def test_the_history_and_the_weights_are_the_references():
 def test_it_stops_after_its_patience_and_keeps_the_best_weights():
     state, plan = (
         fresh(sizes=(3, 64, 1)),
-        parts(Optimiser("adam", 16), ConstantRate(0.02), patience=5),
+        rules(Optimiser("adam", 16), ConstantRate(0.02), patience=5),
     )
     assert train(state, InMemory(ROWS), plan, 500) == STALLED
     assert state.epochs == np.argmin(state.validation_loss) + 1 + 5
@@ -98,7 +98,7 @@ def test_it_stops_after_its_patience_and_keeps_the_best_weights():
 
 
 def test_an_opening_plateau_of_two_update_epochs_is_waited_out():
-    state, plan = fresh("sigmoid"), parts(Optimiser("sgd", 150), ConstantRate(0.5), patience=5)
+    state, plan = fresh("sigmoid"), rules(Optimiser("sgd", 150), ConstantRate(0.5), patience=5)
     train(state, InMemory(ROWS), plan, 5000)
     assert min(state.validation_loss[:40]) > 0.66
     assert min(state.validation_loss) < 0.5
@@ -107,6 +107,6 @@ def test_an_opening_plateau_of_two_update_epochs_is_waited_out():
 def test_divergence_stops_at_once():
     state = fresh(output="identity")
     assert (
-        train(state, InMemory(ROWS), parts(Optimiser("sgd", 8), ConstantRate(50)), 100) == DIVERGED
+        train(state, InMemory(ROWS), rules(Optimiser("sgd", 8), ConstantRate(50)), 100) == DIVERGED
     )
     assert state.epochs == 1

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from densa.engine.rows import Rows
 from densa.network.network import Network, arrays_of
 from densa.network.optimisers import Optimiser
-from densa.training.loop import InMemory, Parts, State, train, unchanged
+from densa.training.loop import InMemory, LoopRules, State, train, unchanged
 from densa.training.schedules import ConstantRate, EarlyStopping, WarmUpAndDecay
 
 X = np.random.default_rng(0).normal(size=(60, 3))
@@ -20,9 +20,9 @@ def new_state():
     return State(Network.random([3, 5, 1], "tanh", seed=0), TRAIN)
 
 
-def parts(schedule, weight_averaging=0.0):
+def rules(schedule, weight_averaging=0.0):
     rule = EarlyStopping(ROWS, VALIDATION, 0.69, weight_averaging=weight_averaging)
-    return Parts(Optimiser("sgd", 10), schedule, unchanged, rule)
+    return LoopRules(Optimiser("sgd", 10), schedule, unchanged, rule)
 
 
 def flat(arrays):
@@ -36,7 +36,7 @@ def at_epoch(schedule, epoch):
 def test_every_step_is_taken_at_the_rate_of_a_linear_warm_up_and_decay():
     state, epochs, steps = new_state(), 10, 4
     reference = copy.deepcopy(state.network)
-    train(state, InMemory(ROWS), parts(WarmUpAndDecay(0.8, 0, epochs, steps, 0.2)), epochs)
+    train(state, InMemory(ROWS), rules(WarmUpAndDecay(0.8, 0, epochs, steps, 0.2)), epochs)
     for epoch in range(epochs):
         for step, batch in enumerate(np.split(TRAIN, steps), 1):
             # The steps lie evenly inside their epoch, so that none is wasted on a rate of 0.
@@ -70,13 +70,13 @@ def test_a_run_that_time_will_cut_short_decays_as_a_shorter_one(time_used, epoch
 def test_the_average_of_the_weights_is_validated_and_kept_but_not_trained(share, weight_of_epoch):
     plain, averaged, by_epoch, means, losses = new_state(), new_state(), [], [], []
     for epoch in range(1, 7):
-        train(plain, InMemory(ROWS), parts(ConstantRate(0.3)), epoch)
+        train(plain, InMemory(ROWS), rules(ConstantRate(0.3)), epoch)
         by_epoch.append(copy.deepcopy(arrays_of(plain.network)))
         weights, probe = weight_of_epoch(np.arange(1, epoch + 1)), new_state()
         means.append([np.average(own, 0, weights) for own in zip(*by_epoch, strict=True)])
         probe.set_parameters(means[-1])
         losses.append(probe.network.loss(X[VALIDATION], Y[VALIDATION]))
-    train(averaged, InMemory(ROWS), parts(ConstantRate(0.3), share), 6)
+    train(averaged, InMemory(ROWS), rules(ConstantRate(0.3), share), 6)
     assert_allclose(averaged.validation_loss, losses)
     assert_allclose(flat(averaged.best), flat(means[np.argmin(losses)]))
     assert_array_equal(flat(arrays_of(averaged.network)), flat(by_epoch[-1]))

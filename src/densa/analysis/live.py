@@ -20,7 +20,7 @@ from densa.network.optimisers import Optimiser
 from densa.training.dataset import Dataset
 from densa.training.encode import encode
 from densa.training.encoded import MemberData
-from densa.training.loop import InMemory, Parts, State, learner_for, shuffled, train
+from densa.training.loop import InMemory, LoopRules, State, learner_for, shuffled, train
 from densa.training.members import initial_network, optimiser_and_schedule
 from densa.training.schedules import DIVERGED, EarlyStopping
 
@@ -96,16 +96,16 @@ class LiveNetwork:
         """At least one epoch, and up to `epochs` within the time. False if it diverged."""
         state, settings, source = self.state, self.settings, InMemory(self.rows)
         optimiser, rate = optimiser_and_schedule(settings, state.network, len(state.order), None)
-        parts = Parts(optimiser, rate, shuffled, self._rule, settings.dropout > 0)
+        rules = LoopRules(optimiser, rate, shuffled, self._rule, settings.dropout > 0)
         deadline = time.monotonic() + seconds
 
         def watch(state: State, rows_done: int) -> str | None:
             return "time" if rows_done == len(state.order) and time.monotonic() > deadline else None
 
-        learner = learner_for(state, source, parts, threads=1)
+        learner = learner_for(state, source, rules, threads=1)
         with np.errstate(all="ignore"):
             reason = train(
-                state, source, parts, state.epochs + epochs, watcher=watch, learner=learner
+                state, source, rules, state.epochs + epochs, watcher=watch, learner=learner
             )
         return (reason != DIVERGED and self._is_sound()) or self._roll_back()
 

@@ -22,8 +22,8 @@ from densa.encoding.cells import unnamed
 from densa.encoding.columns import match_columns
 from densa.encoding.encoder import Encoded
 from densa.encoding.frames import fork_guarded
-from densa.engine.paths import Paths
 from densa.engine.rows import Rows
+from densa.engine.shapley_paths import Paths
 from densa.engine.threads import cores_for
 from densa.engine.workspace import Workspace
 from densa.errors import DensaError

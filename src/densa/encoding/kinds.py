@@ -25,6 +25,7 @@ from densa.encoding.cells import (
     unnamed,
     value_sample,
 )
+from densa.encoding.checks import warn_of_missing_codes
 from densa.encoding.columns import Column, Kind, known_by_name, name_words, positional_names
 from densa.encoding.dates import (
     ANY_DATE,
@@ -47,7 +48,6 @@ from densa.encoding.numbers import (
     shared_unit,
     shows_point,
 )
-from densa.encoding.suspects import warn_of_missing_codes
 from densa.encoding.text import SAYS_NOTHING, TextKind, words_per_cell
 from densa.errors import DensaError
 from densa.findings import muted, warn

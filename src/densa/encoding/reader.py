@@ -16,6 +16,7 @@ from densa.encoding.cells import (
     unnamed,
     without_missing,
 )
+from densa.encoding.checks import warn_of_missing_codes
 from densa.encoding.columns import (
     Column,
     check_usable,
@@ -29,7 +30,6 @@ from densa.encoding.columns import (
 from densa.encoding.dates import ORDERS
 from densa.encoding.kinds import ColumnOptions, infer_columns, read_as
 from densa.encoding.numbers import ACCOUNTING_ZERO, shows_point
-from densa.encoding.suspects import warn_of_missing_codes
 from densa.errors import DensaError
 from densa.findings import muted
 from densa.io.raw_table import RawTable

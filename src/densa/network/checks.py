@@ -17,15 +17,15 @@ from densa.network.losses import LOSSES, check_targets
 _BYTES_PER_WEIGHT_IN_TRAINING = 10 * 4
 
 
-def check_sizes(sizes: Sequence[int], copies: int = 1) -> None:
-    """Refuse layer sizes, inputs first, that `copies` networks could not be trained with."""
+def check_sizes(sizes: Sequence[int], networks: int = 1) -> None:
+    """Refuse layer sizes, inputs first, that so many `networks` could not be trained with."""
     if len(sizes) < 2 or not all(isinstance(size, Integral) and size > 0 for size in sizes):
         raise DensaError(f"layer sizes must be two or more whole numbers above 0, not {sizes}.")
     if len(sizes) - 1 > MAX_LAYERS:
         raise DensaError(f"{len(sizes) - 1:,} layers is past the limit of {MAX_LAYERS:,}.")
     # A narrow layer is padded to a whole vector, and every unit has buffers for a chunk of rows.
     weights = sum((int(a) + 200) * max(int(b), 16) for a, b in pairwise(sizes))
-    check_memory(copies * weights * _BYTES_PER_WEIGHT_IN_TRAINING)
+    check_memory(networks * weights * _BYTES_PER_WEIGHT_IN_TRAINING)
 
 
 def dense_layers(

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.cells import unnamed, value_sample
+from densa.encoding.checks import warn_of_count, warn_of_leaks, warn_of_target
 from densa.encoding.kinds import are_versions, may_be_clock, may_be_date
-from densa.encoding.suspects import warn_of_count, warn_of_leaks, warn_of_target
 from densa.encoding.table import Table
 from densa.errors import DensaError
 from densa.findings import Remedy, note

@@ -17,7 +17,16 @@ from densa.io.checkpoints import Checkpoint
 from densa.model.model import History, Member
 from densa.model.recipe import PILOTS, MemberSettings
 from densa.training.encoded import EncodedData, MemberData
-from densa.training.loop import InMemory, Interrupts, Parts, Saver, Source, State, shuffled, train
+from densa.training.loop import (
+    InMemory,
+    Interrupts,
+    LoopRules,
+    Saver,
+    Source,
+    State,
+    shuffled,
+    train,
+)
 from densa.training.members import initial_network, optimiser_and_schedule
 from densa.training.out_of_core import OnDisk
 from densa.training.schedules import EarlyStopping
@@ -151,15 +160,15 @@ class EnsembleTrainer:
             return INTERRUPTED if self.interrupts.seen else OUT_OF_TIME if used >= 1 else None
 
         source: Source = InMemory(encoded.rows)
-        parts = Parts(optimiser, schedule, shuffled, rule, settings.dropout > 0)
+        rules = LoopRules(optimiser, schedule, shuffled, rule, settings.dropout > 0)
         if encoded.row_file is not None:
             source = OnDisk(encoded.row_file, data.split.train, optimiser.batch_size)
-            parts = parts._replace(row_order=source.shuffled)
+            rules = rules._replace(row_order=source.shuffled)
             source = WhitenedSource(encoded.rows, source, whitening) if whitening else source
         # Members take one thread each, but a single wide network can use several.
         threads = threads_for(network.parameters, settings.batch_size)
         threads = min(self.cores, threads) if len(self.settings) == 1 else 1
-        run = partial(train, state, source, parts, settings.epochs, watcher=watch, threads=threads)
+        run = partial(train, state, source, rules, settings.epochs, watcher=watch, threads=threads)
         name = f"partner-{settings.optimizer}-{len(settings.hidden)}" if whitening else "member"
         reason = self._with_checkpoints(run, state, f"{name}-{number}")
         if state.unfinished is not None and state.best is None:

@@ -1,4 +1,4 @@
-"""The one epoch loop and its state. It never asks who called it: all that differs is a part."""
+"""The one epoch loop and its state. It never asks who called it: only its rules differ."""
 
 import signal
 import threading
@@ -100,7 +100,7 @@ class Saver(NamedTuple):
     save: Callable[[State], None]
 
 
-class Parts(NamedTuple):
+class LoopRules(NamedTuple):
     optimiser: Optimiser
     schedule: Callable[[State], EpochSettings]
     row_order: Callable[[State], Array]
@@ -113,7 +113,7 @@ class Parts(NamedTuple):
 def train(
     state: State,
     source: Source,
-    parts: Parts,
+    rules: LoopRules,
     epochs: int,
     *,
     watcher: Watcher | None = None,
@@ -126,7 +126,7 @@ def train(
     The state is left with the last weights, not the best, and can always be trained further.
     A `learner` that holds the state's weights and moments already saves making one.
     """
-    learner = learner or learner_for(state, source, parts, threads)
+    learner = learner or learner_for(state, source, rules, threads)
 
     def pause(state: State, rows_done: int) -> str | None:
         # A state can be saved only between batches.
@@ -139,8 +139,8 @@ def train(
     try:
         while state.epochs < epochs:
             if state.unfinished is None:
-                state.order, state.unfinished = parts.row_order(state), EpochStatistics()
-            learner.begin_epoch(parts.schedule(state), state.steps, state.unfinished)
+                state.order, state.unfinished = rules.row_order(state), EpochStatistics()
+            learner.begin_epoch(rules.schedule(state), state.steps, state.unfinished)
             reason, whole = _feed(state, source, learner, state.unfinished.rows, pause)
             statistics = state.unfinished = learner.statistics()
             if whole:
@@ -149,7 +149,7 @@ def train(
                 state.training_loss.append(
                     (statistics.loss_sum + statistics.penalty_sum) / statistics.rows
                 )
-                reason = parts.stopping_rule(state, learner, statistics) or reason
+                reason = rules.stopping_rule(state, learner, statistics) or reason
             if reason:
                 return reason
         return OUT_OF_EPOCHS
@@ -162,12 +162,14 @@ def _copy_to_state(state: State, learner: Learner) -> None:
     state.moments, state.average = learner.moments(), learner.average()
 
 
-def learner_for(state: State, source: Source, parts: Parts, threads: int | None = None) -> Learner:
+def learner_for(
+    state: State, source: Source, rules: LoopRules, threads: int | None = None
+) -> Learner:
     learner = Learner(
         state.network,
         source.like,
-        parts.optimiser,
-        dropout=parts.dropout,
+        rules.optimiser,
+        dropout=rules.dropout,
         seed=state.dropout_seed,
         threads=threads,
     )

@@ -24,7 +24,7 @@ from densa.limits import check_memory
 from densa.network.checks import check_sizes
 from densa.network.network import Network
 from densa.network.optimisers import Optimiser
-from densa.training.loop import OUT_OF_EPOCHS, InMemory, Parts, State, Watcher, train, unchanged
+from densa.training.loop import OUT_OF_EPOCHS, InMemory, LoopRules, State, Watcher, train, unchanged
 from densa.training.schedules import DIVERGED, STALLED
 from densa.weka.instances import Attribute, Header, Instances, JavaRandom
 from densa.weka.options import NetworkOptions
@@ -255,13 +255,13 @@ def _train_once(
         raise DensaError(f"-V {percent} leaves no row to train on. Leave it out.")
     has_weight = rows.weights is not None and bool(rows.weights[:validation_rows].any())
     state = State(network, np.arange(validation_rows, rows.count))
-    parts = Parts(
+    rules = LoopRules(
         Optimiser("momentum", 1, options.momentum, weights_scale_steps=True),
         lambda state: EpochSettings(rate / (state.epochs + 1) if options.decay else rate),
         unchanged,
         _ValidationStopping(rows, np.arange(validation_rows), has_weight, options),
     )
-    reason = train(state, InMemory(rows), parts, options.epochs, watcher=watcher, threads=1)
+    reason = train(state, InMemory(rows), rules, options.epochs, watcher=watcher, threads=1)
     if state.best is not None:
         state.set_parameters(state.best)
     is_finite = all(np.isfinite(layer.weights).all() for layer in network.layers)

@@ -33,7 +33,7 @@ from densa.training.loop import (
     OUT_OF_EPOCHS,
     InMemory,
     Interrupts,
-    Parts,
+    LoopRules,
     State,
     learner_for,
     train,
@@ -54,7 +54,7 @@ def fit_stochastic(model: BaseEstimator, run: SolverRun) -> SolverOutcome:
     if model.early_stopping and (run.from_scratch or model.monitor == "loss"):
         state.best = run.initial_weights
     counter, dropout = StallCounter(model, run, optimiser, validation), model.dropout
-    parts = Parts(
+    rules = LoopRules(
         optimiser.for_engine(batch_size, model.alpha),
         lambda _: EpochSettings(optimiser.learning_rate, 0.0, dropout),
         _reshuffle if model.shuffle else unchanged,
@@ -62,10 +62,10 @@ def fit_stochastic(model: BaseEstimator, run: SolverRun) -> SolverOutcome:
         dropout > 0,
     )
     if run.incremental and batch_size == len(order) and run.on_iteration is None and not dropout:
-        reason = _update_once(state, run, parts, optimiser)
+        reason = _update_once(state, run, rules, optimiser)
     else:
         optimiser.learner_cache = {}  # Its moments would be out of date.
-        reason = _train(state, run, parts, counter.epochs, model.time_limit)
+        reason = _train(state, run, rules, counter.epochs, model.time_limit)
     if reason == OUT_OF_EPOCHS:
         reason = NOT_CONVERGED
     if state.best is not None:
@@ -279,7 +279,7 @@ class StallCounter:
 
 
 def _train(
-    state: State, run: SolverRun, parts: Parts, epochs: int, time_limit: float | None
+    state: State, run: SolverRun, rules: LoopRules, epochs: int, time_limit: float | None
 ) -> str:
     deadline, count = inf if time_limit is None else monotonic() + time_limit, len(state.order)
 
@@ -292,26 +292,26 @@ def _train(
 
     try:
         with Interrupts() as interrupts:
-            reason = train(state, InMemory(run.rows), parts, epochs, watcher=watch)
+            reason = train(state, InMemory(run.rows), rules, epochs, watcher=watch)
     except KeyboardInterrupt:  # From a callback, or from the program's own signal handler.
         return INTERRUPTED
     return INTERRUPTED if interrupts.seen else reason
 
 
-def _update_once(state: State, run: SolverRun, parts: Parts, optimiser: SolverState) -> str:
+def _update_once(state: State, run: SolverRun, rules: LoopRules, optimiser: SolverState) -> str:
     """`partial_fit` on one batch, where setting up would cost more than the work.
 
     So it uses the last call's learner again, and lets Ctrl-C undo the call like any error.
     """
     source, layers = InMemory(run.rows), run.network.layers
     sizes = [(layer.weights.shape, layer.activation) for layer in layers]
-    key = parts.optimiser, run.rows.dtype, run.rows.columns, *sizes
+    key = rules.optimiser, run.rows.dtype, run.rows.columns, *sizes
     learner, optimiser.learner_cache = optimiser.learner_cache.pop(key, None), {}
     if learner is None:
-        learner = learner_for(state, source, parts)
+        learner = learner_for(state, source, rules)
     else:
         learner.set_parameters(run.initial_weights)
-    reason = train(state, source, parts, 1, learner=learner)
+    reason = train(state, source, rules, 1, learner=learner)
     if learner.shape.threads == 1:  # The limit on threads may change between calls.
         learner.forget_rows()
         optimiser.learner_cache[key] = learner

@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from densa.encoding.checks import warn_of_leaks
 from densa.encoding.columns import Column
-from densa.encoding.suspects import warn_of_leaks
 from densa.errors import DensaWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
