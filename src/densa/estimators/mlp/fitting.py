@@ -166,7 +166,7 @@ def _solve(model: BaseEstimator, run: SolverRun, squares: float) -> SolverOutcom
 def _cold_start(
     model: BaseEstimator, random: RandomState, sizes: list[int], dtype: np.dtype
 ) -> list[Array]:
-    check_sizes(sizes, copies=dtype.itemsize // 4)
+    check_sizes(sizes, networks=dtype.itemsize // 4)
     for name in _HISTORY:
         vars(model).pop(name, None)
     model.n_iter_ = model.t_ = 0
