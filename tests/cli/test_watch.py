@@ -50,7 +50,7 @@ def test_a_risen_rate_is_decay_on_every_face(densa, trained):
     assert calibration["predicted"] == pytest.approx(model.predict_proba(new)[:, 1].mean())
     assert calibration["actual"] == pytest.approx((new["bad"] == "yes").mean())
     assert sum(own["rows"] for own in calibration["bins"]) == 2_000
-    words = f"the actual rate is {calibration['actual']:.1%}"
+    words = f"but the actual one {calibration['actual']:.1%}"
     run = densa("evaluate m.densa new.csv --strict")
     assert run.status == 3 and words in run.out and "tell the classes apart" not in run.out
     assert words in html.unescape(Path("page.html").read_text(encoding="utf-8"))
@@ -70,7 +70,8 @@ def test_fresh_rows_raise_no_alarm(densa, trained, target, flags):
 
 
 @pytest.mark.parametrize(
-    ("change", "sign"), [(lambda r: 3, "actual mean"), (lambda r: r.normal(0, 7, 2_000), "RMSE is")]
+    ("change", "sign"),
+    [(lambda r: 3, "predicted mean"), (lambda r: r.normal(0, 7, 2_000), "RMSE is")],
 )
 def test_a_shifted_or_noisier_amount_is_decay(densa, trained, change, sign):
     trained("amount")

@@ -21,6 +21,7 @@ from densa.model.uncertainty import (
     measured,
     quantile,
 )
+from densa.wording import amount, shown
 
 _BINS = 10
 # A bias of this share of the errors' deviation matters, however little it is of the target's.
@@ -53,6 +54,13 @@ class Calibration:
     @property
     def bias(self) -> float:
         return self.predicted - self.actual
+
+    @property
+    def what(self) -> str:
+        return "mean" if self.label is None else f'rate of "{shown(str(self.label))}"'
+
+    def written(self, value: float) -> str:
+        return amount(value) if self.label is None else f"{value:z.{1 + (abs(value) < 0.005)}%}"
 
     def summary(self) -> dict[str, Any]:
         means = {"predicted": self.predicted, "actual": self.actual, "bias": self.bias}

@@ -40,7 +40,7 @@ from densa.model.uncertainty import (
 )
 from densa.training.dataset import as_times, as_weights
 from densa.training.repeats import row_keys
-from densa.wording import amount, quoted, setting, shown
+from densa.wording import amount, quoted, setting
 
 # Both are two-sided, though only a loss that has risen is an alarm.
 _LOSS_ERROR_RATE, _BIAS_ERROR_RATE = 0.004, 0.004
@@ -263,13 +263,10 @@ def _warn_of_decay(
 ) -> None:
     model, signs = predictions.models[0], []
     loss = Metric(model.head.usual_loss)
-    if calibration.is_off and calibration.label is None:
-        predicted, actual = amount(calibration.predicted), amount(calibration.actual)
-        signs.append(f"it predicted a mean of {predicted}, and the actual mean is {actual}")
-    elif calibration.is_off:
+    if calibration.is_off:
+        predicted, actual = map(calibration.written, (calibration.predicted, calibration.actual))
         signs.append(
-            f'it predicted "{shown(str(calibration.label))}" for {calibration.predicted:.1%} of '
-            f"the rows, and the actual rate is {calibration.actual:.1%}"
+            f"the predicted {calibration.what} is {predicted}, but the actual one {actual}"
         )
     now = measured(loss.estimate(predictions.outcomes()), _LOSS_ERROR_RATE)
     promised = list(_losses_then(model, loss.name, evaluation.is_weighted))

@@ -84,7 +84,7 @@ def cut_for_recall(
     is_positive: np.ndarray, probability: np.ndarray, recall: float, weights: Weights = 1.0
 ) -> float:
     """The cut with the fewest false alarms that catches at least this share of the positives."""
-    cuts, caught, false_alarms = _every_cut(is_positive, probability, weights)
+    cuts, caught, false_alarms = every_cut(is_positive, probability, weights)
     fewest = false_alarms[caught / caught[-1] >= recall].min()
     return float(cuts[false_alarms == fewest][-1])
 
@@ -93,12 +93,12 @@ def cut_for_cost(
     is_positive: np.ndarray, probability: np.ndarray, miss_cost: float, weights: Weights = 1.0
 ) -> float:
     """The cheapest cut, when a miss costs `miss_cost` and a false alarm costs 1."""
-    cuts, caught, false_alarms = _every_cut(is_positive, probability, weights)
+    cuts, caught, false_alarms = every_cut(is_positive, probability, weights)
     cost = miss_cost * (caught[-1] - caught) + false_alarms
     return float(cuts[cost == cost.min()][-1])
 
 
-def _every_cut(
+def every_cut(
     is_positive: np.ndarray, probability: np.ndarray, weights: Weights
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cuts from high to low, with the positives and the negatives at or above each.

@@ -1,5 +1,6 @@
 """The document of `evaluate`: today's scores beside those at training, and what has changed."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,7 +34,7 @@ def build_document(result: Monitoring) -> Document:
         Plots(lambda: evaluation_plots(result)),
     ]
     source = f" on {file_name(result.source)}" if result.source else ""
-    first, *others = [*reversed(verdicts), conclusion(result, "labelled")]
+    first, *others = [*verdicts[-1:], conclusion(result, "labelled")]
     notes = (f"Note: {note}." for note in threshold_notes(model))
     title = f'Evaluating a model of "{model.head.name}"{source}'
     return Document(parts, title, first, [*others, *commonest_mistake(result), *notes])
@@ -46,7 +47,7 @@ def _verdict(against: Against, result: Monitoring) -> str:
         False: "The model is clearly worse than the other",
         None: f"Neither model is clearly better, as far as {rows} can tell",
     }[against.better]
-    ends = from_to(against.interval, name) or "unknown"
+    ends = from_to(against.interval, "difference") or "unknown"
     change = f"A prediction would change by {amount(against.mean_change or 0)} on average."
     if against.changed is not None:
         change = f"The decision would change in {against.changed:.1%} of the rows."
@@ -81,24 +82,18 @@ def _then_and_now(result: Monitoring) -> Iterator[Section]:
     yield Section("Then and now", note, table=table, wide=True, above=[Bold("Then and now")])
 
 
-def _level(value: float, calibration: Calibration) -> str:
-    return amount(value) if calibration.label is None else f"{value:z.1%}"
-
-
 def _bias(own: Calibration) -> str:
-    if not all(end == end for end in own.interval):
-        return _level(own.bias, own)
-    return f"{_level(own.bias, own)} ({' to '.join(_level(end, own) for end in own.interval)})"
+    ends = " to ".join(own.written(end) for end in own.interval if math.isfinite(end))
+    return own.written(own.bias) + (ends and f" ({ends})")
 
 
 def _calibration(result: Monitoring) -> Section:
     own = result.calibration
-    what = "mean" if own.label is None else f'rate of "{shown(str(own.label))}"'
     line = (
-        f"The predicted {what} is {_level(own.predicted, own)}, and the actual one "
-        f"{_level(own.actual, own)}: a bias of {_bias(own)}."
+        f"The predicted {own.what} is {own.written(own.predicted)}, and the actual one "
+        f"{own.written(own.actual)}: a bias of {_bias(own)}."
     )
-    rows = [(f"{x.rows:,}", _level(x.predicted, own), _level(x.actual, own)) for x in own.bins]
+    rows = [(f"{x.rows:,}", own.written(x.predicted), own.written(x.actual)) for x in own.bins]
     table = TextTable(["rows, from the lowest prediction", "predicted", "actual"], rows, left=())
     return Section("Predicted and actual", line, table=table, above=[line])
 
@@ -110,7 +105,7 @@ def _drift(result: Monitoring) -> Iterator[Section]:
             own.what,
             drift_figure(own, own.was),
             drift_figure(own, own.now),
-            "" if own.importance is None else _level(own.importance, result.calibration),
+            "" if own.importance is None else result.calibration.written(own.importance),
         )
         for own in result.drift
     ]

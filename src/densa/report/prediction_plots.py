@@ -17,6 +17,7 @@ from densa.findings import muted
 from densa.model.classification import Classification
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import ClassificationScores
+from densa.model.thresholds import every_cut
 from densa.model.uncertainty import wilson_interval
 from densa.report.document import Section
 from densa.report.names import plot_label
@@ -121,10 +122,13 @@ def _probability_sections(evaluation: Evaluation, counts: np.ndarray) -> Iterato
             which += f" The {WORST_NAMED} worst are named."
     cases = [(plot_label(classes[k]), scored.actual == k, scored.outputs[:, k]) for k in drawn]
 
-    roc = _curves([_roc(*case) for case in cases], "false alarm rate", "recall", "AUC", (0, 1))
+    weights = np.ones(len(scored.actual)) if scored.weights is None else scored.weights
+    weights = np.maximum(weights, 1e-12 * weights.max())  # A class may have no other rows.
+    cuts = [(name, *every_cut(is_class, p, weights)[1:]) for name, is_class, p in cases]
+    roc = _curves([_roc(*own) for own in cuts], "false alarm rate", "recall", "AUC", (0, 1))
     yield Section("ROC curve", f"{which} The dotted line is guessing.", roc)
-    prevalence = (cases[0][1].mean(),) * 2 if len(cases) == 1 else None
-    curves = [_precision_recall(*case) for case in cases]
+    prevalence = (np.average(cases[0][1], weights=weights),) * 2 if len(cases) == 1 else None
+    curves = [_precision_recall(*own) for own in cuts]
     note = f"{which} What each gain in recall costs in precision; AP is the average precision."
     yield Section(
         "Precision and recall", note, _curves(curves, "recall", "precision", "AP", prevalence)
@@ -141,22 +145,14 @@ def _probability_sections(evaluation: Evaluation, counts: np.ndarray) -> Iterato
     yield Section("Calibration", note, svg)
 
 
-def _roc(name: str, is_class: np.ndarray, probabilities: np.ndarray) -> _Curve:
-    caught, false_alarms = _at_every_cut(is_class, probabilities)
+def _roc(name: str, caught: np.ndarray, false_alarms: np.ndarray) -> _Curve:
     rate, recall = (np.append(0, own / own[-1]) for own in (false_alarms, caught))
     return _Curve(name, float(np.trapezoid(recall, rate)), rate, recall)
 
 
-def _precision_recall(name: str, is_class: np.ndarray, probabilities: np.ndarray) -> _Curve:
-    caught, false_alarms = _at_every_cut(is_class, probabilities)
+def _precision_recall(name: str, caught: np.ndarray, false_alarms: np.ndarray) -> _Curve:
     recall, precision = np.append(0, caught / caught[-1]), caught / (caught + false_alarms)
     return _Curve(name, float(np.diff(recall) @ precision), recall, np.append(1, precision))
-
-
-def _at_every_cut(is_class: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the class, and the others, at or above each probability from the highest down."""
-    level = np.unique(-probabilities, return_inverse=True)[1]
-    return np.bincount(level, is_class).cumsum(), np.bincount(level, ~is_class).cumsum()
 
 
 @as_svg
