@@ -21,7 +21,7 @@ from densa.cli.output import (
 )
 from densa.cli.table_flags import Data, FileFlags, ModelFile, read_options
 from densa.errors import DensaError
-from densa.findings import so_far
+from densa.findings import note, so_far
 from densa.io.files import GRAPH, check_writable, expanded, is_model, write_atomically
 from densa.wording import counted
 
@@ -100,7 +100,8 @@ def predict(
         else:
             for text in csv_text(predictions(), separator):
                 print(text, end="", flush=True)
-    output.note(threshold_notes(model))
+    for text in threshold_notes(model):
+        note("threshold", text)
     if as_json:
         more = {"rows": rows, "drift": list(map(asdict, drift))}
         print("],", json_text(more | findings_json())[1:], flush=True)
@@ -140,7 +141,8 @@ def evaluate(
     rival = None if against is None else load_model(against)
     with telling_of_compiling():
         result = monitor_file(model, settings, data, read_options(file), by, weight, rival)
-    output.note(threshold_notes(model))
+    for text in threshold_notes(model):
+        note("threshold", text)
     output.result(result, as_json)
     output.write_page(result, report)
     if strict and any(finding.level == "warning" for finding in so_far()):

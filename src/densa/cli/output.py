@@ -15,7 +15,7 @@ from rich.text import Text
 from typer import Exit, Option
 
 from densa.errors import DensaError
-from densa.findings import Finding, note, so_far
+from densa.findings import Finding, so_far
 from densa.io.files import PAGE, Sink, check_writable
 from densa.report.render import line, terminal_lines, write_report
 
@@ -94,10 +94,6 @@ class Output:
 
     def say(self, sentence: str) -> None:
         self.show([line(sentence)])
-
-    def note(self, notes: Iterable[str]) -> None:
-        for text in notes:
-            note("reading", text, private=True)
 
     def result(self, result: "Result", as_json: bool, **more: Any) -> None:
         """`more` are keys for the JSON."""

@@ -65,7 +65,6 @@ class Table:
     name: str
     frame: pl.DataFrame  # the sample
     columns: tuple[Column, ...]
-    notes = ()
     # Rows outside the sample that show the rare classes and categories which it may lack.
     rare_level_rows: pl.DataFrame | None = None
     _file: _LargeFile | None = None

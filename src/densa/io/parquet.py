@@ -1,15 +1,17 @@
 """Read Parquet with pyarrow, which checks pages against their checksums and knows every type."""
 
+import binascii
 import re
+from base64 import b64decode
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
-from densa.io.arrow_types import extension_of, from_storage
+from densa.io.arrow_types import extension_of, from_storage, without_extension
 from densa.io.raw_table import (
     ByteSource,
     CellBlock,
@@ -18,11 +20,13 @@ from densa.io.raw_table import (
     RawTable,
     check_width,
     is_large,
+    whole_table,
 )
 
 BLOCK_BYTES = 1 << 25
 _MOST_BLOCK_ROWS = 1 << 18
 _SAMPLE_ROWS = 1000
+_DAMAGE = (OSError, UnicodeError, binascii.Error, NotImplementedError)
 _BEYOND_POLARS = re.compile(r"decimal256|tz=[-+]|extension<|halffloat")
 
 
@@ -30,10 +34,32 @@ class ParquetOrigin(Origin):
     """The table is the whole file."""
 
 
+class _BeyondArrow(DensaError):
+    """Of a few valid types, such as the 128-bit integers that Polars writes."""
+
+
 def open_parquet(source: ByteSource, options: FileOptions) -> RawTable:
     """A small file is read at once, and a large one a block at a time."""
     stored = ByteSource(source.name, source.read()) if source.is_packed else source
-    with parquet_file(stored) as file:
+    try:
+        return _open_with_arrow(stored, options)
+    except _BeyondArrow:
+        with suppress(pl.exceptions.PolarsError):
+            cells = pl.read_parquet(stored.read())
+            columns = {str(at): without_extension(own) for at, own in enumerate(cells)}
+            return whole_table(source.name, cells.columns, pl.DataFrame(columns))
+        raise
+
+
+def _open_with_arrow(source: ByteSource, options: FileOptions) -> RawTable:
+    import pyarrow as pa
+
+    with parquet_file(source) as file:
+        written = b64decode((file.metadata.metadata or {}).get(b"ARROW:schema", b""))
+        if written and "dictionary<values=duration" in str(
+            pa.ipc.read_schema(pa.py_buffer(written))
+        ):
+            raise NotImplementedError("categories of durations")  # pyarrow drops their unit.
         names, rows = file.schema_arrow.names, file.metadata.num_rows
         check_width(source.name, len(names))
         schema = _as_frame(file.schema_arrow.empty_table()).schema
@@ -50,7 +76,7 @@ def open_parquet(source: ByteSource, options: FileOptions) -> RawTable:
 
     def blocks(as_floats: Collection[int]) -> Iterator[CellBlock]:
         passed = 0
-        with parquet_file(stored) as file:
+        with parquet_file(source) as file:
             for batch in file.iter_batches(step) if step < rows else [file.read()]:
                 yield CellBlock(_as_frame(batch), passed + np.arange(1, len(batch) + 1))
                 passed += len(batch)
@@ -81,9 +107,9 @@ def parquet_file(source: ByteSource) -> Iterator[Any]:
                 pre_buffer=False,
                 buffer_size=1 << 16,
             )
-        except pa.ArrowNotImplementedError as error:
-            raise DensaError(f"cannot read {source.name}: {error}. Save it as CSV.") from None
-        except (pa.ArrowException, pl.exceptions.PolarsError, OSError, UnicodeError):
+        except (pa.ArrowException, pl.exceptions.PolarsError, *_DAMAGE) as error:
+            if isinstance(error, NotImplementedError) or "all lists to be of size" in str(error):
+                raise _BeyondArrow(f"cannot read {source.name}: {error}. Save it as CSV.") from None
             raise DensaError(f"{source.name} is a damaged or unfinished Parquet file.") from None
 
 

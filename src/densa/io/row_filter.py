@@ -240,7 +240,7 @@ def _is_sum(row: TextRow, block: CellBlock, everything: Blocks | None) -> bool:
         for cells, lines, _ in everything():
             is_earlier = lines < block.lines[0]
             sums += [_as_numbers(cells.to_series(i))[is_earlier].sum() for i in columns]
-    right = np.count_nonzero(np.abs(sums - totals) <= 1e-4 * np.abs(totals))
+    right = int(np.count_nonzero(np.abs(sums - totals) <= 1e-4 * np.abs(totals)))
     return right > len(totals) / 2 and (right > 1 or len(row.filled) == 1)
 
 

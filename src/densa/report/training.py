@@ -177,7 +177,7 @@ def _summary(training: Training) -> Iterator[str]:
     yield from _what_was_learned(training)
     if isinstance(head := model.head, Regression) and head.trend:
         time = model.encoder.number_inputs[0]
-        is_date = any(c.name == time.column and c.kind == "date" for c in model.encoder.columns)
+        is_date = any(c.name == time.column and c.holds == "dates" for c in model.encoder.columns)
         step = head.trend.slope / time.spread
         change = "+" * (step > 0) + amount(step, 3)
         if isinstance(head, Count):

@@ -90,7 +90,6 @@ def dataset_of_table(
         source=table.name,
         given_roles=roles,
         split=split,
-        notes=table.notes,
     )
     if directions:
         directions = for_second_class(directions, dataset.head, positive)

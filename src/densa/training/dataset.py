@@ -1,6 +1,6 @@
 """What a fit learns from: rows with their target and structure, and any rows to test on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -87,7 +87,6 @@ class Dataset:
     test_table: Table | None = None
     # The table's name, and what its reader said of it.
     source: str = ""
-    notes: Sequence[str] = ()
     structure: Structure = Structure()  # noqa: RUF009
     new_rows: NewRows = NewRows()  # noqa: RUF009
     # If test rows were set aside, and may be learned from after the test: all the rows, and the
