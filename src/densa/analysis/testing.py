@@ -164,8 +164,8 @@ def _squared_errors(evaluation: Evaluation) -> np.ndarray:
     """Of each amount, or of the probability of each row's own class."""
     actual, outputs = evaluation.scored_rows.actual, evaluation.scored_rows.outputs
     if evaluation.classes:
-        return np.square(1 - outputs[np.arange(len(actual)), actual])
-    return np.square(actual - outputs)
+        actual, outputs = np.ones(len(actual)), outputs[np.arange(len(actual)), actual]
+    return np.asarray((actual - outputs) ** 2)
 
 
 def _repeats(model: Model, dataset: Dataset, metric: Metric) -> Repeats | None:

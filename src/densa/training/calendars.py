@@ -77,9 +77,9 @@ class Step(NamedTuple):
         """The times so many steps after `origin`. A month's day is as in most of `like`."""
         if self.unit == "business day":
             days = np.busday_offset(_as_dates(np.array(origin)), steps, "forward")
-            return days.astype(float) + origin % 1
+            return np.asarray(days.astype(float) + origin % 1)
         if self.unit != "month":
-            return np.round(origin + steps * self.size, 9)
+            return np.asarray(np.round(origin + steps * self.size, 9))
         months = _as_dates(np.array(origin)).astype("M8[M]") + steps * int(self.size)
         first, following = (own.astype("M8[D]").astype(float) for own in (months, months + 1))
         dates = _as_dates(np.unique(like))

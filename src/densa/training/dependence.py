@@ -187,7 +187,7 @@ class Sample:
     def _are_entities(self, names: Sequence[str]) -> bool:
         """Whether all the rows' combinations are many, repeat, and are about equally common."""
         counts = np.unique(row_keys(self._frame, names), return_counts=True)[1]
-        rows, typical = len(self._y), counts @ counts / len(self._y)
+        rows, typical = len(self._y), float(counts @ counts) / len(self._y)
         repeat = rows - len(counts) >= _REPEATING_ATTRIBUTES * self._table_share * rows
         is_many = len(counts) >= max(_FEWEST_UNNAMED, typical)
         return bool(repeat and is_many and typical <= _UNEVEN * counts.mean())

@@ -86,5 +86,5 @@ def splits_of_entities(dataset: Dataset, groups: np.ndarray) -> list[Split]:
     if dataset.head.labels:  # The fits that are scored together must have the same classes.
         splits = [own for own in splits if len(set(y[own.train])) == len(set(y))] or splits[:1]
     entities = np.count_nonzero(np.unique(groups, return_counts=True)[1] > 1)
-    wanted = math.ceil(_FOLDS * _ENOUGH_ENTITIES / max(entities, 1))
+    wanted = math.ceil(_FOLDS * _ENOUGH_ENTITIES / max(int(entities), 1))
     return splits[: max(1, min(wanted, _MOST_ROWS_IN_FOLDS // len(y)))]

@@ -100,10 +100,10 @@ class NewRows(NamedTuple):
         kinds += ["new ones"] * (self.are_unseen or self.may_be_unseen)
         also = "" if self.are_later or self.are_unseen else "also "
         if kinds:
-            return f"A test is {also}on {' and on '.join(kinds)}."
+            return f"densa {also}tests on {' and on '.join(kinds)}."
         if structure.copies:
             return "Copies stay on one side of every split, and a test row counts once."
-        return "The rows to predict lie among the known ones, so a test is on rows at random."
+        return "The rows to predict lie among the known ones, so densa tests at random."
 
 
 def structure_of(
