@@ -24,7 +24,7 @@ def loans(seed, count=400):
             "id": range(1000 * seed, 1000 * seed + count),
             "late": late,
             "income": np.where(np.arange(count) % 20, random.normal(50, 9, count).round(1), -9),
-            "branch": random.integers(1, 5, count),
+            "branch": random.choice(["1.1", "1.10", "2", "3"], count),
             "opened": np.datetime64("2020-01-01") + random.integers(200, size=count),
             "note": random.choice(["a", "b"], count),
             "w": random.uniform(1, 2, count),
@@ -50,7 +50,7 @@ def test_inspect_says_what_a_model_is(densa, old):
     incomes = table["income"].filter(table["income"] != -9)
     assert [inputs["income"][end] for end in ("low", "high")] == [incomes.min(), incomes.max()]
     assert inputs["opened"]["high"] == str(table["opened"].max())
-    assert sorted(inputs["branch"]["levels"]) == list("1234")
+    assert sorted(inputs["branch"]["levels"]) == ["1.1", "1.10", "2", "3"]
 
     [curve] = card["constraints"]  # It is of "no", which is the first class.
     assert (curve["column"], curve["direction"], curve["values"][-1]) == ("late", "increasing", 5)

@@ -14,10 +14,12 @@ from safetensors import safe_open
 
 import densa
 from densa.cli.app import main
+from densa.encoding.encoder import Encoded
 from densa.encoding.level_hash import LevelHash
 from densa.estimators.tabular import fitted_model
 from densa.model.onnx.encoding import _hashes
 from densa.model.onnx.graph import Graph
+from densa.training.reference import reference_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::densa.DensaWarning")
 
@@ -139,6 +141,15 @@ def test_no_rows_numbers_stand_together_in_any_array(rows, tmp_path):
                     is_held = np.isclose(table[:, None, :, None], lines[:, None], 1e-6, 0).any(-1)
                     assert is_held.sum(axis=-1).max(initial=0) < 2, name
     assert not any(column["examples"] for column in header["encoder"]["columns"])
+
+
+@pytest.mark.parametrize(("people", "visits"), [(25, 40), (60, 12)])
+def test_no_reference_row_is_a_person_of_many_visits(people, visits):
+    random = np.random.default_rng(0)
+    own = random.normal(size=(people, 5)) + random.normal(size=(people, 1))
+    X = np.column_stack([own.repeat(visits, axis=0), random.normal(size=people * visits)])
+    reference = reference_rows(Encoded(X, np.empty((len(X), 0), np.int32)), np.arange(6)).numbers
+    assert np.isclose(reference[:, None, :5], own).sum(axis=-1).max() < 4
 
 
 def test_no_pair_with_a_number_is_kept_that_only_one_row_has():

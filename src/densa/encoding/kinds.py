@@ -156,9 +156,13 @@ class ColumnOptions:
     missing_codes: tuple[str, ...] = ()
     rows: int = 0  # of the whole table, if the cells are only a sample
     is_frame: bool = False
-    known: Sequence[
-        Column
-    ] = ()  # an older model's, whose kinds hold unless the user says otherwise
+    known: Sequence[Column] = ()  # an older model's, whose kinds hold unless overridden
+
+    def read_as_typed(self, names: Sequence[str]) -> set[str]:
+        """The columns whose spelling counts, even if they look like numbers."""
+        known = known_by_name(names, self.known).items()
+        codes = (name for name, own in known if own.is_feature and own.holds in ("levels", "words"))
+        return {*self.categorical, *self.text, *codes}
 
 
 class _Place(NamedTuple):

@@ -113,7 +113,7 @@ class TableReader:
         """As `blocks`, with floats wherever a column's text would tell nothing more."""
         if like is None:
             choices = self._choices(None, labelled=False)
-            as_typed = {self.names.index(name) for name in (*choices.categorical, *choices.text)}
+            as_typed = {self.names.index(name) for name in choices.read_as_typed(self.names)}
             positions = set(range(len(self.names))) - as_typed
         else:
             found, columns = self._match(like, labelled=False)
@@ -140,7 +140,7 @@ class TableReader:
     def _infer(self, target: str | None, labelled: bool) -> tuple[pl.DataFrame, list[Column]]:
         choices = self._choices(self.raw.target if target is None else target, labelled)
         positions = {name: position for position, name in enumerate(self.names)}
-        cells = self._cells(positions, {*choices.categorical, *choices.text})
+        cells = self._cells(positions, choices.read_as_typed(self.names))
         frame, columns = infer_columns(cells, choices, self.state)
         columns = _without_blank(self._without_calculated(columns, choices))
         frame = pl.DataFrame([frame.get_column(column.name) for column in columns])

@@ -8,6 +8,7 @@ from densa.encoding.encoder import Encoded
 _REFERENCE_ROWS, _FEWEST_REFERENCE_ROWS, _REFERENCE_CELLS = 64, 8, 16_384
 # The rows behind each reference row.
 _SMALLEST_GROUP, _LARGEST_GROUP = 4, 32
+_FEW_VALUES = 12  # A column of no more tells of no one person.
 MOST_ROWS_FOR_REFERENCE = _REFERENCE_ROWS * _LARGEST_GROUP
 
 
@@ -31,6 +32,12 @@ def reference_rows(rows: Encoded, owners: np.ndarray) -> Encoded:
     groups = _groups_of_like_rows(ranks.astype(np.float32), count)
     columns = np.arange(len(first_inputs))
     drawn = ranks[groups[:, random.permutation(len(columns)) % size], columns]
+    # A group of one person's visits would give that person's attributes away, so those are mixed.
+    values = inputs[:, first_inputs]
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
+    own = (distinct > _FEW_VALUES) & (distinct <= len(values) / 2)
+    if own.sum() > 1 and len({row.tobytes() for row in values[:, own]}) < 2 * count:
+        drawn[:, own] = random.permuted(drawn[:, own], axis=0)
     middles = drawn.argsort(axis=0).argsort(axis=0) * size + size // 2
     cells = np.take_along_axis(inputs, by_rank[middles, columns][:, owners], axis=0)
     # Halfway between two rows' numbers, so that none is stored unless rows share it.
