@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shutil
+import struct
 import subprocess
 from datetime import date, datetime
 from decimal import Decimal
@@ -15,8 +16,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+import xlwt
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+from openpyxl.pivot.cache import CacheDefinition, CacheSource, WorksheetSource
+from openpyxl.pivot.table import Location, TableDefinition
+
+from densa.io.formula_files import calculated_columns
+from densa.io.raw_table import ByteSource
 
 COUNT = 42
 X = np.random.default_rng(0).permutation(COUNT).tolist()
@@ -233,6 +240,25 @@ def test_a_table_takes_in_the_new_columns(densa):
     assert table.column_names == [cell.value for cell in sheet[1]]
 
 
+def test_a_pivot_table_is_refreshed_and_what_reads_it_is_stale(densa):
+    save_totals()
+    book = openpyxl.load_workbook("in.xlsx")
+    source = CacheSource("worksheet", worksheetSource=WorksheetSource("A1:C43", sheet="Data"))
+    place = Location("D1:E5", 1, 1, 1)
+    pivot = TableDefinition(name="p", cacheId=1, dataCaption="Values", location=place)
+    pivot.cache = CacheDefinition(cacheSource=source)
+    book["Sums"].add_pivot(pivot)
+    book["Sums"]["E5"] = 7
+    for line in range(2, 44):
+        book["Data"][f"C{line}"] = f"=A{line}/Sums!$E$5"
+    book.save("in.xlsx")
+    source = ByteSource("in.xlsx", Path("in.xlsx"))
+    assert calculated_columns(source, "Data", 0, range(2, 44), (), 1) == {2: True}
+    fill(densa, "in.xlsx")
+    sums = openpyxl.load_workbook("out.xlsx")["Sums"]
+    assert (sums._pivots[0].cache.refreshOnLoad, sums["E5"].value) == (True, 7)
+
+
 def converted(name, extension):
     profile = f"-env:UserInstallation={Path('profile').absolute().as_uri()}"
     command = [
@@ -277,6 +303,24 @@ def test_every_command_leaves_out_a_formula_of_the_target(densa):
     columns = densa("inspect in.xlsx --target y --json").json["columns"]
     assert [column["left_out"] for column in columns] == [None, None, 'it is calculated from "y"']
     assert "calculated" not in densa("train in.xlsx --target y --epochs 1 --keep twice").out
+
+
+def test_a_formula_of_an_xls_file_is_not_taken_for_harmless(densa):
+    sheet = (book := xlwt.Workbook()).add_sheet("Data")
+    rows = [
+        (x, y, xlwt.Formula(f"2*B{line}"))
+        for line, x, y in zip(range(2, 99), X, AMOUNTS, strict=False)
+    ]
+    for row, cells in enumerate([("x", "y", "twice"), *rows]):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell)
+    book.save("in.xls")
+    # xlwt stores no results, so each formula's empty text becomes its row's number.
+    results = (struct.pack("<d", 1.5 * row) for row in range(COUNT))
+    data = re.sub(rb"\x03\0\0\0\0\0\xff\xff", lambda _: next(results), Path("in.xls").read_bytes())
+    Path("in.xls").write_bytes(data)
+    x, _, twice = densa("inspect in.xls --target y --json").json["columns"]
+    assert (x["left_out"], "cannot be followed" in twice["left_out"]) == (None, True)
 
 
 def filled_rows(densa, cells, *flags):

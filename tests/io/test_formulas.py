@@ -43,7 +43,7 @@ def workbook(formula, change=lambda xml: xml):
 
 
 def calculated(source):
-    return calculated_columns(source, "Homes", 0, LINES, 1)
+    return calculated_columns(source, "Homes", 0, LINES, (), 1)
 
 
 @pytest.mark.parametrize(

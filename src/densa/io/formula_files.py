@@ -1,7 +1,6 @@
 """Read the formulas, names and tables of an xlsx or ods workbook. calamine gives only values."""
 
 import io
-import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, ParseError, fromstring, iterparse
@@ -12,8 +11,8 @@ from xlsxwriter.utility import xl_cell_to_rowcol
 from densa.errors import DensaError
 from densa.io.formulas import Area, Formula, Formulas, SheetTable, area_of
 from densa.io.raw_table import ByteSource
+from densa.io.workbook_parts import Place, linked_parts, main_part, sheet_parts
 
-BOOK = "xl/workbook.xml"
 _HAS_FORMULA = re.compile(rb"[<:]f[\s/>]")
 _UNKNOWN = "INDIRECT()"  # stands for a formula whose text the file does not give
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -22,14 +21,22 @@ _ODS_REFERENCE = re.compile(rf'"[^"]*"|\[{_ODS_CORNER}(?::{_ODS_CORNER})?]')
 
 
 def calculated_columns(
-    source: ByteSource, sheet: str, left: int, lines: Iterable[int], position: int
+    source: ByteSource,
+    sheet: str,
+    left: int,
+    lines: Iterable[int],
+    compiled: Iterable[Place],
+    position: int,
 ) -> dict[int, bool]:
     """The positions of the columns whose formulas read the one at `position`, each with whether
-    that is certain. The table starts in column `left`, and has its rows of data on `lines`."""
+    that is certain. The table starts in column `left`, and has its rows of data on `lines`.
+
+    The `compiled` formulas of xls and xlsb cannot be followed.
+    """
     formulas, sheet = read_formulas(source, sheet), sheet.casefold()
-    rows = {int(line) - 1 for line in lines} if formulas.formulas else set()
-    found = {}
-    for is_certain in (False, True):
+    rows = {int(line) - 1 for line in lines}
+    found = {column - left: False for row, column in compiled if row in rows}
+    for is_certain in (False, True) if formulas.formulas else ():
         for formula in formulas.dependents([(sheet, r, left + position) for r in rows], is_certain):
             for own, row, column in formula.area.cells():
                 if own == sheet and row in rows and column != left + position:
@@ -45,7 +52,7 @@ def read_formulas(source: ByteSource, needed_in: str | None = None) -> Formulas:
         return Formulas()
     try:
         with ZipFile(stream) as book:
-            if BOOK in book.namelist():
+            if main_part(book).lower().endswith(".xml"):
                 path = sheet_parts(book).get((needed_in or "").casefold())
                 if path is None or _HAS_FORMULA.search(book.read(path)):
                     return _xlsx_formulas(book)
@@ -58,47 +65,22 @@ def read_formulas(source: ByteSource, needed_in: str | None = None) -> Formulas:
     return Formulas()
 
 
-def sheet_parts(book: ZipFile) -> dict[str, str]:
-    """The path of each sheet in the archive, by its case-folded name."""
-    links = linked_parts(book, BOOK)
-    return {
-        sheet.attrib["name"].casefold(): links.get(value, "")
-        for sheet in fromstring(book.read(BOOK)).iterfind("{*}sheets/*")
-        for key, value in sheet.items()
-        if key.endswith("}id")
-    }
-
-
-def linked_parts(book: ZipFile, part: str, kind: str = "") -> dict[str, str]:
-    """The paths to which a part has relationships of one `kind`, by their ids."""
-    folder, name = posixpath.split(part)
-    names = {own.casefold(): own for own in book.namelist()}
-    if (links := names.get(f"{folder}/_rels/{name}.rels".casefold())) is None:
-        return {}
-    paths = {
-        link.attrib["Id"]: posixpath.normpath(posixpath.join("/", folder, link.attrib["Target"]))
-        for link in fromstring(book.read(links))
-        if link.get("Type", "").endswith(kind)
-    }
-    return {id_: names[key] for id_, path in paths.items() if (key := path[1:].casefold()) in names}
-
-
 def _xlsx_formulas(book: ZipFile) -> Formulas:
     paths = sheet_parts(book)
     found = Formulas(list(paths))
-    for name in fromstring(book.read(BOOK)).iterfind("{*}definedNames/*"):
+    for name in fromstring(book.read(main_part(book))).iterfind("{*}definedNames/*"):
         scope = dict(enumerate(paths)).get(int(name.get("localSheetId", -1)), "")
         found.names[scope, name.attrib["name"].casefold()] = name.text or "", (0, 0)
     for sheet, path in paths.items():
         if path and _HAS_FORMULA.search(xml := book.read(path)):
             found.formulas += _cell_formulas(sheet, xml)
-        for part in linked_parts(book, path, "/table").values():
+        for part in linked_parts(book, path, "table").values():
             table = fromstring(book.read(part))
             columns = [column.attrib["name"] for column in table.iterfind("{*}tableColumns/*")]
             found.tables[table.attrib["displayName"].casefold()] = SheetTable(
                 area_of(sheet, table.attrib["ref"]), [_unescaped(c).casefold() for c in columns]
             )
-        for part in linked_parts(book, path, "/pivotTable").values():
+        for part in linked_parts(book, path, "pivotTable").values():
             found.formulas += _pivot_table(book, part, sheet)
     return found
 
@@ -128,7 +110,7 @@ def _cell_formulas(sheet: str, xml: bytes) -> Iterator[Formula]:
 
 def _pivot_table(book: ZipFile, part: str, sheet: str) -> Iterator[Formula]:
     """As a formula that reads the pivot table's source."""
-    for cache in linked_parts(book, part, "/pivotCacheDefinition").values():
+    for cache in linked_parts(book, part, "pivotCacheDefinition").values():
         for source in fromstring(book.read(cache)).iterfind(".//{*}worksheetSource"):
             owner = source.get("sheet", sheet).replace("'", "''")
             text = source.get("name") or f"'{owner}'!{source.get('ref')}"

@@ -3,7 +3,7 @@
 import re
 import struct
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import partial
@@ -36,7 +36,7 @@ from densa.io.raw_table import (
     check_width,
 )
 from densa.io.row_filter import RowFilter, pad_records
-from densa.io.workbook_parts import Marks, Place, sheet_marks, whole_format
+from densa.io.workbook_parts import Marks, sheet_marks, whole_format
 from densa.wording import listed, setting
 
 _SAMPLE_ROWS = 50
@@ -61,7 +61,7 @@ class _Sheet(NamedTuple):
     name: str  # in messages
     start: tuple[int, int]  # of the cells in use
     values: list
-    uncalculated: Sequence[Place]
+    marks: Marks
 
 
 class _Percent(float):
@@ -99,7 +99,9 @@ def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
     _warn_of_formulas(sheet, header.names, columns, set(lines.tolist()))
     block = CellBlock(pl.DataFrame(columns), lines)
     origin = SheetOrigin(source, header.line, sheet.title, sheet.start[1], header.names)
-    calculated = partial(calculated_columns, source, origin.sheet, origin.left, lines)
+    calculated = partial(
+        calculated_columns, source, sheet.title, origin.left, lines, sheet.marks.compiled
+    )
     return RawTable(
         name,
         header.names,
@@ -158,7 +160,9 @@ def _are_swapped(values: list[Any]) -> bool:
 def _warn_of_formulas(
     sheet: _Sheet, header: list[str], columns: list[pl.Series], lines: set[int]
 ) -> None:
-    positions = {column - sheet.start[1] for row, column in sheet.uncalculated if row + 1 in lines}
+    positions = {
+        column - sheet.start[1] for row, column in sheet.marks.uncalculated if row + 1 in lines
+    }
     names = [
         title or f"column_{at + 1}"
         for at, (title, cells) in enumerate(zip(header, columns, strict=True))
@@ -201,7 +205,7 @@ def _read_sheet(source: ByteSource, options: FileOptions) -> _Sheet:
             marks = sheet_marks(stream, form, name, book.sheet_names.index(name))
             if form != "ods":
                 marks = marks._replace(merged=sheet.merged_cell_ranges)
-            return _Sheet(name, place, sheet.start, _cells(sheet, marks), marks.uncalculated)
+            return _Sheet(name, place, sheet.start, _cells(sheet, marks), marks)
     except PasswordError:
         raise DensaError(f"{source.name} has a password. Save a copy without one.") from None
     except DensaError:

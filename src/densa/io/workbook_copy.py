@@ -19,13 +19,13 @@ from xlsxwriter.utility import xl_col_to_name, xl_range
 from densa.errors import DensaError
 from densa.findings import note, warn
 from densa.io.edits import MARK, Edits, FileCopy
-from densa.io.formula_files import BOOK, linked_parts, read_formulas, sheet_parts
+from densa.io.formula_files import read_formulas
 from densa.io.formulas import COLUMNS, Area, Cell, area_of
 from densa.io.raw_table import ByteSource
 from densa.io.workbook import SheetOrigin
-from densa.io.workbook_parts import percent_styles
+from densa.io.workbook_parts import linked_parts, percent_styles, sheet_parts
 
-_STYLES = "xl/styles.xml"
+_BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
 _YELLOW = '<fill><patternFill patternType="solid"><fgColor rgb="FFFFF2CC"/></patternFill></fill>'
 _GENERAL, _TEXT = "0", "49"  # number formats
 _MOST_ADDED, _WIDEST = 8, 60
@@ -38,7 +38,7 @@ def editable_suffix(source: ByteSource) -> str | None:
     if not is_zipfile(stream := io.BytesIO(source.read())):
         return None
     with ZipFile(stream) as book:
-        if not {BOOK, "[Content_Types].xml"} <= set(book.namelist()):
+        if not {_BOOK, "[Content_Types].xml"} <= set(book.namelist()):
             return None
         types = book.read("[Content_Types].xml")
     is_template, has_macros = b"template.main" in types, b"sheet.macroEnabled.main" in types
@@ -62,7 +62,7 @@ class WorkbookCopy(FileCopy):
             for column, cell in sheet.cells(line).items():
                 if column >= self._free and _elements("v|is|f").search(cell):
                     self._free = column + 1
-        tables = linked_parts(self._book, self._path, "/table").values()
+        tables = linked_parts(self._book, self._path, "table").values()
         self._tables = {path: self._part(path) for path in tables}
 
     def check(self) -> None:
@@ -75,7 +75,7 @@ class WorkbookCopy(FileCopy):
                 "signature",
                 f"the digital signature of {name} will not hold for a copy that differs from it.",
             )
-        if self._formulas.formulas and _is_manual(self._part(BOOK)):
+        if self._formulas.formulas and _is_manual(self._part(_BOOK)):
             note("calculation", f"{name} is set to manual calculation; its copy will not be.")
         sortable = _elements("table|autoFilter").findall(
             "".join([self._sheet.xml, *self._tables.values()])
@@ -115,8 +115,8 @@ class WorkbookCopy(FileCopy):
         parts = self._changed_sheets(changes) | {_STYLES: styles.xml()}
         parts[self._path] = self._with_room(parts[self._path], edits)
         parts |= self._extended(parts[self._path], edits.added.columns)
-        parts[BOOK] = _recalculated(parts[BOOK])
-        for path in linked_parts(self._book, BOOK, "/pivotCacheDefinition").values():
+        parts[_BOOK] = _recalculated(parts[_BOOK])
+        for path in linked_parts(self._book, _BOOK, "pivotCacheDefinition").values():
             parts[path] = _refreshed(self._part(path))
         # Zipped in memory: an archive that fails to write complains again when it is collected.
         with ZipFile(zipped := io.BytesIO(), "w", ZIP_DEFLATED) as copy:
@@ -189,9 +189,9 @@ class WorkbookCopy(FileCopy):
             start = _set(_start_tag(found[0]), count=str(len(old) + len(names)))
             return "".join([start, *old, _prefixed(f"{new}</tableColumns>", start)])
 
-        parts = {self._path: _elements("autoFilter").sub(widened, sheet), BOOK: self._part(BOOK)}
+        parts = {self._path: _elements("autoFilter").sub(widened, sheet), _BOOK: self._part(_BOOK)}
         if parts[self._path] != sheet:
-            parts[BOOK] = _elements("definedName").sub(filter_range, parts[BOOK])
+            parts[_BOOK] = _elements("definedName").sub(filter_range, parts[_BOOK])
         for path, table in self._tables.items():
             if (wider := _elements("table").sub(widened, table)) != table:
                 wider = _elements("autoFilter").sub(widened, wider)

@@ -27,6 +27,7 @@ _BOF, _EOF, _BOUND_SHEET, _FORMAT, _XF, _MUL_RK = 0x809, 0x0A, 0x85, 0x41E, 0xE0
 _NUMBER_RK_FORMULA = (0x203, 0x27E, 0x06)
 _BRT_ROW_HDR, _BRT_FMT, _BRT_XF, _BRT_BUNDLE_SH, _BRT_BEGIN_CELL_XFS = 0, 44, 47, 156, 617
 _BRT_RK_REAL_FORMULA = (2, 5, 9)
+_FORMULA, _BRT_FORMULAS = 0x06, range(8, 12)
 
 Place = tuple[int, int]  # a cell's row and column, from 0
 Records = Iterator[tuple[int, bytes]]
@@ -36,6 +37,7 @@ class Marks(NamedTuple):
     percents: Sequence[Place]  # the cells shown as percentages
     uncalculated: Sequence[Place] = ()  # formulas with no result
     merged: Sequence[tuple[Place, Place]] = ()  # first and last cells; calamine knows Excel's
+    compiled: Sequence[Place] = ()  # formulas of xls and xlsb, which are not stored as text
 
 
 def whole_format(stream: BinaryIO) -> str:
@@ -54,10 +56,10 @@ def whole_format(stream: BinaryIO) -> str:
 def sheet_marks(stream: BinaryIO, form: str, name: str, position: int) -> Marks:
     """Of the sheet that has this name, and this position from 0."""
     if form == "xls":
-        return Marks(list(_xls_percents(_xls_stream(stream), position)))
+        return _xls_marks(_xls_stream(stream), position)
     with ZipFile(stream) as book:
         if form == "xlsb":
-            return Marks(list(_xlsb_percents(book, name)))
+            return _xlsb_marks(book, name)
         return _ods_marks(book, name) if form == "ods" else _xlsx_marks(book, name)
 
 
@@ -72,27 +74,39 @@ def _part(book: ZipFile, path: str) -> str:
     return {name.replace("\\", "/").lower(): name for name in book.namelist()}.get(path.lower(), "")
 
 
-def _linked_part(book: ZipFile, source: str, link: str) -> str:
-    """The part to which `source` has a link of this id or type; or ""."""
+def linked_parts(book: ZipFile, source: str, kind: str = "") -> dict[str, str]:
+    """The parts to which `source` has a link, of any or of one `kind`, by the links' ids."""
     folder, name = posixpath.split(source.replace("\\", "/"))
-    if links := _part(book, posixpath.join(folder, "_rels", f"{name}.rels")):
-        for each in fromstring(book.read(links)):
-            if link in (each.get("Id"), posixpath.basename(each.get("Type", ""))):
-                path = posixpath.normpath(posixpath.join(folder, target := each.attrib["Target"]))
-                return _part(book, path.lstrip("/")) or _part(book, target)
-    return ""
+    links, parts = _part(book, posixpath.join(folder, "_rels", f"{name}.rels")), {}
+    for each in fromstring(book.read(links)) if links else ():
+        if kind in ("", posixpath.basename(each.get("Type", ""))):
+            path = posixpath.normpath(posixpath.join(folder, target := each.attrib["Target"]))
+            if part := _part(book, path.lstrip("/")) or _part(book, target):
+                parts[each.attrib["Id"]] = part
+    return parts
 
 
-def _main_part(book: ZipFile) -> str:
-    return _linked_part(book, "", "officeDocument") or _part(book, "xl/workbook.xml")
+def main_part(book: ZipFile) -> str:
+    return [*linked_parts(book, "", "officeDocument").values(), _part(book, "xl/workbook.xml")][0]
+
+
+def sheet_parts(book: ZipFile) -> dict[str, str]:
+    """The path of each sheet of an xlsx workbook, by its case-folded name."""
+    links = linked_parts(book, main_part(book))
+    return {
+        sheet.attrib["name"].casefold(): links.get(value, "")
+        for sheet in fromstring(book.read(main_part(book))).iterfind("{*}sheets/*")
+        for key, value in sheet.items()
+        if key.rpartition("}")[2] == "id"
+    }
 
 
 def _xlsx_marks(book: ZipFile, name: str) -> Marks:
     """By patterns, as parsing the XML would take several times as long as calamine does."""
     percents: list[str] = []
     formulas: list[str] = []
-    styles, path = percent_styles(book), _sheet_path(book, name)
-    zero = "0?" if b"fullCalcOnLoad" in book.read(_main_part(book)) else ""
+    styles, path = percent_styles(book), sheet_parts(book)[name.casefold()]
+    zero = "0?" if b"fullCalcOnLoad" in book.read(main_part(book)) else ""
     for xml in _whole_rows(book, path):
         if styles:
             percents += re.findall(_STYLED_CELL.format("|".join(styles)), xml)
@@ -114,7 +128,7 @@ def _counted(book: ZipFile, path: str, styles: list[str]) -> Iterator[Place]:
 
 
 def percent_styles(book: ZipFile) -> list[str]:
-    path = _linked_part(book, _main_part(book), "styles") or _part(book, "xl/styles.xml")
+    path, *_ = *linked_parts(book, main_part(book), "styles").values(), _part(book, "xl/styles.xml")
     if not path:
         return []
     xml = fromstring(book.read(path))
@@ -125,13 +139,6 @@ def percent_styles(book: ZipFile) -> list[str]:
 
 def _format_id(element: Element) -> int:
     return int(element.get("numFmtId") or 0)
-
-
-def _sheet_path(book: ZipFile, name: str) -> str:
-    sheets = fromstring(book.read(_main_part(book))).iterfind("{*}sheets/*")
-    sheet = {sheet.get("name"): sheet for sheet in sheets}[name]
-    link = {key.rpartition("}")[2]: value for key, value in sheet.items()}["id"]
-    return _linked_part(book, _main_part(book), link)
 
 
 def _whole_rows(book: ZipFile, path: str) -> Iterator[str]:
@@ -196,8 +203,8 @@ def _xls_records(data: bytes, start: int | None = None) -> Records:
         at += 4 + size
 
 
-def _xls_percents(data: bytes, position: int) -> Iterator[Place]:
-    formats, styles, sheets = {}, [], []
+def _xls_marks(data: bytes, position: int) -> Marks:
+    formats, styles, sheets, shown, compiled = {}, [], [], [], []
     is_biff8 = data[4:6] == b"\0\x06"  # Excel 97 and later
     for kind, record in _xls_records(data, 0):
         if kind == _BOUND_SHEET:
@@ -213,11 +220,13 @@ def _xls_percents(data: bytes, position: int) -> Iterator[Place]:
     for kind, record in _xls_records(data, sheets[position]):
         if kind == _MUL_RK or kind in _NUMBER_RK_FORMULA:
             row, first = struct.unpack_from("<HH", record)
+            compiled += [(row, first)] * (kind == _FORMULA)
             for column, at in enumerate(
                 range(4, len(record) - 2 if kind == _MUL_RK else 5, 6), first
             ):
                 if _integer(record[at : at + 2]) in percents:
-                    yield row, column
+                    shown.append((row, column))
+    return Marks(shown, compiled=compiled)
 
 
 def _xlsb_records(book: ZipFile, path: str) -> Records:
@@ -234,8 +243,8 @@ def _xlsb_records(book: ZipFile, path: str) -> Records:
         at += head[1]
 
 
-def _xlsb_percents(book: ZipFile, name: str) -> Iterator[Place]:
-    formats, styles, links, row = {}, [], {}, 0
+def _xlsb_marks(book: ZipFile, name: str) -> Marks:
+    formats, styles, links, row, shown, compiled = {}, [], {}, 0, [], []
     for kind, record in _xlsb_records(book, _part(book, "xl/styles.bin")):
         if kind == _BRT_FMT:
             formats[_integer(record[:2])] = _xlsb_text(record[2:])
@@ -243,17 +252,19 @@ def _xlsb_percents(book: ZipFile, name: str) -> Iterator[Place]:
             styles = []  # The earlier ones are named styles.
         elif kind == _BRT_XF:
             styles.append(_integer(record[2:4]))
-    if not (percents := _percent_styles(formats, styles)):
-        return
+    percents = _percent_styles(formats, styles)
     for kind, record in _xlsb_records(book, "xl/workbook.bin"):
         if kind == _BRT_BUNDLE_SH:
             link = _xlsb_text(record[8:])
             links[_xlsb_text(record[12 + 2 * len(link) :])] = link
-    for kind, record in _xlsb_records(book, _linked_part(book, "xl/workbook.bin", links[name])):
+    for kind, record in _xlsb_records(book, linked_parts(book, "xl/workbook.bin")[links[name]]):
         if kind == _BRT_ROW_HDR:
             row = _integer(record[:4])
         elif kind in _BRT_RK_REAL_FORMULA and _integer(record[4:7]) in percents:
-            yield row, _integer(record[:4])
+            shown.append((row, _integer(record[:4])))
+        if kind in _BRT_FORMULAS:
+            compiled.append((row, _integer(record[:4])))
+    return Marks(shown, compiled=compiled)
 
 
 def _xlsb_text(record: bytes) -> str:

@@ -37,10 +37,13 @@ def calendar_of(
     _, keys, sizes = np.unique(row_keys(frame, series), return_inverse=True, return_counts=True)
     # Weekly series that start on different days would together look daily.
     own = find_step(times[keys == sizes.argmax()], is_date) or step
-    for each in (own, step) if sizes.max() >= 8 else (step,):
+    # Where most dates are missing, the commonest gap is longer than the step.
+    finest = step._replace(size=min(step.size, 1))
+    for each in (own if sizes.max() >= 8 else step, step, finest):
         places = np.column_stack([keys, each.since(times.max(), times)])
         if not (is_repeat := pl.DataFrame(places).is_duplicated().to_numpy()).any():
             return Calendar(time, each, tuple(series))
+
     first = np.flatnonzero((places == places[is_repeat.argmax()]).all(axis=1))
     cells = (as_text(unnamed(frame[name][first[:1]]))[0] or "" for name in (*series, time))
     where = ", ".join(
@@ -54,7 +57,7 @@ def calendar_of(
         advice = f"Name what tells them apart with {setting('series')}, or add them up first."
     others = int(is_repeat.sum()) - len(first)
     raise DensaError(
-        f"{len(first)} rows are for the same {step.name} ({where})"
+        f"{len(first)} rows are for the same time ({where})"
         + f", and {counted(others, 'other row')} repeat one too" * bool(others)
         + f". {advice}"
     )
