@@ -164,7 +164,7 @@ def _squared_errors(evaluation: Evaluation) -> np.ndarray:
     """Of each amount, or of the probability of each row's own class."""
     actual, outputs = evaluation.scored_rows.actual, evaluation.scored_rows.outputs
     if evaluation.classes:
-        actual, outputs = np.ones(len(actual)), outputs[np.arange(len(actual)), actual]
+        return np.asarray((1 - outputs[np.arange(len(actual)), actual]) ** 2)
     return np.asarray((actual - outputs) ** 2)
 
 
