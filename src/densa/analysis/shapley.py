@@ -277,7 +277,7 @@ def _class_to_explain(model: Model, label: Any) -> int | None:
         return find_class(label, head.labels, setting("label"))
     if len(head.labels) > 2:
         return None
-    return 1 if head.threshold is None else head.threshold.positive
+    return 1 if head.threshold is None and head.named_positive is None else head.positive
 
 
 @lru_cache(maxsize=_MOST_ROUNDS)
