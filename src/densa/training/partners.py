@@ -27,9 +27,9 @@ _FEWEST_MEMBERS = 6
 _STAGES = 0, 0.65, 0.85, 1
 # On so few rows, linear partners help most. On many, they are tried only where the others earn
 # much of the weight.
-_FEW_ROWS, _MANY_ROWS, _MUCH = 300, 1_000, 0.35
-# Only on correlated measurements can partners replace the members altogether.
-_MOST_SHARE = 0.9
+_FEW_ROWS, _MANY_ROWS, _MUCH = 360, 1_000, 0.35
+# On correlated measurements, partners with this share out of fold replace all before them.
+_NEARLY_ALL = 0.9
 _LINEAR_RATE, _SHARES, _MOST_OUTPUTS = 0.3, np.linspace(0, 1, 13), 200_000
 # A kind with a share of the weight keeps this times that share of its networks.
 _KEPT_FOR_SHARE = 2
@@ -38,7 +38,8 @@ _KEPT_FOR_SHARE = 2
 class _Kind(NamedTuple):
     """Out of fold there is one network of each kind, so mixing also averages away their own noise,
     which the whole ensemble does anyway. So a kind gets less than the share that is best there:
-    nothing up to the first of the `marks`, about a third at the second, and all from the last."""
+    nothing up to the first of the `marks`, about a third at the second, and all at the last,
+    which is out of reach."""
 
     settings: MemberSettings
     marks: tuple[float, float, float]
@@ -60,8 +61,9 @@ def train_with_partners(trainer: EnsembleTrainer) -> list[TrainedMember]:
         settings, on_progress, share = [kind.settings] * count, _within(report, *stage), 0.0
         partners = replace(trainer, settings=settings, on_progress=on_progress).run()
         if _are_whole(partners, count):
-            share = float(np.interp(_best_share(partners, trained), kind.marks, [0, 0.35, 1]))
-            share = min(share, 1 if encoded.whitening.finds_faint_signal else _MOST_SHARE)
+            best = _best_share(partners, trained)
+            wins = best > _NEARLY_ALL and encoded.whitening.finds_faint_signal
+            share = 1 if wins else float(np.interp(best, kind.marks, [0, 0.35, 1]))
         trained = _weighted(trained, 1 - share) + _weighted(partners, share)
         if share < _MUCH and rows > _MANY_ROWS:
             break
@@ -114,8 +116,8 @@ def _kinds(settings: MemberSettings, rows: int) -> list[_Kind]:
     linear = replace(small, hidden=(), optimizer="sgd", learning_rate=_LINEAR_RATE)
     linear = replace(linear, weight_decay=0.0, pilot_epochs=None)
     if rows < _FEW_ROWS:
-        return [_Kind(linear, (0, 0.35, 0.9)), _Kind(small, (0.35, 0.65, 0.9))]
-    return [_Kind(small, (0.1, 0.6, 0.9)), _Kind(linear, (0.17, 0.4, 0.85))]
+        return [_Kind(linear, (0.3, 0.7, 1.1)), _Kind(small, (0.35, 0.75, 1.1))]
+    return [_Kind(small, (0.1, 0.6, 1.05)), _Kind(linear, (0.2, 0.5, 1.05))]
 
 
 def _within(report: OnProgress | None, first: float, last: float) -> OnProgress | None:
