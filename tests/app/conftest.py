@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -10,16 +11,18 @@ from urllib.parse import urlsplit
 import pytest
 
 PATIENCE = 180  # seconds: the machine may be busy, or the engine not yet compiled
+# A browser that only prints the address that it is given.
+BROWSER = shlex.join([sys.executable, "-c", "import sys; print(sys.argv[1])", "%s"])
 
 
 class App:
     """`densa app`, with a working folder and a temporary folder of its own."""
 
-    def __init__(self, folder, *arguments, browser=None):
+    def __init__(self, folder, *arguments, opens_browser=False):
         self.folder = folder
         command = [sys.executable, "-m", "densa", "app", "--port", "0", *arguments]
-        command += [] if browser else ["--no-browser"]
-        environment = os.environ | {"TMPDIR": str(folder), "BROWSER": browser or ""}
+        command += [] if opens_browser else ["--no-browser"]
+        environment = os.environ | {"TMPDIR": str(folder), "BROWSER": BROWSER}
         self.process = subprocess.Popen(
             command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
         )

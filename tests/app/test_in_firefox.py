@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import threading
 
 import numpy as np
 import polars as pl
@@ -61,16 +62,19 @@ def firefox(tmp_path_factory):
     command = [program, "--headless", "--marionette", "--no-remote", "--profile", profile]
     environment = os.environ | {"HOME": str(profile)}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        (watchdog := threading.Timer(PATIENCE, process.kill)).start()
         try:
             port = next(line for line in process.stdout if "Listening on port" in line).split()[-1]
+            watchdog.cancel()
             with socket.create_connection(("127.0.0.1", int(port)), 2 * PATIENCE) as connection:
                 yield Firefox(connection)
         finally:
+            watchdog.cancel()
             process.terminate()
 
 
-def test_the_playground_learns(app, firefox):
-    firefox.send("Navigate", url=app.address)
+def test_the_page_opens_from_its_file_and_the_playground_learns(start_app, firefox):
+    firefox.send("Navigate", url=start_app(opens_browser=True).process.stdout.readline().strip())
     firefox.click("//a[.='Open the playground']")
     firefox.click("//select[@id='data']/option[.='Circles']")
     for _ in range(3):

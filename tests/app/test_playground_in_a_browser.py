@@ -307,7 +307,9 @@ def test_a_leak_is_left_out_with_a_click_and_hidden_rows_are_counted(page, choos
     text = "\n".join(["age,size,double,amount", *lines])
     table = {"name": "t.csv", "mimeType": "text/csv", "buffer": text.encode()}
     choose(page, "Open your own…", table)
-    page.get_by_role("button", name="Leave out double").click()
+    ready(page).locator("#playground-target").wait_for()
+    page.get_by_text("Add layer").click()  # The warning is about the table, so it stays.
+    ready(page).get_by_role("button", name="Leave out double").click()
     expect(page.get_by_text("2 columns in use")).to_be_visible()
     expect(page.locator("#legend")).to_contain_text("missing or rare value: 7.")
 

@@ -105,7 +105,7 @@ def test_a_leak_has_a_button_and_its_warning_outlasts_a_failed_fit(room, drop):
     room.get_by_label("Column to predict").select_option("price")
     room.evaluate("network.losing.push('begin', 'job', 'job')")
     click(room, "Train")
-    leak = room.locator("#train-result .warning", has_text='"tax"')
+    leak = room.locator("#train-result .warning", has_text='"tax"').first
     expect(leak).to_be_visible()
     assert len({order["key"] for order in sent(room, "begin")}) == 1 and names_no_flag(room)
 
@@ -192,7 +192,7 @@ def test_a_dropped_file_with_the_target_is_checked_for_decay(room, drop, tmp_pat
     subprocess.run([sys.executable, "-m", "densa", *train], cwd=tmp_path, check=True, timeout=300)
     drop(room, "m.densa", (tmp_path / "m.densa").read_bytes())
     drop(room, "later.csv", houses(200, seed=1).with_columns(pl.col("price") * 1.5).write_csv())
-    expect(room.locator("#evaluate-result .warning").first).to_contain_text("price")
+    expect(room.locator("#evaluate-result .warning", has_text="too low").first).to_be_visible()
     assert [order["task"] for order in sent(room, "begin")] == ["evaluate"] and names_no_flag(room)
     click(room, "Predict its rows too")
     expect(room.get_by_text("Download later-predictions.csv")).to_be_visible()

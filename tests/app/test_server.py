@@ -1,4 +1,3 @@
-import shlex
 import signal
 import socket
 import subprocess
@@ -69,16 +68,7 @@ def test_a_post_without_the_token_is_refused_before_its_body_is_sent(app, path, 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the browser is chosen by a variable")
 def test_the_browser_is_given_a_private_file_and_not_the_token(start_app):
-    app = start_app(
-        browser=shlex.join(
-            [
-                sys.executable,
-                "-c",
-                "import os; os.write(1, (os.sys.argv[1] + chr(10)).encode())",
-                "%s",
-            ]
-        )
-    )
+    app = start_app(opens_browser=True)
     given = app.process.stdout.readline().strip()
     page = Path(url2pathname(urlsplit(given).path))
     assert given.startswith("file:") and app.token not in given

@@ -12,13 +12,14 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 from densa.analysis.live import LARGEST_WEIGHT, LiveNetwork, LivePerceptron
 from densa.app import code
 from densa.app.files import Files
+from densa.app.messages import for_page
 from densa.app.plane import Axis, best_axes, grid
 from densa.app.tables import Reading, place_of, read, row_numbers
 from densa.encoding.columns import check_usable
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import Table, sample_table, type_table
 from densa.errors import DensaError
-from densa.findings import warn
+from densa.findings import Finding, muted, warn
 from densa.io.toy_tables import TOYS, open_toy
 from densa.model.classification import Classification
 from densa.model.metrics import Metric
@@ -93,6 +94,7 @@ class Playground:
 
     settings: Settings
     table: Table
+    findings: list[Finding]
     dataset: Dataset
     live: LiveNetwork
 
@@ -101,8 +103,9 @@ class Playground:
         new, old = copy(self), getattr(self, "settings", None)
         new.settings = settings
         if old is None or settings.differs(old, "data", "table", "drop", "seed"):
-            new.table = _table(settings, files)
-            new.dataset, reset = _dataset(new.table, settings), True
+            with muted() as new.findings:
+                new.table = _table(settings, files)
+                new.dataset, reset = _dataset(new.table, settings), True
         member = settings.for_member(new.dataset)
         if reset or settings.differs(
             self.settings, "hidden", "activation", "loss", "scaled", "bias"
@@ -197,6 +200,7 @@ class Playground:
             "y": y.to_dict(),
             "names": [column.name for column in self.table.columns],
             "choices": sorted({*names, *self.settings.drop}),
+            "findings": for_page(own for own in self.findings if own.level == "warning"),
             "columns": names,
             "numbers": self._numbers,
             "is_perceptron": isinstance(live, LivePerceptron),

@@ -102,8 +102,9 @@ def describe(file: File, reading: Reading) -> dict[str, Any]:
         inspection, structure = inspect_table(table), {}
     try:
         if table.target:
-            has_blanks = table.frame[table.target].has_nulls()
-            known = read(file, reading, labelled=True) if has_blanks else table
+            with muted():
+                has_blanks = table.frame[table.target].has_nulls()
+                known = read(file, reading, labelled=True) if has_blanks else table
             structure = _structure(known, reading)
     except DensaError as error:  # The columns still show, and another target can be chosen.
         warn("unusable", str(error), private=True)

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal
 
 from densa.wording import amount as amount
-from densa.wording import listed
+from densa.wording import by_face, listed
 
 if TYPE_CHECKING:
     from densa.encoding.columns import Column
@@ -93,7 +93,8 @@ def left_out_columns(
     by_reason = defaultdict(list)
     for column in columns:
         if column.left_out and not column.is_target and column.name != exposure:
-            by_reason[column.left_out].append(column.name)
+            # The reason is stored in models, as the command line words it.
+            by_reason[column.left_out.removesuffix(by_face("", " with --drop"))].append(column.name)
     for reason, names in by_reason.items():
         subject = "each" if len(names) > 1 else "it"
         yield f"Left out {listed(names, most)}: {subject} {reason.removeprefix('it ')}."

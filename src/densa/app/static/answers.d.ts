@@ -71,6 +71,7 @@ type Scene = {
   x: Axis;
   y: Axis;
   target: Axis;
+  findings: Finding[];
   names: string[];
   choices: string[];
   columns: string[];

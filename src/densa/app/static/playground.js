@@ -41,8 +41,8 @@ export const state = remembered("playground", {
 const [tab, resume] = [crypto.randomUUID().replaceAll("-", ""), state.tab];
 /** @type {View | null} */
 let view = null;
-/** @type {{findings: Finding[], stopped?: string, stepped?: string, copied?: string}} */
-const said = { findings: [] };
+/** @type {{stopped?: string, stepped?: string, copied?: string}} */
+const said = {};
 /** @type {object | null} */
 let playing = null;
 let [queue, waiting] = [Promise.resolve(), 0];
@@ -100,8 +100,7 @@ function giveWay(setting) {
   if (state.settings !== before) send();
 }
 
-function show({ scene, frame, trace, stopped, stepped, findings: found }) {
-  if (scene) said.findings = found;
+function show({ scene, frame, trace, stopped, stepped }) {
   view = { scene: scene ?? view?.scene, frame, trace, unit: scene ? null : (view?.unit ?? null) };
   if (stepped) said.stepped = stepWords(stepped);
   if (stopped) said.stopped = stopped;
@@ -291,10 +290,7 @@ function messages() {
         button(stuck.cure, () => change(stuck.changes, { reset: true })),
       )
     }
-    ${findings(
-      said.findings.filter((own) => own.level === "warning"),
-      (setting) => setting === "drop" && owner,
-    )}
+    ${findings(view?.scene.findings ?? [], (setting) => setting === "drop" && owner)}
     ${state.settings.data === "table" && html`<p class="hint">To fill in or predict for this table, go to <a href="#predict">Predict</a>.</p>`}
   </div>`;
 }

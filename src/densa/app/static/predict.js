@@ -76,7 +76,7 @@ function tableCard(/** @type {import("./work.js").Opened} */ table) {
     </div>
     ${!found && !error && hint("Reading…")}
     ${found && !target && suggestions(found, choose)}
-    ${found && target && structure(found, target)}
+    ${found && target && structure(found, target, blanks)}
     ${failure(error, () => tableOwner)}
     ${error && waysBack(table)}
     ${!error && findings(found?.findings ?? [], () => tableOwner)}
@@ -123,7 +123,7 @@ function suggestions(/** @type {Described} */ { columns, rows }, choose) {
 }
 
 /** What densa found of time and entities. A menu overrides it. */
-function structure(/** @type {Described} */ found, target) {
+function structure(/** @type {Described} */ found, target, blanks) {
   const options = tableOwner.options();
   const others = found.columns.filter(({ name }) => name !== target);
   const menu = (name, title, columns) => {
@@ -141,11 +141,11 @@ function structure(/** @type {Described} */ found, target) {
     ${menu("group", "Repeated entity, such as a customer", others)}
     ${checkbox("Neither: test on rows at random", options.split === "random", ignore)}
   </div>
-  ${(found.structure.calendar || options.time) && forecasting(found.structure.calendar, others)}`;
+  ${(found.structure.calendar || options.time) && forecasting(found.structure.calendar, others, blanks)}`;
 }
 
 /** With a time that the user named, there may be no `calendar`: the forecast then says why. */
-function forecasting(/** @type {Described["structure"]["calendar"]} */ calendar, columns) {
+function forecasting(/** @type {Described["structure"]["calendar"]} */ calendar, columns, blanks) {
   const series = () => tableOwner.options().series ?? calendar?.series ?? [];
   const tick = ({ name }) =>
     checkbox(name, series().includes(name), (isOn) =>
@@ -159,7 +159,7 @@ function forecasting(/** @type {Described["structure"]["calendar"]} */ calendar,
   });
   const words = series().length ? `A series for each ${series().join(" and ")}` : "One series";
   return html`<div id="forecasting" class="row">
-    ${button("Forecast", () => start("forecast"), { class: "primary", disabled: isRunning(orderOf("forecast")) })}
+    ${button("Forecast", () => start("forecast"), { class: blanks ? "" : "primary", disabled: isRunning(orderOf("forecast")) })}
     <label class="inline">Steps ahead ${steps}</label>
     ${calendar && hint(`A step is one ${calendar.step} of ${time}.`)}
     ${details("series", words, html`<div id="table-series" class="row" tabindex="-1">${boxes}</div>`)}
