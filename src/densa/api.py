@@ -264,11 +264,9 @@ def forecast(
     if loss not in ("squared", "absolute"):
         raise DensaError(f'loss must be "squared" or "absolute", not {loss!r}.')
     names = [series] if isinstance(series, str) else None if series is None else list(series)
-    if set(getattr(getattr(table, "index", None), "names", ())) - {
-        None,
-        *getattr(table, "columns", ()),
-    }:
-        table = table.reset_index()
+    # pandas often holds the time and the series in its index.
+    if hasattr(table, "reset_index") and any(table.index.names):
+        table = table.reset_index(drop=table.index.name in getattr(table, "columns", ()))
     given = as_rows(table)
     frame, columns = describe_frame(given, quietly=True)
     target = find_column(target, frame.columns, "the table")

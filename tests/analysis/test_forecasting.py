@@ -1,7 +1,7 @@
 """Forecasts, against what the series were made from."""
 
 from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -123,7 +123,7 @@ def test_ragged_series_all_get_the_same_future_dates():
     predicted, low, high = arrays(result)
     assert predicted[[0, 1, 2, 4, 5, 6], 0] == pytest.approx([50, 50, 50, 0, 7, 50], rel=0.15)
     assert ((low >= 0) & (low <= predicted) & (predicted <= high)).all()
-    assert result.predictions["date"].unique().to_list() == [date(2017, 7, 1), date(2017, 8, 1)]
+    assert result.predictions["date"].unique().to_list() == [datetime(2017, n, 1) for n in (7, 8)]
     assert {"gaps", "ended_early", "no_history"} <= codes(result)
 
 
@@ -146,6 +146,13 @@ def test_the_calendar_goes_on_as_pandas_has_it(frequency, name):
     assert result.calendar.step.name == name
     assert pd.to_datetime(result.predictions["date"].to_list()).tolist() == [*table["date"][12:]]
     assert next(arrays(result))[0] == pytest.approx(table["y"][12:], rel=0.05)
+
+
+@pytest.mark.parametrize("frequency", ["h", "D"])
+def test_times_keep_their_zone_across_a_change_of_the_clocks(frequency):
+    times = pd.date_range("2024-10-26", periods=33, freq=frequency, tz="Europe/Berlin")
+    result = forecast(pd.DataFrame({"date": times[:30], "y": 5.0}), 3)
+    assert result.predictions["date"].to_pandas().tolist() == times[30:].tolist()
 
 
 def test_hours_that_are_always_closed_are_not_forecast():

@@ -113,7 +113,7 @@ def forecast_table(
 ) -> Forecast:
     """`table` has a target, and keeps the rows in which that is blank. What is None is worked out.
 
-    The series' names in the result are spelled and typed as in any frame `as_given`.
+    The result's series and times are spelled and typed as in any frame `as_given`.
     """
     target, names = str(table.target), [column.name for column in table.columns]
     time = time_column(table.frame, table.columns) if time is None else table.find(time)
@@ -122,7 +122,8 @@ def forecast_table(
         series = list(dict.fromkeys(n for own in found for n in sorted(own, key=names.index)))
     if len({target, time, *(series or ())}) < 2 + len(series or ()):
         raise DensaError("the target, the time and the series must all be different columns.")
-    frame, rows, are_months = _dated_rows(table, time)
+    given = unnamed((table.frame if as_given is None else as_given)[time])
+    frame, rows, are_months = _dated_rows(table, time, given)
     calendar = calendar_of(frame, table.columns, time, series)
     y = _amounts(frame[target], table.name)
     horizon = _checked_horizon(horizon, calendar, times_of(frame[time]), y)
@@ -133,9 +134,13 @@ def forecast_table(
         firsts = rows[np.unique(layout.series, return_index=True)[1]]
         keys = [as_given[name].gather(firsts) for name in calendar.series]
         layout = layout._replace(keys=pl.DataFrame(keys))
+    times = unnamed(layout.times)
     if are_months:
-        months = unnamed(layout.times).dt.strftime("%Y%m").cast(pl.Int64)
-        layout = layout._replace(times=months.alias(time))
+        times = times.dt.strftime("%Y%m").cast(pl.Int64)
+    elif isinstance(given.dtype, pl.Datetime):
+        zone = "UTC" if _is_zoned_clock(given) else given.dtype.time_zone
+        times = times.cast(pl.Datetime).dt.replace_time_zone(zone).cast(given.dtype)
+    layout = layout._replace(times=times.alias(time))
     places = np.tile(panel.length + np.arange(horizon), (len(panel.values), 1))
     rows_ahead = forecast_panel(panel, places, horizon, recipe, options, seed, on_progress)
     return forecast_of(target, table.columns, calendar, panel, layout, places, horizon, rows_ahead)
@@ -174,9 +179,19 @@ def forecast_of(
     return forecast
 
 
-def _dated_rows(table: Table, time: str) -> tuple[pl.DataFrame, np.ndarray, bool]:
+def _is_zoned_clock(times: pl.Series) -> bool:
+    """Such times are counted in UTC, as a local clock repeats an hour each autumn."""
+    return bool(getattr(times.dtype, "time_zone", None)) and times.dt.time().n_unique() > 2
+
+
+def _dated_rows(table: Table, time: str, given: pl.Series) -> tuple[pl.DataFrame, np.ndarray, bool]:
     """The rows that have a time, their numbers, and whether it was a month such as 202401."""
-    frame, times = table.frame, times_of(table.frame[time])
+    frame = table.frame
+    if _is_zoned_clock(given):
+        frame = frame.with_columns(
+            given.dt.convert_time_zone("UTC").dt.replace_time_zone(None).alias(time)
+        )
+    times = times_of(frame[time])
     rows = np.flatnonzero(np.isfinite(times))
     if len(rows) <= len(times) / 2 or frame[time].dtype == pl.Time:
         example = as_text(unnamed(frame[time])).drop_nulls().head(1).to_list()
@@ -235,9 +250,10 @@ def _backtest(panel: Panel, layout: Layout, rows: Backtested) -> Backtest | None
     by_step = []
     for step in np.unique(steps).tolist():
         at = steps == step
-        mae, naive, *seasonal = (float(own[at].mean()) for own in errors.values())
+        means = {name: float(own[at].mean()) for name, own in errors.items()}
+        row = means["mae"], means["naive"], means.get("seasonal_naive")
         coverage = float(is_within[at].mean())
-        by_step.append(StepErrors(step, int(at.sum()), mae, naive, *seasonal or [None], coverage))
+        by_step.append(StepErrors(step, int(at.sum()), *row, coverage))
 
     best = min(guesses, key=lambda name: errors[name].mean())
     outcomes = Outcomes(actual, predicted, np.ones(len(actual)), units=(stretches(lags.times),))

@@ -90,8 +90,8 @@ app = typer.Typer(
 )
 for command in (inspect, train, predict, fill, evaluate, search, compare, explain, trace, export):
     app.command(cls=_Command)(_with_flag_groups(command))
-for command in (forecast, serve):
-    app.command(cls=_Command)(_with_flag_groups(command))
+app.command(cls=_Command)(_with_flag_groups(forecast))
+app.command(cls=_Command)(_with_flag_groups(serve))
 app.command("app", cls=_Command)(browser_app)
 app.command(context_settings=AS_TYPED)(weka)
 

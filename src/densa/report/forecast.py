@@ -6,7 +6,7 @@ import numpy as np
 
 from densa.analysis.forecasting import Backtest, Forecast
 from densa.model.intervals import USUAL_LEVEL
-from densa.report.document import Document, Plots, Section, TextTable, left_out_columns
+from densa.report.document import Document, Part, Plots, Section, TextTable, left_out_columns
 from densa.wording import amount, counted, listed
 
 _MOST_STEPS_SHOWN = 12
@@ -22,9 +22,9 @@ _PART_NAMES = {
 
 def build_document(forecast: Forecast) -> Document:
     found, verdict = list(what_was_found(forecast)), list(how_it_did(forecast))
-    table = forecast.backtest and _errors_by_step(forecast.backtest)
+    table = _errors_by_step(forecast.backtest) if forecast.backtest else None
     note = "Mean absolute errors of forecasts from past dates, made only of what was known then."
-    parts = [
+    parts: list[Part] = [
         Section(above=found, only="terminal"),
         Plots(lambda: _plots(forecast)),
         Section(table=table, below=verdict, only="terminal"),

@@ -1,11 +1,11 @@
 """Plots of history, forecast and range, for the total and the largest series, and the backtest."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from densa.analysis.forecasting import Backtest, Forecast, series_names
@@ -68,10 +68,10 @@ def _total(values: np.ndarray) -> np.ndarray:
 def _total_ahead(forecast: Forecast, ahead: np.ndarray) -> np.ndarray:
     """Its margins lie between those of independent errors and of errors that move as one."""
     past, margins = forecast.rows.past, ahead[1:] - ahead[0]
-    _, dates = np.unique(forecast.rows.origins + 1j * past.lags.times, return_inverse=True)
+    _, totals = np.unique(forecast.rows.origins + 1j * past.lags.times, return_inverse=True)
     errors = past.lags.actual - past.prediction
-    apart, together = errors @ errors, (np.bincount(dates, errors) ** 2).sum()
-    as_one = (np.bincount(dates, np.abs(errors)) ** 2).sum()
+    apart, together = errors @ errors, (np.bincount(totals, errors) ** 2).sum()
+    as_one = (np.bincount(totals, np.abs(errors)) ** 2).sum()
     correlation = np.clip((together - apart) / (as_one - apart), 0, 1) if as_one > apart else 1
     squares = (1 - correlation) * (margins**2).sum(1) + correlation * margins.sum(1) ** 2
     return np.asarray(
@@ -82,10 +82,9 @@ def _total_ahead(forecast: Forecast, ahead: np.ndarray) -> np.ndarray:
 def _time_axes(forecast: Forecast, size: tuple[float, float]) -> tuple[Axes, np.ndarray]:
     axes, times = new_axes(y=plot_label(forecast.target), size=size), forecast.layout.times
     if times.dtype.is_temporal():
-        axes.xaxis.set_major_locator(
-            locator := AutoDateLocator(minticks=3, maxticks=int(size[0]) + 3)
-        )
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        ticks = cast(Any, dates)  # Matplotlib gives these no types.
+        axes.xaxis.set_major_locator(ticks.AutoDateLocator(minticks=3, maxticks=int(size[0]) + 3))
+        axes.xaxis.set_major_formatter(ticks.ConciseDateFormatter(axes.xaxis.get_major_locator()))
     # Months such as 202401 are not evenly spaced as numbers.
     is_even = times.dtype.is_temporal() or forecast.calendar.step.unit == "number"
     numbers = times.to_numpy()

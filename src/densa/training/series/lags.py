@@ -52,18 +52,18 @@ def lags_of(
     cells = (width + times.shape[1]) * (1 + (panel.known.shape[2] + panel.past.shape[2]) // 2)
     count = -(-len(series) * cells // _CELLS_AT_A_TIME)
     pieces = (np.array_split(own, min(count, len(series))) for own in (series, origins, times))
-    parts = [_lags(panel, *own, width, horizon) for own in zip(*pieces, strict=True)]
+    parts = [_lags(panel, width, horizon, *own) for own in zip(*pieces, strict=True)]
     inputs, *arrays = zip(*parts, strict=True)
     return Lags(pl.concat(inputs), *map(np.concatenate, arrays))
 
 
 def _lags(
     panel: Panel,
+    width: int,
+    horizon: int,
     series: np.ndarray,
     origins: np.ndarray,
     times: np.ndarray,
-    width: int,
-    horizon: int,
 ) -> Lags:
     series, origins = series[:, None], origins[:, None]
     places, steps = origins + np.arange(1 - width, 1), times - origins
@@ -150,7 +150,9 @@ def _lags(
     is_past = times < panel.length
     return Lags(
         frame.hstack([cells.gather(flat(series)) for cells in panel.attributes]),
-        *map(flat, (series, origins, times)),
+        flat(series),
+        flat(origins),
+        flat(times),
         flat(np.where(is_past, panel.values[series, times * is_past], np.nan)),
         np.column_stack([flat(guess * unit) for guess in (base, naive, seasonal, typical, shared)]),
         flat(scale * size),

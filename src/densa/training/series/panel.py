@@ -119,7 +119,7 @@ def panel_of(
     length = int(slots.searchsorted(0)) + 1
 
     def arranged(by_row: list[np.ndarray], end: int, dtype: type = np.float32) -> np.ndarray:
-        cells = np.full((len(firsts), end, len(by_row)), np.nan, dtype)
+        cells: np.ndarray = np.full((len(firsts), end, len(by_row)), np.nan, dtype)
         rows = np.flatnonzero((places >= 0) & (places < end))
         for at, own in enumerate(by_row):
             cells[series[rows], places[rows], at] = own[rows]

@@ -133,7 +133,8 @@ def _moving_average(totals: np.ndarray, weights: np.ndarray, period: int) -> np.
     sums = np.pad(np.cumsum([totals, weights, weights * times], axis=2), [(0, 0), (0, 0), (1, 0)])
     sums = np.take_along_axis(sums[..., period:] - sums[..., :-period], starts[None], axis=2)
     mean, centre = np.where(sums[1] > 1e-6, sums[::2] / (sums[1] + _TINY), np.nan)
-    return np.nan_to_num(mean + _slope(mean, centre, weights > 0) * (times - centre))
+    trend: np.ndarray = mean + _slope(mean, centre, weights > 0) * (times - centre)
+    return np.where(np.isnan(trend), 0, trend)
 
 
 def _slope(values: np.ndarray, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
