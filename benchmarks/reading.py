@@ -1,6 +1,7 @@
 """Time and memory to read and encode a clean 30-column CSV, beside pandas.read_csv alone.
 
     python benchmarks/reading.py [--rows 1000000]
+    python benchmarks/reading.py --train --rows 3000000    one epoch, beside polars.read_csv
 
 The tables are generated. Each run is a fresh process on one thread; imports are not timed.
 Memory is the rise in private resident memory, which needs Linux.
@@ -19,6 +20,7 @@ from pathlib import Path
 import numpy as np
 
 COLUMNS = 30
+ONE_THREAD = os.environ | {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 SHAPES = {  # columns of decimals, of whole numbers and of categories
     "decimals": (30, 0, 0),
     "mixed": (18, 6, 6),
@@ -81,9 +83,27 @@ def measure(name, path):
 
 def best_of(repeats, name, path, clock):
     command = [sys.executable, __file__, "--measure", name, str(path)]
-    one_thread = os.environ | {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    runs = [json.loads(subprocess.check_output(command, env=one_thread)) for _ in range(repeats)]
+    runs = [json.loads(subprocess.check_output(command, env=ONE_THREAD)) for _ in range(repeats)]
     return min(run[clock] for run in runs), max(run["bytes"] for run in runs)
+
+
+def train_beside_polars(rows, repeats):
+    """The whole command's CPU time, imports included, over that of `polars.read_csv` alone."""
+    parse = "import polars, sys, time; t = time.process_time(); polars.read_csv(sys.argv[1]); "
+    parse += "print(time.process_time() - t)"
+    flags = ["--target", "c29", "--recipe", "plain", "--epochs", "1", "--json"]
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(path := Path(folder, "table.csv"), rows, "mixed")
+        for _ in range(repeats):
+            theirs = float(
+                subprocess.check_output([sys.executable, "-c", parse, path], env=ONE_THREAD)
+            )
+            command = [sys.executable, "-m", "densa", "train", path, *flags]
+            process = subprocess.Popen(command, env=ONE_THREAD, stdout=subprocess.DEVNULL)
+            _, status, used = os.wait4(process.pid, 0)
+            assert status == 0
+            ours = used.ru_utime + used.ru_stime
+            print(f"{ours:.1f} s over {theirs:.1f} s: {ours / theirs:.1f}", flush=True)
 
 
 def main():
@@ -92,7 +112,10 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--clock", choices=["wall", "cpu"], default="wall")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--train", action="store_true")
     arguments = parser.parse_args()
+    if arguments.train:
+        return train_beside_polars(arguments.rows, arguments.repeats)
     if arguments.measure:
         return measure(*arguments.measure)
     rows, repeats, clock = arguments.rows, arguments.repeats, arguments.clock

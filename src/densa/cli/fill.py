@@ -35,7 +35,7 @@ def fill(
     blanks = find_blanks(data, reading, out, rows.target)
     known, blank = blanks.table, blanks.frame[blanks.rows]
     dataset = rows.load(
-        data, reading, weights, output, recipe.loss, fitting.positive, table=known, to_predict=blank
+        data, reading, weights, recipe.loss, fitting.positive, table=known, to_predict=blank
     )
     if (future := future_of_series(blanks, dataset)) is None:
         output.show(describe_dataset(dataset))

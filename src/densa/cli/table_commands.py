@@ -123,7 +123,7 @@ def train(
     reading = replace(read_options(file, columns), known=older.columns)
     began = time.monotonic()
     table = sample_table(data, reading, target=rows.target, labelled=True)
-    dataset = rows.load(data, reading, weights, output, network.loss, fitting.positive, table=table)
+    dataset = rows.load(data, reading, weights, network.loss, fitting.positive, table=table)
     older.warn_of_changes(dataset.columns or ())
     output.show([*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)])
 
@@ -189,7 +189,7 @@ def search(
     with cluster_at(cluster, fitting.jobs):
         reading, loss = read_options(file, columns), loss_for_task(recipes)
         dataset = rows.load(
-            data, reading, weights, output, loss, sample_only=True, positive=fitting.positive
+            data, reading, weights, loss, sample_only=True, positive=fitting.positive
         )
         output.show(describe_dataset(dataset))
         try:
@@ -260,7 +260,7 @@ def compare(
     with cluster_at(cluster, jobs):
         reading = read_options(file, columns)
         dataset = rows.load(
-            data, reading, weights, output, recipe.loss, sample_only=True, positive=positive
+            data, reading, weights, recipe.loss, sample_only=True, positive=positive
         )
         output.show(
             [*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)]

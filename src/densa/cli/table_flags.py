@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from densa.cli.output import Output
 from densa.errors import DensaError
 from densa.findings import about, warn
 from densa.io.files import share_a_file
@@ -124,7 +123,6 @@ class DatasetFlags:
         data: str,
         options: "ReadOptions",
         class_weight: "ClassWeight",
-        output: Output,
         loss: str | None = None,
         positive: str | None = None,
         sample_only: bool = False,

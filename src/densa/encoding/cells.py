@@ -118,6 +118,7 @@ def factorize(cells: Cells) -> tuple[list[str], np.ndarray]:
         cells = cells.cast(
             pl.Categorical(pl.Categories.random())
         )  # a private, temporary dictionary
+    cells = cells.rechunk()
     physical = cells.to_physical()
     null_id = int(physical.max() or 0) + 1  # type: ignore[arg-type]
     filled = physical.cast(pl.UInt32).fill_null(null_id) if cells.has_nulls() else physical

@@ -30,7 +30,12 @@ def sample_size(row_bytes: float) -> int:
 class Reservoir:
     """Reservoir sampling: each row draws a key from 0 to 1, and the lowest keys are kept."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, likely_rows: int = 0) -> None:
+        """Given `likely_rows`, it copies few of the rows that later ones would displace.
+
+        If far fewer come, the sample is smaller, down to a fifth of `size`.
+        """
+        self._likely_highest = 1.2 * size / likely_rows if likely_rows else np.inf
         self._size, self._highest, self._passed = size, np.inf, 0
         self._random = np.random.default_rng(0)
         self._parts: list[tuple[pl.DataFrame, np.ndarray, np.ndarray]] = []
@@ -42,8 +47,11 @@ class Reservoir:
         self._parts.append((_rows_at(frame, at), self._passed + at, keys[at]))
         self._passed += frame.height
         held = np.concatenate([part[2] for part in self._parts])
-        if len(held) >= self._size:
-            self._highest = np.partition(held, self._size - 1)[self._size - 1]
+        for count, least in ((self._size // 5 + 1, self._likely_highest), (self._size, -np.inf)):
+            if len(held) >= count and self._highest > least:
+                self._highest = min(
+                    self._highest, max(np.partition(held, count - 1)[count - 1], least)
+                )
         if len(held) > 1.5 * self._size:
             self._trim()
 
@@ -89,10 +97,13 @@ class SampledRows(NamedTuple):
 
 
 def sample_blocks(
-    blocks: Iterable[tuple[pl.DataFrame, np.ndarray]], size: int, target: int | None
+    blocks: Iterable[tuple[pl.DataFrame, np.ndarray]],
+    size: int,
+    target: int | None,
+    likely_rows: int = 0,
 ) -> SampledRows:
     """The sample has `size` rows, and up to five more of each class that is scarce among them."""
-    reservoir, passed, kept = Reservoir(size), 0, 0
+    reservoir, passed, kept = Reservoir(size, likely_rows), 0, 0
     trackers: dict[int, _LevelTracker] = defaultdict(
         lambda: _LevelTracker(MAX_LEVELS, _ROWS_PER_LEVEL)
     )
@@ -113,7 +124,7 @@ def sample_blocks(
 
     sample, taken = reservoir.sample()
     if target is not None:
-        taken = np.union1d(taken, trackers[target].scarce_rows(sample.to_series(target)))
+        taken = np.append(taken, trackers[target].scarce_rows(sample.to_series(target)))
     rows = _joined([sample, *rare, *last])
     numbers, first = np.unique(rows["row"].to_numpy(), return_index=True)
     rows = rows.rechunk()[first]

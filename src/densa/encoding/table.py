@@ -159,7 +159,9 @@ def sample_table(
         reader = TableReader(raw, options)
         position = reader.target_position(target, like, labelled)
         size = sample_size(raw.size / raw.likely_rows)
-        found = sample_blocks(reader.blocks_to_sample(position, like), size, position)
+        found = sample_blocks(
+            reader.blocks_to_sample(position, like), size, position, raw.likely_rows
+        )
     block, marks = CellBlock(found.cells, found.lines), reader.state.decimals_seen
     reader = TableReader(replace(raw, blocks=lambda plain: iter([block])), options, found.rows)
     reader.state.decimals_seen = marks

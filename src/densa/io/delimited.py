@@ -29,6 +29,7 @@ from densa.io.raw_table import (
     Record,
     TextChunk,
     check_width,
+    is_large,
     text_chunks,
     text_schema,
 )
@@ -152,8 +153,11 @@ def open_delimited(
     header, has_row_names = _find_text_header(source.name, head, dialect, options, odd_rows)
     width = len(header.names)
     check_width(source.name, width)
-    # Each block costs a little for every column, so wide tables take larger ones.
-    size = BLOCK_SIZE * min(1 + width // 200, 16)
+    length = source.size
+    rows = length * head.text.count("\n") // len(head.text)
+    in_memory = max(8 * rows * width, length)
+    # Each block costs a little for every column, so wide and large tables take larger ones.
+    size = BLOCK_SIZE * min(1 + is_large(rows, in_memory) + width // 200, 16)
 
     def parsed(as_floats: Collection[int]) -> Iterator[tuple[PaddedBlock, bool, bool]]:
         """Every row, in blocks, each with whether it is the first and the last."""
@@ -178,11 +182,9 @@ def open_delimited(
     def blocks(as_floats: Collection[int]) -> Iterator[CellBlock]:
         return starmap(row_filter.data_rows, parsed(as_floats))
 
-    length = source.size
-    rows = length * head.text.count("\n") // len(head.text)
     origin = TextOrigin(source, header.line, encoding, dialect, has_row_names)
     table = RawTable(source.name, header.names, blocks, odd_rows, dialect.separator, origin=origin)
-    return replace(table, likely_rows=rows, size=max(8 * rows * width, length))
+    return replace(table, likely_rows=rows, size=in_memory)
 
 
 def _find_text_header(
@@ -289,13 +291,13 @@ def _parse_regular(
         return None
     data = dialect.normalised(text).encode()
     codes = np.frombuffer(data, np.uint8)
-    is_line_end, quoted = codes == _LINE_FEED, None
-    line_count = int(np.count_nonzero(is_line_end))
+    pieces, quoted = np.array_split(codes, 1 + (len(codes) >> 18)), None  # They stay in the cache.
+    line_count = sum(int(np.count_nonzero(piece == _LINE_FEED)) for piece in pieces)
     starts = np.arange(line_count)
     if ord(dialect.quote) in data:
         if (quoted := _find_quoted(codes, dialect)) is None:
             return None
-        starts = np.concatenate([[0], np.flatnonzero(~quoted[is_line_end])[:-1] + 1])
+        starts = np.concatenate([[0], np.flatnonzero(~quoted[codes == _LINE_FEED])[:-1] + 1])
     cells = parser.parse(data, as_text=is_last)
     if cells is None or cells.height != len(starts):
         return None
