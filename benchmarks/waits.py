@@ -2,8 +2,9 @@
 
 python benchmarks/waits.py DATA/suite [commands] [fits] [classes] [wide] [--other PYTHON]
 
-Each figure comes from a fresh process, in CPU seconds, and is the least of a few runs. Training is
-the time in the epoch loop. `--other` names the Python of another installation, to run beside this.
+Each figure comes from a fresh process, in CPU seconds. Training is the time in the epoch loop.
+`--other` names the Python of another installation, to run beside this. Each must have run before,
+so that its engine is compiled.
 """
 
 import argparse
@@ -51,15 +52,12 @@ FIT = """
 """
 
 
-def seconds(python: str, work: str, *arguments: object, runs: int = 3) -> np.ndarray:
+def seconds(python: str, work: str, *arguments: object) -> np.ndarray:
     """In all, and in training."""
     command = [python, "-c", TIMED.format(work), *map(str, arguments)]
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
-    done = (
-        subprocess.run(command, env=environment, capture_output=True, check=True)
-        for _ in range(runs)
-    )
-    return np.array(min([*map(float, own.stdout.split()[-2:])] for own in done))
+    done = subprocess.run(command, env=environment, capture_output=True, check=True)
+    return np.array(done.stdout.split()[-2:], float)
 
 
 def commands(python: str, suite: dict, folder: Path) -> Iterator[str]:
@@ -74,7 +72,7 @@ def commands(python: str, suite: dict, folder: Path) -> Iterator[str]:
 def fits(python: str, suite: dict, folder: Path) -> Iterator[str]:
     for rows in (500, 2_000):
         tables = ([suite[name][key] for key in ("file", "target", "task")] for name in FITTED)
-        whole, training = sum(seconds(python, FIT, *own, rows, runs=1) for own in tables)
+        whole, training = sum(seconds(python, FIT, *own, rows) for own in tables)
         yield f"default fits on {rows:,} rows: {1 - training / whole:.0%} is not training"
 
 
@@ -86,7 +84,7 @@ def classes(python: str, suite: dict, folder: Path) -> Iterator[str]:
         pl.DataFrame(X.round(3)).with_columns(y=pl.Series([f"c{k}" for k in y])).write_csv(table)
         arguments = "train", table, "--target", "y", "--members", 5, "--epochs", 3
         bare, full = (
-            seconds(python, COMMAND, *arguments, *more, runs=1)[0]
+            seconds(python, COMMAND, *arguments, *more)[0]
             for more in ((), ("--report", folder / "page.html"))
         )
         yield f"{count:,} classes: {full:.1f} s with --report, {full / bare:.1f} times without"
@@ -96,7 +94,7 @@ def wide(python: str, suite: dict, folder: Path) -> Iterator[str]:
     X, table = np.random.default_rng(0).normal(size=(500, 20_000)).round(3), folder / "wide.csv"
     pl.DataFrame(X).with_columns(y=X[:, :5].sum(axis=1) > 0).write_csv(table)
     arguments = "train", table, "--target", "y", "--time-limit", 5, "--jobs", 1
-    whole, training = seconds(python, COMMAND, *arguments, runs=1)
+    whole, training = seconds(python, COMMAND, *arguments)
     yield f"--time-limit 5 on 500 by 20,000: {whole:.1f} s, of which training is {training:.1f} s"
 
 
