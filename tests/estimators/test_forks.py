@@ -27,11 +27,12 @@ mlp = lambda: densa.MLPClassifier(max_iter=2, random_state=0).fit(numbers, y)
 perceptron = lambda: densa.Perceptron(epochs=1).fit(numbers, y)
 fitted_mlp, fitted_perceptron = mlp(), perceptron()
 whole = np.column_stack([np.arange(600.0), np.arange(600) % 40, X[:, 0].round(1)])
+named = pl.DataFrame(X, ["column_1", "column_2", "column_3"])
 gaps = np.where(X > 2, np.nan, X)
 amount = lambda rows: densa.TabularRegressor(members=1, epochs=1, random_state=0).fit(rows, X[:, 0])
 must_work = [
     *(lambda rows=rows: amount(rows).predict_interval(rows) for rows in (whole, gaps, X.round())),
-    lambda: of_array.predict_proba(numbers.rename(lambda name: f"column_{int(name[7:]) + 1}")),
+    lambda: of_array.predict_proba(named),
     lambda: of_array.predict_proba(X),
     lambda: of_frame.predict_proba(frame[:1]),
     lambda: fit(X).predict_proba(X),

@@ -27,7 +27,7 @@ from densa.model.head import require
 from densa.model.labels import classes_from, stored_classes
 from densa.model.model import History, Member, Model
 from densa.model.recipe import head_type
-from densa.network.layers import LAYER_KINDS, Embedding
+from densa.network.layers import LAYER_KINDS, Embedding, Layer
 from densa.network.network import Network, network_of
 
 T = TypeVar("T")
@@ -161,7 +161,7 @@ def stored_member(member: Member) -> Header:
 
 
 def member_from(stored: Header) -> Member:
-    curves = {
+    curves: Header = {
         name: tuple(math.nan if x is None else float(x) for x in stored["history"][name])
         for name in _CURVES
     }
@@ -176,7 +176,7 @@ def _stored_network(network: Network) -> Header:
 
 
 def _network_from(stored: Header) -> Network:
-    layers = [_typed(LAYER_KINDS[layer["kind"]], layer) for layer in stored["layers"]]
+    layers: list[Layer] = [_typed(LAYER_KINDS[layer["kind"]], layer) for layer in stored["layers"]]
     return network_of(layers, _typed(str, stored["loss"]))
 
 
