@@ -288,7 +288,7 @@ def _table(settings: Settings, files: Files) -> Table:
     file = files[reading.file]
     target = reading.target or _likely_target(read(file, reading, labelled=False))
     changes = {"target": target, "drop": reading.drop + drop}
-    return read(file, Reading(**reading.model_dump() | changes), labelled=False)
+    return read(file, Reading.model_validate(reading.model_dump() | changes), labelled=False)
 
 
 def _likely_target(table: Table) -> str:
