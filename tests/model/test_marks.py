@@ -57,3 +57,8 @@ def test_one_row_past_the_data_or_in_a_gap_is_named_among_many(line):
     rows = [(marked(line, x, code) or [(), ()])[1] for code in ("clipped", "far_from_data")]
     assert sorted(rows[0] + rows[1]) == [501, 502] and 501 in rows[1]
     assert marked(line, [[5.0]], "far_from_data")[1] == (1,)
+
+
+def test_a_blank_is_not_taken_for_a_value_in_a_gap(line):
+    assert marked(line, [[np.nan]], "unexpected_blank")[1] == (1,)
+    assert marked(line, [[np.nan]], "far_from_data") is None

@@ -68,8 +68,10 @@ class Marker:
     def marks(self, features: Features, rows: Encoded, outputs: np.ndarray) -> Iterator[Mark]:
         """`outputs` are the members' mean."""
         encoder, (numbers, codes) = self._encoder, rows
+        is_marked = np.zeros(len(outputs), bool)
         for name in self._columns(numbers == self._if_blank):
             if len(blank := np.flatnonzero(np.isnan(as_array(features.cells[name])))):
+                is_marked[blank] = True  # Its stand-in may lie in a gap, but is no user's value.
                 yield Mark("unexpected_blank", name, blank)
         if codes.size and np.count_nonzero(has_no_level := (codes < 0) & self._never_blank):
             for name in [encoder.code_inputs[n].column for n in has_no_level.any(0).nonzero()[0]]:
@@ -77,17 +79,17 @@ class Marker:
                 places = only_blanks.of_cells(features.cells[name], encoder.by_name[name])[0]
                 if len(blank := np.flatnonzero(places == 0)):
                     yield Mark("unexpected_blank", name, blank)
-        is_clipped = np.zeros(len(outputs), bool)
         if self._head.is_bounded:
             is_clipped = self._head.clipped_rows(outputs, encoder.outside(numbers, _RANGE_MARGIN))
             if np.count_nonzero(is_clipped):
+                is_marked |= is_clipped
                 yield Mark("clipped", "", np.flatnonzero(is_clipped))
         if self._ends:
             is_far = (numbers < self._ends[0]) | (numbers > self._ends[1])
             for position, low, high in self._gaps:
                 is_far[:, position] |= (low < numbers[:, position]) & (numbers[:, position] < high)
             if np.count_nonzero(is_far):
-                yield from self._far_marks(is_far & ~is_clipped[:, None], outputs)
+                yield from self._far_marks(is_far & ~is_marked[:, None], outputs)
 
     def _far_marks(self, is_far: np.ndarray, outputs: np.ndarray) -> Iterator[Mark]:
         """But not for a prediction at a limit that targets do not pass, such as sales of 0."""
