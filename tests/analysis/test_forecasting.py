@@ -196,3 +196,12 @@ TWO_PRODUCTS = pd.concat(long(np.ones((2, 9))).assign(product=name) for name in 
 def test_a_refusal_names_its_cause(table, arguments, cause):
     with pytest.raises(densa.DensaError, match=cause):
         forecast(table, *arguments)
+
+
+def test_the_expected_error_is_that_of_the_series_as_large_as_they_now_are():
+    truth = 100 * 2 ** (np.arange(96) / 12)
+    values = truth * np.random.default_rng(0).normal(1, 0.1, (15, 96))
+    result = forecast(long(values[:, :90], "D"), 6)
+    actual = np.abs(next(arrays(result)) - values[:, 90:]).mean()
+    assert result.backtest.scores["mae"] < 0.7 * actual
+    assert result.backtest.expected["mae"] == pytest.approx(actual, rel=0.35)

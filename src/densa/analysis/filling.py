@@ -79,7 +79,8 @@ class Filling(Result):
         if self.training:
             tests[self.training.scored_on] = self.training.evaluation.figures()
         if self.forecast and self.forecast.backtest:
-            tests["test"] = self.forecast.backtest.figures()
+            backtest = tests["backtest"] = self.forecast.backtest.figures()
+            tests["test"] = backtest | backtest["expected"]
         return {
             "target": self.target,
             "filled": self.cells.height,

@@ -42,18 +42,23 @@ class StepErrors(NamedTuple):
 
 
 class Backtest(NamedTuple):
-    """`scores` are named as a test's are. `baseline` is the better of the naive guesses."""
+    """`scores` are named as a test's are. `baseline` is the better of the naive guesses.
+
+    `expected` has the errors at the series' present size, which may have grown since the tests.
+    """
 
     origins: list[Any]
     steps: list[StepErrors]
     scores: dict[str, Any]
     baseline: dict[str, Any]
     beats_guess: bool
+    expected: dict[str, Any]
 
     def figures(self) -> dict[str, Any]:
         by_step = [own._asdict() for own in self.steps]
         others = {"baseline": self.baseline, "beats_guess": self.beats_guess, "steps": by_step}
-        return dict(as_json(self.scores | others), origins=list(map(_plain, self.origins)))
+        others |= {"expected": self.expected, "origins": list(map(_plain, self.origins))}
+        return dict(as_json(self.scores | others))
 
 
 @dataclass(frozen=True, repr=False)
@@ -272,7 +277,12 @@ def _backtest(panel: Panel, layout: Layout, rows: Backtested) -> Backtest | None
     measure = "mae" if panel.is_median else "rmse"
     is_better = difference(ours[measure], theirs[measure]).is_better is True
     origins = layout.times.gather(np.unique(rows.origins)).to_list()
-    return Backtest(origins, by_step, scores, baseline, is_better)
+    expected, now, then = {}, rows.future.high - rows.future.low, high - low
+    for name, power in (("mae", 1), ("rmse", 2)):
+        ratio = (np.mean(now**power) / np.mean(then**power)) ** (1 / power) if then.any() else 1
+        expected[name] = float(ours[name].value * ratio)
+        expected[f"{name}_interval"] = [float(end * ratio) for end in interval(ours[name])]
+    return Backtest(origins, by_step, scores, baseline, is_better, expected)
 
 
 def _tell_of_series(forecast: Forecast) -> None:

@@ -62,6 +62,7 @@ def how_it_did(forecast: Forecast) -> Iterator[str]:
         f"{amount(scores['mae'])} on average, against {amount(guess['mae'])} for guessing "
         f"{guess['name']}." + ("" if backtest.beats_guess else " That is not clearly better.")
     )
+    yield f"Expect these to be off by about {amount(backtest.expected['mae'])}, on average."
     yield f"About {USUAL_LEVEL:.0%} of the true values should lie from low to high."
     shares = sorted(forecast.shares.items(), key=lambda part: -part[1])
     blend = ", ".join(f"{own:.0%} {_PART_NAMES[name]}" for name, own in shares if own >= 0.005)
