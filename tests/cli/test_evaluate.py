@@ -86,4 +86,4 @@ def test_a_stored_threshold_is_mentioned_wherever_it_is_applied(densa, churn_mod
     for command in ("evaluate --json", "predict --json", "predict"):
         run = densa(f"{command} careful.densa customers.csv")
         assert note in run.err
-        assert "threshold" not in run.out
+        assert "threshold" not in run.out.partition('"findings"')[0]

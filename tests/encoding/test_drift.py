@@ -78,6 +78,18 @@ def test_rows_in_groups_count_as_their_groups_do():
     assert not drift(fitted(visits(0), groups=np.arange(60).repeat(30)).predict, visits(1))
 
 
+def test_new_members_are_no_drift_but_a_change_in_their_visits_is():
+    def visits(seed, shift=0.0):
+        rng, member = np.random.default_rng(seed), np.arange(60).repeat(30)
+        load, height = rng.normal(shift, 1, 1_800), rng.normal(size=60)[member]
+        X = pl.DataFrame({"member": [f"M{n:03}" for n in member], "height": height, "load": load})
+        return X, load + rng.normal(0, 3, 60)[member]
+
+    model = densa.TabularRegressor(hidden=4, epochs=10, random_state=0).fit(*visits(0))
+    assert not any("height" in drift(model.predict, visits(seed)[0]) for seed in range(1, 6))
+    assert '"load" is' in drift(model.predict, visits(1, shift=0.5)[0])
+
+
 def test_single_precision_does_not_move_tied_values():
     X = customers(2_000, 0).with_columns(rate=pl.col("age") % 3 / 10)
     assert not drift(fitted(X).predict, X.cast({"rate": pl.Float32}))

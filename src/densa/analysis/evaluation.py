@@ -37,6 +37,7 @@ from densa.model.uncertainty import (
     difference,
     interval,
 )
+from densa.wording import amount
 
 Scores = ClassificationScores | RegressionScores
 RANDOM_GUESS = "a class at random"
@@ -374,6 +375,6 @@ def _warn_of_bias(rows: Outcomes) -> None:
             "decay",
             f"the errors lean one way: {share:.0%} of the predictions are too "
             f"{'high' if bias.value > 0 else 'low'}, and on average they are off by "
-            f"{abs(bias.value):.4g}. The target's level or trend is not what it was in training. "
-            "Retrain on the latest rows.",
+            f"{amount(abs(bias.value))}. The target's level or trend is not what it was in "
+            "training. Retrain on the latest rows.",
         )

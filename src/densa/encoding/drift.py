@@ -74,7 +74,7 @@ class DriftCheck:
         # the time, and every share gets an equal part of the false alarms.
         pooled = (was * old_rows + now * new_rows) / np.maximum(old_rows + new_rows, 1)
         evidence = old_rows * _divergence(was, pooled) + new_rows * _divergence(now, pooled)
-        evidence /= self._distributions[0].group_size
+        evidence /= np.repeat([own.group_size for own in self._distributions], sizes)
         effects = 2 * np.abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(was)))
         has_moved = (evidence > math.log(2 * len(was) / FALSE_ALARM)) & (effects > _LEAST_EFFECT)
         # As one level grows the others shrink, and the one that grew is the one to name.

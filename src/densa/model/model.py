@@ -127,7 +127,7 @@ class Model:
     @property
     def group_size(self) -> float:
         """How many of those rows told as much as one independent row."""
-        return max((own.group_size for own in self.distributions), default=1.0)
+        return min((own.group_size for own in self.distributions), default=1.0)
 
     @property
     def epochs(self) -> int:

@@ -6,6 +6,7 @@ from densa.encoding.cells import as_array
 from densa.encoding.drift import Distribution
 from densa.encoding.encoder import Encoder
 from densa.training.dataset import Dataset
+from densa.training.repeats import row_keys
 
 _COLUMNS_WATCHED, _ROWS_FOR_CUTS, _DECILES = 1_000, 2_000, np.arange(1, 10) / 10
 
@@ -15,11 +16,8 @@ def distributions_of(
 ) -> tuple[Distribution, ...]:
     """What new rows are checked against. Times always move on, so only their gaps are counted."""
     features = encoder.read(dataset.training.frame, quietly=True)
-    groups, distributions = dataset.training.groups, []
-    if groups is None and dataset.structure.entity:
-        groups = dataset.structure.keys(dataset.training.frame)
-    sizes = np.ones(1) if groups is None else np.unique(groups, return_counts=True)[1]
-    group_size = float(sizes @ sizes / sizes.sum())
+    rows, structure, distributions = dataset.training, dataset.structure, []
+    entities = structure.keys(rows.frame) if structure.entity else None
     sample = np.random.default_rng(0).integers(features.rows, size=_ROWS_FOR_CUTS)
     for column in [own for own in encoder.columns if own.is_feature][:_COLUMNS_WATCHED]:
         name, cuts = column.name, []
@@ -28,6 +26,13 @@ def distributions_of(
             cuts = _cuts(values if len(values) < _ROWS_FOR_CUTS else values[sample])
         if column.holds in ("numbers", "dates") or name in encoder.level_groups:
             counts = encoder.tally(name, cuts, features, codes[: features.rows])
+            groups = rows.groups
+            if groups is None and entities is not None and name != structure.id:
+                # Only an entity's fixed attributes are repeated from row to row.
+                pairs = row_keys(rows.frame, [*structure.entity, name])
+                groups = entities if len(np.unique(pairs)) == len(np.unique(entities)) else None
+            sizes = np.ones(1) if groups is None else np.unique(groups, return_counts=True)[1]
+            group_size = float(sizes @ sizes / sizes.sum())
             distributions.append(Distribution(name, tuple(cuts), tuple(counts), group_size))
     return tuple(distributions)
 
