@@ -261,3 +261,16 @@ def test_long_footnotes_are_left_out(form, count):
 def test_a_long_name_with_no_figures_is_no_footnote(last):
     rows = [*data("wcnnn", 20), "Afghanistan||||", "Angola|No|||", *data("wcnnn", 20, 1), *last]
     assert len(raw(["a|b|c|d|e", *rows])[1]) == len(rows)
+
+
+@pytest.mark.parametrize("flags", ["|||class", "m|i||c", "|||"])
+@pytest.mark.parametrize("types", ["c|d|0 1|d", "continuous|male female|discrete|d"])
+def test_the_types_and_flags_of_orange_are_no_data(types, flags):
+    rows = [f"{20 + i}|{['male', 'female'][i % 2]}|{i // 2 % 2}|{i // 3 % 2}" for i in range(30)]
+    header, lines, _ = raw(["age|sex|smokes|ill", types, flags, *rows])
+    assert (header, lines) == (["age", "sex", "smokes", "ill"], list(range(4, 34)))
+
+
+def test_letters_that_orange_uses_are_data_where_they_come_again():
+    rows = [f"{'cd'[i % 2]}|{'sc'[i // 2 % 2]}|{'dc'[i // 3 % 2]}" for i in range(30)]
+    assert raw(["cap|stem|gill", "c|s|d", "c|c|c", *rows])[1] == list(range(2, 34))

@@ -244,7 +244,8 @@ def _xlsb_records(book: ZipFile, path: str) -> Records:
 
 
 def _xlsb_marks(book: ZipFile, name: str) -> Marks:
-    formats, styles, links, row, shown, compiled = {}, [], {}, 0, [], []
+    styles: list[int] = []
+    formats, links, row, shown, compiled = {}, {}, 0, [], []
     for kind, record in _xlsb_records(book, _part(book, "xl/styles.bin")):
         if kind == _BRT_FMT:
             formats[_integer(record[:2])] = _xlsb_text(record[2:])
