@@ -43,8 +43,8 @@ class Game:
     def predict(self, rows, label):
         numbers, codes = np.hsplit(rows, [self.model.encoder.numbers])
         head, rows = self.model.head, Rows(numbers.astype(np.float32, copy=False), codes=codes)
-        soft = head.soft(self.model.mean_outputs(rows))
-        return soft if label is None else soft[:, head.labels.index(label)]
+        estimates = head.estimates(self.model.mean_outputs(rows))
+        return estimates if label is None else estimates[:, head.labels.index(label)]
 
     def worth(self, row, label, sets):
         """(sets, reference rows), for sets of shape (sets, 1 or reference rows, columns)."""

@@ -131,11 +131,15 @@ def _to_score(model: Any, X: Any, y: Any) -> tuple[Model, Mapping[str, Any], Lab
     if isinstance(model, MLPClassifier | MLPRegressor | Network):
         inner, settings = _with_one_target(model), {}
         frame = inner.encoder.features(as_rows(X))
-        soft = inner.predict_soft(frame)
+        estimates = inner.predict_estimates(frame)
     else:
         inner = fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
-        settings, frame, soft = model.get_params(), rows_to_predict(model, X), None
-    return inner, settings, Labelled(frame, as_target(y, frame.height, type(inner.head)), soft=soft)
+        settings, frame, estimates = model.get_params(), rows_to_predict(model, X), None
+    return (
+        inner,
+        settings,
+        Labelled(frame, as_target(y, frame.height, type(inner.head)), estimates=estimates),
+    )
 
 
 def _cells_to_group_by(by: Any, X: Any, rows: int) -> pl.Series:

@@ -25,19 +25,19 @@ GRID = {"hidden": [1, 8], "learning_rate": [0.0003, 0.02], "epochs": 10}
 def test_weighted_scores_of_classes_are_scikit_learns(classes, seed):
     rng, labels = np.random.default_rng(seed), list(range(classes))
     y, weights = rng.permutation(np.arange(40) % classes), rng.random(40)
-    soft = rng.integers(1, 4, (40, classes)).astype(float)
-    soft /= soft.sum(axis=1, keepdims=True)
-    said, w = soft.argmax(axis=1), {"sample_weight": weights}
-    areas = [metrics.roc_auc_score(y == k, soft[:, k], **w) for k in labels]
+    estimates = rng.integers(1, 4, (40, classes)).astype(float)
+    estimates /= estimates.sum(axis=1, keepdims=True)
+    said, w = estimates.argmax(axis=1), {"sample_weight": weights}
+    areas = [metrics.roc_auc_score(y == k, estimates[:, k], **w) for k in labels]
     for metric, expected in {
         Metric("accuracy"): metrics.accuracy_score(y, said, **w),
         Metric("balanced_accuracy"): metrics.balanced_accuracy_score(y, said, **w),
         Metric("f1"): metrics.f1_score(y, said, average="macro", **w),
         Metric("f1", 0): metrics.f1_score(y == 0, said == 0, **w),
-        Metric("log_loss"): metrics.log_loss(y, soft, **w),
+        Metric("log_loss"): metrics.log_loss(y, estimates, **w),
         Metric("roc_auc"): np.average(areas, weights=np.bincount(y, weights)),
     }.items():
-        outputs = soft if metric.needs_probabilities else said
+        outputs = estimates if metric.needs_probabilities else said
         assert metric.score(outputs, y, weights, labels) == pytest.approx(expected), metric
 
 
@@ -75,7 +75,7 @@ def test_search_ranks_and_tests_by_the_chosen_metric(shop):
     assert scores == sorted(scores, reverse=True) and scores[0] > 0.9 > scores[-1]
     test = hold_out(y, 0.2, 0, stratify=True).validation
     tested = result.training.evaluation.scored_rows.model  # The final one has seen these rows.
-    area = metrics.roc_auc_score(y[test], tested.predict_soft(X[test])[:, 1])
+    area = metrics.roc_auc_score(y[test], tested.predict_estimates(X[test])[:, 1])
     assert result.best.test_score == pytest.approx(area)
     assert result.to_dict()["test"]["headline"]["value"] == pytest.approx(area)
 

@@ -168,7 +168,7 @@ def test_a_changed_header_is_refused_or_still_gives_probabilities(saved, random,
         )
     place[key] = value
     try:
-        probabilities = load_model(rewritten(saved, header, tensors)).predict_soft(FRAME)
+        probabilities = load_model(rewritten(saved, header, tensors)).predict_estimates(FRAME)
     except DensaError:
         return
     assert probabilities.sum(axis=1) == pytest.approx(1)

@@ -46,8 +46,8 @@ def test_usual_blanks_middle_values_and_new_levels_are_not_unexpected_blanks(pay
 def test_rows_are_counted_through_all_the_blocks(payers):
     predictor, X = Predictor(payers[0]._model), payers[1][:10]
     with muted() as findings:
-        predictor.predict_soft(X)
-        predictor.predict_soft(X.with_columns(X["late"].clone().scatter(2, None)))
+        predictor.predict_estimates(X)
+        predictor.predict_estimates(X.with_columns(X["late"].clone().scatter(2, None)))
         predictor.warn()
     assert '"late" in row 13.' in findings[0].message
 

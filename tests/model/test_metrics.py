@@ -90,10 +90,12 @@ def made_up(name, rows=60):
     weights = rng.random(rows) + 0.1
     if METRICS[name].reads == "amounts":
         return Outcomes(rng.poisson(3, rows) * 1.0, 1 + 4 * rng.random(rows), weights), Metric(name)
-    soft, classes = rng.dirichlet([1, 1], rows), ["a", "b"]
-    actual = (rng.random(rows) < soft[:, 1]).astype(int)
+    estimates, classes = rng.dirichlet([1, 1], rows), ["a", "b"]
+    actual = (rng.random(rows) < estimates[:, 1]).astype(int)
     positive = "b" if name in ("cost", "recall") else None
-    return Outcomes(actual, soft.argmax(1), weights, soft, classes), Metric(name, positive, 3)
+    return Outcomes(actual, estimates.argmax(1), weights, estimates, classes), Metric(
+        name, positive, 3
+    )
 
 
 @pytest.mark.parametrize("name", METRICS)

@@ -55,20 +55,20 @@ def test_each_member_is_built_from_its_own_settings(model):
 
 
 def alone(model):
-    return [replace(model, members=(member,)).predict_soft(X) for member in model.members]
+    return [replace(model, members=(member,)).predict_estimates(X) for member in model.members]
 
 
 def test_the_prediction_is_the_weighted_mean_of_the_members(model):
     if model.head.labels:  # as in version 1
         model = replace(model, head=replace(model.head, averages_logits=False))
-    assert_allclose(model.predict_soft(X), np.average(alone(model), 0, WEIGHTS), atol=1e-6)
-    assert not np.allclose(model.predict_soft(X), np.mean(alone(model), 0), atol=1e-3)
+    assert_allclose(model.predict_estimates(X), np.average(alone(model), 0, WEIGHTS), atol=1e-6)
+    assert not np.allclose(model.predict_estimates(X), np.mean(alone(model), 0), atol=1e-3)
 
 
 @pytest.mark.parametrize("target", ["two", "three"], indirect=True)
 def test_a_tuned_classifier_gives_the_geometric_mean_of_the_probabilities(model):
     mean = np.exp(np.average(np.log(alone(model)), 0, WEIGHTS))
-    assert_allclose(model.predict_soft(X), mean / mean.sum(axis=1, keepdims=True), atol=1e-6)
+    assert_allclose(model.predict_estimates(X), mean / mean.sum(axis=1, keepdims=True), atol=1e-6)
 
 
 def test_the_file_keeps_each_members_settings_and_weight(model, tmp_path):
@@ -76,7 +76,7 @@ def test_the_file_keeps_each_members_settings_and_weight(model, tmp_path):
     loaded = fitted_model(densa.load(tmp_path / "m.densa"))
     assert [member.weight for member in loaded.members] == WEIGHTS
     assert [own.settings for own in loaded.members] == [own.settings for own in model.members]
-    assert_array_equal(loaded.predict_soft(X), model.predict_soft(X))
+    assert_array_equal(loaded.predict_estimates(X), model.predict_estimates(X))
 
 
 def test_onnxruntime_agrees(model, serve):

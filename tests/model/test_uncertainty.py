@@ -57,8 +57,8 @@ def test_noise_seldom_beats_calling_every_row_positive(metric, positives):
     rng, actual, claims = np.random.default_rng(0), (np.arange(120) < positives).astype(int), 0
     always = Outcomes(actual, np.ones(120, int), np.ones(120), np.full((120, 2), 0.5), [0, 1])
     for _ in range(300):
-        soft = rng.dirichlet([1, 1], 120)
-        noise = always._replace(predicted=soft.argmax(1), probabilities=soft)
+        estimates = rng.dirichlet([1, 1], 120)
+        noise = always._replace(predicted=estimates.argmax(1), probabilities=estimates)
         claims += difference(metric.estimate(noise), metric.estimate(always)).is_better is True
     assert claims <= 15
 

@@ -69,7 +69,7 @@ def test_the_top_rows_hold_what_sorting_them_finds(shops):
     training, sections = trained(shops, "kind")
     rows = training.evaluation.scored_rows.frame
     is_star = (
-        rows["kind"].to_numpy()[np.argsort(-training.model.predict_soft(rows)[:, 0])] == "star"
+        rows["kind"].to_numpy()[np.argsort(-training.model.predict_estimates(rows)[:, 0])] == "star"
     )
     found = is_star[:20].sum()
     expected = ["top 20%", "20", str(found), f"{found / is_star.sum():.0%}"]

@@ -50,7 +50,7 @@ def test_the_engine_predicts_what_the_reference_does(recipe):
     model = fitted(frame, X[:, 0] * 7, recipe, epochs=20, members=1).model
     numbers, codes = model.encoder.encode(frame)
     one_hot = (codes[:, :, None] == np.arange(model.encoder.indicators)).sum(axis=1)
-    expected = model.head.soft(model.members[0].network.forward(np.hstack([numbers, one_hot])))
+    expected = model.head.estimates(model.members[0].network.forward(np.hstack([numbers, one_hot])))
     assert_allclose(model.predict(frame), expected, atol=1e-3)
 
 
@@ -61,7 +61,7 @@ def test_the_best_epochs_weights_are_the_ones_kept():
     (history,) = result.model.histories
     assert history.best_epoch < len(history.validation_loss)
     rows = result.validation_indices
-    loss = log_loss(y[rows], result.model.predict_soft(frame[rows]))
+    loss = log_loss(y[rows], result.model.predict_estimates(frame[rows]))
     assert loss == pytest.approx(min(history.validation_loss), 1e-4)
 
 
@@ -156,7 +156,7 @@ class TestAwkwardTables:
     def test_one_positive_in_a_hundred(self):
         X, frame, rng = table(13_000, 4)
         y = rng.random(13_000) < expit(2 * X[:, 0] - 6.5)
-        probabilities = fitted(frame[:3000], y[:3000]).model.predict_soft(frame[3000:])[:, 1]
+        probabilities = fitted(frame[:3000], y[:3000]).model.predict_estimates(frame[3000:])[:, 1]
         assert roc_auc_score(y[3000:], probabilities) > 0.85
         assert 0.5 < probabilities.mean() / y.mean() < 2
 
@@ -181,7 +181,7 @@ class TestAwkwardTables:
         y = np.where(np.arange(100) == 7, 2, X[:, 0] > 0)
         result = fitted(frame, y)
         assert 7 not in result.validation_indices
-        assert np.isfinite(result.model.predict_soft(frame)).all()
+        assert np.isfinite(result.model.predict_estimates(frame)).all()
 
 
 def test_a_limit_that_allows_under_one_epoch_says_so(monkeypatch):

@@ -76,7 +76,7 @@ def test_candidates_are_compared_by_scikit_learns_log_loss(classes):
     head = Classification("y", np.arange(classes), temperature=1.5, averages_logits=True)
     logits, weights = 3 * random.normal(size=(3, 50, head.units)), random.random(50)
     y = np.arange(50) % classes
-    expected = [log_loss(y, head.soft(own), sample_weight=weights) for own in logits]
+    expected = [log_loss(y, head.estimates(own), sample_weight=weights) for own in logits]
     assert_allclose(head.mean_losses(logits, y.astype(float), weights), expected)
 
 

@@ -136,12 +136,14 @@ def _best_guess(metric: Metric, dataset: Dataset) -> Fitted:
 
     def answers(guess: Guess, frame: pl.DataFrame) -> np.ndarray:
         asked = labelled(dataset, Examples(frame, np.zeros(frame.height)), is_later)
-        soft = guess.soft(targets_of(asked, asked.y, dataset.exposures(frame)))
+        estimates = guess.estimates(targets_of(asked, asked.y, dataset.exposures(frame)))
         if not labels or metric.needs_probabilities:
-            return soft
+            return estimates
         if metric == Metric("f1") and guess.constant is not None:  # Drawing at random does best.
-            return np.array(labels, object)[random.choice(len(labels), len(soft), p=guess.shares)]
-        return np.array(labels, object)[decisions(soft, guess.shares, metric, labels)]
+            return np.array(labels, object)[
+                random.choice(len(labels), len(estimates), p=guess.shares)
+            ]
+        return np.array(labels, object)[decisions(estimates, guess.shares, metric, labels)]
 
     def loss(guess: Guess) -> float:
         weights = dataset.scoring_weights(test.y, test.weights)

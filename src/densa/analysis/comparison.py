@@ -233,7 +233,7 @@ def _network_on_fold(
         if result.interrupted:
             raise KeyboardInterrupt
         model = result.model
-        outputs = model.predict_soft if folds.metric.needs_probabilities else model.predict
+        outputs = model.predict_estimates if folds.metric.needs_probabilities else model.predict
         return Fitted(outputs, model.head.labels)
 
     return _score_fold(folds, fold, fit_network)

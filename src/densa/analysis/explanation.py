@@ -96,7 +96,7 @@ def explain_model(
     frame, y = frame[rows], y[rows]
 
     def loss_on(table: pl.DataFrame) -> float:
-        return Metric(head.usual_loss).of_soft(head, model.predict_soft(table), y)
+        return Metric(head.usual_loss).of_estimates(head, model.predict_estimates(table), y)
 
     baseline, importances = loss_on(frame), []
     shuffles = [random.permutation(frame.height) for _ in range(SHUFFLES)]
@@ -163,7 +163,7 @@ def _response(model: Model, frame: pl.DataFrame, cells: pl.Series) -> Response:
     settings = (
         points.new_from_index(n, frame.height).alias(cells.name) for n in range(len(points))
     )
-    means = [model.predict_soft(frame.with_columns(own)).mean(axis=0) for own in settings]
+    means = [model.predict_estimates(frame.with_columns(own)).mean(axis=0) for own in settings]
     curves = np.reshape(means, (len(points), -1))
     values = tuple(map(float if kind == "number" else str, points))
     return Response(cells.name, kind, values, curves[:, _shown_outputs(model)])

@@ -226,18 +226,20 @@ def _predicted(
     """An amount's `value`, or the known row that is a class's `example`; then the new columns."""
     model, frame, scores = training.model, blanks.frame[rows], training.evaluation.scores
     predictor = Predictor(model)
-    soft = np.concatenate([predictor.predict_soft(part) for part in in_pieces(model, [frame])])
+    estimates = np.concatenate(
+        [predictor.predict_estimates(part) for part in in_pieces(model, [frame])]
+    )
     predictor.warn(blanks.lines[rows])
     if isinstance(scores, RegressionScores):
-        bounds = model.bounds(frame, soft, USUAL_LEVEL).T if model.intervals else ()
-        cells = pl.DataFrame({"value": soft} | dict(zip(BOUNDS, bounds, strict=False)))
+        bounds = model.bounds(frame, estimates, USUAL_LEVEL).T if model.intervals else ()
+        cells = pl.DataFrame({"value": estimates} | dict(zip(BOUNDS, bounds, strict=False)))
         cells = _rounded(cells, known, scores.mae, model.recipe)
     else:
-        classes = model.head.values(model.head.predictions(soft))
-        chances = soft[np.arange(len(soft)), classes].round(3)
+        classes = model.head.values(model.head.predictions(estimates))
+        chances = estimates[np.arange(len(estimates)), classes].round(3)
         examples = _rows_of_labels(model.head.labels, known)[classes]
         cells = pl.DataFrame({"example": examples, "probability": chances})
-    return cells.hstack(_reasons(model, frame, soft))
+    return cells.hstack(_reasons(model, frame, estimates))
 
 
 def _rounded(cells: pl.DataFrame, known: pl.Series, error: float, recipe: Recipe) -> pl.DataFrame:
@@ -290,12 +292,12 @@ def _write(blanks: Blanks, known: pl.Series, cells: pl.DataFrame) -> pl.DataFram
     return pl.DataFrame({"line": blanks.lines[blanks.rows], "value": values}).hstack(edits.added)
 
 
-def _reasons(model: Model, frame: pl.DataFrame, soft: np.ndarray) -> pl.DataFrame:
+def _reasons(model: Model, frame: pl.DataFrame, estimates: np.ndarray) -> pl.DataFrame:
     """For the amount, or for the class that is filled in, even where it is not the positive one."""
     labels = model.head.labels
     if len(labels) != 2:
         return pl.DataFrame(Explainer(model, frame).reason_columns(frame, _REASONS))
-    is_second = model.head.values(model.head.predictions(soft)) == 1
+    is_second = model.head.values(model.head.predictions(estimates)) == 1
     parts = [
         pl.DataFrame(Explainer(model, frame, label).reason_columns(frame.filter(rows), _REASONS))
         for label, rows in zip(labels, [~is_second, is_second], strict=True)

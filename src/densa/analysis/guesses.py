@@ -18,7 +18,8 @@ class Labelled(NamedTuple):
 
     Rows that share one of the `groups` are not independent. `keys` tell series or entities apart,
     and come from the columns in `key_names`. `times` are given only if the rows to score are later
-    than those to guess from; with the lengths of any `seasons`, they count whole steps. `soft` are
+    than those to guess from; with the lengths of any `seasons`, they count whole steps. `estimates`
+    are
     predictions that were made already.
     """
 
@@ -28,7 +29,7 @@ class Labelled(NamedTuple):
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     keys: np.ndarray | None = None
-    soft: np.ndarray | None = None
+    estimates: np.ndarray | None = None
     key_names: Sequence[str] = ()
     seasons: Sequence[int] = ()
 
@@ -59,10 +60,10 @@ def hashes(values: np.ndarray) -> np.ndarray:
 
 
 class Guess(NamedTuple):
-    """`soft` gives amounts or probabilities. A `constant` is a rate, or the classes' `shares`."""
+    """`estimates` are amounts or chances. A `constant` is a rate, or the classes' `shares`."""
 
     name: str
-    soft: Callable[[Targets], np.ndarray]
+    estimates: Callable[[Targets], np.ndarray]
     constant: Any = None
     shares: np.ndarray = np.empty(0)
 
@@ -94,8 +95,8 @@ def guesses_from(
     whose = f" for each {' and '.join(names) or 'group'}" if has_keys else ""
 
     def by_key(name: str, rows: Targets, otherwise: Guess, season: int = 0) -> Guess:
-        soft = _looked_up(rows, otherwise, constant.shares, metric, season)
-        return Guess(name + whose, soft, shares=constant.shares)
+        estimates = _looked_up(rows, otherwise, constant.shares, metric, season)
+        return Guess(name + whose, estimates, shares=constant.shares)
 
     if past.times is not None:
         cut = np.sort(past.times)[int((1 - _RECENT_SHARE) * (len(past.times) - 1))]
@@ -114,16 +115,16 @@ def guesses_from(
 
 
 def decisions(
-    soft: np.ndarray, shares: np.ndarray, metric: Metric, classes: Sequence[Any]
+    estimates: np.ndarray, shares: np.ndarray, metric: Metric, classes: Sequence[Any]
 ) -> np.ndarray:
     """The classes that do best in a metric, given their chances in each row and their `shares`."""
-    rule, scores = metric.definition.guess, soft * metric.by_class(classes)
+    rule, scores = metric.definition.guess, estimates * metric.by_class(classes)
     if rule == "balanced" and metric.positive is None:
-        scores = soft / (shares + 1e-9)  # A tie goes to the commonest.
+        scores = estimates / (shares + 1e-9)  # A tie goes to the commonest.
     elif rule != "likeliest":
         k = metric.place(classes)
         cut = shares[k] if rule == "balanced" else 1 / (1 + (metric.goal or 1))
-        scores[:, k] = np.where(soft[:, k] >= cut, np.inf, -1)
+        scores[:, k] = np.where(estimates[:, k] >= cut, np.inf, -1)
     return np.asarray(scores.argmax(axis=1))
 
 
@@ -164,12 +165,12 @@ def _looked_up(
         totals, exposures = (past.weights * own for own in (past.actual, past.exposures))
         values = np.bincount(places, totals) / np.bincount(places, exposures)
 
-    def soft(rows: Targets) -> np.ndarray:
+    def estimates(rows: Targets) -> np.ndarray:
         asked = _keys_in(rows, season)
         at = np.minimum(keys.searchsorted(asked), len(keys) - 1)
         found: np.ndarray = values[at] if is_classes else values[at] * rows.exposures
         is_new = keys[at] != asked
-        found[is_new] = otherwise.soft(_some(rows, is_new))
+        found[is_new] = otherwise.estimates(_some(rows, is_new))
         return found
 
-    return soft
+    return estimates

@@ -120,9 +120,9 @@ class LiveNetwork:
             self.state.set_parameters([array for arrays in stepped for array in arrays])
         return self._is_sound() or self._roll_back()
 
-    def predict_soft(self, rows: Rows) -> np.ndarray:
+    def predict_estimates(self, rows: Rows) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return self.head.soft(self.model.mean_outputs(rows))
+            return self.head.estimates(self.model.mean_outputs(rows))
 
     def _keep_first_weights(self) -> None:
         """They are the best until an epoch beats them."""
@@ -155,7 +155,7 @@ class LivePerceptron(LiveNetwork):
         state, deadline = self.state, time.monotonic() + seconds
         for _ in range(epochs):
             state.set_parameters(self._learned_from(shuffled(state)))
-            is_wrong = self.head.predictions(self.predict_soft(self.rows)) != self.y
+            is_wrong = self.head.predictions(self.predict_estimates(self.rows)) != self.y
             state.epochs += 1
             state.training_loss.append(is_wrong[self.split.train].mean())
             state.validation_loss.append(loss := is_wrong[self.split.validation].mean())
@@ -173,7 +173,7 @@ class LivePerceptron(LiveNetwork):
         unit = replace(unit, activation="step", outputs=1.0 * (unit.sums > 0), **changes)
         return replace(trace, layers=(unit,), probabilities=None, steps=(), loss=None)
 
-    def predict_soft(self, rows: Rows) -> np.ndarray:
+    def predict_estimates(self, rows: Rows) -> np.ndarray:
         return np.eye(2)[1 * (Member(self.state.network).logits(rows)[:, 0] > 0)]
 
     def _learned_from(self, order: np.ndarray) -> list[np.ndarray]:

@@ -133,7 +133,7 @@ def _constraints(model: Model) -> Iterator[Constraint]:
             numbers, codes = (np.tile(array, (_POINTS, 1)) for array in model.reference)
             values = np.linspace(own.low, own.high, _POINTS)
             numbers[:, place] = np.repeat((values - own.centre) / own.spread, len(codes) // _POINTS)
-            soft = head.soft(model.mean_outputs(Rows(numbers, codes=codes)))
-            means = soft.reshape(len(codes), -1)[:, positive].reshape(_POINTS, -1).mean(axis=1)
+            estimates = head.estimates(model.mean_outputs(Rows(numbers, codes=codes)))
+            means = estimates.reshape(len(codes), -1)[:, positive].reshape(_POINTS, -1).mean(axis=1)
             direction = "increasing" if directions[own.column] > 0 else "decreasing"
             yield Constraint(own.column, direction, tuple(values.tolist()), tuple(means.tolist()))

@@ -111,7 +111,7 @@ def monitor(
     with Predictions([model]) as ours, Predictions([rival or model]) as theirs:
         with _usual_as_notes(model):
             for rows, by, for_rival in batches:
-                ours.add(rows, 0, predictor.predict_soft)
+                ours.add(rows, 0, predictor.predict_estimates)
                 cells += [] if by is None else [by]
                 if rival:
                     with muted():

@@ -50,17 +50,17 @@ class Predictions:
         self,
         rows: Labelled,
         part: int = 0,
-        predict_soft: Callable[[pl.DataFrame], np.ndarray] | None = None,
+        predict_estimates: Callable[[pl.DataFrame], np.ndarray] | None = None,
     ) -> None:
         model = self.models[part]
         for start in range(0, len(rows.y), step := rows_at_a_time(model)):
             piece = rows.take(slice(start, start + step))
-            if (soft := piece.soft) is None:
-                soft = (predict_soft or model.predict_soft)(piece.frame)
-            self._held.append(self._block(piece, soft, model))
+            if (estimates := piece.estimates) is None:
+                estimates = (predict_estimates or model.predict_estimates)(piece.frame)
+            self._held.append(self._block(piece, estimates, model))
             self._frames.append(piece.frame)
             self._parts.append(part)
-            self.rows += len(soft)
+            self.rows += len(estimates)
             size = sample_size(8 * (piece.frame.width + len(self.classes)))
             if self.rows > size and len(self._parts) > 1:
                 self._to_disk(size)
@@ -71,18 +71,18 @@ class Predictions:
         actual, self.classes = number_labels(rows.y.tolist(), self.classes)
         return targets_of(rows, actual, None)
 
-    def _block(self, rows: Labelled, soft: np.ndarray, model: Model) -> Block:
+    def _block(self, rows: Labelled, estimates: np.ndarray, model: Model) -> Block:
         block = {k: v for k, v in self.targets(rows, model)._asdict().items() if v is not None}
-        block["predicted"] = soft
+        block["predicted"] = estimates
         if rows.groups is not None:
             block["groups"] = hashes(rows.groups)
         if isinstance(model.head, Classification):
             places = number_labels(model.head.labels, self.classes)[0]
-            block["predicted"] = places[model.head.decide(soft)]
-            block["soft"] = np.zeros((len(soft), self._known))
-            block["soft"][:, places] = soft
+            block["predicted"] = places[model.head.decide(estimates)]
+            block["estimates"] = np.zeros((len(estimates), self._known))
+            block["estimates"][:, places] = estimates
         elif model.intervals is not None:
-            low, high = model.bounds(rows.frame, soft, USUAL_LEVEL).T
+            low, high = model.bounds(rows.frame, estimates, USUAL_LEVEL).T
             is_held = (low <= block["actual"]) & (block["actual"] <= high)
             block |= {"width": high - low, "is_held": is_held}
         return block
@@ -127,16 +127,16 @@ class Predictions:
 
     def outcomes(self) -> Outcomes | Blocks:
         """The models'."""
-        return self._joined(lambda block, _: (block["predicted"], block.get("soft")))
+        return self._joined(lambda block, _: (block["predicted"], block.get("estimates")))
 
     def guessed(self, guesses: Sequence[Guess], metric: Metric) -> Outcomes | Blocks:
         """With a guess for each part."""
 
         def answers(block: Block, part: int) -> tuple[np.ndarray, np.ndarray | None]:
-            soft = guesses[part].soft(_targets_of(block))
+            estimates = guesses[part].estimates(_targets_of(block))
             if not self.classes:
-                return soft, None
-            return decisions(soft, guesses[part].shares, metric, self.classes), soft
+                return estimates, None
+            return decisions(estimates, guesses[part].shares, metric, self.classes), estimates
 
         return self._joined(answers)
 
@@ -174,14 +174,14 @@ class Predictions:
     def _joined(self, answers: Callable[[Block, int], Any]) -> Outcomes | Blocks:
         def blocks() -> Iterator[Outcomes]:
             for block, part in zip(self.blocks(), self._parts, strict=True):
-                predicted, soft = answers(block, part)
+                predicted, estimates = answers(block, part)
                 units = [(block["groups"] % MOST_UNITS).astype(int)] if "groups" in block else []
                 if "times" in block and len(self._times) > 2:
                     units.append(stretches(block["times"], self._times))
                 rows = Outcomes(block["actual"], predicted, block["weights"], units=tuple(units))
-                if soft is not None:
-                    soft = padded(soft, self.classes)
-                    rows = rows._replace(probabilities=soft, classes=self.classes)
+                if estimates is not None:
+                    estimates = padded(estimates, self.classes)
+                    rows = rows._replace(probabilities=estimates, classes=self.classes)
                 yield rows
 
         return blocks if self._reservoir else _joined(blocks())
@@ -192,9 +192,9 @@ def _joined(blocks: Iterable[Outcomes]) -> Outcomes:
     if not others:
         return first
     *arrays, _, units = zip(first, *others, strict=True)
-    actual, predicted, weights, soft = map(np.concatenate, arrays)
+    actual, predicted, weights, estimates = map(np.concatenate, arrays)
     by_kind = tuple(map(np.concatenate, zip(*units, strict=True)))
-    return Outcomes(actual, predicted, weights, soft, first.classes, by_kind)
+    return Outcomes(actual, predicted, weights, estimates, first.classes, by_kind)
 
 
 def _targets_of(block: Block) -> Targets:

@@ -40,10 +40,10 @@ def predict_blocks(
         interval = checked_level(interval, setting("interval"))
         model.checked_intervals().warn_if_unsupported(interval)
     for frame in in_pieces(model, blocks):
-        soft = predictor.predict_soft(frame)
-        columns = model.head.prediction_columns(soft)
+        estimates = predictor.predict_estimates(frame)
+        columns = model.head.prediction_columns(estimates)
         if interval is not None:
-            columns += map(pl.Series, BOUNDS, model.bounds(frame, soft, interval).T)
+            columns += map(pl.Series, BOUNDS, model.bounds(frame, estimates, interval).T)
         if reasons:
             explainer = explainer or _explainer(model, frame)
             columns += explainer.reason_columns(frame, reasons)
@@ -63,7 +63,7 @@ def predict_record(model: Model, record: dict[str, Any]) -> dict[str, Any] | Non
     if not features or any(type(value) not in (str, int) for value in identifiers.values()):
         return None
     predictor = Predictor(model)
-    columns = model.head.prediction_columns(predictor.predict_soft(features))
+    columns = model.head.prediction_columns(predictor.predict_estimates(features))
     if any(cells.name in identifiers for cells in columns):
         return None
     predictor.warn()

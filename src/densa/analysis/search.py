@@ -334,9 +334,9 @@ def _run_trial(
         if parts[0].test is not None:
             result = _fit_unless_diverged(dataset, final, options, cancellation)
         if result is not None:
-            soft = result.model.predict_soft(dataset.test.frame)
-            score = measures.metric.of_soft(
-                result.model.head, soft, dataset.test.y, dataset.test.weights
+            estimates = result.model.predict_estimates(dataset.test.frame)
+            score = measures.metric.of_estimates(
+                result.model.head, estimates, dataset.test.y, dataset.test.weights
             )
     trial = Trial(resolved, seconds, parameters, round(epochs), training_loss, loss, score)
     return replace(trial, validation_score=scores[0]) if scores else trial
@@ -363,22 +363,26 @@ def _figures(result: Fit, part: Dataset, measures: _Measures) -> list[float]:
         return y, part.scoring_weights(y, weights)
 
     if part.test is None:
-        soft, (y, weights) = result.out_of_fold, truth(held_out)
+        estimates, (y, weights) = result.out_of_fold, truth(held_out)
     else:
-        soft, y, weights = model.predict_soft(part.test.frame), part.test.y, part.test.weights
+        estimates, y, weights = (
+            model.predict_estimates(part.test.frame),
+            part.test.y,
+            part.test.weights,
+        )
     # A single network never trained on the rows that it held out.
     count = len(rows.y)
     trained = np.delete(np.arange(count), held_out if result.rows_trained < count else [])
     trained = trained if len(trained) else held_out
     # A fold's model may lack a class, and its probabilities follow its own.
-    mean_loss = partial(Metric(measures.loss).of_soft, model.head)
+    mean_loss = partial(Metric(measures.loss).of_estimates, model.head)
     figures = [
-        mean_loss(model.predict_soft(rows.frame)[trained], *truth(trained)),
-        mean_loss(soft, y, weights),
+        mean_loss(model.predict_estimates(rows.frame)[trained], *truth(trained)),
+        mean_loss(estimates, y, weights),
     ]
     if measures.chosen:
         measures.chosen.check_rows(y, weights)
-        figures.append(measures.chosen.of_soft(model.head, soft, y, weights))
+        figures.append(measures.chosen.of_estimates(model.head, estimates, y, weights))
     return figures
 
 

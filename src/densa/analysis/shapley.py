@@ -97,18 +97,18 @@ class Explainer:
             numbers, codes = reference_rows(rows, self._owners)
         self._reference = reference = Rows(numbers, codes=codes)
         self._start_outputs = model.mean_outputs(reference)
-        self._starts = head.soft(self._start_outputs).reshape(reference.count, -1)
+        self._starts = head.estimates(self._start_outputs).reshape(reference.count, -1)
         self._paths = [Paths(own.logit_layers, self._owners, reference) for own in model.members]
 
     def reasons(self, frame: pl.DataFrame) -> Reasons:
         model, head = self._model, self._model.head
         numbers, codes = model.encoder.encode(frame, quietly=True)
         means = model.mean_outputs(Rows(numbers, codes=codes))
-        soft = head.soft(means)
-        outputs = np.full(len(soft), self._class or 0)
+        estimates = head.estimates(means)
+        outputs = np.full(len(estimates), self._class or 0)
         if isinstance(head, Classification) and self._class is None:
-            outputs = head.decide(soft)
-        values = np.zeros((len(soft), len(self._columns) + 1))
+            outputs = head.decide(estimates)
+        values = np.zeros((len(estimates), len(self._columns) + 1))
 
         step = max(1, _INPUTS_AT_A_TIME // max(32, len(self._owners)))
 
@@ -123,7 +123,7 @@ class Explainer:
 
         pool = ThreadPoolExecutor(cores_for(None))
         try:
-            list(pool.map(explain, range(0, len(soft), step)))
+            list(pool.map(explain, range(0, len(estimates), step)))
         except BaseException:
             self._cancelled.set()  # So that Ctrl-C does not wait for the blocks in hand.
             raise
@@ -231,8 +231,8 @@ class Explainer:
 
     def _worth(self, explained: "_ExplainedRow", outputs: np.ndarray) -> np.ndarray:
         """What is explained, for mean outputs of (..., units)."""
-        soft = self._model.head.soft(outputs.reshape(-1, outputs.shape[-1]))
-        return soft.reshape(*outputs.shape[:-1], -1)[..., explained.output]
+        estimates = self._model.head.estimates(outputs.reshape(-1, outputs.shape[-1]))
+        return estimates.reshape(*outputs.shape[:-1], -1)[..., explained.output]
 
     def _along(
         self, explained: "_ExplainedRow", workspaces: list[Workspace | None], orders: np.ndarray

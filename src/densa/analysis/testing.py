@@ -44,7 +44,7 @@ def score_test(
     model, dataset = parts[0]
     if dataset.test is None:
         rows = labelled(dataset, dataset.training)
-        held_out = rows.take(last.validation_indices)._replace(soft=last.out_of_fold)
+        held_out = rows.take(last.validation_indices)._replace(estimates=last.out_of_fold)
         # A guess by key would have seen these very rows.
         return evaluate_rows(
             model, [held_out._replace(keys=None)], metric, rows._replace(keys=None)

@@ -207,12 +207,12 @@ def _post_processing(model: Model, row: pl.DataFrame, last: Pass) -> _PostProces
         steps = [*_averaging(model, row, 0), *_unscaling(head, model.offsets(row))]
         return _PostProcessing((head.name,), model.predict(row).item(), None, tuple(steps))
     assert isinstance(head, Classification)
-    soft = (
+    estimates = (
         head.outputs(last.pre_activations, output.activation)
         if is_bare
-        else model.predict_soft(row)
+        else model.predict_estimates(row)
     )
-    classes, chosen = head.labels, int(head.decide(soft)[0])
+    classes, chosen = head.labels, int(head.decide(estimates)[0])
     steps = [f'The output is the probability of "{classes[-1]}".'] if units == 1 else []
     averaging = list(_averaging(model, row, -1 if units == 1 else chosen))
     if head.averages_logits:
@@ -231,7 +231,7 @@ def _post_processing(model: Model, row: pl.DataFrame, last: Pass) -> _PostProces
         steps.append(f'"{positive}" is predicted from a probability of {cut:.6g}.')
     names, probabilities = (
         list(map(str, classes[-units:])),
-        zip(classes, soft[0].tolist(), strict=False),
+        zip(classes, estimates[0].tolist(), strict=False),
     )
     return _PostProcessing(tuple(names), classes[chosen], dict(probabilities), tuple(steps))
 

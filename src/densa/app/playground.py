@@ -138,7 +138,9 @@ class Playground:
     def frame(self) -> dict[str, Any]:
         live, head, model = self.live, self.live.head, self.live.model
         drawn = [self._inputs, *[slice(_UNITS_DRAWN)] * len(layers := live.state.network.layers)]
-        outputs = live.predict_soft(self._unit_rows).reshape(_UNIT_SIDE**2, -1)[:, -head.units :]
+        outputs = live.predict_estimates(self._unit_rows).reshape(_UNIT_SIDE**2, -1)[
+            :, -head.units :
+        ]
         units = model.members[0].hidden_activations(self._unit_rows)
         units.append(2 * outputs - 1 if head.labels else head.targets(outputs))
         epochs = np.unique(
@@ -218,23 +220,23 @@ class Playground:
 
     def _surface(self) -> dict[str, Any]:
         """For each pixel a class and its lead over the next, or an amount; or else a curve."""
-        soft = self.live.predict_soft(self._plot_rows)
+        estimates = self.live.predict_estimates(self._plot_rows)
         if self._is_curve:
-            return {"curve": self._target.place(soft[:_PLOT_SIDE]).round(4)}
-        if soft.ndim == 1:
-            return {"shades": _bytes(self._target.place(soft))}
-        second, first = np.sort(soft)[:, -2:].T
-        return {"classes": _bytes(soft.argmax(axis=1) / 255), "shades": _bytes(first - second)}
+            return {"curve": self._target.place(estimates[:_PLOT_SIDE]).round(4)}
+        if estimates.ndim == 1:
+            return {"shades": _bytes(self._target.place(estimates))}
+        second, first = np.sort(estimates)[:, -2:].T
+        return {"classes": _bytes(estimates.argmax(axis=1) / 255), "shades": _bytes(first - second)}
 
     def _scores(self) -> dict[str, Any]:
         live, head, (train, test) = self.live, self.live.head, self.live.split
-        soft = live.predict_soft(live.rows)
+        estimates = live.predict_estimates(live.rows)
         metric = Metric(head.metric)
-        scores = [metric.of_soft(head, soft[own], live.y[own]) for own in (train, test)]
+        scores = [metric.of_estimates(head, estimates[own], live.y[own]) for own in (train, test)]
         if not isinstance(head, Classification):
             return {"scores": scores}
         confusion = np.zeros((len(head.labels),) * 2, int)
-        np.add.at(confusion, (head.values(live.y[test]), head.decide(soft[test])), 1)
+        np.add.at(confusion, (head.values(live.y[test]), head.decide(estimates[test])), 1)
         return {"scores": scores, "confusion": confusion}
 
     def _stuck(self, hidden_outputs: list[np.ndarray]) -> dict[str, Any] | None:

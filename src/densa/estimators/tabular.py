@@ -128,8 +128,8 @@ class TabularEstimator(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """A label or a value for each row. A frame's columns are matched by name."""
-        soft = predict_soft(self, X)
-        return self._model.head.predictions(soft)
+        estimates = predict_estimates(self, X)
+        return self._model.head.predictions(estimates)
 
     def _truth_and_predictions(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         predictions = self.predict(X)
@@ -234,7 +234,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, classes), in the order of `classes_`."""
-        return predict_soft(self, X)
+        return predict_estimates(self, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. Labels can be of any type, which scikit-learn's own metric refuses."""
@@ -266,7 +266,7 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
         """(rows, 2): low and high bounds, between which that share of new rows' targets fall."""
         model, level = fitted_model(self), checked_level(confidence_level, "confidence_level")
         model.checked_intervals().warn_if_unsupported(level)
-        return model.bounds(rows_to_predict(self, X), predict_soft(self, X), level)
+        return model.bounds(rows_to_predict(self, X), predict_estimates(self, X), level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², with `y` read as `fit` reads it."""
@@ -300,7 +300,7 @@ def fitted_model(estimator: object, otherwise: str = "") -> Model:
     return estimator._model
 
 
-def predict_soft(estimator: TabularEstimator, X: Any) -> np.ndarray:
+def predict_estimates(estimator: TabularEstimator, X: Any) -> np.ndarray:
     """Probabilities or amounts, with any warnings about the rows."""
     model = fitted_model(estimator)
     X = _as_table(estimator, X)
@@ -309,11 +309,11 @@ def predict_soft(estimator: TabularEstimator, X: Any) -> np.ndarray:
         _check_width(estimator, list(row))
         features = model.encoder.read_row(row)
     if features is None:
-        soft = predictor.predict_soft(rows_to_predict(estimator, X))
+        estimates = predictor.predict_estimates(rows_to_predict(estimator, X))
     else:
-        soft = predictor.predict_soft(features)
+        estimates = predictor.predict_estimates(features)
     predictor.warn()
-    return soft
+    return estimates
 
 
 def rows_to_predict(estimator: TabularEstimator, X: Any) -> pl.DataFrame:

@@ -198,7 +198,7 @@ class Classification(Head):
     def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray:
         return logits if self.averages_logits else self._probabilities(logits, activation)
 
-    def soft(self, mean_outputs: np.ndarray) -> np.ndarray:
+    def estimates(self, mean_outputs: np.ndarray) -> np.ndarray:
         if self.averages_logits:
             return self._probabilities(mean_outputs, self.activation)
         return mean_outputs
@@ -218,14 +218,15 @@ class Classification(Head):
         scores[:, positive] = np.where(scores[:, positive] >= self.threshold.cut, 2, -1)
         return scores.argmax(axis=1)
 
-    def predictions(self, soft: np.ndarray) -> np.ndarray:
-        return self.classes[self.decide(soft)]
+    def predictions(self, estimates: np.ndarray) -> np.ndarray:
+        return self.classes[self.decide(estimates)]
 
-    def prediction_columns(self, soft: np.ndarray) -> list[pl.Series]:
+    def prediction_columns(self, estimates: np.ndarray) -> list[pl.Series]:
         each = [
-            pl.Series(f"probability_{label}", soft[:, k]) for k, label in enumerate(self.labels)
+            pl.Series(f"probability_{label}", estimates[:, k])
+            for k, label in enumerate(self.labels)
         ]
-        return [pl.Series("prediction", self.labels).gather(self.decide(soft)), *each]
+        return [pl.Series("prediction", self.labels).gather(self.decide(estimates)), *each]
 
     @classmethod
     def ranking_loss(cls, training_losses: Sequence[str | None]) -> str:
@@ -273,10 +274,10 @@ class Classification(Head):
         return op("Div", sigmoids, op("ReduceSum", sigmoids, [1]))
 
     def onnx_predictions(self, graph: "Graph", mean_outputs: str) -> None:
-        soft = mean_outputs
+        estimates = mean_outputs
         if self.averages_logits:
-            soft = self._onnx_probabilities(graph, mean_outputs, self.units, self.activation)
-        scores, count = soft, len(self.classes)
+            estimates = self._onnx_probabilities(graph, mean_outputs, self.units, self.activation)
+        scores, count = estimates, len(self.classes)
         if self.threshold is not None:
             # Above every probability where the cut is reached, and below them all where it is not.
             ruled = graph.op(
@@ -284,7 +285,7 @@ class Classification(Head):
             )
             scores = graph.op("Where", np.arange(count) == self.threshold.positive, ruled, scores)
         graph.output_labels(graph.argmax(scores), self.classes)
-        graph.output("probabilities", soft, np.float64, count)
+        graph.output("probabilities", estimates, np.float64, count)
 
 
 def _usual_positive(classes: np.ndarray, y: np.ndarray) -> int | None:

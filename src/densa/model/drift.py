@@ -43,23 +43,27 @@ class HeldOutMeans:
 
 
 def held_out_means(
-    head: Head, soft: np.ndarray, values: np.ndarray, weights: np.ndarray
+    head: Head, estimates: np.ndarray, values: np.ndarray, weights: np.ndarray
 ) -> HeldOutMeans:
     """`values` are amounts, or class numbers."""
-    weights = weights if weights.any() else np.ones(len(soft))
-    rows = Outcomes(values, soft, weights, soft, head.labels)
+    weights = weights if weights.any() else np.ones(len(estimates))
+    rows = Outcomes(values, estimates, weights, estimates, head.labels)
     loss = measured(Metric(head.usual_loss).estimate(rows), USUAL_ERROR_RATE)
     error = loss.margin / quantile(USUAL_ERROR_RATE)
-    columns, biases = soft.reshape(len(soft), -1), []
-    for own in (np.ones(len(soft)), weights):
+    columns, biases = estimates.reshape(len(estimates), -1), []
+    for own in (np.ones(len(estimates)), weights):
         shares = own / own.sum()
-        actual = np.bincount(values, shares, soft.shape[1]) if soft.ndim > 1 else shares @ values
+        actual = (
+            np.bincount(values, shares, estimates.shape[1])
+            if estimates.ndim > 1
+            else shares @ values
+        )
         biases.append(np.einsum("r,rc->c", shares, columns) - actual)
     unit = np.abs(columns).max() or 1.0  # Squares of extreme values would overflow.
     means, deviations, plain, weighted = (
         tuple(own.tolist()) for own in (columns.mean(0), unit * (columns / unit).std(0), *biases)
     )
-    known = HeldOutMeans(len(soft), means, deviations, plain, weighted)
+    known = HeldOutMeans(len(estimates), means, deviations, plain, weighted)
     return replace(known, loss=loss.value, loss_error=error) if math.isfinite(error) else known
 
 
@@ -82,9 +86,9 @@ class DriftWatch:
         self._columns = DriftCheck(model.encoder, model.distributions)
         self._rows, self._totals = 0, np.zeros(1)
 
-    def add(self, features: Features, codes: np.ndarray, soft: np.ndarray) -> None:
+    def add(self, features: Features, codes: np.ndarray, estimates: np.ndarray) -> None:
         self._columns.add(features, codes)
-        self._rows, self._totals = self._rows + len(soft), self._totals + soft.sum(axis=0)
+        self._rows, self._totals = self._rows + len(estimates), self._totals + estimates.sum(axis=0)
         self._features = features
 
     def found(self) -> tuple[Drift, ...]:
@@ -135,9 +139,9 @@ def _importance(model: "Model", column: str) -> float | None:
     in_codes = [n for n, own in enumerate(model.encoder.code_inputs) if own.column == column]
     for inputs, places in (numbers, in_numbers), (codes, in_codes):
         inputs[:, places] = inputs[order][:, places]
-    soft = model.head.soft(model.mean_outputs(Rows(numbers, codes=codes)))
-    soft = soft.reshape(1 + _SHUFFLES, count, -1)
-    moved = np.abs(soft[1:] - soft[0]).sum(axis=2).mean()
+    estimates = model.head.estimates(model.mean_outputs(Rows(numbers, codes=codes)))
+    estimates = estimates.reshape(1 + _SHUFFLES, count, -1)
+    moved = np.abs(estimates[1:] - estimates[0]).sum(axis=2).mean()
     return float(moved / 2 if model.head.labels else moved)
 
 

@@ -2,7 +2,7 @@
 
 A target goes in by three steps: `y` as the user gave it, `values` (class numbers or amounts), and
 the `targets` that a network learns. An answer comes out by four: each member's `logits`, its
-`outputs`, the `soft` prediction (probabilities or amounts) made of the members' mean output, and
+`outputs`, the `estimates` (probabilities or amounts) made of the members' mean output, and
 the prediction itself.
 """
 
@@ -147,13 +147,13 @@ class Head(ABC):
         return mean_outputs
 
     @abstractmethod
-    def soft(self, mean_outputs: np.ndarray) -> np.ndarray: ...
+    def estimates(self, mean_outputs: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def predictions(self, soft: np.ndarray) -> np.ndarray: ...
+    def predictions(self, estimates: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def prediction_columns(self, soft: np.ndarray) -> list[pl.Series]:
+    def prediction_columns(self, estimates: np.ndarray) -> list[pl.Series]:
         """What `densa predict` writes."""
 
     def clipped_rows(self, mean_outputs: np.ndarray, is_outside: np.ndarray) -> np.ndarray:
@@ -188,7 +188,7 @@ class Head(ABC):
 
     @abstractmethod
     def onnx_predictions(self, graph: "Graph", mean_outputs: str) -> None:
-        """As `soft` and `predictions`, which become the graph's outputs."""
+        """As `estimates` and `predictions`, which become the graph's outputs."""
 
 
 def require(holds: object, otherwise: str) -> None:

@@ -96,7 +96,7 @@ class Marker:
         own = self._intervals
         assert own is not None
         for limit in {own.floor, own.ceiling} - {None}:
-            is_far[np.abs(self._head.soft(outputs) - limit) < _AT_LIMIT * own.spread] = False
+            is_far[np.abs(self._head.estimates(outputs) - limit) < _AT_LIMIT * own.spread] = False
         for position in np.flatnonzero(is_far.any(axis=0)):
             name = self._encoder.number_inputs[position].column
             yield Mark("far_from_data", name, np.flatnonzero(is_far[:, position]))

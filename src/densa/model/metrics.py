@@ -102,10 +102,10 @@ class Metric(NamedTuple):
         predicted, classes = number_labels(outputs.tolist(), classes)
         return self.value(Outcomes(actual, predicted, weights, classes=classes))
 
-    def of_soft(
-        self, head: Head, soft: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    def of_estimates(
+        self, head: Head, estimates: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
     ) -> float:
-        outputs = soft if self.needs_probabilities else head.predictions(soft)
+        outputs = estimates if self.needs_probabilities else head.predictions(estimates)
         return self.score(outputs, y, weights, head.labels)
 
     def place(self, classes: Sequence[Any]) -> int:
@@ -190,9 +190,9 @@ def _log_loss(rows: Outcomes, _: Metric) -> Terms:
 @by_row
 def _squared_error(rows: Outcomes, _: Metric) -> Terms:
     """Half that of the output units, of which two classes share one."""
-    soft = rows.probabilities
-    errors = (soft**2).sum(axis=1) - 2 * soft[np.arange(len(soft)), rows.actual] + 1
-    return Terms(errors / (4 if soft.shape[1] == 2 else 2))
+    estimates = rows.probabilities
+    errors = (estimates**2).sum(axis=1) - 2 * estimates[np.arange(len(estimates)), rows.actual] + 1
+    return Terms(errors / (4 if estimates.shape[1] == 2 else 2))
 
 
 def _roc_auc(blocks: Blocks, _: Metric) -> Parts:

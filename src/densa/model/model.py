@@ -189,12 +189,12 @@ class Model:
         """What a constant guess is multiplied by. A trend's offsets are times, and do not count."""
         return self.offsets(frame) if self.head.exposure else None
 
-    def predict_soft(self, frame: pl.DataFrame) -> np.ndarray:
+    def predict_estimates(self, frame: pl.DataFrame) -> np.ndarray:
         """(rows, classes) probabilities, or an amount for each row."""
-        return self.head.soft(self.mean_outputs(self.rows(frame)))
+        return self.head.estimates(self.mean_outputs(self.rows(frame)))
 
     def predict(self, frame: pl.DataFrame) -> np.ndarray:
-        return self.head.predictions(self.predict_soft(frame))
+        return self.head.predictions(self.predict_estimates(frame))
 
     def checked_intervals(self) -> Intervals:
         if self.head.labels:
@@ -257,19 +257,19 @@ class Predictor:
         self._drift: DriftWatch | None = None
         self._may_be_what_if = may_be_what_if
 
-    def predict_soft(self, table: pl.DataFrame | Features) -> np.ndarray:
+    def predict_estimates(self, table: pl.DataFrame | Features) -> np.ndarray:
         encoder, head = self._model.encoder, self._model.head
         features = table if isinstance(table, Features) else encoder.read(table)
         numbers, codes = encoder.encode_features(features, self._ranges)
         outputs = self._mean_outputs(Rows(numbers, codes=codes))
         for mark in self._marker.marks(features, Encoded(numbers, codes), outputs):
             self._marks.append(mark._replace(rows=mark.rows + self._rows))
-        soft = head.soft(outputs)
+        estimates = head.estimates(outputs)
         self._rows += len(outputs)
         if self._rows >= FEWEST_ROWS:
             self._drift = self._drift or DriftWatch(self._model, self._may_be_what_if)
-            self._drift.add(features, codes, soft)
-        return soft
+            self._drift.add(features, codes, estimates)
+        return estimates
 
     def unusual_rows(self) -> Counter[tuple[str, str]]:
         """How many there were, by the code of their finding and its column."""

@@ -140,7 +140,7 @@ class Regression(Head):
     def with_offsets(self, mean_outputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return mean_outputs + self.trend.at(offsets) / self.spread if self.trend else mean_outputs
 
-    def soft(self, mean_outputs: np.ndarray) -> np.ndarray:
+    def estimates(self, mean_outputs: np.ndarray) -> np.ndarray:
         values = mean_outputs[:, 0] * self.spread + self.centre
         if self.trend and self.trend.floor is not None:
             return np.maximum(values, self.trend.floor)
@@ -157,11 +157,11 @@ class Regression(Head):
         """Whether a range about a prediction has whole numbers for its ends."""
         return False
 
-    def predictions(self, soft: np.ndarray) -> np.ndarray:
-        return soft
+    def predictions(self, estimates: np.ndarray) -> np.ndarray:
+        return estimates
 
-    def prediction_columns(self, soft: np.ndarray) -> list[pl.Series]:
-        return [pl.Series("prediction", soft)]
+    def prediction_columns(self, estimates: np.ndarray) -> list[pl.Series]:
+        return [pl.Series("prediction", estimates)]
 
     def clipped_rows(self, mean_outputs: np.ndarray, is_outside: np.ndarray) -> np.ndarray:
         outputs, (low, high) = mean_outputs[:, 0], self.targets(np.array([self.low, self.high]))
@@ -285,7 +285,7 @@ class Count(Regression):
             )
         return mean_outputs * offsets
 
-    def soft(self, mean_outputs: np.ndarray) -> np.ndarray:
+    def estimates(self, mean_outputs: np.ndarray) -> np.ndarray:
         return mean_outputs[:, 0] * self.spread
 
     def onnx_outputs(self, graph: "Graph", logits: str, units: int, activation: str) -> str:

@@ -39,10 +39,10 @@ class Outcomes(NamedTuple):
     units: tuple[np.ndarray, ...] = ()
 
     def take(self, rows: np.ndarray) -> "Outcomes":
-        soft = self.probabilities[rows] if self.classes else self.probabilities
+        estimates = self.probabilities[rows] if self.classes else self.probabilities
         units = tuple(own[rows] for own in self.units)
         actual, predicted, weights = self.actual[rows], self.predicted[rows], self.weights[rows]
-        return Outcomes(actual, predicted, weights, soft, self.classes, units)
+        return Outcomes(actual, predicted, weights, estimates, self.classes, units)
 
 
 # Each call goes through all the rows again.

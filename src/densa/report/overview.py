@@ -152,7 +152,7 @@ def _effects(
         values["blank"] = cells.clear(1)
 
     def mean(table: pl.DataFrame) -> float:
-        outputs = model.predict_soft(table)
+        outputs = model.predict_estimates(table)
         return float(100 * outputs[:, positive].mean() if model.head.labels else outputs.mean())
 
     with muted():

@@ -254,7 +254,7 @@ def _boundary_sections(scored: ScoredRows, classes: Sequence[Any]) -> Iterator[S
     plane, sampled = _plane(scored), sampling_note(len(scored.actual))
     with muted():  # scoring has warned
         mesh = _mesh(scored, plane)
-        outputs = model.predict_soft(mesh)
+        outputs = model.predict_estimates(mesh)
     if classes:
         note = f"Each region has the colour of the class predicted there.{sampled}"
         svg = _regions(

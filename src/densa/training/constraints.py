@@ -67,7 +67,7 @@ def check_directions(
     head, rows = encoded.head, encoded.rows
     assert rows.targets is not None
     y = rows.targets[indices, 0]
-    errors = y - (head.soft(outputs)[:, 1] if head.labels else outputs[:, 0])
+    errors = y - (head.estimates(outputs)[:, 1] if head.labels else outputs[:, 0])
     weights = np.ones(len(y)) if rows.weights is None else rows.weights[indices]
     errors = errors - np.average(errors, weights=weights)
     what = f'the probability of "{head.labels[1]}"' if head.labels else f'"{head.name}"'

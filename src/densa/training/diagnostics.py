@@ -162,5 +162,5 @@ def _area_beyond_chance(trained: Sequence[TrainedMember], copies: float) -> floa
     if not encoded.head.labels or encoded.rows.targets is None:
         return None
     actual = encoded.rows.targets[indices, 0].astype(int)
-    area = mean_roc_auc(actual, encoded.head.soft(outputs))
+    area = mean_roc_auc(actual, encoded.head.estimates(outputs))
     return area if beats_chance(area, np.bincount(actual) / copies) else None

@@ -65,10 +65,10 @@ def finish(
     head = with_room_to_extrapolate(head, trained.members, dataset.training.y)
     if offset := _offset(dataset, encoded):
         outputs = head.with_offsets(outputs, offset.values[indices, None])
-    soft, tradeoff = head.soft(outputs), None
+    estimates, tradeoff = head.estimates(outputs), None
     y, weights = _targets_and_weights(dataset)
     if goal:
-        head, tradeoff = with_threshold(head, goal, soft, y[indices], weights[indices])
+        head, tradeoff = with_threshold(head, goal, estimates, y[indices], weights[indices])
     model = Model(
         encoded.encoder, head, trained.kept or tuple(own.member for own in trained.members), recipe
     )
@@ -78,16 +78,16 @@ def finish(
     distributions = distributions_of(dataset, encoded.encoder, encoded.rows.codes)
     sample = _sample(model, dataset, encoded)
     reference = reference_rows(sample, model.encoder.owners)
-    means = held_out_means(head, soft, head.values(y[indices]), weights[indices])
+    means = held_out_means(head, estimates, head.values(y[indices]), weights[indices])
     model = replace(model, reference=reference, distributions=distributions, held_out=means)
     if head.has_intervals:
         seconds = _SECONDS_AFTER_CTRL_C if trained.interrupted else None
         seconds = seconds or (time_limit and _INTERVALS_SHARE * time_limit)
-        out_of_fold = OutOfFold(head.values(y), weights, indices, soft)
+        out_of_fold = OutOfFold(head.values(y), weights, indices, estimates)
         intervals = learn_intervals(dataset, encoded, out_of_fold, cores_for(n_jobs), seconds)
         widening = learn_widening(model, sample, intervals.spread)
         model = replace(model, intervals=replace(intervals, widening=widening))
-    return Finished(model, indices, soft, tradeoff)
+    return Finished(model, indices, estimates, tradeoff)
 
 
 def _targets_and_weights(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:

@@ -41,7 +41,7 @@ class FitOptions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`out_of_fold` holds soft predictions for the `validation_indices`, each made by members that
+    """`out_of_fold` holds estimates for the `validation_indices`, each made by members that
     did not train on that row, unless the table was too small to split. A user's own validation
     rows are numbered on from the last training row. `seconds` leaves out compiling."""
 

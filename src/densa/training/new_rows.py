@@ -126,15 +126,15 @@ def _held_out_scores(dataset: Dataset, result: Fit) -> dict[str, Any] | None:
     if dataset.structure.columns or len(dataset.training.y) < FEWEST_ROWS_TO_SPLIT:
         return None
     rows = dataset.validation or dataset.training.take(result.validation_indices)
-    head, soft = result.model.head, result.out_of_fold
-    weights = np.ones(len(soft)) if rows.weights is None else rows.weights
+    head, estimates = result.model.head, result.out_of_fold
+    weights = np.ones(len(estimates)) if rows.weights is None else rows.weights
     units = () if rows.groups is None else (numbered(rows.groups),)
-    outcomes = Outcomes(head.values(rows.y), soft, weights, units=units)
+    outcomes = Outcomes(head.values(rows.y), estimates, weights, units=units)
     if isinstance(head, Classification):
         outcomes = outcomes._replace(
-            predicted=head.decide(soft), probabilities=soft, classes=head.labels
+            predicted=head.decide(estimates), probabilities=estimates, classes=head.labels
         )
-    scores: dict[str, Any] = {"rows": len(soft), "weighted": bool(np.ptp(weights))}
+    scores: dict[str, Any] = {"rows": len(estimates), "weighted": bool(np.ptp(weights))}
     for name in measures_of(head):
         estimate = Metric(name).estimate(outcomes)
         value, *ends = (

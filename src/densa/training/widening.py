@@ -66,7 +66,7 @@ def _effects(model: Model, sample: Encoded, positions: range) -> np.ndarray:
         numbers[number][:, owners == name] = others.numbers[:, owners == name]
     rows = Rows(np.concatenate(numbers), codes=np.concatenate(codes))
     outputs = replace(model, members=model.members[:_MEMBERS_ASKED]).mean_outputs(rows)
-    predictions = model.head.soft(outputs).reshape(tries, count)
+    predictions = model.head.estimates(outputs).reshape(tries, count)
     # Two draws differ by sqrt(2) deviations.
     return np.asarray(np.hypot.reduce(predictions[1:] - predictions[0], 1) / math.sqrt(2 * count))
 
@@ -150,7 +150,7 @@ def _variance_to_add(
     for model, part in parts:
         assert part.test is not None and model.intervals is not None
         frame, y, weights = part.test[:3]
-        predictions = model.predict_soft(frame)
+        predictions = model.predict_estimates(frame)
         low, high = model.margins(frame, predictions, USUAL_LEVEL).T
         errors = model.head.values(y) - predictions
         sizes = np.maximum(np.abs(errors) - model.intervals.whole / 2, 0)  # Counts are rounded.

@@ -204,7 +204,7 @@ class SavedModel:
         table = load_table(source, like=model.labelled_columns)
         if isinstance(model.head, Classification):
             target = Attribute(name, tuple(map(str, model.head.classes.tolist())))
-            predicted = model.predict_soft(table.frame)
+            predicted = model.predict_estimates(table.frame)
         else:
             target, predicted = Attribute(name), model.predict(table.frame)[:, None]
         attributes = {cells.name: attribute_of(cells) for cells in table.frame} | {name: target}

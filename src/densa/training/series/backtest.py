@@ -162,7 +162,7 @@ def _network(
         result = fit(dataset, recipe, options, progress)
         if result.interrupted:
             raise KeyboardInterrupt
-        outputs = result.model.predict_soft(rows.inputs)
+        outputs = result.model.predict_estimates(rows.inputs)
     return np.asarray(np.maximum(rows.guesses[:, 0] + outputs * rows.scale, rows.floor))
 
 
