@@ -17,7 +17,10 @@ def distributions_of(
     """What new rows are checked against. Times always move on, so only their gaps are counted."""
     features = encoder.read(dataset.training.frame, quietly=True)
     rows, structure, distributions = dataset.training, dataset.structure, []
-    entities = structure.keys(rows.frame) if structure.entity else None
+    is_found = rows.groups is None and bool(structure.entity)
+    groups = structure.keys(rows.frame) if is_found else rows.groups
+    sizes = np.ones(1) if groups is None else np.unique(groups, return_counts=True)[1]
+    usual_size = float(sizes @ sizes / sizes.sum())
     sample = np.random.default_rng(0).integers(features.rows, size=_ROWS_FOR_CUTS)
     for column in [own for own in encoder.columns if own.is_feature][:_COLUMNS_WATCHED]:
         name, cuts = column.name, []
@@ -26,13 +29,11 @@ def distributions_of(
             cuts = _cuts(values if len(values) < _ROWS_FOR_CUTS else values[sample])
         if column.holds in ("numbers", "dates") or name in encoder.level_groups:
             counts = encoder.tally(name, cuts, features, codes[: features.rows])
-            groups = rows.groups
-            if groups is None and entities is not None and name != structure.id:
-                # Only an entity's fixed attributes are repeated from row to row.
-                pairs = row_keys(rows.frame, [*structure.entity, name])
-                groups = entities if len(np.unique(pairs)) == len(np.unique(entities)) else None
-            sizes = np.ones(1) if groups is None else np.unique(groups, return_counts=True)[1]
-            group_size = float(sizes @ sizes / sizes.sum())
+            group_size = usual_size
+            if is_found:  # Only an entity's fixed attributes are repeated from row to row.
+                pairs = np.unique(row_keys(rows.frame, [*structure.entity, name]))
+                is_fixed = len(pairs) == len(sizes) and name != structure.id
+                group_size = usual_size if is_fixed else 1.0
             distributions.append(Distribution(name, tuple(cuts), tuple(counts), group_size))
     return tuple(distributions)
 
