@@ -19,8 +19,7 @@ class Labelled(NamedTuple):
     Rows that share one of the `groups` are not independent. `keys` tell series or entities apart,
     and come from the columns in `key_names`. `times` are given only if the rows to score are later
     than those to guess from; with the lengths of any `seasons`, they count whole steps. `estimates`
-    are
-    predictions that were made already.
+    are predictions that were made already.
     """
 
     frame: pl.DataFrame

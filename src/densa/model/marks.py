@@ -74,7 +74,9 @@ class Marker:
                 is_marked[blank] = True  # Its stand-in may lie in a gap, but is no user's value.
                 yield Mark("unexpected_blank", name, blank)
         if codes.size and np.count_nonzero(has_no_level := (codes < 0) & self._never_blank):
-            for name in [encoder.code_inputs[n].column for n in has_no_level.any(0).nonzero()[0]]:
+            for name in [
+                encoder.code_inputs[n].column for n in np.flatnonzero(has_no_level.any(0))
+            ]:
                 only_blanks = CodeInput(name, "level", has_missing=True)
                 places = only_blanks.of_cells(features.cells[name], encoder.by_name[name])[0]
                 if len(blank := np.flatnonzero(places == 0)):
