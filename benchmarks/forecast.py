@@ -50,7 +50,7 @@ def made_up() -> Iterator[Set]:
     is_weekend = t // 24 % 7 > 4
     cycles = 25 * np.sin(2 * np.pi * t / 24) * (1 - is_weekend / 2) - 20 * is_weekend
     noise = np.convolve(random.normal(0, 1.5, len(t)), 0.9 ** np.arange(60))[: len(t)]
-    yield as_set("one_hourly", random.normal(100 + cycles + noise, 2)[None], "h", 48, 24)
+    yield as_set("one_hourly", random.normal(100 + cycles + noise, 2)[None], "h", 48, 168)
     rates = random.lognormal(-1, 1, (60, 1)) * np.exp(random.normal(0, 0.03, (60, 120)).cumsum(1))
     yield as_set("mostly_zeros", random.poisson(rates).astype(float), "D", 14, 1)
     yield as_set("random_walks", random.normal(0, 5, (60, 150)).cumsum(axis=1), "D", 14, 1)
@@ -59,12 +59,16 @@ def made_up() -> Iterator[Set]:
 def peers(past: pd.DataFrame, future: pd.DataFrame, about: dict[str, Any]) -> pd.DataFrame:
     """They need series with no gaps, so those are interpolated."""
     from statsforecast import StatsForecast
-    from statsforecast.models import AutoETS, AutoTheta, SeasonalNaive
+    from statsforecast.models import MSTL, AutoETS, AutoTheta, SeasonalNaive
 
     dates = np.unique(np.concatenate([past["ds"], future["ds"]]))
     wide = past.pivot(index="ds", columns="unique_id", values="y")
     wide = wide.set_axis(dates.searchsorted(wide.index)).interpolate().rename_axis("ds")
     models = [own(about["season"]) for own in (AutoETS, AutoTheta, SeasonalNaive)]
+    if about["season"] == 168:  # Hours have two cycles, for which statsforecast advises MSTL.
+        models[:2] = (
+            MSTL([24, 168], own, alias=own.alias) for own in (AutoETS(1, "ZZN"), AutoTheta())
+        )
     long = wide.stack().dropna().rename("y").reset_index()
     found = StatsForecast(models, freq=1).forecast(about["horizon"], long)
     return found.assign(ds=dates[found["ds"]])
