@@ -32,7 +32,7 @@ _FEW_ROWS, _MANY_ROWS, _MUCH = 360, 1_000, 0.35
 _NEARLY_ALL = 0.9
 _LINEAR_RATE, _SHARES, _MOST_OUTPUTS = 0.3, np.linspace(0, 1, 13), 200_000
 # A kind with a share of the weight keeps this times that share of its networks.
-_KEPT_FOR_SHARE = 2
+_KEPT_FOR_SHARE = 1.3
 
 
 class _Kind(NamedTuple):

@@ -81,27 +81,33 @@ def activate(memory: Pointer, layer: Record, span: Span, learning: bool) -> None
     offset, lines, count = lines_of(layer, span)
     kind, lanes, stride = layer.activation, lanes_of(memory), layer.stride
     outputs, to_slopes = memory + layer.outputs + offset, layer.slopes - layer.outputs
+    if kind == SOFTMAX:
+        for line in range(lines):
+            _softmax(outputs + line * stride, count)
+        return
+    if count == stride and count % lanes == 0:  # Lines with nothing between them are one.
+        lines, count = 1, lines * count
     last, in_fours = (count - 1) // lanes * lanes, count // (4 * lanes) * (4 * lanes)
-    for _ in range(lines):
-        if kind == SOFTMAX:
-            _softmax(outputs, count)
-        else:
-            _activate_line(kind, widened(outputs, 4), in_fours, to_slopes, learning)
-            _activate_line(kind, outputs + in_fours, count - in_fours, to_slopes, learning)
-            if count % lanes:  # The sigmoid of 0 is a half, but padding must stay 0.
-                store(outputs + last, first_lanes(load(outputs + last), count - last, 0))
-        outputs += stride
+    _activate_lines(kind, widened(outputs, 4), lines, stride, in_fours, to_slopes, learning)
+    _activate_lines(kind, outputs + in_fours, lines, stride, count - in_fours, to_slopes, learning)
+    # The sigmoid of 0 is a half, but padding must stay 0.
+    for line in range(lines if count % lanes else 0):
+        place = outputs + line * stride + last
+        store(place, first_lanes(load(place), count - last, 0))
 
 
 @small_kernel
-def _activate_line(kind: int, outputs: Pointer, count: int, to_slopes: int, learning: bool) -> None:
+def _activate_lines(
+    kind: int, outputs: Pointer, lines: int, stride: int, count: int, to_slopes: int, learning: bool
+) -> None:
     for name, code in ACTIVATION_CODES.items():
-        if code != SOFTMAX and kind == code:
-            for column in range(0, count, lanes_of(outputs)):
-                output, slope = ELEMENTWISE[name](load(outputs + column))
-                store(outputs + column, output)
-                if learning:
-                    store(outputs + to_slopes + column, slope)
+        if code != SOFTMAX and kind == code and count > 0:
+            for line in range(lines):
+                for place in range(line * stride, line * stride + count, lanes_of(outputs)):
+                    output, slope = ELEMENTWISE[name](load(outputs + place))
+                    store(outputs + place, output)
+                    if learning:
+                        store(outputs + to_slopes + place, slope)
 
 
 @small_kernel
