@@ -135,6 +135,12 @@ def test_entities_are_found_by_an_id_or_by_their_attributes(build, seed, spellin
         assert not set(known) & set(new)
 
 
+def test_a_rounded_number_that_decides_the_target_is_no_entity(build):
+    age, other = np.random.default_rng(0).normal(45, 12, (2, 2000))
+    table = pl.DataFrame({"age": age.round(), "other": other, "y": age.round() > 45})
+    assert build(table)[0].structure == Structure()
+
+
 def assert_changes_nothing(build, table):
     (found, codes), (plain, plain_codes) = build(table), build(table, split="random")
     assert found.structure == plain.structure and codes == plain_codes

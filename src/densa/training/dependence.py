@@ -195,7 +195,8 @@ class Sample:
     def _within(self, keys: np.ndarray, rows: np.ndarray) -> float:
         """How far the residuals of rows with one key differ, over those of neighbouring keys.
 
-        It is 1 unless that is clear. A smooth effect makes neighbours alike too, and gives about 1.
+        It is 1 unless that is clear, and most of what sets keys apart also sets neighbours apart,
+        which is not so of a smooth effect.
         """
         order = np.argsort(keys, kind="stable")
         keys, residuals = keys[order], self._residuals[rows[order]]
@@ -204,7 +205,8 @@ class Sample:
             return 1
         others = (own + 1, (own + np.bincount(keys)[keys[own]]) % len(keys))
         within, between = (np.sum((residuals[own] - residuals[k]) ** 2, axis=1) for k in others)
-        is_clear = np.mean(between - within) > _CLEAR * np.std(between - within) / np.sqrt(len(own))
+        gains, of_any_two = between - within, 2 * residuals.var(axis=0).sum() - within.mean()
+        is_clear = gains.mean() > max(_CLEAR * gains.std() / np.sqrt(len(own)), of_any_two / 2)
         return float(within.sum() / between.sum()) if is_clear else 1
 
     @cached_property

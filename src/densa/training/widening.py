@@ -22,8 +22,8 @@ _MOST_GAPS, _TIMES_EVEN, _LEAST_GAP, _GRID = 3, 2.0, 0.05, 64
 # An input's effect is measured by shuffling it. Past so many inputs, all count the same.
 _ROWS_SHUFFLED, _MEMBERS_ASKED, _MOST_INPUTS = 64, 2, 256
 # Ranges are widened if they miss more test rows than they may, by so many standard errors. A few
-# stretches of time show little of how far others may stray, so they are then made to hold more.
-_EVIDENCE, _LEVEL_IN_TIME = 1.0, 0.93
+# stretches or entities show little of how far others may stray, so they are then made to hold more.
+_EVIDENCE, _LEVEL_OF_FEW = 1.0, 0.93
 # What held in the tests is less sure to hold long after them.
 _LEAST_DRIFT = 0.03
 # One new id in so many passes for a known one. Ids that count in twos or tens do no worse.
@@ -113,7 +113,7 @@ def _for_later_rows(
         aheads.append(np.fmax(structure.times(part.test.frame) - last, 0))
     if not (horizon := float((ahead := np.concatenate(aheads)).mean())):
         return widening
-    share = _variance_to_add(parts, lambda h: h * np.sqrt(growth(ahead / horizon)), _LEVEL_IN_TIME)
+    share = _variance_to_add(parts, lambda h: h * np.sqrt(growth(ahead / horizon)), _LEVEL_OF_FEW)
     for position, number in enumerate(encoder.ordinary_inputs):
         if number.column == structure.time and number.part in ("trend", "days", "value"):
             return replace(
@@ -134,7 +134,7 @@ def _for_unseen_entities(
             remainders[ids.astype(np.int64) % len(remainders)] = 1
             widening = replace(widening, ids=KnownIds(name, remainders))
     if not widening.ids and name not in encoder.level_groups:
-        share = _variance_to_add(parts, lambda halves: halves, USUAL_LEVEL)
+        share = _variance_to_add(parts, lambda halves: halves, _LEVEL_OF_FEW)
         return replace(widening, everywhere=widening.everywhere + share)
     more = _variance_to_add(parts, lambda _: widening.reach(USUAL_LEVEL), USUAL_LEVEL)
     # The parts' ranges had the like of this for a new level already, but none for a new number.
