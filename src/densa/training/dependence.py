@@ -107,8 +107,8 @@ class Sample:
         """The id, or else the fixed attributes, of entities whose rows have like residuals."""
         if len(self._rows) < _FEWEST_ROWS:
             return ()
-        rows = np.arange(len(self._rows))
-        ids = [(self._within(self._codes[own], rows), own) for own in self._ids if own != time]
+        codes = [(self._codes[own], own) for own in self._ids if own != time]
+        ids = [(self._within(keys, self._residuals), own) for keys, own in codes]
         within, name = min(ids, default=(1, ""))
         if within < _WITHIN_ID:
             return (name,)
@@ -181,7 +181,12 @@ class Sample:
                     break
                 chosen, keys, gain = [*chosen, best], joined, gains(joined)
             found = tuple(names[k] for k in sorted(chosen))
-            if (within := self._within(keys, rows)) < 1 and self._are_entities(found):
+            # An additive model leaves ripples along a column that decides the target alone.
+            if len(chosen) == 1 and self._within(keys, self._units(self._rows[rows])) == 1:
+                continue
+            if (within := self._within(keys, self._residuals[rows])) < 1 and self._are_entities(
+                found
+            ):
                 yield within, found
 
     def _are_entities(self, names: Sequence[str]) -> bool:
@@ -192,14 +197,14 @@ class Sample:
         is_many = len(counts) >= max(_FEWEST_UNNAMED, typical)
         return bool(repeat and is_many and typical <= _UNEVEN * counts.mean())
 
-    def _within(self, keys: np.ndarray, rows: np.ndarray) -> float:
+    def _within(self, keys: np.ndarray, residuals: np.ndarray) -> float:
         """How far the residuals of rows with one key differ, over those of neighbouring keys.
 
         It is 1 unless that is clear, and most of what sets keys apart also sets neighbours apart,
         which is not so of a smooth effect.
         """
         order = np.argsort(keys, kind="stable")
-        keys, residuals = keys[order], self._residuals[rows[order]]
+        keys, residuals = keys[order], residuals[order]
         own = np.flatnonzero(keys[1:] == keys[:-1])
         if len(own) < max(_FEWEST_ROWS / 2, _REPEATING * self._share * len(keys)):
             return 1
