@@ -13,6 +13,7 @@ from densa.analysis.training import train_and_test
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import sample_table
 from densa.model.recipe import recipe_of
+from densa.model.thresholds import every_cut
 from densa.report.overview import caught_in_top, overview_sections
 from densa.report.prediction_plots import _precision_recall, _roc
 from densa.report.table_plots import _most_related, table_sections
@@ -170,7 +171,8 @@ def test_the_curves_are_scikit_learns():
     rng = np.random.default_rng(0)
     chances = rng.random(300).round(1)
     is_class = rng.random(300) < chances
-    roc, other = _roc("", is_class, chances), _precision_recall("", is_class, chances)
+    counts = every_cut(is_class, chances, 1.0)[1:]
+    roc, other = _roc("", *counts), _precision_recall("", *counts)
     assert_allclose(
         [roc.x, roc.y], metrics.roc_curve(is_class, chances, drop_intermediate=False)[:2]
     )

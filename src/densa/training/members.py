@@ -151,10 +151,12 @@ def _edges_among_ties(column: np.ndarray, bins: int) -> np.ndarray:
     """
     ends = np.append((column[1:] != column[:-1]).nonzero()[0], len(column) - 1)
     if len(ends) <= bins + 1:
-        return column[ends.take(np.arange(bins + 1), mode="clip")]
+        return np.asarray(column[ends.take(np.arange(bins + 1), mode="clip")])
     counts = np.diff(ends, prepend=-1)
     # The rows that each other bin gets if the k commonest values take one each, for every k.
     commonest = np.sort(counts)[::-1][:bins]
     shares = (len(column) - commonest.cumsum() + commonest) / (bins - np.arange(bins))
     places = np.minimum(counts, shares.min()).cumsum()
-    return column[ends[places.searchsorted(np.linspace(places[0], places[-1], bins + 1))]]
+    return np.asarray(
+        column[ends[places.searchsorted(np.linspace(places[0], places[-1], bins + 1))]]
+    )

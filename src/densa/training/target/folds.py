@@ -40,7 +40,7 @@ class FoldFits:
     @cached_property
     def of_row(self) -> np.ndarray:
         """The version that has all the training rows that a row may use."""
-        return self.of_part[-1, self.parts]
+        return np.asarray(self.of_part[-1, self.parts])
 
 
 class Target(NamedTuple):

@@ -84,7 +84,7 @@ class TargetEncoding:
         """Which of a wide row's numbers are for a member that trains on these rows."""
         first, end = self._ordinary.numbers, self.encoder.numbers
         fold = self._versions.fold_of[trained.tobytes()]
-        return np.r_[:first, np.arange(first, end) + (1 + fold) * (end - first)]
+        return np.asarray(np.r_[:first, np.arange(first, end) + (1 + fold) * (end - first)])
 
     def encode(self, frame: pl.DataFrame, anchors: np.ndarray | None = None) -> Encoded:
         """Other rows. Each is in the part of its anchor, a fitted row, or in none if that is -1."""

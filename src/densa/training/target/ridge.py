@@ -38,7 +38,7 @@ def ridge(
 
 def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Of each pair of columns; never 0, which a fit that has converged would divide by."""
-    return np.einsum("ij,ij->j", a, b) + np.float32(1e-12)
+    return np.asarray(np.einsum("ij,ij->j", a, b) + np.float32(1e-12))
 
 
 def _centred(y: np.ndarray, weights: np.ndarray) -> Iterator[np.ndarray]:
@@ -70,7 +70,7 @@ def shrunk_means(x: sparse.csr_array, y: np.ndarray, weights: np.ndarray) -> np.
         variance += (weighted * centred).sum(axis=0)
     signal = covariance / np.maximum((counts - squares * per_row).sum(axis=0), 1e-6)
     share = np.clip(signal * weights.sum(axis=0) / np.maximum(variance, 1e-12), 0.003, 0.95)
-    return (np.array(sums) / (counts + (1 - share) / share)).T.astype(np.float32)
+    return np.asarray((np.array(sums) / (counts + (1 - share) / share)).T.astype(np.float32))
 
 
 def one_hot(places: np.ndarray, width: int) -> sparse.csr_array:

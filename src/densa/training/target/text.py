@@ -83,4 +83,6 @@ def _tells_of_new_levels(
 def _beyond_base(scores: np.ndarray, target: Target, rows: np.ndarray) -> np.ndarray:
     """The part of these rows' scores that the ordinary inputs do not give already."""
     base, weights = target.base[rows], target.versions.weights[rows, target.versions.final, None]
-    return scores - base @ ridge(base, scores.astype(np.float32), weights, BASE_PENALTY)[0]
+    return np.asarray(
+        scores - base @ ridge(base, scores.astype(np.float32), weights, BASE_PENALTY)[0]
+    )

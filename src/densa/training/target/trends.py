@@ -158,7 +158,10 @@ def _fit_line(t: np.ndarray, y: np.ndarray, knot: float) -> _Line:
 def _step_squares(line: _Line) -> float:
     """What two levels, with the best place for the step between them, would leave."""
     y = line.errors + line.trend.at(line.times)
-    return min(y[:k].var() * k + y[k:].var() * (len(y) - k) for k in range(1, len(y))) + _ROUNDING
+    return (
+        float(min(y[:k].var() * k + y[k:].var() * (len(y) - k) for k in range(1, len(y))))
+        + _ROUNDING
+    )
 
 
 def _has_slope(line: _Line) -> bool:
@@ -207,7 +210,7 @@ def _bins(column: np.ndarray, most: int) -> np.ndarray:
 
 
 def _bin_means(bins: np.ndarray, series: np.ndarray) -> np.ndarray:
-    return (np.bincount(bins, series) / np.bincount(bins))[bins]
+    return np.asarray((np.bincount(bins, series) / np.bincount(bins))[bins])
 
 
 def _recurs(bins: np.ndarray, series: np.ndarray, is_late: np.ndarray) -> bool:
