@@ -57,7 +57,7 @@ def test_a_table_that_cannot_be_learned_from_is_refused(densa, content, cause):
         ("--time agee", 'Did you mean "age"?'),
         ("--group Churn", "target"),
         ("--positive Maybe --miss-cost 5", '"No", "Yes"'),
-        ("--positive Yes", "--min-recall"),
+        ("--min-recall 0.9", "--positive"),
         ("--positive Yes --min-recall 98", "0.98"),
         ("--miss-cost 5", "--positive"),
         ("--class-weight heavy", "CLASS=WEIGHT"),

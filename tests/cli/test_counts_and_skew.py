@@ -118,7 +118,7 @@ def with_wild_value(random):
         (lambda random: random.poisson(1.2, 500), "use --loss poisson", "poisson"),
         (lambda random: random.geometric(0.1, 500), "use --loss poisson", "poisson"),
         (lambda random: random.lognormal(0, 1.2, 500), "heavily skewed", "absolute"),
-        (with_wild_value, '"y" is 99999 at line 19', "absolute"),
+        (with_wild_value, '"y" is 99,999 at line 19', "absolute"),
         (lambda random: random.normal(size=500), None, None),
         (lambda random: random.integers(0, 6, 500), None, None),
         (lambda random: random.binomial(1, 0.05, 500), None, None),
@@ -135,7 +135,7 @@ def test_a_target_that_wants_another_loss_draws_a_note(densa, draw, note, quiet_
 
 def test_python_is_told_of_a_wild_value():
     random = np.random.default_rng(0)
-    with pytest.warns(DensaWarning, match='99999 at index 17.*loss="absolute"'):
+    with pytest.warns(DensaWarning, match='99,999 at index 17.*loss="absolute"'):
         TabularRegressor(members=1, epochs=1, random_state=0).fit(
             random.random((500, 1)), with_wild_value(random)
         )
