@@ -110,7 +110,7 @@ def test_a_leak_has_a_button_and_its_warning_outlasts_a_failed_fit(room, drop):
     assert len({order["key"] for order in sent(room, "begin")}) == 1 and names_no_flag(room)
 
     room.get_by_text("More settings").click()
-    room.get_by_label("Weight").select_option("agent")
+    room.locator("#table-weight").select_option("agent")
     click(room, "Train again")
     expect(room.locator("#train-result [role=alert]")).to_contain_text("needs a number")
     assert names_no_flag(room)
