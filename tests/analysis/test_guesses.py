@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
 import densa
-from densa.analysis.evaluation import Part, evaluate_parts, evaluate_rows
+from densa.analysis.evaluation import PartToScore, evaluate_parts, evaluate_rows
 from densa.analysis.guesses import Labelled
 from densa.model.metrics import Metric
 
@@ -24,7 +24,7 @@ def model_of(y, kind=densa.TabularRegressor):
 def part(y, first, last=48):
     rows = Labelled(FRAME, y, times=STEPS, keys=KEYS, key_names=["shop"], seasons=[12])
     past, test = rows.take(slice(8 * first)), rows.take(slice(8 * first, 8 * last))
-    return Part(model_of(y), [test], past)
+    return PartToScore(model_of(y), [test], past)
 
 
 def test_a_seasonal_series_is_guessed_by_the_same_month_of_the_last_year_that_is_known():

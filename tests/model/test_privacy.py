@@ -173,3 +173,12 @@ def test_an_older_file_loses_its_examples_when_saved_again(path, tmp_path):
     assert any(column["examples"] for column in parts_of(path)[0]["encoder"]["columns"])
     densa.save(densa.load(path), tmp_path / "m")
     assert not any(x["examples"] for x in parts_of(tmp_path / "m")[0]["encoder"]["columns"])
+
+
+def test_the_findings_of_a_model_name_no_folder_of_its_table(tmp_path):
+    (folder := tmp_path / "secret-client").mkdir()
+    rows = [f"{x},{'ab'[x % 2]}" for x in range(40)] + ["40,only"]
+    (table := folder / "t.csv").write_text("\n".join(["x,y", *rows]))
+    command("train", table, "--target", "y", "--hidden", 2, "--out", out := tmp_path / "m.densa")
+    assert any("t.csv" in own.message for own in densa.load(out).findings_)
+    assert b"secret-client" not in out.read_bytes()

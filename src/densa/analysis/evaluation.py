@@ -51,7 +51,7 @@ _SUMMARY = (
 _ONE_SIDED, _BIASED = 0.75, 0.5
 
 
-class Part(NamedTuple):
+class PartToScore(NamedTuple):
     """A model, the rows to score it on, and any earlier rows that a guess may go by."""
 
     model: Model
@@ -192,10 +192,10 @@ def evaluate_rows(
     past: Labelled | None = None,
 ) -> Evaluation:
     """With no `past`, the guess is the best constant for the rows that are scored."""
-    return evaluate_parts([Part(model, blocks, past)], metric)
+    return evaluate_parts([PartToScore(model, blocks, past)], metric)
 
 
-def evaluate_parts(parts: Sequence[Part], metric: Metric | None = None) -> Evaluation:
+def evaluate_parts(parts: Sequence[PartToScore], metric: Metric | None = None) -> Evaluation:
     """Pools several tests, such as those from several points in time. Plots use the first model."""
     with Predictions([part.model for part in parts]) as predictions:
         for number, part in enumerate(parts):

@@ -62,7 +62,8 @@ class Predictions:
             self._parts.append(part)
             self.rows += len(estimates)
             size = sample_size(8 * (piece.frame.width + len(self.classes)))
-            if self.rows > size and len(self._parts) > 1:
+            # `size` goes by each piece's width, and rows held after others left would be misplaced.
+            if self._reservoir or (self.rows > size and len(self._parts) > 1):
                 self._to_disk(size)
 
     def targets(self, rows: Labelled, model: Model) -> Targets:

@@ -9,11 +9,11 @@ import polars as pl
 from densa.analysis.evaluation import (
     Evaluation,
     NewRowsTest,
+    PartToScore,
     Repeats,
     evaluate_parts,
     evaluate_rows,
 )
-from densa.analysis.evaluation import Part as PartToScore
 from densa.analysis.guesses import Labelled
 from densa.encoding.table import Table
 from densa.findings import muted, warn
@@ -67,9 +67,9 @@ def worse_rows(
     for kind, parts in probed.items():
         with muted():
             new = evaluate_parts(_pooled(parts, kind), metric)
-        (model, dataset), before, after = parts[-1], _squared_errors(usual), _squared_errors(new)
-        error = np.sqrt(before.var() / len(before) + after.var() / len(after))
-        is_worse = after.mean() - before.mean() > max(_WORSE * before.mean(), _CLEAR * error)
+        model, dataset = parts[-1]
+        (before, after), errors = zip(*map(_mean_squared_error, (usual, new)), strict=True)
+        is_worse = after - before > max(_WORSE * before, _CLEAR * np.hypot(*errors))
         if kind == "unseen" and is_worse:
             yield NewRowsTest(kind, dataset.structure.entity, new)
         elif kind == "later" and (is_worse or getattr(model.head, "trend", None)):
@@ -160,12 +160,15 @@ def _examples(dataset: Dataset, frame: pl.DataFrame) -> Examples:
     return Examples(frame, frame[dataset.target].to_numpy(), weights, groups)
 
 
-def _squared_errors(evaluation: Evaluation) -> np.ndarray:
-    """Of each amount, or of the probability of each row's own class."""
-    actual, outputs = evaluation.scored_rows.actual, evaluation.scored_rows.outputs
-    if evaluation.classes:
-        return np.asarray((1 - outputs[np.arange(len(actual)), actual]) ** 2)
-    return np.asarray((actual - outputs) ** 2)
+def _mean_squared_error(evaluation: Evaluation) -> tuple[float, float]:
+    """Of the amounts, or of the probability of each row's own class; and its standard error."""
+    rows = evaluation.scored_rows
+    actual, outputs, count = rows.actual, rows.outputs, len(rows.actual)
+    gaps = 1 - outputs[np.arange(count), actual] if evaluation.classes else actual - outputs
+    weights = np.ones(count) if rows.weights is None else rows.weights
+    shares = weights / (weights.sum() or 1)
+    mean = float(shares @ gaps**2)
+    return mean, float(np.linalg.norm(shares * (gaps**2 - mean)))
 
 
 def _repeats(model: Model, dataset: Dataset, metric: Metric) -> Repeats | None:

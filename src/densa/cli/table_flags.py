@@ -94,7 +94,7 @@ class DatasetFlags:
         str | None, _testing(metavar="COL", help="Test on the latest rows by this column.")
     ] = None
     weight: Annotated[
-        str | None, Option(metavar="COL", help="How much each row counts in training.")
+        str | None, Option(metavar="COL", help="How much each row counts, in training and scores.")
     ] = None
     exposure: Annotated[
         str | None,
@@ -144,7 +144,7 @@ class DatasetFlags:
         tables = [table]
         if self.test is not None:
             like = roles._replace(exposure=None).applied_to(table.columns)
-            with about(self.test):
+            with about(file_name(self.test)):
                 tables.append(sample_table(self.test, options, like=like, labelled=True))
             if share_a_file(data, self.test):
                 warn(

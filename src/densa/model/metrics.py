@@ -32,7 +32,7 @@ _CLEARLY = 2.576
 _BINS_IN_ALL, _MOST_BINS = 1 << 22, 1 << 16
 _QUANTILES = np.linspace(0, 1, 1001)
 
-Parts = Iterator[tuple[Outcomes, Terms]]
+TermsByBlock = Iterator[tuple[Outcomes, Terms]]
 
 
 class Definition(NamedTuple):
@@ -43,7 +43,7 @@ class Definition(NamedTuple):
     """
 
     title: str
-    terms: Callable[[Blocks, "Metric"], Parts]
+    terms: Callable[[Blocks, "Metric"], TermsByBlock]
     reads: Literal["amounts", "classes", "probabilities"]
     unit: Unit
     guess: Literal["mean", "median", "likeliest", "balanced", "cheapest"]
@@ -131,7 +131,7 @@ class Metric(NamedTuple):
             )
 
 
-def by_row(terms: Callable[[Outcomes, Metric], Terms]) -> Callable[[Blocks, Metric], Parts]:
+def by_row(terms: Callable[[Outcomes, Metric], Terms]) -> Callable[[Blocks, Metric], TermsByBlock]:
     """For a metric whose terms depend on their own row alone."""
     return lambda blocks, metric: ((rows, terms(rows, metric)) for rows in blocks())
 
@@ -168,7 +168,7 @@ def _recall(rows: Outcomes, metric: Metric) -> Terms:
     return Terms(actual & predicted, actual, step=1)
 
 
-def _cost(blocks: Blocks, metric: Metric) -> Parts:
+def _cost(blocks: Blocks, metric: Metric) -> TermsByBlock:
     """Of all the rows, where a false alarm costs 1."""
     count, miss = sum(len(rows.actual) for rows in blocks()), metric.goal or 1.0
     for rows in blocks():
@@ -195,7 +195,7 @@ def _squared_error(rows: Outcomes, _: Metric) -> Terms:
     return Terms(errors / (4 if estimates.shape[1] == 2 else 2))
 
 
-def _roc_auc(blocks: Blocks, _: Metric) -> Parts:
+def _roc_auc(blocks: Blocks, _: Metric) -> TermsByBlock:
     """Of each class against the rest, weighted by its rows. A row's term is DeLong's.
 
     Over several blocks it is approximate: rows in one narrow bin of log-odds count as ties.
@@ -243,13 +243,13 @@ def _spread(rows: Outcomes, k: int, bins: int) -> tuple[np.ndarray, np.ndarray]:
     return places, np.bincount(places, rows.weights, 2 * bins).reshape(2, bins)
 
 
-def _rmse(blocks: Blocks, _: Metric) -> Parts:
+def _rmse(blocks: Blocks, _: Metric) -> TermsByBlock:
     unit = _largest(rows.predicted - rows.actual for rows in blocks())
     for rows in blocks():
         yield rows, Terms(((rows.predicted - rows.actual) / unit) ** 2, power=0.5, scale=unit)
 
 
-def _r2(blocks: Blocks, _: Metric) -> Parts:
+def _r2(blocks: Blocks, _: Metric) -> TermsByBlock:
     unit = _largest(rows.actual for rows in blocks())
     first = next(iter(blocks())).actual[0]  # Taken from each, so that a constant has no variance.
     mean = Ratios((rows, Terms((rows.actual - first) / unit)) for rows in blocks()).value

@@ -1,6 +1,7 @@
 """The sentence that says how good a model is, in the measure that its user chose."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -72,9 +73,10 @@ def figure(value: float, measure: str) -> str:
     return f"{value:z.3f}" if measure in ("f1", "roc_auc", "log_loss", "r2") else amount(value)
 
 
-def from_to(ends: Interval | None, measure: str) -> str:
-    is_known = ends is not None and math.isfinite(sum(ends))
-    return " to ".join(figure(end, measure) for end in ends or ()) if is_known else ""
+def from_to(ends: Sequence[float | None] | None, measure: str) -> str:
+    """Empty unless both ends are known. Stored scores have None for an undefined one."""
+    known = [end for end in ends or () if end is not None and math.isfinite(end)]
+    return " to ".join(figure(end, measure) for end in known) if len(known) == 2 else ""
 
 
 def _within(ends: Interval, measure: str) -> str:

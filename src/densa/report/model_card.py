@@ -91,9 +91,6 @@ def _score_table(title: str, scores: dict[str, Any]) -> Section:
     def cell(value: float | None, name: str) -> str:
         return "" if value is None else figure(value, name)
 
-    def between(ends: list[Any] | None, name: str) -> str:
-        return from_to((ends[0], ends[1]), name) if ends and None not in ends else ""
-
     # An estimator's scores have no baseline, and no headline.
     baseline, headline = scores.get("baseline", {}), scores.get("headline")
     measures = {Metric(x): (scores[x], scores.get(f"{x}_interval")) for x in METRICS if x in scores}
@@ -107,7 +104,7 @@ def _score_table(title: str, scores: dict[str, Any]) -> Section:
         (
             own.title,
             cell(value, own.name),
-            between(ends, own.name),
+            from_to(ends, own.name),
             cell(baseline.get(own.name), own.name),
         )
         for own, (value, ends) in measures.items()

@@ -68,9 +68,8 @@ def _then_and_now(result: Monitoring) -> Iterator[Section]:
     def cell(scores: dict[str, Any], name: str) -> str:
         if scores.get(name) is None:
             return "undefined"
-        ends = scores.get(f"{name}_interval") or [None]
-        within = "" if None in ends else f" ({from_to((ends[0], ends[1]), name)})"
-        return score_cell(scores[name], name) + within
+        within = from_to(scores.get(f"{name}_interval"), name)
+        return score_cell(scores[name], name) + (within and f" ({within})")
 
     rows = [
         [Metric(name).title, *(cell(own, name) for own in [*tests.values(), now])]

@@ -57,7 +57,7 @@ def describe_dataset(dataset: Dataset) -> Iterator[RenderableType]:
     if roles.exposure:
         yield line(f'A predicted count is in proportion to "{roles.exposure}".')
     if roles.weight:
-        yield line(f'Rows count by "{roles.weight}" in training; a test score counts each once.')
+        yield line(f'Rows count by "{roles.weight}", in training and in the scores.')
 
 
 def describe_recipe(recipe: Recipe, was_named: bool) -> RenderableType:
@@ -205,16 +205,17 @@ def _threshold_rule(tradeoff: Tradeoff) -> str:
 
 
 def _tradeoff_table(training: Training) -> TextTable:
-    """On the rows that the headline is of."""
+    """On the rows that the headline is of. As there, only the recall goes by their weights."""
     scored, head = training.evaluation.scored_rows, training.model.head
     assert isinstance(head, Classification) and head.threshold is not None
     positive, scorer = head.threshold.positive, cast(Classification, scored.model.head)
     rules = [("likeliest class", replace(scorer, threshold=None)), ("threshold", scorer)]
+    weights = (scored.actual == positive) * (1.0 if scored.weights is None else scored.weights)
     rows = []
     for name, rule in rules:
         said = rule.decide(scored.outputs[:, : len(rule.labels)]) == positive
         own = count_alarms(scored.actual == positive, said)
-        recall = own.caught / max(1, own.caught + own.missed)
+        recall = weights @ said / (weights.sum() or 1)
         rows.append((name, f"{recall:.1%}", f"{own.missed:,}", f"{own.false_alarms:,}"))
     where = f"on {counted(len(scored.actual), f'{training.scored_on} row')}"
     return TextTable([where, "recall", "missed", "false alarms"], rows)

@@ -126,7 +126,9 @@ def dataset_of_table(
 
     if test_table is None:
         return found
-    test = Examples(test_table.frame, test_table.frame[name].to_numpy())
+    frame = test_table.frame
+    weights = as_weights(frame[str(roles.weight)]) if roles.weight in frame.columns else None
+    test = Examples(frame, frame[name].to_numpy(), weights)
     return replace(found, test=test, test_table=test_table if test_table.is_large else None)
 
 

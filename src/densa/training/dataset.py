@@ -85,8 +85,7 @@ class Dataset:
     test_size: float = 0.0
     table: Table | None = None
     test_table: Table | None = None
-    # The table's name, and what its reader said of it.
-    source: str = ""
+    source: str = ""  # the table's name
     structure: Structure = Structure()  # noqa: RUF009
     new_rows: NewRows = NewRows()  # noqa: RUF009
     # If test rows were set aside, and may be learned from after the test: all the rows, and the

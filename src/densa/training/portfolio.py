@@ -1,6 +1,6 @@
 """The recipe "best": after the default, train other settings on its folds, and weight them all.
 
-A candidate is one set of settings, with a member for each fold. docs/best.md gives the method.
+A candidate is one set of settings, with a member for each fold. See docs/reference/recipes.md.
 """
 
 import math

@@ -1,6 +1,6 @@
 """The recipes: from a user's settings to each member's, and how they are trained.
 
-docs/recipes.md says what each ingredient is worth.
+docs/reference/recipes.md says what each ingredient is worth.
 """
 
 import math
