@@ -32,12 +32,7 @@ from densa.estimators.inputs import (
     one_row,
 )
 from densa.estimators.mlp import MLPClassifier, MLPRegressor
-from densa.estimators.tabular import (
-    TabularEstimator,
-    fitted_model,
-    rows_to_predict,
-    wrap_model,
-)
+from densa.estimators.tabular import TabularEstimator, fitted_model, rows_to_predict, wrap_model
 from densa.findings import carries_findings, muted
 from densa.io.files import MODEL, check_writable, write_atomically
 from densa.model.file import load_with_settings, save_model

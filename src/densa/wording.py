@@ -59,10 +59,8 @@ def setting(name: str, value: object = None) -> str:
         return f"--{name.replace('_', '-')}" + ("" if value is None else f" {value}")
     if _face == "app":
         return f'the setting "{name.replace("_", " ")}"' + ("" if value is None else f" ({value})")
-    name, shown_value = (
-        _IN_PYTHON.get(name, name),
-        f'"{value}"' if isinstance(value, str) else value,
-    )
+    name = _IN_PYTHON.get(name, name)
+    shown_value = f'"{value}"' if isinstance(value, str) else value
     return f"`{name}`" if value is None else f"{name}={shown_value}"
 
 

@@ -81,10 +81,8 @@ def calibration_of(predictions: Predictions, error_rate: float) -> Calibration:
         predicted, actual = (own[:count] for own in _means(rows))
         low, high = _usual_biases(model, rows)
         excess = np.abs(predicted - actual - np.clip(predicted - actual, low, high))
-        k, error_rate = (
-            int(np.argmax(excess / np.sqrt(predicted + actual + 1e-9))),
-            error_rate / count,
-        )
+        k = int(np.argmax(excess / np.sqrt(predicted + actual + 1e-9)))
+        error_rate = error_rate / count
     sample = predictions.sample_of(rows)
     bins, weights = _bins(sample, k)
     gaps = [abs(own.predicted - own.actual) for own in bins]

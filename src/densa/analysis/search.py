@@ -365,11 +365,9 @@ def _figures(result: Fit, part: Dataset, measures: _Measures) -> list[float]:
     if part.test is None:
         estimates, (y, weights) = result.out_of_fold, truth(held_out)
     else:
-        estimates, y, weights = (
-            model.predict_estimates(part.test.frame),
-            part.test.y,
-            part.test.weights,
-        )
+        estimates = model.predict_estimates(part.test.frame)
+        y = part.test.y
+        weights = part.test.weights
     # A single network never trained on the rows that it held out.
     count = len(rows.y)
     trained = np.delete(np.arange(count), held_out if result.rows_trained < count else [])

@@ -9,7 +9,7 @@ import polars as pl
 from densa.analysis.calibration import Calibration, bias_of
 from densa.analysis.outcomes import Predictions
 from densa.analysis.result import as_json
-from densa.encoding.cells import as_array, unnamed
+from densa.encoding.cells import as_array, as_text, unnamed
 from densa.encoding.kinds import describe_frame
 from densa.findings import note
 from densa.model.metrics import Metric, measures_of
@@ -92,6 +92,8 @@ def _groups(cells: pl.Series) -> tuple[list[Any], np.ndarray]:
         typed = describe_frame(pl.DataFrame({"by": cells}), quietly=True)[0].to_series()
         is_whole = typed.null_count() == cells.replace("", None).null_count()
         cells = typed if typed.dtype.is_temporal() or is_whole else cells
+    if cells.dtype == pl.Duration:  # In seconds, as a file's durations are read.
+        cells = cells.dt.total_microseconds() / 1e6
     if cells.dtype in (pl.Date, pl.Datetime):
         cells = cells.dt.strftime("%Y-%m")
     elif cells.dtype.is_float():
@@ -99,7 +101,7 @@ def _groups(cells: pl.Series) -> tuple[list[Any], np.ndarray]:
         if (cells == cells.round()).all() and cells.is_finite().all():
             cells = cells.cast(pl.Int64, strict=False)
     elif not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
-        cells = cells.cast(pl.String).replace("", None)
+        cells = as_text(cells).replace("", None)
     distinct, others = cells.drop_nulls().unique().sort(), []
     most = MOST_GROUPS if cells.dtype.is_integer() else _MOST_FRACTIONS
     if cells.dtype.is_numeric() and len(distinct) > most:

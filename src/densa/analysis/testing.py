@@ -24,7 +24,7 @@ from densa.training.fit import Fit
 from densa.training.new_rows import Kind
 from densa.training.out_of_core import needed_columns
 from densa.training.repeats import repeated_rows, row_keys
-from densa.training.widening import Part, widened
+from densa.training.widening import FittedPart, widened
 
 # New rows score clearly worse if their mean squared error is higher by this share, and by so many
 # standard errors.
@@ -34,7 +34,7 @@ _FEWEST_SERIES = 10
 
 
 def score_test(
-    parts: Sequence[Part],
+    parts: Sequence[FittedPart],
     last: Fit,
     metric: Metric,
     set_aside: Iterable[pl.DataFrame],
@@ -61,7 +61,7 @@ def score_test(
 
 
 def worse_rows(
-    usual: Evaluation, probed: Mapping[Kind, Sequence[Part]], metric: Metric
+    usual: Evaluation, probed: Mapping[Kind, Sequence[FittedPart]], metric: Metric
 ) -> Iterator[NewRowsTest]:
     """Later rows are also told of if the model carries a trend for them, as a trend may end."""
     for kind, parts in probed.items():
@@ -92,7 +92,7 @@ def labelled(dataset: Dataset, rows: Examples, is_later: bool = False) -> Labell
     return Labelled(*rows[:3], groups, times, keys, key_names=names, seasons=seasons)
 
 
-def _pooled(parts: Sequence[Part], kind: Kind | None) -> list[PartToScore]:
+def _pooled(parts: Sequence[FittedPart], kind: Kind | None) -> list[PartToScore]:
     """Each part's ranges are widened by the others' errors, as the final model's are by all."""
     scored = []
     for model, dataset in parts:

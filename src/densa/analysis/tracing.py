@@ -229,10 +229,8 @@ def _post_processing(model: Model, row: pl.DataFrame, last: Pass) -> _PostProces
     if head.threshold:
         positive, cut = classes[head.threshold.positive], head.threshold.cut
         steps.append(f'"{positive}" is predicted from a probability of {cut:.6g}.')
-    names, probabilities = (
-        list(map(str, classes[-units:])),
-        zip(classes, estimates[0].tolist(), strict=False),
-    )
+    names = list(map(str, classes[-units:]))
+    probabilities = zip(classes, estimates[0].tolist(), strict=False)
     return _PostProcessing(tuple(names), classes[chosen], dict(probabilities), tuple(steps))
 
 

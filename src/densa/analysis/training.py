@@ -21,7 +21,7 @@ from densa.training.fit import Fit, FitOptions
 from densa.training.new_rows import Fits, Kind, new_row_datasets
 from densa.training.portfolio import Portfolio
 from densa.training.structure import Structure
-from densa.training.widening import Part, widened
+from densa.training.widening import FittedPart, widened
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,8 @@ def train_and_test(
     tests, probes = dataset.test_parts(), new_row_datasets(dataset)
     count = len(tests) + sum(map(len, probes.values())) + refit
     fits = Fits(count, recipe, options, on_progress, checkpoint)
-    parts: list[Part] = []
-    probed: dict[Kind, list[Part]] = {}
+    parts: list[FittedPart] = []
+    probed: dict[Kind, list[FittedPart]] = {}
     with Spool() as test_rows:
         try:
             for own in tests:

@@ -109,11 +109,9 @@ def train(
     rows, network = older.applied_to(rows), older.applied_to(network)
     fitting, file = older.applied_to(fitting), older.applied_to(file)
     sources += [str(like)] if like else []
-    recipe, options, weights = (
-        network.choose(),
-        fitting.choose(),
-        class_weights(fitting.class_weight),
-    )
+    recipe = network.choose()
+    options = fitting.choose()
+    weights = class_weights(fitting.class_weight)
     if cluster is not None and recipe.name != "best":
         raise DensaError("only --recipe best trains on a cluster. Add that, or drop --cluster.")
     _check_outputs(out, report, sources)
@@ -246,10 +244,8 @@ def compare(
     from densa.report.training import describe_dataset, describe_recipe
 
     output, recipe = Output(data_only=as_json), network.choose()
-    options, weights = (
-        FitFlags(time_limit, jobs, positive=positive).choose(),
-        class_weights(class_weight),
-    )
+    options = FitFlags(time_limit, jobs, positive=positive).choose()
+    weights = class_weights(class_weight)
     check_report(report, [data])
     if repeats is None:
         repeats = 2

@@ -113,10 +113,8 @@ class Encoder:
     def read_row(self, row: dict[str, Any]) -> Features | None:
         """`read` for a `plain_row`, without Polars. None if a value would have to be parsed."""
         if not (row.keys() >= self._used.keys() and has_names(list(row))):
-            values, positions = (
-                list(row.values()),
-                match_columns(list(row), self.columns, "the table"),
-            )
+            values = list(row.values())
+            positions = match_columns(list(row), self.columns, "the table")
             row = {name: values[position] for name, position in positions.items()}
         cells: dict[str, Cells] = {}
         for name, column in self._used.items():

@@ -168,10 +168,8 @@ def sample_table(
     reader.state.tally = {}  # Invalid cells are counted later, over the whole table.
     frame, columns = reader.read(target, like, labelled)
     sample = Table(raw.name, frame.filter(found.in_sample), tuple(columns), unit=raw.unit)
-    sample, rare = (
-        replace(sample, lines=found.lines[found.in_sample]),
-        frame.filter(~found.in_sample),
-    )
+    sample = replace(sample, lines=found.lines[found.in_sample])
+    rare = frame.filter(~found.in_sample)
     if labelled:
         with muted():  # They too are counted later.
             sample = _labelled_rows(sample)

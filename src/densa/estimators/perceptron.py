@@ -106,10 +106,8 @@ class Perceptron(ClassifierMixin, BaseEstimator):
 
     @np.errstate(over="ignore", invalid="ignore")
     def _epoch(self, X: np.ndarray, y: np.ndarray) -> int:
-        weights, bias = (
-            np.array(self.coef_, float, ndmin=2),
-            np.array(self.intercept_, float, ndmin=1),
-        )
+        weights = np.array(self.coef_, float, ndmin=2)
+        bias = np.array(self.intercept_, float, ndmin=1)
         targets = (y[:, None] == self.classes_[-len(bias) :]).astype(float)
         mistakes = 0
         for row, target in zip(X, targets, strict=True):

@@ -25,12 +25,7 @@ from densa.model.classification import Classification, Threshold, find_class, nu
 from densa.model.head import Head
 from densa.model.intervals import USUAL_LEVEL, checked_level
 from densa.model.model import Model, Predictor
-from densa.model.recipe import (
-    RECIPE_SETTINGS,
-    USER_SETTINGS,
-    ThresholdGoal,
-    threshold_goal,
-)
+from densa.model.recipe import RECIPE_SETTINGS, USER_SETTINGS, ThresholdGoal, threshold_goal
 from densa.model.regression import Regression
 from densa.model.thresholds import SET_BY_HAND
 from densa.training.constraints import for_second_class
@@ -85,10 +80,8 @@ class TabularEstimator(BaseEstimator):
         the column that each count is in proportion to, such as the years insured.
         Ctrl-C leaves the best model so far in the estimator, and is then raised again.
         """
-        options, began = (
-            FitOptions(self.time_limit, self.n_jobs, self._threshold_goal()),
-            monotonic(),
-        )
+        options = FitOptions(self.time_limit, self.n_jobs, self._threshold_goal())
+        began = monotonic()
         with collected() as findings:
             recipe, notes = chosen_recipe({name: getattr(self, name) for name in USER_SETTINGS})
             dataset = dataset_of_inputs(

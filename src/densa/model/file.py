@@ -47,10 +47,8 @@ _IN_TENSOR = {"version": 1, "tensor": "header"}
 _SETTINGS = ("class_weight", "time_limit", "n_jobs", "random_state", "verbose")
 _THRESHOLD_SETTINGS = ("positive", "min_recall", "miss_cost")
 # Lists whose names are left out of the tensors' names, and fields of a head that stand beside it.
-_UNNAMED, _BESIDE_TARGET = (
-    ("members", "networks", "layers"),
-    ("temperature", "threshold", "averages_logits"),
-)
+_UNNAMED = ("members", "networks", "layers")
+_BESIDE_TARGET = ("temperature", "threshold", "averages_logits")
 _CURVES = ("training_loss", "validation_loss")
 
 

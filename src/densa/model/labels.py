@@ -82,10 +82,8 @@ def classes_from(stored: dict[str, Any]) -> np.ndarray:
     if objects:
         require(len(objects["values"]) == len(labels), "its labels and their text differ")
         with suppress(ImportError):  # They are of pandas' types, and it is not installed.
-            classes, dtype = (
-                np.fromiter(map(_get, objects["values"]), object),
-                np.dtype(objects["dtype"]),
-            )
+            classes = np.fromiter(map(_get, objects["values"]), object)
+            dtype = np.dtype(objects["dtype"])
             return classes.astype({"S": "S", "m": dtype, "M": dtype}.get(dtype.kind, object))
     return np.array(labels, object if any(isinstance(x, str) for x in labels) else None)
 

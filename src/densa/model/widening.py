@@ -14,7 +14,7 @@ LARGEST_ID = 2.0**53
 
 
 @dataclass(frozen=True)
-class Drift:
+class ErrorGrowth:
     """At a `horizon` past the training rows in the number input of the time, a range's variance
     has grown by this `share`."""
 
@@ -50,7 +50,7 @@ class Widening:
     slopes: np.ndarray  # (number inputs,)
     unknown: dict[str, float]
     ids: KnownIds | None = None
-    drift: Drift | None = None
+    drift: ErrorGrowth | None = None
     everywhere: float = 0.0
 
     def applied_to(

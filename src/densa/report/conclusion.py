@@ -8,8 +8,7 @@ import numpy as np
 from densa.analysis.evaluation import Evaluation, Headline, NewRowsTest
 from densa.model.metrics import ClassificationScores, Metric
 from densa.model.uncertainty import Interval
-from densa.report.document import amount
-from densa.wording import counted, listed, setting, shown
+from densa.wording import amount, counted, listed, setting, shown
 
 
 def conclusion(evaluation: Evaluation, scored_on: str) -> str:

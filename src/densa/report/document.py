@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal
 
-from densa.wording import amount as amount
-from densa.wording import by_face, listed
+from densa.wording import amount, by_face, listed
 
 if TYPE_CHECKING:
     from densa.encoding.columns import Column

@@ -20,10 +20,9 @@ from densa.report.document import (
     Plots,
     Section,
     TextTable,
-    amount,
     fraction,
 )
-from densa.wording import by_face, counted, shown
+from densa.wording import amount, by_face, counted, shown
 
 MOST_CONFUSIONS = 10
 # Calibration has a sampling error too, so a smaller shortfall is not remarked on.

@@ -18,10 +18,10 @@ from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores
 from densa.model.model import Model
 from densa.report.conclusion import guessing
-from densa.report.document import Section, TextTable, amount, left_out_columns
+from densa.report.document import Section, TextTable, left_out_columns
 from densa.report.plotting import as_svg, label_rows, new_axes, sample_rows
 from densa.report.table_plots import row_groups
-from densa.wording import by_face, counted, listed, shown
+from densa.wording import amount, by_face, counted, listed, shown
 
 TOP_SHARES = (0.1, 0.2, 0.5)
 MOST_NAMED, MOST_BARS, MOST_DESCRIBED = 30, 10, 6

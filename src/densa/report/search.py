@@ -7,9 +7,9 @@ from dataclasses import asdict
 from densa.analysis.search import Search, Trial
 from densa.model.metrics import Metric
 from densa.report.conclusion import conclusion
-from densa.report.document import Bold, Document, Plots, Section, TextTable, amount, score
+from densa.report.document import Bold, Document, Plots, Section, TextTable, score
 from densa.report.training import training_details, training_parts
-from densa.wording import by_face, counted, setting
+from densa.wording import amount, by_face, counted, setting
 
 _ALWAYS_SHOWN = ("hidden", "learning_rate")
 _TITLES = {"name": "recipe", "epochs": "most epochs"}
@@ -66,7 +66,7 @@ def _trial_table(search: Search) -> TextTable:
         [
             "" if trial.failure else rank,
             _flag_value(trial.recipe.hidden),
-            "" if trial.failure else f"{trial.parameters // (trial.recipe.members or 1):,}",
+            f"{trial.parameters // (trial.recipe.members or 1):,}" if trial.parameters else "",
             *(_flag_value(getattr(trial.recipe, axis)) for axis in ["learning_rate", *others]),
             *_figures(trial, search.metric),
         ][: len(header)]

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from densa.analysis.baselines import TRIVIAL
 from densa.analysis.comparison import NETWORK, Comparison, Contender
 from densa.analysis.search import Search, Trial
-from densa.report.document import Section, amount
+from densa.report.document import Section
 from densa.report.model_plots import log_scale_if_spread
 from densa.report.names import plot_label
 from densa.report.plotting import (
@@ -29,6 +29,7 @@ from densa.report.plotting import (
     label_log_axis,
     new_axes,
 )
+from densa.wording import amount
 
 MOST_SIZES, MOST_RATES, MOST_RATES_IN_HALF_A_PAGE = 14, 14, 5
 

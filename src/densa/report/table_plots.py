@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from densa.analysis.inspection import Inspection
 from densa.encoding.cells import as_text, commonest, unnamed
 from densa.encoding.columns import Column
-from densa.report.document import Section, amount
+from densa.report.document import Section
 from densa.report.names import plot_label
 from densa.report.plotting import (
     BLUE,
@@ -31,7 +31,7 @@ from densa.report.plotting import (
     sample_rows,
     sampling_note,
 )
-from densa.wording import shown
+from densa.wording import amount, shown
 
 MOST_PANELS, MOST_GROUPS, MOST_LEVELS, BINS = 100, 6, 8, 24
 # The correlation heatmap's columns and rows.

@@ -18,12 +18,7 @@ from densa.errors import DensaError
 from densa.model.classification import Classification, find_class
 from densa.model.head import Head
 from densa.training.calendars import times_of
-from densa.training.splits import (
-    Split,
-    folds,
-    later_splits,
-    unseen_later_split,
-)
+from densa.training.splits import Split, folds, later_splits, unseen_later_split
 from densa.training.structure import NewRows, Structure
 from densa.wording import setting
 

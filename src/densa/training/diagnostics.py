@@ -16,12 +16,7 @@ from densa.model.recipe import Recipe, recipe_of
 from densa.training.constraints import check_directions
 from densa.training.dataset import Dataset
 from densa.training.encoded import EncodedData
-from densa.training.ensemble import (
-    OUT_OF_TIME,
-    Trained,
-    TrainedMember,
-    held_out_outputs,
-)
+from densa.training.ensemble import OUT_OF_TIME, Trained, TrainedMember, held_out_outputs
 from densa.training.schedules import DIVERGED
 from densa.wording import amount, counted, first_few, shown
 

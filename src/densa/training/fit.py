@@ -17,9 +17,7 @@ from densa.model.thresholds import Tradeoff
 from densa.training.dataset import Dataset
 from densa.training.diagnostics import check_training
 from densa.training.encode import encode, with_all_rows
-from densa.training.ensemble import (
-    OnProgress,
-)
+from densa.training.ensemble import OnProgress
 from densa.training.finish import finish
 from densa.training.recipes import RECIPES
 from densa.training.train import resolved, train

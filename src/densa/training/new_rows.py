@@ -23,7 +23,7 @@ from densa.training.holdouts import USUAL_TEST_SIZE, splits_in_time, splits_of_e
 from densa.training.recipes import RECIPES
 from densa.training.splits import FEWEST_ROWS_TO_SPLIT, Split
 from densa.training.structure import numbered
-from densa.training.widening import Part, widened
+from densa.training.widening import FittedPart, widened
 
 # The wait for a table counts against a time limit, but leaves this share of it.
 _NOTABLE_SECONDS, _LEAST_SHARE_OF_TIME = 1.0, 0.5
@@ -65,9 +65,9 @@ class Fits:
         self.seconds += result.seconds
         return result
 
-    def probe(self, datasets: Mapping[Kind, Sequence[Dataset]]) -> dict[Kind, list[Part]]:
+    def probe(self, datasets: Mapping[Kind, Sequence[Dataset]]) -> dict[Kind, list[FittedPart]]:
         """Fit each that can be: its rows may be of one class, say. Ctrl-C is raised again."""
-        parts: dict[Kind, list[Part]] = {}
+        parts: dict[Kind, list[FittedPart]] = {}
         for kind, own in datasets.items():
             for dataset in own:
                 with suppress(DensaError):

@@ -102,10 +102,8 @@ class EarlyStopping:
             return self._validate(state, learner)
 
     def _validate(self, state: State, learner: Learner) -> float:
-        loss, best = (
-            learner.loss(self.rows, self.validation_indices),
-            state.memory.get("best_loss", math.inf),
-        )
+        loss = learner.loss(self.rows, self.validation_indices)
+        best = state.memory.get("best_loss", math.inf)
         if loss < best * (1 + self.tolerance / math.sqrt(len(self.validation_indices))):
             state.memory.update(best_loss=min(loss, best), best_epoch=state.epochs)
             state.best = learner.parameters()

@@ -9,12 +9,7 @@ from densa.model.recipe import MemberSettings, Recipe
 from densa.network.checks import check_sizes
 from densa.training.diagnostics import check_encoding
 from densa.training.encoded import EncodedData
-from densa.training.ensemble import (
-    Budget,
-    EnsembleTrainer,
-    OnProgress,
-    Trained,
-)
+from densa.training.ensemble import Budget, EnsembleTrainer, OnProgress, Trained
 from densa.training.members import layer_sizes
 from densa.training.recipes import RECIPES
 

@@ -12,7 +12,7 @@ from densa.encoding.encoder import Encoded, Encoder
 from densa.engine.rows import Rows
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.model import Model
-from densa.model.widening import LARGEST_ID, Drift, KnownIds, Widening, growth
+from densa.model.widening import LARGEST_ID, ErrorGrowth, KnownIds, Widening, growth
 from densa.training.dataset import Dataset
 from densa.training.intervals import quantiles_of
 
@@ -29,7 +29,7 @@ _LEAST_DRIFT = 0.03
 # One new id in so many passes for a known one. Ids that count in twos or tens do no worse.
 _REMAINDERS_PER_ID = 30
 
-Part = tuple[Model, Dataset]
+FittedPart = tuple[Model, Dataset]
 
 
 def learn_widening(model: Model, sample: Encoded, unit: float) -> Widening:
@@ -91,7 +91,7 @@ def _spans(encoder: Encoder, numbers: np.ndarray, with_blanks: set[str]) -> np.n
 
 
 def widened(
-    model: Model, dataset: Dataset, parts: Mapping[Literal["later", "unseen"], Sequence[Part]]
+    model: Model, dataset: Dataset, parts: Mapping[Literal["later", "unseen"], Sequence[FittedPart]]
 ) -> Model:
     """With ranges that would have held the `parts`' test rows, which their models had not seen."""
     if model.intervals is None or (widening := model.intervals.widening) is None:
@@ -104,7 +104,7 @@ def widened(
 
 
 def _for_later_rows(
-    widening: Widening, encoder: Encoder, dataset: Dataset, parts: Sequence[Part]
+    widening: Widening, encoder: Encoder, dataset: Dataset, parts: Sequence[FittedPart]
 ) -> Widening:
     structure, aheads = dataset.structure, []
     for _, part in parts:
@@ -117,13 +117,14 @@ def _for_later_rows(
     for position, number in enumerate(encoder.ordinary_inputs):
         if number.column == structure.time and number.part in ("trend", "days", "value"):
             return replace(
-                widening, drift=Drift(position, horizon / number.spread, max(share, _LEAST_DRIFT))
+                widening,
+                drift=ErrorGrowth(position, horizon / number.spread, max(share, _LEAST_DRIFT)),
             )
     return replace(widening, everywhere=widening.everywhere + share)
 
 
 def _for_unseen_entities(
-    widening: Widening, encoder: Encoder, dataset: Dataset, parts: Sequence[Part]
+    widening: Widening, encoder: Encoder, dataset: Dataset, parts: Sequence[FittedPart]
 ) -> Widening:
     name = dataset.structure.id or ""
     column = encoder.by_name.get(name)
@@ -143,7 +144,7 @@ def _for_unseen_entities(
 
 
 def _variance_to_add(
-    parts: Sequence[Part], unit_of: Callable[[np.ndarray], np.ndarray | float], level: float
+    parts: Sequence[FittedPart], unit_of: Callable[[np.ndarray], np.ndarray | float], level: float
 ) -> float:
     """What the squared margins of the test rows lack, in a unit made from their half widths."""
     found = []

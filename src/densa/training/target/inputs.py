@@ -10,22 +10,13 @@ from scipy import sparse
 from densa.encoding.categories import FEW_LEVELS, CodeInput
 from densa.encoding.cells import as_array
 from densa.encoding.encoder import Encoded, Encoder, Features
-from densa.encoding.learned import (
-    ExactValues,
-    Learned,
-    TextModel,
-    learned_values,
-)
+from densa.encoding.learned import ExactValues, Learned, TextModel, learned_values
 from densa.encoding.numbers import NumberInput
 from densa.encoding.text import SAYS_NOTHING
 from densa.errors import DensaError
 from densa.training.dataset import Dataset, Examples
 from densa.training.splits import Split
-from densa.training.target.folds import (
-    Target,
-    fold_fits,
-    target_of,
-)
+from densa.training.target.folds import Target, fold_fits, target_of
 from densa.training.target.levels import (
     MOST_INDICATORS,
     MOST_LEVEL_UNITS,

@@ -10,12 +10,7 @@ from scipy import sparse
 
 from densa.encoding.categories import FEW_LEVELS, CodeInput
 from densa.encoding.encoder import Encoder, Features
-from densa.encoding.learned import (
-    ExactValues,
-    LevelModel,
-    levels_of,
-    places_in,
-)
+from densa.encoding.learned import ExactValues, LevelModel, levels_of, places_in
 from densa.training.target.folds import (
     LEAST_EVIDENCE,
     Target,
@@ -71,10 +66,8 @@ def fit_levels(
     # Many columns may each be too weak to show alone.
     together = evidence.sum() > LEAST_EVIDENCE * np.sqrt(2 * len(groups))
     is_kept = evidence > (1 if together else LEAST_EVIDENCE)
-    groups, evidence = (
-        [g for g, kept in zip(groups, is_kept, strict=True) if kept],
-        evidence[is_kept],
-    )
+    groups = [g for g, kept in zip(groups, is_kept, strict=True) if kept]
+    evidence = evidence[is_kept]
     if not groups:
         return None
 

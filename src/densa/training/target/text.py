@@ -8,9 +8,7 @@ from scipy import sparse
 from densa.encoding.cells import factorize
 from densa.encoding.columns import Column
 from densa.encoding.encoder import Features
-from densa.encoding.learned import (
-    TextModel,
-)
+from densa.encoding.learned import TextModel
 from densa.encoding.text import MOST_CHARACTERS, hashed_ngrams, texts_of
 from densa.training.target.folds import (
     BASE_PENALTY,
