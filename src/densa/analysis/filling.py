@@ -333,7 +333,8 @@ def _are_headings(
                 is_usable &= text.ne_missing(text.shift(-1)) | text.eq_missing(text.shift(1))
         telling += is_usable.fill_null(False).to_numpy()
     fewest = np.quantile(filled[is_known], 0.02)
-    return (telling == 0) & (filled < fewest) & (filled <= np.median(filled[is_known]) / 2)
+    is_sparse = (filled < fewest) & (filled <= np.median(filled[is_known]) / 2)
+    return np.asarray(is_sparse & (telling == 0))
 
 
 def _fillable(
@@ -369,7 +370,7 @@ def _fillable(
     for reason in reasons:
         message = f'in "{column.name}", the copy will keep {reason}'
         warn("cells_kept", message, column.name, private=True)
-    return rows[is_open][~is_kept]
+    return np.asarray(rows[is_open][~is_kept])
 
 
 def _mean_missing(typed: pl.Series, cells: pl.Series, column: Column) -> np.ndarray:

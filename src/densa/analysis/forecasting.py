@@ -277,7 +277,8 @@ def _backtest(panel: Panel, layout: Layout, rows: Backtested) -> Backtest | None
     measure = "mae" if panel.is_median else "rmse"
     is_better = difference(ours[measure], theirs[measure]).is_better is True
     origins = layout.times.gather(np.unique(rows.origins)).to_list()
-    expected, now, then = {}, rows.future.high - rows.future.low, high - low
+    expected: dict[str, Any] = {}
+    now, then = rows.future.high - rows.future.low, high - low
     for name, power in (("mae", 1), ("rmse", 2)):
         ratio = (np.mean(now**power) / np.mean(then**power)) ** (1 / power) if then.any() else 1
         expected[name] = float(ours[name].value * ratio)

@@ -31,7 +31,7 @@ _FEWEST_ORIGINS, _MOST_ORIGINS = 6, 60
 _LARGEST_ERROR = 15.0
 # Every blend in sixths, and the logarithm of its prior weight.
 _BLENDS = np.array([own for own in product(range(7), repeat=len(PARTS)) if sum(own) == 6]) / 6
-_PRIOR = -3 * np.abs(_BLENDS - [0.5, 0.5, 0, 0, 0, 0]).sum(axis=1)
+_PRIOR = -5 * np.abs(_BLENDS - [0.5, 0.5, 0, 0, 0, 0]).sum(axis=1)
 # What the usual quantiles and an unchanged scale are worth, in independent errors.
 _PRIOR_ERRORS, _RIDGE = 5, 10.0
 
@@ -129,7 +129,8 @@ def _origins(panel: Panel, horizon: int) -> np.ndarray:
     dates, count = np.flatnonzero(~np.isnan(panel.values).all(axis=0)), len(panel.values)
     span = max(np.clip(60 / count, 2.5, 30) * horizon, panel.season + horizon, 12)
     span = int(min(span, len(dates) // 2))
-    if len(dates) - panel.season > max(horizon / 2, 3):  # The future will have a season to go by.
+    # The future will have a season to go by, and so should the tests, if that leaves enough.
+    if len(dates) - panel.season >= max(horizon / 2, 8):
         span = min(span, len(dates) - panel.season)
     if not span:
         return dates[:0]
