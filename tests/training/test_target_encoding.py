@@ -153,7 +153,7 @@ def test_no_input_depends_on_a_target_that_it_may_not_know(unselected, monkeypat
         return encode(dataset, recipe_of({"members": members}))
 
     before = encoded_with(y)
-    assert [own.to_dict()["kind"] for own in before.encoder.learned] == ["text", "levels"]
+    assert [type(own).__name__ for own in before.encoder.learned] == ["TextModel", "LevelModel"]
     monkeypatch.setattr("densa.training.encode._splits", lambda *_: before.splits)
     split = before.splits[-1]
 

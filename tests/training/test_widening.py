@@ -59,3 +59,16 @@ def test_a_new_level_or_blank_widens_them_by_its_columns_effect(model):
 def test_the_widening_is_saved_and_exported(model, tmp_path):
     X = pl.concat([rows([1, 5, 20, np.nan]), rows([8], idle=-3.0, shop="new")])
     assert_kept_by_file_and_graph(model, X, tmp_path)
+
+
+def test_ranges_widen_for_a_new_id_though_the_model_lists_none(tmp_path):
+    rng = np.random.default_rng(0)
+    member, x = rng.permutation(400).repeat(5) + 1, rng.normal(size=2000)
+    y = x + rng.normal(0, 3, 401)[member] + rng.normal(0, 0.3, 2000)
+    X = pl.DataFrame({"member": member, "x": x})
+    model = densa.TabularRegressor(**QUICK | {"epochs": 15}).fit(X[:1500], y[:1500])
+    assert np.median(widths(model, X[1500:])) > 1.5 * np.median(widths(model, X[:1500]))
+    ids = model._model.intervals.widening.ids
+    assert not ids.lack(member[:1500]).any() and ids.lack(member[1500:]).mean() > 0.8
+    assert ids.slots[member[:1500]].mean() < 0.2
+    assert_kept_by_file_and_graph(model, X[1490:1530], tmp_path)

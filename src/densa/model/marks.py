@@ -25,7 +25,7 @@ _MESSAGES = {
     "far_from_data": "no training row has a value near these, so the predictions are guesses and "
     "their ranges are wider: {each}.",
     "clipped": "{share} of the predictions are held at an end of the training targets' range, "
-    "which the tuned recipe leaves only to follow a trend in a named time: {rows}.",
+    "which the tuned recipe leaves only to follow a trend: {rows}.",
 }
 _REMEDIES = {"clipped": Remedy("recipe", "plain", "extrapolate")}
 

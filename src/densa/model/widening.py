@@ -10,7 +10,7 @@ from densa.encoding.encoder import Encoder, Features
 from densa.encoding.learned import levels_of
 from densa.model.head import require
 
-LARGEST_ID = 2.0**53
+LARGEST_ID, PRIME = 2.0**53, 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,22 @@ class ErrorGrowth:
 
 @dataclass(frozen=True, eq=False)
 class KnownIds:
-    """Which remainders a column's whole numbers leave. That tells new ones, but lists none."""
+    """A Bloom filter of a column's whole numbers, by one salted hash. It tells most new ones.
+
+    As with any hash, whoever has the model can try a guess; one wrong guess in 30 passes too.
+    """
 
     column: str
-    remainders: np.ndarray  # 1 for each that occurs, on division by their count
+    salt: int  # below `PRIME`
+    slots: np.ndarray  # 1 where some id falls
+
+    def places(self, whole: np.ndarray) -> np.ndarray:
+        mixed = (whole % PRIME + self.salt) % PRIME
+        return np.asarray(mixed * mixed % PRIME % len(self.slots))
 
     def lack(self, numbers: np.ndarray) -> np.ndarray:
         whole = np.where(np.abs(numbers) < LARGEST_ID, numbers, 0).astype(np.int64)
-        return np.asarray((self.remainders[whole % len(self.remainders)] == 0) | (whole != numbers))
+        return np.asarray((self.slots[self.places(whole)] == 0) | (whole != numbers))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +108,7 @@ class Widening:
             all(held.get(name, "words") != "words" for name in self.unknown), "it lacks a column"
         )
         if ids := self.ids:
-            is_sound = ids.remainders.ndim == 1 and ids.remainders.size > 0
+            is_sound = ids.slots.ndim == 1 and ids.slots.size > 0 and 0 <= ids.salt < PRIME
             require(is_sound and held.get(ids.column) == "numbers", "its ids are unsound")
         if drift := self.drift:
             is_sound = 0 <= drift.input < encoder.numbers and drift.horizon > 0 <= drift.share

@@ -1,6 +1,7 @@
 """Learn how a model's ranges widen: away from its rows, later in time, and for unseen entities."""
 
 import math
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -12,7 +13,7 @@ from densa.encoding.encoder import Encoded, Encoder
 from densa.engine.rows import Rows
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.model import Model
-from densa.model.widening import LARGEST_ID, ErrorGrowth, KnownIds, Widening, growth
+from densa.model.widening import LARGEST_ID, PRIME, ErrorGrowth, KnownIds, Widening, growth
 from densa.training.dataset import Dataset
 from densa.training.intervals import quantiles_of
 
@@ -26,8 +27,8 @@ _ROWS_SHUFFLED, _MEMBERS_ASKED, _MOST_INPUTS = 64, 2, 256
 _EVIDENCE, _LEVEL_OF_FEW = 1.0, 0.93
 # What held in the tests is less sure to hold long after them.
 _LEAST_DRIFT = 0.03
-# One new id in so many passes for a known one. Ids that count in twos or tens do no worse.
-_REMAINDERS_PER_ID = 30
+# One new id in so many passes for a known one.
+_SLOTS_PER_ID = 30
 
 FittedPart = tuple[Model, Dataset]
 
@@ -131,9 +132,10 @@ def _for_unseen_entities(
     if column and column.is_feature and column.holds == "numbers":
         ids = np.unique(as_array(encoder.read(dataset.training.frame, quietly=True).cells[name]))
         if not np.any((ids := ids[np.abs(ids) < LARGEST_ID]) % 1):
-            remainders = np.zeros(_REMAINDERS_PER_ID * len(ids) + 1, np.uint8)
-            remainders[ids.astype(np.int64) % len(remainders)] = 1
-            widening = replace(widening, ids=KnownIds(name, remainders))
+            salt = zlib.crc32(ids.tobytes()) % PRIME
+            known = KnownIds(name, salt, np.zeros(_SLOTS_PER_ID * len(ids) + 1, np.uint8))
+            known.slots[known.places(ids.astype(np.int64))] = 1
+            widening = replace(widening, ids=known)
     if not widening.ids and name not in encoder.level_groups:
         share = _variance_to_add(parts, lambda halves: halves, _LEVEL_OF_FEW)
         return replace(widening, everywhere=widening.everywhere + share)

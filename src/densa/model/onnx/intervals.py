@@ -8,7 +8,7 @@ from densa.model.model import Model
 from densa.model.onnx.encoding import level_codes
 from densa.model.onnx.graph import Graph
 from densa.model.onnx.layers import Inputs, logits_of
-from densa.model.widening import Widening
+from densa.model.widening import PRIME, Widening
 
 
 def add_bounds(
@@ -83,7 +83,9 @@ def _is_unknown(graph: Graph, widening: Widening, encoder: Encoder, name: str, c
     if (ids := widening.ids) and name == ids.column:
         whole = graph.cast(cells, np.int64)
         is_whole = op("Equal", graph.cast(whole, np.float64), cells)
-        is_known = op("Gather", ids.remainders > 0, op("Mod", whole, len(ids.remainders)))
+        mixed = op("Mod", op("Add", op("Mod", whole, PRIME), ids.salt), PRIME)
+        places = op("Mod", op("Mod", _squared(graph, mixed), PRIME), len(ids.slots))
+        is_known = op("Gather", ids.slots > 0, places)
         return op("Not", op("And", is_whole, is_known))
     if name in encoder.level_groups:
         group = encoder.level_groups[name][1].every_level
