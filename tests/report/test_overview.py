@@ -12,6 +12,7 @@ from densa.analysis.inspection import inspect_table
 from densa.analysis.training import train_and_test
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import sample_table
+from densa.findings import muted
 from densa.model.recipe import recipe_of
 from densa.model.thresholds import every_cut
 from densa.report.overview import caught_in_top, overview_sections
@@ -46,7 +47,8 @@ def trained(folder, target):
 
 
 def test_a_page_begins_without_jargon_and_ends_with_the_network(shops):
-    page = unescape(trained(shops, "sales")[0]._repr_html_())
+    with muted():  # One job, as in a command, so that the result has the reader's findings.
+        page = unescape(trained(shops, "sales")[0]._repr_html_())
     first, _, engineering = re.split('<h2 class="chapter">', page[page.index("<h1>") :])
     assert 'Predicting "sales" from sales.csv' in first and shops.name not in page
     assert not re.search(r"(?i)epoch|loss|relu|adam|parameter|network", first)

@@ -118,7 +118,7 @@ def test_the_words_of_a_category_place_a_level_that_is_new():
 def test_the_words_of_a_category_are_not_used_if_they_only_name_it():
     towns, (rows, effects) = sentences(300, length=2)[0], stores(1200, 300)
     model = densa.TabularRegressor(**QUICK).fit(pl.DataFrame({"town": towns})[rows], effects)
-    assert [own.to_dict()["kind"] for own in model._model.encoder.learned] == ["levels"]
+    assert [type(own).__name__ for own in model._model.encoder.learned] == ["LevelModel"]
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ def test_scikit_learns_test_mlp_passes_with_our_classes(tmp_path):
     # L-BFGS, which scikit-learn 1.10 removed.
     left_out = "test_gradient or test_partial_fit_available[lbfgs-MLPRegressor]"
     options = ["-q", "-p", "no:cacheprovider", "-k", f"not ({left_out})"]
+    options += ["--confcutdir", str(tests.parents[2])]  # Wherever scikit-learn is installed.
     run = subprocess.run(
         [sys.executable, "-c", RUN_SWAPPED, str(tests), *options],
         cwd=tmp_path,
