@@ -188,3 +188,18 @@ def test_sigterm_finishes_the_request_in_hand_and_no_row_is_logged(model_file):
     assert server.returncode == 0
     assert "SECRET" not in said
     assert "error" not in said
+
+
+def test_a_request_can_say_how_its_dates_are_written(tmp_path):
+    days = np.datetime64("2025-01-01") + np.random.default_rng(0).integers(300, size=100)
+    X = pl.DataFrame({"opened": days.astype(str)})
+    model = library.TabularRegressor(members=1, epochs=5, random_state=0)
+    library.save(model.fit(X, days.astype(float)), tmp_path / "m")
+
+    def answer(day, **params):
+        body = json.dumps({"dataframe_records": [{"opened": day}], "params": params})
+        return json.loads(invoke(load_model(tmp_path / "m"), body.encode(), JSON))["predictions"]
+
+    with pytest.raises(library.DensaError, match=r'date_order.*"params"'):
+        answer("03/04/2025")
+    assert answer("03/04/2025", date_order="dmy") == answer("2025-04-03") != answer("2025-03-04")

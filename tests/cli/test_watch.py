@@ -41,6 +41,19 @@ def trained(densa):
     return train
 
 
+def test_a_comparison_on_the_training_rows_of_either_model_is_warned_of(densa):
+    for seed, name in enumerate(["old", "new", "fresh"]):
+        loans(300, seed).write_csv(f"{name}.csv")
+    densa(f"train old.csv --target bad {QUICK} --out old.densa")
+    densa("train new.csv --like old.densa --out new.densa")
+    for name, whose in [("new", ["the model"]), ("old", ["the other model"]), ("fresh", [])]:
+        findings = densa(f"evaluate new.densa {name}.csv --against old.densa --json").json[
+            "findings"
+        ]
+        told = [own["message"] for own in findings if own["code"] == "repeated_rows"]
+        assert [own.split("rows that ")[1].split(" learned")[0] for own in told] == whose
+
+
 def test_a_risen_rate_is_decay_on_every_face(densa, trained):
     test, new = trained()["test"], loans(2_000, 1, risk=0.7)
     new.write_csv("new.csv")

@@ -103,6 +103,30 @@ def test_a_hashed_entity_is_learned_from_and_served(name, spelling, levels, tmp_
         assert_array_equal(loaded.predict(X.cast({name: pl.Int64})), model.predict(X))
 
 
+@pytest.mark.parametrize(
+    ("name", "spelling", "levels", "is_hashed"),
+    [
+        ("street", "{}1 Mill Road", 60, True),
+        ("Anschrift", "Hauptstraße {}1", 12, True),
+        ("Emprunteur", "Ann van Lee{}", 60, True),
+        ("Sales rep", "LEE{}, ANN", 3, True),
+        ("approved_by", "ann{}", 12, True),
+        ("phone", "020 7946 000{}", 4, True),
+        ("customer", "kind{}", 3, False),
+        ("region", "North Shore{}", 12, False),
+        ("product", "Green Tea{}", 60, False),
+        ("job_title", "Police Officer{}", 60, False),
+    ],
+)
+def test_names_and_addresses_are_known_by_their_form(name, spelling, levels, is_hashed, tmp_path):
+    X = pl.DataFrame({name: [spelling.format(n % levels) for n in range(300)]})
+    y = np.random.default_rng(0).normal(size=300) + np.arange(300) % levels
+    model = densa.TabularRegressor(hidden=2, members=1, epochs=1, random_state=0).fit(X, y)
+    densa.save(model, tmp_path / "m")
+    (codes,) = parts_of(tmp_path / "m")[0]["encoder"]["codes"]
+    assert (X[name][0] not in codes["levels"]) == is_hashed
+
+
 @given(
     st.lists(
         st.text(st.characters(min_codepoint=1, codec="utf-8"), min_size=1, max_size=6),

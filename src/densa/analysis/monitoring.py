@@ -105,7 +105,7 @@ def monitor(
 ) -> Monitoring:
     """`settings` are an estimator's."""
     metric, cells = metric_in_use(model.head, settings), []
-    predictor = Predictor(model)
+    predictor, of_rival = Predictor(model), Predictor(rival or model)
     if rival:
         _check_rival(model, rival)
     with Predictions([model]) as ours, Predictions([rival or model]) as theirs:
@@ -115,7 +115,11 @@ def monitor(
                 cells += [] if by is None else [by]
                 if rival:
                     with muted():
-                        theirs.add(for_rival or rows)
+                        theirs.add(for_rival or rows, 0, of_rival.predict_estimates)
+        for own, which in (predictor, "the model"), (of_rival, "the other model"):
+            if rival and own.saw_training_rows():
+                message = f"these seem to be the rows that {which} learned from, which flatters it."
+                warn("repeated_rows", f"{message} Compare them on rows that neither has seen.")
         evaluation = evaluation_of(ours, metric)
         drift = _warn_beyond_chance(model, predictor, ours.rows)
         calibration = calibration_of(ours, _BIAS_ERROR_RATE)
@@ -151,6 +155,8 @@ def monitor_file(
     rival: Model | None = None,
 ) -> Monitoring:
     """`by` and `weight` name columns of the file, which the model need not know."""
+    if rival:  # Before the table is blamed for lacking its columns.
+        _check_rival(model, rival)
     columns = {own.name: own for own in model.labelled_columns}
     for own in rival.encoder.columns if rival else ():
         known = columns.get(own.name)

@@ -60,6 +60,11 @@ class DriftCheck:
         counts = np.array([count for tally in tallies for count in tally], np.int64)
         self._counts = counts if self._counts is None else self._counts + counts
 
+    def is_as_in_training(self) -> bool:
+        """Whether every count is the same, which fresh rows all but never are."""
+        trained = [count for own in self._distributions for count in own.counts]
+        return bool(trained) and self._counts is not None and self._counts.tolist() == trained
+
     def moves(self) -> list[Drift]:
         """For each column that has moved, the share that moved most."""
         if self._counts is None or not self._distributions:

@@ -83,16 +83,16 @@ class DriftWatch:
 
     def __init__(self, model: "Model", may_be_what_if: bool) -> None:
         self._model, self._may_be_what_if = model, may_be_what_if
-        self._columns = DriftCheck(model.encoder, model.distributions)
+        self.columns = DriftCheck(model.encoder, model.distributions)
         self._rows, self._totals = 0, np.zeros(1)
 
     def add(self, features: Features, codes: np.ndarray, estimates: np.ndarray) -> None:
-        self._columns.add(features, codes)
+        self.columns.add(features, codes)
         self._rows, self._totals = self._rows + len(estimates), self._totals + estimates.sum(axis=0)
         self._features = features
 
     def found(self) -> tuple[Drift, ...]:
-        moves, own = self._columns.moves(), self._of_predictions()
+        moves, own = self.columns.moves(), self._of_predictions()
         if self._may_be_what_if and (moves or own) and (fixed := self._fixed_columns()):
             moves, own = [move for move in moves if move.column not in fixed], None
         moves = [replace(move, importance=_importance(self._model, move.column)) for move in moves]

@@ -271,6 +271,9 @@ class Predictor:
             self._drift.add(features, codes, estimates)
         return estimates
 
+    def saw_training_rows(self) -> bool:
+        return self._drift is not None and self._drift.columns.is_as_in_training()
+
     def unusual_rows(self) -> Counter[tuple[str, str]]:
         """How many there were, by the code of their finding and its column."""
         counts = Counter(self._ranges.counts())

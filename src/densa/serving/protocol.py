@@ -1,11 +1,12 @@
 """From the body of a request to `/invocations` to the body of its answer."""
 
 import json
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from densa.analysis.prediction import predict_blocks, predict_record
+from densa.encoding.cells import AmbiguousSpelling
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import type_table
 from densa.errors import DensaError
@@ -24,6 +25,8 @@ class _Params(BaseModel):
 
     interval: float | None = None
     reasons: Annotated[int, Field(ge=0)] = 0
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
 
 
 class _Split(BaseModel):
@@ -79,7 +82,7 @@ def _predict_json(model: Model, body: bytes) -> list[dict[str, Any]]:
         place = ".".join(map(str, first["loc"])) or _NAME
         cause = first["msg"].removeprefix("Value error, ")
         if first["type"] == "extra_forbidden":
-            cause = 'the params are "interval" and "reasons"'
+            cause = 'the params are "interval", "reasons", "date_order" and "decimal"'
         raise DensaError(f"{place}: {cause}.") from None
     split = request.dataframe_split
     records = split.records(model) if split else request.dataframe_records
@@ -92,6 +95,10 @@ def _predict_json(model: Model, body: bytes) -> list[dict[str, Any]]:
 
 
 def _predict(model: Model, raw: RawTable, params: _Params) -> list[dict[str, Any]]:
-    table = type_table(raw, ReadOptions(), like=model.encoder.columns)
+    options = ReadOptions(date_order=params.date_order, decimal=params.decimal)
+    try:
+        table = type_table(raw, options, like=model.encoder.columns)
+    except AmbiguousSpelling as error:
+        raise DensaError(f'{error} That goes in the "params" of a JSON request.') from None
     blocks = predict_blocks(model, [table.frame], params.interval, params.reasons)
     return [row for block in blocks for row in block.to_dicts()]
