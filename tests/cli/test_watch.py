@@ -198,3 +198,22 @@ def test_a_rival_is_tested_on_the_same_rows(densa, streamed, trained):
         densa("evaluate m.densa new.csv --against m.densa --json").json["against"]["better"] is None
     )
     assert "same target" in densa("evaluate m.densa new.csv --against other.densa").error
+
+
+def test_drift_is_told_with_no_hash_or_exponent(densa):
+    table = loans(600, 0).select(
+        "bad", price=(2e6 + 3e6 * pl.col("x")).round(), rep="Ann " + pl.col("branch") + " Lee"
+    )
+    table.write_csv("old.csv")
+    table.filter(pl.col("price") > 4e6, rep="Ann east Lee").write_csv("new.csv")
+    densa(f"train old.csv --target bad {QUICK} --out m.densa")
+    what = {
+        own["column"]: own["what"] for own in densa("predict m.densa new.csv --json").json["drift"]
+    }
+    assert what["rep"] == "one hashed level" and what["price"].count(",") == 2
+
+
+def test_the_page_tells_of_a_threshold_once(densa, trained):
+    trained(flags="--positive yes --min-recall 0.8", rows=400)
+    densa("evaluate m.densa old.csv --report page.html")
+    assert Path("page.html").read_text(encoding="utf-8").count("a threshold set in training") == 1

@@ -97,8 +97,10 @@ class DriftCheck:
         if place == 1:
             return "empty"
         if distribution.cuts:
-            return f"above {distribution.cuts[place - 2]:g}"
-        return f'"{shown(self._encoder.level_groups[distribution.column][1].levels[place - 2])}"'
+            cut = distribution.cuts[place - 2]
+            return f"above {cut:,.15g}" if abs(cut) >= 10_000 else f"above {cut:g}"
+        levels = self._encoder.level_groups[distribution.column][1].plain_levels
+        return f'"{shown(levels[place - 2])}"' if levels else "one hashed level"
 
 
 def _shares(

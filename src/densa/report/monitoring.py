@@ -35,7 +35,8 @@ def build_document(result: Monitoring) -> Document:
     ]
     source = f" on {file_name(result.source)}" if result.source else ""
     first, *others = [*verdicts[-1:], conclusion(result, "labelled")]
-    notes = (f"Note: {note}." for note in threshold_notes(model))
+    is_told = any(own.code == "threshold" for own in result.findings)
+    notes = [] if is_told else [f"Note: {note}." for note in threshold_notes(model)]
     title = f'Evaluating a model of "{model.head.name}"{source}'
     return Document(parts, title, first, [*others, *commonest_mistake(result), *notes])
 
