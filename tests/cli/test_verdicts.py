@@ -80,7 +80,7 @@ def test_a_model_that_ranks_a_rare_class_well_is_not_called_a_guess(densa):
 def test_a_table_of_copies_is_split_so_that_none_is_on_both_sides(densa):
     pl.concat([noise(300)] * 5).write_csv("copies.csv")
     words = "train copies.csv --target y --hidden 100 --learning-rate 0.01 --epochs 30"
-    assert "rows that are copies of others" in said(densa(words))
+    assert "rows that are copies of others" in densa(words).err
     test = densa(f"{words} --json").json["test"]
     assert test["accuracy"] < 0.7 and test["rows"] == 60
 

@@ -9,8 +9,8 @@ A score of several columns' levels counts as one more column, whose value those 
 import math
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import permutations
+from functools import cached_property, lru_cache
+from itertools import permutations, product
 from threading import Event
 from typing import Any
 
@@ -133,9 +133,29 @@ class Explainer:
         if levels := model.encoder.joint_levels:
             cells = model.encoder.read(frame, quietly=True).cells
             places = [self._columns.index(name) for name in levels.columns]
-            values[:, places] += of_score * levels.score_shares(cells, model.encoder.by_name)
+            parts = levels.score_parts(cells, model.encoder.by_name)
+            # Parts that cancel out leave the score no value, so each first gets its linear effect.
+            linear = np.einsum("rgu,ur->rg", parts, self._score_slopes[:, outputs])
+            rest = of_score - linear.sum(axis=1, keepdims=True)
+            values[:, places] += linear + rest * _shares_of_sum(parts)
         labels = head.classes[outputs] if isinstance(head, Classification) else None
         return Reasons(list(self._columns), self._starts.mean(axis=0)[outputs], values, labels)
+
+    @cached_property
+    def _score_slopes(self) -> np.ndarray:
+        """(units, outputs): how the reference rows' estimates move with the score of levels."""
+        model, (numbers, codes) = self._model, (self._reference.numbers, self._reference.codes)
+        assert model.encoder.joint_levels is not None
+        units = model.encoder.joint_levels.units
+        slopes = np.zeros((units, self._starts.shape[1]))
+        if model.training is None:  # Models of formats 1 and 2 give the reasons that they gave.
+            return slopes
+        for unit, sign in product(range(-units, 0), (1, -1)):
+            moved = numbers.copy()
+            moved[:, unit] += sign
+            mean = model.head.estimates(model.mean_outputs(Rows(moved, codes=codes))).mean(axis=0)
+            slopes[unit] += sign * mean / (2 * model.encoder.spreads[unit])
+        return slopes
 
     def reason_columns(self, frame: pl.DataFrame, count: int) -> list[pl.Series]:
         """`reason_1` and on: each row's largest values, as `Contract = Monthly (+0.21)`."""
@@ -264,6 +284,14 @@ class _ExplainedRow:
     terms: tuple[np.ndarray, ...]
     output: int
     end: np.ndarray
+
+
+def _shares_of_sum(parts: np.ndarray) -> np.ndarray:
+    """(rows, columns), adding up to 1: each part of the sum or, where they cancel, of sizes."""
+    total, sizes = parts.sum(axis=1, keepdims=True), np.linalg.norm(parts, axis=2) + 1e-12
+    all_sizes = sizes.sum(axis=1, keepdims=True)
+    shares = (parts * total).sum(axis=2) / (np.square(total).sum(axis=2) + all_sizes**2 / 100)
+    return shares + (1 - shares.sum(axis=1, keepdims=True)) * sizes / all_sizes
 
 
 def _class_to_explain(model: Model, label: Any) -> int | None:

@@ -169,17 +169,10 @@ class LevelModel:
             counts[:] = np.einsum("rt,ti->ri", logs, self.count_formula)
         return inputs
 
-    def score_shares(self, cells: Mapping[str, Cells], columns: Mapping[str, Column]) -> np.ndarray:
-        """(rows, groups), adding up to 1: how far each column is behind a row's score.
-
-        That is its part of the sum; or, as far as the parts cancel out, its part of their sizes.
-        """
+    def score_parts(self, cells: Mapping[str, Cells], columns: Mapping[str, Column]) -> np.ndarray:
+        """(rows, groups, units): each column's part of a row's score."""
         terms = self.weights[0, places_in(self.keys, self.keys_of(cells, columns))]
-        parts = np.einsum("rtu,tg->rgu", terms, self.term_shares)
-        total, sizes = parts.sum(axis=1, keepdims=True), np.linalg.norm(parts, axis=2) + 1e-12
-        all_sizes = sizes.sum(axis=1, keepdims=True)
-        shares = (parts * total).sum(axis=2) / (np.square(total).sum(axis=2) + all_sizes**2 / 100)
-        return shares + (1 - shares.sum(axis=1, keepdims=True)) * sizes / all_sizes
+        return np.einsum("rtu,tg->rgu", terms, self.term_shares)
 
     def only(self, version: int) -> Self:
         return replace(self, means=self.means[[version]], weights=self.weights[[version]])

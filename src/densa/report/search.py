@@ -99,5 +99,5 @@ def _flag_value(value: object, exactly: bool = False) -> str:
     if isinstance(value, tuple):
         return ",".join(map(str, value)) or "0"
     if isinstance(value, float):
-        return amount(value, 15 if exactly else 6)
+        return f"{value:.{17 if exactly and float(f'{value:g}') != value else 6}g}"
     return "" if value is None else str(value)
