@@ -308,3 +308,23 @@ def test_a_late_odd_cell_in_a_plain_column_is_read_as_in_a_small_table(densa, st
     for described in found:
         kinds = [(column["kind"], column["missing"]) for column in described]
         assert kinds == [("number", 1), ("number", 0), ("category", 0)]
+
+
+def test_evaluate_groups_a_streamed_table_as_in_memory(densa, streamed, table):
+    write(table, "t.csv")
+    densa(f"train t.csv --target label {QUICK} --epochs 1 --out m.densa")
+    command = "evaluate m.densa t.csv --by kind --json"
+    counts = [
+        [(own["value"], own["rows"]) for own in x(command).json["by"]] for x in (streamed, densa)
+    ]
+    assert counts[0] == counts[1] == table["kind"].value_counts().sort("kind").rows()
+
+
+def test_the_guess_knows_nothing_of_held_out_groups(streamed):
+    shop, day = np.arange(ROWS) % 10, np.arange(ROWS) // 10
+    noise = np.random.default_rng(0).normal(size=ROWS)
+    names = np.array(list("abcdefghij"))[shop]
+    write(pl.DataFrame({"shop": names, "day": day, "y": 100 * 2.0**shop + noise}), "t.csv")
+    run = streamed(f"train t.csv --target y --time day --group shop {QUICK} --epochs 1 --json")
+    assert "Streaming" in run.err
+    assert run.json["test"]["baseline"]["mae"] > 50  # A shop's own last value is off by about 1.

@@ -112,7 +112,7 @@ def monitor(
         with _usual_as_notes(model):
             for rows, by, for_rival in batches:
                 ours.add(rows, 0, predictor.predict_estimates)
-                cells += [] if by is None else [by]
+                cells += [] if by is None else [by.to_frame()]  # Only frames join unlike types.
                 if rival:
                     with muted():
                         theirs.add(for_rival or rows, 0, of_rival.predict_estimates)
@@ -128,7 +128,7 @@ def monitor(
         tests_bias = model.held_out is not None or not is_on_purpose
         calibration = replace(calibration, is_off=calibration.is_off and tests_bias)
         _warn_of_decay(evaluation, ours, calibration)
-        column = pl.concat(cells, how="vertical_relaxed") if cells else None
+        column = pl.concat(cells, how="vertical_relaxed").to_series() if cells else None
         groups: tuple[Subgroup, ...] = ()
         if column is not None:
             groups = subgroups_of(ours, column, metric, calibration.label, tests_bias)

@@ -52,7 +52,8 @@ def score_test(
     scored = [_to_score(model, dataset, set_aside)]
     if len(parts) > 1:
         scored = _pooled(parts, "later" if dataset.new_rows.are_later else None)
-    if table and dataset.tests_later and dataset.structure.step:
+    # With groups, the table's latest rows would show a guess the very groups that are held out.
+    if table and dataset.tests_later and dataset.structure.step and not dataset.roles.group:
         scored = _with_latest_rows(scored, dataset, table)
     evaluation = evaluate_parts(scored, metric)
     if len(parts) > 1:

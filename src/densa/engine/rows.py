@@ -20,7 +20,8 @@ def address_of(array: Array | None) -> int:
     if array is None:
         return 0
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # Several times quicker.
+        # Several times quicker.
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):  # It is empty, read-only or not contiguous.
         return array.ctypes.data
 

@@ -225,8 +225,10 @@ def _probes(lanes: int) -> list[tuple[Network, Optimiser]]:
     def dense(fan_in: int, fan_out: int, activation: str) -> Dense:
         return Dense(draw((fan_in, fan_out)), draw(fan_out), activation)
 
-    embedded = [embedding, dense(14, wide, "silu"), dense(wide, 1, "identity")]
-    plain = [Asinh(*draw((2, 3)) * 9, 2), dense(5, wide, "relu"), dense(wide, 2, "softmax")]
+    embedded: list[Layer] = [embedding, dense(14, wide, "silu"), dense(wide, 1, "identity")]
+    origins, steepness = draw((2, 3)) * 9
+    asinh = Asinh(origins, steepness, 2)
+    plain: list[Layer] = [asinh, dense(5, wide, "relu"), dense(wide, 2, "softmax")]
     return [
         # With so large an epsilon, Adam's step shows the size of a gradient as well as its sign.
         (network_of(embedded, "squared"), Optimiser("adam", 13, epsilon=0.01)),
