@@ -134,7 +134,10 @@ def test_requests_at_once_each_get_their_own_findings(server):
         ({"dataframe_records": [{}]}, "no records"),
         ({"dataframe_split": {"columns": ["age", "plan"], "data": [[3]]}}, "row 1"),
         ({"dataframe_records": [ROW], "params": {"interval": 7}}, "interval"),
-        ({"dataframe_records": [ROW], "params": {"range": 0.9}}, '"interval" and "reasons"'),
+        (
+            {"dataframe_records": [ROW], "params": {"range": 0.9}},
+            '"interval", "reasons", "date_order" and "decimal"',
+        ),
     ],
 )
 def test_bad_input_gets_its_cause(server, body, cause):
