@@ -45,8 +45,10 @@ def test_the_weights_are_no_feature_and_new_rows_need_none(densa, table):
     table.drop("w").write_csv("new.csv")
     assert '"w": it weighs' in densa(f"train t.csv {QUICK} --weight w --test new.csv --out m").out
     for command in ("predict", "evaluate"):
-        run = densa(f"{command} m new.csv --json")
-        assert (run.json, run.err) == (densa(f"{command} m t.csv --json").json, "")
+        run, with_weights = densa(f"{command} m new.csv --json"), densa(f"{command} m t.csv --json")
+        assert (run.json, run.err) == (with_weights.json | {"findings": []}, "")
+        codes = [finding["code"] for finding in with_weights.json["findings"]]
+        assert codes == ["unweighted"] * (command == "evaluate")
 
 
 def test_search_trains_and_ranks_by_the_weights(densa, table):

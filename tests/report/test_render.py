@@ -79,7 +79,9 @@ def test_plots_of_a_streamed_table_say_that_they_show_a_sample(marked_up, monkey
 def test_a_model_no_better_than_guessing_is_called_so(marked_up):
     model, X, y = marked_up
     assert "not clearly above" not in conclusion_of(densa.evaluate(model, X, y))
-    assert "not clearly above" in conclusion_of(densa.evaluate(model, X, y.shuffle(seed=0)))
+    shuffled = densa.evaluate(model, X, y.shuffle(seed=0))
+    assert "has decayed" in conclusion_of(shuffled)
+    assert "not clearly above" in shuffled._repr_html_().partition("<section")[0]
 
 
 @pytest.mark.slow
