@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -164,15 +163,21 @@ def test_too_many_classes_for_a_matrix_give_the_commonest_mistakes(densa):
 def test_ctrl_c_saves_the_best_model_so_far(densa, customers):
     densa(CHURN)  # compiles
     endless = f"{CHURN} --epochs 100000000 --patience 100000000 --out m.densa"
+    reporting = """
+import itertools
+from densa.cli import app, progress
+calls = itertools.count()
+with progress.told_to(lambda share: next(calls) == 30 and print("under way", flush=True)):
+    app.main()
+"""
     process = subprocess.Popen(
-        [sys.executable, "-m", "densa", *endless.split()],
+        [sys.executable, "-c", reporting, *endless.split()],
         stdout=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
-        next(line for line in process.stdout if line.startswith("Recipe"))
-        time.sleep(5)
+        next(line for line in process.stdout if line.startswith("under way"))
         process.send_signal(signal.SIGINT)
         out, _ = process.communicate(timeout=30)
     finally:

@@ -23,20 +23,22 @@ from densa.serving.protocol import CSV, JSON, invoke
 MAX_BODY_BYTES = 64_000_000
 # Handing over a smaller body takes longer than answering it.
 _SMALL_BYTES = 16_000
-_BODY_SECONDS = 120
+_BODY_SECONDS, _WORKERS = 120, 2
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _ROUTES = "densa serve answers GET /ping and POST /invocations."
+_workers_model: Model
 
 
 class _Scorer:
-    """Large bodies go to a process of their own, as parsing one holds the GIL."""
+    """Large bodies go to other processes, as parsing one holds the GIL."""
 
     def __init__(self, model: Model) -> None:
         self._model, self.in_hand = model, set[RequestHandler]()
         self.pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
+        context = multiprocessing.get_context("spawn")
+        return ProcessPoolExecutor(_WORKERS, context, _start_worker, (self._model,))
 
     async def answer(self, body: bytes, content_type: str) -> bytes:
         arguments = self._model, body, content_type
@@ -45,14 +47,20 @@ class _Scorer:
             return await asyncio.to_thread(invoke, *arguments) if is_slow else invoke(*arguments)
         pool = self.pool
         try:
-            return await asyncio.wrap_future(pool.submit(invoke, *arguments))
+            return await asyncio.wrap_future(pool.submit(_invoke_in_worker, body, content_type))
         except BrokenProcessPool:  # Killed, most likely for its memory.
             self.pool = self._new_pool() if self.pool is pool else self.pool
             raise
 
 
-def _start_worker() -> None:
+def _invoke_in_worker(body: bytes, content_type: str) -> bytes:
+    return invoke(_workers_model, body, content_type)
+
+
+def _start_worker(model: Model) -> None:
     """It ends with the server, and not with a signal to their group, to finish its request."""
+    global _workers_model
+    _workers_model = model
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)
 
