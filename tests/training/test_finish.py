@@ -91,3 +91,15 @@ def test_a_learning_rate_alone_says_that_it_chose_the_plain_recipe():
     for settings, count in ({"hidden": 8}, 1), ({"recipe": "plain"}, 0), ({"members": 2}, 0):
         model = densa.TabularRegressor(**settings, epochs=2, random_state=0).fit(X, X[:, 0])
         assert [own.code for own in model.findings_].count("plain_recipe") == count
+
+
+@pytest.mark.parametrize("rare", [0, 1])
+def test_an_unseen_level_is_predicted_as_an_average_one(rare):
+    random = np.random.default_rng(0)
+    who = np.append(np.arange(600) % 100, [100] * rare).astype(int)
+    items, effects = random.integers(1, 8, len(who)), np.append(random.normal(0, 12, 100), 40)
+    X = pl.DataFrame({"customer": [f"C{n}" for n in who], "items": items})
+    y = 9 * items + effects[who] + random.normal(0, 3, len(who))
+    model = densa.TabularRegressor(random_state=0, n_jobs=1).fit(X, y)
+    assert abs(model.predict(X.with_columns(customer=pl.lit("new"))).mean() - y.mean()) < 4
+    assert model.score(X, y) > 0.9

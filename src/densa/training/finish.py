@@ -15,10 +15,12 @@ from densa.encoding.numbers import NumberInput
 from densa.engine.threads import cores_for
 from densa.model.drift import held_out_means
 from densa.model.head import Head
-from densa.model.model import Model
+from densa.model.model import Member, Model
 from densa.model.offsets import with_offset_input
 from densa.model.recipe import Recipe, ThresholdGoal
 from densa.model.thresholds import Tradeoff, with_threshold
+from densa.network.layers import Dense
+from densa.network.network import network_of
 from densa.training.dataset import Dataset
 from densa.training.distributions import distributions_of
 from densa.training.encode import usable_rows
@@ -36,6 +38,8 @@ _MOST_TIMED_LOGITS = 1_000_000
 # The intervals are also learned after the deadline, in this share of the limit.
 _INTERVALS_SHARE, _SECONDS_AFTER_CTRL_C = 0.05, 0.5
 _FOLDS_OF_TINY_TABLES = 5
+# With fewer rows, the indicator of the rare levels has learned less than the others.
+_ROWS_OF_RARE_LEVELS = 30
 
 
 class Finished(NamedTuple):
@@ -69,9 +73,10 @@ def finish(
     y, weights = _targets_and_weights(dataset)
     if goal:
         head, tradeoff = with_threshold(head, goal, estimates, y[indices], weights[indices])
-    model = Model(
-        encoded.encoder, head, trained.kept or tuple(own.member for own in trained.members), recipe
-    )
+    members = trained.kept or tuple(own.member for own in trained.members)
+    if RECIPES[recipe.name].post_processed:
+        members = tuple(_with_average_for_unseen(own, encoded) for own in members)
+    model = Model(encoded.encoder, head, members, recipe)
     if offset:
         model = with_offset_input(model, offset.input)
     assert encoded.rows.codes is not None
@@ -88,6 +93,30 @@ def finish(
         widening = learn_widening(model, sample, intervals.spread)
         model = replace(model, intervals=replace(intervals, widening=widening))
     return Finished(model, indices, estimates, tradeoff)
+
+
+def _with_average_for_unseen(member: Member, encoded: EncodedData) -> Member:
+    """The levels of a column learn a common shift, as a bias does, which an unseen level would
+    lack. So that shift moves into the bias, or into the indicator that unseen levels take."""
+    encoder, layers = encoded.encoder, list(member.network.layers)
+    at = next(n for n, layer in enumerate(layers) if isinstance(layer, Dense))
+    weights, bias = layers[at].weights.copy(), layers[at].bias.copy()
+    first, start = len(weights) - encoder.indicators, 0
+    assert encoded.rows.codes is not None
+    for own, codes in zip(encoder.code_inputs, encoded.rows.codes.T, strict=True):
+        group, codes, start = weights[first + start :][: own.size], codes - start, start + own.size
+        if own.part != "level" or codes.min() < 0:
+            continue
+        counts = np.bincount(codes, minlength=own.size)
+        # Not BLAS, whose rounding depends on its threads.
+        mean = np.einsum("l,lu->u", counts / len(codes), group)
+        if own.rare:
+            other = len(own.levels)
+            group[other] += max(1 - counts[other] / _ROWS_OF_RARE_LEVELS, 0) * (mean - group[other])
+        group -= mean
+        bias += mean
+    layers[at] = replace(layers[at], weights=weights, bias=bias)
+    return replace(member, network=network_of(layers, member.network.loss_name))
 
 
 def _targets_and_weights(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
