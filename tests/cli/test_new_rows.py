@@ -147,3 +147,18 @@ def test_a_positive_class_alone_is_stored_and_moves_no_threshold(densa, customer
     assert model.positive == (positive if flags else None)
     result = densa(f"compare {words} --metric f1 --folds 2 --repeats 1 --json").json
     assert result["positive"] == positive
+
+
+def test_fill_promises_the_error_of_later_rows_of_which_half_are_of_new_members(densa):
+    random, row = np.random.default_rng(0), np.arange(1200)
+    who = np.where((row >= 900) & (row % 2 > 0), row, random.integers(100, size=1200))
+    day, x = np.sort(random.integers(900, size=1200)), random.normal(size=1200)
+    y = random.normal(0, 3, 1200)[who] + x + day / 150 + random.normal(0, 0.5, 1200)
+    table = pl.DataFrame({"sold": START + day, "member": [f"M{n}" for n in who], "x": x})
+    table.with_columns(y=pl.Series(np.where(row < 900, y, np.nan)).fill_nan(None)).write_csv(
+        "t.csv"
+    )
+    test = densa(f"fill t.csv --target y {QUICK} --out f.csv --json").json["test"]
+    errors = (pl.read_csv("f.csv")["y"] - y)[900:]
+    assert rms(errors) == pytest.approx(test["rmse"], rel=0.35)
+    assert errors.abs().mean() == pytest.approx(test["mae"], rel=0.35)

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from densa.analysis.evaluation import Evaluation
 from densa.analysis.forecasting import Forecast, forecast_of
 from densa.analysis.prediction import in_pieces, with_decimal_commas
-from densa.analysis.result import Result
+from densa.analysis.result import Result, as_json
 from densa.analysis.shapley import Explainer
 from densa.analysis.training import Training, train_and_test
 from densa.encoding.cells import as_array, as_text, is_text, present_text, strip, unnamed
@@ -36,6 +37,7 @@ from densa.training.calendars import Calendar
 from densa.training.dataset import Dataset
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions
+from densa.training.repeats import row_keys
 from densa.training.series.backtest import forecast_panel
 from densa.training.series.keys import calendar_of
 from densa.training.series.panel import Layout, Panel, panel_of
@@ -73,11 +75,12 @@ class Filling(Result):
     rows_learned: int
     training: Training | None  # None if every cell was forecast
     forecast: Forecast | None
+    expected: dict[str, Any]  # the test's scores, for the rows that `training`'s model filled
 
     def figures(self) -> dict[str, Any]:
         tests: dict[str, Any] = {"test": None}
         if self.training:
-            tests[self.training.scored_on] = self.training.evaluation.figures()
+            tests[self.training.scored_on] = self.training.evaluation.figures() | self.expected
         if self.forecast and self.forecast.backtest:
             backtest = tests["backtest"] = self.forecast.backtest.figures()
             tests["test"] = backtest | backtest["expected"]
@@ -188,8 +191,35 @@ def train_and_fill(
         if training.interrupted:
             raise KeyboardInterrupt
         parts.append(_predicted(blanks, rows, known, training).with_columns(row=rows))
-    cells = pl.concat(parts, how="diagonal").sort("row").drop("row")
-    return Filling(dataset.target, _write(blanks, known, cells), len(known), training, forecast)
+    cells = _write(blanks, known, pl.concat(parts, how="diagonal").sort("row").drop("row"))
+    expected = _expected(training.evaluation, dataset, blanks.frame[rows]) if training else {}
+    return Filling(dataset.target, cells, len(known), training, forecast, expected)
+
+
+def _expected(test: Evaluation, dataset: Dataset, frame: pl.DataFrame) -> dict[str, Any]:
+    """Where more of the `frame`'s rows than of the test's are later, or of unseen entities, the
+    scores on such rows count for that share."""
+    structure, known = dataset.structure, dataset.with_every_row().training.frame
+
+    def share(kind: str, rows: pl.DataFrame, past: pl.DataFrame) -> float:
+        if kind == "later":
+            return float(np.mean(structure.times(rows) > np.nanmax(structure.times(past))))
+        return float(np.mean(~np.isin(*(row_keys(own, structure.entity) for own in (rows, past)))))
+
+    mixed: list[tuple[float, dict[str, Any]]] = []
+    for new in test.new_rows if dataset.test_size else ():
+        parts = dataset.test_parts()
+        tested = np.mean([share(new.kind, x.test.frame, x.training.frame) for x in parts if x.test])
+        if (more := share(new.kind, frame, known) - tested) > 0:
+            mixed.append((more / (1 - tested), new.evaluation.figures()))
+    usual, expected = test.figures(), {}
+    for name, power in {"accuracy": 1}.items() if test.classes else {"mae": 1, "rmse": 2}.items():
+        for key in (name, f"{name}_interval"):
+            mean = np.array(usual.get(key), float) ** power
+            for weight, theirs in mixed:
+                mean = mean + weight * (np.array(theirs.get(key), float) ** power - mean)
+            expected[key] = as_json((mean ** (1 / power)).tolist())
+    return expected
 
 
 def _forecast(
