@@ -2,6 +2,7 @@ import signal
 import socket
 import subprocess
 import sys
+from datetime import date, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -136,3 +137,11 @@ def test_a_taken_port_or_a_missing_file_is_one_line():
             done = subprocess.run(command, capture_output=True, text=True, timeout=180)
             assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
             assert words in done.stderr
+
+
+def test_the_horizon_that_is_offered_covers_the_tables_own_future_rows(app):
+    days = [date(2024, 1, 1) + timedelta(weeks=n) for n in range(66)]
+    rows = [f"{day},{n % 3},{100.5 + n if n < 60 else ''}\n" for n, day in enumerate(days)]
+    file = app.call("upload", "".join(["week,deal,units\n", *rows]).encode(), "name=sales.csv")
+    read = app.call("read", reading={"file": file["id"], "target": "units"})
+    assert read["structure"]["calendar"]["horizon"] == 6

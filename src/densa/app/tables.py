@@ -22,7 +22,7 @@ from densa.encoding.table import Table, open_raw, sample_table
 from densa.errors import DensaError
 from densa.findings import muted, warn
 from densa.training.building import dataset_of_table
-from densa.training.calendars import find_calendar
+from densa.training.calendars import find_calendar, times_of
 from densa.training.dataset import Roles
 from densa.wording import shown
 
@@ -105,7 +105,7 @@ def describe(file: File, reading: Reading) -> dict[str, Any]:
             with muted():
                 has_blanks = table.frame[table.target].has_nulls()
                 known = read(file, reading, labelled=True) if has_blanks else table
-            structure = _structure(known, reading)
+            structure = _structure(known, reading, table.frame)
     except DensaError as error:  # The columns still show, and another target can be chosen.
         warn("unusable", str(error), private=True)
     columns = [
@@ -116,7 +116,7 @@ def describe(file: File, reading: Reading) -> dict[str, Any]:
     return {"rows": table.rows, "columns": columns, "target": table.target, "structure": structure}
 
 
-def _structure(table: Table, reading: Reading) -> dict[str, Any]:
+def _structure(table: Table, reading: Reading, with_blanks: pl.DataFrame) -> dict[str, Any]:
     """As training will find it, with the same findings; and the calendar, if it can be forecast."""
     typed = reading.group, reading.time, reading.weight, reading.exposure
     roles = Roles(*(name and table.find(name) for name in typed))
@@ -129,8 +129,11 @@ def _structure(table: Table, reading: Reading) -> dict[str, Any]:
     if calendar is None or not table.frame[dataset.target].dtype.is_numeric():
         return found
     time, step, series = calendar
-    # One turn of the calendar's shortest cycle, or a quarter of the past if that is less.
+    # The table's own future; or a turn of the shortest cycle, but at most a quarter of the past.
     horizon = max(min([*step.seasons, _USUAL_HORIZON][0], table.frame[time].n_unique() // 4), 1)
+    times = times_of(with_blanks[time])
+    future = step.since(np.nanmax(times_of(table.frame[time])), times[np.isfinite(times)])
+    horizon = len(np.unique(future[future > 0])) or horizon
     ahead = {"time": time, "step": step.name, "series": series, "horizon": horizon}
     return found | {"calendar": ahead}
 
