@@ -229,6 +229,7 @@ COUNT = range(1, 61)
         ("release", [f"1.{i % 4}.10" for i in COUNT], "category"),
         ("band", [f"{i % 4}0-{i % 4}9" for i in COUNT], "category"),
         ("order", [str(1000 + i) for i in COUNT], "identifier"),
+        ("order", [str(3999 + i) for i in COUNT], "identifier"),
         ("season", [str(2000 + i) for i in COUNT], "number"),
         ("year", [str(1960 + i) for i in COUNT], "number"),
         ("age", [str(i) for i in COUNT], "number"),

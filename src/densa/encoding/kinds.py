@@ -493,8 +493,8 @@ def _kind_of_whole_numbers(place: _Place, values: np.ndarray, is_padded: bool) -
     if count < 10 or distinct < 0.9 * count or _MEASURE_WORDS & set(words):
         return "number"
     counts_rows = distinct == count and np.ptp(values) < 1.1 * (place.rows or count)
-    # 1, 1001 and 73204 start counters; 18 and 2001 start ages and years.
-    if counts_rows and (is_serial or values.min() in (0, 1, 101, 1001) or values.min() > 5000):
+    # 1, 1001 and 5000 start counters; 18 and 2001 start ages and years.
+    if counts_rows and (is_serial or values.min() in (0, 1, 101, 1001) or values.min() >= 3000):
         return "identifier"
     is_large = np.median(values) >= (1e4 if is_serial else 1e5)
     is_key = is_serial or (place.is_first and not place.name)
