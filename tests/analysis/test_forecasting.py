@@ -205,3 +205,10 @@ def test_the_expected_error_is_that_of_the_series_as_large_as_they_now_are():
     actual = np.abs(next(arrays(result)) - values[:, 90:]).mean()
     assert result.backtest.scores["mae"] < 0.7 * actual
     assert result.backtest.expected["mae"] == pytest.approx(actual, rel=0.35)
+
+
+def test_ranges_widen_where_a_column_that_is_known_ahead_is_blank():
+    table, _ = promotions()
+    table.loc[table["y"].isna() & (table["shop"] == "s0"), "deal"] = None
+    _, low, high = arrays(forecast(table))
+    assert (high - low)[0].min() > 50 and (high - low)[1:].max() < 30

@@ -32,6 +32,8 @@ def test_a_file_has_a_row_for_each_series_and_date(densa, sales):
     assert np.abs(both["prediction"] - both["units"]).mean() < 60
     page = Path("r.html").read_text()
     assert all(title in page for title in ("The total of 4 series", "007, 2", "The backtest"))
+    assert f">{written.groupby('week')['prediction'].sum().iloc[0]:,.0f}<" in page
+    assert "warning" not in run.err
 
 
 def test_the_time_the_series_and_the_horizon_are_worked_out(densa, sales):

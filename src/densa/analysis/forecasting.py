@@ -316,7 +316,7 @@ def _tell_of_series(forecast: Forecast) -> None:
         note(
             "not_known_ahead",
             f"for {counted(lacking, 'forecast')} the table lacks some of {listed(layout.known)}, "
-            "so the series' usual values stand in.",
+            "so the series' usual values stand in, and the ranges are wider.",
             *layout.known,
         )
 

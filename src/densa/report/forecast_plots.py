@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from densa.analysis.forecasting import Backtest, Forecast, series_names
-from densa.report.document import Section
+from densa.report.document import Section, TextTable
 from densa.report.names import plot_label
 from densa.report.plotting import (
     BLUE,
@@ -23,8 +23,9 @@ from densa.report.plotting import (
     as_svg,
     new_axes,
 )
+from densa.wording import amount
 
-_LARGEST, _PAST_ORIGINS = 6, 6
+_LARGEST, _PAST_ORIGINS, _FIRST_STEPS = 6, 6, 14
 
 
 class _Curve(NamedTuple):
@@ -48,6 +49,11 @@ def forecast_sections(forecast: Forecast) -> Iterator[Section]:
     wide, narrow = (_history(forecast, total, width) for width in (WIDE, HALF))
     title = f"The total of {count:,} series" if count > 1 else "History and forecast"
     yield Section(title, note, wide, wide=True, narrow_svg=narrow)
+    times = forecast.layout.times[panel.length :][:_FIRST_STEPS]
+    rows = [[str(time), *map(amount, own)] for time, own in zip(times, total.ahead.T, strict=False)]
+    table = TextTable([forecast.calendar.time, "forecast", "low", "high"], rows)
+    title = "The total, in figures" if count > 1 else "In figures"
+    yield Section(title, "The first steps." * (forecast.horizon > _FIRST_STEPS), table=table)
     if count > 1:
         largest = np.argsort(-np.abs(ahead[0]).sum(axis=1), kind="stable")[:_LARGEST]
         names = zip(largest, series_names(forecast.layout, largest), strict=True)
@@ -83,7 +89,9 @@ def _time_axes(forecast: Forecast, size: tuple[float, float]) -> tuple[Axes, np.
     axes, times = new_axes(y=plot_label(forecast.target), size=size), forecast.layout.times
     if times.dtype.is_temporal():
         ticks = cast(Any, dates)  # Matplotlib gives these no types.
-        axes.xaxis.set_major_locator(ticks.AutoDateLocator(minticks=3, maxticks=int(size[0]) + 3))
+        # With under seven at most, some spans fit none of its intervals, and Matplotlib warns.
+        most = max(int(size[0]) + 3, 7)
+        axes.xaxis.set_major_locator(ticks.AutoDateLocator(minticks=3, maxticks=most))
         axes.xaxis.set_major_formatter(ticks.ConciseDateFormatter(axes.xaxis.get_major_locator()))
     # Months such as 202401 are not evenly spaced as numbers.
     is_even = times.dtype.is_temporal() or forecast.calendar.step.unit == "number"

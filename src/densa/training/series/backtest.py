@@ -251,7 +251,8 @@ def _ranges(
     def ranged(rows: Lags, parts: np.ndarray, prediction: np.ndarray) -> Forecasts:
         own = doubts(rows, prediction).clip(lowest, highest) - centre
         spread, prediction = rows.scale * np.exp(own @ slopes), np.maximum(prediction, rows.floor)
-        low = np.maximum(prediction + min(below, 0) * spread, rows.floor)
-        return Forecasts(rows, parts, prediction, low, prediction + max(above, 0) * spread)
+        down, up = (np.hypot(max(x, 0) * spread, usual * rows.unforeseen) for x in (-below, above))
+        low = np.maximum(prediction - down, rows.floor)
+        return Forecasts(rows, parts, prediction, low, prediction + up)
 
     return ranged

@@ -30,6 +30,7 @@ class Lags(NamedTuple):
     scale: np.ndarray
     floor: np.ndarray  # 0 if the series has never been negative, and else -inf
     doubts: np.ndarray  # what an error's size may go by: first the step, and its growth with that
+    unforeseen: np.ndarray  # the usual effect of known columns that a future row lacks
 
     def take(self, rows: np.ndarray) -> "Lags":
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
@@ -92,6 +93,12 @@ def _lags(
     error = np.hypot(smoothed.error, 0.3 / rows**2 + 1e-6)
     deviation = error * smoothed.growth
     scale = deviation * np.maximum(smoothed.factor, 0.1)
+    lacks, unforeseen = np.isnan(ahead) & (times >= panel.length)[..., None], np.zeros(steps.shape)
+    if (at := lacks.any(axis=(1, 2))).any():
+        others = np.where(lacks.any(axis=1, keepdims=True), 0, np.hstack([known, ahead]))
+        blind = smooth(values[at], others[at], steps[at], panel.seasons)
+        added = np.sqrt(np.maximum(blind.error**2 - smoothed.error[at] ** 2, 0))
+        unforeseen[at] = added * blind.factor * lacks[at].any(axis=2)
 
     def back(of: np.ndarray, period: int, cycles: int = 1) -> np.ndarray:
         """The latest values in the same phase as each step."""
@@ -158,4 +165,5 @@ def _lags(
         flat(scale * size),
         flat(np.where(is_positive, 0, -np.inf)),
         np.column_stack([flat(own) for own in doubts]),
+        flat(unforeseen * size),
     )

@@ -171,12 +171,14 @@ def _is_known_ahead(cells: pl.Series, has_value: np.ndarray, is_future: np.ndarr
 
 
 def _as_numbers(cells: pl.Series, has_value: np.ndarray) -> list[np.ndarray]:
-    """A category has an indicator for each of its commonest levels but the first."""
+    """A category has an indicator for each of its commonest levels but the first. A blank is a
+    level only if the past has one."""
     if cells.dtype.is_numeric():
         return [as_array(cells)]
     text = as_text(cells).fill_null("")
     _, *levels = commonest(text.filter(has_value), _MOST_LEVELS)
-    return [(text == level).to_numpy() for level in levels]
+    is_unknown = (text == "").to_numpy() & (not cells.filter(has_value).has_nulls())
+    return [np.where(is_unknown, np.nan, (text == level).to_numpy()) for level in levels]
 
 
 def _first_columns(groups: dict[str, list[np.ndarray]]) -> dict[str, list[np.ndarray]]:
