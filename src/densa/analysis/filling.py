@@ -204,7 +204,8 @@ def _expected(test: Evaluation, dataset: Dataset, frame: pl.DataFrame) -> dict[s
     def share(kind: str, rows: pl.DataFrame, past: pl.DataFrame) -> float:
         if kind == "later":
             return float(np.mean(structure.times(rows) > np.nanmax(structure.times(past))))
-        return float(np.mean(~np.isin(*(row_keys(own, structure.entity) for own in (rows, past)))))
+        keys, seen = (row_keys(own, structure.entity) for own in (rows, past))
+        return float(np.mean(~np.isin(keys, seen)))
 
     mixed: list[tuple[float, dict[str, Any]]] = []
     for new in test.new_rows if dataset.test_size else ():
