@@ -7,8 +7,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+import polars as pl
 import psutil
 import pytest
+
+import densa
 
 TABLE = b"size,label\n" + b"".join(b"%d.5,%d\n" % (n % 7, n % 2) for n in range(30))
 
@@ -145,3 +148,11 @@ def test_the_horizon_that_is_offered_covers_the_tables_own_future_rows(app):
     file = app.call("upload", "".join(["week,deal,units\n", *rows]).encode(), "name=sales.csv")
     read = app.call("read", reading={"file": file["id"], "target": "units"})
     assert read["structure"]["calendar"]["horizon"] == 6
+
+
+def test_the_form_starts_a_date_at_the_last_one_learned(app, tmp_path):
+    rows = pl.DataFrame({"sold": [date(2024, 1, 1) + timedelta(n) for n in range(31)]})
+    model = densa.TabularRegressor(members=1, epochs=2, random_state=0, n_jobs=1)
+    densa.save(model.fit(rows, [n % 5 + 0.5 for n in range(31)]), tmp_path / "m.densa")
+    file = app.call("upload", (tmp_path / "m.densa").read_bytes(), "name=m.densa")
+    assert app.call("model", model=file["id"])["fields"][0]["value"] == "2024-01-31"

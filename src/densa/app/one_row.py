@@ -34,7 +34,7 @@ _read = lru_cache(maxsize=2)(read)
 
 
 def describe_model(saved: File) -> Json:
-    """Each field starts at its column's centre or first level. A duration is typed as one."""
+    """Each field starts at its column's centre, first level or last date."""
     model = model_in(saved)
     columns = {column.name: column for column in model.encoder.columns if column.is_feature}
     fields: dict[str, Json] = {name: {"name": name, "value": None} for name in columns}
@@ -53,6 +53,8 @@ def describe_model(saved: File) -> Json:
             else:
                 unit = None if column.unit == ABBREVIATED else column.unit
                 fields[own.column] |= {"range": (own.low, own.high), "value": start, "unit": unit}
+        elif column and own.part == "days" and not column.is_clock:
+            fields[own.column]["value"] = str(np.datetime64(int(own.high), "D"))
     found = for_page(model.findings)
     return {"target": model.head.name, "fields": list(fields.values()), "findings": found}
 
