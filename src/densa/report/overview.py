@@ -223,7 +223,7 @@ def _top_rows(evaluation: Evaluation) -> Iterator[Section]:
         "call predict_proba on them",
         "drop their file on the app and download the predictions",
     )
-    lines = [f"For such a list of your own rows, {how}. Then sort by the probability."]
+    lines = [f"For such a list, sort your own rows by their probability. To get it, {how}."]
     yield Section("Acting on the top rows", note, table=TextTable(header, rows), lines=lines)
 
 
