@@ -11,11 +11,12 @@ from numpy.testing import assert_array_equal
 import densa
 from densa import DensaError, DensaWarning, TabularClassifier, TabularRegressor
 
-# The targets here follow from one column, so the check for leaks rightly names it.
+# The targets here follow from one column or from time, which the checks rightly find.
 pytestmark = pytest.mark.filterwarnings(
     "error::densa.DensaWarning",
     'ignore:read "when" in UTC',
     "ignore:.* alone gives away the target",
+    "ignore:the table has rows that change with the time",
 )
 
 QUICK = {"hidden": (), "learning_rate": 0.3, "epochs": 25, "n_jobs": 1, "random_state": 0}
@@ -195,7 +196,6 @@ def test_a_lone_column_of_times_is_not_split_at_its_spaces(cells, tmp_path):
     assert read_back(pd.DataFrame({"when": cells}), tmp_path / "times.csv").columns == ["when"]
 
 
-@pytest.mark.filterwarnings("ignore:the table has rows that change with the time")
 def test_a_model_that_knows_no_zone_takes_times_as_written():
     local = INSTANTS.dt.tz_convert("Asia/Tokyo")
     written = pd.DataFrame({"when": local.dt.tz_localize(None)})
