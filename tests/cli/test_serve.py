@@ -182,6 +182,9 @@ def test_sigterm_finishes_the_request_in_hand_and_no_row_is_logged(model_file):
         connection.makefile("rb") as answer,
     ):
         assert post(server, {"dataframe_records": [{"age": "SECRET"}]})[0] == 400
+        for sent in (body[:10], body):  # Clients that have gone are not waited for.
+            with socket.create_connection(("127.0.0.1", server.port), timeout=120) as gone:
+                gone.sendall(head.encode() + sent)
         connection.sendall(head.encode())
         assert b"100" in answer.readline()
         server.send_signal(signal.SIGTERM)

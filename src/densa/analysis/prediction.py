@@ -63,13 +63,11 @@ def predict_record(model: Model, record: dict[str, Any]) -> dict[str, Any] | Non
     if not features or any(type(value) not in (str, int) for value in identifiers.values()):
         return None
     predictor = Predictor(model)
-    columns = model.head.prediction_columns(predictor.predict_estimates(features))
-    if any(cells.name in identifiers for cells in columns):
+    answer = model.head.prediction_row(predictor.predict_estimates(features))
+    if answer.keys() & identifiers.keys():
         return None
     predictor.warn()
-    return {name: str(value) for name, value in identifiers.items()} | {
-        cells.name: cells.item() for cells in columns
-    }
+    return {name: str(value) for name, value in identifiers.items()} | answer
 
 
 def _explainer(model: Model, first: pl.DataFrame) -> "Explainer":

@@ -228,6 +228,12 @@ class Classification(Head):
         ]
         return [pl.Series("prediction", self.labels).gather(self.decide(estimates)), *each]
 
+    def prediction_row(self, estimates: np.ndarray) -> dict[str, Any]:
+        labels = self.labels
+        each = zip(labels, estimates[0].tolist(), strict=True)
+        answer = {"prediction": labels[self.decide(estimates)[0]]}
+        return answer | {f"probability_{label}": share for label, share in each}
+
     @classmethod
     def ranking_loss(cls, training_losses: Sequence[str | None]) -> str:
         return "squared_error" if set(training_losses) == {"squared"} else cls.usual_loss

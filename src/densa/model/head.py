@@ -156,6 +156,10 @@ class Head(ABC):
     def prediction_columns(self, estimates: np.ndarray) -> list[pl.Series]:
         """What `densa predict` writes."""
 
+    def prediction_row(self, estimates: np.ndarray) -> dict[str, Any]:
+        """The same for one row, without Polars, which takes longer than the networks."""
+        return {"prediction": estimates.item()}
+
     def clipped_rows(self, mean_outputs: np.ndarray, is_outside: np.ndarray) -> np.ndarray:
         """Which rows the bounds hold back. `is_outside` marks inputs past their training range."""
         return np.zeros(len(mean_outputs), bool)

@@ -9,12 +9,17 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import cast
 
+from tornado import httputil
+from tornado.http1connection import HTTP1Connection
 from tornado.httpserver import HTTPServer
-from tornado.web import Application, RequestHandler, stream_request_body
+from tornado.iostream import StreamClosedError
 
 from densa.errors import DensaError
 from densa.model.model import Model
@@ -25,29 +30,28 @@ MAX_BODY_BYTES = 64_000_000
 _SMALL_BYTES = 16_000
 _BODY_SECONDS, _WORKERS = 120, 2
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
-_ROUTES = "densa serve answers GET /ping and POST /invocations."
+_METHODS = {"/ping": "GET", "/health": "GET", "/invocations": "POST"}
 _workers_model: Model
 
 
 class _Scorer:
-    """Large bodies go to other processes, as parsing one holds the GIL."""
+    """Answers on a thread or, since parsing a large body holds the GIL, in another process."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self.in_hand = model, set[RequestHandler]()
+        self.model = model
         self.pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPoolExecutor:
         context = multiprocessing.get_context("spawn")
-        return ProcessPoolExecutor(_WORKERS, context, _start_worker, (self._model,))
+        return ProcessPoolExecutor(_WORKERS, context, _start_worker, (self.model,))
 
     async def answer(self, body: bytes, content_type: str) -> bytes:
-        arguments = self._model, body, content_type
         if len(body) <= _SMALL_BYTES:
-            is_slow = b'"reasons"' in body
-            return await asyncio.to_thread(invoke, *arguments) if is_slow else invoke(*arguments)
+            return await asyncio.to_thread(invoke, self.model, body, content_type)
         pool = self.pool
-        try:
-            return await asyncio.wrap_future(pool.submit(_invoke_in_worker, body, content_type))
+        try:  # Submitting waits while a new worker starts.
+            work = await asyncio.to_thread(pool.submit, _invoke_in_worker, body, content_type)
+            return await asyncio.wrap_future(work)
         except BrokenProcessPool:  # Killed, most likely for its memory.
             self.pool = self._new_pool() if self.pool is pool else self.pool
             raise
@@ -72,78 +76,117 @@ def _start_worker(model: Model) -> None:
     threading.Thread(target=end_with_server, daemon=True).start()
 
 
-@stream_request_body  # So that a refusal comes before the body is read.
-class _Handler(RequestHandler):
-    def initialize(self, scorer: _Scorer, token: str | None, names: Sequence[str]) -> None:
-        self._scorer, self._token, self._names, self._body = scorer, token, names, bytearray()
+@dataclass
+class _Service(httputil.HTTPServerConnectionDelegate):
+    """Tornado's plain interface, as its request handlers take longer than a prediction."""
 
-    def prepare(self) -> None:
-        request = self.request
-        self._type = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-        method = {"/ping": "GET", "/health": "GET", "/invocations": "POST"}.get(request.path)
-        length = request.headers.get("Content-Length", "")
-        if method != request.method:
-            self._refuse(405 if method else 404, _ROUTES)
-        elif method == "GET":
-            self.finish("\n")
-        elif self._token and not self._has_token(self._token):
-            self.set_header("WWW-Authenticate", "Bearer")
-            self._refuse(401, 'send the header "Authorization: Bearer TOKEN".')
-        elif not self._token and request.host_name not in self._names:
-            # A web page can point its own name at this computer.
-            self._refuse(403, "without a token, densa serve answers only at localhost.")
-        elif self._type not in (JSON, CSV):
-            self._refuse(415, f"the Content-Type must be {JSON} or {CSV}.")
-        elif length.isdecimal() and float(length) > MAX_BODY_BYTES:
-            self._refuse(413, f"the limit is {MAX_BODY_BYTES:,} bytes. Send fewer rows at a time.")
+    scorer: _Scorer
+    token: str | None
+    names: Sequence[str]
+    in_hand: set["_Request"] = field(default_factory=set)
+
+    def start_request(self, _: object, request_conn: httputil.HTTPConnection) -> "_Request":
+        return _Request(self, cast(HTTP1Connection, request_conn))
+
+
+class _Request(httputil.HTTPMessageDelegate):
+    def __init__(self, service: _Service, connection: HTTP1Connection) -> None:
+        self._service, self._connection, self._body = service, connection, bytearray()
+        self._type, self._is_head, self._is_refused = "", False, False
+
+    def headers_received(
+        self,
+        start_line: httputil.RequestStartLine | httputil.ResponseStartLine,
+        headers: httputil.HTTPHeaders,
+    ) -> None:
+        """A refusal is sent here, before the body is read."""
+        method, path = start_line[0], str(start_line[1]).partition("?")[0]
+        self._is_head = method == "HEAD"
+        if _METHODS.get(path) != method:
+            routes = "densa serve answers GET /ping and POST /invocations."
+            refusal: tuple[int, str] | None = 405 if path in _METHODS else 404, routes
         else:
-            self._scorer.in_hand.add(self)
+            refusal = self._refusal_of(headers) if method == "POST" else None
+        if refusal:
+            self._is_refused = True
+            self._refuse(*refusal)
+        else:
+            self._service.in_hand.add(self)
+            self._connection.set_close_callback(self.on_connection_close)
 
-    def _has_token(self, token: str) -> bool:
-        scheme, _, given = self.request.headers.get("Authorization", "").partition(" ")
-        return scheme.lower() == "bearer" and secrets.compare_digest(given.encode(), token.encode())
+    def _refusal_of(self, headers: httputil.HTTPHeaders) -> tuple[int, str] | None:
+        self._type = headers.get("Content-Type", "").partition(";")[0].strip().lower()
+        if token := self._service.token:
+            scheme, _, given = headers.get("Authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not secrets.compare_digest(
+                given.encode(), token.encode()
+            ):
+                return 401, 'send the header "Authorization: Bearer TOKEN".'
+        elif httputil.split_host_and_port(headers.get("Host", ""))[0] not in self._service.names:
+            # A web page can point its own name at this computer.
+            return 403, "without a token, densa serve answers only at localhost."
+        if self._type not in (JSON, CSV):
+            return 415, f"the Content-Type must be {JSON} or {CSV}."
+        length = headers.get("Content-Length", "")
+        if length.isdecimal() and float(length) > MAX_BODY_BYTES:
+            return 413, f"the limit is {MAX_BODY_BYTES:,} bytes. Send fewer rows at a time."
+        return None
 
     def data_received(self, chunk: bytes) -> None:
-        self._body += chunk
+        if self._type:
+            self._body += chunk
 
-    async def post(self) -> None:
-        body, self._body = bytes(self._body), bytearray()
-        try:
-            answer = await self._scorer.answer(body, self._type)
-            self.set_header("Content-Type", JSON)
-            await self.finish(answer)
-        except DensaError as error:
-            self._refuse(400, str(error))
-        finally:
-            self._scorer.in_hand.discard(self)
+    def finish(self) -> None:
+        body, self._body, scorer = bytes(self._body), bytearray(), self._service.scorer
+        if self._is_refused:
+            return
+        if not self._type:
+            self._send(200, b"\n")
+        elif len(body) <= _SMALL_BYTES and b'"reasons"' not in body:
+            self._answer(lambda: invoke(scorer.model, body, self._type))
+        else:
+            self._task = asyncio.ensure_future(scorer.answer(body, self._type))
+            self._task.add_done_callback(lambda done: self._answer(done.result))
 
     def on_connection_close(self) -> None:
-        super().on_connection_close()
-        self._scorer.in_hand.discard(self)
+        self._service.in_hand.discard(self)
+
+    def _answer(self, result: Callable[[], bytes]) -> None:
+        try:
+            self._send(200, result())
+        except DensaError as error:
+            self._refuse(400, str(error))
+        except Exception as error:  # Its message may quote a row.
+            print(f"error: a request failed with {type(error).__name__}.", file=sys.stderr)
+            self._refuse(500, "densa could not answer.")
 
     def _refuse(self, status: int, message: str) -> None:
         code = "INTERNAL_ERROR" if status >= 500 else "BAD_REQUEST"
-        self.set_status(status)
-        self.set_header("Content-Type", JSON)
-        self.finish(json.dumps({"error_code": code, "message": message}))
+        self._send(status, json.dumps({"error_code": code, "message": message}).encode())
 
-    def write_error(self, status_code: int, **_: Any) -> None:
-        self._refuse(status_code, _ROUTES if status_code < 500 else "densa could not answer.")
+    def _send(self, status: int, body: bytes) -> None:
+        line = httputil.ResponseStartLine("HTTP/1.1", status, HTTPStatus(status).phrase)
+        headers = httputil.HTTPHeaders({"Content-Type": JSON, "Content-Length": str(len(body))})
+        if status == 401:
+            headers["WWW-Authenticate"] = "Bearer"
+        if self._is_refused:
+            headers["Connection"] = "close"
+        sent = self._connection.write_headers(line, headers, None if self._is_head else body)
+        self._connection.finish()
+        sent.add_done_callback(self._end)
 
-    def log_exception(self, typ: type[BaseException] | None, *_: Any, **__: Any) -> None:
-        """Its message may quote a row."""
-        if self.get_status() != 200 or not self._finished:
-            print(f"error: a request failed with {typ and typ.__name__}.", file=sys.stderr)
+    def _end(self, sent: "asyncio.Future[None]") -> None:
+        self._service.in_hand.discard(self)
+        with suppress(StreamClosedError):  # The client has gone.
+            sent.result()
 
 
 def serve(model: Model, listeners: Sequence[socket.socket], host: str, token: str | None) -> None:
     """Answer on bound sockets until SIGTERM or Ctrl-C, and then finish the requests in hand."""
-    scorer = _Scorer(model)
-    arguments = {"scorer": scorer, "token": token, "names": (host, *_LOOPBACK_NAMES)}
-    application = Application([(".*", _Handler, arguments)], log_function=lambda handler: None)
+    service = _Service(_Scorer(model), token, (host, *_LOOPBACK_NAMES))
 
     async def run() -> None:
-        server = HTTPServer(application, max_body_size=MAX_BODY_BYTES, body_timeout=_BODY_SECONDS)
+        server = HTTPServer(service, max_body_size=MAX_BODY_BYTES, body_timeout=_BODY_SECONDS)
         server.add_sockets(listeners)
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
         for stop in (signal.SIGINT, signal.SIGTERM):
@@ -151,11 +194,11 @@ def serve(model: Model, listeners: Sequence[socket.socket], host: str, token: st
         await stopping.wait()
         server.stop()
         await asyncio.sleep(0.05)  # Requests that have arrived, but were not yet read.
-        while scorer.in_hand:
+        while service.in_hand:
             await asyncio.sleep(0.05)
         await server.close_all_connections()
 
     try:
         asyncio.run(run())
     finally:
-        scorer.pool.shutdown(cancel_futures=True)
+        service.scorer.pool.shutdown(cancel_futures=True)
