@@ -129,7 +129,12 @@ class EarlyStopping:
             others = np.maximum(losses.sum(axis=1, keepdims=True) - losses, 0)
             margin = 1 + self.tolerance / math.sqrt(rows)
             is_kept = others <= np.fmin.accumulate(others) * margin
-        return outputs[epochs - 1 - is_kept[::-1].argmax(axis=0), np.arange(rows)]
+        unflattered = outputs[epochs - 1 - is_kept[::-1].argmax(axis=0), np.arange(rows)]
+        if rows > 2:
+            return unflattered
+        # A single other row picks an epoch by luck, which an ensemble would average away.
+        kept = np.clip(int(state.memory.get("best_epoch", 0)), 1, epochs)
+        return (unflattered + outputs[kept - 1]) / 2
 
     @staticmethod
     def _rising_or_level(state: State) -> bool:
