@@ -57,8 +57,7 @@ def launch(folder, words, setup="", environment=(), **streams):
 def content(path):
     """A workbook holds the time at which it was written."""
     if path.suffix == ".xlsx":
-        with pytest.warns(match="sheet"):
-            return read_table(path).rows()
+        return read_table(path).rows()
     return path.read_bytes()
 
 

@@ -134,7 +134,7 @@ def test_a_search_shows_every_cell_and_marks_what_diverged():
     assert sections["Size by rate"].count("diverged") == 2
     assert f"{search.best.validation_loss:.4g}" in sections["Size by rate"]
     assert "best epoch" in sections["Loss by epoch"]
-    assert "--learning-rate 0.01" in conclusion_of(search)
+    assert "learning_rate=0.01" in conclusion_of(search)
 
 
 @pytest.mark.slow

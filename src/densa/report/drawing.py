@@ -150,4 +150,9 @@ def _text(x: float, y: float, words: str, style: str) -> str:
 
 def _short(value: float) -> str:
     """To four decimals, in the width of a neuron."""
-    return f"{round(float(value), 4):z.4g}" if abs(value) < 1e4 else f"{value:.0e}"
+    if abs(value) < 1e4:
+        return f"{round(float(value), 4):z.4g}"
+    for size, letter in ((1e3, "k"), (1e6, "M"), (1e9, "B")):
+        if abs(value) < 999.5 * size:
+            return f"{value / size:.3g}{letter}"
+    return f"{value:.0e}"

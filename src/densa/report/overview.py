@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.shapley import Explainer, Reasons
 from densa.analysis.training import Training
-from densa.encoding.cells import as_text, commonest
+from densa.encoding.cells import as_text, commonest, unnamed
 from densa.encoding.frames import fork_guarded
 from densa.findings import muted
 from densa.model.classification import Classification
@@ -139,7 +139,7 @@ def _effects(
     model: Model, frame: pl.DataFrame, positive: int, cells: pl.Series
 ) -> dict[str, float]:
     """For each level or third of a column, and its blanks: the change if every row had that."""
-    name, groups = cells.name, model.encoder.level_groups
+    name, cells, groups = cells.name, unnamed(cells), model.encoder.level_groups
     values = {own: cells.filter(rows) for own, rows in row_groups(cells, MOST_VALUES).items()}
     if not (cells.dtype.is_numeric() or cells.dtype.is_temporal()):
         known = (

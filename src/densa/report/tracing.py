@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from densa.analysis.tracing import Trace, TracedLayer
+from densa.analysis.tracing import Trace, TracedLayer, six_digits
 from densa.report.document import Bold, Document, Part, Plots, Section, TextTable
 from densa.report.drawing import can_draw, svg_of
 from densa.wording import counted
@@ -174,4 +174,4 @@ def _section(
 
 
 def _number(cell: Any) -> str:
-    return "" if cell is None else cell if isinstance(cell, str) else f"{cell:z.6g}"
+    return "" if cell is None else cell if isinstance(cell, str) else six_digits(cell)
