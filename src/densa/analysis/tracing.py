@@ -263,7 +263,7 @@ def _unscaling(head: Regression, offsets: np.ndarray | None) -> Iterator[str]:
     elif isinstance(head, Count):
         if head.exposure:
             yield f'It is multiplied by the scaled "{head.exposure}", which the networks ignore.'
-    elif head.low is not None:
+    elif head.low is not None and head.high is not None:
         low, high = six_digits(head.low), six_digits(head.high)
         yield f"It is kept within the training range, {low} to {high}."
 
