@@ -50,6 +50,9 @@ def column_of(cells):
     return st.lists(cells, min_size=3, max_size=3).map(lambda few: few * (COUNT // 3))
 
 
+VIEW_IF_WRITABLE = pa.string_view() if int(pa.__version__.split(".")[0]) >= 21 else pa.string()
+
+
 def gapped(values, blanks):
     return [None if row in blanks else value for row, value in enumerate(values)]
 
@@ -162,7 +165,7 @@ ARROW_COLUMNS = [
             (pa.float32(), [amount / 7 for amount in AMOUNTS]),
             (pa.decimal128(6, 2), list(map(Decimal, AMOUNTS))),
             (pa.duration("ms"), [1000 * x for x in X]),
-            (pa.string_view(), [f"${x + 100}" for x in X]),
+            (VIEW_IF_WRITABLE, [f"${x + 100}" for x in X]),
             (pa.dictionary(pa.int8(), pa.string()), ["abc"[x // 14] for x in X]),
             (pa.dictionary(pa.int8(), pa.string(), True), ["ab"[x > 14] for x in X]),
         ]

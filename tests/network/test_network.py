@@ -64,7 +64,9 @@ def test_finite_differences_confirm_every_gradient(sizes, activation, head, embe
             Embedding(*(rng.normal(size=(2, *shape)) / 2 for shape in shapes), passed=sizes[0])
         ]
         sizes = [front[0].fan_out, *sizes[1:]]
-    dense = Network.random(sizes, activation, *head, seed=seed)
+    dense = Network.random(sizes, "relu", *head, seed=seed)
+    for layer in dense.layers[:-1]:
+        layer.activation = activation  # Users cannot name every one.
     for layer in dense.layers:
         layer.bias += rng.normal(size=layer.fan_out) / 3
     network = network_of(front + dense.layers, dense.loss_name)

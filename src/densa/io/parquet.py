@@ -66,7 +66,9 @@ def _open_with_arrow(source: ByteSource, options: FileOptions) -> RawTable:
         varying = [
             name for name, t in zip(names, schema.dtypes(), strict=True) if not t.is_numeric()
         ]
-        sample = next(file.iter_batches(_SAMPLE_ROWS, columns=varying), None) if varying else None
+        # pyarrow 18 fails to read a file with no row group.
+        batches = file.iter_batches(_SAMPLE_ROWS, columns=varying) if varying and rows else ()
+        sample = next(iter(batches), None)
     row_bytes = 8 * len(names) + (sample.nbytes // len(sample) if sample else 0)
     step = max(rows, 1)
     if options.is_part or is_large(rows, rows * row_bytes):
@@ -77,7 +79,8 @@ def _open_with_arrow(source: ByteSource, options: FileOptions) -> RawTable:
     def blocks(as_floats: Collection[int]) -> Iterator[CellBlock]:
         passed = 0
         with parquet_file(source) as file:
-            for batch in file.iter_batches(step) if step < rows else [file.read()]:
+            whole = file.read if rows else file.schema_arrow.empty_table
+            for batch in file.iter_batches(step) if step < rows else [whole()]:
                 yield CellBlock(_as_frame(batch), passed + np.arange(1, len(batch) + 1))
                 passed += len(batch)
             if passed != rows:
