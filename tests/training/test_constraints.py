@@ -1,7 +1,6 @@
 """Monotone constraints hold everywhere, for a model that was taught the opposite too."""
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -90,6 +89,7 @@ def test_the_file_and_the_onnx_graph_keep_the_constraints(model, tmp_path):
     assert clone(densa.load(tmp_path / "m.densa")).monotonic_cst == DIRECTIONS
     if type(model) is TabularRegressor:
         model = clone(model).fit(X.drop(columns="store"), RISK.clip(0))
+        onnxruntime = pytest.importorskip("onnxruntime")
         densa.to_onnx(model, tmp_path / "m.onnx")
         rows, graph = sweep("late", np.arange(-99.0, 99)), str(tmp_path / "m.onnx")
         session = onnxruntime.InferenceSession(graph)

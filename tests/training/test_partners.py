@@ -1,7 +1,6 @@
 """Members that see whitened inputs: what they gain, and that they work as any other."""
 
 import numpy as np
-import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import RidgeCV
@@ -48,6 +47,7 @@ def test_the_file_the_graph_and_the_trace_give_the_same_prediction(model, tmp_pa
     densa.save(model, tmp_path / "m.densa")
     assert_array_equal(densa.load(tmp_path / "m.densa").predict(X[:20]), expected)
     assert model.predict(X[3:4]) == expected[3]
+    onnxruntime = pytest.importorskip("onnxruntime")
     densa.to_onnx(model, tmp_path / "m.onnx")
     session = onnxruntime.InferenceSession(str(tmp_path / "m.onnx"))
     feed = {own.name: X[:20, [n]] for n, own in enumerate(session.get_inputs())}

@@ -1,5 +1,4 @@
 import numpy as np
-import onnxruntime
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -18,6 +17,7 @@ def assert_kept_by_file_and_graph(model, X, folder):
     densa.save(model, folder / "m.densa")
     bounds = model.predict_interval(X)
     assert_array_equal(densa.load(folder / "m.densa").predict_interval(X), bounds)
+    onnxruntime = pytest.importorskip("onnxruntime")
     densa.to_onnx(model, folder / "m.onnx", confidence_level=0.9)
     feed = {
         cells.name: cells.to_numpy().astype(object if cells.dtype == pl.String else float)[:, None]
