@@ -2,10 +2,10 @@
 
     python benchmarks/ingredients.py DATA/suite
 
-Each row changes one thing, on one split of every table.
+Each row changes one thing. Its loss is a geometric mean over the splits and the tables.
 """
 
-import sys
+import argparse
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -35,8 +35,8 @@ CHANGES = {
 }
 
 
-def run(tables, change):
-    """Loss and CPU seconds for each table."""
+def run(tables, change, splits):
+    """The logarithms of loss and CPU seconds, for each table and split."""
     definition, arguments = TUNED, {}
     if change.keys() <= {"random_state", "members"}:
         arguments = change
@@ -51,22 +51,34 @@ def run(tables, change):
         return densa(*task).set_params(**arguments)
 
     with patch.dict(RECIPES, tuned=definition):
-        fits = [measure(*table, make_model, 0, 1) for table in tables]
-    return np.array([[fit["loss"], fit["cpu_seconds"]] for fit in fits])
+        fits = [[measure(*table, make_model, x, 1) for x in range(splits)] for table in tables]
+    return np.log([[[fit["loss"], fit["cpu_seconds"]] for fit in own] for own in fits])
 
 
-def main(folders):
-    tables = [(pd.read_parquet(about["file"]), about) for about in read_sets(folders)]
+def sample(about, rows):
+    table = pd.read_parquet(about["file"])
+    return table.sample(min(rows, len(table)), random_state=0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--rows", type=int, default=2000, help="the most to take of a table")
+    options = parser.parse_args()
+    tables = [(sample(about, options.rows), about) for about in read_sets(options.folders)]
     warnings.simplefilter("ignore")
     compile_densa()
-    whole = run(tables, {})
-    print("| change | loss | worst table | best table | time |\n|---|---|---|---|---|")
+    whole = run(tables, {}, options.splits)
+    print("| change | loss | its standard error | worst table | best table | time |")
+    print("|---|---|---|---|---|---|")
     for name, change in CHANGES.items():
-        ratios = run(tables, change) / whole
-        (loss, time), losses = np.exp(np.log(ratios).mean(axis=0)), ratios[:, 0]
-        cells = f"{loss:.3f} | {losses.max():.2f} | {losses.min():.2f} | {time:.2f}"
+        losses, times = (run(tables, change, options.splits) - whole).mean(axis=1).T
+        error = losses.std(ddof=1) / np.sqrt(len(losses))
+        worst, best, time = np.exp([losses.max(), losses.min(), times.mean()])
+        cells = f"{np.exp(losses.mean()):.3f} | {error:.3f} | {worst:.2f} | {best:.2f} | {time:.2f}"
         print(f"| {name} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
-    main([Path(folder) for folder in sys.argv[1:]])
+    main()
