@@ -1,9 +1,11 @@
 """Small pieces of messages."""
 
+import math
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
+from pathlib import PurePath
 from typing import Literal
 from unicodedata import category
 
@@ -25,6 +27,21 @@ def amount(value: float, digits: int = 4) -> str:
     if not rounded.is_finite() or not -9 <= rounded.adjusted() < 15:
         return f"{value:.{digits}g}"
     return f"{value:,.0f}" if rounded.adjusted() >= digits - 1 else f"{rounded:,f}"
+
+
+def figure(value: float, measure: str, precise: bool = False) -> str:
+    """A score, as a sentence gives it. A `precise` one, for a table, has another digit."""
+    if not math.isfinite(value):
+        return "undefined"
+    if measure.endswith("accuracy") or measure == "recall":
+        return f"{value:.{1 + precise}%}"
+    is_near_one = measure in ("f1", "kappa", "roc_auc", "log_loss", "r2")
+    return f"{value:z.{3 + precise}f}" if is_near_one else amount(value)
+
+
+def file_name(source: str) -> str:
+    """Pages and findings are passed on, the latter in a model, so they name no folders."""
+    return PurePath(source).name or source
 
 
 def is_legible(char: str) -> bool:

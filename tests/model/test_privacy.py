@@ -203,6 +203,9 @@ def test_the_findings_of_a_model_name_no_folder_of_its_table(tmp_path):
     (folder := tmp_path / "secret-client").mkdir()
     rows = [f"{x},{'ab'[x % 2]}" for x in range(40)] + ["40,only"]
     (table := folder / "t.csv").write_text("\n".join(["x,y", *rows]))
-    command("train", table, "--target", "y", "--hidden", 2, "--out", out := tmp_path / "m.densa")
-    assert any("t.csv" in own.message for own in densa.load(out).findings_)
+    (test := folder / "u.csv").write_text("\n".join(["x,y,z", *(f"{x},0" for x in rows), "41,a"]))
+    out = tmp_path / "m.densa"
+    command("train", table, "--target", "y", "--hidden", 2, "--test", test, "--out", out)
+    for name in ("t.csv", "u.csv"):
+        assert any(name in own.message for own in densa.load(out).findings_)
     assert b"secret-client" not in out.read_bytes()

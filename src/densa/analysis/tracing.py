@@ -250,24 +250,19 @@ def _averaging(model: Model, row: pl.DataFrame, column: int) -> Iterator[str]:
 
 
 def _unscaling(head: Regression, offsets: np.ndarray | None) -> Iterator[str]:
-    formula = f"output * {six_digits(head.spread)} + {six_digits(head.centre)}".replace("+ -", "- ")
+    formula = f"output * {amount(head.spread, 6)} + {amount(head.centre, 6)}".replace("+ -", "- ")
     yield f"In the target's unit, that is {formula}."
     if head.trend and offsets is not None:
         trend = f'the trend in "{head.trend.column}", which is'
         if isinstance(head, Count):
             yield f"It is multiplied by {trend} {head.trend_factors(offsets)[0]:.6g} for this row."
         else:
-            yield f"To it is added {trend} {six_digits(head.trend.at(offsets)[0])} for this row."
+            yield f"To it is added {trend} {amount(head.trend.at(offsets)[0], 6)} for this row."
             if head.trend.floor is not None:
                 yield f"It is kept from falling below {head.trend.floor:g}."
     elif isinstance(head, Count):
         if head.exposure:
             yield f'It is multiplied by the scaled "{head.exposure}", which the networks ignore.'
     elif head.low is not None and head.high is not None:
-        low, high = six_digits(head.low), six_digits(head.high)
+        low, high = amount(head.low, 6), amount(head.high, 6)
         yield f"It is kept within the training range, {low} to {high}."
-
-
-def six_digits(value: float) -> str:
-    """Six digits, and every whole one from a million up."""
-    return amount(value, 6) if abs(value) >= 999_999.5 else f"{value:z.6g}"

@@ -1,7 +1,6 @@
 """Fit a model to a dataset, and score it on rows that it has not seen."""
 
 from dataclasses import asdict, dataclass, replace
-from pathlib import PurePath
 from typing import Any, Self
 
 from densa.analysis.evaluation import Evaluation
@@ -47,11 +46,6 @@ class Training(Result):
     rows_left_out: bool = False
 
     def with_findings(self, findings: tuple[Finding, ...]) -> Self:
-        """A model and its page are passed on, so their findings name no folder of the table's."""
-        if name := (path := PurePath(self.source)).name:
-            findings = tuple(
-                replace(own, message=own.message.replace(str(path), name)) for own in findings
-            )
         model = replace(self.model, findings=without_cells(findings))
         return replace(self, findings=findings, model=model)
 

@@ -34,8 +34,7 @@ from densa.cli.training_flags import (
 from densa.errors import DensaError
 from densa.findings import muted, warn
 from densa.io.files import MODEL, beside_any_file, check_writable, expanded, is_model
-from densa.report.document import file_name
-from densa.wording import setting
+from densa.wording import file_name, setting
 
 INTERRUPTED = 130
 

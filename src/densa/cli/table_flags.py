@@ -11,7 +11,7 @@ from typer import Argument, Option
 from densa.errors import DensaError
 from densa.findings import about, warn
 from densa.io.files import share_a_file
-from densa.report.document import file_name
+from densa.wording import file_name
 
 if TYPE_CHECKING:
     import polars as pl

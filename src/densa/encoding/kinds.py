@@ -53,7 +53,7 @@ from densa.errors import DensaError
 from densa.findings import muted, warn
 from densa.wording import listed, shown
 
-DROPPED = "it was dropped with --drop"
+DROPPED = "it was dropped"
 _WHY_LEFT_OUT = {
     "identifier": "it names rows rather than describing them",
     "constant": "it is the same in every row",

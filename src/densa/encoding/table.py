@@ -16,7 +16,7 @@ from densa.errors import DensaError
 from densa.findings import muted, note, warn
 from densa.io.raw_table import CellBlock, FileOptions, RawTable
 from densa.io.reading import open_table, reading_errors
-from densa.wording import counted
+from densa.wording import counted, file_name
 
 _SLOW_COLUMNS = 5_000
 _NO_OPTIONS = ReadOptions()
@@ -149,10 +149,8 @@ def sample_table(
     """As `load_table`, but only a sample of a large table is held in memory."""
     raw = open_raw(source, options, like)
     if len(raw.header) > _SLOW_COLUMNS:
-        warn(
-            "wide_table",
-            f"{raw.name} has {len(raw.header):,} columns, so reading it takes a while.",
-        )
+        size = f"{file_name(raw.name)} has {len(raw.header):,} columns"
+        warn("wide_table", f"{size}, so reading it takes a while.")
     if not raw.is_large:
         return type_table(raw, options, target=target, like=like, labelled=labelled)
     with reading_errors(raw.name):
@@ -197,7 +195,7 @@ def tell_of_sampling(table: Table) -> None:
     """For a command that uses only the sample."""
     if table.is_large:
         sizes = f"{table.frame.height:,} of its {table.rows:,} rows"
-        note("sampled", f"{table.name} is large, so this uses an even sample: {sizes}")
+        note("sampled", f"{file_name(table.name)} is large, so this uses an even sample: {sizes}")
 
 
 def open_raw(

@@ -19,7 +19,7 @@ from densa import limits
 from densa.errors import DensaError
 from densa.findings import note, warn
 from densa.io.unpacking import damaged, unpacked
-from densa.wording import setting
+from densa.wording import file_name, setting
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_LINE = 1 << 26  # characters
@@ -247,9 +247,9 @@ class RawTable:
             others = f" ({len(ragged):,} rows are ragged: {self._listed_lines(ragged)})"
             warn(
                 "ragged_rows",
-                f"line {first} of {self.name} has {ragged[first]} cells, not {len(self.header)}"
-                f"{others if len(ragged) > 1 else ''}; cells are read from the left, and those "
-                "that a row lacks count as missing.",
+                f"line {first} of {file_name(self.name)} has {ragged[first]} cells, not "
+                f"{len(self.header)}{others if len(ragged) > 1 else ''}; cells are read from the "
+                "left, and those that a row lacks count as missing.",
             )
 
     def _listed_lines(self, lines: Collection[int]) -> str:

@@ -210,7 +210,7 @@ def _batched(pieces: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 @contextmanager
 def _first_few(path: Path, told: list[Finding]) -> Iterator[None]:
     """A folder may have thousands of files, so only the first findings of each code are told."""
-    with muted() as findings, about(str(path)):
+    with muted() as findings, about(path.name):
         yield
     for finding in (own for own in findings if own not in told):
         count = sum(own.code == finding.code for own in told)

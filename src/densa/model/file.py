@@ -140,6 +140,8 @@ def _model_from(header: Header) -> Model:
     encoder = header["encoder"]
     encoder["number_inputs"], encoder["code_inputs"] = encoder["numbers"], encoder["codes"]
     encoder["learned"] = header.get("learned", [])
+    for column in encoder["columns"]:  # Older models name the flag.
+        column["left_out"] = column["left_out"] and column["left_out"].removesuffix(" with --drop")
     codes = _typed(tuple[CodeInput, ...], encoder["codes"])
     categories = {own.column: own.every_level for own in codes}
     for own in encoder["learned"]:

@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Iterator
 
 from densa.analysis.comparison import Comparison
-from densa.report.document import Bold, Document, Plots, Section, TextTable, score
-from densa.wording import counted
+from densa.report.document import Bold, Document, Plots, Section, TextTable
+from densa.wording import counted, figure
 
 
 def build_document(comparison: Comparison) -> Document:
@@ -44,7 +44,10 @@ def _model_table(comparison: Comparison) -> TextTable:
     rows = [
         [
             model.name,
-            *(score(v, comparison.metric) for v in (model.mean, model.sd, model.training_mean)),
+            *(
+                figure(v, comparison.metric, True)
+                for v in (model.mean, model.sd, model.training_mean)
+            ),
             f"{model.seconds:,.3f}",
             f"{model.predict_seconds:,.4f}",
             _p_value(model.p_value),
@@ -57,7 +60,9 @@ def _model_table(comparison: Comparison) -> TextTable:
 
 def _seed_spread(comparison: Comparison) -> str:
     scores = comparison.seed_scores
-    low, high, sd = (score(f(scores), comparison.metric) for f in (min, max, statistics.stdev))
+    low, high, sd = (
+        figure(f(scores), comparison.metric, True) for f in (min, max, statistics.stdev)
+    )
     return (
         f"With {counted(len(scores), 'seed')} on one fold, densa scores {low} to {high} (sd {sd})."
     )

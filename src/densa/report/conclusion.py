@@ -8,7 +8,7 @@ import numpy as np
 from densa.analysis.evaluation import Evaluation, Headline, NewRowsTest
 from densa.model.metrics import ClassificationScores, Metric
 from densa.model.uncertainty import Interval
-from densa.wording import amount, counted, listed, setting, shown
+from densa.wording import amount, counted, figure, listed, setting, shown
 
 
 def conclusion(evaluation: Evaluation, scored_on: str) -> str:
@@ -62,14 +62,6 @@ def guessing(evaluation: Evaluation) -> str:
     """The baseline, as in "against 3.1 for always guessing the mean"."""
     name = shown(evaluation.guess_name) if evaluation.guess_is_constant else evaluation.guess_name
     return f"{'always ' * evaluation.guess_is_constant}guessing {name}"
-
-
-def figure(value: float, measure: str) -> str:
-    if not math.isfinite(value):
-        return "undefined"
-    if measure.endswith("accuracy") or measure == "recall":
-        return f"{value:.1%}"
-    return f"{value:z.3f}" if measure in ("f1", "roc_auc", "log_loss", "r2") else amount(value)
 
 
 def from_to(ends: Sequence[float | None] | None, measure: str) -> str:

@@ -1,13 +1,11 @@
 """What a result says, before the terminal or a page renders it. All is plain text but the SVG."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal
 
-from densa.wording import amount, by_face, listed
+from densa.wording import listed
 
 if TYPE_CHECKING:
     from densa.encoding.columns import Column
@@ -81,27 +79,13 @@ class Document:
     details: Sequence[str] = ()
 
 
-def file_name(source: str) -> str:
-    """A page is passed on, so it names no folders."""
-    return PurePath(source).name or source
-
-
 def left_out_columns(
     columns: Sequence["Column"], exposure: str | None = None, most: int = 5
 ) -> Iterator[str]:
     by_reason = defaultdict(list)
     for column in columns:
         if column.left_out and not column.is_target and column.name != exposure:
-            # The reason is stored in models, as the command line words it.
-            by_reason[column.left_out.removesuffix(by_face("", " with --drop"))].append(column.name)
+            by_reason[column.left_out].append(column.name)
     for reason, names in by_reason.items():
         subject = "each" if len(names) > 1 else "it"
         yield f"Left out {listed(names, most)}: {subject} {reason.removeprefix('it ')}."
-
-
-def fraction(value: float) -> str:
-    return f"{value:z.4f}" if math.isfinite(value) else "undefined"
-
-
-def score(value: float, metric: str) -> str:
-    return f"{value:.2%}" if metric.endswith("accuracy") else amount(value)

@@ -1,6 +1,7 @@
 """The document of `evaluate`: scores beside the best guess's. `train` and `search` reuse it."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,8 @@ from densa.report.document import (
     Plots,
     Section,
     TextTable,
-    fraction,
 )
-from densa.wording import amount, by_face, counted, shown
+from densa.wording import amount, by_face, counted, figure, shown
 
 MOST_CONFUSIONS = 10
 # Calibration has a sampling error too, so a smaller shortfall is not remarked on.
@@ -104,12 +104,6 @@ def title_of(measure: str) -> str:
     return Metric(measure).title if measure in METRICS else measure.replace("_", " ")
 
 
-def score_cell(value: float, measure: str) -> str:
-    if measure == "accuracy":
-        return f"{value:.2%}"
-    return (fraction if measure in ("kappa", "log_loss", "roc_auc", "r2") else amount)(value)
-
-
 def _headline_table(evaluation: Evaluation) -> TextTable:
     model, guess = evaluation.scored_rows.model, evaluation.guess_name
     if evaluation.guess_is_constant:
@@ -125,7 +119,7 @@ def _headline_table(evaluation: Evaluation) -> TextTable:
         (
             title_of(name),
             *(
-                score_cell(getattr(own, name), name)
+                figure(getattr(own, name), name, True)
                 for own in (evaluation.scores, evaluation.baseline)
             ),
             from_to(evaluation.intervals.get(name), name),
@@ -136,6 +130,7 @@ def _headline_table(evaluation: Evaluation) -> TextTable:
 
 
 def _per_class_table(scores: ClassificationScores, classes: Sequence[Any]) -> TextTable:
+    fraction = partial(figure, measure="f1", precise=True)
     rows = [
         (label, *map(fraction, [c.precision, c.recall, c.f1]), f"{c.rows:,}")
         if c.rows

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from densa.analysis.explanation import Explanation, Response
-from densa.report.document import Bold, Document, Part, Plots, Section, TextTable, file_name
-from densa.wording import amount, counted, listed, shown
+from densa.report.document import Bold, Document, Part, Plots, Section, TextTable
+from densa.wording import amount, counted, file_name, listed, shown
 
 MOST_COLUMNS, MOST_POINTS = 20, 5
 

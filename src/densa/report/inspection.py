@@ -10,10 +10,9 @@ from densa.report.document import (
     Plots,
     Section,
     TextTable,
-    file_name,
     left_out_columns,
 )
-from densa.wording import counted
+from densa.wording import counted, file_name
 
 LONGEST_EXAMPLE = 24
 

@@ -6,7 +6,7 @@ from typing import Any
 from densa.analysis.model_card import Input, ModelCard
 from densa.model.classification import Classification
 from densa.model.metrics import METRICS, Metric
-from densa.report.conclusion import figure, from_to
+from densa.report.conclusion import from_to
 from densa.report.document import (
     Bold,
     Document,
@@ -14,10 +14,9 @@ from densa.report.document import (
     Plots,
     Section,
     TextTable,
-    file_name,
     left_out_columns,
 )
-from densa.wording import amount, counted, listed, quoted, shown
+from densa.wording import amount, counted, figure, file_name, listed, quoted, shown
 
 _NOT_RECORDED = "The file does not record its rows, its scores or the release that wrote it."
 

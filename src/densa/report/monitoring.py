@@ -8,16 +8,15 @@ from densa.analysis.calibration import Calibration
 from densa.analysis.monitoring import Against, Monitoring
 from densa.model.drift import drift_figure
 from densa.model.metrics import Metric, measures_of
-from densa.report.conclusion import conclusion, figure, from_to
-from densa.report.document import Bold, Document, Plots, Section, TextTable, file_name
+from densa.report.conclusion import conclusion, from_to
+from densa.report.document import Bold, Document, Plots, Section, TextTable
 from densa.report.evaluation import (
     commonest_mistake,
     evaluation_plots,
-    score_cell,
     score_parts,
     threshold_notes,
 )
-from densa.wording import amount, counted, shown
+from densa.wording import amount, counted, figure, file_name, shown
 
 
 def build_document(result: Monitoring) -> Document:
@@ -70,7 +69,7 @@ def _then_and_now(result: Monitoring) -> Iterator[Section]:
         if scores.get(name) is None:
             return "undefined"
         within = from_to(scores.get(f"{name}_interval"), name)
-        return score_cell(scores[name], name) + (within and f" ({within})")
+        return figure(scores[name], name, True) + (within and f" ({within})")
 
     rows = [
         [Metric(name).title, *(cell(own, name) for own in [*tests.values(), now])]

@@ -7,9 +7,9 @@ from dataclasses import asdict
 from densa.analysis.search import Search, Trial
 from densa.model.metrics import Metric
 from densa.report.conclusion import conclusion
-from densa.report.document import Bold, Document, Plots, Section, TextTable, score
+from densa.report.document import Bold, Document, Plots, Section, TextTable
 from densa.report.training import training_details, training_parts
-from densa.wording import amount, by_face, counted, setting
+from densa.wording import amount, by_face, counted, figure, setting
 
 _ALWAYS_SHOWN = ("hidden", "learning_rate")
 _TITLES = {"name": "recipe", "epochs": "most epochs"}
@@ -30,8 +30,8 @@ def build_document(search: Search) -> Document:
         below=footnotes,
     )
     best = f"The best of {trials} is {flags}. " if search.axes else ""
-    figure = score(search.best.figure, search.metric if search.chosen else search.loss)
-    chosen = f"It was chosen by its {loss}, {figure}."
+    score = figure(search.best.figure, search.metric if search.chosen else search.loss, True)
+    chosen = f"It was chosen by its {loss}, {score}."
     command = [f"{shlex.join(search.command)} {flags}"] if search.command else []
     again = [Section("To train the winner again", lines=command, wide=True, only="page")]
     return Document(
@@ -91,7 +91,9 @@ def _figures(trial: Trial, metric: str) -> list[str]:
     if trial.failure:
         return ["", "", trial.failure, "", ""]
     losses = map(amount, [trial.training_loss, trial.validation_loss])
-    scores = [score(x, metric) for x in (trial.validation_score, trial.test_score) if x is not None]
+    scores = [
+        figure(x, metric, True) for x in (trial.validation_score, trial.test_score) if x is not None
+    ]
     return [f"{trial.epochs:,}", *losses, *scores, ""]
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from densa.analysis.tracing import Trace, TracedLayer, six_digits
+from densa.analysis.tracing import Trace, TracedLayer
 from densa.report.document import Bold, Document, Part, Plots, Section, TextTable
 from densa.report.drawing import can_draw, svg_of
-from densa.wording import counted
+from densa.wording import amount, counted
 
 # Past these sizes, the rest is left to --json.
 MOST_TERMS, MOST_UNITS, MOST_ROWS = 6, 8, 300
@@ -174,4 +174,4 @@ def _section(
 
 
 def _number(cell: Any) -> str:
-    return "" if cell is None else cell if isinstance(cell, str) else six_digits(cell)
+    return "" if cell is None else cell if isinstance(cell, str) else amount(cell, 6)

@@ -21,7 +21,6 @@ from densa.report.document import (
     Plots,
     Section,
     TextTable,
-    file_name,
     left_out_columns,
 )
 from densa.report.evaluation import commonest_mistake, evaluation_plots, score_parts
@@ -29,7 +28,7 @@ from densa.report.render import line
 from densa.training.dataset import Dataset
 from densa.training.loop import OUT_OF_EPOCHS
 from densa.training.portfolio import Portfolio, Tried
-from densa.wording import amount, counted, setting, shown
+from densa.wording import amount, counted, file_name, setting, shown
 
 MOST_PLAUSIBLE_CLASSES = 100
 

@@ -31,7 +31,7 @@ from densa.training.dataset import (
 )
 from densa.training.holdouts import FEWEST_ROWS, with_test_rows
 from densa.training.structure import structure_of
-from densa.wording import by_face, counted, setting
+from densa.wording import by_face, counted, file_name, setting
 
 MOST_CLASS_CODES = 20
 
@@ -188,7 +188,7 @@ def _refuse_dates(target: pl.Series) -> None:
 
 
 def _check_target(target: pl.Series, head_type: type[Head], source: str) -> None:
-    where = f'"{target.name}" in {source}'
+    where = f'"{target.name}" in {file_name(source)}'
     if len(target) < FEWEST_ROWS:
         raise DensaError(
             f"too few rows in {source}: {len(target)} with a target. Training needs {FEWEST_ROWS}."
