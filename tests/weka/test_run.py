@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from densa.weka import multilayer_perceptron
-from densa.weka.options import read_command
+from densa.weka.options import Command
 
 LINE = "@relation line\n@attribute x numeric\n@attribute y numeric\n@data\n" + "".join(
     f"{x},{3 * x + x % 4}\n" for x in range(40)
@@ -227,4 +227,4 @@ def test_a_split_that_looks_like_a_share_is_warned_of(densa):
     ],
 )
 def test_the_path_of_a_listing_keeps_its_backslashes(typed, path):
-    assert read_command(["-t", "a", "-classifications", f"CSV -file {typed}"]).listing.file == path
+    assert Command(["-t", "a", "-classifications", f"CSV -file {typed}"]).listing.file == path

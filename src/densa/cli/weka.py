@@ -2,12 +2,8 @@
 
 import atexit
 import gc
-from typing import TYPE_CHECKING
 
 from typer import Context
-
-if TYPE_CHECKING:
-    from densa.weka.options import Command
 
 # Typer hands over every word as typed: Weka's flags, such as -no-cv, are not in its style.
 AS_TYPED = {"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []}
@@ -58,26 +54,22 @@ Output
 
 def weka(context: Context) -> None:
     """Run a command line of Weka's MultilayerPerceptron."""
-    from densa.weka.options import read_command
-
     if not context.args or _ASKS_FOR_HELP.intersection(context.args):
         print(_HELP, end="")
         return
-    command = read_command(context.args)
+    from densa.cli.progress import telling_of_compiling
+    from densa.weka.options import Command
+
+    command = Command(context.args)
     # Searching the libraries for garbage, as they load and again on exit, is much of a short run.
     usual = gc.get_threshold()
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     try:
-        text = _printout(command)
+        from densa.weka.run import run
+
+        with telling_of_compiling():
+            text = run(command)
     finally:
         gc.set_threshold(*usual)
     print(text, end="", flush=True)
-
-
-def _printout(command: "Command") -> str:
-    from densa.cli.progress import telling_of_compiling
-    from densa.weka.run import run
-
-    with telling_of_compiling():
-        return run(command)

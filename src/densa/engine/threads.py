@@ -6,18 +6,21 @@ weights come out the same however many there are.
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from densa.engine.kernels.records import CAPACITY
 from densa.engine.simd.machine_code import LOCK
 from densa.errors import DensaError
+
+T = TypeVar("T")
 
 # A thread pays for its overhead with this many multiplications a batch, and this many rows.
 _WORK_PER_THREAD, _ROWS_PER_THREAD = 2_000_000, 16
@@ -72,6 +75,24 @@ def threads_for(weights: int, rows: int) -> int:
     rows = min(rows, CAPACITY)
     useful = min(weights * rows // _WORK_PER_THREAD, rows // _ROWS_PER_THREAD)
     return min(useful, cores_allowed()) if useful > 1 else 1
+
+
+def map_on_threads(
+    work: Callable[[Any], T], items: Iterable[Any], threads: int, stop: Callable[[], object]
+) -> list[T]:
+    """After Ctrl-C or one call's failure, `stop` must make the running calls end soon."""
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            results = []
+            for future in [pool.submit(copy_context().run, work, item) for item in items]:
+                while wait([future], timeout=0.1).not_done:
+                    pass  # Ctrl-C cannot interrupt an endless wait on Windows.
+                results.append(future.result())
+            return results
+        except BaseException:
+            stop()
+            pool.shutdown(cancel_futures=True)
+            raise
 
 
 def run_threads(calls: Sequence[Callable[[], int]], barrier: np.ndarray) -> list[int]:

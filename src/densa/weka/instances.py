@@ -12,7 +12,7 @@ import polars as pl
 
 from densa.encoding.categories import LevelMatcher
 from densa.encoding.cells import MISSING_WORDS, as_days, unnamed
-from densa.encoding.columns import Column, Kind, find_column, match_columns, unique_names
+from densa.encoding.columns import Column, find_column, match_columns, unique_names
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import type_table
 from densa.errors import DensaError
@@ -87,15 +87,8 @@ class Instances:
         return counts / counts.sum()
 
 
-class InstancesFile(NamedTuple):
-    """`columns` says how the cells were spelled, for a later file to be read by."""
-
-    data: Instances
-    columns: tuple[Column, ...]
-
-
-def read_training(source: str, target: str | None) -> InstancesFile:
-    """Every column is used, and an ARFF file keeps the types that it declares."""
+def read_training(source: str, target: str | None) -> tuple[Instances, list[Column]]:
+    """Every column is used. The columns say how cells were spelled, to read a later file by."""
     with _weka_reading_errors(source):
         raw = open_table(source, FileOptions())
         if arff := _read_arff(raw):
@@ -107,10 +100,10 @@ def read_training(source: str, target: str | None) -> InstancesFile:
     header = Header(tuple(map(attribute_of, frame)), find_target(target, frame.columns, raw.name))
     _check_header(header, raw.name)
     described = [_column_for(header, at, column) for at, column in enumerate(columns)]
-    return InstancesFile(instances_of(frame, header, weights, raw.name), tuple(described))
+    return instances_of(frame, header, weights, raw.name), described
 
 
-def read_test(source: str, header: Header, columns: Sequence[Column]) -> InstancesFile:
+def read_test(source: str, header: Header, columns: Sequence[Column]) -> Instances:
     """Columns and labels are matched by name. The target's column may be absent."""
     with _weka_reading_errors(source):
         expected = tuple(column.name for column in columns if column.named)
@@ -120,9 +113,8 @@ def read_test(source: str, header: Header, columns: Sequence[Column]) -> Instanc
             places = match_columns(frame.columns, columns, raw.name)
             frame = pl.DataFrame({name: frame.to_series(at) for name, at in places.items()})
         else:
-            table = type_table(raw, like=columns)
-            frame, weights = table.frame, None
-    return InstancesFile(instances_of(frame, header, weights, raw.name), tuple(columns))
+            frame, weights = type_table(raw, like=columns).frame, None
+    return instances_of(frame, header, weights, raw.name)
 
 
 def find_target(target: str | None, names: Sequence[str], source: str) -> int:
@@ -235,10 +227,9 @@ def _check_header(header: Header, source: str) -> None:
 def _column_for(header: Header, at: int, column: Column) -> Column:
     attribute, is_target = header.attributes[at], at == header.target_at
     labels = attribute.labels or ()
-    kind: Kind = "category" if labels else "date" if attribute.is_date else "number"
     return replace(
         column,
-        kind=kind,
+        kind="category" if labels else "date" if attribute.is_date else "number",
         left_out=None,
         is_target=is_target,
         real_words=tuple(sorted(MISSING_WORDS.intersection(labels))),

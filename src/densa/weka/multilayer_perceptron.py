@@ -7,7 +7,6 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,7 +15,7 @@ import numpy as np
 
 from densa.engine.learner import EpochSettings, EpochStatistics, Learner, compile_for
 from densa.engine.rows import Rows
-from densa.engine.threads import cores_allowed
+from densa.engine.threads import cores_allowed, map_on_threads
 from densa.engine.workspace import outputs_of
 from densa.errors import DensaError
 from densa.findings import warn
@@ -118,7 +117,10 @@ def fit_perceptrons(
 ) -> list[PerceptronFit]:
     """Train on each set of rows in parallel. Fits share no state, so threads change no result."""
     threads = min(len(row_sets), cores_allowed()) if len(row_sets) > 1 else 1
-    _check_size(data, options, threads, len(row_sets))
+    inputs, outputs = len(input_names(data.header, options.one_hot)), len(data.header.classes) or 1
+    # In float32 copies: a running fit holds float64 weights, and finished fits are kept.
+    check_sizes(options.sizes(inputs, outputs), 2 * threads + len(row_sets) // 2)
+    check_memory(threads * len(data) * (inputs + outputs) * _BYTES_PER_INPUT)
     compile_for(np.dtype(np.float64))
     cancelled = threading.Event()
 
@@ -127,66 +129,17 @@ def fit_perceptrons(
             data.take(rows), options, lambda *_: "interrupted" if cancelled.is_set() else None
         )
 
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            fits = []
-            for future in [pool.submit(fit, rows) for rows in row_sets]:
-                # On Windows, Ctrl-C cannot end a wait that has no timeout.
-                while not wait([future], timeout=0.1).done:
-                    pass
-                fits.append(future.result())
-        finally:
-            cancelled.set()  # After Ctrl-C or one fit's failure, the others stop too.
-            pool.shutdown(cancel_futures=True)
-    _warn_of_restarts([fit.rate for fit in fits], options.rate)
+    fits = map_on_threads(fit, row_sets, threads, cancelled.set)
+    if lowered := [fit.rate for fit in fits if fit.rate < options.rate]:
+        where = f" in {len(lowered)} of {len(fits)} fits" if len(fits) > 1 else ""
+        warn(
+            "diverged",
+            f"training diverged at -L {options.rate:g}{where}, and started again at half the "
+            f"rate, down to {min(lowered):g}. Lower -L or -M.",
+        )
     if any(fit.is_diverging for fit in fits):
         warn("diverged", "training is diverging, and its results mean nothing. Lower -L or -M.")
     return fits
-
-
-def _check_size(data: Instances, options: NetworkOptions, threads: int, fits: int) -> None:
-    inputs, outputs = len(input_names(data.header, options.one_hot)), len(data.header.classes) or 1
-    # In float32 copies: a running fit holds float64 weights, and finished fits are kept.
-    copies = 2 * threads + fits // 2
-    check_sizes([inputs, *options.widths(inputs, outputs), outputs], copies)
-    check_memory(threads * len(data) * (inputs + outputs) * _BYTES_PER_INPUT)
-
-
-def _warn_of_restarts(rates: list[float], asked: float) -> None:
-    if lowered := [rate for rate in rates if rate < asked]:
-        where = f" in {len(lowered)} of {len(rates)} fits" if len(rates) > 1 else ""
-        warn(
-            "diverged",
-            f"training diverged at -L {asked:g}{where}, and started again at half the rate, "
-            f"down to {min(lowered):g}. Lower -L or -M.",
-        )
-
-
-@dataclass(frozen=True)
-class _ValidationStopping:
-    """Count the epochs whose validation loss does not fall. Only a new best resets the count."""
-
-    rows: Rows
-    validation_indices: np.ndarray
-    has_weight: bool
-    options: NetworkOptions
-
-    def __call__(self, state: State, learner: Learner, tally: EpochStatistics) -> str | None:
-        if not math.isfinite(tally.loss_sum):
-            return DIVERGED
-        if not len(self.validation_indices):
-            return None
-        memory, losses = state.memory, state.validation_loss
-        loss = learner.loss(self.rows, self.validation_indices) if self.has_weight else 0.0
-        if loss < memory.get("best_loss", math.inf):
-            memory.update(best_loss=loss, best_epoch=state.epochs, stalls=0)
-            state.best = learner.parameters()
-        elif not losses or not loss < losses[-1]:
-            memory["stalls"] = memory.get("stalls", 0) + 1
-        losses.append(loss)
-        if memory["stalls"] > self.options.patience:
-            return STALLED
-        return OUT_OF_EPOCHS if state.epochs + 1 >= self.options.epochs else None
 
 
 def train_perceptron(data: Instances, options: NetworkOptions, watcher: Watcher) -> PerceptronFit:
@@ -205,15 +158,22 @@ def train_perceptron(data: Instances, options: NetworkOptions, watcher: Watcher)
     weights = data.weights * target_scaling.half_ranges.any()
     rows = Rows(input_scaling.apply(inputs), targets, weights)
 
-    ends = rows.columns, targets.shape[1]
-    initial = _initial_weights([ends[0], *options.widths(*ends), ends[1]], random)
-    rate = options.rate
+    rate, initial = (
+        options.rate,
+        _initial_weights(options.sizes(rows.columns, targets.shape[1]), random),
+    )
     while True:
         network = Network(*initial, "sigmoid", "sigmoid" if classes else "identity", "squared")
         state, reason = _train_once(network, rows, rate, options, watcher)
         if reason != DIVERGED:
             break
-        _check_restart(options, rate, state.epochs)
+        what = f"training diverged in epoch {state.epochs} at learning rate {rate:g}"
+        if not options.restart:
+            raise DensaError(f"{what}. Lower -L, or leave out -R to restart at half the rate.")
+        if rate <= _MIN_RATE:
+            raise DensaError(
+                f"{what}, after restarts from {options.rate:g}. Lower -M; avoid -C, -I."
+            )
         rate /= 2
     perceptron = MultilayerPerceptron(
         data.header, options.one_hot, input_scaling, target_scaling, network, data.prior()
@@ -254,23 +214,34 @@ def _train_once(
     if validation_rows == rows.count:
         raise DensaError(f"-V {percent} leaves no row to train on. Leave it out.")
     has_weight = rows.weights is not None and bool(rows.weights[:validation_rows].any())
+
+    def stopping(state: State, learner: Learner, tally: EpochStatistics) -> str | None:
+        """Count the epochs whose validation loss does not fall. Only a new best resets that."""
+        if not math.isfinite(tally.loss_sum):
+            return DIVERGED
+        if not validation_rows:
+            return None
+        memory, losses = state.memory, state.validation_loss
+        loss = learner.loss(rows, np.arange(validation_rows)) if has_weight else 0.0
+        if loss < memory.get("best_loss", math.inf):
+            memory.update(best_loss=loss, best_epoch=state.epochs, stalls=0)
+            state.best = learner.parameters()
+        elif not losses or not loss < losses[-1]:
+            memory["stalls"] = memory.get("stalls", 0) + 1
+        losses.append(loss)
+        if memory["stalls"] > options.patience:
+            return STALLED
+        return OUT_OF_EPOCHS if state.epochs + 1 >= options.epochs else None
+
     state = State(network, np.arange(validation_rows, rows.count))
     rules = LoopRules(
         Optimiser("momentum", 1, options.momentum, weights_scale_steps=True),
         lambda state: EpochSettings(rate / (state.epochs + 1) if options.decay else rate),
         unchanged,
-        _ValidationStopping(rows, np.arange(validation_rows), has_weight, options),
+        stopping,
     )
     reason = train(state, InMemory(rows), rules, options.epochs, watcher=watcher, threads=1)
     if state.best is not None:
         state.set_parameters(state.best)
     is_finite = all(np.isfinite(layer.weights).all() for layer in network.layers)
     return state, reason if is_finite else DIVERGED
-
-
-def _check_restart(options: NetworkOptions, rate: float, epoch: int) -> None:
-    what = f"training diverged in epoch {epoch} at learning rate {rate:g}"
-    if not options.restart:
-        raise DensaError(f"{what}. Lower -L, or leave out -R to restart at half the rate.")
-    if rate <= _MIN_RATE:
-        raise DensaError(f"{what}, after restarts from {options.rate:g}. Lower -M; avoid -C, -I.")

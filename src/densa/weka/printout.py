@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import ROUND_HALF_UP, Context, Decimal
 from itertools import accumulate
 from string import ascii_lowercase
@@ -13,36 +13,13 @@ from densa.errors import DensaError
 from densa.weka.instances import Attribute, Header
 from densa.weka.multilayer_perceptron import MultilayerPerceptron, input_names
 from densa.weka.options import MAX_DECIMALS, PredictionListing
-from densa.weka.statistics import FoldResult, Statistics, kappa, weighted_average
+from densa.weka.statistics import FoldResult, Statistics
 
 # Enough digits for the largest float, with all those decimals.
 _HALF_UP = Context(prec=310 + MAX_DECIMALS, rounding=ROUND_HALF_UP)
 _ESCAPES = str.maketrans(
     {"\n": r"\n", "\r": r"\r", "\t": r"\t"} | {mark: "\\" + mark for mark in "\\'\"%"}
 )
-_RATE_COLUMNS = {
-    "TP Rate": 9,
-    "FP Rate": 9,
-    "Precision": 11,
-    "Recall": 9,
-    "F-Measure": 11,
-    "MCC": 9,
-    "ROC Area": 10,
-    "PRC Area": 10,
-}
-
-
-def options_line(arguments: Sequence[str]) -> str:
-    shown = [f'"{word}"' if re.search(r"\s", word) else word for word in arguments if word]
-    return f"\nOptions: {' '.join(shown)} \n" if arguments else ""
-
-
-def time_line(doing: str, seconds: float) -> str:
-    return f"\nTime taken to {doing}: {rounded(seconds, 2)} seconds\n"
-
-
-def model_section(description: str) -> str:
-    return f"\n=== Classifier model (full training set) ===\n\n{description}\n"
 
 
 def weights_by_node(perceptron: MultilayerPerceptron) -> str:
@@ -67,35 +44,34 @@ def weights_by_node(perceptron: MultilayerPerceptron) -> str:
 
 
 def statistics_section(title: str, statistics: Statistics, by_class: bool) -> str:
-    if not statistics.classes:
-        return _section(title, _summary(statistics, None))
-    confusion = statistics.confusion()
-    sections = [_section(title, _summary(statistics, confusion))]
-    if by_class:
-        sections.append(_section("Detailed Accuracy By Class", _class_table(statistics, confusion)))
-    sections.append(_section("Confusion Matrix", _confusion_matrix(statistics.classes, confusion)))
-    return "\n".join(sections)
+    sections = {title: _summary(statistics)}
+    if statistics.classes and by_class:
+        sections["Detailed Accuracy By Class"] = _class_table(statistics)
+    if statistics.classes:
+        sections["Confusion Matrix"] = _confusion_matrix(statistics.classes, statistics.confusion)
+    return "\n".join(f"\n=== {name} ===\n\n{_join_lines(own)}" for name, own in sections.items())
 
 
-def _summary(statistics: Statistics, confusion: np.ndarray | None) -> Iterator[str]:
+def _summary(statistics: Statistics) -> Iterator[str]:
     def line(label: str, value: float, after: str = "") -> str:
         return f"{label:35}{aligned(value, 12, 4)}{after}"
 
     total = statistics.total
     if total > 0:
-        if confusion is None:
+        if not statistics.classes:
             yield line("Correlation coefficient", statistics.correlation())
         else:
+            confusion = statistics.confusion
             wrong = confusion[~np.eye(len(confusion), dtype=bool)].sum()
             for word, count in (("Correctly", np.trace(confusion)), ("Incorrectly", wrong)):
                 share = f"     {aligned(100 * count / total, 12, 4)} %"
                 yield line(f"{word} Classified Instances", count, share)
-            yield line("Kappa statistic", kappa(confusion))
+            yield line("Kappa statistic", statistics.kappa())
         errors = statistics.errors(statistics.predicted)
-        yield line("Mean absolute error", errors.absolute)
-        yield line("Root mean squared error", errors.root_squared)
+        yield line("Mean absolute error", errors[0])
+        yield line("Root mean squared error", errors[1])
         if statistics.priors is not None:
-            relative = 100 * np.array(errors) / statistics.errors(statistics.priors)
+            relative = 100 * errors / statistics.errors(statistics.priors)
             yield line("Relative absolute error", relative[0], " %")
             yield line("Root relative squared error", relative[1], " %")
     yield line("Total Number of Instances", total)
@@ -103,16 +79,19 @@ def _summary(statistics: Statistics, confusion: np.ndarray | None) -> Iterator[s
         yield line("Ignored Class Unknown Instances".ljust(43), statistics.unknown)
 
 
-def _class_table(statistics: Statistics, confusion: np.ndarray) -> Iterator[str]:
-    def line(before: str, cells: Sequence[str], after: str) -> str:
-        return before.ljust(17) + "".join(map(str.ljust, cells, _RATE_COLUMNS.values())) + after
+def _class_table(statistics: Statistics) -> Iterator[str]:
+    rates, counts = statistics.class_rates(), statistics.confusion.sum(axis=1)
+    widths = [max(9, len(heading) + 2) for heading in rates]
 
-    rates = statistics.class_rates(confusion)
-    yield line("", list(_RATE_COLUMNS), "Class")
-    for label, figures in zip(statistics.classes, np.transpose(rates).tolist(), strict=True):
-        yield line("", list(map(rate_text, figures)), label)
-    averages = [float(weighted_average(column, confusion)) for column in rates]
-    yield line("Weighted Avg.", list(map(rate_text, averages)), "")
+    def line(before: str, cells: Iterable[str], after: str) -> str:
+        return before.ljust(17) + "".join(map(str.ljust, cells, widths)) + after
+
+    yield line("", rates, "Class")
+    table = np.column_stack(list(rates.values()))
+    for label, figures in zip(statistics.classes, table.tolist(), strict=True):
+        yield line("", map(rate_text, figures), label)
+    averages = sum((table * counts[:, None])[counts > 0], np.zeros(len(rates))) / counts.sum()
+    yield line("Weighted Avg.", map(rate_text, averages.tolist()), "")
 
 
 def _confusion_matrix(classes: Sequence[str], confusion: np.ndarray) -> Iterator[str]:
@@ -134,11 +113,7 @@ def _letters(number: int) -> str:
     return (_letters(before - 1) if before else "") + ascii_lowercase[last]
 
 
-def _section(title: str, lines: Iterator[str]) -> str:
-    return f"\n=== {title} ===\n\n{_join_lines(list(lines))}"
-
-
-def _join_lines(lines: list[str]) -> str:
+def _join_lines(lines: Iterable[str]) -> str:
     return "\n".join(lines) + "\n"
 
 
@@ -165,37 +140,30 @@ def prediction_lines(parts: Sequence[FoldResult], listing: PredictionListing) ->
     """Each fold numbers its rows from 1."""
     header = parts[0].data.header
     indices = listed_attributes(listing, header)
-    lines = [_prediction_heading(header, [header.attributes[at].name for at in indices], listing)]
-    for part in parts:
-        lines += _prediction_rows(part, indices, listing)
-    return _join_lines(lines)
 
+    def line(number: object, cells: list[str], extras: list[str]) -> str:
+        if listing.separator:
+            return listing.separator.join([str(number), *cells, *extras])
+        return " ".join([f"{number:>9}", *cells, f"({','.join(extras)})" if extras else ""])
 
-def _prediction_heading(header: Header, names: list[str], listing: PredictionListing) -> str:
     titles = ["distribution" if listing.distribution else "prediction"] if header.classes else []
     if listing.separator:
         titles += [""] * (len(header.classes) - 1) * listing.distribution
-        return listing.separator.join(["inst#", "actual", "predicted", "error", *titles, *names])
-    error = f"error {titles[0]}" if titles else "     error"
-    return f"    inst#     actual  predicted {error} {_bracketed(names)}".rstrip()
-
-
-def _prediction_rows(
-    part: FoldResult, indices: list[int], listing: PredictionListing
-) -> Iterator[str]:
-    header = part.data.header
-    rows = zip(part.data.values, part.predicted, strict=True)
-    for number, (values, predicted) in enumerate(rows, 1):
-        actual = float(values[header.target_at])
-        if header.classes:
-            cells = _class_cells(actual, predicted, header.classes, listing)
-        else:
-            cells = _number_cells(actual, float(predicted[0]), listing)
-        extras = [_cell_text(float(values[at]), header.attributes[at]) for at in indices]
-        if listing.separator:
-            yield listing.separator.join([str(number), *cells, *extras])
-        else:
-            yield " ".join([f"{number:9}", *cells, _bracketed(extras)])
+        titles = ["actual", "predicted", "error", *titles]
+    else:
+        titles = ["    actual", " predicted", "error" if titles else "     error", *titles]
+    heading = line("inst#", titles, [header.attributes[at].name for at in indices])
+    lines = [heading if listing.separator else heading.rstrip()]
+    for data, predictions, _ in parts:
+        for number, (values, predicted) in enumerate(zip(data.values, predictions, strict=True), 1):
+            actual = float(values[header.target_at])
+            if header.classes:
+                cells = _class_cells(actual, predicted, header.classes, listing)
+            else:
+                cells = _number_cells(actual, float(predicted[0]), listing)
+            extras = [_cell_text(float(values[at]), header.attributes[at]) for at in indices]
+            lines.append(line(number, cells, extras))
+    return _join_lines(lines)
 
 
 def _class_cells(
@@ -235,10 +203,6 @@ def _cell_text(value: float, attribute: Attribute) -> str:
     return rounded(value, 6)
 
 
-def _bracketed(cells: list[str]) -> str:
-    return f"({','.join(cells)})" if cells else ""
-
-
 def java_double(value: float) -> str:
     """Java's Double.toString: the shortest digits that read back the same."""
     if value == 0 or 1e-3 <= abs(value) < 1e7:
@@ -259,7 +223,7 @@ def rounded(value: float, decimals: int) -> str:
 
 
 def aligned(value: float, width: int, decimals: int) -> str:
-    """`short`, padded so that the decimal points of a column line up. What is too long is not."""
+    """`rounded`, padded so that the decimal points of a column line up. What is too long is not."""
     text = rounded(value, decimals)
     whole = len(text.partition(".")[0])
     room = width - decimals - 1 if decimals else width

@@ -1,5 +1,6 @@
 """Carry out a command line, and return what Weka would print."""
 
+import re
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,6 @@ import numpy as np
 
 from densa.io.files import MODEL, check_writable, write_atomically
 from densa.weka.instances import (
-    Fold,
     Instances,
     cross_validation,
     percentage_split,
@@ -19,11 +19,9 @@ from densa.weka.multilayer_perceptron import PerceptronFit, fit_perceptrons
 from densa.weka.options import Command, PredictionListing
 from densa.weka.printout import (
     listed_attributes,
-    model_section,
-    options_line,
     prediction_lines,
+    rounded,
     statistics_section,
-    time_line,
     weights_by_node,
 )
 from densa.weka.statistics import FoldResult, Statistics
@@ -63,7 +61,9 @@ def _train(command: Command) -> _Results:
     test = read_test(command.test, data.header, columns) if command.test else None
     if command.listing:
         listed_attributes(command.listing, data.header)  # A bad range is refused before training.
-    folds = _folds(data, command)
+    folds = cross_validation(data, command.folds, command.seed or 0) if command.folds else []
+    if command.split:
+        folds = [percentage_split(len(data), command.split, command.seed)]
     is_shown = not command.listing and (command.show_model or command.show_training)
     all_rows = [np.arange(len(data))] if is_shown or command.save or not folds else []
     fits = fit_perceptrons(data, all_rows + [fold.train for fold in folds], command.options)
@@ -73,8 +73,8 @@ def _train(command: Command) -> _Results:
         fit = fits.pop(0)
         results = _Results(weights_by_node(fit.perceptron), fit.ended - fit.began)
         results.test(TRAINING, data, fit)
-        if test:
-            results.test(TEST, test.data, fit)
+        if test is not None:
+            results.test(TEST, test, fit)
         if command.save:
             # Imported here, since most runs save nothing and these take time to load.
             from densa.model.file import save_model
@@ -87,12 +87,6 @@ def _train(command: Command) -> _Results:
         parts = [_predict(fit, data.take(fold.test)) for fold, fit in zip(folds, fits, strict=True)]
         results.tests[FOLDS] = parts, time.perf_counter() - min(fit.began for fit in fits)
     return results
-
-
-def _folds(data: Instances, command: Command) -> list[Fold]:
-    if command.split:
-        return [percentage_split(len(data), command.split, command.seed)]
-    return cross_validation(data, command.folds, command.seed or 0) if command.folds else []
 
 
 def _predict(fit: PerceptronFit, data: Instances) -> FoldResult:
@@ -128,17 +122,24 @@ def _prediction_report(results: _Results, listing: PredictionListing) -> str:
 def _statistics_report(results: _Results, command: Command) -> str:
     text = ""
     if command.show_model:
-        text += options_line(command.typed_options) + model_section(results.description)
-        text += time_line("build model", results.build_seconds)
+        if command.typed_options:
+            words = [f'"{x}"' if re.search(r"\s", x) else x for x in command.typed_options if x]
+            text += f"\nOptions: {' '.join(words)} \n"
+        text += f"\n=== Classifier model (full training set) ===\n\n{results.description}\n"
+        text += _time_line("build model", results.build_seconds)
     for name, (parts, seconds) in results.tests.items():
         if name == TRAINING and not command.show_training:
             continue
         statistics = Statistics(parts)
         if name == FOLDS:
             title = "Stratified cross-validation" if statistics.classes else "Cross-validation"
-            text += time_line(f"perform {name}", seconds) + "\n"
+            text += _time_line(f"perform {name}", seconds) + "\n"
         else:
             title = f"Error on {name}"
-            text += time_line(f"test model on {name}", seconds)
+            text += _time_line(f"test model on {name}", seconds)
         text += statistics_section(title, statistics, command.show_classes)
     return text
+
+
+def _time_line(doing: str, seconds: float) -> str:
+    return f"\nTime taken to {doing}: {rounded(seconds, 2)} seconds\n"

@@ -5,11 +5,12 @@ Neither can be undone exactly, so the perceptron itself goes along, as the model
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import TypeAdapter
 
 from densa.encoding.categories import CodeInput
 from densa.encoding.columns import Column
@@ -50,19 +51,6 @@ _KEY = "weka"
 _JAVA_MAGIC = (b"\xac\xed", b"\x1f\x8b")  # serialised, and that gzipped
 
 
-@dataclass(frozen=True)
-class _StoredPerceptron:
-    __pydantic_config__ = ConfigDict(allow_inf_nan=False)
-
-    header: Header
-    one_hot: bool
-    input_scaling: tuple[list[float], list[float]]
-    target_scaling: tuple[tuple[float], tuple[float]]
-    weights: list[list[list[float]]]
-    biases: list[list[float]]
-    prior: list[float]
-
-
 def model_of(
     fit: PerceptronFit, data: Instances, columns: Sequence[Column], options: NetworkOptions
 ) -> Model:
@@ -93,26 +81,24 @@ def model_of(
     )
 
 
-def _perceptron_of(model: Model) -> MultilayerPerceptron | None:
-    """None if another command made the model. Raises ValueError if what is stored is invalid."""
-    if _KEY not in (model.origin or {}):
-        return None
-    stored = TypeAdapter(_StoredPerceptron).validate_python((model.origin or {})[_KEY])
-    header, names = stored.header, [column.name for column in model.encoder.columns]
-    if [a.name for a in header.attributes] != names or not 0 <= header.target_at < len(names):
+def _perceptron_of(stored: dict[str, Any], columns: Sequence[Column]) -> MultilayerPerceptron:
+    header, one_hot = TypeAdapter(Header).validate_python(stored["header"]), bool(stored["one_hot"])
+    names = [attribute.name for attribute in header.attributes]
+    if names != [column.name for column in columns] or not 0 <= header.target_at < len(names):
         raise ValueError("its attributes are not its columns")
     output = "sigmoid" if header.classes else "identity"
-    network = Network(stored.weights, stored.biases, "sigmoid", output, "squared")
-    inputs = {len(input_names(header, stored.one_hot)), *map(len, stored.input_scaling)}
-    outputs = {len(header.classes) or 1, len(stored.prior)}
-    if (inputs, outputs) != ({network.layers[0].fan_in}, {network.layers[-1].fan_out}):
+    network = Network(stored["weights"], stored["biases"], "sigmoid", output, "squared")
+    inputs, outputs = len(input_names(header, one_hot)), len(header.classes) or 1
+    if (inputs, outputs) != (network.layers[0].fan_in, network.layers[-1].fan_out):
         raise ValueError("its weights do not match its attributes")
-    input_scaling = RangeScaling(*np.array(stored.input_scaling))
-    target_scaling = RangeScaling(*np.array(stored.target_scaling))
-    prior = np.array(stored.prior)
-    return MultilayerPerceptron(
-        header, stored.one_hot, input_scaling, target_scaling, network, prior
-    )
+
+    def array(key: str, *shape: int) -> np.ndarray:
+        return np.asarray_chkfinite(stored[key], float).reshape(shape)
+
+    input_scaling = RangeScaling(*array("input_scaling", 2, inputs))
+    target_scaling = RangeScaling(*array("target_scaling", 2, 1))
+    prior = array("prior", outputs)
+    return MultilayerPerceptron(header, one_hot, input_scaling, target_scaling, network, prior)
 
 
 def _stored(perceptron: MultilayerPerceptron) -> dict[str, object]:
@@ -175,9 +161,10 @@ class SavedModel:
     def __init__(self, path: str, target: str | None) -> None:
         _refuse_java(expanded(path))
         self.model, self.stored_settings = load_with_settings(Path(path))
+        stored, columns = (self.model.origin or {}).get(_KEY), self.model.encoder.columns
         try:
-            self._perceptron = _perceptron_of(self.model)
-        except ValueError:
+            self._perceptron = None if stored is None else _perceptron_of(stored, columns)
+        except (LookupError, TypeError, ValueError):
             raise DensaError(
                 f"{path} is damaged (Weka's weights). Copy it again, or retrain."
             ) from None
@@ -194,12 +181,9 @@ class SavedModel:
         return weights_by_node(self._perceptron)
 
     def predict(self, source: str) -> tuple[Instances, np.ndarray]:
-        if self._perceptron is None:
-            return self._predict_with_model(source)
-        data, _ = read_test(source, self._perceptron.header, self.model.encoder.columns)
-        return data, self._perceptron.predict(data)
-
-    def _predict_with_model(self, source: str) -> tuple[Instances, np.ndarray]:
+        if perceptron := self._perceptron:
+            data = read_test(source, perceptron.header, self.model.encoder.columns)
+            return data, perceptron.predict(data)
         model, name = self.model, self.model.head.name
         table = load_table(source, like=model.labelled_columns)
         if isinstance(model.head, Classification):

@@ -1,6 +1,7 @@
 """Weka's measures of a set of predictions. Rows count by their weights; undefined is NaN."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,24 +16,6 @@ class FoldResult(NamedTuple):
     data: Instances
     predicted: np.ndarray
     prior: np.ndarray | None
-
-
-class Errors(NamedTuple):
-    absolute: float
-    root_squared: float
-
-
-class ClassRates(NamedTuple):
-    """An array over the classes for each column of the table, in its order."""
-
-    true_positive: np.ndarray
-    false_positive: np.ndarray
-    precision: np.ndarray
-    recall: np.ndarray
-    f_measure: np.ndarray
-    matthews: np.ndarray
-    roc_area: np.ndarray
-    prc_area: np.ndarray
 
 
 class Statistics:
@@ -51,12 +34,12 @@ class Statistics:
         priors = [np.tile(p.prior, (len(p.data), 1)) for p in parts if p.prior is not None]
         self.priors = np.concatenate(priors)[known] if priors else None
 
-    def errors(self, predicted: np.ndarray) -> Errors:
-        """For classes, these average over the probability of every class."""
+    def errors(self, predicted: np.ndarray) -> np.ndarray:
+        """Mean absolute and root mean squared. For classes, they average over every class."""
         targets = self.actual[:, None]
         errors = predicted - (targets == np.arange(len(self.classes)) if self.classes else targets)
         absolute, squared = (self.weights @ x.mean(axis=1) for x in (np.abs(errors), errors**2))
-        return Errors(absolute / self.total, np.sqrt(squared / self.total))
+        return np.array([absolute / self.total, np.sqrt(squared / self.total)])
 
     def correlation(self) -> float:
         actual, predicted = (
@@ -68,14 +51,21 @@ class Statistics:
         spreads = np.sqrt(self.weights @ actual**2) * np.sqrt(self.weights @ predicted**2)
         return self.weights @ (actual * predicted) / spreads
 
+    @cached_property
     def confusion(self) -> np.ndarray:
         """(actual, predicted)"""
         counts = np.zeros((len(self.classes), len(self.classes)))
         np.add.at(counts, (self.actual.astype(int), self.predicted.argmax(axis=1)), self.weights)
         return counts
 
-    def class_rates(self, confusion: np.ndarray) -> ClassRates:
-        true_positives = np.diag(confusion)
+    def kappa(self) -> float:
+        confusion, total = self.confusion, self.confusion.sum()
+        chance = confusion.sum(axis=0) @ confusion.sum(axis=1) / total**2
+        return (np.trace(confusion) / total - chance) / (1 - chance) if chance < 1 else 1.0
+
+    def class_rates(self) -> dict[str, np.ndarray]:
+        """The columns of the table by class."""
+        confusion, true_positives = self.confusion, np.diag(self.confusion)
         actual, predicted = confusion.sum(axis=1), confusion.sum(axis=0)
         others, false_positives = (_sums_of_others(counts) for counts in (actual, confusion))
         precision, recall = true_positives / predicted, true_positives / actual
@@ -89,20 +79,17 @@ class Statistics:
         # Weka's curves count a row of unknown class as a negative.
         all_actual, scores, weights = self._with_unlabelled
         areas = [_curve_areas(all_actual == k, scores[:, k], weights) for k in range(len(actual))]
-        fp_rate, (roc, prc) = false_positives / others, np.transpose(areas)
-        return ClassRates(recall, fp_rate, precision, recall, f_measure, matthews, roc, prc)
-
-
-def kappa(confusion: np.ndarray) -> float:
-    total = confusion.sum()
-    chance = confusion.sum(axis=0) @ confusion.sum(axis=1) / total**2
-    return (np.trace(confusion) / total - chance) / (1 - chance) if chance < 1 else 1.0
-
-
-def weighted_average(rates: np.ndarray, confusion: np.ndarray) -> float:
-    """Over the classes that occur."""
-    counts = confusion.sum(axis=1)
-    return sum(rates[counts > 0] * counts[counts > 0]) / counts.sum()
+        roc, prc = np.transpose(areas)
+        return {
+            "TP Rate": recall,
+            "FP Rate": false_positives / others,
+            "Precision": precision,
+            "Recall": recall,
+            "F-Measure": f_measure,
+            "MCC": matthews,
+            "ROC Area": roc,
+            "PRC Area": prc,
+        }
 
 
 def _sums_of_others(counts: np.ndarray) -> np.ndarray:
