@@ -1,5 +1,7 @@
 import threading
+import warnings
 from concurrent.futures import CancelledError
+from contextvars import Context
 
 import pytest
 from joblib import parallel_config
@@ -40,3 +42,18 @@ def test_ctrl_c_ends_the_fits_that_are_running():
 def test_joblibs_own_count_of_jobs_is_the_default():
     with parallel_config("threading", n_jobs=7):
         assert (jobs_for(None), jobs_for(3)) == (7, 3)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_only_the_tasks_own_warnings_are_hidden(jobs):
+    def task(*_):
+        warnings.warn("of a task", stacklevel=1)
+        # Some builds of Python give a new thread its parent's context.
+        bystander = threading.Thread(None, Context().run, args=[warnings.warn, "of another thread"])
+        bystander.start()
+        bystander.join(30)
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        run_tasks([task] * 2, None, jobs, lambda *_: warnings.warn("of the caller", stacklevel=1))
+    said = sorted(str(own.message) for own in caught)
+    assert said == ["of another thread"] * 2 + ["of the caller"] * 2

@@ -54,8 +54,9 @@ def as_svg(draw: Callable[..., Any]) -> Callable[..., str]:
     @functools.wraps(draw)
     def wrapper(*arguments: Any) -> str:
         stream = io.StringIO()
-        with style.context(["default", _STYLE]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        # The browser draws the text, in its own fonts. The filter is only for densa's own plots.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not", module=r"densa\.")
+        with style.context(["default", _STYLE]):
             no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
             _with_commas(figure := draw(*arguments).figure)
             # Not `savefig`, which draws twice.

@@ -1,18 +1,20 @@
 """Run tasks on the Dask cluster that joblib was given. Only this needs Dask."""
 
 import pickle
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import partial
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import KilledWorker, as_completed, get_worker, wait
 
 from densa.errors import DensaError
 from densa.version import VERSION
 
-Result = TypeVar("Result")
+Call = Callable[[Any], tuple[int, Any]]
+OnResult = Callable[[int, Any], None]
 
 # Read through the standard library, as another release may lack any function of ours.
 _VERSION_NAME = "densa.version:VERSION"
@@ -21,12 +23,7 @@ _REPLACEMENT_SECONDS = 300
 _NO_WORKER_HAS = {"densa-keeps-its-data": 1}
 
 
-def run_on_cluster(
-    backend: Any,
-    tasks: Mapping[int, Callable[[Any], Result]],
-    data: Any,
-    on_result: Callable[[int, Result], None],
-) -> None:
+def run_on_cluster(backend: Any, tasks: Sequence[Call], data: Any, on_result: OnResult) -> None:
     """Dask blames every task that a dead worker held, though it may have been pre-empted. So those
     that it gives up on are sent again, for as long as any of them then ends."""
     check_cluster(backend)
@@ -43,32 +40,27 @@ def run_on_cluster(
             )
 
 
-def _run_once(
-    backend: Any,
-    tasks: Mapping[int, Callable[[Any], Result]],
-    data: Any,
-    on_result: Callable[[int, Result], None],
-) -> dict[int, Callable[[Any], Result]]:
+def _run_once(backend: Any, tasks: Sequence[Call], data: Any, on_result: OnResult) -> list[Call]:
     """Returns the tasks that Dask gave up on, because workers died with them."""
-    client, options, lost = backend.client, backend.submit_kwargs, {}
+    client, options, lost = backend.client, backend.submit_kwargs, []
     with shared_by_workers(client, data) as shared:
-        numbers = {client.submit(tasks[n], shared, pure=False, **options): n for n in tasks}
+        sent = {client.submit(task, shared, pure=False, **options): task for task in tasks}
         try:
-            for future in as_completed(numbers, loop=client.loop):
+            for future in as_completed(sent, loop=client.loop):
                 try:
                     result = future.result()
                 except KilledWorker:
-                    lost[numbers[future]] = tasks[numbers[future]]
+                    lost.append(sent[future])
                 except (CancelledError, OSError) as error:
                     reason = str(error).partition("\n")[0] or type(error).__name__
                     raise DensaError(
                         f"the cluster gave up on a fit ({reason}). Check its logs."
                     ) from None
                 else:
-                    on_result(numbers[future], result)
+                    on_result(*result)
                 future.release()
         finally:
-            for future in numbers:
+            for future in sent:
                 future.release()
     return lost
 
@@ -78,9 +70,14 @@ def shared_by_workers(client: Any, data: Any) -> Iterator[Any]:
     """Gives what stands for the `data` in a task's arguments."""
     # Scattered data dies with the workers that hold it. As a task's result it can be made again.
     shared = client.submit(pickle.loads, pickle.dumps(data), pure=False)
-    claims = _claim_copies(client, shared)
+    fetch, workers = partial(client.submit, id, shared, pure=False), client.nthreads()
+    # Dask drops the copies that no task waits for. No worker can run these, so they wait.
+    claims = [fetch(resources=_NO_WORKER_HAS) for _ in workers]
     try:
-        _hand_round(client, shared)
+        # Dask sends tasks to where their data is, and would heap the first ones on one worker.
+        # A worker that is busy with other work fetches its copy later.
+        with client.as_current(), suppress(TimeoutError):
+            wait([fetch(workers=[w], allow_other_workers=True) for w in workers], _FETCH_SECONDS)
         yield shared
     finally:
         for future in (*claims, shared):
@@ -94,24 +91,6 @@ def threads_to_use(backend: Any) -> int:
         return 0
     check_cluster(backend)
     return sum(backend.client.nthreads().values())
-
-
-def _claim_copies(client: Any, shared: Any) -> list[Any]:
-    """Dask drops the copies that no task waits for. No worker can run these, so they wait."""
-    return [
-        client.submit(id, shared, resources=_NO_WORKER_HAS, pure=False) for _ in client.nthreads()
-    ]
-
-
-def _hand_round(client: Any, shared: Any) -> None:
-    """Dask sends tasks to where their data is, and would heap the first ones on one worker."""
-    fetches = [
-        client.submit(id, shared, workers=[worker], allow_other_workers=True, pure=False)
-        for worker in client.nthreads()
-    ]
-    # A worker that is busy with other work fetches its copy later.
-    with client.as_current(), suppress(TimeoutError):
-        wait(fetches, timeout=_FETCH_SECONDS)
 
 
 def check_cluster(backend: Any) -> None:

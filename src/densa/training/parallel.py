@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, TypeVar
 
@@ -22,6 +23,17 @@ Result = TypeVar("Result")
 # (tasks done, tasks in all)
 OnDone = Callable[[int, int], None]
 
+_IS_IN_TASK = ContextVar("is_in_task", default=False)
+
+
+class _AnyInTask(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return _IS_IN_TASK.get()
+
+
+class _TaskWarning(Warning, metaclass=_AnyInTask):
+    """Warning filters are the whole process's. One for this category holds only within a task."""
+
 
 class Cancellation:
     """A fit's progress callback, which ends the fit once nobody waits for it.
@@ -36,35 +48,33 @@ class Cancellation:
             raise CancelledError
 
 
-def _active_backend() -> tuple[Any, int | None]:
-    from joblib.parallel import get_active_backend
-
-    return get_active_backend()
+Task = Callable[[Any, Cancellation], Result]
 
 
 def jobs_for(n_jobs: int | None) -> int:
     """None is what joblib's `parallel_config` says, or else every core."""
-    return cores_for(_active_backend()[1] if n_jobs is None else n_jobs)
+    from joblib.parallel import get_active_backend
+
+    return cores_for(get_active_backend()[1] if n_jobs is None else n_jobs)
 
 
 @contextmanager
-def threads_or_cluster(n_jobs: int | None, stay_local: bool) -> Iterator[int]:
+def threads_or_cluster(cores: int, stay_local: bool) -> Iterator[int]:
     """Where the tasks of one fit run. Gives how many run at once."""
-    from joblib import parallel_config
+    from joblib.parallel import get_active_backend, parallel_config
 
-    backend = _active_backend()[0]
-    if hasattr(backend, "client") and not stay_local:
+    if hasattr(backend := get_active_backend()[0], "client") and not stay_local:
         from densa.training.cluster import threads_to_use
 
         if threads := threads_to_use(backend):
             yield threads
             return
     with parallel_config("threading"):
-        yield cores_for(n_jobs)
+        yield cores
 
 
 def run_tasks(
-    tasks: Sequence[Callable[[Any, Cancellation], Result]],
+    tasks: Sequence[Task[Result]],
     data: Any,
     n_jobs: int | None,
     on_result: Callable[[int, Result], None],
@@ -74,36 +84,34 @@ def run_tasks(
     A task is small, pickles and carries its own seed, so it can run anywhere. What goes wrong in
     one of many fits belongs in its result, so their warnings are not shown.
     """
-    from joblib import Parallel, delayed
+    from joblib.parallel import Parallel, delayed, get_active_backend
 
-    backend, jobs, cancellation = _active_backend()[0], jobs_for(n_jobs), Cancellation()
-    calls = {n: partial(_run, VERSION, task, cancellation) for n, task in enumerate(tasks)}
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            if hasattr(backend, "client"):
-                from densa.training.cluster import run_on_cluster
+    jobs, cancellation = jobs_for(n_jobs), Cancellation()
+    calls = [partial(_run, VERSION, n, task, cancellation) for n, task in enumerate(tasks)]
+    warnings.simplefilter("ignore", _TaskWarning)
+    try:
+        if hasattr(backend := get_active_backend()[0], "client"):
+            from densa.training.cluster import run_on_cluster
 
-                run_on_cluster(backend, calls, data, on_result)
-                return
-            compile_for(np.dtype(np.float32))
-            options = {"prefer": "threads", "return_as": "generator_unordered", "batch_size": 1}
-            parallel = Parallel(min(jobs, len(tasks)) or 1, **options)
-            for done in parallel(delayed(_numbered)(n, calls[n], data) for n in calls):
-                on_result(*done)
-        finally:
-            cancellation.asked = True
-
-
-def _numbered(number: int, call: Callable[[Any], Result], data: Any) -> tuple[int, Result]:
-    return number, call(data)
+            run_on_cluster(backend, calls, data, on_result)
+            return
+        compile_for(np.dtype(np.float32))
+        options = {"prefer": "threads", "return_as": "generator_unordered", "batch_size": 1}
+        parallel = Parallel(min(jobs, len(tasks)) or 1, **options)
+        for done in parallel(delayed(call)(data) for call in calls):
+            on_result(*done)
+    finally:
+        cancellation.asked = True
 
 
 def _run(
-    version: str, task: Callable[[Any, Cancellation], Result], cancellation: Cancellation, data: Any
-) -> Result:
+    version: str, number: int, task: Task[Result], cancellation: Cancellation, data: Any
+) -> tuple[int, Result]:
     if version != VERSION:  # A worker can join a cluster after it was checked.
         raise DensaError(
             f"a worker has densa {VERSION}, and this run has {version}. Install the same there."
         )
     with muted():
-        return task(data, cancellation)
+        context = copy_context()
+        context.run(_IS_IN_TASK.set, True)
+        return number, context.run(task, data, cancellation)

@@ -157,7 +157,7 @@ class PortfolioTrainer:
             self._unsaved.add(0)
         try:
             # The rows of a large table are on this machine's disk.
-            with threads_or_cluster(n_jobs, stay_local=bool(self._encoded.row_file)) as workers:
+            with threads_or_cluster(self._default.cores, bool(self._encoded.row_file)) as workers:
                 reason = self._search(workers)
         except KeyboardInterrupt:
             reason, self._default.interrupts.seen = INTERRUPTED, True

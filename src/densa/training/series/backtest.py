@@ -9,14 +9,15 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from densa.encoding.columns import Column
+from densa.encoding.table import Table
 from densa.findings import muted
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.recipe import Recipe
-from densa.model.regression import Regression
 from densa.model.uncertainty import quantile
-from densa.training.dataset import Dataset, Examples
+from densa.training.building import Arrays, dataset_of_table
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions, fit
 from densa.training.series.lags import GUESSES, Lags, lags_of, window_width
@@ -149,17 +150,19 @@ def _network(
         return rows.guesses[:, 0]
     # Rows of one date have like errors, as do their neighbours, so folds take stretches of dates.
     stretches = dates.searchsorted(training.times) * _FOLD_STRETCHES // len(dates)
-    examples = Examples(training.inputs, y.clip(-_LARGEST_ERROR, _LARGEST_ERROR), None, stretches)
+    groups = pl.Series(stretches).cast(pl.String).str.zfill(2)  # Groups are sorted as text.
+    arrays = Arrays("error", y.clip(-_LARGEST_ERROR, _LARGEST_ERROR), groups=groups)
     columns = tuple(
         Column(cells.name, "number" if cells.dtype.is_numeric() else "category")
         for cells in training.inputs
     )
-    dataset = Dataset(examples, "error", Regression, seed, columns=columns)
+    table = Table("the lags", training.inputs, columns)
     if recipe.loss == "poisson":  # Errors are not counts. Their mean is what a count needs.
         recipe = replace(recipe, loss=None)
     if recipe.name == "tuned":
         recipe = recipe.with_defaults(epochs=_EPOCHS, members=_MEMBERS)
     with muted():
+        dataset = dataset_of_table(table, task="regression", seed=seed, arrays=arrays)
         result = fit(dataset, recipe, options, progress)
         if result.interrupted:
             raise KeyboardInterrupt
