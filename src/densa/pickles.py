@@ -20,6 +20,7 @@ _MOVED = {
     "estimators.mlp.optimiser:Settings": "estimators.mlp.stochastic:SolverSettings",
     "model.targets:Classes": "model.classification:Classification",
     "model.targets:Quantity": "model.regression:Regression",
+    "model.trend": "model.regression",
     "network.embedding": "network.layers",
     "scoring.metrics": "model.metrics",
     "study.comparison": "analysis.comparison",

@@ -10,6 +10,7 @@ from sklearn.inspection import partial_dependence
 
 import densa
 from densa.analysis.prediction import predict_blocks
+from densa.model.model import Predictor
 
 
 def customers(rows, seed, pro=0.15):
@@ -107,7 +108,7 @@ def test_a_partial_dependence_curve_draws_none_but_a_stuck_column_does_in_a_chec
 
 def test_blocks_add_up_though_each_is_unlike_the_whole(model):
     def in_order(frame):
-        return list(predict_blocks(model._model, frame.sort("spend").iter_slices(250)))
+        return list(predict_blocks(Predictor(model._model), frame.sort("spend").iter_slices(250)))
 
     assert not drift(in_order, customers(1_000, 1))
     assert drift(in_order, moved()) == drift(model.predict, moved())

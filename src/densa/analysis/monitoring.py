@@ -211,7 +211,7 @@ def _usual_as_notes(model: Model) -> Iterator[None]:
 def _warn_beyond_chance(model: Model, predictor: Predictor, rows: int) -> tuple[Drift, ...]:
     """Some fresh rows always hold what training lacked. If no more do, their finding is a note."""
     with muted() as findings:
-        drift = predictor.warn()
+        predictor.warn()
     trained, group_size = model.training_rows or rows, model.group_size
     # The square root of a count has a deviation of a half.
     margin = quantile(FALSE_ALARM) / 2 * math.sqrt(group_size * (1 / rows + 1 / trained))
@@ -224,7 +224,7 @@ def _warn_beyond_chance(model: Model, predictor: Predictor, rows: int) -> tuple[
         is_chance[code] = is_chance.get(code, True) and is_few
     for finding in findings:
         tell(replace(finding, level="note") if is_chance.get(finding.code) else finding)
-    return drift
+    return predictor.drift
 
 
 def _check_rival(model: Model, rival: Model) -> None:

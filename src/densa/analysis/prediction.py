@@ -1,13 +1,13 @@
 """A model's prediction for each row of a table."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from densa.encoding.cells import unnamed
 from densa.encoding.columns import Column, unique_names
-from densa.encoding.drift import Drift
 from densa.encoding.frames import plain_row
 from densa.findings import note
 from densa.io.raw_table import RawTable
@@ -17,40 +17,42 @@ from densa.model.intervals import BOUNDS, checked_level
 from densa.model.model import Model, Predictor
 from densa.wording import setting
 
-if TYPE_CHECKING:
-    from densa.analysis.shapley import Explainer
-
 _MOST_OUTPUTS = 1 << 23
 
 
 def predict_blocks(
-    model: Model,
+    predictor: Predictor,
     blocks: Iterable[pl.DataFrame],
     interval: float | None = None,
     reasons: int = 0,
-    drift: list[Drift] | None = None,
 ) -> Iterator[pl.DataFrame]:
     """Identifiers, `prediction`, and `probability_CLASS` for each class, in the table's order.
 
-    With an `interval` such as 0.9, `low` and `high` follow; then so many `reasons`, `reason_1`
-    first. What has moved is put in `drift`.
+    With an `interval` such as 0.9, `low` and `high` follow; then so many `reasons`.
     """
-    predictor, explainer = Predictor(model), None
+    model, explainer = predictor.model, None
     if interval is not None:
         interval = checked_level(interval, setting("interval"))
         model.checked_intervals().warn_if_unsupported(interval)
     for frame in in_pieces(model, blocks):
         estimates = predictor.predict_estimates(frame)
-        columns = model.head.prediction_columns(estimates)
+        columns = [
+            pl.Series(name, own if own.dtype.kind == "f" else own.tolist())
+            for name, own in _answers(model, estimates).items()
+        ]
         if interval is not None:
             columns += map(pl.Series, BOUNDS, model.bounds(frame, estimates, interval).T)
-        if reasons:
-            explainer = explainer or _explainer(model, frame)
+        if reasons and explainer is None:
+            from densa.analysis.shapley import Explainer  # It imports more than predicting needs.
+
+            explainer = Explainer(model, frame)
+            note("reasons", explainer.note())
+        if explainer:
             columns += explainer.reason_columns(frame, reasons)
-        yield _prediction_table(model, frame, columns)
-    found = predictor.warn()
-    if drift is not None:
-        drift += found
+        taken = {cells.name for cells in columns}
+        given = [frame[name] for name in _identifiers(model) if name in frame.columns]
+        yield pl.DataFrame([own.alias(_apart(own.name, taken)) for own in given] + columns)
+    predictor.warn()
 
 
 def predict_record(model: Model, record: dict[str, Any]) -> dict[str, Any] | None:
@@ -63,19 +65,19 @@ def predict_record(model: Model, record: dict[str, Any]) -> dict[str, Any] | Non
     if not features or any(type(value) not in (str, int) for value in identifiers.values()):
         return None
     predictor = Predictor(model)
-    answer = model.head.prediction_row(predictor.predict_estimates(features))
-    if answer.keys() & identifiers.keys():
-        return None
+    answers = _answers(model, predictor.predict_estimates(features))
     predictor.warn()
-    return {name: str(value) for name, value in identifiers.items()} | answer
+    given = {_apart(name, answers): str(value) for name, value in identifiers.items()}
+    return given | {name: own.item() for name, own in answers.items()}
 
 
-def _explainer(model: Model, first: pl.DataFrame) -> "Explainer":
-    from densa.analysis.shapley import Explainer  # It imports more than predicting needs.
+def _answers(model: Model, estimates: np.ndarray) -> dict[str, np.ndarray]:
+    chances = {f"probability_{label}": estimates[:, k] for k, label in enumerate(model.head.labels)}
+    return {"prediction": model.head.predictions(estimates)} | chances
 
-    explainer = Explainer(model, first)
-    note("reasons", explainer.note())
-    return explainer
+
+def _apart(name: str, taken: Container[str]) -> str:
+    return f"{name}_input" if name in taken else name
 
 
 def beside_input(
@@ -97,14 +99,10 @@ def beside_input(
                 waiting = pl.concat([waiting, next(blocks)])
             given, waiting = waiting.head(block.height), waiting.slice(block.height)
             added = block.get_columns()[block.columns.index("prediction") :]
-            added = [
-                with_decimal_commas(cells, model.encoder.columns) if has_commas else cells
-                for cells in added
-            ]
+            if has_commas:
+                added = [with_decimal_commas(cells, model.encoder.columns) for cells in added]
             taken = {cells.name for cells in added}
-            names = [
-                f"{name}_input" if name in taken else name for name in unique_names(raw.header)
-            ]
+            names = [_apart(name, taken) for name in unique_names(raw.header)]
             given.columns = unique_names([*taken, *names])[len(taken) :]
             yield given.hstack(added)
 
@@ -142,15 +140,3 @@ def rows_at_a_time(model: Model) -> int:
 
 def _identifiers(model: Model) -> list[str]:
     return [c.name for c in model.encoder.columns if c.holds == "names" or c.names_rows]
-
-
-def _prediction_table(
-    model: Model, frame: pl.DataFrame, predictions: list[pl.Series]
-) -> pl.DataFrame:
-    taken = {series.name for series in predictions}
-    identifiers = [
-        frame[name].alias(f"{name}_input" if name in taken else name)
-        for name in _identifiers(model)
-        if name in frame.columns
-    ]
-    return pl.DataFrame(identifiers + predictions)

@@ -193,7 +193,8 @@ def search_recipes(
     started, axes = time.perf_counter(), _axes_of(recipes)
     head, goal = dataset.head.for_loss(recipes[0].loss), options.goal
     chosen = None if metric is None else metric_for(head, metric, goal and goal.positive)
-    measures = _Measures(head, head.ranking_loss([recipe.loss for recipe in recipes]), chosen)
+    are_squared = head.labels and all(recipe.loss == "squared" for recipe in recipes)
+    measures = _Measures(head, "squared_error" if are_squared else head.usual_loss, chosen)
     untested, checking = replace(dataset, test=None), options._replace(n_jobs=1)
     with muted():  # The winner's own fit will give them.
         resolved = [resolve(untested, recipe, checking) for recipe in recipes]

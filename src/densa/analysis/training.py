@@ -60,7 +60,7 @@ class Training(Result):
             "epochs": self.model.epochs,
             "seconds": self.seconds,
             "interrupted": self.interrupted,
-            "threshold": self.tradeoff.to_dict() if self.tradeoff else None,
+            "threshold": self.tradeoff and asdict(self.tradeoff),
             "test": None,
             self.scored_on: self.evaluation.figures(),
         } | ({"portfolio": as_json(self.portfolio.to_dict())} if self.portfolio else {})

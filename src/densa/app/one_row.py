@@ -18,7 +18,7 @@ from densa.encoding.cells import as_text, unnamed
 from densa.encoding.numbers import ABBREVIATED, DURATION
 from densa.model.file import load_model
 from densa.model.intervals import USUAL_LEVEL
-from densa.model.model import Model
+from densa.model.model import Model, Predictor
 from densa.wording import counted
 
 _LIKELIEST_SHOWN, _REASONS_SHOWN = 5, 6
@@ -80,7 +80,7 @@ def table_row(saved: File, file: File, reading: Reading, number: int) -> Json:
 def answer(saved: File, values: dict[str, Any]) -> Json:
     model, row = model_in(saved), _row(values)
     level = None if model.intervals is None else USUAL_LEVEL
-    found = pl.concat(predict_blocks(model, [row], level)).row(0, named=True)
+    found = pl.concat(predict_blocks(Predictor(model), [row], level)).row(0, named=True)
     by_class = [(str(label), found[f"probability_{label}"]) for label in model.head.labels]
     return {
         "prediction": str(found["prediction"]) if by_class else found["prediction"],

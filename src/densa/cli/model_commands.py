@@ -62,6 +62,7 @@ def predict(
     from densa.cli.progress import telling_of_compiling
     from densa.encoding.table import open_raw, stream_table
     from densa.io.writing import csv_text, has_types, separator_like, table_writer, write_table
+    from densa.model.model import Predictor
     from densa.report.evaluation import threshold_notes
 
     output = Output(data_only=as_json or out is None)
@@ -72,8 +73,8 @@ def predict(
     reading, like = read_options(file), model.encoder.columns
     raw = open_raw(data, reading, like)
     table, rows = stream_table(raw, reading, like), 0
-    drift: list[Any] = []
-    blocks = predict_blocks(model, table.blocks(), interval, reasons, drift)
+    predictor = Predictor(model)
+    blocks = predict_blocks(predictor, table.blocks(), interval, reasons)
     separator = separator_like(raw.separator if with_input else None)
     if with_input:
         blocks = beside_input(model, raw, blocks, typed=has_types(out) if out else as_json)
@@ -103,7 +104,7 @@ def predict(
     for text in threshold_notes(model):
         note("threshold", text)
     if as_json:
-        more = {"rows": rows, "drift": list(map(asdict, drift))}
+        more = {"rows": rows, "drift": list(map(asdict, predictor.drift))}
         print("],", json_text(more | findings_json())[1:], flush=True)
     if out is not None:
         output.say(f"Wrote {counted(rows, 'prediction')} to {out}.")

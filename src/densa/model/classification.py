@@ -15,7 +15,6 @@ from densa.limits import MAX_CLASSES
 from densa.model.head import Head, require
 from densa.model.labels import label_text
 from densa.network.activations import ACTIVATIONS
-from densa.network.losses import row_losses
 from densa.wording import by_face, quoted, setting
 
 if TYPE_CHECKING:
@@ -83,11 +82,8 @@ class Classification(Head):
         return next(k for k in (self.named_positive, self.usual_positive, 1) if k is not None)
 
     @property
-    def offset(self) -> None:
-        return None
-
-    def for_loss(self, loss: str | None) -> Self:
-        return self
+    def shown_outputs(self) -> list[int]:
+        return [self.positive] if self.units == 1 else list(range(self.units))
 
     @classmethod
     def check_column(cls, target: pl.Series, where: str) -> None:
@@ -139,15 +135,12 @@ class Classification(Head):
     def scaled_to(self, values: np.ndarray, post_processed: bool) -> Self:
         return replace(self, averages_logits=post_processed)
 
-    def targets(self, values: np.ndarray) -> np.ndarray:
-        return values
-
     def rarest_share(self, targets: np.ndarray) -> float:
         return float(np.bincount(targets.astype(int)).min() / len(targets))
 
     def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self.units == 1:
-            return np.array([np.average(targets, weights=weights)])
+            return super().constant_outputs(targets, weights)
         return np.bincount(targets.astype(int), weights, self.units) / weights.sum()
 
     def constant_logits(self, outputs: np.ndarray) -> np.ndarray:
@@ -156,9 +149,7 @@ class Classification(Head):
 
     def constant_losses(self, loss: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         if self.units == 1:
-            return row_losses(
-                loss, "sigmoid", np.full((len(targets), 1), outputs), targets[:, None]
-            )
+            return super().constant_losses(loss, outputs, targets)
         # In closed form, as one-hot targets for thousands of classes would be large.
         share = np.maximum(outputs[targets.astype(int)], 1e-7)
         return {"log": -np.log(share), "squared": (outputs @ outputs + 1) / 2 - share}[loss]
@@ -210,33 +201,16 @@ class Classification(Head):
         probabilities = ACTIVATIONS[activation].forward(logits / self.temperature)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+    def decide(self, estimates: np.ndarray) -> np.ndarray:
         """The class number for each row: the likeliest, unless a threshold says otherwise."""
         if self.threshold is None:
-            return probabilities.argmax(axis=1)
-        positive, scores = self.threshold.positive, probabilities.copy()
+            return estimates.argmax(axis=1)
+        positive, scores = self.threshold.positive, estimates.copy()
         scores[:, positive] = np.where(scores[:, positive] >= self.threshold.cut, 2, -1)
         return scores.argmax(axis=1)
 
     def predictions(self, estimates: np.ndarray) -> np.ndarray:
         return self.classes[self.decide(estimates)]
-
-    def prediction_columns(self, estimates: np.ndarray) -> list[pl.Series]:
-        each = [
-            pl.Series(f"probability_{label}", estimates[:, k])
-            for k, label in enumerate(self.labels)
-        ]
-        return [pl.Series("prediction", self.labels).gather(self.decide(estimates)), *each]
-
-    def prediction_row(self, estimates: np.ndarray) -> dict[str, Any]:
-        labels = self.labels
-        each = zip(labels, estimates[0].tolist(), strict=True)
-        answer = {"prediction": labels[self.decide(estimates)[0]]}
-        return answer | {f"probability_{label}": share for label, share in each}
-
-    @classmethod
-    def ranking_loss(cls, training_losses: Sequence[str | None]) -> str:
-        return "squared_error" if set(training_losses) == {"squared"} else cls.usual_loss
 
     def mean_losses(
         self, mean_outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
@@ -286,9 +260,8 @@ class Classification(Head):
         scores, count = estimates, len(self.classes)
         if self.threshold is not None:
             # Above every probability where the cut is reached, and below them all where it is not.
-            ruled = graph.op(
-                "Where", graph.op("Less", scores, float(self.threshold.cut)), -1.0, 2.0
-            )
+            is_below = graph.op("Less", scores, float(self.threshold.cut))
+            ruled = graph.op("Where", is_below, -1.0, 2.0)
             scores = graph.op("Where", np.arange(count) == self.threshold.positive, ruled, scores)
         graph.output_labels(graph.argmax(scores), self.classes)
         graph.output("probabilities", estimates, np.float64, count)

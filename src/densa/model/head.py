@@ -3,17 +3,18 @@
 A target goes in by three steps: `y` as the user gave it, `values` (class numbers or amounts), and
 the `targets` that a network learns. An answer comes out by four: each member's `logits`, its
 `outputs`, the `estimates` (probabilities or amounts) made of the members' mean output, and
-the prediction itself.
+the prediction itself. A step that a head does not define changes nothing.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
+from densa.network.activations import ACTIVATIONS
+from densa.network.losses import row_losses
 from densa.wording import setting
 
 if TYPE_CHECKING:
@@ -49,18 +50,23 @@ class Head(ABC):
         return []
 
     @property
+    def shown_outputs(self) -> list[int]:
+        """The estimates that are spoken of: the amount, the positive class of two, or else all."""
+        return [0]
+
+    @property
     def is_bounded(self) -> bool:
         """Whether predictions are clipped to the training targets' range."""
         return False
 
     @property
-    @abstractmethod
     def offset(self) -> str | None:
         """Any column that goes past the networks to `with_offsets`, as model/offsets.py says."""
+        return None
 
-    @abstractmethod
     def for_loss(self, loss: str | None) -> "Head":
         """The head of this task that a loss needs, which may be of another type."""
+        return self
 
     def with_exposure(self, exposure: str | None, y: np.ndarray) -> Self:
         """With the column that a prediction is in proportion to, if this head can have one."""
@@ -100,8 +106,8 @@ class Head(ABC):
         """With any bounds moved to include more training rows."""
         return self
 
-    @abstractmethod
-    def targets(self, values: np.ndarray) -> np.ndarray: ...
+    def targets(self, values: np.ndarray) -> np.ndarray:
+        return values
 
     def detrended(
         self, values: np.ndarray, weights: np.ndarray, times: np.ndarray
@@ -115,21 +121,22 @@ class Head(ABC):
 
     # The constant baseline
 
-    @abstractmethod
     def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The network outputs that do best without looking at a row."""
+        return np.array([np.average(targets, weights=weights)])
 
-    @abstractmethod
     def constant_logits(self, outputs: np.ndarray) -> np.ndarray:
         """The inverse of the output activation."""
+        return outputs
 
     def in_units(self, loss: str, value: float) -> tuple[str, float]:
         """A training loss as a user knows it: its name, and its value in the target's unit."""
         return f"{loss}-loss", value
 
-    @abstractmethod
     def constant_losses(self, loss: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Each row's training loss, if every row gets the same outputs."""
+        constant = np.full((len(targets), 1), outputs)
+        return row_losses(loss, self.activation, constant, targets[:, None])
 
     # From logits to predictions
 
@@ -139,8 +146,8 @@ class Head(ABC):
         """With any calibration fitted to rows that the networks were not trained on."""
         return self
 
-    @abstractmethod
-    def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray: ...
+    def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray:
+        return ACTIVATIONS[activation].forward(logits)
 
     def with_offsets(self, mean_outputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """`offsets` are (rows, 1), and scaled as their input is."""
@@ -149,27 +156,16 @@ class Head(ABC):
     @abstractmethod
     def estimates(self, mean_outputs: np.ndarray) -> np.ndarray: ...
 
-    @abstractmethod
-    def predictions(self, estimates: np.ndarray) -> np.ndarray: ...
+    def decide(self, estimates: np.ndarray) -> np.ndarray:
+        """The predicted `values`."""
+        return estimates
 
-    @abstractmethod
-    def prediction_columns(self, estimates: np.ndarray) -> list[pl.Series]:
-        """What `densa predict` writes."""
-
-    def prediction_row(self, estimates: np.ndarray) -> dict[str, Any]:
-        """The same for one row, without Polars, which takes longer than the networks."""
-        return {"prediction": estimates.item()}
+    def predictions(self, estimates: np.ndarray) -> np.ndarray:
+        return estimates
 
     def clipped_rows(self, mean_outputs: np.ndarray, is_outside: np.ndarray) -> np.ndarray:
         """Which rows the bounds hold back. `is_outside` marks inputs past their training range."""
         return np.zeros(len(mean_outputs), bool)
-
-    # Metrics
-
-    @classmethod
-    def ranking_loss(cls, training_losses: Sequence[str | None]) -> str:
-        """The name of the loss by which to compare models that were trained with these."""
-        return cls.usual_loss
 
     @abstractmethod
     def mean_losses(
@@ -183,9 +179,8 @@ class Head(ABC):
     def check(self, units: int, activation: str) -> None:
         """Raise ValueError if a loaded head is unsound, or does not go with an output layer."""
 
-    @abstractmethod
     def onnx_outputs(self, graph: "Graph", logits: str, units: int, activation: str) -> str:
-        """As `outputs`."""
+        return logits
 
     def onnx_with_offsets(self, graph: "Graph", mean_outputs: str, offsets: str) -> str:
         return mean_outputs

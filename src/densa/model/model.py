@@ -249,16 +249,17 @@ class Predictor:
     """
 
     def __init__(self, model: Model, may_be_what_if: bool = False) -> None:
-        self._model, self._ranges = model, RangeCheck(model.encoder)
+        self.model, self._ranges = model, RangeCheck(model.encoder)
         self._rows, self._marks = 0, list[Mark]()
         if model not in _MARKERS:
             _MARKERS[model] = Marker(model.encoder, model.head, model.intervals)
         self._marker = _MARKERS[model]
         self._drift: DriftWatch | None = None
         self._may_be_what_if = may_be_what_if
+        self.drift: tuple[Drift, ...] = ()
 
     def predict_estimates(self, table: pl.DataFrame | Features) -> np.ndarray:
-        encoder, head = self._model.encoder, self._model.head
+        encoder, head = self.model.encoder, self.model.head
         features = table if isinstance(table, Features) else encoder.read(table)
         numbers, codes = encoder.encode_features(features, self._ranges)
         outputs = self._mean_outputs(Rows(numbers, codes=codes))
@@ -267,7 +268,7 @@ class Predictor:
         estimates = head.estimates(outputs)
         self._rows += len(outputs)
         if self._rows >= FEWEST_ROWS:
-            self._drift = self._drift or DriftWatch(self._model, self._may_be_what_if)
+            self._drift = self._drift or DriftWatch(self.model, self._may_be_what_if)
             self._drift.add(features, codes, estimates)
         return estimates
 
@@ -281,18 +282,18 @@ class Predictor:
             counts[mark.code, mark.column] += len(mark.rows)
         return counts
 
-    def warn(self, lines: np.ndarray | None = None) -> tuple[Drift, ...]:
-        """Returns the drift. With their `lines` in a file, rows are named by those."""
+    def warn(self, lines: np.ndarray | None = None) -> None:
+        """It also sets `drift`. With their `lines` in a file, rows are named by those."""
         self._ranges.warn()
-        if drift := self._drift.found() if self._drift else ():
-            warn_of_drift(drift)
+        if self._drift and (found := self._drift.found()):
+            self.drift = found
+            warn_of_drift(found)
         if self._marks:
             tell_of(self._marks, self._rows, lines)
-        return drift
 
     def _mean_outputs(self, rows: Rows) -> np.ndarray:
         """Copying the weights into workspaces takes longer than predicting for a few rows."""
-        model = self._model
+        model = self.model
         if rows.count > CAPACITY:
             return model.mean_outputs(rows)
         idle = _IDLE_WORKSPACES.setdefault(model, [])

@@ -11,9 +11,7 @@ from densa.encoding.cells import unnamed
 from densa.errors import DensaError
 from densa.model.head import Head, require
 from densa.model.metrics import Metric
-from densa.model.trend import Trend
-from densa.network.activations import ACTIVATIONS
-from densa.network.losses import LOSS_FUNCTIONS, row_losses
+from densa.network.losses import LOSS_FUNCTIONS
 from densa.wording import quoted, setting
 
 if TYPE_CHECKING:
@@ -29,6 +27,27 @@ _ON_A_LIMIT = 0.005
 _LARGEST_LOGIT = 60.0
 # A falling trend takes a count no lower than this share of its mean in training.
 _LEAST_FACTOR = 0.02
+
+
+@dataclass(frozen=True)
+class Trend:
+    """A line with one bend. Time is scaled to run from -1 to 0 over the training rows."""
+
+    column: str
+    level: float  # at time 0
+    slope: float  # from the knot on
+    bend: float  # what the slope before the knot has besides
+    knot: float
+    floor: float | None = None  # of the predictions
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        times = times.astype(np.float64)
+        return self.level + self.slope * times + self.bend * np.minimum(times - self.knot, 0)
+
+    def onnx_at(self, graph: "Graph", times: str) -> str:
+        before = graph.op("Min", graph.shift(times, -self.knot), 0.0)
+        terms = graph.op("Mul", times, self.slope), graph.op("Mul", before, self.bend)
+        return graph.op("Sum", *terms, self.level)
 
 
 @dataclass(frozen=True)
@@ -120,22 +139,9 @@ class Regression(Head):
     ) -> tuple[np.ndarray, np.ndarray]:
         return values - self.trend.at(times) if self.trend else values, weights
 
-    def constant_outputs(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.array([np.average(targets, weights=weights)])
-
-    def constant_logits(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs
-
     def in_units(self, loss: str, value: float) -> tuple[str, float]:
         in_spreads = {"squared": math.sqrt(2 * abs(value)), "absolute": value, "poisson": 2 * value}
         return Metric(self.usual_loss).title, in_spreads[loss] * self.spread
-
-    def constant_losses(self, loss: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        constant = np.full((len(targets), 1), outputs)
-        return row_losses(loss, self.activation, constant, targets[:, None])
-
-    def outputs(self, logits: np.ndarray, activation: str) -> np.ndarray:
-        return ACTIVATIONS[activation].forward(logits)
 
     def with_offsets(self, mean_outputs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return mean_outputs + self.trend.at(offsets) / self.spread if self.trend else mean_outputs
@@ -157,12 +163,6 @@ class Regression(Head):
         """Whether a range about a prediction has whole numbers for its ends."""
         return False
 
-    def predictions(self, estimates: np.ndarray) -> np.ndarray:
-        return estimates
-
-    def prediction_columns(self, estimates: np.ndarray) -> list[pl.Series]:
-        return [pl.Series("prediction", estimates)]
-
     def clipped_rows(self, mean_outputs: np.ndarray, is_outside: np.ndarray) -> np.ndarray:
         outputs, (low, high) = mean_outputs[:, 0], self.targets(np.array([self.low, self.high]))
         past = np.maximum(low - outputs, outputs - high) / (high - low)
@@ -180,9 +180,6 @@ class Regression(Head):
     def check(self, units: int, activation: str) -> None:
         require((self.low is None) == (self.high is None), "its target has half a range")
         require((units, activation) == (self.units, self.activation), "its outputs miss its target")
-
-    def onnx_outputs(self, graph: "Graph", logits: str, units: int, activation: str) -> str:
-        return logits
 
     def onnx_with_offsets(self, graph: "Graph", mean_outputs: str, offsets: str) -> str:
         assert self.trend is not None

@@ -3,7 +3,7 @@
 A row is predicted positive when its probability is at or above the cut.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,9 +39,6 @@ class Tradeoff:
     before: Alarms
     after: Alarms
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def with_threshold(
     head: Head, goal: ThresholdGoal, probabilities: np.ndarray, y: np.ndarray, weights: np.ndarray
@@ -60,10 +57,7 @@ def with_threshold(
             f"Add rows of that class, or leave out {setting('positive')}."
         )
     probability, weights = probabilities[:, positive], weights / weights.mean()
-    if goal.min_recall is not None:
-        cut = cut_for_recall(is_positive, probability, goal.min_recall, weights)
-    else:
-        cut = cut_for_cost(is_positive, probability, goal.miss_cost or 1, weights)
+    cut = best_cut(is_positive, probability, goal, weights)
     moved = replace(head, threshold=Threshold(positive, cut))
     before, after = (
         count_alarms(is_positive, rule.decide(probabilities) == positive, weights)
@@ -80,21 +74,13 @@ def count_alarms(is_positive: np.ndarray, predicted: np.ndarray, weights: Weight
     )
 
 
-def cut_for_recall(
-    is_positive: np.ndarray, probability: np.ndarray, recall: float, weights: Weights = 1.0
+def best_cut(
+    is_positive: np.ndarray, probability: np.ndarray, goal: ThresholdGoal, weights: Weights = 1.0
 ) -> float:
-    """The cut with the fewest false alarms that catches at least this share of the positives."""
+    """The cheapest, where a false alarm costs 1, among those that catch any `min_recall`."""
     cuts, caught, false_alarms = every_cut(is_positive, probability, weights)
-    fewest = false_alarms[caught / caught[-1] >= recall].min()
-    return float(cuts[false_alarms == fewest][-1])
-
-
-def cut_for_cost(
-    is_positive: np.ndarray, probability: np.ndarray, miss_cost: float, weights: Weights = 1.0
-) -> float:
-    """The cheapest cut, when a miss costs `miss_cost` and a false alarm costs 1."""
-    cuts, caught, false_alarms = every_cut(is_positive, probability, weights)
-    cost = miss_cost * (caught[-1] - caught) + false_alarms
+    cost = (goal.miss_cost or 0) * (caught[-1] - caught) + false_alarms
+    cost[caught / caught[-1] < (goal.min_recall or 0)] = np.inf
     return float(cuts[cost == cost.min()][-1])
 
 

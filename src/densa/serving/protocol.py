@@ -14,7 +14,7 @@ from densa.findings import muted
 from densa.io.json_records import open_json
 from densa.io.raw_table import ByteSource, FileOptions, RawTable
 from densa.io.reading import open_file
-from densa.model.model import Model
+from densa.model.model import Model, Predictor
 
 JSON, CSV = "application/json", "text/csv"
 _NAME = "the request"
@@ -100,5 +100,5 @@ def _predict(model: Model, raw: RawTable, params: _Params) -> list[dict[str, Any
         table = type_table(raw, options, like=model.encoder.columns)
     except AmbiguousSpelling as error:
         raise DensaError(f'{error} That goes in the "params" of a JSON request.') from None
-    blocks = predict_blocks(model, [table.frame], params.interval, params.reasons)
+    blocks = predict_blocks(Predictor(model), [table.frame], params.interval, params.reasons)
     return [row for block in blocks for row in block.to_dicts()]

@@ -20,8 +20,7 @@ from densa.encoding.kinds import DROPPED
 from densa.encoding.numbers import NumberInput
 from densa.model.head import Head
 from densa.model.offsets import using_column
-from densa.model.regression import Count, Regression
-from densa.model.trend import Trend
+from densa.model.regression import Count, Regression, Trend
 
 _MOST_ROWS = 50_000
 # Rows are pooled into stretches of time, whose errors are nearer to independent than theirs.
