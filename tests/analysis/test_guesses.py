@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
 import densa
-from densa.analysis.evaluation import PartToScore, evaluate_parts, evaluate_rows
+from densa.analysis.evaluation import PartToScore, evaluate_parts
 from densa.analysis.guesses import Labelled
 from densa.model.metrics import Metric
 
@@ -48,8 +48,8 @@ def test_an_entity_is_guessed_by_its_weighted_mean_and_a_new_one_by_that_of_all(
     y, weights = KEYS * 5 + NOISE, 1 + STEPS / 10
     rows = Labelled(FRAME, y, weights, keys=KEYS)
     known = (STEPS < 40) & (KEYS < 7)
-    evaluation = evaluate_rows(
-        model_of(y), [rows.take(slice(320, None))], past=rows.take(known.nonzero()[0])
+    evaluation = evaluate_parts(
+        [PartToScore(model_of(y), [rows.take(slice(320, None))], rows.take(known.nonzero()[0]))]
     )
     means = [np.average(y, weights=weights * known * ((k == KEYS) | (k == 7))) for k in range(8)]
     expected = metrics.mean_absolute_error(y[320:], np.tile(means, 8), sample_weight=weights[320:])
@@ -60,7 +60,7 @@ def test_an_entitys_class_is_guessed_by_its_commonest():
     y = np.where((KEYS % 2 == 0) != (NOISE > 1.5), "even", "odd")
     rows = Labelled(FRAME, y, keys=KEYS, key_names=["member"])
     model, test = model_of(y, densa.TabularClassifier), rows.take(slice(320, None))
-    evaluation = evaluate_rows(model, [test], past=rows.take(slice(320)))
+    evaluation = evaluate_parts([PartToScore(model, [test], rows.take(slice(320)))])
     assert evaluation.to_dict()["baseline"]["name"] == 'the commonest class for each "member"'
     assert evaluation.baseline.accuracy == pytest.approx(np.mean(NOISE[320:] <= 1.5))
 
@@ -68,7 +68,7 @@ def test_an_entitys_class_is_guessed_by_its_commonest():
 def test_the_mean_f1_is_set_beside_a_random_guess():
     y = np.digitize(NOISE, [-0.8, 0.3])
     model = model_of(y, densa.TabularClassifier)
-    evaluation = evaluate_rows(model, [Labelled(FRAME, y)], Metric("f1"))
+    evaluation = evaluate_parts([PartToScore(model, [Labelled(FRAME, y)])], Metric("f1"))
     many = np.tile(y, 100)
     drawn = DummyClassifier(strategy="stratified", random_state=0).fit(many, many).predict(many)
     expected = metrics.f1_score(many, drawn, average="macro")

@@ -11,7 +11,7 @@ import pytest
 from sklearn import metrics
 
 import densa
-from densa.analysis.evaluation import evaluate_rows
+from densa.analysis.evaluation import PartToScore, evaluate_parts
 from densa.analysis.guesses import Labelled
 
 
@@ -71,7 +71,7 @@ def test_plots_of_a_streamed_table_say_that_they_show_a_sample(marked_up, monkey
     model, X, y = marked_up
     monkeypatch.setattr("densa.analysis.outcomes.sample_size", lambda row_bytes: 50)
     blocks = [Labelled(X[n : n + 80], y[n : n + 80].to_numpy()) for n in range(0, len(y), 80)]
-    sections = sections_of(evaluate_rows(model._model, blocks))
+    sections = sections_of(evaluate_parts([PartToScore(model._model, blocks)]))
     assert "Of 200 rows scored, a sample of 50" in sections["ROC curve"][0]
     assert sum(map(int, sections["Confusion matrix"][-4:])) == 200
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from densa.analysis.outcomes import Predictions
 from densa.analysis.result import as_json
-from densa.model.classification import Classification
 from densa.model.drift import least_gap
-from densa.model.metrics import Metric
+from densa.model.metrics import Metric, means
 from densa.model.model import Model
 from densa.model.uncertainty import (
     Blocks,
@@ -63,34 +62,33 @@ class Calibration:
         return amount(value) if self.label is None else f"{value:z.{1 + (abs(value) < 0.005)}%}"
 
     def summary(self) -> dict[str, Any]:
-        means = {"predicted": self.predicted, "actual": self.actual, "bias": self.bias}
-        return means | {"bias_interval": self.interval, "biased": self.is_off}
+        figures = {"predicted": self.predicted, "actual": self.actual, "bias": self.bias}
+        return figures | {"bias_interval": self.interval, "biased": self.is_off}
 
     def to_dict(self) -> Any:
         bins = {"error": self.error, "bins": [asdict(own) for own in self.bins]}
         return as_json({"class": self.label} | self.summary() | bins)
 
 
-def calibration_of(predictions: Predictions, error_rate: float) -> Calibration:
+def calibration_of(predictions: Predictions, error_rate: float, is_tested: bool) -> Calibration:
     """Of two classes, the positive one's; of more, that of the one that is furthest off."""
     model, rows = predictions.models[0], predictions.outcomes()
-    count, k = len(model.head.labels), 0
-    if count == 2 and isinstance(model.head, Classification):
-        k = model.head.positive
-    elif count:
-        predicted, actual = (own[:count] for own in _means(rows))
+    k, *others = outputs = model.head.shown_outputs
+    if others:
+        predicted, actual = means(rows)[:, outputs]
         low, high = _usual_biases(model, rows)
         excess = np.abs(predicted - actual - np.clip(predicted - actual, low, high))
         k = int(np.argmax(excess / np.sqrt(predicted + actual + 1e-9)))
-        error_rate = error_rate / count
-    sample = predictions.sample_of(rows)
-    bins, weights = _bins(sample, k)
+    overall = bias_of(model, rows, k, error_rate / len(outputs), is_tested)
+    bins, weights = _bins(predictions.sample_of(rows), k)
     gaps = [abs(own.predicted - own.actual) for own in bins]
     error = float(np.average(gaps, weights=weights)) if bins else math.nan
-    return replace(bias_of(model, rows, k, error_rate), bins=bins, error=error)
+    return replace(overall, bins=bins, error=error)
 
 
-def bias_of(model: Model, rows: Outcomes | Blocks, k: int, error_rate: float) -> Calibration:
+def bias_of(
+    model: Model, rows: Outcomes | Blocks, k: int, error_rate: float, is_tested: bool
+) -> Calibration:
     """It is off if it is clearly outside the span from 0 to the bias that training saw.
 
     Class weights and a median make a bias on purpose. And the model's level is itself only as
@@ -98,7 +96,7 @@ def bias_of(model: Model, rows: Outcomes | Blocks, k: int, error_rate: float) ->
     """
     head, then = model.head, model.held_out
     label = head.labels[k] if head.labels else None
-    predicted, actual = (float(own[k]) for own in _means(rows))
+    predicted, actual = means(rows)[:, k].tolist()
     estimate = Metric("bias", label).estimate(rows)
     bias, margin, count = measured(estimate, error_rate)
     least, (low, high) = least_gap(head, predicted), (own[k] for own in _usual_biases(model, rows))
@@ -123,7 +121,7 @@ def bias_of(model: Model, rows: Outcomes | Blocks, k: int, error_rate: float) ->
             size / count + size / then.rows
         ):
             margin, least = margin / 2, least / 2
-    is_off = max(bias - high, low - bias) > np.max([least, margin])
+    is_off = is_tested and max(bias - high, low - bias) > np.max([least, margin])
     ends = interval(estimate)
     if head.labels:
         ends = max(ends[0], predicted - 1), min(ends[1], predicted)
@@ -139,20 +137,6 @@ def _usual_biases(model: Model, rows: Outcomes | Blocks) -> tuple[np.ndarray, np
     if then is not None:
         biases = np.array(then.weighted_biases if _is_weighted(rows) else then.biases)
     return np.minimum(biases, 0), np.maximum(biases, 0)
-
-
-def _means(rows: Outcomes | Blocks) -> tuple[np.ndarray, np.ndarray]:
-    """Of the predictions and of the targets: for each class, or for the amount."""
-    sums: Any = 0.0
-    total = 0.0
-    for own in as_blocks(rows)():
-        total += own.weights.sum()
-        if own.classes:
-            actual = np.bincount(own.actual, own.weights, len(own.classes))
-            sums = sums + np.array([own.weights @ own.probabilities, actual])
-        else:
-            sums = sums + np.array([[own.weights @ own.predicted], [own.weights @ own.actual]])
-    return sums[0] / total, sums[1] / total
 
 
 def _bins(rows: Outcomes, k: int) -> tuple[tuple[Bin, ...], list[float]]:

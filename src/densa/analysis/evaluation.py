@@ -52,7 +52,7 @@ _ONE_SIDED, _BIASED = 0.75, 0.5
 
 
 class PartToScore(NamedTuple):
-    """A model, the rows to score it on, and any earlier rows that a guess may go by."""
+    """With no `past` rows to go by, the guess is the best constant for the `blocks` themselves."""
 
     model: Model
     blocks: Iterable[Labelled]
@@ -179,20 +179,10 @@ class Evaluation(Result):
         if state["classes"]:
             is_better, label = state["scores"].accuracy_interval[0] > baseline, guess
         headline = state.get("headline") or Headline(name, value, baseline, is_better, label)
-        guess_name = f"the {Metric(name).definition.guess}" if label is None else _always(label)
+        guess_name = f"the {Metric(name).definition.guess}" if label is None else f'"{label}"'
         vars(self).update(
             {"intervals": {}, "guess_name": guess_name} | state | {"headline": headline}
         )
-
-
-def evaluate_rows(
-    model: Model,
-    blocks: Iterable[Labelled],
-    metric: Metric | None = None,
-    past: Labelled | None = None,
-) -> Evaluation:
-    """With no `past`, the guess is the best constant for the rows that are scored."""
-    return evaluate_parts([PartToScore(model, blocks, past)], metric)
 
 
 def evaluate_parts(parts: Sequence[PartToScore], metric: Metric | None = None) -> Evaluation:
@@ -208,14 +198,11 @@ def evaluation_of(
     predictions: Predictions, metric: Metric | None, pasts: Sequence[Labelled | None] = (None,)
 ) -> Evaluation:
     predictions.check()
-    model, candidates = predictions.models[0], []
-    head, outcomes = model.head, predictions.outcomes()
+    head, outcomes = predictions.models[0].head, predictions.outcomes()
     metric = metric or Metric(head.metric)
     if math.isnan((estimate := metric.estimate(outcomes)).value):  # Its class may have no rows.
         estimate = (metric := Metric(head.metric)).estimate(outcomes)
-    for own, past in zip(predictions.models, pasts, strict=True):
-        candidates.append(_candidates(predictions, metric, own, past))
-    guesses, constant = _best_guesses(predictions, metric, list(zip(*candidates, strict=True)))
+    guesses, constant = _best_guesses(predictions, metric, pasts)
     guessed, classes = predictions.guessed(guesses, metric), tuple(predictions.classes)
 
     names = [*measures_of(head), *["r2"] * (not classes)]
@@ -230,37 +217,34 @@ def evaluation_of(
 
     guess, name, label, ranks = constant.constant, guesses[0].name, None, False
     rival, is_constant = metric.estimate(guessed), guesses[0] is constant
-    if isinstance(scores, ClassificationScores) and isinstance(baseline, ClassificationScores):
+    if isinstance(baseline, ClassificationScores):
         guess = classes[decisions(guess[None], guess, metric, classes)[0]]
         if is_constant:
-            name, label = _always(guess), guess
+            name, label = f'"{guess}"', guess
         if is_constant and metric.needs_probabilities:
             name, label = "each class's share", None
         if metric == Metric("f1"):
-            by_chance, f1 = _at_random(outcomes, constant.constant, scores.confusion, baseline)
+            by_chance, f1 = _at_random(outcomes, constant.constant, baseline)
             if f1 > rival.value:
                 rival, baseline = rival._replace(value=f1, influences=()), by_chance
                 name, label, is_constant = RANDOM_GUESS, None, False
-        counts = scores.confusion.sum(axis=1)
-        ranks = len(np.flatnonzero(counts)) > 1 and beats_chance(
-            scores.roc_auc, counts / estimates["roc_auc"].design_effect
-        )
+        area = estimates["roc_auc"]
+        ranks = beats_chance(area.value, baseline.confusion.sum(axis=1) / area.design_effect)
     sample = predictions.sample_of(outcomes)
     if not classes:
         _warn_of_bias(sample)
     is_weighted = any(np.any(own.weights != 1) for own in predictions.all_targets())
+    outputs = sample.probabilities if classes else sample.predicted
+    guessed_sample, weights = (
+        predictions.sample_of(guessed).predicted,
+        sample.weights if is_weighted else None,
+    )
+    frame, model = predictions.sample[0], predictions.models[0]
     return Evaluation(
         scores,
         baseline,
         guess,
-        ScoredRows(
-            model,
-            predictions.sample_frame,
-            sample.actual,
-            sample.probabilities if classes else sample.predicted,
-            predictions.sample_of(guessed).predicted,
-            sample.weights if is_weighted else None,
-        ),
+        ScoredRows(model, frame, sample.actual, outputs, guessed_sample, weights),
         _headline(metric, estimate, rival, label, scores, outcomes, classes),
         name,
         classes,
@@ -272,28 +256,21 @@ def evaluation_of(
     )
 
 
-def _always(label: Any) -> str:
-    return f'"{label}"'
-
-
-def _candidates(
-    predictions: Predictions, metric: Metric, model: Model, past: Labelled | None
-) -> list[Guess]:
-    is_rate = bool(model.head.exposure)
-    if past is None:
-        return [
-            constant_guess(predictions.all_targets(), len(predictions.classes), metric, is_rate)
-        ]
-    targets = predictions.targets(past, model)
-    guesses = list(guesses_from(targets, past, len(predictions.classes), metric, is_rate))
-    return guesses[:1] if metric.name == "recall" else guesses  # A constant's recall is 1.
-
-
 def _best_guesses(
-    predictions: Predictions, metric: Metric, candidates: Sequence[Sequence[Guess]]
+    predictions: Predictions, metric: Metric, pasts: Sequence[Labelled | None]
 ) -> tuple[Sequence[Guess], Guess]:
-    """Each candidate has a guess for each part. Also the first part's of the best constant."""
-    if len(candidates) > 1:
+    """The best kind of guess, made for each part; and the first part's of the best constant."""
+
+    def guesses(model: Model, past: Labelled | None) -> list[Guess]:
+        is_rate = bool(model.head.exposure)
+        if past is None:
+            count = len(predictions.classes)
+            return [constant_guess(predictions.all_targets(), count, metric, is_rate)]
+        targets = predictions.targets(past, model)
+        return list(guesses_from(targets, past, len(predictions.classes), metric, is_rate))
+
+    candidates = list(zip(*map(guesses, predictions.models, pasts), strict=True))
+    if len(candidates) > 1 and metric.name != "recall":  # A constant's recall is 1.
         values = np.array([metric.value(predictions.guessed(own, metric)) for own in candidates])
         order = np.argsort(-values if metric.higher_is_better else values, kind="stable")
         candidates = [candidates[place] for place in order]
@@ -314,11 +291,11 @@ def _scores(
 
 
 def _at_random(
-    rows: Outcomes | Blocks, shares: np.ndarray, counts: np.ndarray, constant: ClassificationScores
+    rows: Outcomes | Blocks, shares: np.ndarray, constant: ClassificationScores
 ) -> tuple[ClassificationScores, float]:
     """The expected scores and mean F1 of drawing classes by their shares: the best for F1."""
-    totals = confusions(as_blocks(rows))[1].sum(axis=1)
-    expected = np.outer(totals, shares)
+    counts, weights = confusions(as_blocks(rows))
+    expected = np.outer(weights.sum(axis=1), shares)
     scores = score_classes(counts, expected, constant.log_loss, constant.roc_auc, _UNKNOWN)
     return scores, float(np.mean([own.f1 for own in scores.per_class if own.rows]))
 
@@ -341,17 +318,8 @@ def _headline(
     if metric.name == "recall":  # Any recall can be had by chance, with as many false alarms.
         balanced = Metric("balanced_accuracy", metric.positive).estimate(outcomes)
         tested = balanced, balanced._replace(value=0.5, influences=())
-    return Headline(
-        metric.name,
-        estimate.value,
-        rival.value,
-        difference(*tested).is_better is True,
-        label,
-        metric.positive,
-        metric.goal,
-        alarms,
-        interval(estimate),
-    )
+    figures = estimate.value, rival.value, difference(*tested).is_better is True, label
+    return Headline(metric.name, *figures, metric.positive, metric.goal, alarms, interval(estimate))
 
 
 def _interval_scores(predictions: Predictions) -> IntervalScores | None:

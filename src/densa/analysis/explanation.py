@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from densa.analysis.outcomes import tell_of_unseen
 from densa.analysis.result import Result
 from densa.encoding.cells import unnamed
 from densa.encoding.frames import fork_guarded
 from densa.errors import DensaError
-from densa.findings import warn
-from densa.model.classification import Classification, number_labels
+from densa.model.classification import number_labels
 from densa.model.metrics import Metric
 from densa.model.model import Model
 from densa.training.parallel import OnDone
-from densa.wording import counted, quoted
 
 MOST_ROWS, MOST_COLUMNS = 2_000, 2_000
 SHUFFLES = 5
@@ -101,8 +100,9 @@ def explain_model(
     baseline, importances = loss_on(frame), []
     shuffles = [random.permutation(frame.height) for _ in range(SHUFFLES)]
     for cells in frame.get_columns():
-        rises = [loss_on(frame.with_columns(cells[s])) - baseline for s in shuffles]
-        importances.append(Importance(cells.name, float(np.mean(rises)), _sd(rises)))
+        rises = np.array([loss_on(frame.with_columns(cells[s])) - baseline for s in shuffles])
+        sd = np.hypot.reduce(rises - rises.mean()) / np.sqrt(SHUFFLES - 1)  # Squares may overflow.
+        importances.append(Importance(cells.name, float(rises.mean()), float(sd)))
         if on_done:
             on_done(len(importances), frame.width)
     importances.sort(key=lambda importance: -importance.mean)
@@ -113,7 +113,7 @@ def explain_model(
         head.task,
         Metric(head.usual_loss).title,
         baseline,
-        tuple(map(str, np.array(classes or [head.name], object)[_shown_outputs(model)])),
+        tuple(str((classes or [head.name])[k]) for k in head.shown_outputs),
         tuple(importances),
         tuple(_response(model, frame.head(ROWS_PER_POINT), c) for c in top if c.count()),
         _health(model, frame),
@@ -126,26 +126,11 @@ def _rows_to_use(y: np.ndarray, classes: list[Any], random: np.random.Generator)
     rows = np.arange(len(y))
     if classes:
         y, labels = number_labels(y.tolist(), classes)
-        rows, new = rows[y < len(classes)], quoted(labels[len(classes) :])
-        if new and not len(rows):
-            raise DensaError(
-                f"the rows are labelled {new}, but the model's classes are {quoted(classes)}. "
-                "Spell the labels as in training."
-            )
-        if new:
-            warn(
-                "unseen_class",
-                f"the model never saw {new}: {counted(len(y) - len(rows), 'row')} left out.",
-                private=True,
-            )
+        if len(rows := rows[y < len(classes)]) < len(y):
+            tell_of_unseen(labels, len(classes), len(y) - len(rows), len(y), "those are left out")
     if len(rows) < 2:
         raise DensaError("shuffling a column takes at least 2 labelled rows. Give more.")
     return random.permutation(rows)[:MOST_ROWS]
-
-
-def _sd(values: list[float]) -> float:
-    unit = np.abs(values).max() or 1.0
-    return float(unit * np.std(np.divide(values, unit), ddof=1))
 
 
 def _response(model: Model, frame: pl.DataFrame, cells: pl.Series) -> Response:
@@ -166,17 +151,7 @@ def _response(model: Model, frame: pl.DataFrame, cells: pl.Series) -> Response:
     means = [model.predict_estimates(frame.with_columns(own)).mean(axis=0) for own in settings]
     curves = np.reshape(means, (len(points), -1))
     values = tuple(map(float if kind == "number" else str, points))
-    return Response(cells.name, kind, values, curves[:, _shown_outputs(model)])
-
-
-def _shown_outputs(model: Model) -> list[int] | slice:
-    """Of two classes, one says it all."""
-    head = model.head
-    return (
-        [head.positive]
-        if isinstance(head, Classification) and len(head.labels) == 2
-        else slice(None)
-    )
+    return Response(cells.name, kind, values, curves[:, model.head.shown_outputs])
 
 
 def _health(model: Model, frame: pl.DataFrame) -> tuple[LayerHealth, ...]:

@@ -44,14 +44,22 @@ class Targets(NamedTuple):
     weights: np.ndarray
     exposures: np.ndarray
     keys: np.ndarray
-    times: np.ndarray | None = None
+    times: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Targets":
+        return Targets(*(own[rows] for own in self))
+
+    def keys_in(self, season: int) -> np.ndarray:
+        """With a season, a key stands for one series at one place in it."""
+        return self.keys * _MIXER + (self.times % season).astype(np.uint64) if season else self.keys
 
 
 def targets_of(rows: Labelled, actual: np.ndarray, exposures: np.ndarray | None) -> Targets:
     ones = np.ones(len(actual))
-    weights, exposures = (ones if own is None else own for own in (rows.weights, exposures))
-    keys = ones.astype(np.uint64) if rows.keys is None else hashes(rows.keys)
-    return Targets(actual, weights, exposures, keys, rows.times)
+    weights, exposures, keys, times = (
+        ones if own is None else own for own in (rows.weights, exposures, rows.keys, rows.times)
+    )
+    return Targets(actual, weights, exposures, hashes(keys), times)
 
 
 def hashes(values: np.ndarray) -> np.ndarray:
@@ -86,7 +94,7 @@ def guesses_from(
     past: Targets, source: Labelled, classes: int, metric: Metric, is_rate: bool
 ) -> Iterator[Guess]:
     """`past` are the `source`'s targets. A row whose key is new gets a constant."""
-    past = _some(past, past.weights > 0)
+    past = past.take(past.weights > 0)
     constant = constant_guess([past], classes, metric, is_rate)
     yield constant
     usual = "commonest class" if classes else metric.definition.guess
@@ -97,20 +105,19 @@ def guesses_from(
         estimates = _looked_up(rows, otherwise, constant.shares, metric, season)
         return Guess(name + whose, estimates, shares=constant.shares)
 
-    if past.times is not None:
-        cut = np.sort(past.times)[int((1 - _RECENT_SHARE) * (len(past.times) - 1))]
-        recent = _some(past, past.times >= cut)
-        if not classes:
-            yield (constant := constant_guess([recent], classes, metric, is_rate, "recent "))
-    overall = constant
+    if source.times is None:
+        yield from [by_key(f"the {usual}", past, constant)] if has_keys else []
+        return
+    cut = np.sort(past.times)[int((1 - _RECENT_SHARE) * (len(past.times) - 1))]
+    recent = past.take(past.times >= cut)
+    if not classes:
+        yield (constant := constant_guess([recent], classes, metric, is_rate, "recent "))
     if has_keys:
         yield (overall := by_key(f"the {usual}", past, constant))
-    if past.times is not None:
-        if has_keys:
-            yield by_key(f"the recent {usual}", recent, overall)
-        yield (last := by_key("the last value", _latest(past, 0), constant))
-        for season in source.seasons:
-            yield by_key("last season's value", _latest(past, season), last, season)
+        yield by_key(f"the recent {usual}", recent, overall)
+    yield (last := by_key("the last value", _latest(past, 0), constant))
+    for season in source.seasons:
+        yield by_key("last season's value", _latest(past, season), last, season)
 
 
 def decisions(
@@ -127,24 +134,10 @@ def decisions(
     return np.asarray(scores.argmax(axis=1))
 
 
-def _some(rows: Targets, chosen: np.ndarray) -> Targets:
-    actual, weights, exposures, keys = (own[chosen] for own in rows[:4])
-    times = None if rows.times is None else rows.times[chosen]
-    return Targets(actual, weights, exposures, keys, times)
-
-
-def _keys_in(rows: Targets, season: int) -> np.ndarray:
-    """With a season, a key stands for one series at one place in it."""
-    if not season or rows.times is None:
-        return rows.keys
-    keys: np.ndarray = rows.keys * _MIXER + (rows.times % season).astype(np.uint64)
-    return keys
-
-
 def _latest(past: Targets, season: int) -> Targets:
-    frame = pl.DataFrame({"key": _keys_in(past, season), "time": past.times})
+    frame = pl.DataFrame({"key": past.keys_in(season), "time": past.times})
     is_last = frame.select(pl.col("time") == pl.col("time").max().over("key"))
-    last = _some(past, is_last.to_series().to_numpy())
+    last = past.take(is_last.to_series().to_numpy())
     return last._replace(weights=np.ones(len(last.actual)))
 
 
@@ -152,7 +145,7 @@ def _looked_up(
     past: Targets, otherwise: Guess, shares: np.ndarray, metric: Metric, season: int
 ) -> Callable[[Targets], np.ndarray]:
     """Each key's mean or median, or its classes' shares with one more row of the usual `shares`."""
-    keys, places = np.unique(_keys_in(past, season), return_inverse=True)
+    keys, places = np.unique(past.keys_in(season), return_inverse=True)
     if is_classes := metric.definition.reads != "amounts":
         values = np.tile(shares, (len(keys), 1))
         np.add.at(values, (places, past.actual), past.weights / past.weights.mean())
@@ -165,11 +158,11 @@ def _looked_up(
         values = np.bincount(places, totals) / np.bincount(places, exposures)
 
     def estimates(rows: Targets) -> np.ndarray:
-        asked = _keys_in(rows, season)
+        asked = rows.keys_in(season)
         at = np.minimum(keys.searchsorted(asked), len(keys) - 1)
         found: np.ndarray = values[at] if is_classes else values[at] * rows.exposures
         is_new = keys[at] != asked
-        found[is_new] = otherwise.estimates(_some(rows, is_new))
+        found[is_new] = otherwise.estimates(rows.take(is_new))
         return found
 
     return estimates

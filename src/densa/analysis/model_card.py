@@ -87,7 +87,6 @@ class ModelCard(Result):
 
 
 def card_of(name: str, model: Model, settings: dict[str, Any]) -> ModelCard:
-    features = [column for column in model.encoder.columns if column.is_feature]
     findings = model.findings
     if any(column.examples for column in model.encoder.columns):
         message = (
@@ -95,14 +94,8 @@ def card_of(name: str, model: Model, settings: dict[str, Any]) -> ModelCard:
             "them, save it again in Python: densa.save(densa.load(path), path)."
         )
         findings += (Finding("examples", "warning", message),)
-    return ModelCard(
-        name,
-        model,
-        settings,
-        tuple(_input(model, column) for column in features),
-        tuple(_constraints(model)),
-        findings=findings,
-    )
+    inputs = tuple(_input(model, own) for own in model.encoder.columns if own.is_feature)
+    return ModelCard(name, model, settings, inputs, tuple(_constraints(model)), findings=findings)
 
 
 def _input(model: Model, column: Column) -> Input:
@@ -125,8 +118,7 @@ def _moment(days: float, column: Column) -> str:
 
 
 def _constraints(model: Model) -> Iterator[Constraint]:
-    head = model.head
-    positive = head.positive if isinstance(head, Classification) else 0
+    head, positive = model.head, model.head.shown_outputs[0]
     directions = for_second_class(model.monotone, head, head.labels and head.labels[positive])
     for place, own in enumerate(model.encoder.ordinary_inputs):
         if own.column in directions and model.reference:

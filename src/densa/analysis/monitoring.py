@@ -5,9 +5,8 @@ of what was measured in training, and shares its rate of false alarms among its 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ from densa.encoding.drift import FALSE_ALARM, Drift
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import open_raw, stream_table
 from densa.errors import DensaError
-from densa.findings import Remedy, carries_findings, muted, note, tell, warn
+from densa.findings import Finding, Remedy, carries_findings, muted, note, tell, warn
 from densa.model.classification import number_labels
 from densa.model.metrics import Metric, metric_in_use
 from densa.model.model import Model, Predictor
@@ -109,39 +108,40 @@ def monitor(
     if rival:
         _check_rival(model, rival)
     with Predictions([model]) as ours, Predictions([rival or model]) as theirs:
-        with _usual_as_notes(model):
+        with muted() as of_reading:
             for rows, by, for_rival in batches:
                 ours.add(rows, 0, predictor.predict_estimates)
                 cells += [] if by is None else [by.to_frame()]  # Only frames join unlike types.
                 if rival:
                     with muted():
                         theirs.add(for_rival or rows, 0, of_rival.predict_estimates)
+        # What reading the training table warned of is no news. If it has grown, that is drift.
+        usual = set().union(*map(_subjects, model.findings))
+        _tell_again(of_reading, lambda finding: _subjects(finding) <= usual)
         for own, which in (predictor, "the model"), (of_rival, "the other model"):
             if rival and own.saw_training_rows():
                 message = f"these seem to be the rows that {which} learned from, which flatters it."
                 warn("repeated_rows", f"{message} Compare them on rows that neither has seen.")
         evaluation = evaluation_of(ours, metric)
-        drift = _warn_beyond_chance(model, predictor, ours.rows)
-        calibration = calibration_of(ours, _BIAS_ERROR_RATE)
+        _warn_beyond_chance(predictor, ours.rows)
         # An older model does not know the bias that class weights or a median gave it.
         is_on_purpose = settings.get("class_weight") is not None or model.head.metric == "mae"
         tests_bias = model.held_out is not None or not is_on_purpose
-        calibration = replace(calibration, is_off=calibration.is_off and tests_bias)
+        calibration = calibration_of(ours, _BIAS_ERROR_RATE, tests_bias)
         _warn_of_decay(evaluation, ours, calibration)
-        column = pl.concat(cells, how="vertical_relaxed").to_series() if cells else None
-        groups: tuple[Subgroup, ...] = ()
-        if column is not None:
-            groups = subgroups_of(ours, column, metric, calibration.label, tests_bias)
-        return Monitoring(
-            **{own.name: getattr(evaluation, own.name) for own in fields(Evaluation)},
+        result = Monitoring(
+            **vars(evaluation),
             calibration=calibration,
             then=model.scores,
-            drift=drift,
-            by=groups,
-            by_column=None if column is None else column.name,
+            drift=predictor.drift,
             against=_against(ours, theirs, evaluation, metric) if rival else None,
             source=source,
         )
+        if not cells:
+            return result
+        column = pl.concat(cells, how="vertical_relaxed").to_series()
+        groups = subgroups_of(ours, column, metric, calibration.label, tests_bias)
+        return replace(result, by=groups, by_column=column.name)
 
 
 @carries_findings
@@ -197,21 +197,20 @@ def monitor_file(
     return monitor(model, settings, batches(), rival, raw.name)
 
 
-@contextmanager
-def _usual_as_notes(model: Model) -> Iterator[None]:
-    """What reading the training table warned of is no news. If it has grown, that is drift."""
-    usual = {(own.code, column) for own in model.findings for column in own.columns or [""]}
-    with muted() as findings:
-        yield
-    for own in findings:
-        is_usual = all((own.code, column) in usual for column in own.columns or [""])
-        tell(replace(own, level="note") if is_usual else own)
+def _subjects(finding: Finding) -> set[tuple[str, str]]:
+    return {(finding.code, column) for column in finding.columns or [""]}
 
 
-def _warn_beyond_chance(model: Model, predictor: Predictor, rows: int) -> tuple[Drift, ...]:
+def _tell_again(findings: list[Finding], is_a_note: Callable[[Finding], object]) -> None:
+    for finding in findings:
+        tell(replace(finding, level="note") if is_a_note(finding) else finding)
+
+
+def _warn_beyond_chance(predictor: Predictor, rows: int) -> None:
     """Some fresh rows always hold what training lacked. If no more do, their finding is a note."""
     with muted() as findings:
         predictor.warn()
+    model = predictor.model
     trained, group_size = model.training_rows or rows, model.group_size
     # The square root of a count has a deviation of a half.
     margin = quantile(FALSE_ALARM) / 2 * math.sqrt(group_size * (1 / rows + 1 / trained))
@@ -222,26 +221,23 @@ def _warn_beyond_chance(model: Model, predictor: Predictor, rows: int) -> tuple[
             usual *= len(model.encoder.level_groups[column][1].every_level.levels)
         is_few = math.sqrt(count / rows) < math.sqrt(usual) + margin
         is_chance[code] = is_chance.get(code, True) and is_few
-    for finding in findings:
-        tell(replace(finding, level="note") if is_chance.get(finding.code) else finding)
-    return predictor.drift
+    _tell_again(findings, lambda finding: is_chance.get(finding.code))
 
 
 def _check_rival(model: Model, rival: Model) -> None:
     ours, theirs = model.head, rival.head
     shared = number_labels(theirs.labels, ours.labels)[0] < len(ours.labels)
+    names = [[c.name for c in own.encoder.columns if c.is_target] for own in (model, rival)]
     if ours.task != theirs.task or (ours.labels and not shared.any()):
         what = [quoted(own.labels) or "an amount" for own in (ours, theirs)]
-        raise DensaError(
-            f"the model predicts {what[0]}, but that of {setting('against')} predicts {what[1]}. "
-            "Give two models of the same target."
-        )
-    names = [[c.name for c in own.encoder.columns if c.is_target] for own in (model, rival)]
-    if all(names) and names[0] != names[1]:
-        raise DensaError(
-            f'the model predicts "{ours.name}", but that of {setting("against")} predicts '
-            f'"{theirs.name}". Give two models of the same target.'
-        )
+    elif all(names) and names[0] != names[1]:
+        what = [f'"{own.name}"' for own in (ours, theirs)]
+    else:
+        return
+    raise DensaError(
+        f"the model predicts {what[0]}, but that of {setting('against')} predicts {what[1]}. "
+        "Give two models of the same target."
+    )
 
 
 def _against(
@@ -271,9 +267,7 @@ def _warn_of_decay(
     loss = Metric(model.head.usual_loss)
     if calibration.is_off:
         predicted, actual = map(calibration.written, (calibration.predicted, calibration.actual))
-        signs.append(
-            f"the predicted {calibration.what} is {predicted}, but the actual one {actual}"
-        )
+        signs = [f"the predicted {calibration.what} is {predicted}, but the actual one {actual}"]
     now = measured(loss.estimate(predictions.outcomes()), _LOSS_ERROR_RATE)
     promised = list(_losses_then(model, loss.name, evaluation.is_weighted))
     # The worst is the one to beat: one test may have been lucky, or new rows known to be harder.

@@ -13,7 +13,7 @@ from densa.encoding.sampling import Reservoir, sample_size
 from densa.errors import DensaError
 from densa.findings import warn
 from densa.io.scratch import Spool
-from densa.model.classification import Classification, number_labels
+from densa.model.classification import number_labels
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import Metric, padded
 from densa.model.model import Model
@@ -73,13 +73,12 @@ class Predictions:
         return targets_of(rows, actual, None)
 
     def _block(self, rows: Labelled, estimates: np.ndarray, model: Model) -> Block:
-        block = {k: v for k, v in self.targets(rows, model)._asdict().items() if v is not None}
-        block["predicted"] = estimates
+        block = self.targets(rows, model)._asdict() | {"predicted": model.head.decide(estimates)}
         if rows.groups is not None:
             block["groups"] = hashes(rows.groups)
-        if isinstance(model.head, Classification):
+        if self.classes:
             places = number_labels(model.head.labels, self.classes)[0]
-            block["predicted"] = places[model.head.decide(estimates)]
+            block["predicted"] = places[block["predicted"]]
             block["estimates"] = np.zeros((len(estimates), self._known))
             block["estimates"][:, places] = estimates
         elif model.intervals is not None:
@@ -106,17 +105,9 @@ class Predictions:
             raise DensaError("there are no rows to score. Give at least one with a target.")
         if not any(block["weights"].any() for block in self.blocks()):
             raise DensaError("every row to score has a weight of 0. Give some rows a weight.")
-        if len(self.classes) == self._known:
-            return
-        new, known = quoted(self.classes[self._known :]), quoted(self.classes[: self._known])
-        rows = sum(np.count_nonzero(block["actual"] >= self._known) for block in self.blocks())
-        if rows == self.rows:
-            raise DensaError(
-                f"the rows to score are labelled {new}, but the model's classes are {known}. "
-                "Spell the labels as in training."
-            )
-        message = f"the model never saw {new} ({counted(int(rows), 'row')}); those count as errors."
-        warn("unseen_class", message, private=True)
+        if len(self.classes) > self._known:
+            rows = sum(int(np.sum(block["actual"] >= self._known)) for block in self.blocks())
+            tell_of_unseen(self.classes, self._known, rows, self.rows, "those count as errors")
 
     def blocks(self) -> Iterator[Block]:
         yield from self._held
@@ -142,29 +133,20 @@ class Predictions:
         return self._joined(answers)
 
     @cached_property
-    def _sample(self) -> tuple[pl.DataFrame, np.ndarray]:
+    def sample(self) -> tuple[pl.DataFrame, np.ndarray]:
+        """All the rows, or an even sample of them with one of each class; and their numbers."""
         if self._reservoir:
             return self._reservoir.sample()
         return pl.concat(self._frames, how="diagonal_relaxed"), np.arange(self.rows)
 
-    @property
-    def sample_frame(self) -> pl.DataFrame:
-        """All the rows, or an even sample of them with at least one of each class."""
-        return self._sample[0]
-
-    @property
-    def sample_numbers(self) -> np.ndarray:
-        return self._sample[1]
-
     def sample_of(self, outcomes: Outcomes | Blocks) -> Outcomes:
-        """Those of the rows in `sample_frame`."""
-        return outcomes if isinstance(outcomes, Outcomes) else _joined(self._sampled(outcomes()))
-
-    def _sampled(self, blocks: Iterable[Outcomes]) -> Iterator[Outcomes]:
-        numbers = self._sample[1]
-        for rows in blocks:
-            yield rows.take(numbers[(numbers >= 0) & (numbers < len(rows.actual))])
+        if isinstance(outcomes, Outcomes):
+            return outcomes
+        numbers, parts = self.sample[1], []
+        for rows in outcomes():
+            parts.append(rows.take(numbers[(numbers >= 0) & (numbers < len(rows.actual))]))
             numbers = numbers - len(rows.actual)
+        return _joined(parts)
 
     @cached_property
     def _times(self) -> np.ndarray:
@@ -177,7 +159,7 @@ class Predictions:
             for block, part in zip(self.blocks(), self._parts, strict=True):
                 predicted, estimates = answers(block, part)
                 units = [(block["groups"] % MOST_UNITS).astype(int)] if "groups" in block else []
-                if "times" in block and len(self._times) > 2:
+                if len(self._times) > 2:
                     units.append(stretches(block["times"], self._times))
                 rows = Outcomes(block["actual"], predicted, block["weights"], units=tuple(units))
                 if estimates is not None:
@@ -186,6 +168,18 @@ class Predictions:
                 yield rows
 
         return blocks if self._reservoir else _joined(blocks())
+
+
+def tell_of_unseen(labels: Sequence[Any], known: int, rows: int, total: int, fate: str) -> None:
+    """So many of the `total` rows have `labels` past the `known` classes of a model."""
+    new, classes = quoted(labels[known:]), quoted(labels[:known])
+    if rows == total:
+        raise DensaError(
+            f"the rows to score are labelled {new}, but the model's classes are {classes}. "
+            "Spell the labels as in training."
+        )
+    message = f"the model never saw {new} ({counted(rows, 'row')}); {fate}."
+    warn("unseen_class", message, private=True)
 
 
 def _joined(blocks: Iterable[Outcomes]) -> Outcomes:
@@ -199,4 +193,4 @@ def _joined(blocks: Iterable[Outcomes]) -> Outcomes:
 
 
 def _targets_of(block: Block) -> Targets:
-    return Targets(**{name: block[name] for name in Targets._fields if name in block})
+    return Targets(*(block[name] for name in Targets._fields))

@@ -1,6 +1,6 @@
 """A model's scores for each value of a column, and the groups in which it is clearly worse."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ def subgroups_of(
     """The bias is that of the class `label`. A large table's scores are those of its sample."""
     model, rows = predictions.models[0], predictions.sample_of(predictions.outcomes())
     values, places = _groups(cells)
-    counts, places = np.bincount(places), places[predictions.sample_numbers]
+    counts, places = np.bincount(places), places[predictions.sample[1]]
     present = np.flatnonzero(np.bincount(places, rows.weights)).tolist()
     loss, error_rate = Metric(model.head.usual_loss), _ERROR_RATE / max(1, len(present))
     metrics = {own.name: own for own in [metric, *map(Metric, measures_of(model.head))]}
@@ -63,11 +63,8 @@ def subgroups_of(
             is_worse = is_clearly_larger(*pair)
         scores = {name: each.value for name, each in estimates.items()}
         intervals = {name: interval(each) for name, each in estimates.items()}
-        bias = bias_of(model, own, k, error_rate)
-        bias = replace(bias, is_off=bias.is_off and tests_bias)
-        groups.append(
-            Subgroup(values[number], int(counts[number]), scores, intervals, bias, is_worse)
-        )
+        count, bias = int(counts[number]), bias_of(model, own, k, error_rate, tests_bias)
+        groups.append(Subgroup(values[number], count, scores, intervals, bias, is_worse))
     _name_worst(groups, cells.name, loss)
     return tuple(groups)
 

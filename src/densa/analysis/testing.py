@@ -6,14 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from densa.analysis.evaluation import (
-    Evaluation,
-    NewRowsTest,
-    PartToScore,
-    Repeats,
-    evaluate_parts,
-    evaluate_rows,
-)
+from densa.analysis.evaluation import Evaluation, NewRowsTest, PartToScore, Repeats, evaluate_parts
 from densa.analysis.guesses import Labelled
 from densa.encoding.table import Table
 from densa.findings import muted, warn
@@ -27,7 +20,7 @@ from densa.training.repeats import repeated_rows, row_keys
 from densa.training.widening import FittedPart, widened
 
 # New rows score clearly worse if their mean squared error is higher by this share, and by so many
-# standard errors.
+# standard errors. `is_clearly_larger`, which is made for alarms, would miss more of such rows.
 _WORSE, _CLEAR = 0.2, 1.65
 # With fewer series than this, scores are uncertain only over stretches of time.
 _FEWEST_SERIES = 10
@@ -46,9 +39,8 @@ def score_test(
         rows = labelled(dataset, dataset.training)
         held_out = rows.take(last.validation_indices)._replace(estimates=last.out_of_fold)
         # A guess by key would have seen these very rows.
-        return evaluate_rows(
-            model, [held_out._replace(keys=None)], metric, rows._replace(keys=None)
-        )
+        part = PartToScore(model, [held_out._replace(keys=None)], rows._replace(keys=None))
+        return evaluate_parts([part], metric)
     scored = [_to_score(model, dataset, set_aside)]
     if len(parts) > 1:
         scored = _pooled(parts, "later" if dataset.new_rows.are_later else None)

@@ -10,9 +10,8 @@ from densa.encoding.drift import FALSE_ALARM, Drift, DriftCheck
 from densa.encoding.encoder import Features
 from densa.engine.rows import Rows
 from densa.findings import warn
-from densa.model.classification import Classification
 from densa.model.head import Head
-from densa.model.metrics import Metric
+from densa.model.metrics import Metric, means
 from densa.model.regression import Regression
 from densa.model.uncertainty import USUAL_ERROR_RATE, Outcomes, measured, quantile
 from densa.wording import amount, counted, shown
@@ -50,20 +49,11 @@ def held_out_means(
     rows = Outcomes(values, estimates, weights, estimates, head.labels)
     loss = measured(Metric(head.usual_loss).estimate(rows), USUAL_ERROR_RATE)
     error = loss.margin / quantile(USUAL_ERROR_RATE)
-    columns, biases = estimates.reshape(len(estimates), -1), []
-    for own in (np.ones(len(estimates)), weights):
-        shares = own / own.sum()
-        actual = (
-            np.bincount(values, shares, estimates.shape[1])
-            if estimates.ndim > 1
-            else shares @ values
-        )
-        biases.append(np.einsum("r,rc->c", shares, columns) - actual)
-    unit = np.abs(columns).max() or 1.0  # Squares of extreme values would overflow.
-    means, deviations, plain, weighted = (
-        tuple(own.tolist()) for own in (columns.mean(0), unit * (columns / unit).std(0), *biases)
-    )
-    known = HeldOutMeans(len(estimates), means, deviations, plain, weighted)
+    plain, weighted = means(rows._replace(weights=np.ones(len(weights)))), means(rows)
+    unit = np.abs(estimates).max() or 1.0  # Squares of extreme values would overflow.
+    deviations = unit * (estimates / unit).reshape(len(estimates), -1).std(axis=0)
+    figures = plain[0], deviations, plain[0] - plain[1], weighted[0] - weighted[1]
+    known = HeldOutMeans(len(estimates), *(tuple(own.tolist()) for own in figures))
     return replace(known, loss=loss.value, loss_error=error) if math.isfinite(error) else known
 
 
@@ -100,12 +90,8 @@ class DriftWatch:
         return (*moves, own) if own else tuple(moves)
 
     def _fixed_columns(self) -> set[str]:
-        firsts = {name: own[0] for name, own in self._features.cells.items()}
-        return {
-            name
-            for name, cells in self._features.cells.items()
-            if firsts[name] is not None and all(cell == firsts[name] for cell in cells)
-        }
+        columns = self._features.cells.items()
+        return {name for name, x in columns if x[0] is not None and all(c == x[0] for c in x)}
 
     def _of_predictions(self) -> Drift | None:
         head, then = self._model.head, self._model.held_out
@@ -119,11 +105,7 @@ class DriftWatch:
         has_moved = (gaps > margins) & (gaps > [least_gap(head, own) for own in was])
         if not has_moved.any():
             return None
-        k = (
-            head.positive
-            if isinstance(head, Classification) and len(was) == 2
-            else int(np.argmax(gaps * has_moved))
-        )
+        k = max(head.shown_outputs, key=lambda k: gaps[k] * has_moved[k])
         what = f'chance of "{shown(str(head.labels[k]))}"' if head.labels else "mean"
         return Drift("prediction", what, float(was[k]), float(now[k]), kind="prediction")
 

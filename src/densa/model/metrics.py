@@ -474,10 +474,18 @@ def padded(probabilities: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
     return np.pad(probabilities, [(0, 0), (0, extra)]) if extra else probabilities
 
 
-def mean_roc_auc(actual: np.ndarray, probabilities: np.ndarray) -> float:
-    classes = range(probabilities.shape[1])
-    rows = Outcomes(actual, actual, np.ones(len(actual)), probabilities, classes)
-    return Metric("roc_auc").value(rows)
+def means(rows: Outcomes | Blocks) -> np.ndarray:
+    """(2, classes or 1): of the estimates, and of the targets."""
+    sums, total = np.zeros((2, 1)), 0.0
+    for own in as_blocks(rows)():
+        # Not BLAS, whose rounding depends on its threads.
+        if own.classes:
+            actual = np.bincount(own.actual, own.weights, len(own.classes))
+            sums = sums + np.array([np.einsum("r,rc->c", own.weights, own.probabilities), actual])
+        else:
+            sums = sums + np.einsum("r,kr->k", own.weights, [own.predicted, own.actual])[:, None]
+        total += own.weights.sum()
+    return sums / total
 
 
 def area_under_roc(negatives: np.ndarray, positives: np.ndarray) -> float:
@@ -487,6 +495,12 @@ def area_under_roc(negatives: np.ndarray, positives: np.ndarray) -> float:
     """
     below = negatives.cumsum() - negatives / 2
     return float(positives @ below / (positives.sum() * negatives.sum()))
+
+
+def mean_roc_auc(actual: np.ndarray, probabilities: np.ndarray) -> float:
+    classes = range(probabilities.shape[1])
+    rows = Outcomes(actual, actual, np.ones(len(actual)), probabilities, classes)
+    return Metric("roc_auc").value(rows)
 
 
 def beats_chance(area: float, counts: np.ndarray) -> bool:
