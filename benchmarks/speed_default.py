@@ -20,23 +20,23 @@ from densa.network.layers import Dense
 TABLES = [(500, 30, 0), (2_000, 8, 4), (10_000, 20, 0), (50_000, 10, 5)]
 CLOCK = time.process_time
 totals: Counter[str] = Counter()
-call_engine = Workspace._call
+call_engine = Workspace._run
 
 
-def counted_call(workspace: Workspace, name: str, order: int, rows: int, *rest: Any) -> None:
+def counted_call(workspace: Workspace, name: str, order: Any, *rest: Any) -> None:
     """Count only the dense layers' products, and no one-hot inputs, which are looked up."""
     started = CLOCK()
-    call_engine(workspace, name, order, rows, *rest)
+    call_engine(workspace, name, order, *rest)
     totals[name] += CLOCK() - started
     layers = workspace.shape.layers
     dense = [layer for layer in layers if layer.kind is Dense]
     one_hot = layers[0].fan_in - workspace.shape.columns
     weights = sum(layer.fan_in * layer.fan_out for layer in dense) - one_hot * dense[0].fan_out
-    totals["operations"] += (6 if name == "learn" else 2) * weights * rows
+    totals["operations"] += (6 if name == "learn" else 2) * weights * len(order)
 
 
 def main() -> None:
-    Workspace._call = counted_call
+    Workspace._run = counted_call
     blas = blas_rate("float32", CLOCK)
     print(f"a large BLAS product: {blas:.0f} GFLOP/s\n")
     print_row("table", "fit, s", "training", "validation", "the rest", "GFLOP/s", "of BLAS")

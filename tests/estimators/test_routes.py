@@ -103,3 +103,38 @@ def test_a_model_that_has_predicted_can_be_pickled(predict, table):
     row = table[0].iloc[1].to_dict()
     expected = predict(row)
     assert_array_equal(pickle.loads(pickle.dumps(predict))(row), expected)
+
+
+@pytest.mark.parametrize("loss", [None, "poisson", "classes"])
+def test_the_quick_way_for_a_usual_dict_changes_no_answer_and_hides_no_warning(loss):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.uniform(0, 3, 100), rng.uniform(7, 10, 100)]
+    X = {
+        "x": x,
+        "share": [f"{share:.1f}%" for share in np.r_[0, rng.uniform(0, 90, 199)]],
+        "age": np.where(rng.random(200) < 0.1, np.nan, rng.integers(20, 60, 200)),
+        "plan": rng.choice(["basic", "plus"], 200),
+        "store_id": rng.integers(1, 4, 200),
+    }
+    small, y = {"recipe": "tuned", "members": 3, "epochs": 30, "random_state": 0}, rng.poisson(x)
+    if loss == "classes":
+        model = densa.TabularClassifier(**small).fit(pl.DataFrame(X), y > 4)
+    else:
+        model = densa.TabularRegressor(**small, loss=loss).fit(pl.DataFrame(X), y)
+    predict = getattr(model, "predict_proba", model.predict)
+    usual = {"x": 2.5, "share": 30, "age": np.int64(33), "plan": "plus", "store_id": 2}
+    assert model._model.usual_estimates(usual) is not None
+    others = {
+        "x": [*np.linspace(-12, 22, 35), np.nan, None, "2.5", True],
+        "share": [0, 0.5, 1, 1.5],
+        "age": [None, 20.5, 10**30],
+        "plan": ["basic", " Plus", "gold", "", None],
+        "store_id": [1, "3", 3.0, 4, True],
+        "spare": [1],
+    }
+    for name, values in others.items():
+        for value in values:
+            row = usual | {name: value}
+            (answer, said), (expected, expected_said) = told(predict, row), told(predict, [row])
+            assert_array_equal(answer, expected)
+            assert said == expected_said

@@ -5,6 +5,7 @@ Kernels check no bounds, so every shape is checked here, before them.
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -120,11 +121,9 @@ class Workspace:
             yield start, np.arange(start, stop) if order is None else order[start:stop]
 
     def _run(self, name: str, order: Array, last_argument: int) -> None:
-        order = np.ascontiguousarray(order, np.int64)
-        self._call(name, address_of(order), len(order), last_argument)
-
-    def _call(self, name: str, *arguments: int) -> None:
         """Run one of `passes.py`'s entry points on every thread."""
+        order = np.ascontiguousarray(order, np.int64)
+        arguments = address_of(order), len(order), last_argument
         entry, jobs = self._code.functions[name], self._jobs_address
         if self.shape.threads == 1:
             in_table = entry(jobs, *arguments)
@@ -183,17 +182,35 @@ def workspace_for(
     return Workspace(layers, shape_of(layers, like, rows or like.count, threads, None))
 
 
-def outputs_of_each(workspaces: Sequence[Workspace], rows: Rows, order: Array) -> Array:
-    """(workspaces, rows, units), for an `order` of no more than `rows_per_prediction` rows."""
-    order, units = np.ascontiguousarray(order, np.int64), workspaces[0]._units
-    outputs = np.empty((len(workspaces), len(order), units), rows.dtype)
-    order_address, address, stride = address_of(order), address_of(outputs), outputs.strides[0]
-    for index, workspace in enumerate(workspaces):
-        if workspace._units != units:
+class Ensemble:
+    """Networks that take the same rows, and all predict in one call of compiled code."""
+
+    def __init__(
+        self, networks: Sequence[Sequence[Layer]], like: Rows, rows: int, threads: int | None
+    ) -> None:
+        shapes = [shape_of(layers, like, rows, threads, None) for layers in networks]
+        threads, self.units = max(shape.threads for shape in shapes), networks[0][-1].fan_out
+        if any(layers[-1].fan_out != self.units for layers in networks):
             raise ValueError("these networks differ in their number of outputs")
-        workspace._use(rows)
-        workspace._call("predict", order_address, len(order), address + index * stride)
-    return outputs
+        self._workspaces = [
+            Workspace(layers, shape._replace(threads=threads))
+            for layers, shape in zip(networks, shapes, strict=True)
+        ]
+        for own, following in pairwise(self._workspaces):
+            own._jobs["next_job"] = np.add(following._jobs_address, following._job_starts)
+        # Python is to see Ctrl-C as often as with one network.
+        each = min(own.rows_per_prediction for own in self._workspaces)
+        self.rows_per_prediction = each // len(networks)
+
+    def outputs(self, rows: Rows, order: Array) -> Array:
+        """(networks, rows, units), for the rows in `order`."""
+        first = self._workspaces[0]
+        if not rows is first._rows is self._workspaces[-1]._rows:
+            for workspace in self._workspaces:
+                workspace._use(rows)
+        outputs = np.empty((len(self._workspaces), len(order), self.units), rows.dtype)
+        first._run("predict", order, address_of(outputs))
+        return outputs
 
 
 def outputs_of(

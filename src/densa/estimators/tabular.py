@@ -296,6 +296,8 @@ def fitted_model(estimator: object, otherwise: str = "") -> Model:
 def predict_estimates(estimator: TabularEstimator, X: Any) -> np.ndarray:
     """Probabilities or amounts, with any warnings about the rows."""
     model = fitted_model(estimator)
+    if type(X) is dict and (usual := model.usual_estimates(X)) is not None:
+        return usual
     X = _as_table(estimator, X)
     predictor, row, features = Predictor(model, may_be_what_if=True), plain_row(X), None
     if row is not None:

@@ -17,6 +17,7 @@ from densa.wording import counted, first_few, shown
 _RANGE_MARGIN = 0.05
 # A number is far from the data at this share of its range, if that may cost so many usual errors.
 _FAR_SHARE, _FAR_ERRORS = 0.15, 2.0
+_INSIDE, _OUTSIDE = np.array([[False], [True]])
 _AT_LIMIT = 0.1  # of the predictions' spread
 _ROWS_NAMED, _ROWS_LISTED = 10, 100_000
 _MESSAGES = {
@@ -67,7 +68,7 @@ class Marker:
 
     def marks(self, features: Features, rows: Encoded, outputs: np.ndarray) -> Iterator[Mark]:
         """`outputs` are the members' mean."""
-        encoder, (numbers, codes) = self._encoder, rows
+        encoder, head, (numbers, codes) = self._encoder, self._head, rows
         is_marked = np.zeros(len(outputs), bool)
         for name in self._columns(numbers == self._if_blank):
             if len(blank := np.flatnonzero(np.isnan(as_array(features.cells[name])))):
@@ -81,17 +82,26 @@ class Marker:
                 places = only_blanks.of_cells(features.cells[name], encoder.by_name[name])[0]
                 if len(blank := np.flatnonzero(places == 0)):
                     yield Mark("unexpected_blank", name, blank)
-        if self._head.is_bounded:
-            is_clipped = self._head.clipped_rows(outputs, encoder.outside(numbers, _RANGE_MARGIN))
-            if np.count_nonzero(is_clipped):
-                is_marked |= is_clipped
-                yield Mark("clipped", "", np.flatnonzero(is_clipped))
-        if self._ends:
-            is_far = (numbers < self._ends[0]) | (numbers > self._ends[1])
-            for position, low, high in self._gaps:
-                is_far[:, position] |= (low < numbers[:, position]) & (numbers[:, position] < high)
-            if np.count_nonzero(is_far):
-                yield from self._far_marks(is_far & ~is_marked[:, None], outputs)
+        # Only the few rows near a bound are worth comparing with the training ranges.
+        if head.is_bounded and len(near := np.flatnonzero(head.clipped_rows(outputs, _OUTSIDE))):
+            is_outside = encoder.outside(numbers[near], _RANGE_MARGIN)
+            if len(clipped := near[head.clipped_rows(outputs[near], is_outside)]):
+                is_marked[clipped] = True
+                yield Mark("clipped", "", clipped)
+        if self._ends and np.count_nonzero(is_far := self._is_far(numbers, *self._ends)):
+            yield from self._far_marks(is_far & ~is_marked[:, None], outputs)
+
+    def may_mark(self, numbers: np.ndarray, outputs: np.ndarray) -> bool:
+        """False only if `marks` has none, for a row with no blank, within the training ranges."""
+        if self._head.is_bounded and self._head.clipped_rows(outputs, _INSIDE)[0]:
+            return True
+        return bool(self._ends and np.count_nonzero(self._is_far(numbers, *self._ends)))
+
+    def _is_far(self, numbers: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
+        is_far = (numbers < lows) | (numbers > highs)
+        for position, low, high in self._gaps:
+            is_far[:, position] |= (low < numbers[:, position]) & (numbers[:, position] < high)
+        return is_far
 
     def _far_marks(self, is_far: np.ndarray, outputs: np.ndarray) -> Iterator[Mark]:
         """But not for a prediction at a limit that targets do not pass, such as sales of 0."""

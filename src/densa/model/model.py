@@ -1,11 +1,10 @@
 """A fitted model: from a table's columns, through its networks, to predictions."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -15,7 +14,7 @@ from densa.encoding.drift import FEWEST_ROWS, Distribution, Drift
 from densa.encoding.encoder import Encoded, Encoder, Features, RangeCheck
 from densa.engine.kernels.records import CAPACITY
 from densa.engine.rows import Rows
-from densa.engine.workspace import Workspace, outputs_of, outputs_of_each, workspace_for
+from densa.engine.workspace import Ensemble, outputs_of
 from densa.errors import DensaError
 from densa.findings import Finding
 from densa.model.classification import Threshold as Threshold  # Older pickles name it here.
@@ -26,6 +25,7 @@ from densa.model.marks import Mark, Marker, tell_of
 from densa.model.privacy import shareable
 from densa.model.provenance import Provenance
 from densa.model.recipe import MemberSettings, Recipe
+from densa.model.usual_row import UsualRow, takes_usual_rows
 from densa.network.layers import Dense, Layer
 from densa.network.network import Network
 
@@ -160,26 +160,71 @@ class Model:
     def member_outputs(self, member: Member, rows: Rows) -> np.ndarray:
         return self.head.outputs(member.logits(rows), member.output_layer.activation)
 
-    def mean_outputs(self, rows: Rows, workspaces: Sequence[Workspace] = ()) -> np.ndarray:
-        """`workspaces` hold each member's `logit_layers`, if the caller has kept any."""
-        members, output = self.members, self.members[0].output_layer
-        workspaces = workspaces or [workspace_for(member.logit_layers, rows) for member in members]
-        weights = np.array([member.weight for member in members])
-        step = _LOGITS_AT_A_TIME // (len(members) * output.fan_out)
-        if rows.count > CAPACITY:
-            step = min(step, *(each.rows_per_prediction for each in workspaces))
-        step = max(step, CAPACITY)
-        totals = []
-        for start in range(0, max(1, rows.count), step):
-            order = np.arange(start, min(start + step, rows.count))
-            logits = outputs_of_each(workspaces, rows, order).astype(np.float64)
-            outputs = self.head.outputs(logits.reshape(-1, output.fan_out), output.activation)
-            by_member = outputs.reshape(len(members), len(order), outputs.shape[1])
-            terms = by_member * weights[:, None, None]
-            # Not NumPy's sum, whose order of additions, and so its rounding, depends on the shape.
-            totals.append(np.add.accumulate(terms)[-1] if terms.size < CAPACITY else sum(terms))
-        mean = np.concatenate(totals) / sum(weights.tolist())
+    def ensemble(self, like: Rows, rows: int, threads: int | None = None) -> Ensemble:
+        """A copy of the members' weights, for the logits of so many rows at a time."""
+        return Ensemble([member.logit_layers for member in self.members], like, rows, threads)
+
+    def mean_outputs(self, rows: Rows, ensemble: Ensemble | None = None) -> np.ndarray:
+        ensemble = ensemble or self.ensemble(rows, rows.count)
+        if rows.count <= CAPACITY:
+            mean = self._mean(ensemble.outputs(rows, np.arange(rows.count)))
+        else:
+            step = _LOGITS_AT_A_TIME // (len(self.members) * ensemble.units)
+            step = max(1, min(step, ensemble.rows_per_prediction) // CAPACITY) * CAPACITY
+            orders = np.split(np.arange(rows.count), range(step, rows.count, step))
+            mean = np.concatenate([self._mean(ensemble.outputs(rows, own)) for own in orders])
         return self.head.with_offsets(mean, rows.numbers[:, :1])
+
+    def _mean(self, logits: np.ndarray) -> np.ndarray:
+        """From the members' (members, rows, units) logits."""
+        (members, rows, units), (weights, total) = logits.shape, self._weights
+        activation = self.members[0].output_layer.activation
+        outputs = self.head.outputs(logits.astype(np.float64).reshape(-1, units), activation)
+        terms = outputs.reshape(members, rows, outputs.shape[1]) * weights
+        # Not NumPy's sum, whose order of additions, and so its rounding, depends on the shape.
+        return (np.add.accumulate(terms)[-1] if terms.size < CAPACITY else sum(terms)) / total
+
+    @cached_property
+    def _weights(self) -> tuple[np.ndarray, float]:
+        weights = [member.weight for member in self.members]
+        return np.reshape(weights, (-1, 1, 1)), sum(weights)
+
+    @cached_property
+    def marker(self) -> Marker:
+        return Marker(self.encoder, self.head, self.intervals)
+
+    @cached_property
+    def _idle_ensembles(self) -> list[Ensemble]:
+        """Those that no thread is using. Making one takes longer than predicting a few rows."""
+        return []
+
+    @cached_property
+    def _idle_rows(self) -> list[UsualRow] | None:
+        return [] if takes_usual_rows(self.encoder) else None
+
+    def kept_mean_outputs(self, rows: Rows) -> np.ndarray:
+        """Copies of the weights are kept, so this is not for a network that a user can change."""
+        if rows.count > CAPACITY:
+            return self.mean_outputs(rows)
+        try:
+            ensemble = self._idle_ensembles.pop()
+        except IndexError:
+            ensemble = self.ensemble(rows, CAPACITY, threads=1)
+        outputs = self.mean_outputs(rows, ensemble)
+        self._idle_ensembles.append(ensemble)
+        return outputs
+
+    def usual_estimates(self, row: dict[Any, Any]) -> np.ndarray | None:
+        """As a `Predictor` gives them. None if the row may need parsing, or draw a finding."""
+        if self._idle_rows is None:
+            return None
+        try:
+            usual = self._idle_rows.pop()
+        except IndexError:
+            usual = UsualRow(self)
+        estimates = usual.estimates(self, row)
+        self._idle_rows.append(usual)
+        return estimates
 
     def offsets(self, frame: pl.DataFrame) -> np.ndarray | None:
         """Each row's, if the head has any."""
@@ -236,24 +281,15 @@ class Model:
         vars(self).update(state)
 
 
-# Each model's sets of workspaces that no thread is using. Held apart, they are never pickled.
-_IDLE_WORKSPACES = WeakKeyDictionary[Model, list[list[Workspace]]]()
-_MARKERS = WeakKeyDictionary[Model, Marker]()
-
-
 class Predictor:
     """Predicts for a user's rows, and warns of unusual ones, of drift and of clipping.
 
-    The counts add up over the blocks of a table. Copies of the weights are kept for the next
-    predictor, so this is not for a bare network, whose weights a user can change.
+    The counts add up over the blocks of a table. This is not for a bare network.
     """
 
     def __init__(self, model: Model, may_be_what_if: bool = False) -> None:
         self.model, self._ranges = model, RangeCheck(model.encoder)
         self._rows, self._marks = 0, list[Mark]()
-        if model not in _MARKERS:
-            _MARKERS[model] = Marker(model.encoder, model.head, model.intervals)
-        self._marker = _MARKERS[model]
         self._drift: DriftWatch | None = None
         self._may_be_what_if = may_be_what_if
         self.drift: tuple[Drift, ...] = ()
@@ -262,8 +298,8 @@ class Predictor:
         encoder, head = self.model.encoder, self.model.head
         features = table if isinstance(table, Features) else encoder.read(table)
         numbers, codes = encoder.encode_features(features, self._ranges)
-        outputs = self._mean_outputs(Rows(numbers, codes=codes))
-        for mark in self._marker.marks(features, Encoded(numbers, codes), outputs):
+        outputs = self.model.kept_mean_outputs(Rows(numbers, codes=codes))
+        for mark in self.model.marker.marks(features, Encoded(numbers, codes), outputs):
             self._marks.append(mark._replace(rows=mark.rows + self._rows))
         estimates = head.estimates(outputs)
         self._rows += len(outputs)
@@ -290,18 +326,3 @@ class Predictor:
             warn_of_drift(found)
         if self._marks:
             tell_of(self._marks, self._rows, lines)
-
-    def _mean_outputs(self, rows: Rows) -> np.ndarray:
-        """Copying the weights into workspaces takes longer than predicting for a few rows."""
-        model = self.model
-        if rows.count > CAPACITY:
-            return model.mean_outputs(rows)
-        idle = _IDLE_WORKSPACES.setdefault(model, [])
-        try:
-            workspaces = idle.pop()
-        except IndexError:
-            layers = [member.logit_layers for member in model.members]
-            workspaces = [workspace_for(own, rows, CAPACITY, threads=1) for own in layers]
-        outputs = model.mean_outputs(rows, workspaces)
-        idle.append(workspaces)
-        return outputs

@@ -84,13 +84,25 @@ def learn(
 def predict(
     bits: int, lanes: int, job_address: Any, order_address: Any, count: int, out: Any
 ) -> int:
-    """Write the last layer's outputs at `out`, or if that is 0, their loss in the job."""
-    job, memory, layers, order = _arguments(bits, lanes, job_address, order_address, count)
+    """Write the last layer's outputs at `out`, and after them those of each next job's network.
+    If `out` is 0, write their loss in the job."""
+    job, memory, _, order = _arguments(bits, lanes, job_address, order_address, count)
     if not _in_table(job, order):
         return 0
-    mode, last, job.forward_loss = float_mode(memory), layers[-1], 0.0
+    mode = float_mode(memory)
     set_float_mode(mode | FLUSH_DENORMALS)
-    share = share_of(job, job.capacity, lanes)
+    while job_address:
+        job, memory, layers, order = _arguments(bits, lanes, job_address, order_address, count)
+        _predict(memory, job, layers, order, out)
+        job_address, out = job.next_job, out + count * layers[-1].fan_out * (bits // 8)
+    set_float_mode(mode)
+    return 1
+
+
+@small_kernel
+def _predict(memory: Pointer, job: Record, layers: Any, order: Any, out: Any) -> None:
+    count, last, job.forward_loss = len(order), layers[-1], 0.0
+    share = share_of(job, job.capacity, lanes_of(memory))
     for done in range(0, count, job.capacity):
         upcoming, left = order.after(done), count - done
         span = Span(share.first, min(share.stop, left))
@@ -107,8 +119,6 @@ def predict(
         else:
             _gather_targets(memory, job, last, upcoming, span, 0.0)
             job.forward_loss += loss_and_deltas(memory, job, last, span)
-    set_float_mode(mode)
-    return 1
 
 
 def _arguments(bits: int, lanes: int, job_address: Any, order_address: Any, count: int) -> Any:

@@ -65,8 +65,8 @@ JOB = _record(
     # The rows: addresses, 0 for none, and their sizes.
     "row_count numbers columns entry_starts entries entry_values entries_per_row "
     "targets target_columns row_weights "
-    # The threads.
-    "thread threads barrier yield_function "
+    # The threads, and the address of this thread's job for an ensemble's next network, or 0.
+    "thread threads barrier yield_function next_job "
     # The optimiser, and how far the epoch has come.
     "online bounded loss optimiser batch weights_scale_steps seed "
     "steps first_step rows_done rows_in_batch",
