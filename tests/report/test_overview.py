@@ -16,6 +16,7 @@ from densa.findings import muted
 from densa.model.recipe import recipe_of
 from densa.model.thresholds import every_cut
 from densa.report.overview import caught_in_top, overview_sections
+from densa.report.plotting import page_style
 from densa.report.prediction_plots import _precision_recall, _roc
 from densa.report.table_plots import _most_related, table_sections
 from densa.training.building import dataset_of_table
@@ -37,6 +38,12 @@ def shops(tmp_path_factory):
     stars = np.where(sales > 95, "star", "usual")
     table.drop("sales").with_columns(kind=stars).write_csv(folder / "kind.csv")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _as_on_a_page():
+    with page_style(), muted():
+        yield
 
 
 def trained(folder, target):

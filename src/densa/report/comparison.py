@@ -2,8 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Iterator
+from functools import partial
 
+from densa import report
 from densa.analysis.comparison import Comparison
 from densa.report.document import Bold, Document, Plots, Section, TextTable
 from densa.wording import counted, figure
@@ -25,29 +26,21 @@ def build_document(comparison: Comparison) -> Document:
         above=[Bold(f"{metric} on {folds}")],
         below=[note, *skipped, _seed_spread(comparison)],
     )
-    verdict = Section(above=[Bold(comparison.verdict)], only="terminal")
+    plots = Plots(lambda: report.study_plots.comparison_sections(comparison))
     return Document(
-        [Plots(lambda: _plots(comparison)), models, verdict],
+        [plots, models, Section(above=[Bold(comparison.verdict)])],
         f'Comparing models of "{comparison.target}"',
         comparison.verdict,
         [f"Every model had the same {folds}.", _seed_spread(comparison), *skipped],
     )
 
 
-def _plots(comparison: Comparison) -> Iterator[Section]:
-    from densa.report.study_plots import comparison_sections
-
-    return comparison_sections(comparison)
-
-
 def _model_table(comparison: Comparison) -> TextTable:
+    score = partial(figure, measure=comparison.metric, precise=True)
     rows = [
         [
             model.name,
-            *(
-                figure(v, comparison.metric, True)
-                for v in (model.mean, model.sd, model.training_mean)
-            ),
+            *map(score, [model.mean, model.sd, model.training_mean]),
             f"{model.seconds:,.3f}",
             f"{model.predict_seconds:,.4f}",
             _p_value(model.p_value),
@@ -59,13 +52,10 @@ def _model_table(comparison: Comparison) -> TextTable:
 
 
 def _seed_spread(comparison: Comparison) -> str:
-    scores = comparison.seed_scores
-    low, high, sd = (
-        figure(f(scores), comparison.metric, True) for f in (min, max, statistics.stdev)
-    )
-    return (
-        f"With {counted(len(scores), 'seed')} on one fold, densa scores {low} to {high} (sd {sd})."
-    )
+    scores, seeds = comparison.seed_scores, counted(len(comparison.seed_scores), "seed")
+    spread = min(scores), max(scores), statistics.stdev(scores)
+    low, high, sd = (figure(own, comparison.metric, precise=True) for own in spread)
+    return f"With {seeds} on one fold, densa scores {low} to {high} (sd {sd})."
 
 
 def _p_value(p: float) -> str:

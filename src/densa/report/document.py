@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from densa.wording import listed
 
@@ -28,8 +28,9 @@ class TextTable:
 class Section:
     """A page shows `title`, `note`, `lines`, plots and `table`, at half its width unless `wide`.
 
-    `panels` are small plots that flow in rows. On a phone, `narrow_svg` stands in for `svg`.
-    The terminal shows `table` between the lines `above` and `below`.
+    `panels` are small plots that flow in rows. On a wide screen, `wide_svg` stands in for `svg`.
+    The terminal shows `table` between the lines `above` and `below`. A section with no title is
+    for the terminal alone.
     """
 
     title: str = ""
@@ -39,10 +40,10 @@ class Section:
     wide: bool = False
     above: Sequence[str] = ()
     below: Sequence[str] = ()
-    only: Literal["terminal", "page"] | None = None
+    page_only: bool = False
     lines: Sequence[str] = ()
     panels: Sequence[str] = ()
-    narrow_svg: str | None = None
+    wide_svg: str | None = None
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,14 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len
 
+from densa import report
 from densa.analysis.evaluation import Evaluation
 from densa.model.classification import Classification
 from densa.model.metrics import METRICS, ClassificationScores, Metric, RegressionScores, measures_of
 from densa.model.model import Model
 from densa.model.uncertainty import wilson_interval
 from densa.report.conclusion import conclusion, from_to, is_plain_success
-from densa.report.document import (
-    Bold,
-    Document,
-    FitToWidth,
-    Part,
-    Plots,
-    Section,
-    TextTable,
-)
+from densa.report.document import Bold, Document, FitToWidth, Part, Plots, Section, TextTable
 from densa.wording import amount, by_face, counted, figure, shown
 
 MOST_CONFUSIONS = 10
@@ -32,7 +25,7 @@ _COVERAGE_MARGIN = 0.03
 def build_document(evaluation: Evaluation) -> Document:
     model = evaluation.scored_rows.model
     return Document(
-        [*score_parts(evaluation, "labelled"), Plots(lambda: evaluation_plots(evaluation))],
+        [*score_parts(evaluation, "labelled"), evaluation_plots(evaluation)],
         f'Evaluating a model of "{model.head.name}"',
         conclusion(evaluation, "labelled"),
         [*commonest_mistake(evaluation), *(f"Note: {note}." for note in threshold_notes(model))],
@@ -57,13 +50,11 @@ def score_parts(evaluation: Evaluation, scored_on: str) -> Iterator[Part]:
         yield Section("By class", note, table=_per_class_table(scores, classes))
         yield FitToWidth(lambda width: _confusion(scores.confusion, classes, width))
     if not is_plain_success(evaluation):
-        yield Section(above=[conclusion(evaluation, scored_on)], only="terminal")
+        yield Section(above=[conclusion(evaluation, scored_on)])
 
 
-def evaluation_plots(evaluation: Evaluation) -> Iterator[Section]:
-    from densa.report.prediction_plots import prediction_sections
-
-    return prediction_sections(evaluation)
+def evaluation_plots(evaluation: Evaluation) -> Plots:
+    return Plots(lambda: report.prediction_plots.prediction_sections(evaluation))
 
 
 def interval_lines(evaluation: Evaluation) -> Iterator[str]:
@@ -100,10 +91,6 @@ def threshold_notes(model: Model) -> Iterator[str]:
         )
 
 
-def title_of(measure: str) -> str:
-    return Metric(measure).title if measure in METRICS else measure.replace("_", " ")
-
-
 def _headline_table(evaluation: Evaluation) -> TextTable:
     model, guess = evaluation.scored_rows.model, evaluation.guess_name
     if evaluation.guess_is_constant:
@@ -111,17 +98,12 @@ def _headline_table(evaluation: Evaluation) -> TextTable:
     if evaluation.guess_is_constant and not evaluation.classes:
         unit = model.encoder.number_inputs[0].spread if model.head.exposure else 1
         guess += f", {amount(evaluation.guess / unit)}"
-    names = measures_of(model.head)
-    names[1:1] = [
-        own for own in ("kappa", "median_percentage_error") if own in vars(evaluation.scores)
-    ]
+    names, both = measures_of(model.head), (evaluation.scores, evaluation.baseline)
+    names[1:1] = [own for own in ("kappa", "median_percentage_error") if own in vars(both[0])]
     rows = [
         (
-            title_of(name),
-            *(
-                figure(getattr(own, name), name, True)
-                for own in (evaluation.scores, evaluation.baseline)
-            ),
+            Metric(name).title if name in METRICS else name.replace("_", " "),
+            *(figure(getattr(own, name), name, precise=True) for own in both),
             from_to(evaluation.intervals.get(name), name),
         )
         for name in names

@@ -1,10 +1,10 @@
 """The document of `explain`: permutation importance, response curves and idle hidden units."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
+from densa import report
 from densa.analysis.explanation import Explanation, Response
 from densa.report.document import Bold, Document, Part, Plots, Section, TextTable
 from densa.wording import amount, counted, file_name, listed, shown
@@ -37,16 +37,11 @@ def _conclusion(explanation: Explanation) -> str:
 
 
 def _importances(explanation: Explanation) -> Iterator[Part]:
-    def plots() -> Iterator[Section]:
-        from densa.report.model_plots import importance_section
-
-        yield importance_section(explanation)
-
-    yield Plots(plots)
+    yield Plots(lambda: report.model_plots.importance_sections(explanation))
     header = ["column", "rise", "sd"]
     rows = [(i.column, amount(i.mean), amount(i.sd)) for i in explanation.importances]
     note = f"The rise in {explanation.loss} when the column is shuffled, and its sd over shuffles."
-    yield Section("Every column", note, table=TextTable(header, rows), only="page")
+    yield Section("Every column", note, table=TextTable(header, rows), page_only=True)
     loss = f"{explanation.loss} ({amount(explanation.baseline)} on {explanation.rows:,} rows)"
     more = len(rows) - MOST_COLUMNS
     footnotes = [f"--json has {counted(more, 'more column')}."] if more > 0 else []
@@ -54,24 +49,14 @@ def _importances(explanation: Explanation) -> Iterator[Part]:
         table=TextTable(header, rows[:MOST_COLUMNS]),
         above=[Bold(f"Rise in {loss} when a column is shuffled")],
         below=[*footnotes, "Columns that say the same thing share their importance."],
-        only="terminal",
     )
 
 
 def _responses(explanation: Explanation) -> Iterator[Part]:
-    def plots() -> Iterator[Section]:
-        from densa.report.model_plots import response_section
-
-        yield response_section(explanation)
-
-    if explanation.responses:
-        yield Plots(plots)
+    yield Plots(lambda: report.model_plots.response_sections(explanation))
     rows = [_response_row(response, explanation) for response in explanation.responses]
-    yield Section(
-        table=TextTable(["column", "answer", "value: mean"], rows, left=[0, 1, 2]),
-        above=[Bold("The mean answer if every row had this value")],
-        only="terminal",
-    )
+    table = TextTable(["column", "answer", "value: mean"], rows, left=[0, 1, 2])
+    yield Section(table=table, above=[Bold("The mean answer if every row had this value")])
 
 
 def _response_row(response: Response, explanation: Explanation) -> tuple[str, str, str]:
@@ -91,5 +76,4 @@ def _hidden_units(explanation: Explanation) -> Iterator[Section]:
     if rows := [(h.layer, h.activation, h.units, h.dead, h.saturated) for h in explanation.layers]:
         table = TextTable(["layer", "activation", "units", "dead", "saturated"], rows, left=[0, 1])
         note = "A dead unit never fires, and a saturated one is stuck where its curve is flat."
-        yield Section("Hidden units", note, table=table, only="page")
-        yield Section(table=replace(table, left=[1]), above=[Bold("Hidden units")], only="terminal")
+        yield Section("Hidden units", note, table=table, above=[Bold("Hidden units")])

@@ -8,7 +8,7 @@ from densa.analysis.training import Training
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import RegressionScores
 from densa.report.conclusion import conclusion
-from densa.report.forecast import how_it_did, what_was_found
+from densa.report.forecasting import how_it_did, what_was_found
 from densa.wording import amount, counted, listed, shown
 
 _FEW_TEST_ROWS = 30

@@ -1,74 +1,45 @@
 """Plots of history, forecast and range, for the total and the largest series, and the backtest."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
 
 import numpy as np
-from matplotlib import dates
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from densa.analysis.forecasting import Backtest, Forecast, series_names
 from densa.report.document import Section, TextTable
 from densa.report.names import plot_label
-from densa.report.plotting import (
-    BLUE,
-    GREY,
-    HALF,
-    HEIGHT,
-    ORANGE,
-    PANEL,
-    WIDE,
-    add_legend,
-    as_svg,
-    new_axes,
-)
+from densa.report.plotting import BLUE, GREY, HALF, HEIGHT, ORANGE, PANEL, WIDE, Plot
 from densa.wording import amount
 
 _LARGEST, _PAST_ORIGINS, _FIRST_STEPS = 6, 6, 14
 
 
-class _Curve(NamedTuple):
-    """The values so far, and (3, steps) predictions, lows and highs."""
-
-    history: np.ndarray
-    ahead: np.ndarray
-    title: str = ""
-
-
 def forecast_sections(forecast: Forecast) -> Iterator[Section]:
     panel, count = forecast.panel, len(forecast.panel.values)
     ahead = forecast.predictions[:, -3:].to_numpy().T.reshape(3, count, -1)
-    total = _Curve(
-        _total(panel.values), ahead[:, 0] if count == 1 else _total_ahead(forecast, ahead)
-    )
+    history = np.where(np.isnan(panel.values).all(axis=0), np.nan, np.nansum(panel.values, axis=0))
+    total = ahead[:, 0] if count == 1 else _total_ahead(forecast, ahead)
     note = "The band should hold about 90% of the true values."
     if count > 1:
         note += " It allows for how far the series erred together in the backtest."
         note += " Medians do not add up to the median of a total." * panel.is_median
-    wide, narrow = (_history(forecast, total, width) for width in (WIDE, HALF))
+    wide, narrow = (_history(forecast, history, total, width) for width in (WIDE, HALF))
     title = f"The total of {count:,} series" if count > 1 else "History and forecast"
-    yield Section(title, note, wide, wide=True, narrow_svg=narrow)
+    yield Section(title, note, narrow, wide_svg=wide)
     times = forecast.layout.times[panel.length :][:_FIRST_STEPS]
-    rows = [[str(time), *map(amount, own)] for time, own in zip(times, total.ahead.T, strict=False)]
+    rows = [[str(time), *map(amount, own)] for time, own in zip(times, total.T, strict=False)]
     table = TextTable([forecast.calendar.time, "forecast", "low", "high"], rows)
     title = "The total, in figures" if count > 1 else "In figures"
     yield Section(title, "The first steps." * (forecast.horizon > _FIRST_STEPS), table=table)
     if count > 1:
         largest = np.argsort(-np.abs(ahead[0]).sum(axis=1), kind="stable")[:_LARGEST]
         names = zip(largest, series_names(forecast.layout, largest), strict=True)
-        curves = (_Curve(panel.values[at], ahead[:, at], name) for at, name in names)
-        panels = [_history(forecast, curve, PANEL) for curve in curves]
+        panels = [_history(forecast, panel.values[n], ahead[:, n], PANEL, own) for n, own in names]
         yield Section("The largest series", panels=panels, wide=True)
     if forecast.backtest:
         note = "Forecasts from some past dates, beside what followed"
         note += ", added up over the series that were tested." if count > 1 else "."
         yield Section("The backtest", note, _past_forecasts(forecast))
         yield Section("The error by step ahead", svg=_errors(forecast.backtest))
-
-
-def _total(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(values).all(axis=0), np.nan, np.nansum(values, axis=0))
 
 
 def _total_ahead(forecast: Forecast, ahead: np.ndarray) -> np.ndarray:
@@ -85,64 +56,61 @@ def _total_ahead(forecast: Forecast, ahead: np.ndarray) -> np.ndarray:
     )
 
 
-def _time_axes(forecast: Forecast, size: tuple[float, float]) -> tuple[Axes, np.ndarray]:
-    axes, times = new_axes(y=plot_label(forecast.target), size=size), forecast.layout.times
+def _time_plot(forecast: Forecast, size: tuple[float, float]) -> tuple[Plot, np.ndarray]:
+    plot, times = Plot(y=plot_label(forecast.target), size=size), forecast.layout.times
     if times.dtype.is_temporal():
-        ticks = cast(Any, dates)  # Matplotlib gives these no types.
         # With under seven at most, some spans fit none of its intervals, and Matplotlib warns.
-        most = max(int(size[0]) + 3, 7)
-        axes.xaxis.set_major_locator(ticks.AutoDateLocator(minticks=3, maxticks=most))
-        axes.xaxis.set_major_formatter(ticks.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+        plot.date_ticks(3, max(int(size[0]) + 3, 7))
     # Months such as 202401 are not evenly spaced as numbers.
     is_even = times.dtype.is_temporal() or forecast.calendar.step.unit == "number"
     numbers = times.to_numpy()
-    return axes, numbers if is_even else numbers // 100 + (numbers % 100 - 1) / 12
+    return plot, numbers if is_even else numbers // 100 + (numbers % 100 - 1) / 12
 
 
-@as_svg
-def _history(forecast: Forecast, curve: _Curve, width: float) -> Axes:
-    axes, times = _time_axes(forecast, (width, HEIGHT if width > PANEL else 2.4))
-    end, (prediction, low, high) = forecast.panel.length, curve.ahead
+def _history(
+    forecast: Forecast, history: np.ndarray, ahead: np.ndarray, width: float, title: str = ""
+) -> str:
+    """`ahead` is (3, steps): predictions, lows and highs."""
+    plot, times = _time_plot(forecast, (width, HEIGHT if width > PANEL else 2.4))
+    end, (prediction, low, high) = forecast.panel.length, ahead
     shown = max(4 * len(prediction), 3 * forecast.panel.season, 60 if width > HALF else 36)
     past = slice(max(0, end - shown), end)
     future, few = times[end : end + len(prediction)], "o" * (len(prediction) < 6)
-    dots = "." * bool(np.isnan(curve.history[past]).any())
+    dots = "." * bool(np.isnan(history[past]).any())
     handles = [
-        *axes.plot(times[past], curve.history[past], color=BLUE, marker=dots, markersize=3),
-        *axes.plot(future, prediction, color=ORANGE, marker=few, markersize=3),
-        axes.fill_between(future, low, high, color=ORANGE, alpha=0.2),
+        *plot.plot(times[past], history[past], color=BLUE, marker=dots, markersize=3),
+        *plot.plot(future, prediction, color=ORANGE, marker=few, markersize=3),
+        plot.fill_between(future, low, high, color=ORANGE, alpha=0.2),
     ]
-    axes.set_title(plot_label(curve.title, 40))
+    plot.set_title(plot_label(title, 32, lines=3))
     if width > PANEL:
-        add_legend(axes, handles, ["history", "forecast", "90% range"])
-    return axes
+        plot.add_legend(handles, ["history", "forecast", "90% range"])
+    return plot.svg()
 
 
-@as_svg
-def _past_forecasts(forecast: Forecast) -> Axes:
-    axes, times = _time_axes(forecast, (HALF, HEIGHT))
+def _past_forecasts(forecast: Forecast) -> str:
+    plot, times = _time_plot(forecast, (HALF, HEIGHT))
     past, origins = forecast.rows.past, forecast.rows.origins
     cuts = np.unique(origins)
     for cut in cuts[:: -max(1, len(cuts) // _PAST_ORIGINS)]:
         places, at = np.unique(past.lags.times[origins == cut], return_inverse=True)
         handles = [
-            axes.plot(times[places], np.bincount(at, own[origins == cut]), ".-", c=colour, ms=3)[0]
+            plot.plot(times[places], np.bincount(at, own[origins == cut]), ".-", c=colour, ms=3)[0]
             for own, colour in ((past.lags.actual, BLUE), (past.prediction, ORANGE))
         ]
-    add_legend(axes, handles, ["actual", "forecast"])
-    return axes
+    plot.add_legend(handles, ["actual", "forecast"])
+    return plot.svg()
 
 
-@as_svg
-def _errors(backtest: Backtest) -> Axes:
-    axes = new_axes("steps ahead", "mean absolute error")
+def _errors(backtest: Backtest) -> str:
+    plot = Plot("steps ahead", "mean absolute error")
     steps, _, *errors, _ = zip(*backtest.steps, strict=True)
     handles = [
-        axes.plot(steps, own, color=colour, marker="." * (len(steps) < 30))[0]
+        plot.plot(steps, own, color=colour, marker="." * (len(steps) < 30))[0]
         for own, colour in zip(errors, (ORANGE, GREY, BLUE), strict=True)
         if own[0] is not None
     ]
-    axes.set_ylim(bottom=0)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    add_legend(axes, handles, ["forecast", "naive", "seasonal naive"][: len(handles)])
-    return axes
+    plot.set_ylim(bottom=0)
+    plot.locator_params("x", nbins=6, integer=True)
+    plot.add_legend(handles, ["forecast", "naive", "seasonal naive"][: len(handles)])
+    return plot.svg()

@@ -1,17 +1,8 @@
 """The document of `inspect`: how a file was read and, on a page, what its columns hold."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
+from densa import report
 from densa.analysis.inspection import Inspection
-from densa.report.document import (
-    Bold,
-    Document,
-    Plots,
-    Section,
-    TextTable,
-    left_out_columns,
-)
+from densa.report.document import Bold, Document, Part, Plots, Section, TextTable, left_out_columns
 from densa.wording import counted, file_name
 
 LONGEST_EXAMPLE = 24
@@ -19,7 +10,6 @@ LONGEST_EXAMPLE = 24
 
 def build_document(inspection: Inspection) -> Document:
     shape = f"{counted(inspection.rows, 'row')}, {counted(len(inspection.columns), 'column')}"
-    summary = [Bold(f"{inspection.name}: {shape}")]
     rows = [
         (
             position,
@@ -31,25 +21,19 @@ def build_document(inspection: Inspection) -> Document:
         )
         for position, column in enumerate(inspection.columns, start=1)
     ]
-    table = TextTable(
-        ["#", "column", "kind", "missing", "use", "examples"], rows, left=[1, 2, 4, 5]
-    )
-    on_page = replace(table, header=table.header[1:], rows=[r[1:] for r in rows], left=[0, 1, 3, 4])
-    parts = [Section(above=summary, only="terminal"), Section(table=table, only="terminal")]
-    columns = Section("Columns", table=on_page, wide=True, only="page")
+    header = ["#", "column", "kind", "missing", "use", "examples"]
+    parts: list[Part] = [
+        Section(above=[Bold(f"{inspection.name}: {shape}")]),
+        Section("Columns", table=TextTable(header, rows, left=[1, 2, 4, 5]), wide=True),
+        Plots(lambda: report.table_plots.table_sections(inspection)),
+    ]
     features = counted(sum(column.is_feature for column in inspection.columns), "column")
     return Document(
-        [*parts, columns, Plots(lambda: _plots(inspection))],
+        parts,
         f"What {file_name(inspection.name)} holds",
         f"It has {shape.replace(', ', ' and ')}. A model would learn from {features}.",
         list(left_out_columns(inspection.columns)),
     )
-
-
-def _plots(inspection: Inspection) -> Iterator[Section]:
-    from densa.report.table_plots import table_sections
-
-    return table_sections(inspection)
 
 
 def _shortened(example: str) -> str:

@@ -3,19 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from densa import report
 from densa.analysis.model_card import Input, ModelCard
 from densa.model.classification import Classification
 from densa.model.metrics import METRICS, Metric
 from densa.report.conclusion import from_to
-from densa.report.document import (
-    Bold,
-    Document,
-    Part,
-    Plots,
-    Section,
-    TextTable,
-    left_out_columns,
-)
+from densa.report.document import Bold, Document, Part, Plots, Section, TextTable, left_out_columns
 from densa.wording import amount, counted, figure, file_name, listed, quoted, shown
 
 _NOT_RECORDED = "The file does not record its rows, its scores or the release that wrote it."
@@ -27,16 +20,15 @@ def build_document(card: ModelCard) -> Document:
     rows = [(own.name, own.kind, f"{own.missing:,}", _range(own)) for own in card.inputs]
     inputs = TextTable(["input", "kind", "blank", "in training"], rows, left=[0, 1, 3])
     parts: list[Part] = [
-        Section(above=[Bold(f"{card.name}: {purpose}"), *details], only="terminal"),
+        Section(above=[Bold(f"{card.name}: {purpose}"), *details]),
         *_scores(card),
         Section("Inputs", table=inputs, wide=True, lines=left_out, below=left_out),
     ]
     if card.constraints:
-        parts += [Section(above=list(_constraints(card)), only="terminal")]
-        parts += [Plots(lambda: _curves(card))]
+        parts += [Section(above=list(_constraints(card))), Plots(lambda: _curves(card))]
     if card.findings:
         lines = [f"{own.level}: {own}" for own in card.findings]
-        parts.append(Section(above=[Bold("Findings"), *lines], only="terminal"))
+        parts.append(Section(above=[Bold("Findings"), *lines]))
     return Document(parts, f"Model card: {file_name(card.name)}", f"It {purpose}", details)
 
 
@@ -79,16 +71,15 @@ def _range(own: Input) -> str:
 
 def _scores(card: ModelCard) -> Iterator[Section]:
     if (scores := card.model.scores) and (training := card.model.training):
-        yield _score_table(
-            f"Scores on {counted(scores['rows'], f'{training.scored_on} row')}", scores
-        )
+        rows = counted(scores["rows"], f"{training.scored_on} row")
+        yield _score_table(f"Scores on {rows}", scores)
         for own in scores.get("new_rows", ()):
             yield _score_table(f"Scores on rows {own['kind']} in {listed(own['columns'])}", own)
 
 
 def _score_table(title: str, scores: dict[str, Any]) -> Section:
-    def cell(value: float | None, name: str) -> str:
-        return "" if value is None else figure(value, name)
+    def cell(value: float | None, metric: Metric) -> str:
+        return "" if value is None else figure(value, metric.name)
 
     # An estimator's scores have no baseline, and no headline.
     baseline, headline = scores.get("baseline", {}), scores.get("headline")
@@ -100,12 +91,7 @@ def _score_table(title: str, scores: dict[str, Any]) -> Section:
         doubt = "" if headline["beats_guess"] else " The model is not clearly better."
         lines.append(f"The guess needs no model: {baseline['name']}.{doubt}")
     rows = [
-        (
-            own.title,
-            cell(value, own.name),
-            from_to(ends, own.name),
-            cell(baseline.get(own.name), own.name),
-        )
+        (own.title, cell(value, own), from_to(ends, own.name), cell(baseline.get(own.name), own))
         for own, (value, ends) in measures.items()
     ]
     if held := scores.get("interval"):
@@ -131,15 +117,6 @@ def _constraints(card: ModelCard) -> Iterator[str]:
 
 
 def _curves(card: ModelCard) -> Iterator[Section]:
-    from densa.report.names import plot_label
-    from densa.report.plotting import as_svg, new_axes
-
-    @as_svg
-    def curve(number: int) -> Any:
-        own = card.constraints[number]
-        axes = new_axes(plot_label(own.column, 40), plot_label(_answer(card), 36))
-        axes.plot(own.values, own.predictions)
-        return axes
-
-    for number, sentence in enumerate(_constraints(card)):
-        yield Section(f"Constraint: {card.constraints[number].direction}", sentence, curve(number))
+    for own, sentence in zip(card.constraints, _constraints(card), strict=True):
+        svg = report.model_plots.curve(own.values, own.predictions, own.column, _answer(card))
+        yield Section(f"Constraint: {own.direction}", sentence, svg)

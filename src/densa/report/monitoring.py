@@ -9,7 +9,7 @@ from densa.analysis.monitoring import Against, Monitoring
 from densa.model.drift import drift_figure
 from densa.model.metrics import Metric, measures_of
 from densa.report.conclusion import conclusion, from_to
-from densa.report.document import Bold, Document, Plots, Section, TextTable
+from densa.report.document import Bold, Document, Section, TextTable
 from densa.report.evaluation import (
     commonest_mistake,
     evaluation_plots,
@@ -25,13 +25,8 @@ def build_document(result: Monitoring) -> Document:
     verdicts = [own[0].upper() + own[1:] for own in decay]
     verdicts += [_verdict(result.against, result)] if result.against else []
     checks = [*_then_and_now(result), _calibration(result), *_drift(result), *_by(result)]
-    parts = [
-        scores[0],
-        *checks,
-        *scores[1:],
-        *([Section(above=list(map(Bold, verdicts)), only="terminal")] if verdicts else []),
-        Plots(lambda: evaluation_plots(result)),
-    ]
+    ending = [Section(above=list(map(Bold, verdicts)))] if verdicts else []
+    parts = [scores[0], *checks, *scores[1:], *ending, evaluation_plots(result)]
     source = f" on {file_name(result.source)}" if result.source else ""
     first, *others = [*verdicts[-1:], conclusion(result, "labelled")]
     is_told = any(own.code == "threshold" for own in result.findings)
@@ -57,6 +52,11 @@ def _verdict(against: Against, result: Monitoring) -> str:
     )
 
 
+def _with_interval(value: float, ends: Any, measure: str, precise: bool = False) -> str:
+    within = from_to(ends, measure)
+    return figure(value, measure, precise) + (within and f" ({within})")
+
+
 def _then_and_now(result: Monitoring) -> Iterator[Section]:
     if not (then := result.then):
         return
@@ -68,8 +68,7 @@ def _then_and_now(result: Monitoring) -> Iterator[Section]:
     def cell(scores: dict[str, Any], name: str) -> str:
         if scores.get(name) is None:
             return "undefined"
-        within = from_to(scores.get(f"{name}_interval"), name)
-        return figure(scores[name], name, True) + (within and f" ({within})")
+        return _with_interval(scores[name], scores.get(f"{name}_interval"), name, precise=True)
 
     rows = [
         [Metric(name).title, *(cell(own, name) for own in [*tests.values(), now])]
@@ -122,11 +121,7 @@ def _by(result: Monitoring) -> Iterator[Section]:
         [
             own.name,
             f"{own.rows:,}",
-            *(
-                figure(own.scores[name], name) + (within and f" ({within})")
-                for name in names
-                for within in [from_to(own.intervals[name], name)]
-            ),
+            *(_with_interval(own.scores[name], own.intervals[name], name) for name in names),
             _bias(own.calibration),
             ", ".join(["worse"] * own.is_worse + ["biased"] * own.calibration.is_off),
         ]

@@ -6,25 +6,23 @@ from typing import Any, cast
 
 import numpy as np
 import polars as pl
-from matplotlib.axes import Axes
 
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.shapley import Explainer, Reasons
 from densa.analysis.training import Training
 from densa.encoding.cells import as_text, commonest, unnamed
 from densa.encoding.frames import fork_guarded
-from densa.findings import muted
 from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores
 from densa.model.model import Model
 from densa.report.conclusion import guessing
 from densa.report.document import Section, TextTable, left_out_columns
-from densa.report.plotting import as_svg, label_rows, new_axes, sample_rows
-from densa.report.table_plots import row_groups
+from densa.report.plotting import Plot
+from densa.report.table_plots import row_groups, sample_rows
 from densa.wording import amount, by_face, counted, listed, shown
 
 TOP_SHARES = (0.1, 0.2, 0.5)
-MOST_NAMED, MOST_BARS, MOST_DESCRIBED = 30, 10, 6
+MOST_BARS, MOST_DESCRIBED = 10, 6
 # Reasons take time by the cell, and by the class, so with more of those fewer rows are explained.
 OUTPUTS_EXPLAINED = 50_000
 ROWS_EXPLAINED, CELLS_EXPLAINED, MOST_COLUMNS = 200, 6_000, 1_000
@@ -37,10 +35,11 @@ def overview_sections(training: Training) -> Iterator[Section]:
     if evaluation.classes:
         yield from _top_rows(evaluation)
     yield from _drivers(evaluation, were_learned=training.scored_on != "test")
-    yield _left_out(training)
+    left_out = left_out_columns(training.model.encoder.columns, training.model.head.offset, 30)
+    yield Section("What was left out", lines=list(left_out) or ["No column was left out."])
 
 
-def positive_class(evaluation: Evaluation) -> int:
+def _positive(evaluation: Evaluation) -> int:
     return cast(Classification, evaluation.scored_rows.model.head).positive
 
 
@@ -97,19 +96,17 @@ def _reasons(model: Model, frame: pl.DataFrame, label: Any) -> Reasons:
 def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
     """From the reasons of some rows: each column's mean size, and its mean by value."""
     model, classes = evaluation.scored_rows.model, evaluation.scored_rows.model.head.labels
-    # Test rows are expected to hold some levels that the training rows lack.
-    with muted():
-        frame = model.encoder.features(evaluation.scored_rows.frame)
-    if frame.width > MOST_COLUMNS:
+    whole = model.encoder.features(evaluation.scored_rows.frame)
+    if whole.width > MOST_COLUMNS:
         note = f"This is not worked out for more than {MOST_COLUMNS:,} columns."
         yield Section("What drives it", note)
         return
-    whole = frame
-    most = min(CELLS_EXPLAINED // frame.width, OUTPUTS_EXPLAINED // model.head.units)
-    frame = frame[sample_rows(frame.height, min(ROWS_EXPLAINED, most))]
-    label = classes[positive_class(evaluation)] if len(classes) == 2 else None
-    with muted():
-        reasons = _reasons(model, frame, label)
+    most = min(
+        ROWS_EXPLAINED, CELLS_EXPLAINED // whole.width, OUTPUTS_EXPLAINED // model.head.units
+    )
+    frame = whole[sample_rows(whole.height, most)]
+    label = classes[_positive(evaluation)] if len(classes) == 2 else None
+    reasons = _reasons(model, frame, label)
     values, what = reasons.values, f'the predicted "{shown(model.head.name)}"'
     if classes:
         answer = "the answer given" if label is None else f'"{shown(str(label))}"'
@@ -122,11 +119,10 @@ def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
     fitted = list(dict.fromkeys(name for own in model.encoder.learned for name in own.columns))
     if were_learned and fitted:  # Their scores hold each of these rows' own target.
         note += f" The model learned from these rows, which may overstate {listed(fitted)}."
-    yield Section("What drives it", note, _bars([reasons.columns[n] for n in order], sizes[order]))
+    names = [reasons.columns[n] for n in order]
+    yield Section("What drives it", note, _bars(names, sizes[order]))
     if len(classes) <= 2:
-        effects = partial(_effects, model, frame, positive_class(evaluation) if classes else 0)
-        names = [reasons.columns[n] for n in order[:MOST_DESCRIBED]]
-        rows = [(name, *ends) for name in names if (ends := _extremes(effects(whole[name])))]
+        rows = [row for name in names[:MOST_DESCRIBED] for row in _ends(model, frame, whole[name])]
         note = (
             f"How a value moves {what}, with all else as it is. "
             "These are patterns in the table, not proof of cause."
@@ -135,10 +131,8 @@ def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
         yield from [Section("Which way", note, table=table)] if rows else []
 
 
-def _effects(
-    model: Model, frame: pl.DataFrame, positive: int, cells: pl.Series
-) -> dict[str, float]:
-    """For each level or third of a column, and its blanks: the change if every row had that."""
+def _ends(model: Model, frame: pl.DataFrame, cells: pl.Series) -> Iterator[list[str]]:
+    """Of a column's levels or thirds, and its blanks: those that raise and lower the mean most."""
     name, cells, groups = cells.name, unnamed(cells), model.encoder.level_groups
     values = {own: cells.filter(rows) for own, rows in row_groups(cells, MOST_VALUES).items()}
     if not (cells.dtype.is_numeric() or cells.dtype.is_temporal()):
@@ -146,46 +140,33 @@ def _effects(
             groups[name][1].plain_levels[: len(groups[name][1].levels)] if name in groups else ()
         )
         cells = as_text(cells)
-        seen = [own for own in commonest(cells, MOST_LEVELS) if (cells == own).sum() >= FEWEST_ROWS]
+        seen = [own for own, rows in commonest(cells, MOST_LEVELS).items() if rows >= FEWEST_ROWS]
         values = {own: pl.Series([own]) for own in [*known[:MOST_LEVELS], *seen]}
     if cells.has_nulls() or model.encoder.by_name[name].missing >= FEWEST_ROWS:
         values["blank"] = cells.clear(1)
-
-    def mean(table: pl.DataFrame) -> float:
-        outputs = model.predict_estimates(table)
-        return float(100 * outputs[:, positive].mean() if model.head.labels else outputs.mean())
-
-    with muted():
-        usual = mean(frame)
-        drawn = (own.sample(frame.height, with_replacement=True, seed=0) for own in values.values())
-        changes = [mean(frame.with_columns(own.alias(name))) - usual for own in drawn]
-    return dict(zip(values, changes, strict=True))
-
-
-def _extremes(effects: dict[str, float]) -> list[str]:
-    ranked = sorted(effects, key=effects.__getitem__)
-    ends = [ranked[-1], ranked[0]] if len(ranked) > 1 else []
-    return [f"{own} ({'+' * (effects[own] > 0)}{_rough(effects[own])})" for own in ends]
+    if len(values) < 2:
+        return
+    drawn = (own.sample(frame.height, with_replacement=True, seed=0) for own in values.values())
+    changed = pl.concat([frame] * len(values)).with_columns(pl.concat(drawn).alias(name))
+    outputs = [model.predict_estimates(own) for own in (frame, changed)]
+    if isinstance(model.head, Classification):
+        outputs = [100 * own[:, model.head.positive] for own in outputs]
+    changes = outputs[1].reshape(len(values), -1).mean(axis=1) - outputs[0].mean()
+    lowest, *_, highest = sorted(zip(values, changes, strict=True), key=lambda pair: pair[1])
+    yield [name, *(f"{own} ({'+' * int(by > 0)}{_rough(by)})" for own, by in (highest, lowest))]
 
 
 def _rough(value: float) -> str:
     return amount(float(f"{value:.2g}"))
 
 
-@as_svg
-def _bars(names: list[str], sizes: np.ndarray) -> Axes:
-    axes = new_axes()
-    axes.bar_label(axes.barh(range(len(names)), sizes), list(map(_rough, sizes)), padding=3)
-    label_rows(axes, range(len(names)), names, 28, margin=0.3)
-    axes.set(xticks=[], ylim=(len(names) - 0.5, -0.5))
-    axes.spines["bottom"].set_visible(False)
-    return axes
-
-
-def _left_out(training: Training) -> Section:
-    model = training.model
-    columns = list(left_out_columns(model.encoder.columns, model.head.offset, MOST_NAMED))
-    return Section("What was left out", lines=columns or ["No column was left out."])
+def _bars(names: list[str], sizes: np.ndarray) -> str:
+    plot = Plot()
+    plot.bar_label(plot.barh(range(len(names)), sizes), list(map(_rough, sizes)), padding=3)
+    plot.label_rows(names, 28, margin=0.3)
+    plot.set(xticks=[], xmargin=0.15)
+    plot.spines["bottom"].set_visible(False)
+    return plot.svg()
 
 
 def _top_rows(evaluation: Evaluation) -> Iterator[Section]:
@@ -206,7 +187,7 @@ def _top_rows(evaluation: Evaluation) -> Iterator[Section]:
             for k in np.flatnonzero(sizes).tolist()
         ]
     else:
-        label, size = shown(str(classes[k := positive_class(evaluation)])), sizes[k]
+        label, size = shown(str(classes[k := _positive(evaluation)])), sizes[k]
         found, header = caught(k), ["act on", "rows", f'"{label}" in them', f'of all "{label}"']
         note = (
             f'Act on the {TOP_SHARES[0]:.0%} of rows that are likeliest to be "{label}", and you '

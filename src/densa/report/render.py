@@ -13,7 +13,9 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from densa import report
 from densa.errors import DensaError
+from densa.findings import muted
 from densa.io.files import check_writable, write_atomically
 from densa.notebook import ShowsItself
 from densa.report.document import Bold, Chapter, Document, FitToWidth, Plots, Section, TextTable
@@ -26,30 +28,18 @@ if TYPE_CHECKING:
 
 _RIGHT_TO_LEFT_NAME = re.compile(r'([\u0590-\u08ff](?:[^"(]*[\u0590-\u08ff])?)')
 
-# By class name, so that a command imports the analysis behind its own result and no other.
-_BUILDERS = {
-    "Training": "densa.report.training",
-    "Evaluation": "densa.report.evaluation",
-    "Monitoring": "densa.report.monitoring",
-    "Search": "densa.report.search",
-    "Forecast": "densa.report.forecast",
-    "Comparison": "densa.report.comparison",
-    "Explanation": "densa.report.explanation",
-    "Trace": "densa.report.tracing",
-    "Inspection": "densa.report.inspection",
-    "ModelCard": "densa.report.model_card",
-}
-
 
 def _document_of(result: object) -> Document:
-    return import_module(_BUILDERS[type(result).__name__]).build_document(result)
+    """From the module named as the result's own in `analysis`. A command imports no other."""
+    name = type(result).__module__.replace("densa.analysis", "densa.report")
+    return import_module(name).build_document(result)
 
 
 def terminal_lines(result: object, width: int) -> Iterator[RenderableType]:
     """For a terminal `width` columns wide, with a blank line between sections."""
     parts = (p.build(width) if isinstance(p, FitToWidth) else p for p in _document_of(result).parts)
-    sections = (part for part in parts if isinstance(part, Section) and part.only != "page")
-    for index, section in enumerate(sections):
+    sections = (own for own in parts if isinstance(own, Section) and not own.page_only)
+    for index, section in enumerate(own for own in sections if own.above or own.table or own.below):
         if index:
             yield ""
         yield from (line(text, "bold" if isinstance(text, Bold) else "") for text in section.above)
@@ -106,8 +96,9 @@ def _html(result: object, template: str) -> str:
             if isinstance(part, Chapter):
                 chapters.append((part.title, sections := []))
             elif isinstance(part, Plots):
-                sections += part.draw()
-            elif isinstance(part, Section) and part.only != "terminal":
+                with report.plotting.page_style(), muted():  # The job has warned of these rows.
+                    sections += part.draw()
+            elif isinstance(part, Section) and part.title:
                 sections.append(part)
     if cut:
         key = [f"[{number}] {name}" for name, number in cut.items()]

@@ -1,9 +1,9 @@
 """The document of `search`: the ranked trials, and then the winner's training."""
 
 import shlex
-from collections.abc import Iterator
 from dataclasses import asdict
 
+from densa import report
 from densa.analysis.search import Search, Trial
 from densa.model.metrics import Metric
 from densa.report.conclusion import conclusion
@@ -33,10 +33,10 @@ def build_document(search: Search) -> Document:
     score = figure(search.best.figure, search.metric if search.chosen else search.loss, True)
     chosen = f"It was chosen by its {loss}, {score}."
     command = [f"{shlex.join(search.command)} {flags}"] if search.command else []
-    again = [Section("To train the winner again", lines=command, wide=True, only="page")]
+    again = [Section("To train the winner again", lines=command, wide=True)]
     return Document(
         [
-            Plots(lambda: _plots(search)),
+            Plots(lambda: report.study_plots.search_sections(search)),
             ranking,
             *(again if command else []),
             *training_parts(training, Bold(f"Best: {flags}")),
@@ -45,12 +45,6 @@ def build_document(search: Search) -> Document:
         best + conclusion(training.evaluation, training.scored_on),
         [chosen, *training_details(training)],
     )
-
-
-def _plots(search: Search) -> Iterator[Section]:
-    from densa.report.study_plots import search_sections
-
-    return search_sections(search)
 
 
 def _trial_table(search: Search) -> TextTable:
@@ -78,12 +72,10 @@ def _trial_table(search: Search) -> TextTable:
 def _winning_settings(search: Search) -> str:
     """All that were given, for every trial or for this one, as the face in use takes them."""
     given = asdict(search.winner or search.best.recipe)
-    given = {"recipe": given.pop("name"), **given}
-    is_typed = by_face("typed", "")
-    return by_face(" ", ", ").join(
-        setting(name, _flag_value(value, exactly=True) if is_typed else value)
-        for name, value in given.items()
-        if value is not None
+    pairs = [own for own in [("recipe", given.pop("name")), *given.items()] if own[1] is not None]
+    return by_face(
+        " ".join(setting(name, _flag_value(value, exactly=True)) for name, value in pairs),
+        ", ".join(setting(name, value) for name, value in pairs),
     )
 
 
@@ -91,9 +83,8 @@ def _figures(trial: Trial, metric: str) -> list[str]:
     if trial.failure:
         return ["", "", trial.failure, "", ""]
     losses = map(amount, [trial.training_loss, trial.validation_loss])
-    scores = [
-        figure(x, metric, True) for x in (trial.validation_score, trial.test_score) if x is not None
-    ]
+    known = (own for own in (trial.validation_score, trial.test_score) if own is not None)
+    scores = [figure(own, metric, precise=True) for own in known]
     return [f"{trial.epochs:,}", *losses, *scores, ""]
 
 

@@ -2,35 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import cast
 
 import numpy as np
 import polars as pl
-from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.dates import date2num
 
 from densa.analysis.inspection import Inspection
 from densa.encoding.cells import as_text, commonest, unnamed
 from densa.encoding.columns import Column
 from densa.report.document import Section
 from densa.report.names import plot_label
-from densa.report.plotting import (
-    BLUE,
-    COLOURS,
-    HALF,
-    PANEL,
-    WIDE,
-    add_legend,
-    annotate_cell,
-    as_svg,
-    label_heatmap,
-    label_rows,
-    new_axes,
-    sample_rows,
-    sampling_note,
-)
+from densa.report.plotting import COLOURS, HALF, PANEL, WIDE, Plot
 from densa.wording import amount, shown
 
 MOST_PANELS, MOST_GROUPS, MOST_LEVELS, BINS = 100, 6, 8, 24
@@ -63,6 +45,15 @@ def table_sections(inspection: Inspection) -> Iterator[Section]:
     if drawn:
         panels = [_distribution(cells, groups, PANEL) for cells in drawn]
         yield Section("Distributions", note, panels=panels, wide=True)
+
+
+def sample_rows(rows: int, most: int) -> np.ndarray:
+    """Every row number, or a fixed random choice of `most`."""
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
+
+
+def sampling_note(rows: int, most: int) -> str:
+    return f" From {most:,} random rows of {rows:,}." if rows > most else ""
 
 
 def _measured(frame: pl.DataFrame, column: Column) -> pl.Series:
@@ -121,34 +112,25 @@ def _classes(target: pl.Series) -> tuple[Groups, str]:
     return groups, f'For {which} "{shown(target.name)}". {apart}'
 
 
-@as_svg
-def _distribution(cells: pl.Series, groups: Groups, width: float) -> Axes:
+def _distribution(cells: pl.Series, groups: Groups, width: float) -> str:
     """As shares of each group's rows, so that a rare class can be seen."""
-    axes, has_groups = new_axes(size=(width, 2.3)), len(groups) > 1
-    axes.set_title(plot_label(cells.name, 32, lines=3), weight="bold")
-    draw = (
-        _histograms
-        if _has_thirds(cells, 2) and cells.dtype not in (pl.Time, pl.Duration)
-        else _bars
-    )
-    handles = draw(axes, unnamed(cells), list(groups.values()), COLOURS if has_groups else [BLUE])
-    height = max(2.3, axes.figure.bbox.height / axes.figure.dpi) + 0.16 * axes.get_title().count(
-        "\n"
-    )
-    if has_groups:
-        add_legend(axes, handles, labels := [plot_label(name, 30) for name in groups])
-        height += 0.16 * sum(text.count("\n") + (len(text) > 14) for text in labels)
-    cast(Figure, axes.figure).set_figheight(height)
-    return axes
+    plot, title = Plot(size=(width, 2.3)), plot_label(cells.name, 32, lines=3)
+    plot.set_title(title)
+    is_spread = _has_thirds(cells, 2) and cells.dtype not in (pl.Time, pl.Duration)
+    handles = (_histograms if is_spread else _bars)(plot, unnamed(cells), list(groups.values()))
+    lines = title.count("\n")
+    if len(groups) > 1:
+        plot.add_legend(handles, labels := [plot_label(name, 30) for name in groups])
+        lines += sum(text.count("\n") + (len(text) > 14) for text in labels)
+    plot.figure.set_figheight(max(2.3, plot.figure.get_figheight()) + 0.16 * lines)
+    return plot.svg()
 
 
-def _percent(share: float, _: int) -> str:
+def _percent(share: float, _: float) -> str:
     return f"{100 * share:.3g}%"
 
 
-def _histograms(
-    axes: Axes, cells: pl.Series, groups: list[np.ndarray], colours: Sequence[str]
-) -> list[object]:
+def _histograms(plot: Plot, cells: pl.Series, groups: list[np.ndarray]) -> list[object]:
     if is_date := cells.dtype.is_temporal():
         values = date2num(cells.cast(pl.Datetime("us")).to_numpy())
     else:
@@ -159,41 +141,38 @@ def _histograms(
     if not 0 < high - low < np.ptp(present) / 2:
         low, high = present.min(), present.max()
     else:
-        axes.set_xlabel("the end bars include rarer, farther values")
+        plot.set_xlabel("the end bars include rarer, farther values")
     if high - low <= 1.5 * BINS and np.all(present == present.round()) and abs(high) < 1e9:
         edges = np.arange(low - 0.5, high + 1)
     else:
         edges = np.linspace(low, high, BINS + 1)
     handles: list[object] = []
-    for rows, colour in zip(groups, colours, strict=False):
+    for rows, colour in zip(groups, COLOURS, strict=False):
         shares = np.histogram(values[rows].clip(low, high), edges)[0] / rows.sum()
-        axes.stairs(shares, edges, fill=True, color=colour, alpha=0.36 / len(groups))
-        handles.append(axes.stairs(shares, edges, color=colour, linewidth=1.4))
-    axes.yaxis.set(major_locator=MaxNLocator(4), major_formatter=_percent)
+        plot.stairs(shares, edges, fill=True, color=colour, alpha=0.36 / len(groups))
+        handles.append(plot.stairs(shares, edges, color=colour, linewidth=1.4))
+    plot.locator_params("y", nbins=5)
+    plot.yaxis.set_major_formatter(_percent)
     if is_date and 0 < low < high < date2num(np.datetime64("5000")):
-        locator = AutoDateLocator(minticks=2, maxticks=5)
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        plot.date_ticks(2, 5)
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
-        axes.tick_params(labelbottom=not is_date)
+        plot.tick_params(labelbottom=not is_date)
     return handles
 
 
-def _bars(
-    axes: Axes, cells: pl.Series, groups: list[np.ndarray], colours: Sequence[str]
-) -> list[object]:
+def _bars(plot: Plot, cells: pl.Series, groups: list[np.ndarray]) -> list[object]:
     levels, text = list(commonest(cells, MOST_LEVELS)), as_text(cells)
     matches = np.array([(text == level).fill_null(False).to_numpy() for level in levels])
-    places, height = np.arange(len(levels)), 0.8 / len(groups)
+    tops, height = np.arange(len(levels)) - 0.4, 0.8 / len(groups)
     handles: list[object] = [
-        axes.barh(places + n * height, matches[:, rows].mean(axis=1), height, color=colour)
-        for n, (rows, colour) in enumerate(zip(groups, colours, strict=False))
+        plot.barh(tops + n * height, matches[:, rows].mean(axis=1), height, align="edge")
+        for n, rows in enumerate(groups)
     ]
-    label_rows(axes, places + 0.4 - height / 2, levels, 18, margin=1.3)
-    axes.invert_yaxis()
-    axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=_percent)
+    plot.label_rows(levels, 18, margin=1.3)
+    plot.locator_params("x", nbins=3, steps=None)
+    plot.xaxis.set_major_formatter(_percent)
     if (count := cells.drop_nulls().n_unique()) > len(levels):
-        axes.set_xlabel(f"top {len(levels)} of {count:,} values")
+        plot.set_xlabel(f"top {len(levels)} of {count:,} values")
     return handles
 
 
@@ -216,9 +195,8 @@ def correlation_sections(names: Sequence[str], values: np.ndarray, rows: int) ->
         among = f"the first {len(compared):,}" if len(compared) < len(varying) else len(varying)
         note += f" Of {among} number columns, these are the most like another."
     note += sampling_note(rows, MOST_ROWS)
-    wide = len(compared) > MOST_COLUMNS_IN_HALF_A_PAGE
-    narrow = heatmap(MOST_COLUMNS_IN_HALF_A_PAGE) if wide else None
-    yield Section("Feature correlation", note, heatmap(MOST_DRAWN), wide=wide, narrow_svg=narrow)
+    wide = heatmap(MOST_DRAWN) if len(compared) > MOST_COLUMNS_IN_HALF_A_PAGE else None
+    yield Section("Feature correlation", note, heatmap(MOST_COLUMNS_IN_HALF_A_PAGE), wide_svg=wide)
 
 
 def _most_related(matrix: np.ndarray, most: int) -> np.ndarray:
@@ -238,18 +216,13 @@ def _most_related(matrix: np.ndarray, most: int) -> np.ndarray:
     return np.array(clusters[first])
 
 
-@as_svg
-def _heatmap(matrix: np.ndarray, names: list[str]) -> Axes:
-    few = len(names) <= MOST_COLUMNS_IN_HALF_A_PAGE
-    axes = new_axes(size=(HALF, 2.9 + 0.1 * len(names)) if few else (WIDE, 2.4 + 0.17 * len(names)))
-    image = axes.imshow(matrix, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="none")
-    axes.figure.colorbar(image, ticks=[-1, 0, 1], aspect=40, pad=0.02)
-    labels = [
-        plot_label(name, 20 if few else 28, lines=2 if len(names) <= MOST_ANNOTATED else 1)
-        for name in names
-    ]
-    label_heatmap(axes, labels, labels)
-    if len(names) <= MOST_ANNOTATED:
+def _heatmap(matrix: np.ndarray, names: list[str]) -> str:
+    few, has_figures = len(names) <= MOST_COLUMNS_IN_HALF_A_PAGE, len(names) <= MOST_ANNOTATED
+    plot = Plot(size=(HALF, 2.9 + 0.1 * len(names)) if few else (WIDE, 2.4 + 0.17 * len(names)))
+    labels = [plot_label(name, 20 if few else 28, lines=1 + has_figures) for name in names]
+    plot.heatmap(matrix, labels, labels, cmap="RdBu", vmin=-1, vmax=1)
+    plot.add_colour_bar(ticks=[-1, 0, 1])
+    if has_figures:
         for (row, column), r in np.ndenumerate(matrix):
-            annotate_cell(axes, row, column, f"{r:z.2f}", abs(r) > 0.6)
-    return axes
+            plot.write_in_cell(row, column, f"{r:z.2f}", abs(r) > 0.6)
+    return plot.svg()

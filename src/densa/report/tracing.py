@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from densa.analysis.tracing import Trace, TracedLayer
-from densa.report.document import Bold, Document, Part, Plots, Section, TextTable
+from densa.report.document import Bold, Document, Part, Section, TextTable
 from densa.report.drawing import can_draw, svg_of
 from densa.wording import amount, counted
 
@@ -25,7 +25,7 @@ def build_document(trace: Trace) -> Document:
     inputs, (*hidden, output) = _inputs(trace), _forward_pass(trace, names)
     # A page puts the steps from output to prediction under the last layer.
     parts: list[Part] = [
-        Plots(lambda: _drawing(trace)),
+        *_drawing(trace),
         replace(inputs, above=[*member, *inputs.above]),
         *hidden,
         replace(output, note=" ".join([output.note, *trace.steps]).strip()),
@@ -39,7 +39,7 @@ def build_document(trace: Trace) -> Document:
 def _drawing(trace: Trace) -> Iterator[Section]:
     if can_draw(trace):
         note = "Weights are on the edges, and each unit's activation is inside it."
-        yield Section("The forward pass", note, svg_of(trace), wide=True, narrow_svg=" ")
+        yield Section("The forward pass", note, wide_svg=svg_of(trace))
 
 
 def _prediction_sentence(trace: Trace) -> str:

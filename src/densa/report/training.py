@@ -6,12 +6,13 @@ from typing import cast
 
 from rich.console import RenderableType
 
+from densa import report
 from densa.analysis.training import Training
 from densa.encoding.text import SAYS_NOTHING
 from densa.model.classification import Classification
 from densa.model.recipe import Recipe
 from densa.model.regression import Count, Regression
-from densa.model.thresholds import Tradeoff, count_alarms
+from densa.model.thresholds import count_alarms
 from densa.report.conclusion import conclusion
 from densa.report.document import (
     Bold,
@@ -27,7 +28,7 @@ from densa.report.evaluation import commonest_mistake, evaluation_plots, score_p
 from densa.report.render import line
 from densa.training.dataset import Dataset
 from densa.training.loop import OUT_OF_EPOCHS
-from densa.training.portfolio import Portfolio, Tried
+from densa.training.portfolio import Tried
 from densa.wording import amount, counted, file_name, setting, shown
 
 MOST_PLAUSIBLE_CLASSES = 100
@@ -66,9 +67,10 @@ def describe_recipe(recipe: Recipe, was_named: bool) -> RenderableType:
 
 
 def build_document(training: Training) -> Document:
+    source = f" from {file_name(training.source)}" if training.source else ""
     return Document(
         list(training_parts(training)),
-        _title(training),
+        f'Predicting "{training.model.head.name}"{source}',
         conclusion(training.evaluation, training.scored_on),
         list(training_details(training)),
     )
@@ -83,33 +85,30 @@ def training_details(training: Training) -> Iterator[str]:
 
 
 def training_parts(training: Training, *headings: Bold) -> Iterator[Part]:
-    """The threshold comes before the scores in the terminal, and after them on a page."""
-    yield Plots(lambda: _overview(training))
+    yield Plots(lambda: report.overview.overview_sections(training))
     yield Chapter("In detail")
-    yield Section(above=[*headings, *_summary(training)], only="terminal")
+    yield Section(above=[*headings, *_summary(training)])
     if portfolio := training.portfolio:
-        kept, note = [own for own in portfolio.ranked if own.weight], _portfolio_note(portfolio)
-        yield Section(table=_settings_table(kept), below=[note], only="terminal")
-    if training.tradeoff:
-        rule, table = _threshold_rule(training.tradeoff), _tradeoff_table(training)
-        yield Section(table=table, above=[Bold(rule)], only="terminal")
+        kept = [own for own in portfolio.ranked if own.weight]
+        note = (
+            "A loss is out of fold, over the default's. Weighted together they reach "
+            f"{portfolio.loss:.3f}; expect a smaller gain on new rows."
+        )
+        yield Section(table=_settings_table(kept), below=[note])
+    if tradeoff := training.tradeoff:
+        rule = f'Predicts "{tradeoff.positive}" from a probability of {tradeoff.cut:.3g}'
+        rule += ", a threshold chosen on validation rows"
+        yield Section("Threshold", f"{rule}.", table=_tradeoff_table(training), above=[Bold(rule)])
     yield from score_parts(training.evaluation, training.scored_on)
-    if training.tradeoff:
-        yield Section("Threshold", f"{rule}.", table=table, only="page")
-    if caveats := list(_caveats(training)):
-        yield Section(above=caveats, only="terminal")
-    yield Plots(lambda: evaluation_plots(training.evaluation))
+    yield Section(above=list(_caveats(training)))
+    yield evaluation_plots(training.evaluation)
     yield Chapter("Engineering")
-    yield Section("Training", lines=list(_summary(training)), only="page")
+    yield Section("Training", lines=list(_summary(training)))
     if portfolio:
         tried = _settings_table(portfolio.ranked)
-        yield Section("Settings tried", note, table=tried, wide=True, only="page")
-    yield Plots(lambda: _engineering_plots(training))
-
-
-def _title(training: Training) -> str:
-    source = f" from {file_name(training.source)}" if training.source else ""
-    return f'Predicting "{training.model.head.name}"{source}'
+        yield Section("Settings tried", note, table=tried, wide=True, page_only=True)
+    yield Plots(lambda: report.model_plots.loss_sections(training.model.histories))
+    yield Plots(lambda: report.model_plots.network_sections(training.model))
 
 
 def _introduction(training: Training) -> str:
@@ -131,18 +130,6 @@ def _what_was_learned(training: Training) -> Iterator[str]:
     elif training.rows_left_out:
         everything = setting("test_size", 0)
         yield f"A streamed table is trained on once, without its test rows; {everything} has none."
-
-
-def _overview(training: Training) -> Iterator[Section]:
-    from densa.report.overview import overview_sections
-
-    return overview_sections(training)
-
-
-def _engineering_plots(training: Training) -> list[Section]:
-    from densa.report.model_plots import loss_sections, network_sections
-
-    return [*loss_sections(training.model.histories), *network_sections(training.model)]
 
 
 def _caveats(training: Training) -> Iterator[str]:
@@ -186,21 +173,8 @@ def _summary(training: Training) -> Iterator[str]:
 
 
 def _settings_table(tried: Sequence[Tried]) -> TextTable:
-    return TextTable(
-        ["settings", "folds", "seconds", "loss", "weight"], [own.cells for own in tried]
-    )
-
-
-def _portfolio_note(portfolio: Portfolio) -> str:
-    return (
-        "A loss is out of fold, over the default's. Weighted together they reach "
-        f"{portfolio.loss:.3f}; expect a smaller gain on new rows."
-    )
-
-
-def _threshold_rule(tradeoff: Tradeoff) -> str:
-    rule = f'Predicts "{tradeoff.positive}" from a probability of {tradeoff.cut:.3g}'
-    return f"{rule}, a threshold chosen on validation rows"
+    header = ["settings", "folds", "seconds", "loss", "weight"]
+    return TextTable(header, [own.cells for own in tried])
 
 
 def _tradeoff_table(training: Training) -> TextTable:

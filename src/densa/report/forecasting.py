@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from densa import report
 from densa.analysis.forecasting import Backtest, Forecast
 from densa.model.intervals import USUAL_LEVEL
 from densa.report.document import Document, Part, Plots, Section, TextTable, left_out_columns
@@ -25,10 +26,9 @@ def build_document(forecast: Forecast) -> Document:
     table = _errors_by_step(forecast.backtest) if forecast.backtest else None
     note = "Mean absolute errors of forecasts from past dates, made only of what was known then."
     parts: list[Part] = [
-        Section(above=found, only="terminal"),
-        Plots(lambda: _plots(forecast)),
-        Section(table=table, below=verdict, only="terminal"),
-        *[Section("Errors by step ahead", note, table=table, only="page")] * bool(table),
+        Section(above=found),
+        Plots(lambda: report.forecast_plots.forecast_sections(forecast)),
+        Section("Errors by step ahead" if table else "", note, table=table, below=verdict),
     ]
     title = f"A forecast of {listed([forecast.target])}"
     return Document(parts, title, " ".join(verdict[:2]), [*found, *verdict[2:]])
@@ -82,9 +82,3 @@ def _errors_by_step(backtest: Backtest) -> TextTable:
         for own in (steps[at] for at in shown)
     ]
     return TextTable(["steps ahead", "mean error", *guesses, "in range"], rows, left=())
-
-
-def _plots(forecast: Forecast) -> Iterator[Section]:
-    from densa.report.forecast_plots import forecast_sections
-
-    return forecast_sections(forecast)
