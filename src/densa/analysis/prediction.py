@@ -89,7 +89,7 @@ def beside_input(
     stay text, as its first rows cannot show what the others hold. New numbers get its decimal mark.
     """
     with reading_errors(raw.name):
-        blocks = (block.cells for block in raw.blocks(()))
+        blocks = (block.cells for block in raw.blocks({}))
         waiting = next(blocks) if raw.is_large else pl.concat(blocks)
         if raw.types is None and not raw.is_large:
             waiting = pl.DataFrame([restored(cells, typed) for cells in waiting])

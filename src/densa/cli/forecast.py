@@ -68,7 +68,7 @@ def forecast(
     reading = replace(reading, categorical=(*reading.categorical, *(series or ())))
     table = type_table(raw, reading, target=target)
     with reading_errors(raw.name):
-        given = pl.concat(block.cells for block in raw.blocks(()))
+        given = pl.concat(block.cells for block in raw.blocks({}))
     if raw.types is None:
         given = pl.DataFrame(
             [restored(cells, has_types(out) if out else as_json) for cells in given]

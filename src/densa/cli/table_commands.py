@@ -64,7 +64,7 @@ def inspect(
     check_report(report, [data])
     if is_model(expanded(data)):
         return _inspect_model(data, report, as_json)
-    table = sample_table(data, read_options(file, columns), target=target)
+    table = sample_table(data, read_options(file, columns), target=target, needs_all_rows=True)
     output, inspection = Output(data_only=as_json), inspect_table(table)
     output.result(inspection, as_json)
     output.write_page(inspection, report)
@@ -119,7 +119,7 @@ def train(
     )
     reading = replace(read_options(file, columns), known=older.columns)
     began = time.monotonic()
-    table = sample_table(data, reading, target=rows.target, labelled=True)
+    table = sample_table(data, reading, target=rows.target, labelled=True, needs_all_rows=True)
     dataset = rows.load(data, reading, weights, network.loss, fitting.positive, table=table)
     older.warn_of_changes(dataset.columns or ())
     output.show([*describe_dataset(dataset), describe_recipe(recipe, network.recipe is not None)])

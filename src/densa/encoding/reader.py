@@ -1,21 +1,14 @@
 """Read the raw cells of a file into typed columns, either whole or a block at a time."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import (
-    ReadState,
-    any_cell,
-    as_floats,
-    as_text,
-    present_text,
-    unnamed,
-    without_missing,
-)
+from densa.encoding.blocks import Blocks
+from densa.encoding.cells import ReadState, as_dictionary, unnamed
 from densa.encoding.checks import warn_of_missing_codes
 from densa.encoding.columns import (
     Column,
@@ -29,15 +22,12 @@ from densa.encoding.columns import (
 )
 from densa.encoding.dates import ORDERS
 from densa.encoding.kinds import ColumnOptions, infer_columns, read_as
-from densa.encoding.numbers import ACCOUNTING_ZERO, shows_point
+from densa.encoding.sampling import SampledRows, sample_blocks, sample_size
 from densa.errors import DensaError
 from densa.findings import muted
-from densa.io.raw_table import RawTable
+from densa.io.raw_table import CellBlock, NumberTypes, RawTable
+from densa.io.scratch import Spool, has_ample_space
 from densa.wording import setting, shown
-
-_MANY_ROWS = 100_000
-
-Blocks = Callable[[Collection[int]], Iterator[tuple[pl.DataFrame, np.ndarray]]]
 
 
 @dataclass(frozen=True)
@@ -68,10 +58,8 @@ class ReadOptions:
 class TableReader:
     """One reading of a table."""
 
-    def __init__(self, raw: RawTable, options: ReadOptions, rows: int = 0) -> None:
-        """`rows` are those of the whole table, if `raw` is only a sample."""
-        self.raw, self.options, self.rows = raw, options, rows
-        self._joiner = _BlockJoiner(self.blocks, raw.likely_rows, raw.separator != ",")
+    def __init__(self, raw: RawTable, options: ReadOptions) -> None:
+        self.raw, self.options = raw, options
         self.names = unique_names(raw.header)
         self.codes = tuple(code.strip() for item in options.missing for code in item.split(","))
         self.state = ReadState(
@@ -81,66 +69,83 @@ class TableReader:
             decimal=options.decimal,
             date_order=options.date_order,
         )
+        self._blocks = Blocks(raw, self.state)
+        self._rows = 0  # of the whole table, once it has been sampled
+        self._copy: Spool | None = None  # of the parsed blocks, with their lines as a last column
+        self._copied_as_numbers: NumberTypes = {}
 
     def read(
-        self, target: str | None, like: Sequence[Column] | None, labelled: bool
+        self,
+        target: str | None,
+        like: Sequence[Column] | None,
+        labelled: bool,
+        sample: CellBlock | None = None,
     ) -> tuple[pl.DataFrame, list[Column]]:
-        """All rows, by the stored columns in `like` if there are any."""
-        return self._infer(target, labelled) if like is None else self._read_like(like, labelled)
+        """All rows or a `sample`, by the stored columns in `like` if there are any."""
+        if like is None:
+            return self._infer(target, labelled, sample)
+        positions, columns = self._match(like, labelled)
+        as_typed = {column.name for column in columns if column.holds != "numbers"}
+        cells = self._cells({c.name: positions[c.name] for c in columns}, as_typed, sample)
+        frame = _read_columns(cells, columns, self.state, labelled)
+        return frame, [replace(c, missing=frame.get_column(c.name).null_count()) for c in columns]
+
+    def sample(
+        self, target: str | None, like: Sequence[Column] | None, labelled: bool, may_copy: bool
+    ) -> SampledRows:
+        """If it `may_copy`, the parsed text waits on disk for the next `read_blocks`."""
+        positions = {name: position for position, name in enumerate(self.names)}
+        if like is None:
+            choices = self._choices(target, labelled)
+            target, numbers = choices.target, {*positions} - choices.read_as_typed(self.names)
+        else:
+            positions, columns = self._match(like, labelled)
+            target, numbers = target_of(columns), _with_decimal_points(columns)
+        plain = self._blocks.plain_numbers([positions[name] for name in numbers - {target}])
+        blocks = self._blocks.read(plain)
+        if may_copy and self.raw.separator and has_ample_space(self.raw.size):
+            blocks = self._copied(blocks, plain)
+        size = sample_size(self.raw.size / self.raw.likely_rows)
+        position = None if target is None else positions[target]
+        found = sample_blocks(blocks, size, position, self.raw.likely_rows)
+        self._rows = found.rows
+        self.state.tally = {}  # Invalid cells are counted later, over the whole table.
+        return found
 
     def read_blocks(self, like: Sequence[Column], labelled: bool) -> Iterator[pl.DataFrame]:
+        """After the last block, this tells of the invalid cells."""
         positions, columns = self._match(like, labelled)
-        for block, lines in self.blocks(self._plain_numbers(positions, columns)):
-            self.state.lines = lines
+        state, copy, self._copy = replace(self.state, tally=(tally := {})), self._copy, None
+        # A column that began as plain numbers may have shown later that its points mark thousands.
+        commas = {positions[column.name] for column in columns if column.decimal == ","}
+        if copy and commas.isdisjoint(self._copied_as_numbers):
+            blocks: Iterable[CellBlock] = (CellBlock(own, own["line"].to_numpy()) for own in copy)
+        else:
+            numbers = [positions[name] for name in _with_decimal_points(columns)]
+            blocks = self._blocks.read(self._blocks.plain_numbers(numbers))
+        for block, state.lines, _ in blocks:
             given = block.get_columns()
             cells = {c.name: unnamed(given[positions[c.name]]) for c in columns}
-            yield _read_columns(cells, columns, self.state, labelled)
+            yield _read_columns(cells, columns, state, labelled)
+        if not self._rows:  # Or else reading the sample has.
+            self.raw.tell_of_rows()
+        for invalid in tally.values():
+            invalid.warn()
 
-    def target_position(
-        self, target: str | None, like: Sequence[Column] | None, labelled: bool
-    ) -> int | None:
-        """This also finds any fault in the options, without reading the whole table."""
-        if like is None:
-            name = self._choices(target, labelled).target
-            return None if name is None else self.names.index(name)
-        positions, columns = self._match(like, labelled)
-        name = target_of(columns)
-        return None if name is None else positions[name]
+    def _copied(self, blocks: Iterable[CellBlock], plain: NumberTypes) -> Iterator[CellBlock]:
+        self._copy, self._copied_as_numbers = Spool(), plain
+        repetitive = self._blocks.repetitive(set(range(len(self.names))) - set(plain))
+        for block in blocks:
+            cells = [as_dictionary(x) if i in repetitive else x for i, x in enumerate(block.cells)]
+            self._copy.put(pl.DataFrame([*cells, pl.Series("line", block.lines)]))
+            yield block
 
-    def blocks_to_sample(
-        self, target: int | None, like: Sequence[Column] | None
-    ) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
-        """As `blocks`, with floats wherever a column's text would tell nothing more."""
-        if like is None:
-            choices = self._choices(None, labelled=False)
-            as_typed = {self.names.index(name) for name in choices.read_as_typed(self.names)}
-            positions = set(range(len(self.names))) - as_typed
-        else:
-            found, columns = self._match(like, labelled=False)
-            positions = {found[c.name] for c in columns if c.holds == "numbers"}
-        plain = (
-            self._joiner.safe_as_floats(positions - {target}) if self.options.decimal != "," else []
-        )
-        if self._joiner.shows_decimal_point:
-            self.state.decimals_seen.add(".")
-        for cells, lines in self.blocks(plain):
-            given = cells.get_columns()
-            # One odd cell makes text of a whole block, but need do so only of its own column.
-            floats = [as_floats(given[i]) for i in plain if given[i].dtype == pl.String]
-            yield cells.with_columns(x for x in floats if x is not None) if floats else cells, lines
-
-    def blocks(self, plain: Collection[int]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
-        """The raw cells and their lines. The columns at `plain` may come as floats."""
-        for block in self.raw.blocks(plain):
-            if block.weights is not None:
-                weighted = block.lines[block.weights != 1].tolist()
-                self.raw.odd_rows.skipped["the weights of rows"].update(weighted)
-            yield block.cells, block.lines
-
-    def _infer(self, target: str | None, labelled: bool) -> tuple[pl.DataFrame, list[Column]]:
+    def _infer(
+        self, target: str | None, labelled: bool, sample: CellBlock | None
+    ) -> tuple[pl.DataFrame, list[Column]]:
         choices = self._choices(self.raw.target if target is None else target, labelled)
         positions = {name: position for position, name in enumerate(self.names)}
-        cells = self._cells(positions, choices.read_as_typed(self.names))
+        cells = self._cells(positions, choices.read_as_typed(self.names), sample)
         frame, columns = infer_columns(cells, choices, self.state)
         columns = _without_blank(self._without_calculated(columns, choices))
         frame = pl.DataFrame([frame.get_column(column.name) for column in columns])
@@ -166,15 +171,6 @@ class TableReader:
             for at, column in enumerate(columns)
         ]
 
-    def _read_like(
-        self, stored: Sequence[Column], labelled: bool
-    ) -> tuple[pl.DataFrame, list[Column]]:
-        positions, columns = self._match(stored, labelled)
-        as_typed = {column.name for column in columns if column.holds != "numbers"}
-        cells = self._cells({c.name: positions[c.name] for c in columns}, as_typed)
-        frame = _read_columns(cells, columns, self.state, labelled)
-        return frame, [replace(c, missing=frame.get_column(c.name).null_count()) for c in columns]
-
     def _match(
         self, stored: Sequence[Column], labelled: bool
     ) -> tuple[dict[str, int], list[Column]]:
@@ -190,19 +186,11 @@ class TableReader:
         ]
         return positions, columns
 
-    def _plain_numbers(self, positions: dict[str, int], columns: Sequence[Column]) -> list[int]:
-        """The positions that `blocks` may parse as floats."""
-        numbers = [positions[c.name] for c in columns if c.holds == "numbers" and c.decimal != ","]
-        plain = [] if self.options.decimal == "," else self._joiner.plain_numbers(numbers)
-        if self._joiner.shows_decimal_point:
-            self.state.decimals_seen.add(".")
-        return plain
-
     def _choices(self, target: str | None, labelled: bool) -> ColumnOptions:
         names, source, options = self.names, self.raw.name, self.options
         if labelled and target is None:
             raise DensaError(f"say which column of {source} to predict, with --target.")
-        types = self._joiner.preview.dtypes
+        types = self._blocks.first.cells.dtypes
         choices = ColumnOptions(
             target=None if target is None else find_column(target, names, source),
             drop=find_columns(options.drop, names, source),
@@ -214,7 +202,7 @@ class TableReader:
             },
             unnamed={name for name, given in zip(names, self.raw.header, strict=True) if not given},
             missing_codes=self.codes,
-            rows=self.rows,
+            rows=self._rows,
             known=options.known,
         )
         for name in choices.drop:
@@ -232,26 +220,30 @@ class TableReader:
         if any(self.raw.header):
             return len(self.names)
         widths = [len(self.names)]
-        while widths[-1] > 1 and self._joiner.is_blank(widths[-1] - 1):
+        while widths[-1] > 1 and self._blocks.is_blank(widths[-1] - 1):
             widths.append(widths[-1] - 1)
-        if self._joiner.preview.height >= 20:
+        if self._blocks.first.cells.height >= 20:
             widths.reverse()
         return next((w for w in widths if w in positional_layouts(stored)), len(self.names))
 
-    def _cells(self, positions: dict[str, int], as_typed: set[str]) -> dict[str, pl.Series]:
+    def _cells(
+        self, positions: dict[str, int], as_typed: set[str], sample: CellBlock | None
+    ) -> dict[str, pl.Series]:
         """The columns in `as_typed` keep their text even if it reads as numbers."""
-        if self.options.decimal == ",":
-            as_typed = set(positions)
-        columns, lines = self._joiner.join(
-            list(positions.values()), {positions[name] for name in as_typed}
-        )
+        if sample:
+            columns, lines = dict(enumerate(sample.cells)), sample.lines
+        else:
+            typed = [positions[name] for name in as_typed]
+            columns, lines = self._blocks.joined(positions.values(), typed)
         if not len(lines):
             raise DensaError(f"{self.raw.name} has a header but no rows.")
         self.raw.tell_of_rows()
         self.state.lines = lines
-        if self._joiner.shows_decimal_point:
-            self.state.decimals_seen.add(".")
         return {name: unnamed(columns[position]) for name, position in positions.items()}
+
+
+def _with_decimal_points(columns: Sequence[Column]) -> set[str]:
+    return {c.name for c in columns if c.holds == "numbers" and c.decimal != ","}
 
 
 def _read_columns(
@@ -282,132 +274,3 @@ def _without_blank(columns: list[Column]) -> list[Column]:
     if not any(column.named for column in columns):  # positions must not shift
         blank = np.logical_and.accumulate(blank[::-1])[::-1].tolist()
     return [column for column, is_blank in zip(columns, blank, strict=True) if not is_blank]
-
-
-class _BlockJoiner:
-    """Joins the blocks of a file into columns, each in its smallest lossless form.
-
-    Columns that are plain numbers in the first block are kept as floats, without their text.
-    If a later block has other cells there, that column alone is read again as text, so the kind
-    of every column is inferred from all of its cells.
-    """
-
-    def __init__(self, blocks: Blocks, likely_rows: int, points_may_group: bool) -> None:
-        """`points_may_group` says that 1.234 could be over a thousand in this kind of file."""
-        self._points_may_group = points_may_group
-        self._likely_rows = likely_rows
-        self._blocks = blocks
-        opening = blocks(())
-        self.preview, self._preview_lines = next(opening)
-        # A table that is surely long needs no second block to show it.
-        is_long = likely_rows > max(_MANY_ROWS, 3 * self.preview.height)
-        self._is_whole = not is_long and next(opening, None) is None
-        self.shows_decimal_point = False
-
-    def is_blank(self, position: int) -> bool:
-        """Whether the first block has nothing in this column."""
-        return not without_missing(as_text(self.preview.to_series(position)), [""]).count()
-
-    def plain_numbers(self, positions: Collection[int]) -> list[int]:
-        """Which of these columns of numbers can be parsed as floats, with no ambiguous mark."""
-        columns = self.preview.get_columns()
-        text = [i for i in positions if columns[i].dtype == pl.String]
-        numeric = [i for i in text if as_floats(columns[i]) is not None]
-        pointed = [i for i in numeric if _shows_point(columns[i])]
-        self.shows_decimal_point = bool(pointed)
-        return pointed if self._points_may_group and not pointed else numeric
-
-    def safe_as_floats(self, positions: Collection[int]) -> list[int]:
-        """Those of `plain_numbers` that the first block shows to be numbers, and no codes."""
-        columns = self.preview.get_columns()
-        plain = [i for i in self.plain_numbers(positions) if columns[i].count()]
-        lossy = self._lossy()
-        return [i for i in plain if _shows_point(columns[i]) or not any_cell(columns[i], lossy)]
-
-    def _lossy(self) -> str:
-        """Floats must hold all that the text does: no 007, no lost digit, no ambiguous 1.234."""
-        return r"^\s*0\d|^\s*\d{16}" + ("" if self.shows_decimal_point else r"|\.\d{3}\s*$")
-
-    def join(
-        self, positions: Collection[int], as_typed: Collection[int]
-    ) -> tuple[dict[int, pl.Series], np.ndarray]:
-        """The columns at `positions`, and each row's line. Those in `as_typed` keep their text."""
-        columns = self.preview.get_columns()
-        if self._is_whole:
-            return {i: columns[i] for i in positions}, self._preview_lines
-        text = [i for i in positions if columns[i].dtype == pl.String]
-        numeric = [i for i in text if i not in as_typed and _reads_as_floats(columns[i])]
-        pointed = {i for i in numeric if _shows_point(columns[i])}
-        self.shows_decimal_point = bool(pointed)
-        plain = {i for i in numeric if i in pointed or not any_cell(columns[i], self._lossy())}
-        repetitive = {i for i in set(text) - plain if columns[i].n_unique() < len(columns[i]) / 10}
-        # A word for missing makes the parser give up on floats for a whole block.
-        wordless = [i for i in plain if as_floats(columns[i]) is not None]
-        joined, lines = self._read(positions, plain, repetitive, wordless)
-        for i in plain if self._points_may_group and not pointed else ():
-            if i in joined and (joined[i] != joined[i].floor()).any():
-                del joined[i]
-        if to_reread := [i for i in positions if i not in joined]:
-            joined |= self._read(to_reread, (), (), ())[0]
-        return {i: joined[i] for i in positions}, lines
-
-    def _read(
-        self,
-        positions: Collection[int],
-        plain: Collection[int],
-        repetitive: Collection[int],
-        wordless: Collection[int],
-    ) -> tuple[dict[int, pl.Series], np.ndarray]:
-        floats = {i: _Floats(self._likely_rows) for i in plain}
-        parts: dict[int, list[pl.Series]] = {i: [] for i in positions if i not in plain}
-        lines = []
-        for block, block_lines in self._blocks(wordless):
-            lines.append(block_lines)
-            columns = block.get_columns()
-            for i, part in parts.items():
-                part.append(columns[i].cast(pl.Categorical) if i in repetitive else columns[i])
-            for i in list(floats):
-                values = _as_floats_or_missing(columns[i])
-                if values is None:
-                    del floats[i]
-                else:
-                    floats[i].extend(values.to_numpy())
-        joined = {i: pl.concat(parts.pop(i), rechunk=i in repetitive) for i in list(parts)}
-        joined |= {i: column.series() for i, column in floats.items()}
-        return joined, np.concatenate(lines)
-
-
-class _Floats:
-    """A column that grows in place, so that a table is never held both in parts and whole."""
-
-    def __init__(self, likely_rows: int) -> None:
-        self._values = np.empty(likely_rows + likely_rows // 16)  # untouched pages cost nothing
-        self._count = 0
-
-    def extend(self, values: np.ndarray) -> None:
-        end = self._count + len(values)
-        if end > len(self._values):
-            larger = np.empty(2 * end)
-            larger[: self._count] = self._values[: self._count]
-            self._values = larger
-        self._values[self._count : end] = values
-        self._count = end
-
-    def series(self) -> pl.Series:
-        return pl.Series(self._values[: self._count], nan_to_null=True)
-
-
-def _shows_point(text: pl.Series) -> bool:
-    return any(map(shows_point, text.head(200).to_list()))
-
-
-def _reads_as_floats(text: pl.Series) -> bool:
-    values = _as_floats_or_missing(text)
-    return values is not None and values.count() > 0
-
-
-def _as_floats_or_missing(text: pl.Series) -> pl.Series | None:
-    values = as_floats(text)
-    if values is not None or any_cell(as_text(text), ACCOUNTING_ZERO):
-        return values
-    return as_floats(present_text(text, ()))

@@ -14,6 +14,7 @@ import polars as pl
 
 from densa.encoding.categories import MAX_LEVELS
 from densa.encoding.cells import as_text, is_text
+from densa.io.raw_table import CellBlock
 from densa.limits import MAX_CLASSES
 
 _BYTES = 1 << 26
@@ -97,7 +98,7 @@ class SampledRows(NamedTuple):
 
 
 def sample_blocks(
-    blocks: Iterable[tuple[pl.DataFrame, np.ndarray]],
+    blocks: Iterable[CellBlock],
     size: int,
     target: int | None,
     likely_rows: int = 0,
@@ -110,7 +111,7 @@ def sample_blocks(
     if target is not None:
         trackers[target] = _LevelTracker(MAX_CLASSES, _ROWS_PER_CLASS)
     rare, last = [], []
-    for cells, lines in blocks:
+    for cells, lines, _ in blocks:
         numbered = _numbered(cells, lines, passed)
         unlabelled = 0.0 if target is None else cells.to_series(target).is_null().to_numpy()
         reservoir.add(numbered, unlabelled)
@@ -153,17 +154,19 @@ class _LevelTracker:
             return []
         if self._rows is None and self._missing_rows >= self._rows_each:
             return []
-        cells, found = _comparable(cells), []
+        cells, found = cells if is_text(cells) else _comparable(cells), []
         if self._missing_rows < self._rows_each and cells.null_count():
             found = cells.is_null().arg_true().head(self._rows_each).to_list()
             self._missing_rows += len(found)
         if self._rows is None:
             return found
-        if not (needed := _distinct(cells, self._most_values + 2) - self._complete):
+        distinct = cells.unique().head(self._most_values + 2).to_list()
+        if not (needed := set(distinct) - self._complete):
             return found
         if len(self._rows.keys() | needed) > self._most_values:
             self._rows = None
             return found
+        cells = _comparable(cells)
         is_needed = cells.is_in(pl.Series(list(needed), dtype=cells.dtype).implode())
         fresh = pl.DataFrame({"value": cells}).with_row_index().filter(is_needed)
         for value, row in fresh.group_by("value", maintain_order=True).head(self._rows_each).rows():
@@ -184,20 +187,6 @@ class _LevelTracker:
         counts = dict(sample.alias("value").value_counts().rows())
         scarce = [value for value in rows if counts.get(value, 0) < self._rows_each]
         return np.array([row for value in scarce for row in rows[value]], int)
-
-
-def _distinct(cells: pl.Series, most: int) -> set[Any]:
-    """Polars sorts floats to find them, and counting small whole numbers is ten times quicker."""
-    if cells.dtype == pl.Float64 and len(cells):
-        values = cells.to_numpy()
-        low = values.min()
-        if (
-            abs(low) < 2**52
-            and np.ptp(values) < len(values)
-            and ((places := (values - low).astype(int)) + low == values).all()
-        ):
-            return set((np.flatnonzero(np.bincount(places))[:most] + low).tolist())
-    return set(cells.unique().head(most).to_list())
 
 
 def _comparable(cells: pl.Series) -> pl.Series:

@@ -11,7 +11,6 @@ from densa.encoding.cells import unnamed
 from densa.encoding.columns import Column, find_column, target_of
 from densa.encoding.frames import fork_guarded
 from densa.encoding.reader import ReadOptions, TableReader
-from densa.encoding.sampling import sample_blocks, sample_size
 from densa.errors import DensaError
 from densa.findings import muted, note, warn
 from densa.io.raw_table import CellBlock, FileOptions, RawTable
@@ -26,8 +25,7 @@ _NO_OPTIONS = ReadOptions()
 class _LargeFile:
     """Where the rows outside a sample come from."""
 
-    raw: RawTable
-    options: ReadOptions
+    reader: TableReader
     columns: Sequence[Column]
     labelled: bool
     rows: int = 0  # known once the file has been read through
@@ -35,10 +33,8 @@ class _LargeFile:
 
     def blocks(self, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
         """After the last block, this tells what was found."""
-        reader, target = TableReader(self.raw, self.options), target_of(columns) or ""
-        reader.state.tally = {}
-        passed = unlabelled = 0
-        for frame in reader.read_blocks(columns, self.labelled):
+        target, passed, unlabelled = target_of(columns) or "", 0, 0
+        for frame in self.reader.read_blocks(columns, self.labelled):
             keep = np.ones(frame.height, bool)
             if self.labelled:
                 keep = unnamed(frame[target]).is_not_null().to_numpy(writable=True)
@@ -49,12 +45,8 @@ class _LargeFile:
             if keep.any():
                 yield frame if keep.all() else frame.filter(keep)
         if unlabelled == passed:
-            raise _no_labels(target, self.raw.name)
+            raise _no_labels(target, self.reader.raw.name)
         self.rows = passed
-        if not len(self.sampled):  # Or else reading the sample has.
-            self.raw.tell_of_rows()
-        for cells in reader.state.tally.values():
-            cells.warn()
         _tell_of_unlabelled(unlabelled, target)
 
 
@@ -100,7 +92,7 @@ class Table:
     def other_blocks(self, columns: Sequence[Column] | None = None) -> Iterator[pl.DataFrame]:
         """The rows outside the sample, read by `columns` or else as the table was loaded."""
         if self._file is not None:
-            with reading_errors(self._file.raw.name):
+            with reading_errors(self.name):
                 yield from self._file.blocks(columns or self._file.columns)
 
 
@@ -145,8 +137,12 @@ def sample_table(
     target: str | None = None,
     like: Sequence[Column] | None = None,
     labelled: bool = False,
+    needs_all_rows: bool = False,
 ) -> Table:
-    """As `load_table`, but only a sample of a large table is held in memory."""
+    """As `load_table`, but only a sample of a large table is held in memory.
+
+    If the caller `needs_all_rows`, text is parsed only once, where the disk has room for a copy.
+    """
     raw = open_raw(source, options, like)
     if len(raw.header) > _SLOW_COLUMNS:
         size = f"{file_name(raw.name)} has {len(raw.header):,} columns"
@@ -155,16 +151,8 @@ def sample_table(
         return type_table(raw, options, target=target, like=like, labelled=labelled)
     with reading_errors(raw.name):
         reader = TableReader(raw, options)
-        position = reader.target_position(target, like, labelled)
-        size = sample_size(raw.size / raw.likely_rows)
-        found = sample_blocks(
-            reader.blocks_to_sample(position, like), size, position, raw.likely_rows
-        )
-    block, marks = CellBlock(found.cells, found.lines), reader.state.decimals_seen
-    reader = TableReader(replace(raw, blocks=lambda plain: iter([block])), options, found.rows)
-    reader.state.decimals_seen = marks
-    reader.state.tally = {}  # Invalid cells are counted later, over the whole table.
-    frame, columns = reader.read(target, like, labelled)
+        found = reader.sample(target, like, labelled, needs_all_rows)
+    frame, columns = reader.read(target, like, labelled, CellBlock(found.cells, found.lines))
     sample = Table(raw.name, frame.filter(found.in_sample), tuple(columns), unit=raw.unit)
     sample = replace(sample, lines=found.lines[found.in_sample])
     rare = frame.filter(~found.in_sample)
@@ -172,7 +160,7 @@ def sample_table(
         with muted():  # They too are counted later.
             sample = _labelled_rows(sample)
         rare = rare.filter(unnamed(rare[str(target_of(columns))]).is_not_null())
-    file = _LargeFile(raw, options, columns, labelled, found.rows, found.numbers[found.in_sample])
+    file = _LargeFile(reader, columns, labelled, found.rows, found.numbers[found.in_sample])
     return replace(sample, rare_level_rows=rare, _file=file)
 
 
@@ -187,7 +175,8 @@ def stream_table(
     raw = open_raw(source, options, like)
     if not raw.is_large:
         return type_table(raw, options, like=like, labelled=labelled)
-    file = _LargeFile(raw, options, like, labelled)
+    with reading_errors(raw.name):
+        file = _LargeFile(TableReader(raw, options), like, labelled)
     return Table(raw.name, pl.DataFrame(), tuple(like), _file=file)
 
 

@@ -7,7 +7,7 @@ module takes any block with something odd in it.
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +23,7 @@ from densa.io.raw_table import (
     ByteSource,
     CellBlock,
     FileOptions,
+    NumberTypes,
     OddRows,
     Origin,
     RawTable,
@@ -159,10 +160,10 @@ def open_delimited(
     # Each block costs a little for every column, so wide and large tables take larger ones.
     size = BLOCK_SIZE * min(1 + is_large(rows, in_memory) + width // 200, 16)
 
-    def parsed(as_floats: Collection[int]) -> Iterator[tuple[PaddedBlock, bool, bool]]:
+    def parsed(plain: NumberTypes) -> Iterator[tuple[PaddedBlock, bool, bool]]:
         """Every row, in blocks, each with whether it is the first and the last."""
         line, unfinished = header.first_data_line, ""
-        parser = _PolarsParser(dialect, width, as_floats)
+        parser = _PolarsParser(dialect, width, plain)
         for chunk in text_chunks(source, encoding, size, skip=line - 1):
             text, is_first = unfinished + chunk.text, line == header.first_data_line
             if regular := _parse_regular(text, line, parser, chunk.is_last):
@@ -176,11 +177,11 @@ def open_delimited(
             yield padded, is_first, chunk.is_last
 
     row_filter = RowFilter(
-        source.name, header.names, odd_rows, lambda: (padded.block for padded, _, _ in parsed(()))
+        source.name, header.names, odd_rows, lambda: (padded.block for padded, _, _ in parsed({}))
     )
 
-    def blocks(as_floats: Collection[int]) -> Iterator[CellBlock]:
-        return starmap(row_filter.data_rows, parsed(as_floats))
+    def blocks(plain: NumberTypes) -> Iterator[CellBlock]:
+        return starmap(row_filter.data_rows, parsed(plain))
 
     origin = TextOrigin(source, header.line, encoding, dialect, has_row_names)
     table = RawTable(source.name, header.names, blocks, odd_rows, dialect.separator, origin=origin)
@@ -243,39 +244,34 @@ def _whole_records(
 
 
 class _PolarsParser:
-    """Columns of floats that have held only integers so far are parsed as such, which is faster."""
-
-    def __init__(self, dialect: Dialect, width: int, as_floats: Collection[int]) -> None:
+    def __init__(self, dialect: Dialect, width: int, plain: NumberTypes) -> None:
         self.dialect, self.width = dialect, width
-        self._floats = {str(position): pl.Float64 for position in as_floats}
-        self._ints: dict[str, type[pl.DataType]] | None = None
+        self._types = {str(position): dtype for position, dtype in plain.items()}
 
     def parse(self, data: bytes, as_text: bool) -> pl.DataFrame | None:
-        if as_text or not self._floats:
+        if as_text or not self._types:
             return self._read(data, {})
-        if self._ints and (cells := self._read(data, self._floats | self._ints)) is not None:
-            return cells.cast(dict.fromkeys(self._ints, pl.Float64))
-        cells = self._read(data, self._floats)
-        if cells is None:
-            self._ints = {}
-            return self._read(data, {})
-        is_first, self._ints = self._ints is None, {}
-        for name in self._floats if is_first else ():
-            values = cells[name].to_numpy()  # A Polars query for each column is slow.
-            if not (np.floor(values) < values).any():
-                self._ints[name] = pl.Int64
+        if (cells := self._read(data, self._types)) is not None:
+            return cells
+        if (cells := self._read(data, {})) is not None:
+            # One odd cell fails a whole block, so its column is taken as text from now on.
+            # If every column has one, the cause is a row, such as a second header.
+            self._types = {
+                name: dtype
+                for name, dtype in self._types.items()
+                if cells[name].cast(dtype, strict=False).null_count() == cells[name].null_count()
+            } or self._types
         return cells
 
     def _read(self, data: bytes, types: Mapping[str, type[pl.DataType]]) -> pl.DataFrame | None:
+        quote = self.dialect.quote
         try:
             return pl.read_csv(
                 data,
                 has_header=False,
                 schema={**text_schema(self.width), **types},
                 separator=self.dialect.separator,
-                quote_char=self.dialect.quote
-                if ord(self.dialect.quote) in data
-                else None,  # quicker
+                quote_char=quote if ord(quote) in data else None,  # None is quicker.
                 truncate_ragged_lines=False,
             )
         except pl.exceptions.PolarsError:

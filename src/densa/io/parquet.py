@@ -3,7 +3,7 @@
 import binascii
 import re
 from base64 import b64decode
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -16,6 +16,7 @@ from densa.io.raw_table import (
     ByteSource,
     CellBlock,
     FileOptions,
+    NumberTypes,
     Origin,
     RawTable,
     check_width,
@@ -76,7 +77,7 @@ def _open_with_arrow(source: ByteSource, options: FileOptions) -> RawTable:
         size = BLOCK_BYTES * min(1 + len(names) // 500, 4)
         step = min(max(size // max(row_bytes, 1), 1), _MOST_BLOCK_ROWS)
 
-    def blocks(as_floats: Collection[int]) -> Iterator[CellBlock]:
+    def blocks(_: NumberTypes) -> Iterator[CellBlock]:
         passed = 0
         with parquet_file(source) as file:
             whole = file.read if rows else file.schema_arrow.empty_table

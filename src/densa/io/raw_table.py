@@ -5,11 +5,11 @@ import io
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,7 @@ _SECTOR, _DOS_RECORD = 512, 128  # bytes
 _ZEROS = re.compile(r"\0\0+")
 
 Record = tuple[int, list[str]]  # the line on which a row begins, and its cells
+NumberTypes = Mapping[int, Any]  # by a column's position, pl.Int64 or pl.Float64
 
 
 @dataclass(frozen=True)
@@ -208,15 +209,15 @@ class Origin:
 
 @dataclass(frozen=True)
 class RawTable:
-    """A table whose columns have no kinds yet. Each `blocks(as_floats)` reads from the top.
+    """A table whose columns have no kinds yet. Each `blocks(plain)` reads from the top.
 
-    Cells are text unless the format has types. The columns at the positions in `as_floats`
-    may come as floats, in any block where all their cells are unformatted numbers.
+    Cells are text unless the format has types. The `plain` columns may come in their types,
+    in any block where all their cells are unformatted numbers.
     """
 
     name: str
     header: list[str]  # "" where a column has no name
-    blocks: Callable[[Collection[int]], Iterator[CellBlock]]
+    blocks: Callable[[NumberTypes], Iterator[CellBlock]]
     odd_rows: OddRows = field(default_factory=OddRows)
     separator: str | None = None
     target: str | None = None

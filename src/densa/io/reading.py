@@ -1,7 +1,7 @@
 """Open the table in a file or in a folder of files. The content decides the format."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from densa.io.raw_table import (
     CellBlock,
     FileOptions,
     NoRows,
+    NumberTypes,
     RawTable,
     binary_file_error,
     find_encoding,
@@ -129,18 +130,18 @@ def _join_tables(
     types = _common_types(name, parts, orders)
     header = [*first.header, *added]
 
-    def pieces(as_floats: Collection[int]) -> Iterator[pl.DataFrame]:
+    def pieces(plain: NumberTypes) -> Iterator[pl.DataFrame]:
         for file, part, order in zip(files, parts, orders, strict=True):
             constants = [pl.lit(file.partitions[key], pl.String).alias(f"={key}") for key in added]
-            for block in part.blocks([order[i] for i in as_floats if i < len(order)]):
+            for block in part.blocks({order[i]: plain[i] for i in plain if i < len(order)}):
                 cells = _reordered(block.cells, order)
                 yield (cells if types is None else cells.cast(types)).with_columns(constants)
             with _first_few(file.path, told):
                 part.tell_of_rows()
 
-    def blocks(as_floats: Collection[int]) -> Iterator[CellBlock]:
+    def blocks(plain: NumberTypes) -> Iterator[CellBlock]:
         row = 1
-        for cells in _batched(pieces(as_floats)):
+        for cells in _batched(pieces(plain)):
             yield CellBlock(cells, np.arange(row, row + cells.height))
             row += cells.height
 
@@ -184,7 +185,7 @@ def _common_types(
     """One file may hold whole numbers where another has fractions. Text files have no types."""
     if all(part.separator for part in parts):
         return None
-    schemas = (part.types or next(part.blocks(())).cells.schema for part in parts)
+    schemas = (part.types or next(part.blocks({})).cells.schema for part in parts)
     empty = list(map(_reordered, (pl.DataFrame(schema=schema) for schema in schemas), orders))
     try:
         return pl.concat(empty, how="vertical_relaxed").schema

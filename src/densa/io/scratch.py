@@ -7,6 +7,7 @@ import io
 import shutil
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Self
@@ -29,6 +30,11 @@ def check_space(needed: int) -> None:
         )
 
 
+def has_ample_space(size: int) -> bool:
+    """For a copy that only saves time: it must leave room for the files that are needed."""
+    return shutil.disk_usage(tempfile.gettempdir()).free > 8 * size
+
+
 class Scratch:
     """Bytes that are appended, and then read by any number of threads."""
 
@@ -38,7 +44,9 @@ class Scratch:
     @cached_property
     def _file(self) -> io.FileIO:
         """Made on first use, as a small table needs none."""
-        return tempfile.TemporaryFile(buffering=0)
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
 
     def __enter__(self) -> Self:
         return self
@@ -79,7 +87,8 @@ class Spool(Scratch):
     def __iter__(self) -> Iterator[pl.DataFrame]:
         offset = 0
         for size in self._sizes:
-            stored = np.empty(size, np.uint8)
-            self.read_into(stored, offset)
+            with self._lock:
+                self._file.seek(offset)
+                stored = self._file.read(size)
             offset += size
-            yield pl.read_ipc_stream(stored.tobytes())
+            yield pl.read_ipc_stream(stored)

@@ -167,7 +167,7 @@ def _weka_reading_errors(source: str) -> Iterator[None]:
 
 def _read_arff(raw: RawTable) -> tuple[pl.DataFrame, np.ndarray] | None:
     """An ARFF file's cells and weights; None for any other format."""
-    rest = raw.blocks(())
+    rest = raw.blocks({})
     if (first := next(rest, None)) is None or first.weights is None:
         return None
     blocks = [first, *rest]
