@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,6 +62,60 @@ def streamed(densa):
             return densa(words)
 
     return run
+
+
+class CheckpointingRun(subprocess.Popen):
+    """A command in its own process, which checkpoints at every chance and tells of each write."""
+
+    _LAUNCHER = """
+import os, sys
+from densa.cli.app import main
+from densa.io import checkpoints
+write, go = checkpoints.write_atomically, sys.stdin.buffer.raw
+def write_and_tell(*arguments):
+    write(*arguments)
+    os.write(2, b"\\0")
+    go.read(1)
+checkpoints.INTERVAL, checkpoints.write_atomically = 0, write_and_tell
+exec(sys.argv.pop(1))
+main()
+"""
+
+    def __init__(self, words, setup="", **how):
+        command = [sys.executable, "-c", self._LAUNCHER, setup, *words.split()]
+        pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
+        super().__init__(command, stdout=subprocess.DEVNULL, **pipes, **how)
+
+    def until_written(self, count):
+        """It is held after each write, and stays so after the last of these until `go_on`."""
+        while count:
+            byte = self.stderr.read(1)
+            assert byte, "the run ended too soon"
+            count -= byte == b"\0"
+            if byte == b"\0" and count:
+                self.go_on()
+
+    def go_on(self):
+        self.stdin.write(b"\0")
+
+    def status(self):
+        """Lets it run freely to its end."""
+        self.communicate()
+        return self.returncode
+
+
+@pytest.fixture
+def checkpointing():
+    runs = []
+
+    def start(*arguments, **how):
+        runs.append(CheckpointingRun(*arguments, **how))
+        return runs[-1]
+
+    yield start
+    for run in runs:
+        with run:
+            run.kill()
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
 """Real schedulers and workers, each a process started here, on loopback and a free port."""
 
-import json
 import os
 import socket
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
+from threading import Event
 
 import psutil
 import pytest
@@ -34,18 +33,19 @@ class Cluster:
         self._stack, self._folder, self.workers = stack, folder, []
         scheduler_file = folder / "scheduler.json"
         self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", scheduler_file)
-        while not (scheduler_file.exists() and scheduler_file.read_text().endswith("}")):
-            assert self.scheduler.poll() is None
-            time.sleep(0.05)
-        self.address = json.loads(scheduler_file.read_text())["address"]
-        self.client = Client(self.address, set_as_default=False)
+        self.client = Client(scheduler_file=str(scheduler_file), set_as_default=False, timeout=120)
+        self.address = self.client.scheduler.address
         stack.callback(self.client.close)
 
     def add_workers(self, count, **environment):
         wanted = len(self.client.nthreads()) + count
-        flags = [self.address, "--no-nanny", "--nthreads", "1", "--local-directory", self._folder]
-        self.workers += [self._start("worker", *flags, **environment) for _ in range(count)]
+        for _ in range(count):
+            self.start_worker(**environment)
         self.client.wait_for_workers(wanted, timeout=120)
+
+    def start_worker(self, **environment):
+        flags = [self.address, "--no-nanny", "--nthreads", "1", "--local-directory", self._folder]
+        self.workers.append(self._start("worker", *flags, **environment))
 
     def _start(self, *words, **environment):
         command = [sys.executable, "-m", "dask", *words, *LOOPBACK]
@@ -119,9 +119,7 @@ def test_the_data_travels_once_and_killed_workers_lose_no_trial(customers, clust
             for worker in cluster.workers:
                 worker.kill()
                 worker.wait()
-            while cluster.client.nthreads():
-                time.sleep(0.05)
-            cluster.add_workers(1)
+            cluster.start_worker()
 
     with parallel_config("dask", client=cluster.client):
         assert without_times(search_with(customers, None).to_dict()) == local
@@ -146,10 +144,11 @@ def test_every_worker_keeps_its_copy_until_the_study_ends(cluster):
     with parallel_config("dask", client=client):
         with shared_by_workers(client, b"table") as shared:
             client.amm.run_once()  # Dask tidies its workers' memory every two seconds.
-            time.sleep(0.5)
             assert len(client.who_has([shared])[shared.key]) == 2
-        while client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)):
-            time.sleep(0.05)
+        # The scheduler takes a client's messages in order, so this comes after the release.
+        (last := client.submit(int)).result()
+        left = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks))
+        assert left == [last.key]
 
 
 @pytest.mark.slow
@@ -177,7 +176,7 @@ def test_another_release_that_joins_late_is_refused(cluster, other_release):
         parallel_config("dask", client=cluster.client),
         pytest.raises(library.DensaError, match=r"a worker has densa 0\.0\.1"),
     ):
-        run_tasks([lambda *_: None, lambda *_: time.sleep(100)], None, None, swap_workers)
+        run_tasks([lambda *_: None, lambda *_: Event().wait()], None, None, swap_workers)
 
 
 @pytest.mark.slow

@@ -51,7 +51,7 @@ def launch(folder, words, setup="", environment=(), **streams):
     command = [sys.executable, "-B", "-c", LAUNCHER, setup, *words.split()]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
     environment = os.environ | dict(environment)
-    return subprocess.run(command, cwd=folder, env=environment, timeout=600, **streams)
+    return subprocess.run(command, cwd=folder, env=environment, timeout=300, **streams)
 
 
 def content(path):
@@ -166,12 +166,11 @@ def test_predictions_that_nobody_reads_end_quietly(root):
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
 def test_a_signal_during_a_callback_from_c_is_a_quiet_exit(tmp_path, name):
     setup = f"""
-import time
 from densa.cli import weka
 def compiling(_):
     ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.{name}))()
-    for _ in range(3000):
-        time.sleep(0.01)
+    while True:
+        pass
 weka._printout = compiling
 """
     done = launch(tmp_path, "weka -t sample:wdbc", setup)
@@ -181,16 +180,16 @@ weka._printout = compiling
 def test_weka_stops_on_a_ctrl_c_that_wakes_no_waiting_thread(root):
     """As on Windows, and with `interrupt_main`."""
     setup = """
-import time
 from densa.weka import multilayer_perceptron as fits
+def is_waiting(frame):
+    caller = frame.f_back.f_back
+    return frame.f_code.co_name == "wait" and caller.f_globals["__name__"] != "threading"
 def training(data, settings, should_stop):
-    time.sleep(0.2)
+    while not is_waiting(sys._current_frames()[threading.main_thread().ident]):
+        pass
     _thread.interrupt_main()
-    for _ in range(3000):
-        if should_stop():
-            return
-        time.sleep(0.01)
-    os._exit(1)
+    while not should_stop():
+        pass
 fits.train_perceptron, fits.compile_for = training, id
 """
     assert launch(root, "weka -t t.csv -no-cv", setup).returncode == 130

@@ -3,27 +3,20 @@
 import os
 import shutil
 import signal
-import subprocess
 import sys
-import time
 
 import numpy as np
 import polars as pl
-import psutil
 import pytest
 
 from densa.io import checkpoints
 
 SMALL_LIMITS = """
-import sys
 from densa import limits
-from densa.cli.app import main
 from densa.encoding import sampling
-from densa.io import checkpoints
 from densa.training import out_of_core
-checkpoints.INTERVAL, sampling.MOST_ROWS, out_of_core.BLOCK_BYTES = 0, 1000, 20_000
+sampling.MOST_ROWS, out_of_core.BLOCK_BYTES = 1000, 20_000
 limits.LARGE_BYTES, limits.LARGE_ROWS = 0, 5000
-main()
 """
 TUNED = "--recipe tuned --hidden 16 --members 3 --jobs 2"
 
@@ -115,20 +108,11 @@ def test_resume_needs_an_out_file(densa):
     assert "--resume needs the --out file" in densa("train sample:wdbc --resume").error
 
 
-def start(words, folder):
-    (folder / "scratch").mkdir(exist_ok=True)
-    command = [sys.executable, "-c", SMALL_LIMITS, *words.split()]
-    environment = os.environ | {"TMPDIR": str(folder / "scratch")}
-    return subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-
-
-def wait_for_changes(process, folder, count):
-    """Until the checkpoint has been seen to change so many times."""
-    last = None
-    while count and process.poll() is None:
-        now = folder.stat().st_mtime_ns if folder.exists() else None
-        count, last = count - (now != last), now
-        time.sleep(0.001)
+@pytest.fixture
+def start(checkpointing, tmp_path):
+    (tmp_path / "scratch").mkdir()
+    environment = os.environ | {"TMPDIR": str(tmp_path / "scratch")}
+    return lambda words: checkpointing(words, SMALL_LIMITS, cwd=tmp_path, env=environment)
 
 
 @pytest.mark.slow
@@ -141,17 +125,18 @@ def wait_for_changes(process, folder, count):
     ],
     ids=["small", "large", "large and plain"],
 )
-def test_a_run_killed_at_random_ends_as_an_unbroken_one(tmp_path, rows, flags):
+def test_a_run_killed_at_random_ends_as_an_unbroken_one(start, tmp_path, rows, flags):
     write_table(tmp_path / "t.parquet", rows)
     command = f"train t.parquet --target y {flags} --resume --out"
-    assert start(f"{command} whole", tmp_path).wait() == 0
-    for changes in np.random.default_rng(rows).integers(2, 25, 4):
-        process = start(f"{command} m", tmp_path)
-        wait_for_changes(process, tmp_path / "m.checkpoint", changes)
+    assert start(f"{command} whole").status() == 0
+    for writes in np.random.default_rng(rows).integers(2, 25, 4):
+        process = start(f"{command} m")
+        process.until_written(writes)
+        process.go_on()
         process.kill()
         assert process.wait() != 0
     assert list((tmp_path / "m.checkpoint").glob("*.safetensors"))
-    assert start(f"{command} m", tmp_path).wait() == 0
+    assert start(f"{command} m").status() == 0
     assert (tmp_path / "m").read_bytes() == (tmp_path / "whole").read_bytes()
     assert not (tmp_path / "m.checkpoint").exists()
     assert not list((tmp_path / "scratch").iterdir())
@@ -160,38 +145,30 @@ def test_a_run_killed_at_random_ends_as_an_unbroken_one(tmp_path, rows, flags):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has neither signal to catch")
 @pytest.mark.parametrize("stop", ["SIGTERM", "SIGHUP"])
-def test_a_run_told_to_stop_leaves_only_its_checkpoint(tmp_path, stop):
+def test_a_run_told_to_stop_leaves_only_its_checkpoint(start, tmp_path, stop):
     write_table(tmp_path / "t.parquet", 8000)
     usual = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
-    process = start(f"train t.parquet --target y {TUNED} --epochs 10000 --out m", tmp_path)
+    process = start(f"train t.parquet --target y {TUNED} --epochs 10000 --out m")
     signal.signal(signal.SIGHUP, usual)
-    wait_for_changes(process, tmp_path / "m.checkpoint", 10)
+    process.until_written(10)
     process.send_signal(signal.Signals[stop])
-    assert process.wait() == 128 + signal.Signals[stop]
+    assert process.status() == 128 + signal.Signals[stop]
     left = {path.suffix for path in tmp_path.rglob("*") if path.is_file()}
     assert left == {".parquet", ".safetensors"}
 
 
 @pytest.mark.slow
-def test_two_killed_runs_with_one_output_resume_as_unbroken_or_are_refused(densa, tmp_path):
+def test_two_killed_runs_with_one_output_resume_as_unbroken_or_are_refused(densa, start, tmp_path):
     write_table(tmp_path / "t.parquet", 2000)
     commands = [f"train t.parquet --target y {TUNED} --epochs 300 --seed {n} --out" for n in (0, 1)]
     folder, left = tmp_path / "m.checkpoint", tmp_path / "left"
-    processes = [start(f"{command} m", tmp_path) for command in commands]
-    try:
-        # Neither may finish while the other starts up, so each is held once it has written.
-        waiting, deadline = dict(enumerate(processes)), time.monotonic() + 300
-        while waiting:
-            assert time.monotonic() < deadline
-            for seed in seeds_in(folder) & waiting.keys():
-                psutil.Process(waiting.pop(seed).pid).suspend()
-            time.sleep(0.001)
+    processes = [start(f"{command} m") for command in commands]
+    for _ in range(20):
         for process in processes:
-            psutil.Process(process.pid).resume()
-        wait_for_changes(processes[0], folder, 40)
-    finally:
-        for process in processes:
-            process.kill()
+            process.until_written(1)
+            process.go_on()
+    for process in processes:
+        process.kill()
     assert all(process.wait() != 0 for process in processes)
     folder.rename(left)
     for seed, command in enumerate(commands):

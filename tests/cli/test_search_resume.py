@@ -1,7 +1,4 @@
 import random
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -15,13 +12,6 @@ SEARCH = (
 )
 SHORT = f"{SEARCH} --epochs 5 --jobs 1"
 FOLDER = Path("best.densa.checkpoint")
-# The command, with a checkpoint from its first trial on.
-EAGER = """
-from densa.cli.app import main
-from densa.io import checkpoints
-checkpoints.INTERVAL = 0
-main()
-"""
 
 
 def without_times(result):
@@ -70,17 +60,19 @@ def test_resume_needs_an_output(densa, customers):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
-def test_a_search_killed_again_and_again_ends_as_an_unbroken_one(densa, customers, seed):
+def test_a_search_killed_again_and_again_ends_as_an_unbroken_one(
+    densa, customers, checkpointing, seed
+):
     words = f"{SEARCH} --epochs 1000 --patience 1000 --jobs 2"
     generator, finished = random.Random(seed), {}
     # The last kill falls while the winner is trained.
     for wanted in [generator.randint(1, 3), generator.randint(4, 7), 9]:
-        command = [sys.executable, "-c", EAGER, *f"{words} --out best.densa --resume".split()]
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-            while len(list(FOLDER.glob("*.safetensors"))) < wanted and process.poll() is None:
-                time.sleep(0.002)
-            time.sleep(generator.uniform(0, 0.03))
-            process.kill()
+        process = checkpointing(f"{words} --out best.densa --resume")
+        while len(list(FOLDER.glob("*.safetensors"))) < wanted:
+            process.until_written(1)
+            process.go_on()
+        process.kill()
+        process.wait()
         parts = {path: path.read_bytes() for path in FOLDER.glob("*.safetensors")}
         # A trial run twice would differ in its seconds.
         assert len(parts) >= wanted and parts.items() >= finished.items()
