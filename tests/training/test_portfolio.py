@@ -23,7 +23,7 @@ from densa.io import checkpoints
 from densa.model.classification import Classification
 from densa.model.recipe import recipe_of
 from densa.model.regression import Count, Median, Regression
-from densa.training import ensemble, intervals, portfolio, train
+from densa.training import ensemble, partners, portfolio
 from densa.training import fit as fitting
 from densa.training.candidates import HeldOut, bagged_weights, greedy_weights, is_hopeless
 from densa.training.fit import FitOptions, fit
@@ -47,7 +47,7 @@ def clock(monkeypatch):
         return end_epoch(*arguments)
 
     monkeypatch.setattr(EarlyStopping, "__call__", tick)
-    for module in (ensemble, portfolio, fitting, train, intervals, checkpoints):
+    for module in (ensemble, portfolio, fitting, partners, checkpoints):
         monkeypatch.setattr(module, "time", clock)
     return clock
 

@@ -22,7 +22,7 @@ from densa.model.head import Head
 from densa.model.metrics import Metric
 from densa.training.dataset import Dataset, Examples
 from densa.training.splits import Split
-from densa.training.target.selection import target_encoding_for
+from densa.training.target.inputs import fit_to_target
 
 TRIVIAL = "trivial guess"
 # The linear model that goes with each head's metric.
@@ -186,7 +186,7 @@ def encoded_for_baselines(dataset: Dataset) -> tuple[Encoder, Encoded]:
     features, weights = encoder.read(frame), np.ones(frame.height) if weights is None else weights
     values, weights = dataset.per_exposure(frame, dataset.values, weights)
     split = Split(np.flatnonzero(weights), np.empty(0, int))
-    if fitted := target_encoding_for(dataset, encoder, features, values, weights, [split]):
+    if fitted := fit_to_target(dataset, encoder, features, values, weights, [split]):
         return fitted.encoder, fitted.out_of_fold
     return encoder, encoder.encode_features(features)
 

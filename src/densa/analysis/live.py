@@ -19,9 +19,8 @@ from densa.network.network import arrays_of
 from densa.network.optimisers import Optimiser
 from densa.training.dataset import Dataset
 from densa.training.encode import encode
-from densa.training.encoded import MemberData
-from densa.training.loop import InMemory, LoopRules, State, learner_for, shuffled, train
-from densa.training.members import initial_network, optimiser_and_schedule
+from densa.training.loop import InMemory, State, learner_for, shuffled, train
+from densa.training.members import first_state, loop_rules
 from densa.training.schedules import DIVERGED, EarlyStopping
 
 LARGEST_WEIGHT = 1e6
@@ -46,11 +45,9 @@ class LiveNetwork:
             self.encoder = replace(self.encoder, number_inputs=tuple(inputs))
             numbers, codes = self.encoder.encode(self.frame)
             self.rows = Rows(numbers, self.rows.targets, codes=codes)
-        data = MemberData(encoded, self.split, encoded.seeds[0])
-        random = np.random.default_rng(data.seed)
-        network = initial_network(settings, data, random)
-        self.state = State(network, self.split.train, random, int(random.integers(2**62)))
-        self.constant_loss = max(data.constant_loss(settings.loss, self.split.train), 1e-3)
+        constant = encoded.constant(0, settings.loss)
+        self.state = first_state(settings, encoded, 0, constant.outputs)
+        self.constant_loss = max(constant.training_loss, 1e-3)
         self._rule = EarlyStopping(self.rows, self.split.validation, self.constant_loss)
         self._keep_first_weights()
 
@@ -95,8 +92,7 @@ class LiveNetwork:
     def train(self, epochs: int, seconds: float) -> bool:
         """At least one epoch, and up to `epochs` within the time. False if it diverged."""
         state, settings, source = self.state, self.settings, InMemory(self.rows)
-        optimiser, rate = optimiser_and_schedule(settings, state.network, len(state.order), None)
-        rules = LoopRules(optimiser, rate, shuffled, self._rule, settings.dropout > 0)
+        rules = loop_rules(settings, state.network, len(state.order), self._rule)
         deadline = time.monotonic() + seconds
 
         def watch(state: State, rows_done: int) -> str | None:

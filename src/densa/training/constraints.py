@@ -5,7 +5,7 @@ A constraint is a column's `direction`. `network/monotone.py` makes the members 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from densa.errors import DensaError
 from densa.findings import note, warn
 from densa.model.classification import find_class
 from densa.model.head import Head
+from densa.training.encoded import EncodedData
 from densa.wording import by_face, listed, setting
-
-if TYPE_CHECKING:
-    from densa.training.encoded import EncodedData
 
 # The data runs the other way if the errors slope against the column by so many standard errors,
 # and by this share of the target's deviation for one of the column's ranks.
@@ -61,14 +59,11 @@ def _check(column: Column, direction: int, head: Head) -> None:
 
 
 def check_directions(
-    encoded: "EncodedData", indices: np.ndarray, outputs: np.ndarray, copies: float
+    encoded: EncodedData, indices: np.ndarray, outputs: np.ndarray, copies: float
 ) -> None:
     """Out-of-fold `outputs` cannot follow a forbidden slope, so it shows in their errors."""
-    head, rows = encoded.head, encoded.rows
-    assert rows.targets is not None
-    y = rows.targets[indices, 0]
+    head, rows, (y, weights) = encoded.head, encoded.rows, encoded.targets_at(indices)
     errors = y - (head.estimates(outputs)[:, 1] if head.labels else outputs[:, 0])
-    weights = np.ones(len(y)) if rows.weights is None else rows.weights[indices]
     errors = errors - np.average(errors, weights=weights)
     what = f'the probability of "{head.labels[1]}"' if head.labels else f'"{head.name}"'
     names = [number.column for number in encoded.encoder.number_inputs]

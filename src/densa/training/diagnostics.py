@@ -10,14 +10,11 @@ import numpy as np
 from densa.encoding.numbers import Scaling
 from densa.errors import DensaError
 from densa.findings import Finding, Remedy, tell, warn
-from densa.model.head import Head
 from densa.model.metrics import beats_chance, mean_roc_auc
-from densa.model.recipe import Recipe, recipe_of
+from densa.model.recipe import MemberSettings, Recipe, recipe_of
 from densa.training.constraints import check_directions
-from densa.training.dataset import Dataset
 from densa.training.encoded import EncodedData
 from densa.training.ensemble import OUT_OF_TIME, Trained, TrainedMember, held_out_outputs
-from densa.training.schedules import DIVERGED
 from densa.wording import amount, counted, first_few, shown
 
 # A column whose middle half spans less than this many deviations is all but constant to a network.
@@ -60,13 +57,14 @@ def check_encoding(encoded: EncodedData, scaling: Scaling, time_limit: float | N
         )
 
 
-def check_training(trained: Trained, dataset: Dataset) -> None:
-    """Nothing is expected of a run that the user cut short."""
-    if not trained.interrupted:
-        _check_epochs(trained.members)
-        _check_losses(trained.members, dataset.copies_per_row)
-        if (encoded := trained.members[0].data.encoded).directions:
-            check_directions(encoded, *held_out_outputs(trained.members), dataset.copies_per_row)
+def check_training(trained: Trained, copies: float) -> None:
+    """A row's `copies` add no evidence. Nothing is expected of a run that the user cut short."""
+    encoded, members = trained.trainer.encoded, trained.members
+    if not trained.trainer.interrupts.seen:
+        _check_epochs(members)
+        _check_losses(encoded, members, trained.trainer.settings[0], copies)
+        if encoded.directions:
+            check_directions(encoded, *held_out_outputs(encoded, members), copies)
 
 
 def _check_scales(encoded: EncodedData) -> None:
@@ -103,13 +101,16 @@ def _check_epochs(trained: Sequence[TrainedMember]) -> None:
         )
 
 
-def _check_losses(trained: Sequence[TrainedMember], copies: float) -> None:
-    """Say so if training diverged, or learned nothing. A row's `copies` add no evidence."""
-    constant = [t.data.constant_loss(t.settings.loss, t.data.split.validation) for t in trained]
+def _check_losses(
+    encoded: EncodedData, trained: Sequence[TrainedMember], settings: MemberSettings, copies: float
+) -> None:
+    """Say so if training diverged, or learned nothing."""
+    constant = [encoded.constant(own.fold, settings.loss).validation_loss for own in trained]
+    rate = settings.learning_rate
     for own, constant_loss in zip(trained, constant, strict=True):
-        history, rate = own.member.history, own.settings.learning_rate
-        if history.reason != DIVERGED and np.isfinite(own.validation_loss):
+        if own.is_sound:
             continue
+        history = own.member.history
         epoch = max(1, len(history.training_loss))
         what = f"training diverged in epoch {epoch} at learning rate {rate:g}"
         advice = f"Try a learning rate of {min(rate / 10, 0.01):g}."
@@ -117,22 +118,24 @@ def _check_losses(trained: Sequence[TrainedMember], copies: float) -> None:
             raise Diverged(f"{what}. {advice}")
         warn("diverged", f"{what}; the weights of epoch {history.best_epoch} were kept. {advice}")
         return
-    head = trained[0].data.encoded.head
-    if trained[0].data.encoded.time_reader:
+    if encoded.time_reader:
         return  # The trend passed a test of its own, and may leave the networks only noise.
     loss, constant_loss = fmean(own.validation_loss for own in trained), fmean(constant)
     # The share of the loss that each member's pick of its best epoch can gain by chance.
-    rows = math.ceil(sum(len(own.data.split.validation) for own in trained) / copies)
+    rows = math.ceil(sum(len(encoded.splits[own.fold].validation) for own in trained) / copies)
     by_chance = min(0.002 + 2 * (1 + len(trained)) / rows, 0.2)
     if loss >= constant_loss * (1 - by_chance):
         cause = (
             "The time limit ended training: allow more time."
             if any(own.member.history.reason == OUT_OF_TIME for own in trained)
             else "The columns may say little about the target; or try more epochs, or another "
-            f"learning rate than {trained[0].settings.learning_rate:g}."
+            f"learning rate than {rate:g}."
         )
-        losses = _in_words(head, trained[0].settings.loss, loss, constant_loss)
-        if (area := _area_beyond_chance(trained, copies)) is None:
+        (name, ours), (_, guess) = (
+            encoded.head.in_units(settings.loss, own) for own in (loss, constant_loss)
+        )
+        losses = f"({name} {amount(ours)} against {amount(guess)} in validation)"
+        if (area := _area_beyond_chance(encoded, trained, copies)) is None:
             doubt = f", as far as {counted(rows, 'row')} can tell" if loss < constant_loss else ""
             warn(
                 "no_better",
@@ -146,16 +149,13 @@ def _check_losses(trained: Sequence[TrainedMember], copies: float) -> None:
             )
 
 
-def _in_words(head: Head, loss: str, *values: float) -> str:
-    (name, own), (_, guess) = (head.in_units(loss, value) for value in values)
-    return f"({name} {amount(own)} against {amount(guess)} in validation)"
-
-
-def _area_beyond_chance(trained: Sequence[TrainedMember], copies: float) -> float | None:
+def _area_beyond_chance(
+    encoded: EncodedData, trained: Sequence[TrainedMember], copies: float
+) -> float | None:
     """Any ROC AUC that is clearly good. A rare class's gain hardly shows in the loss."""
-    encoded, (indices, outputs) = trained[0].data.encoded, held_out_outputs(trained)
-    if not encoded.head.labels or encoded.rows.targets is None:
+    if not encoded.head.labels:
         return None
-    actual = encoded.rows.targets[indices, 0].astype(int)
+    indices, outputs = held_out_outputs(encoded, trained)
+    actual = encoded.targets_at(indices)[0].astype(int)
     area = mean_roc_auc(actual, encoded.head.estimates(outputs))
     return area if beats_chance(area, np.bincount(actual) / copies) else None

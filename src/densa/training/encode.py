@@ -20,7 +20,7 @@ from densa.training.encoded import EncodedData, trained_indices
 from densa.training.out_of_core import write_rows
 from densa.training.recipes import RECIPES
 from densa.training.splits import FEWEST_ROWS_TO_SPLIT, Split, member_splits
-from densa.training.target.selection import target_encoding_for
+from densa.training.target.inputs import fit_to_target
 from densa.training.target.trends import with_trend
 
 # The trials of a search share a dataset's encoded forms, for as long as it lives.
@@ -86,7 +86,7 @@ def _encode(
     head = head.scaled_to(values[trained], post_processed)
 
     features = encoder.read(frame)
-    fitted = target_encoding_for(dataset, encoder, features, values, weights, splits)
+    fitted = fit_to_target(dataset, encoder, features, values, weights, splits)
     if fitted is None:
         frames = [] if dataset.validation is None else [dataset.validation.frame]
         parts = [encoder.encode_features(features), *map(encoder.encode, frames)]

@@ -1,9 +1,9 @@
 """A dataset as the members take it: encoded, and split for each of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,20 +12,17 @@ from densa.engine.rows import Rows
 from densa.model.head import Head
 from densa.training.out_of_core import RowFile
 from densa.training.splits import Split
+from densa.training.target.inputs import TargetEncoding
 from densa.training.target.trends import TimeReader
 from densa.training.whitening import Whitening, learn_whitening
 
-if TYPE_CHECKING:
-    from densa.training.target.inputs import TargetEncoding
 
+class Constant(NamedTuple):
+    """The outputs that do best on a fold's training rows without looking at one."""
 
-class TableShape(NamedTuple):
-    """All that a recipe may know of a table, besides its head. `rows` are one member's."""
-
-    rows: int
-    numbers: int
-    indicators: int
-    rarest: float = 1.0  # the rarest class's share of the rows
+    outputs: np.ndarray
+    training_loss: float
+    validation_loss: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +30,7 @@ class EncodedData:
     """Fits only read this. `rows` are the training rows, then any validation rows of the user's.
 
     Of a large table, `rows` are a sample, and `row_file` holds all that are to be trained on.
+    A member's fold is its place in `splits` and `seeds`.
     """
 
     encoder: Encoder
@@ -40,19 +38,45 @@ class EncodedData:
     rows: Rows
     splits: list[Split]
     seeds: list[np.random.SeedSequence]
-    seconds: float
+    seconds: float = 0.0
     row_file: RowFile | None = None
-    target_encoding: "TargetEncoding | None" = None
+    target_encoding: TargetEncoding | None = None
     time_reader: TimeReader | None = None  # if the head has a trend
     # Of the first numbers: 1 or -1 where the prediction may only rise or fall with one, else 0.
     directions: tuple[int, ...] = ()
+    _constants: dict[tuple[int, str], Constant] = field(default_factory=dict, init=False)
 
     @cached_property
-    def shape(self) -> TableShape:
-        rows = self.rows_trained(self.splits[:1])
-        assert self.rows.targets is not None
-        rarest = self.head.rarest_share(self.rows.targets[:, 0])
-        return TableShape(rows, self.rows.columns, self.encoder.indicators, rarest)
+    def member_rows(self) -> int:
+        """How many rows the first member trains on. The others have about as many."""
+        return self.rows_trained(self.splits[:1])
+
+    @property
+    def holds_out_rows(self) -> bool:
+        """A tiny table has none to spare, and is validated on its training rows."""
+        return not np.array_equal(*self.splits[0])
+
+    def rows_trained(self, splits: Sequence[Split]) -> int:
+        trained = trained_indices(splits, self.rows.count)
+        return len(trained) if self.row_file is None else self.row_file.rows_anchored_to(trained)
+
+    def targets_at(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These rows' targets, and their weights."""
+        targets, weights = self.rows.targets, self.rows.weights
+        assert targets is not None
+        return targets[indices, 0], np.ones(len(indices)) if weights is None else weights[indices]
+
+    def constant(self, fold: int, loss: str) -> Constant:
+        if (fold, loss) not in self._constants:
+            head, losses = self.head, []
+            parts = [np.array(self.targets_at(own), np.float64) for own in self.splits[fold]]
+            outputs = head.constant_outputs(*parts[0])
+            for y, weights in parts:
+                losses.append(
+                    (head.constant_losses(loss, outputs, y) * weights).sum() / weights.sum()
+                )
+            self._constants[fold, loss] = Constant(outputs, *map(float, losses))
+        return self._constants[fold, loss]
 
     def for_member(self, split: Split) -> "EncodedData":
         """With any inputs that are learned from the target learned without its validation rows."""
@@ -70,43 +94,15 @@ class EncodedData:
         indicators = self.encoder.indicators
         return learn_whitening(self.rows, indices, has_classes, indicators, self.directions)
 
-    def whitened(self, whitening: Whitening) -> "EncodedData":
-        """Any `row_file` is as it was: its blocks are whitened as they are read."""
-        directions = tuple(filter(None, self.directions))
-        return replace(self, rows=whitening.rows(self.rows), directions=directions)
-
-    def rows_trained(self, splits: Sequence[Split]) -> int:
-        trained = trained_indices(splits, self.rows.count)
-        return len(trained) if self.row_file is None else self.row_file.rows_anchored_to(trained)
-
-
-@dataclass(frozen=True)
-class MemberData:
-    """One member's share of the data."""
-
-    encoded: EncodedData
-    split: Split
-    seed: np.random.SeedSequence
+    def for_partner(self, split: Split) -> "EncodedData":
+        """The same, but whitened. The blocks of any `row_file` are whitened as they are read."""
+        own = self.for_member(split)
+        rows = self._whitened_rows if own is self else self.whitening.rows(own.rows)
+        return replace(own, rows=rows, directions=tuple(filter(None, self.directions)))
 
     @cached_property
-    def rows_per_epoch(self) -> int:
-        return self.encoded.rows_trained([self.split])
-
-    @cached_property
-    def constant_outputs(self) -> np.ndarray:
-        return self.encoded.head.constant_outputs(*self._targets_and_weights(self.split.train))
-
-    def constant_loss(self, loss: str, indices: np.ndarray) -> float:
-        """What the best constant for the training rows costs on these."""
-        targets, weights = self._targets_and_weights(indices)
-        losses = self.encoded.head.constant_losses(loss, self.constant_outputs, targets)
-        return float(np.average(losses, weights=weights))
-
-    def _targets_and_weights(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = self.encoded.rows
-        assert rows.targets is not None
-        weights = np.ones(len(indices)) if rows.weights is None else rows.weights[indices]
-        return rows.targets[indices, 0].astype(np.float64), weights.astype(np.float64)
+    def _whitened_rows(self) -> Rows:
+        return self.whitening.rows(self.rows)
 
 
 def trained_indices(splits: Sequence[Split], count: int) -> np.ndarray:

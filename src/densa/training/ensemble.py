@@ -3,8 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,24 +10,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from densa.engine.learner import Learner
-from densa.engine.threads import threads_for
+from densa.engine.threads import map_on_threads, threads_for
 from densa.io.checkpoints import Checkpoint
 from densa.model.model import History, Member
 from densa.model.recipe import PILOTS, MemberSettings
-from densa.training.encoded import EncodedData, MemberData
-from densa.training.loop import (
-    InMemory,
-    Interrupts,
-    LoopRules,
-    Saver,
-    Source,
-    State,
-    shuffled,
-    train,
-)
-from densa.training.members import initial_network, optimiser_and_schedule
+from densa.training.encoded import Constant, EncodedData
+from densa.training.loop import InMemory, Interrupts, Saver, Source, State, train
+from densa.training.members import first_state, loop_rules
 from densa.training.out_of_core import OnDisk
-from densa.training.schedules import EarlyStopping
+from densa.training.schedules import DIVERGED, EarlyStopping
+from densa.training.splits import Split
 from densa.training.whitening import MOST_NUMBERS, WhitenedSource
 
 if TYPE_CHECKING:
@@ -46,51 +36,48 @@ _FEW_VALIDATION_ROWS = 40
 OnProgress = Callable[[float, int, float], None]
 
 
+def within(report: OnProgress | None, first: float, last: float) -> OnProgress | None:
+    """For a part of the work, which begins and ends at these shares of the whole."""
+    return report and (lambda done, epoch, loss: report(first + done * (last - first), epoch, loss))
+
+
 class TrainedMember(NamedTuple):
     member: Member
-    settings: MemberSettings
-    data: MemberData
+    fold: int
     validation_loss: float
-    # Stand-ins for its outputs on its validation rows, as when those are so few that they flatter.
-    stand_ins: np.ndarray | None = None
+    # For its validation rows, if they are known; or stand-ins, if those are so few as to flatter.
+    outputs: np.ndarray | None = None
 
-    def outputs(self, indices: np.ndarray) -> np.ndarray:
-        """For some of its validation rows."""
-        if self.stand_ins is not None:
-            order = (held_out := self.data.split.validation).argsort()
-            return self.stand_ins[order[held_out.searchsorted(indices, sorter=order)]]
-        head, rows = self.data.encoded.head, self.data.encoded.rows
-        return head.outputs(self.member.logits(rows, indices), head.activation)
+    @property
+    def is_sound(self) -> bool:
+        return self.member.history.reason != DIVERGED and math.isfinite(self.validation_loss)
 
-
-class Budget(NamedTuple):
-    """What a fit may spend. `began` is when any time limit started to run."""
-
-    began: float
-    time_limit: float | None
-    n_jobs: int | None
+    def outputs_for(self, encoded: EncodedData, indices: np.ndarray) -> np.ndarray:
+        """For some of its validation rows, which are in rising order."""
+        if self.outputs is not None:
+            return self.outputs[encoded.splits[self.fold].validation.searchsorted(indices)]
+        logits = self.member.logits(encoded.rows, indices)
+        return encoded.head.outputs(logits, encoded.head.activation)
 
 
 class Trained(NamedTuple):
-    """`began` is earlier than the budget's by the time that any resumed run had spent."""
-
+    trainer: "EnsembleTrainer"
     members: list[TrainedMember]
-    began: float
-    interrupted: bool
-    portfolio: "Portfolio | None" = None
     kept: tuple[Member, ...] = ()  # for the model, if it is not to have just the `members`
+    portfolio: "Portfolio | None" = None
 
 
 @dataclass
 class EnsembleTrainer:
-    """Trains a member for each of the `settings`, on the split of the same number."""
+    """Trains a member for each of the `settings`, on the fold of the same number."""
 
     encoded: EncodedData
     settings: Sequence[MemberSettings]
     cores: int
-    deadline: float | None = None
+    time_limit: float | None = None
     on_progress: OnProgress | None = None
     checkpoint: Checkpoint | None = None
+    began: float = field(default_factory=lambda: time.monotonic())  # when the limit began to run
     interrupts: Interrupts = field(default_factory=Interrupts)
     _shares_done: dict[int, float] = field(default_factory=dict, init=False)
     _runs: int = field(default=0, init=False)  # once the pilots have shown how many
@@ -101,7 +88,7 @@ class EnsembleTrainer:
         with self.interrupts:
             trained = self._train_each(range(pilots), is_short=True)
             best = sum(own.member.history.best_epoch for own in trained.values())
-            is_short = best < _STILL_IMPROVING * sum(x.settings.epochs for x in trained.values())
+            is_short = best < _STILL_IMPROVING * len(trained) * (self.settings[0].pilot_epochs or 0)
             # Pilots that were still improving are trained again in full, as the last runs.
             self._runs = count if is_short else count + pilots
             for run, own in self._train_each(range(pilots, self._runs), is_short).items():
@@ -109,6 +96,11 @@ class EnsembleTrainer:
         members = list(trained.values())
         # A half-trained member would only drag down the finished ones.
         return [own for own in members if own.member.history.reason != INTERRUPTED] or members
+
+    @property
+    def seconds_left(self) -> float:
+        limit = math.inf if self.time_limit is None else self.time_limit
+        return limit - (time.monotonic() - self.began)
 
     @property
     def _workers(self) -> int:
@@ -122,47 +114,34 @@ class EnsembleTrainer:
         train = partial(self._train, is_short=is_short)
         if self._workers == 1:
             return {number: own for number in numbers if (own := train(number))}
-        with ThreadPoolExecutor(self._workers) as pool:
-            try:
-                futures = [pool.submit(copy_context().run, train, number) for number in numbers]
-                while wait(futures, timeout=0.1).not_done:
-                    pass  # Ctrl-C cannot interrupt an endless wait on Windows.
-            except BaseException:
-                self.interrupts.seen = True
-                raise
-        return {n: own for n, done in zip(numbers, futures, strict=True) if (own := done.result())}
+        members = map_on_threads(train, numbers, self._workers, self.interrupts.note)
+        return {number: own for number, own in zip(numbers, members, strict=True) if own}
 
     def _train(self, number: int, is_short: bool) -> TrainedMember | None:
         time_used = self._clock(number)
         if number and (self.interrupts.seen or (time_used and time_used() >= 1)):
             return None
-        place = number % len(self.settings)
-        settings, split = self.settings[place], self.encoded.splits[place]
-        encoded = self.encoded.for_member(split)
-        can_whiten = 0 < encoded.rows.columns <= MOST_NUMBERS
-        if whitening := self.encoded.whitening if settings.whitened and can_whiten else None:
-            encoded = encoded.whitened(whitening)
+        fold = number % len(self.settings)
+        settings, split = self.settings[fold], self.encoded.splits[fold]
         epochs = (is_short and settings.pilot_epochs) or settings.epochs
         settings = replace(settings, epochs=epochs, pilot_epochs=None)
-        data = MemberData(encoded, split, encoded.seeds[place])
-        random = np.random.default_rng(data.seed)
-        network = initial_network(settings, data, random)
-        state = State(network, data.split.train, random, int(random.integers(2**62)))
-        optimiser, schedule = optimiser_and_schedule(
-            settings, network, data.rows_per_epoch, time_used, encoded.directions
-        )
-        rule = _early_stopping(settings, data)
+        is_whitened = settings.whitened and 0 < self.encoded.rows.columns <= MOST_NUMBERS
+        whitening = self.encoded.whitening if is_whitened else None
+        encoded = self.encoded.for_partner(split) if whitening else self.encoded.for_member(split)
+        constant, rows = self.encoded.constant(fold, settings.loss), encoded.rows_trained([split])
+        state = first_state(settings, encoded, fold, constant.outputs)
+        network, rule = state.network, _early_stopping(settings, encoded, split, constant)
+        rules = loop_rules(settings, network, rows, rule, time_used, encoded.directions)
 
         def watch(state: State, rows_done: int) -> str | None:
             used = time_used() if time_used else 0
-            done = (state.epochs + rows_done / data.rows_per_epoch) / settings.epochs
+            done = (state.epochs + rows_done / rows) / settings.epochs
             self._report(number, max(done, used), state)
             return INTERRUPTED if self.interrupts.seen else OUT_OF_TIME if used >= 1 else None
 
         source: Source = InMemory(encoded.rows)
-        rules = LoopRules(optimiser, schedule, shuffled, rule, settings.dropout > 0)
         if encoded.row_file is not None:
-            source = OnDisk(encoded.row_file, data.split.train, optimiser.batch_size)
+            source = OnDisk(encoded.row_file, split.train, rules.optimiser.batch_size)
             rules = rules._replace(row_order=source.shuffled)
             source = WhitenedSource(encoded.rows, source, whitening) if whitening else source
         # Members take one thread each, but a single wide network can use several.
@@ -173,20 +152,19 @@ class EnsembleTrainer:
         reason = self._with_checkpoints(run, state, f"{name}-{number}")
         if state.unfinished is not None and state.best is None:
             # Cut short in its first epoch: these weights are all there is.
-            rule.keep_if_best(state, Learner(network, encoded.rows, optimiser, threads=1))
+            rule.keep_if_best(state, Learner(network, encoded.rows, rules.optimiser, threads=1))
         self._report(number, 1, state)
         if state.best is not None:
             state.set_parameters(state.best)
         losses = tuple(state.training_loss), tuple(state.validation_loss)
         history = History(*losses, int(state.memory.get("best_epoch", 0)), reason)
         best_loss = state.memory.get("best_loss", math.inf)
-        data = replace(data, encoded=self.encoded)  # Any rows of its own can go.
         head, outputs = encoded.head, None
         if state.validation_outputs:
             logits = head.constant_logits(rule.cross_validated_outputs(state))
             outputs = head.outputs(logits, head.activation)
         network = whitening.folded(network) if whitening else network
-        return TrainedMember(Member(network, history, settings), settings, data, best_loss, outputs)
+        return TrainedMember(Member(network, history, settings), fold, best_loss, outputs)
 
     def _with_checkpoints(self, run: Callable[..., str], state: State, name: str) -> str:
         """Take up the state where any resumed run left it, and train to the end."""
@@ -207,13 +185,13 @@ class EnsembleTrainer:
 
     def _clock(self, member: int) -> Callable[[], float] | None:
         """The share gone of this member's time: what is left, split among the rounds to come."""
-        if self.deadline is None:
+        if self.time_limit is None:
             return None
         began = time.monotonic()
         runs = self._runs or len(self.settings)
         to_come = max(self._pilots - member, 0), runs - max(self._pilots, member)
         rounds = sum(math.ceil(members / self._workers) for members in to_come)
-        allowed = (self.deadline - began) / rounds
+        allowed = self.seconds_left / rounds
         return lambda: (time.monotonic() - began) / allowed if allowed > 0 else 1
 
     def _report(self, member: int, share: float, state: State) -> None:
@@ -231,29 +209,31 @@ def _epochs_run(own: TrainedMember) -> int:
     return 0 if history.reason == INTERRUPTED else len(history.training_loss)
 
 
-def held_out_outputs(trained: Sequence[TrainedMember]) -> tuple[np.ndarray, np.ndarray]:
+def held_out_outputs(
+    encoded: EncodedData, trained: Sequence[TrainedMember]
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows held out, in order; and for each, the weighted mean output of those that did so."""
-    head = trained[0].data.encoded.head
-    indices = np.unique(np.concatenate([own.data.split.validation for own in trained]))
+    head, folds = encoded.head, [encoded.splits[own.fold].validation for own in trained]
+    indices = np.unique(np.concatenate(folds))
     width = head.outputs(np.zeros((1, head.units)), head.activation).shape[1]
     totals, weights = np.zeros((len(indices), width)), np.zeros((len(indices), 1))
-    for own in trained:
-        member, held_out = own.member, own.data.split.validation
-        places = np.searchsorted(indices, held_out)
-        totals[places] += member.weight * own.outputs(held_out)
-        weights[places] += member.weight
+    for own, held_out in zip(trained, folds, strict=True):
+        places = indices.searchsorted(held_out)
+        totals[places] += own.member.weight * own.outputs_for(encoded, held_out)
+        weights[places] += own.member.weight
     return indices, totals / weights
 
 
-def _early_stopping(settings: MemberSettings, data: MemberData) -> EarlyStopping:
-    # Floor the baseline loss: with label smoothing or random first weights, no network reaches 0.
-    floor = max(1e-3, 4 * settings.label_smoothing)
+def _early_stopping(
+    settings: MemberSettings, encoded: EncodedData, split: Split, constant: Constant
+) -> EarlyStopping:
     return EarlyStopping(
-        data.encoded.rows,
-        data.split.validation,
-        max(data.constant_loss(settings.loss, data.split.train), floor),
+        encoded.rows,
+        split.validation,
+        # Floor the baseline loss: with label smoothing or random weights, no network reaches 0.
+        max(constant.training_loss, 1e-3, 4 * settings.label_smoothing),
         settings.patience or math.inf,
         settings.weight_averaging,
         settings.tolerance,
-        len(data.split.validation) <= _FEW_VALIDATION_ROWS and not np.array_equal(*data.split),
+        len(split.validation) <= _FEW_VALIDATION_ROWS and not np.array_equal(*split),
     )

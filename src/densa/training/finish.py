@@ -12,9 +12,7 @@ import numpy as np
 
 from densa.encoding.encoder import Encoded
 from densa.encoding.numbers import NumberInput
-from densa.engine.threads import cores_for
 from densa.model.drift import held_out_means
-from densa.model.head import Head
 from densa.model.model import Member, Model
 from densa.model.offsets import with_offset_input
 from densa.model.recipe import Recipe, ThresholdGoal
@@ -26,46 +24,34 @@ from densa.training.distributions import distributions_of
 from densa.training.encode import usable_rows
 from densa.training.encoded import EncodedData
 from densa.training.ensemble import EnsembleTrainer, Trained, held_out_outputs
-from densa.training.intervals import OutOfFold, learn_intervals
+from densa.training.intervals import learn_intervals
 from densa.training.partners import with_room_to_extrapolate
 from densa.training.recipes import RECIPES
 from densa.training.reference import MOST_ROWS_FOR_REFERENCE, reference_rows
 from densa.training.splits import Split, folds
+from densa.training.train import resolved
 from densa.training.widening import learn_widening
 
 # Calibration comes after the deadline, so under a time limit it takes a sample of the logits.
 _MOST_TIMED_LOGITS = 1_000_000
-# The intervals are also learned after the deadline, in this share of the limit.
-_INTERVALS_SHARE, _SECONDS_AFTER_CTRL_C = 0.05, 0.5
 _FOLDS_OF_TINY_TABLES = 5
 # With fewer rows, the indicator of the rare levels has learned less than the others.
 _ROWS_OF_RARE_LEVELS = 30
 
 
-class Finished(NamedTuple):
-    """As in `Fit`."""
-
-    model: Model
-    validation_indices: np.ndarray
-    out_of_fold: np.ndarray
-    tradeoff: Tradeoff | None
-
-
 def finish(
-    dataset: Dataset,
-    encoded: EncodedData,
-    trained: Trained,
-    recipe: Recipe,
-    goal: ThresholdGoal | None,
-    time_limit: float | None,
-    n_jobs: int | None,
-) -> Finished:
-    head, (indices, outputs) = encoded.head, held_out_outputs(trained.members)
-    if RECIPES[recipe.name].post_processed and head.is_calibrated:
-        held_out = indices, outputs
-        if np.array_equal(*encoded.splits[0]) and not trained.interrupted:
-            held_out = _cross_validated(dataset, encoded, trained) or held_out
-        head = _calibrated(encoded, *held_out, is_timed=bool(time_limit))
+    dataset: Dataset, trained: Trained, recipe: Recipe, goal: ThresholdGoal | None
+) -> tuple[Model, np.ndarray, np.ndarray, Tradeoff | None]:
+    """The model; the validation rows and their estimates; and what any `goal` costs."""
+    trainer, post_processed = trained.trainer, RECIPES[recipe.name].post_processed
+    encoded, is_interrupted = trainer.encoded, trainer.interrupts.seen
+    head, (indices, outputs) = encoded.head, held_out_outputs(encoded, trained.members)
+    if post_processed and head.is_calibrated:
+        rows, logits = indices, outputs
+        if not (encoded.holds_out_rows or is_interrupted):
+            rows, logits = _cross_validated(dataset, trained) or (rows, logits)
+        step = math.ceil(logits.size / _MOST_TIMED_LOGITS) if trainer.time_limit else 1
+        head = head.calibrated(logits[::step], *encoded.targets_at(rows[::step]))
     head = with_room_to_extrapolate(head, trained.members, dataset.training.y)
     if offset := _offset(dataset, encoded):
         outputs = head.with_offsets(outputs, offset.values[indices, None])
@@ -74,9 +60,9 @@ def finish(
     if goal:
         head, tradeoff = with_threshold(head, goal, estimates, y[indices], weights[indices])
     members = trained.kept or tuple(own.member for own in trained.members)
-    if RECIPES[recipe.name].post_processed:
+    if post_processed:
         members = tuple(_with_average_for_unseen(own, encoded) for own in members)
-    model = Model(encoded.encoder, head, members, recipe)
+    model = Model(encoded.encoder, head, members, resolved(recipe, trainer.settings))
     if offset:
         model = with_offset_input(model, offset.input)
     assert encoded.rows.codes is not None
@@ -86,13 +72,10 @@ def finish(
     means = held_out_means(head, estimates, head.values(y[indices]), weights[indices])
     model = replace(model, reference=reference, distributions=distributions, held_out=means)
     if head.has_intervals:
-        seconds = _SECONDS_AFTER_CTRL_C if trained.interrupted else None
-        seconds = seconds or (time_limit and _INTERVALS_SHARE * time_limit)
-        out_of_fold = OutOfFold(head.values(y), weights, indices, estimates)
-        intervals = learn_intervals(dataset, encoded, out_of_fold, cores_for(n_jobs), seconds)
+        intervals = learn_intervals(dataset, trainer, head.values(y), weights, indices, estimates)
         widening = learn_widening(model, sample, intervals.spread)
         model = replace(model, intervals=replace(intervals, widening=widening))
-    return Finished(model, indices, estimates, tradeoff)
+    return model, indices, estimates, tradeoff
 
 
 def _with_average_for_unseen(member: Member, encoded: EncodedData) -> Member:
@@ -128,38 +111,23 @@ def _targets_and_weights(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     return y, weights
 
 
-def _cross_validated(
-    dataset: Dataset, encoded: EncodedData, trained: Trained
-) -> tuple[np.ndarray, np.ndarray] | None:
+def _cross_validated(dataset: Dataset, trained: Trained) -> tuple[np.ndarray, np.ndarray] | None:
     """Rows and their outputs from extra members, for a table too small for its own to spare any.
 
     Rows that were trained on would only make the model surer of itself.
     """
+    encoded, history = trained.trainer.encoded, trained.members[0].member.history
     rows, random = encoded.splits[0].train, np.random.default_rng(dataset.seed)
     cut = folds(dataset.values[rows], _FOLDS_OF_TINY_TABLES, random, stratify=True)
-    held_out = [rows[fold] for fold in cut if len(fold)]
-    if not held_out:
+    if not (tests := [Split(np.delete(rows, fold), rows[fold]) for fold in cut if len(fold)]):
         return None
-    splits = [Split(*[np.setdiff1d(rows, fold)] * 2) for fold in held_out]
+    splits = [Split(own.train, own.train) for own in tests]
     seeds = np.random.SeedSequence([dataset.seed, 3]).spawn(len(splits))
     data = replace(encoded, splits=splits, seeds=seeds, target_encoding=None, row_file=None)
-    first = trained.members[0]
-    settings = replace(first.settings, epochs=len(first.member.history.training_loss) or 1)
+    epochs = len(history.training_loss) or 1
+    settings = replace(trained.trainer.settings[0], epochs=epochs, pilot_epochs=None)
     extra = EnsembleTrainer(data, [settings] * len(splits), 1).run()
-    members = [
-        own._replace(data=replace(own.data, split=own.data.split._replace(validation=fold)))
-        for own, fold in zip(extra, held_out, strict=False)
-    ]
-    return held_out_outputs(members)
-
-
-def _calibrated(
-    encoded: EncodedData, indices: np.ndarray, outputs: np.ndarray, is_timed: bool
-) -> Head:
-    rows, step = encoded.rows, math.ceil(outputs.size / _MOST_TIMED_LOGITS) if is_timed else 1
-    assert rows.targets is not None
-    weights = None if rows.weights is None else rows.weights[indices[::step]]
-    return encoded.head.calibrated(outputs[::step], rows.targets[indices[::step], 0], weights)
+    return held_out_outputs(replace(data, splits=tests), extra)
 
 
 class _Offset(NamedTuple):

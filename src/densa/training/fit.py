@@ -19,8 +19,7 @@ from densa.training.diagnostics import check_training
 from densa.training.encode import encode, with_all_rows
 from densa.training.ensemble import OnProgress
 from densa.training.finish import finish
-from densa.training.recipes import RECIPES
-from densa.training.train import resolved, train
+from densa.training.train import member_settings, resolved, train
 from densa.version import VERSION
 from densa.wording import setting
 
@@ -67,27 +66,28 @@ def fit(
     Of a large table, the test rows beyond the sample are put in `test_rows`.
     """
     time_limit = positive_number("the time limit", options.time_limit)
-    time_limit, n_jobs = time_limit or RECIPES[recipe.name].time_limit, options.n_jobs
     resolve(dataset, recipe, options)  # to refuse before any long pass over the rows
     encoded = encode(dataset, recipe)
     with ExitStack() as on_disk:
         if dataset.table is not None:
             encoded = with_all_rows(dataset, encoded, on_disk.enter_context(Scratch()), test_rows)
-        trained = train(encoded, recipe, time_limit, n_jobs, on_progress, checkpoint)
-    check_training(trained, dataset)
-    full = resolved(encoded, recipe, n_jobs)
-    finished = finish(dataset, encoded, trained, full, options.goal, time_limit, n_jobs)
+        trained = train(encoded, recipe, time_limit, options.n_jobs, on_progress, checkpoint)
+    check_training(trained, dataset.copies_per_row)
+    model, indices, out_of_fold, tradeoff = finish(dataset, trained, recipe, options.goal)
     rows = len(dataset.values) + (encoded.row_file.rows_read if encoded.row_file else 0)
     roles = {role: name for role, name in dataset.given_roles._asdict().items() if name}
     found = dataset.structure
     training = Provenance(VERSION, rows, recipe, roles, found.describe(), dataset.split)
     training = replace(training, found_time=found.time, found_id=found.id)
     return Fit(
-        *finished._replace(model=replace(finished.model, training=training)),
-        rows=rows,
-        rows_trained=encoded.rows_trained([own.data.split for own in trained.members]),
-        seconds=time.monotonic() - trained.began,
-        interrupted=trained.interrupted,
+        replace(model, training=training),
+        indices,
+        out_of_fold,
+        tradeoff,
+        rows,
+        encoded.rows_trained([encoded.splits[own.fold] for own in trained.members]),
+        seconds=time.monotonic() - trained.trainer.began,
+        interrupted=trained.trainer.interrupts.seen,
         portfolio=trained.portfolio,
     )
 
@@ -97,4 +97,4 @@ def resolve(dataset: Dataset, recipe: Recipe, options: FitOptions) -> Recipe:
     if options.goal:
         labels = dataset.classes_for("positive").labels
         find_class(options.goal.positive, labels, setting("positive"))
-    return resolved(encode(dataset, recipe), recipe, options.n_jobs)
+    return resolved(recipe, member_settings(encode(dataset, recipe), recipe, options.n_jobs))

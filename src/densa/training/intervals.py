@@ -5,9 +5,7 @@ by the scale from the network that did not see it, so the quantiles hold for new
 """
 
 import math
-import time
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -27,31 +25,28 @@ from densa.training.splits import Split, folds
 _FOLDS, _MOST_ROWS, _MOST_QUANTILES = 3, 20_000, 1_999
 # A few wild errors would otherwise be all that the networks learn.
 _LARGEST_SIZE_QUANTILE = 0.99
-
-
-class OutOfFold(NamedTuple):
-    """All the training and validation rows, and `predictions` for those at the `indices`."""
-
-    y: np.ndarray
-    weights: np.ndarray
-    indices: np.ndarray
-    predictions: np.ndarray
+# They are learned after the deadline, in this share of the limit.
+_SHARE_OF_LIMIT, _SECONDS_AFTER_CTRL_C = 0.05, 0.5
 
 
 def learn_intervals(
-    dataset: Dataset, encoded: EncodedData, known: OutOfFold, cores: int, seconds: float | None
+    dataset: Dataset,
+    trainer: EnsembleTrainer,
+    y: np.ndarray,
+    weights: np.ndarray,
+    indices: np.ndarray,
+    predictions: np.ndarray,
 ) -> Intervals:
-    (y, weights, indices, predictions), head = known, encoded.head
+    """From all the training and validation rows, and `predictions` for those at the `indices`."""
+    encoded, head = trainer.encoded, trainer.encoded.head
     assert isinstance(head, Regression)
-    deadline = None if seconds is None else time.monotonic() + seconds
     seeds = [np.random.SeedSequence([encoded.seeds[0].generate_state(1)[0], n]) for n in range(9)]
     random = np.random.default_rng(seeds.pop())
     sample = random.permutation(len(indices))[:_MOST_ROWS]
     indices, predictions = indices[sample], predictions[sample]
     actual, y, weights = y[indices], y[weights > 0], weights[indices] / weights[indices].mean()
     # Errors on rows that were trained on are too small: those of a constant stand in for them.
-    is_held_out = not np.array_equal(*encoded.splits[0])
-    errors = actual - (predictions if is_held_out else actual.mean())
+    errors = actual - (predictions if encoded.holds_out_rows else actual.mean())
     if whole := head.are_counts(y):
         # Without jitter, a quantile can fall among the errors of the zeros, and give a range that
         # holds no whole number.
@@ -70,11 +65,13 @@ def learn_intervals(
 
     places, thirds = np.arange(rows.count), _error_folds(dataset, indices)
     splits = [Split(np.delete(places, fold) if len(thirds) > 1 else fold, fold) for fold in thirds]
-    data = EncodedData(encoded.encoder, Count("error", 0.0, 1.0), rows, splits, seeds, 0.0)
+    data = EncodedData(encoded.encoder, Count("error", 0.0, 1.0), rows, splits, seeds)
     settings = [_settings(len(splits[0].train))] * len(splits)
-    trained = EnsembleTrainer(data, settings, cores, deadline).run()
+    seconds = trainer.time_limit and _SHARE_OF_LIMIT * trainer.time_limit
+    seconds = _SECONDS_AFTER_CTRL_C if trainer.interrupts.seen else seconds
+    trained = EnsembleTrainer(data, settings, trainer.cores, seconds).run()
 
-    places, scales = held_out_outputs(trained)
+    places, scales = held_out_outputs(data, trained)
     logs, weights = np.log(scales[:, 0]), weights[places]
     trust = _trust(logs, sizes[places], weights)
     scaled = errors[places] / scales_of(trust * logs)

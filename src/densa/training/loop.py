@@ -215,12 +215,12 @@ class Interrupts:
             and signal.getsignal(signal.SIGINT) is signal.default_int_handler
         )
         if self._installed:
-            signal.signal(signal.SIGINT, self._note)
+            signal.signal(signal.SIGINT, self.note)
         return self
 
     def __exit__(self, *_: Any) -> None:
         if self._installed:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def _note(self, *_: Any) -> None:
+    def note(self, *_: Any) -> None:
         self.seen = True

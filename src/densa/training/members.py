@@ -1,4 +1,4 @@
-"""From one member's settings to its first network, its optimiser and its schedule."""
+"""From one member's settings to its first weights, and the rules that it is trained by."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,20 +7,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from densa.engine.learner import EpochSettings
-from densa.model.head import Head
 from densa.model.recipe import RECIPE_SETTINGS, MemberSettings, Recipe
 from densa.network.layers import CURVES, Dense, Embedding, Layer
 from densa.network.monotone import monotone_bounds
 from densa.network.network import Network, arrays_of, network_of
 from densa.network.optimisers import Optimiser, ParameterGroup
-from densa.training.encoded import MemberData, TableShape
-from densa.training.loop import State
-from densa.training.schedules import ConstantRate, WarmUpAndDecay
+from densa.training.encoded import EncodedData
+from densa.training.loop import LoopRules, State, shuffled
+from densa.training.schedules import ConstantRate, EarlyStopping, WarmUpAndDecay
 
 # Multiples of the learning rate, for biases and the embedding's arrays, and for its scales.
 _SLOW_FACTOR, _SCALE_FACTOR = 0.1, 6.0
-_ROWS_FOR_BIN_EDGES = 16_384
+_ROWS_FOR_BIN_EDGES, _COLUMNS_AT_A_TIME = 16_384, 64
 
 
 def overridden(defaults: MemberSettings, recipe: Recipe) -> MemberSettings:
@@ -28,18 +26,18 @@ def overridden(defaults: MemberSettings, recipe: Recipe) -> MemberSettings:
     return replace(defaults, **{name: value for name, value in given.items() if value is not None})
 
 
-def layer_sizes(settings: MemberSettings, shape: TableShape, head: Head) -> list[int]:
+def layer_sizes(settings: MemberSettings, encoded: EncodedData) -> list[int]:
     """From the first dense layer's inputs to the outputs."""
-    per_number = 1 + CURVES if settings.bins else 1
-    return [per_number * shape.numbers + shape.indicators, *settings.hidden, head.units]
+    inputs = encoded.rows.columns * (1 + CURVES if settings.bins else 1)
+    return [inputs + encoded.encoder.indicators, *settings.hidden, encoded.head.units]
 
 
-def initial_network(
-    settings: MemberSettings, data: MemberData, random: np.random.Generator
-) -> Network:
+def first_state(
+    settings: MemberSettings, encoded: EncodedData, fold: int, constant_outputs: np.ndarray
+) -> State:
     """Random weights, under an output bias that starts at the constant guess."""
-    shape, head = data.encoded.shape, data.encoded.head
-    shapes, dense = list(pairwise(layer_sizes(settings, shape, head))), []
+    random, train = np.random.default_rng(encoded.seeds[fold]), encoded.splits[fold].train
+    shapes, dense = list(pairwise(layer_sizes(settings, encoded))), []
     for number, (fan_in, fan_out) in enumerate(shapes, 1):
         weights: np.ndarray = np.zeros((fan_in, fan_out), np.float32)
         bias: np.ndarray = np.zeros(fan_out, np.float32)
@@ -52,13 +50,16 @@ def initial_network(
     if norm := settings.first_layer_norm:
         dense[0].weights *= norm / np.linalg.norm(dense[0].weights, axis=0)
         dense[0].bias[:] = np.linspace(-norm, norm, len(dense[0].bias) + 2)[1:-1]
-    dense[-1].activation = head.activation
-    dense[-1].bias[:] = head.constant_logits(data.constant_outputs)
-    embedding = [_embedding(settings, data, random)] if settings.bins and shape.numbers else []
-    network = network_of([*embedding, *dense], settings.loss)
-    if data.encoded.directions:
-        _make_monotone(network, data.encoded.directions)
-    return network
+    dense[-1].activation = encoded.head.activation
+    dense[-1].bias[:] = encoded.head.constant_logits(constant_outputs)
+    layers: list[Layer] = [*dense]
+    if settings.bins and encoded.rows.columns:
+        sample = encoded.rows.numbers[random.permutation(train)[:_ROWS_FOR_BIN_EDGES]]
+        layers.insert(0, _embedding(settings, sample, encoded.encoder.indicators, random))
+    network = network_of(layers, settings.loss)
+    if encoded.directions:
+        _make_monotone(network, encoded.directions)
+    return State(network, train, random, int(random.integers(2**62)))
 
 
 def _make_monotone(network: Network, directions: Sequence[int]) -> None:
@@ -75,29 +76,30 @@ def _make_monotone(network: Network, directions: Sequence[int]) -> None:
         array[...] = array.clip(low, high)
 
 
-def optimiser_and_schedule(
+def loop_rules(
     settings: MemberSettings,
     network: Network,
     rows: int,
-    time_used: Callable[[], float] | None,
+    stopping: EarlyStopping,
+    time_used: Callable[[], float] | None = None,
     directions: Sequence[int] = (),
-) -> tuple[Optimiser, Callable[[State], EpochSettings]]:
+) -> LoopRules:
+    rate, dropout, batch_size = settings.learning_rate, settings.dropout, settings.batch_size
+    schedule: ConstantRate | WarmUpAndDecay = ConstantRate(rate, dropout)
+    if (warm_up := settings.warm_up) is not None:
+        # Batches of even size, as a short last one would make a noisy step.
+        batch_size = math.ceil(rows / math.ceil(rows / batch_size))
+        steps = math.ceil(rows / batch_size)
+        schedule = WarmUpAndDecay(rate, dropout, settings.epochs, steps, warm_up, time_used)
     optimiser = Optimiser(
         settings.optimizer,
-        settings.batch_size,
+        batch_size,
         beta_2=settings.beta_2,
         label_smoothing=settings.label_smoothing,
         parameter_groups=[group for x in network.layers for group in _groups(x, settings)],
         bounds=monotone_bounds(network.layers, directions) if directions else None,
     )
-    if settings.warm_up is None:
-        return optimiser, ConstantRate(settings.learning_rate, settings.dropout)
-    # Batches of even size, as a short last one would make a noisy step.
-    batch_size = math.ceil(rows / math.ceil(rows / settings.batch_size))
-    rate, steps = settings.learning_rate, math.ceil(rows / batch_size)
-    return optimiser._replace(batch_size=batch_size), WarmUpAndDecay(
-        rate, settings.dropout, settings.epochs, steps, settings.warm_up, time_used
-    )
+    return LoopRules(optimiser, schedule, shuffled, stopping, dropout > 0)
 
 
 def _groups(layer: Layer, settings: MemberSettings) -> list[ParameterGroup]:
@@ -112,23 +114,22 @@ def _groups(layer: Layer, settings: MemberSettings) -> list[ParameterGroup]:
 
 
 def _embedding(
-    settings: MemberSettings, data: MemberData, random: np.random.Generator
+    settings: MemberSettings, sample: np.ndarray, indicators: int, random: np.random.Generator
 ) -> Embedding:
-    """Its bins lie end to end along each column, each over as many rows."""
-    shape, features = data.encoded.shape, settings.bins + settings.frequencies
-    sample = data.encoded.rows.numbers[random.permutation(data.split.train)[:_ROWS_FOR_BIN_EDGES]]
+    """Its bins lie end to end along each column, each over as many rows of the sample."""
+    numbers, features = sample.shape[1], settings.bins + settings.frequencies
     edges = _bin_edges(sample.T, settings.bins).astype(np.float32)
     widths = np.diff(edges)
-    mix = random.uniform(-2, 2, (shape.numbers, features, CURVES)) / math.sqrt(features)
-    frequencies = random.standard_normal((shape.numbers, settings.frequencies), np.float32)
+    mix = random.uniform(-2, 2, (numbers, features, CURVES)) / math.sqrt(features)
+    frequencies = random.standard_normal((numbers, settings.frequencies), np.float32)
     return Embedding(
         knots=edges[:, :-1] + widths / 2,
         steepness=(widths > 0) / np.maximum(widths, 1e-6),
         frequencies=frequencies * settings.frequency_scale,
-        phases=random.random((shape.numbers, settings.frequencies), np.float32),
+        phases=random.random((numbers, settings.frequencies), np.float32),
         mix=mix.astype(np.float32),
-        scales=np.ones((shape.numbers, 1 + CURVES), np.float32),
-        passed=shape.indicators,
+        scales=np.ones((numbers, 1 + CURVES), np.float32),
+        passed=indicators,
     )
 
 
@@ -139,24 +140,31 @@ def _bin_edges(columns: np.ndarray, bins: int) -> np.ndarray:
     ranks = np.ceil(np.linspace(lowest, rows, bins + 1, axis=1)).astype(int)
     edges = np.take_along_axis(values, ranks - 1, axis=1)
     run = rows // (bins + 2)
-    for column in np.flatnonzero((values[:, run:] == values[:, : rows - run]).any(axis=1)):
-        edges[column] = _edges_among_ties(values[column], bins)
+    tied = np.flatnonzero((values[:, run:] == values[:, : rows - run]).any(axis=1))
+    for start in range(0, len(tied), _COLUMNS_AT_A_TIME):
+        some = tied[start : start + _COLUMNS_AT_A_TIME]
+        edges[some] = _edges_among_ties(values[some], bins)
     return edges
 
 
-def _edges_among_ties(column: np.ndarray, bins: int) -> np.ndarray:
-    """Of sorted values. One that fills several bins counts for one, or they would be wasted.
+def _edges_among_ties(values: np.ndarray, bins: int) -> np.ndarray:
+    """Of sorted columns. A value that fills several bins counts for one, or they would be wasted.
 
     A column of few values leaves some bins empty.
     """
-    ends = np.append((column[1:] != column[:-1]).nonzero()[0], len(column) - 1)
-    if len(ends) <= bins + 1:
-        return np.asarray(column[ends.take(np.arange(bins + 1), mode="clip")])
-    counts = np.diff(ends, prepend=-1)
+    is_last = np.ones(values.shape, bool)
+    is_last[:, :-1] = values[:, 1:] != values[:, :-1]
+    ends, sizes = np.flatnonzero(is_last), is_last.sum(axis=1, keepdims=True)
+    # Each column's distinct values and their counts, padded at the end.
+    is_value = np.arange(max(sizes.max(), bins)) < sizes
+    distinct, counts = np.zeros((2, *is_value.shape))
+    distinct[is_value], counts[is_value] = values.ravel()[ends], np.diff(ends, prepend=-1)
     # The rows that each other bin gets if the k commonest values take one each, for every k.
-    commonest = np.sort(counts)[::-1][:bins]
-    shares = (len(column) - commonest.cumsum() + commonest) / (bins - np.arange(bins))
-    places = np.minimum(counts, shares.min()).cumsum()
-    return np.asarray(
-        column[ends[places.searchsorted(np.linspace(places[0], places[-1], bins + 1))]]
-    )
+    commonest = np.sort(counts)[:, ::-1][:, :bins]
+    shares = (values.shape[1] - commonest.cumsum(axis=1) + commonest) / (bins - np.arange(bins))
+    places = np.minimum(counts, shares.min(axis=1, keepdims=True)).cumsum(axis=1)
+    many, ranks = sizes[:, 0] > bins + 1, np.minimum(np.arange(bins + 1), sizes - 1)
+    marks = np.linspace(places[many, 0], places[many, -1], bins + 1, axis=1)
+    for column, own in zip(np.flatnonzero(many), marks, strict=True):
+        ranks[column] = places[column].searchsorted(own)
+    return np.take_along_axis(distinct, ranks, axis=1)

@@ -17,7 +17,7 @@ from densa.model.metrics import Metric, measures_of
 from densa.model.recipe import Recipe, positive_number
 from densa.model.uncertainty import Outcomes, interval
 from densa.training.dataset import Dataset
-from densa.training.ensemble import OnProgress
+from densa.training.ensemble import OnProgress, within
 from densa.training.fit import Fit, FitOptions, fit
 from densa.training.holdouts import USUAL_TEST_SIZE, splits_in_time, splits_of_entities
 from densa.training.recipes import RECIPES
@@ -52,11 +52,7 @@ class Fits:
     def run(self, dataset: Dataset, is_kept: bool, test_rows: Spool | None = None) -> Fit:
         """Only the fit that `is_kept` tells of its findings."""
         done, self._done = self._done, self._done + 1
-
-        def progress(fraction: float, epoch: int, loss: float) -> None:
-            if self._on_progress is not None:
-                self._on_progress((done + fraction) / self._count, epoch, loss)
-
+        progress = within(self._on_progress, done / self._count, self._done / self._count)
         if self._checkpoint is not None:
             self._checkpoint.prefix = f"fit-{done + 1}-" if done else ""
         options = self._options._replace(time_limit=self._time_limit(is_kept))

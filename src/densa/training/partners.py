@@ -15,10 +15,16 @@ import numpy as np
 
 from densa.model.head import Head
 from densa.model.model import Member
-from densa.model.recipe import MemberSettings
+from densa.model.recipe import MemberSettings, Recipe
 from densa.network.network import arrays_of
-from densa.training.ensemble import EnsembleTrainer, OnProgress, TrainedMember, held_out_outputs
-from densa.training.schedules import DIVERGED
+from densa.training.encoded import EncodedData
+from densa.training.ensemble import (
+    EnsembleTrainer,
+    Trained,
+    TrainedMember,
+    held_out_outputs,
+    within,
+)
 from densa.training.whitening import MOST_NUMBERS
 
 # Whoever asks for fewer members than any default wants a small model.
@@ -45,23 +51,24 @@ class _Kind(NamedTuple):
     marks: tuple[float, float, float]
 
 
-def train_with_partners(trainer: EnsembleTrainer) -> list[TrainedMember]:
+def train_with_partners(trainer: EnsembleTrainer, _: Recipe) -> Trained:
     """Members come first. Their partners get what they leave of any time limit."""
     encoded, count, report = trainer.encoded, len(trainer.settings), trainer.on_progress
-    is_held_out = not np.array_equal(*encoded.splits[0])
-    if not (count >= _FEWEST_MEMBERS and 0 < encoded.rows.columns <= MOST_NUMBERS and is_held_out):
-        return trainer.run()
-    began, rows = time.monotonic(), encoded.shape.rows
-    trained = replace(trainer, on_progress=_within(report, *_STAGES[:2])).run()
-    last_start = (trainer.deadline or math.inf) - (time.monotonic() - began) / 3
-    kinds = _kinds(trainer.settings[0], rows) if _are_whole(trained, count) else []
+    can_whiten = 0 < encoded.rows.columns <= MOST_NUMBERS
+    if not (count >= _FEWEST_MEMBERS and can_whiten and encoded.holds_out_rows):
+        return Trained(trainer, trainer.run())
+    began, rows = time.monotonic(), encoded.member_rows
+    trained = replace(trainer, on_progress=within(report, *_STAGES[:2])).run()
+    least_seconds, kinds = (time.monotonic() - began) / 3, []
+    if _are_whole(trained, count):
+        trained, kinds = _with_outputs(encoded, trained), _kinds(trainer.settings[0], rows)
     for kind, stage in zip(kinds, pairwise(_STAGES[1:]), strict=False):
-        if trainer.interrupts.seen or time.monotonic() > last_start:
+        if trainer.interrupts.seen or trainer.seconds_left < least_seconds:
             break
-        settings, on_progress, share = [kind.settings] * count, _within(report, *stage), 0.0
+        settings, on_progress, share = [kind.settings] * count, within(report, *stage), 0.0
         partners = replace(trainer, settings=settings, on_progress=on_progress).run()
         if _are_whole(partners, count):
-            best = _best_share(partners, trained)
+            best = _best_share(encoded, partners := _with_outputs(encoded, partners), trained)
             wins = best > _NEARLY_ALL and encoded.whitening.finds_faint_signal
             share = 1 if wins else float(np.interp(best, kind.marks, [0, 0.35, 1]))
         trained = _weighted(trained, 1 - share) + _weighted(partners, share)
@@ -70,7 +77,7 @@ def train_with_partners(trainer: EnsembleTrainer) -> list[TrainedMember]:
     losses = trained[0].member.history.validation_loss
     if report and losses and not trainer.interrupts.seen:
         report(1, len(losses), losses[-1])
-    return trained
+    return Trained(trainer, trained, _fewer([own.member for own in trained]))
 
 
 def with_room_to_extrapolate(head: Head, trained: Sequence[TrainedMember], y: np.ndarray) -> Head:
@@ -85,7 +92,7 @@ def with_room_to_extrapolate(head: Head, trained: Sequence[TrainedMember], y: np
     return head.widened_to(np.array(ends))
 
 
-def fewer(members: Sequence[Member]) -> tuple[Member, ...]:
+def _fewer(members: Sequence[Member]) -> tuple[Member, ...]:
     """What the model keeps, so that predicting stays quick: one network for the linear partners,
     and of any other kind, as many as its weight is worth. Each kind's weight stays the same."""
     total, kept = sum(own.weight for own in members), []
@@ -120,23 +127,27 @@ def _kinds(settings: MemberSettings, rows: int) -> list[_Kind]:
     return [_Kind(small, (0.1, 0.6, 1.05)), _Kind(linear, (0.2, 0.5, 1.05))]
 
 
-def _within(report: OnProgress | None, first: float, last: float) -> OnProgress | None:
-    return report and (lambda done, epoch, loss: report(first + done * (last - first), epoch, loss))
-
-
 def _are_whole(trained: Sequence[TrainedMember], count: int) -> bool:
-    histories = [own.member.history for own in trained if math.isfinite(own.validation_loss)]
-    return sum(bool(h.training_loss) and h.reason != DIVERGED for h in histories) == count
+    return sum(own.is_sound and bool(own.member.history.training_loss) for own in trained) == count
 
 
-def _best_share(partners: Sequence[TrainedMember], members: Sequence[TrainedMember]) -> float:
-    (indices, first), (_, second) = held_out_outputs(members), held_out_outputs(partners)
-    encoded, step = members[0].data.encoded, math.ceil(first.size / _MOST_OUTPUTS)
-    rows, indices, first, second = encoded.rows, indices[::step], first[::step], second[::step]
-    assert rows.targets is not None
-    weights = np.ones(len(indices)) if rows.weights is None else rows.weights[indices]
-    blends = first + _SHARES[:, None, None] * (second - first)
-    losses = encoded.head.mean_losses(blends, rows.targets[indices, 0], weights)
+def _with_outputs(encoded: EncodedData, trained: list[TrainedMember]) -> list[TrainedMember]:
+    """They are needed several times, so they are kept unless they are many."""
+    if encoded.rows.count * encoded.head.units > _MOST_OUTPUTS:
+        return trained
+    return [
+        own._replace(outputs=own.outputs_for(encoded, encoded.splits[own.fold].validation))
+        for own in trained
+    ]
+
+
+def _best_share(
+    encoded: EncodedData, partners: Sequence[TrainedMember], members: Sequence[TrainedMember]
+) -> float:
+    (indices, first), (_, second) = (held_out_outputs(encoded, own) for own in (members, partners))
+    step = math.ceil(first.size / _MOST_OUTPUTS)
+    blends = first[::step] + _SHARES[:, None, None] * (second - first)[::step]
+    losses = encoded.head.mean_losses(blends, *encoded.targets_at(indices[::step]))
     return float(_SHARES[np.nan_to_num(losses, nan=np.inf).argmin()])
 
 

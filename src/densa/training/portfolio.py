@@ -17,12 +17,17 @@ from densa.engine.learner import compile_for
 from densa.errors import DensaError
 from densa.findings import warn
 from densa.model.file import member_from, stored_member
-from densa.model.model import Member
 from densa.model.recipe import MemberSettings, Recipe
 from densa.network.checks import check_sizes
 from densa.training.candidates import HeldOut, bagged_weights, greedy_weights, is_hopeless, propose
-from densa.training.encoded import EncodedData, MemberData
-from densa.training.ensemble import INTERRUPTED, OUT_OF_TIME, EnsembleTrainer, TrainedMember
+from densa.training.encoded import EncodedData
+from densa.training.ensemble import (
+    INTERRUPTED,
+    OUT_OF_TIME,
+    EnsembleTrainer,
+    Trained,
+    TrainedMember,
+)
 from densa.training.members import layer_sizes, overridden
 from densa.training.parallel import Cancellation, run_tasks, threads_or_cluster
 from densa.training.schedules import DIVERGED
@@ -91,21 +96,14 @@ class Portfolio(NamedTuple):
         return self._asdict() | {"tried": [own._asdict() for own in self.tried]}
 
 
-class _Fold(NamedTuple):
-    """A member, and its outputs for its `_compared_rows`."""
-
-    member: Member
-    validation_loss: float
-    outputs: np.ndarray
-
-
 @dataclass
 class _Candidate:
-    """One that is out of the running has no `folds` left, but keeps its figures."""
+    """Its members' outputs are for the `_compared_rows`. One that is out of the running has no
+    members left, but keeps its figures."""
 
     changes: dict[str, Any]
     seconds_allowed: float  # for each fold
-    folds: dict[int, _Fold] = field(default_factory=dict)
+    folds: dict[int, TrainedMember] = field(default_factory=dict)
     is_running: bool = True
     trained: int = 0
     seconds: float = 0.0
@@ -122,12 +120,11 @@ class _OutOfTime(Exception):
 
 
 class PortfolioTrainer:
-    """`default` trains candidate 0. `began` is when the time limit started to run."""
+    """`default` trains candidate 0, and has the time limit."""
 
-    def __init__(
-        self, default: EnsembleTrainer, recipe: Recipe, limit: float, began: float
-    ) -> None:
-        self._default, self._recipe, self._limit = default, recipe, limit
+    def __init__(self, default: EnsembleTrainer, recipe: Recipe) -> None:
+        assert default.time_limit is not None
+        self._default, self._recipe, self._limit = default, recipe, default.time_limit
         self._encoded, self._checkpoint = default.encoded, default.checkpoint
         self._on_progress, self._head = default.on_progress, default.encoded.head
         tolerance = default.settings[0].tolerance if recipe.patience else _KEEP_LAST
@@ -138,21 +135,20 @@ class PortfolioTrainer:
         # The weight of each complete candidate in the running, and the time that finding them took.
         self._weights, self._greedy_seconds = {0: 1.0}, 0.0
         self._loss = math.nan
-        self.began = began - ((self._checkpoint and self._checkpoint.read("seconds")) or 0)
+        default.began -= (self._checkpoint and self._checkpoint.read("seconds")) or 0
 
-    def run(self, n_jobs: int | None) -> tuple[list[TrainedMember], Portfolio]:
+    def run(self) -> Trained:
         """The members of the candidates that are kept, the weightiest first."""
         self._restore()
         if not self._candidates:
-            self._default.deadline = self.began + self._limit
             self._default.on_progress = lambda _, epoch, loss: self._report(epoch, loss)
             began, default = time.monotonic(), self._default.run()
             if reason := self._obstacle(default):
                 self._keep()
                 alone = Tried({}, len(default), time.monotonic() - began, 1.0, 1.0)
-                return default, Portfolio((alone,), 1.0, reason)
+                return Trained(self._default, default, (), Portfolio((alone,), 1.0, reason))
             seconds = (time.monotonic() - began) * min(self._default.cores, len(default))
-            folds = dict(enumerate(map(_fold_of, default, self._compared)))
+            folds = {x.fold: _to_compare(x, self._encoded, self._compared[x.fold]) for x in default}
             self._candidates.append(_Candidate({}, math.inf, folds, True, len(folds), seconds))
             self._unsaved.add(0)
         try:
@@ -167,7 +163,7 @@ class PortfolioTrainer:
 
     @property
     def _spent(self) -> float:
-        return time.monotonic() - self.began
+        return time.monotonic() - self._default.began
 
     @property
     def _left(self) -> float:
@@ -184,9 +180,9 @@ class PortfolioTrainer:
         """Why no other settings can be tried, if so."""
         if self._default.interrupts.seen:
             return INTERRUPTED
-        if not all(_is_sound(own.member, own.validation_loss) for own in default):
+        if not all(own.is_sound for own in default):
             return DIVERGED
-        if np.array_equal(*self._encoded.splits[0]):
+        if not self._encoded.holds_out_rows:
             return self._ended_early(f"{NO_MORE_GAIN}, with too few rows to compare settings on")
         if self._left <= _NEGLIGIBLE * self._limit or len(default) < len(self._folds):
             warn(
@@ -258,7 +254,7 @@ class PortfolioTrainer:
 
     def _propose(self, number: int) -> dict[str, Any] | None:
         """Changes that have not been tried. What the user's recipe gives stays fixed."""
-        random, encoded = np.random.default_rng(self._seed(number)), self._encoded
+        random = np.random.default_rng(self._seed(number))
         parents = [(self._settings(n), weight) for n, weight in self._weights.items()]
         # The default passes on the epochs that its pilots chose.
         epochs = len(self._candidates[0].folds[self._folds[-1]].member.history.training_loss)
@@ -269,7 +265,7 @@ class PortfolioTrainer:
             settings = overridden(settings, self._recipe)
             changes = {k: v for k, v in vars(settings).items() if v != getattr(self._base, k)}
             with suppress(DensaError):  # Too large for the memory.
-                check_sizes(layer_sizes(settings, encoded.shape, encoded.head), _MOST_IN_POOL)
+                check_sizes(layer_sizes(settings, self._encoded), _MOST_IN_POOL)
                 if changes not in tried:
                     return changes
         return None
@@ -290,7 +286,7 @@ class PortfolioTrainer:
             place = fold, self._compared[fold], self._seed(number, fold)
             tasks.append(partial(_train_fold, self._settings(number), *place, seconds))
 
-        def finish(place: int, result: tuple[_Fold, float]) -> None:
+        def finish(place: int, result: tuple[TrainedMember, float]) -> None:
             number, fold = jobs[place]
             own = self._candidates[number]
             own.folds[fold], seconds = result
@@ -306,7 +302,7 @@ class PortfolioTrainer:
         own = self._candidates[number]
         if not own.folds:
             return
-        if not all(_is_sound(fold.member, fold.validation_loss) for fold in own.folds.values()):
+        if not all(fold.is_sound for fold in own.folds.values()):
             own.loss = math.inf
             self._drop(number)
             return
@@ -335,41 +331,37 @@ class PortfolioTrainer:
 
     def _held_out(self, numbers: list[int], folds: Iterable[int]) -> HeldOut:
         """A row that several of the folds hold out, as a user's own are, gets their mean."""
-        data, indices = self._encoded.rows, {n: self._compared[n] for n in folds}
+        indices = {n: self._compared[n] for n in folds}
         rows, times = np.unique(np.concatenate(list(indices.values())), return_counts=True)
         # Rows lie innermost, as NumPy is slow along a short last axis.
         outputs = np.zeros((len(numbers), self._head.units, len(rows)), np.float32)
         for fold, own in indices.items():
-            each = [self._candidates[number].folds[fold].outputs.T for number in numbers]
-            outputs[:, :, rows.searchsorted(own)] += each
+            each = [self._candidates[number].folds[fold].outputs for number in numbers]
+            outputs[:, :, rows.searchsorted(own)] += np.array(each).mT
         outputs /= times
-        assert data.targets is not None
-        weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
-        return HeldOut(self._head, outputs.transpose(0, 2, 1), data.targets[rows, 0], weights)
+        return HeldOut(self._head, outputs.mT, *self._encoded.targets_at(rows))
 
-    def _result(self, reason: str) -> tuple[list[TrainedMember], Portfolio]:
-        numbers, encoded = list(self._weights), self._encoded
+    def _result(self, reason: str) -> Trained:
+        numbers, splits = list(self._weights), self._encoded.splits
         held_out, random = self._held_out(numbers, self._folds), self._seed(0)
         seconds = _RESERVED * (self._spent if reason == INTERRUPTED else self._limit)
         bags = int(np.clip(seconds / (2 * self._greedy_seconds + 1e-9), 1, _BAGS))
         shares = bagged_weights(held_out, bags, _MOST_KEPT, np.random.default_rng(random))
         weights, members = dict(zip(numbers, shares.tolist(), strict=True)), []
         for number in sorted(filter(weights.get, numbers), key=lambda n: -weights[n]):
-            for n, fold in sorted(self._candidates[number].folds.items()):
-                member = replace(fold.member, weight=weights[number])
-                assert member.settings is not None
-                data = MemberData(encoded, encoded.splits[n], encoded.seeds[n])
-                outputs = fold.outputs if len(fold.outputs) == len(data.split.validation) else None
-                members.append(
-                    TrainedMember(member, member.settings, data, fold.validation_loss, outputs)
+            for n, own in sorted(self._candidates[number].folds.items()):
+                member = replace(own.member, weight=weights[number])
+                outputs = (
+                    own.outputs if len(self._compared[n]) == len(splits[n].validation) else None
                 )
+                members.append(own._replace(member=member, outputs=outputs))
         tried = tuple(
             Tried(own.changes, own.trained, own.seconds, own.loss, weights.get(number, 0.0))
             for number, own in enumerate(self._candidates)
             if own.trained
         )
         loss = _ratio(*held_out.losses(np.array([held_out.blend(shares), held_out.outputs[0]])))
-        return members, Portfolio(tried, loss, reason)
+        return Trained(self._default, members, (), Portfolio(tried, loss, reason))
 
     def _report(self, epoch: int, loss: float) -> None:
         """Progress goes by the clock."""
@@ -394,7 +386,7 @@ class PortfolioTrainer:
         checkpoint, candidates = self._checkpoint, self._candidates
         while checkpoint and (stored := checkpoint.read(f"candidate-{len(candidates)}")):
             folds = {
-                int(n): _Fold(member_from(member), *figures)
+                int(n): TrainedMember(member_from(member), *figures)
                 for n, (member, *figures) in stored["folds"].items()
             }
             changes = {k: tuple(v) if k == "hidden" else v for k, v in stored["changes"].items()}
@@ -409,19 +401,19 @@ def _train_fold(
     seconds: float,
     encoded: EncodedData,
     cancellation: Cancellation,
-) -> tuple[_Fold, float]:
+) -> tuple[TrainedMember, float]:
     """A task, which may run on another machine; and the time that it took."""
     compile_for(encoded.rows.dtype)
-    began, alone = time.monotonic(), replace(encoded, splits=[encoded.splits[fold]], seeds=[seed])
-    trainer = EnsembleTrainer(alone, [settings], 1, began + seconds, cancellation)
+    alone = replace(encoded, splits=[encoded.splits[fold]], seeds=[seed])
+    trainer = EnsembleTrainer(alone, [settings], 1, seconds, cancellation)
     (own,) = trainer.run()
     if trainer.interrupts.seen:
         raise KeyboardInterrupt
-    return _fold_of(own, compared), time.monotonic() - began
+    return _to_compare(own._replace(fold=fold), encoded, compared), time.monotonic() - trainer.began
 
 
-def _fold_of(own: TrainedMember, compared: np.ndarray) -> _Fold:
-    return _Fold(own.member, own.validation_loss, own.outputs(compared).astype(np.float32))
+def _to_compare(own: TrainedMember, encoded: EncodedData, compared: np.ndarray) -> TrainedMember:
+    return own._replace(outputs=own.outputs_for(encoded, compared).astype(np.float32))
 
 
 def _compared_rows(encoded: EncodedData) -> list[np.ndarray]:
@@ -430,10 +422,6 @@ def _compared_rows(encoded: EncodedData) -> list[np.ndarray]:
     rows = np.count_nonzero(np.bincount(np.concatenate(folds)))
     step = math.ceil(rows / max(_MOST_OUTPUTS / encoded.head.units, _FEWEST_ROWS))
     return [np.sort(np.random.default_rng(0).permutation(own)[::step]) for own in folds]
-
-
-def _is_sound(member: Member, validation_loss: float) -> bool:
-    return member.history.reason != DIVERGED and math.isfinite(validation_loss)
 
 
 def _ratio(loss: float, default_loss: float) -> float:

@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from densa.encoding.numbers import Scaling
-from densa.model.head import Head
 from densa.model.recipe import PILOTS, MemberSettings, Recipe
-from densa.training.encoded import TableShape
-from densa.training.ensemble import Budget, EnsembleTrainer, Trained
+from densa.training.encoded import EncodedData
+from densa.training.ensemble import EnsembleTrainer, Trained
 from densa.training.members import overridden
-from densa.training.partners import fewer, train_with_partners
+from densa.training.partners import train_with_partners
 
 _PLAIN_RATES = {"adam": 0.001, "sgd": 0.1, "momentum": 0.01, "nesterov": 0.01}
 _PATIENCE_EPOCHS, _PATIENCE_STEPS = 10, 300
@@ -37,46 +36,27 @@ _LABEL_SMOOTHING, _OF_RAREST_CLASS = {"sigmoid": 0.01, "softmax": 0.003}, 0.03
 _EMBEDDINGS, _FEWEST_BINS = ((40, 128, 8), (100, 64, 0)), 16
 
 
-def _train_each(trainer: EnsembleTrainer, recipe: Recipe, budget: Budget) -> Trained:
-    return Trained(trainer.run(), budget.began, trainer.interrupts.seen)
-
-
-def _train_pairs(trainer: EnsembleTrainer, recipe: Recipe, budget: Budget) -> Trained:
-    members = train_with_partners(trainer)
-    kept = fewer([own.member for own in members])
-    return Trained(members, budget.began, trainer.interrupts.seen, kept=kept)
-
-
-def _search(trainer: EnsembleTrainer, recipe: Recipe, budget: Budget) -> Trained:
-    # Imported late: it loads the model file's libraries, which a fit does not need.
-    from densa.training.portfolio import PortfolioTrainer
-
-    assert budget.time_limit is not None
-    search = PortfolioTrainer(trainer, recipe, budget.time_limit, budget.began)
-    members, portfolio = search.run(budget.n_jobs)
-    return Trained(members, search.began, trainer.interrupts.seen, portfolio)
-
-
 class RecipeDefinition(NamedTuple):
     scaling: Scaling
     # Whether probabilities are calibrated, and amounts kept within the training range.
     post_processed: bool
     member_count: Callable[[int], int]  # from the number of rows
-    member_settings: Callable[[Recipe, TableShape, Head, int], list[MemberSettings]]
+    member_settings: Callable[[Recipe, EncodedData], list[MemberSettings]]
     # It is given a trainer of the members that `member_settings` describes.
-    train: Callable[[EnsembleTrainer, Recipe, Budget], Trained] = _train_each
+    train: Callable[[EnsembleTrainer, Recipe], Trained]
     time_limit: float | None = None  # unless the user gives one
     # Whether `train` tries other settings too, so that the model's recipe leaves them open.
     varies_settings: bool = False
 
 
-def _plain(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[MemberSettings]:
+def _plain(recipe: Recipe, encoded: EncodedData) -> list[MemberSettings]:
     """A textbook network at a constant rate, stopped early."""
-    steps_per_epoch = math.ceil(shape.rows / (recipe.batch_size or _plain_batch(shape)))
+    batch_size = recipe.batch_size or (32 if encoded.member_rows < 20_000 else 128)
+    steps_per_epoch = math.ceil(encoded.member_rows / batch_size)
     hidden = (100,) if recipe.hidden is None else recipe.hidden
     is_small = (
         recipe.activation in _SMALL_NORMS
-        and shape.numbers + shape.indicators <= _SMALL_INPUTS
+        and encoded.rows.columns + encoded.encoder.indicators <= _SMALL_INPUTS
         and 0 < max(hidden, default=0) <= _SMALL_WIDTH
     )
     rates, factor = (_SMALL_RATES, _SMALL_STEPS_FACTOR) if is_small else (_PLAIN_RATES, 1)
@@ -86,22 +66,20 @@ def _plain(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[Me
         optimizer="adam",
         learning_rate=rates[recipe.optimizer or "adam"],
         epochs=max(_PLAIN_EPOCHS, factor * _LEAST_STEPS // steps_per_epoch),
-        batch_size=_plain_batch(shape),
-        loss=head.losses[0],
+        batch_size=batch_size,
+        loss=encoded.head.losses[0],
         patience=max(_PATIENCE_EPOCHS, factor * _PATIENCE_STEPS // steps_per_epoch),
         first_layer_norm=_SMALL_NORMS[str(recipe.activation)] if is_small else 0.0,
     )
-    return [overridden(defaults, recipe)] * count
+    return [overridden(defaults, recipe)] * len(encoded.splits)
 
 
-def _plain_batch(shape: TableShape) -> int:
-    return 32 if shape.rows < 20_000 else 128
-
-
-def _tuned(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[MemberSettings]:
+def _tuned(recipe: Recipe, encoded: EncodedData) -> list[MemberSettings]:
     """Small networks that embed their numbers, on a schedule."""
-    share_of_rate = 1 if shape.rows >= _ROWS_FOR_FULL_RATE else 0.5
-    epochs = int(np.clip(_EPOCHS * (1600 / shape.rows) ** 0.3, 9, 180))
+    head, rows, count = encoded.head, encoded.member_rows, len(encoded.splits)
+    rarest = head.rarest_share(encoded.targets_at(np.arange(encoded.rows.count))[0])
+    share_of_rate = 1 if rows >= _ROWS_FOR_FULL_RATE else 0.5
+    epochs = int(np.clip(_EPOCHS * (1600 / rows) ** 0.3, 9, 180))
     # Epochs that the user chose are all run. A model's own recipe names the default.
     has_pilots = count > PILOTS and recipe.epochs in (None, epochs)
     common = MemberSettings(
@@ -111,30 +89,37 @@ def _tuned(recipe: Recipe, shape: TableShape, head: Head, count: int) -> list[Me
         learning_rate=_TUNED_RATES[recipe.optimizer or "adam"] * share_of_rate,
         epochs=epochs,
         pilot_epochs=round(epochs * _PILOT_SHARE) if has_pilots else None,
-        batch_size=int(np.clip(2 ** round(math.log2(shape.rows / 48)), 32, 256)),
+        batch_size=int(np.clip(2 ** round(math.log2(rows / 48)), 32, 256)),
         loss=head.losses[0],
         parametrisation="fan_in",
         warm_up=0.1,
         beta_2=0.95,
         weight_decay=0.02,
-        label_smoothing=min(
-            _LABEL_SMOOTHING.get(head.activation, 0.0), _OF_RAREST_CLASS * shape.rarest
-        ),
+        label_smoothing=min(_LABEL_SMOOTHING.get(head.activation, 0.0), _OF_RAREST_CLASS * rarest),
         weight_averaging=0.07,
         tolerance=0.25,
     )
     kinds = [
-        replace(common, bins=min(max(shape.rows // rows, _FEWEST_BINS), most), frequencies=periodic)
-        for rows, most, periodic in _EMBEDDINGS
+        replace(common, bins=min(max(rows // per_bin, _FEWEST_BINS), most), frequencies=periodic)
+        for per_bin, most, periodic in _EMBEDDINGS
     ]
     return [overridden(kinds[number % len(kinds)], recipe) for number in range(count)]
 
 
+def _search(trainer: EnsembleTrainer, recipe: Recipe) -> Trained:
+    # Imported late: it loads the model file's libraries, which a fit does not need.
+    from densa.training.portfolio import PortfolioTrainer
+
+    return PortfolioTrainer(trainer, recipe).run()
+
+
 RECIPES = {
-    "plain": RecipeDefinition("standard", False, lambda rows: 1, _plain),
+    "plain": RecipeDefinition(
+        "standard", False, lambda rows: 1, _plain, lambda own, _: Trained(own, own.run())
+    ),
     # Members differ most on a small table, and cost least.
     "tuned": RecipeDefinition(
-        "robust", True, lambda rows: 10 if rows < 50_000 else 6, _tuned, _train_pairs
+        "robust", True, lambda rows: 10 if rows < 50_000 else 6, _tuned, train_with_partners
     ),
 }
 RECIPES["best"] = RECIPES["tuned"]._replace(train=_search, time_limit=60.0, varies_settings=True)

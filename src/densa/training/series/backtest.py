@@ -18,7 +18,7 @@ from densa.model.intervals import USUAL_LEVEL
 from densa.model.recipe import Recipe
 from densa.model.uncertainty import quantile
 from densa.training.building import Arrays, dataset_of_table
-from densa.training.ensemble import OnProgress
+from densa.training.ensemble import OnProgress, within
 from densa.training.fit import FitOptions, fit
 from densa.training.series.lags import GUESSES, Lags, lags_of, window_width
 from densa.training.series.panel import Panel
@@ -86,10 +86,7 @@ def forecast_panel(
     stages = [own for own in np.array_split(cuts, _FITS) if np.isin(own, origins).any()]
 
     def network(done: int, training: Lags, rows: Lags) -> np.ndarray:
-        def progress(fraction: float, epoch: int, loss: float) -> None:
-            if on_progress:
-                on_progress((done + fraction) / (len(stages) + 1), epoch, loss)
-
+        progress = within(on_progress, done / (len(stages) + 1), (done + 1) / (len(stages) + 1))
         return _network(training, rows, recipe, options, seed, progress)
 
     outputs = np.zeros(len(origins))
@@ -141,7 +138,12 @@ def _origins(panel: Panel, horizon: int) -> np.ndarray:
 
 
 def _network(
-    training: Lags, rows: Lags, recipe: Recipe, options: FitOptions, seed: int, progress: OnProgress
+    training: Lags,
+    rows: Lags,
+    recipe: Recipe,
+    options: FitOptions,
+    seed: int,
+    progress: OnProgress | None,
 ) -> np.ndarray:
     """Its forecasts of `rows`. With too little to learn from, they are those of the smoothing."""
     y = (training.actual - training.guesses[:, 0]) / training.scale

@@ -11,11 +11,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from densa.training.dataset import Dataset, as_times
 from densa.training.splits import Split, folds
-from densa.training.target.ridge import ridge, scores_by_fit
+from densa.training.target.ridge import Sparse, ridge
 
 # More parts leave more rows to fit to, but the fits grow as their square.
 FEWEST_PARTS, _MOST_PARTS, _TARGETS_FOR_MOST_PARTS = 5, 10, 10_000
@@ -45,10 +44,9 @@ class FoldFits:
 
 class Target(NamedTuple):
     y: np.ndarray  # (rows, units)
-    unit_names: list[str]
     versions: FoldFits
     groups: np.ndarray | None
-    base: sparse.csr_array  # the ordinary inputs
+    base: Sparse  # the ordinary inputs
     residuals: np.ndarray  # (rows, units) out of fold, of a linear model on `base`
 
 
@@ -94,20 +92,8 @@ def _cut(dataset: Dataset, is_used: np.ndarray) -> np.ndarray:
     return parts
 
 
-def target_of(
-    y: np.ndarray,
-    unit_names: list[str],
-    versions: FoldFits,
-    groups: np.ndarray | None,
-    base: sparse.csr_array,
-) -> Target:
-    needed, version = np.unique(versions.of_row, return_inverse=True)
-    weights = ridge(base, y, versions.weights[:, needed], BASE_PENALTY)
-    return Target(y, unit_names, versions, groups, base, y - scores_by_fit(base, weights, version))
-
-
 def holdout_errors(
-    x: sparse.csr_array, y: np.ndarray, versions: FoldFits, penalties: np.ndarray
+    x: Sparse, y: np.ndarray, versions: FoldFits, penalties: np.ndarray
 ) -> np.ndarray:
     """The squared error on the last part, for each column of `penalties`."""
     last = versions.parts[versions.weights[:, versions.final] > 0].max()

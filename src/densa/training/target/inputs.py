@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
-from densa.encoding.categories import FEW_LEVELS, CodeInput
+from densa.encoding.categories import FEW_LEVELS, MANY_LEVELS, CodeInput
 from densa.encoding.cells import as_array
 from densa.encoding.encoder import Encoded, Encoder, Features
 from densa.encoding.learned import ExactValues, Learned, TextModel, learned_values
@@ -16,15 +15,16 @@ from densa.encoding.text import SAYS_NOTHING
 from densa.errors import DensaError
 from densa.training.dataset import Dataset, Examples
 from densa.training.splits import Split
-from densa.training.target.folds import Target, fold_fits, target_of
+from densa.training.target.folds import BASE_PENALTY, FoldFits, Target, fold_fits
 from densa.training.target.levels import (
     MOST_INDICATORS,
     MOST_LEVEL_UNITS,
     common_only,
     exact_values,
     fit_levels,
+    has_codes,
 )
-from densa.training.target.ridge import one_hot
+from densa.training.target.ridge import Sparse, one_hot, ridge, scores_by_fit
 from densa.training.target.text import fit_text
 from densa.wording import counted, listed
 
@@ -43,15 +43,15 @@ class TargetEncoding:
         self,
         ordinary: Encoder,
         models: list[Learned],
-        target: Target,
+        versions: FoldFits,
+        unit_names: list[str],
         features: Features,
         validation: Examples | None,
     ) -> None:
-        self._ordinary, self._models, self._versions = ordinary, models, target.versions
-        versions = target.versions
+        self._ordinary, self._models, self._versions = ordinary, models, versions
         is_fitted = versions.weights[:, versions.final] > 0
         values = self._learned(features, versions.parts, is_fitted)
-        names = [name for model in models for name in _input_names(model, target.unit_names)]
+        names = [name for model in models for name in _input_names(model, unit_names)]
         inputs = [
             NumberInput(*name, *map(float, (x.mean(), max(x.std(), 0.01), x.min(), x.max())))
             for name, x in zip(names, values[0, is_fitted].T, strict=True)
@@ -104,31 +104,34 @@ def fit_to_target(
     values: np.ndarray,
     weights: np.ndarray,
     splits: Sequence[Split],
-    has_many_levels: bool,
-) -> TargetEncoding:
-    """The arrays are of the training rows."""
+) -> TargetEncoding | None:
+    """None if there is no text and no column of many levels. Arrays are of the training rows."""
+    labels, time = dataset.head.labels, dataset.roles.time
+    used = [column for column in encoder.columns if column.is_feature]
+    numbers = [own for own in used if own.holds == "numbers" and own.name != time]
+    worded = [own for own in used if own.holds == "words" or own.has_words]
+    has_many_levels = any(group.level_count > MANY_LEVELS for group in encoder.code_inputs)
+    cells = (features.cells[own.name] for own in numbers)
+    has_many_levels = has_many_levels or has_codes(cells, values, weights, bool(labels))
+    if not (has_many_levels or worded):
+        return None
+
     # Beside a column of many levels, smaller ones and whole numbers are worth pairing with it.
     many = [x for x in encoder.code_inputs if has_many_levels and x.level_count > FEW_LEVELS]
-    y, unit_names = _units(values, dataset.head.labels, weights)
-    versions = fold_fits(dataset, y, weights, splits)
-    base = _base_inputs(encoder, features, many)
-    target = target_of(y, unit_names, versions, dataset.training.groups, base)
-    used = np.flatnonzero(versions.weights[:, versions.final])
+    y, unit_names = _units(values, labels, weights)
+    versions, base = fold_fits(dataset, y, weights, splits), _base_inputs(encoder, features, many)
+    needed, version = np.unique(versions.of_row, return_inverse=True)
+    scores = scores_by_fit(base, ridge(base, y, versions.weights[:, needed], BASE_PENALTY), version)
+    target = Target(y, versions, dataset.training.groups, base, y - scores)
+    rows = np.flatnonzero(versions.weights[:, versions.final])
 
     is_alone = not encoder.numbers + encoder.indicators
-    texts = {
-        column.name: fit_text(column, features, target, is_alone)
-        for column in encoder.columns
-        if column.is_feature and (column.holds == "words" or column.has_words)
-    }
+    texts = {column.name: fit_text(column, features, target, is_alone) for column in worded}
     groups: list[CodeInput | ExactValues] = [group.every_level for group in many]
-    for column in encoder.columns if has_many_levels else ():
-        # The effects of a number's exact values would be in no order.
-        is_free = not column.direction and column.name != dataset.roles.time
-        if column.is_feature and column.holds == "numbers" and is_free:
-            groups += exact_values(column.name, as_array(features.cells[column.name])[used])
-    has_counts = dataset.training.groups is None and dataset.roles.time is None
-    levels = fit_levels(groups, encoder, features, target, has_counts)
+    for column in numbers if has_many_levels else ():
+        if not column.direction:  # The effects of its exact values would be in no order.
+            groups += exact_values(column.name, as_array(features.cells[column.name])[rows])
+    levels = fit_levels(groups, encoder, features, target, target.groups is None and time is None)
     models = [model for model in (*texts.values(), levels) if model]
     if is_alone and not models:
         raise DensaError(
@@ -139,10 +142,10 @@ def fit_to_target(
     # A streamed table has more rows of each level than its sample.
     share = 1 if dataset.table is None else len(dataset.table.frame) / dataset.table.rows
     most = MOST_INDICATORS // max(1, len(many))
-    common = {
-        group.column: common_only(group, encoder, features, used, share, most) for group in many
-    }
-    codes = [common.get(group.column, group) for group in encoder.code_inputs]
+    codes = [
+        common_only(group, encoder, features, rows, share, most) if group in many else group
+        for group in encoder.code_inputs
+    ]
     columns = [
         replace(column, left_out=SAYS_NOTHING)
         if column.holds == "words" and column.is_feature and not texts[column.name]
@@ -150,7 +153,7 @@ def fit_to_target(
         for column in encoder.columns
     ]
     ordinary = Encoder(tuple(columns), encoder.number_inputs, tuple(codes))
-    return TargetEncoding(ordinary, models, target, features, dataset.validation)
+    return TargetEncoding(ordinary, models, versions, unit_names, features, dataset.validation)
 
 
 def _units(
@@ -174,14 +177,13 @@ def _units(
     return y.astype(np.float32), names
 
 
-def _base_inputs(encoder: Encoder, features: Features, many: list[CodeInput]) -> sparse.csr_array:
+def _base_inputs(encoder: Encoder, features: Features, many: list[CodeInput]) -> Sparse:
     """A constant and the ordinary inputs, without the indicators of `many`."""
-    names = {group.column for group in many}
-    few = tuple(group for group in encoder.code_inputs if group.column not in names)
+    few = tuple(group for group in encoder.code_inputs if group not in many)
     encoder = Encoder(encoder.columns, encoder.number_inputs[:_MOST_BASE_NUMBERS], few)
     numbers, codes = encoder.encode_features(features)
     numbers = np.column_stack([np.ones(features.rows, np.float32), numbers.clip(-5, 5)])
-    return sparse.hstack([sparse.csr_array(numbers), one_hot(codes, encoder.indicators)], "csr")
+    return one_hot(codes, encoder.indicators, after=numbers)
 
 
 def _input_names(model: Learned, units: list[str]) -> list[tuple[str, str]]:

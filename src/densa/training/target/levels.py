@@ -1,14 +1,14 @@
 """Score columns of many levels by shrunk means, and by a ridge regression on their pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from densa.encoding.categories import FEW_LEVELS, CodeInput
+from densa.encoding.categories import FEW_LEVELS, MANY_LEVELS, CodeInput
+from densa.encoding.cells import Cells, as_array
 from densa.encoding.encoder import Encoder, Features
 from densa.encoding.learned import ExactValues, LevelModel, levels_of, places_in
 from densa.training.target.folds import (
@@ -18,7 +18,7 @@ from densa.training.target.folds import (
     evidence_of,
     holdout_errors,
 )
-from densa.training.target.ridge import one_hot, ridge, shrunk_means
+from densa.training.target.ridge import Sparse, one_hot, ridge, shrunk_means
 
 _LEVEL_PENALTIES, _PAIR_PENALTIES = (0.1, 0.5, 2.0, 8.0, 30.0), (4.0, 15.0, 50.0)
 MOST_LEVEL_UNITS, _MOST_VALUES = 8, 100_000
@@ -27,6 +27,9 @@ _MOST_KEYS = {2: 400_000, 3: 1_000_000}  # of all pairs, and of all triples
 _GAIN_FROM_PAIRS = 0.005  # of the squared error, below which they are not worth their size
 # A level keeps its own indicator if it has so many rows, within a total for all such columns.
 _ROWS_FOR_INDICATOR, MOST_INDICATORS = 50, 1_000
+# Numbers are codes if rows with equal values agree on the target better than rows with neighbouring
+# values do: by so many standard errors, and by this share of their lead over any two rows.
+_ROWS_FOR_CODES, _EVIDENCE_OF_CODES, _OWN_SHARE = 20_000, 6.0, 0.75
 
 
 class _Design(NamedTuple):
@@ -36,7 +39,33 @@ class _Design(NamedTuple):
     keys: np.ndarray
     counts: np.ndarray
     places: np.ndarray  # (rows, terms) among the keys
-    x: sparse.csr_array
+    x: Sparse
+
+
+def has_codes(
+    columns: Iterable[Cells], values: np.ndarray, weights: np.ndarray, has_classes: bool
+) -> bool:
+    """Whether any column's many whole numbers each have an effect of their own, as stores' do."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:_ROWS_FOR_CODES]
+    y = values[rows] if has_classes else np.sort(values[rows]).searchsorted(values[rows])
+    return any(_are_codes(as_array(cells)[rows], y, has_classes) for cells in columns)
+
+
+def _are_codes(numbers: np.ndarray, y: np.ndarray, has_classes: bool) -> bool:
+    if len(y) < 2 * MANY_LEVELS or np.any(numbers[:100] % 1 > 0):
+        return False
+    order = numbers.argsort()
+    _, starts, sizes = np.unique(numbers[order], return_index=True, return_counts=True)
+    # Rows in order of value. Each is compared with the next, and with one of the next value.
+    counts = np.minimum(sizes[:-1] - 1, sizes[1:])
+    if len(sizes) <= MANY_LEVELS or counts.sum() < MANY_LEVELS:
+        return False
+    own = np.arange(counts.sum()) + np.repeat(starts[:-1] - counts.cumsum() + counts, counts)
+    others = [order[own + 1], order[own + np.repeat(sizes[:-1], counts)], order[own] - 1]
+    differences = y[others] - y[order[own]]
+    to_equal, to_next, to_any = np.abs(np.sign(differences) if has_classes else differences)
+    gain, error = np.mean(to_next - to_equal), np.std(to_next - to_equal) / np.sqrt(len(own))
+    return bool(gain > max(_EVIDENCE_OF_CODES * error, _OWN_SHARE * np.mean(to_any - to_equal)))
 
 
 def exact_values(name: str, numbers: np.ndarray) -> list[ExactValues]:
@@ -80,7 +109,7 @@ def fit_levels(
         keys, counts = _known_keys(model, row_keys[is_used])
         places = places_in(keys, row_keys)
         # The ordinary inputs are fitted too, so that a level is credited only with what they miss.
-        x = sparse.hstack([target.base, one_hot(places, len(keys))], format="csr")
+        x = one_hot(places, len(keys), after=target.base)
         return _Design(pairs, keys, counts, places, x)
 
     def tuned(own: _Design, choices: list[tuple[float, float]]) -> tuple[float, np.ndarray]:

@@ -4,15 +4,19 @@ Each fit is a column of row weights, where 0 leaves a row out.
 """
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
+if TYPE_CHECKING:  # SciPy is slow to import, and most tables have no use for it.
+    from scipy.sparse import csr_array
+
+Sparse: TypeAlias = "csr_array"
 _ITERATIONS = 20
 
 
 def ridge(
-    x: sparse.csr_array, y: np.ndarray, weights: np.ndarray, penalty: np.ndarray | np.floating
+    x: Sparse, y: np.ndarray, weights: np.ndarray, penalty: np.ndarray | np.floating
 ) -> np.ndarray:
     """(fits, features, units): for each column of row `weights`, the w that minimises
     sum(weights * (y - mean - x @ w)^2) + sum(penalty * w^2). `penalty` is (features, fits) at most.
@@ -47,7 +51,7 @@ def _centred(y: np.ndarray, weights: np.ndarray) -> Iterator[np.ndarray]:
     return (unit[:, None] - np.einsum("i,ij->j", unit, weights) / totals for unit in y.T)
 
 
-def scores_by_fit(x: sparse.csr_array, weights: np.ndarray, fit: np.ndarray) -> np.ndarray:
+def scores_by_fit(x: Sparse, weights: np.ndarray, fit: np.ndarray) -> np.ndarray:
     """(rows, units): each row's scores under the `ridge` weights of the fit that it names."""
     scores = np.zeros((len(fit), weights.shape[2]))
     for own in np.unique(fit):
@@ -55,7 +59,7 @@ def scores_by_fit(x: sparse.csr_array, weights: np.ndarray, fit: np.ndarray) -> 
     return scores
 
 
-def shrunk_means(x: sparse.csr_array, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def shrunk_means(x: Sparse, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(fits, levels, units): sum / (count + noise / signal), the empirical Bayes estimate.
 
     The signal is the variance between levels, estimated as the covariance of a level's rows.
@@ -73,8 +77,16 @@ def shrunk_means(x: sparse.csr_array, y: np.ndarray, weights: np.ndarray) -> np.
     return np.asarray((np.array(sums) / (counts + (1 - share) / share)).T.astype(np.float32))
 
 
-def one_hot(places: np.ndarray, width: int) -> sparse.csr_array:
-    """A place of -1 sets nothing."""
+def sparse_rows(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int) -> Sparse:
+    from scipy.sparse import csr_array
+
+    return csr_array((values.astype(np.float32), columns, starts), shape=(len(starts) - 1, width))
+
+
+def one_hot(places: np.ndarray, width: int, after: "Sparse | np.ndarray | None" = None) -> Sparse:
+    """A place of -1 sets nothing. The columns may come `after` others."""
+    from scipy.sparse import csr_array, hstack
+
     starts = np.append(0, np.cumsum((places >= 0).sum(axis=1)))
-    ones = np.ones(starts[-1], np.float32)
-    return sparse.csr_array((ones, places[places >= 0], starts), shape=(len(places), width))
+    x = sparse_rows(np.ones(starts[-1], np.float32), places[places >= 0], starts, width)
+    return x if after is None else hstack([csr_array(after), x], "csr")

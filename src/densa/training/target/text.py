@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from densa.encoding.cells import factorize
 from densa.encoding.columns import Column
@@ -20,7 +19,7 @@ from densa.training.target.folds import (
     evidence_of,
     holdout_errors,
 )
-from densa.training.target.ridge import ridge, scores_by_fit
+from densa.training.target.ridge import Sparse, ridge, scores_by_fit, sparse_rows
 
 _TEXT_PENALTIES = (0.3, 1.0, 3.0)
 _MOST_NGRAMS, _CHARACTERS_TO_FIT = 100_000, 4_000_000
@@ -43,8 +42,7 @@ def fit_text(
     idf = (1 + np.log(len(rows) / counts[kept])).astype(np.float32)
     model = TextModel(name, distinct[kept], idf, np.empty(0))
     owners, ngrams, values = model.vectors(owners, hashes)
-    starts = owners.searchsorted(np.arange(len(rows) + 1))
-    x = sparse.csr_array((values.astype(np.float32), ngrams, starts), shape=(len(rows), len(kept)))
+    x = sparse_rows(values, ngrams, owners.searchsorted(np.arange(len(rows) + 1)), len(kept))
 
     y = target.y[rows]
     own = replace(versions, parts=versions.parts[rows], weights=versions.weights[rows])
@@ -63,9 +61,7 @@ def fit_text(
     return replace(model, weights=weights)
 
 
-def _tells_of_new_levels(
-    x: sparse.csr_array, texts: list[str], target: Target, rows: np.ndarray
-) -> bool:
+def _tells_of_new_levels(x: Sparse, texts: list[str], target: Target, rows: np.ndarray) -> bool:
     """Job titles do. The n-grams of a town's name would only tell again which level it is."""
     levels, versions = np.zeros(len(target.y), int), target.versions
     levels[rows] = factorize(texts)[1]
