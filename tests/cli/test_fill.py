@@ -8,6 +8,7 @@ import zipfile
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import openpyxl
@@ -202,7 +203,9 @@ def test_a_workbook_with_prefixes_and_no_calculation_settings(densa):
     cells = blanks_of(houses("out.xlsx"), "D")
     assert_near([cell.value for cell in cells], PRICE)
     assert {cell.fill.patternType for cell in cells} == {"solid"}
-    assert b'<x:calcPr fullCalcOnLoad="1"/></x:workbook>' in parts("out.xlsx")["xl/workbook.xml"]
+    book = ElementTree.fromstring(parts("out.xlsx")["xl/workbook.xml"])
+    assert book[-1].tag == book.tag.replace("}workbook", "}calcPr")
+    assert book[-1].attrib == {"fullCalcOnLoad": "1"}
 
 
 def save_text(name, spell=str, encoding="utf-8", top="", bottom="", **dialect):

@@ -25,8 +25,8 @@ from densa.encoding.spelling import Spelling, rounded
 from densa.encoding.table import Table, open_raw
 from densa.errors import DensaError
 from densa.findings import note, warn
-from densa.io.copies import file_copy
-from densa.io.edits import Edits, FileCopy
+from densa.io.copies import FileCopy, file_copy
+from densa.io.edits import Edits
 from densa.io.files import write_atomically
 from densa.io.reading import reading_errors
 from densa.model.intervals import BOUNDS, USUAL_LEVEL
@@ -377,7 +377,7 @@ def _fillable(
     source: str,
 ) -> np.ndarray:
     """Of the rows that read as missing, those with nothing of the user's to overwrite."""
-    is_fixed = copy.fixed_rows(rows)
+    is_fixed = np.isin(rows, copy.fixed_rows)
     is_heading = is_heading & ~is_fixed
     is_open = ~(is_fixed | is_heading)
     typed = as_text(unnamed(cells.gather(rows[is_open]))).fill_null("")

@@ -22,6 +22,7 @@ from densa.io.raw_table import (
 _BLOCK_CELLS = 1 << 18
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(rf"""{_QUOTED}|%.*|[{{}},]|[^\s,{{}}%]+""")
+_MISSING = ("?", "")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _JAVA_DATE = {
     "yyyy": "%Y",
@@ -51,11 +52,6 @@ class _Attribute(NamedTuple):
     levels: tuple[str, ...] = ()
     date_format: str | None = None
 
-    @property
-    def zero(self) -> str | None:
-        """What a sparse row means by leaving this attribute out."""
-        return "0" if self.type == "numeric" else next(iter(self.levels), None)
-
 
 def open_arff(source: ByteSource, encoding: str) -> RawTable:
     """Dense or sparse. A nominal attribute becomes an Enum, in the declared order."""
@@ -74,15 +70,12 @@ def open_arff(source: ByteSource, encoding: str) -> RawTable:
 
 def _statements(source: ByteSource, encoding: str) -> Iterator[Record]:
     """The tokens of each line that holds more than a comment."""
-    line = 0
-    for chunk in text_chunks(source, encoding, 1 << 20):
-        for text in chunk.text.split("\n")[:-1]:
-            line += 1
-            tokens = _TOKEN.findall(text)
-            if tokens and tokens[-1].startswith("%"):
-                tokens.pop()
-            if tokens:
-                yield line, tokens
+    chunks = text_chunks(source, encoding, 1 << 20)
+    for line, text in enumerate(
+        (own for chunk in chunks for own in chunk.text.split("\n")[:-1]), 1
+    ):
+        if tokens := [token for token in _TOKEN.findall(text) if token[0] != "%"]:
+            yield line, tokens
 
 
 def _read_header(name: str, statements: Iterator[Record]) -> list[_Attribute]:
@@ -100,10 +93,8 @@ def _read_attribute(place: str, tokens: list[str]) -> _Attribute:
     name, declared, *rest = [*tokens, "", ""]
     name, declared = _unquote(name), declared.lower()
     if declared == "{" and "}" in rest:
-        levels = _values(rest[: rest.index("}")])
-        return _Attribute(
-            name, "nominal", tuple(dict.fromkeys(map(_unquote, filter(None, levels))))
-        )
+        levels = map(_unquote, filter(None, _values(rest[: rest.index("}")])))
+        return _Attribute(name, "nominal", tuple(dict.fromkeys(levels)))
     if declared.startswith(("numeric", "real", "integer")):
         return _Attribute(name, "numeric")
     if declared == "string":
@@ -134,19 +125,15 @@ def _read_row(place: str, tokens: list[str], zeros: list[str | None]) -> list[st
         values = _values(tokens)
         if len(values) != len(zeros):
             raise DensaError(f"{place} has {len(values)} values, not {len(zeros)}. Mend the line.")
-        return list(map(_cell, values))
+        return [None if value in _MISSING else _unquote(value) for value in values]
     row = zeros.copy()
     pairs = [token for token in tokens if token not in ("{", ",", "}")]
     indices = pairs[::2]
     if len(pairs) % 2 or not all(i.isdecimal() and int(i) < len(row) for i in indices):
         raise DensaError(f"{place} needs pairs of an index below {len(row)} and a value.")
     for index, value in zip(indices, pairs[1::2], strict=True):
-        row[int(index)] = _cell(value)
+        row[int(index)] = None if value in _MISSING else _unquote(value)
     return row
-
-
-def _cell(token: str) -> str | None:
-    return None if token in ("?", "") else _unquote(token)
 
 
 def _unquote(token: str) -> str:
@@ -164,7 +151,8 @@ def _split_weight(place: str, tokens: list[str]) -> tuple[list[str], float]:
 
 
 def _read_block(name: str, statements: list[Record], attributes: list[_Attribute]) -> CellBlock:
-    zeros = [attribute.zero for attribute in attributes]
+    # What a sparse row means by leaving an attribute out.
+    zeros = ["0" if own.type == "numeric" else next(iter(own.levels), None) for own in attributes]
     rows, lines, weights = [], [], []
     for line, tokens in statements:
         place = f"line {line} of {name}"

@@ -75,11 +75,8 @@ class Checkpoint:
                 self._write_pending()
             except (OSError, DensaError) as error:
                 reason = str(error).rpartition(": " if isinstance(error, DensaError) else "] ")[2]
-                warn(
-                    "checkpoint",
-                    f"the run goes on, but cannot checkpoint in {self.folder}: {reason}",
-                    private=True,
-                )
+                message = f"the run goes on, but cannot checkpoint in {self.folder}: {reason}"
+                warn("checkpoint", message, private=True)
 
     def remove(self) -> None:
         """For when the run's result has been written."""
@@ -112,19 +109,26 @@ def open_checkpoint(
     `settings` are all that shape the result, by the names of their flags, without dashes.
     """
     data = [source for source in sources if source is not None]
-    if requirement := _unmet_requirement(out, data):
+    if out is None or is_device(out):
         if resume:
-            raise DensaError(f"--resume needs {requirement}.")
+            raise DensaError("--resume needs the --out file of the run that it goes on with.")
         return None
-    assert out is not None
+    if any(own == "-" or (is_device(expanded(own)) and not expanded(own).is_dir()) for own in data):
+        if resume:
+            raise DensaError("--resume needs data in files, as a pipe cannot be read again.")
+        return None
     folder = out.with_name(f"{out.name}.checkpoint")
-    if folder.exists() and not _holds_only_parts(folder):
+    if folder.is_file() or any(path.suffix not in (_SUFFIX, ".part") for path in folder.glob("*")):
         raise DensaError(f"{folder} is in the way of this run's checkpoint. Move it.")
-    run = {"version": VERSION, "data": list(map(_digest, data)), "settings": settings}
+    given = {name: value for name, value in settings.items() if value is not None}
+    run = {"version": VERSION, "data": list(map(_digest, data)), "settings": given}
     run = json.loads(json.dumps(run, default=str))
     checkpoint = Checkpoint(folder, run, resume)
     if resume and not checkpoint.resumed and (others := _parts(folder)):
-        _check_same(folder, others[0].run, run)
+        raise DensaError(
+            f"cannot resume from {folder}: {_changes(others[0].run, run)}. "
+            "Run what was run then; or to start afresh, delete it or leave out --resume."
+        )
     if not resume and any(folder.glob(f"*{_SUFFIX}")):
         warn(
             "checkpoint",
@@ -134,47 +138,28 @@ def open_checkpoint(
     return checkpoint
 
 
-def _unmet_requirement(out: Path | None, sources: list[str]) -> str | None:
-    if out is None or is_device(out):
-        return "the --out file of the run that it goes on with"
-    for source in sources:
-        path = expanded(source)
-        if source == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
-            return "data in files, as a pipe cannot be read again"
-    return None
-
-
-def _holds_only_parts(folder: Path) -> bool:
-    return folder.is_dir() and all(path.suffix in (_SUFFIX, ".part") for path in folder.iterdir())
-
-
-def _digest(source: str) -> list[str]:
+def _digest(source: str) -> str:
     """By content, so that data may be moved or copied."""
     if source.startswith("sample:"):
-        return [source]
+        return source
     digests = []
     for file in table_files(source):
         with file.path.open("rb") as stream:
             digests += [hashlib.file_digest(stream, "sha256").hexdigest(), str(file.partitions)]
-    return [hashlib.sha256("".join(digests).encode()).hexdigest()]
+    return hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
-def _check_same(folder: Path, saved: dict[str, Any], current: dict[str, Any]) -> None:
-    old, new = saved["settings"], current["settings"]
-    changes = [
-        f"--{name.replace('_', '-')} was {_shown(old.get(name))} and is {_shown(new.get(name))}"
-        for name in {**old, **new}
-        if old.get(name) != new.get(name)
-    ]
-    if saved["data"] != current["data"]:
-        changes = ["the data has changed"]
+def _changes(saved: dict[str, Any], current: dict[str, Any]) -> str:
     if saved["version"] != current["version"]:
-        changes = [f"densa {saved['version']} wrote it"]
-    if changes:
-        raise DensaError(
-            f"cannot resume from {folder}: {'; '.join(changes)}. "
-            "Run what was run then; or to start afresh, delete it or leave out --resume."
-        )
+        return f"densa {saved['version']} wrote it"
+    if saved["data"] != current["data"]:
+        return "the data has changed"
+    old, new = saved["settings"], current["settings"]
+    return "; ".join(
+        f"--{name.replace('_', '-')} was {_shown(old.get(name))} and is {_shown(new.get(name))}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    )
 
 
 def _shown(setting: Any) -> str:

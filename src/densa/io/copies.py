@@ -4,12 +4,11 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,16 +16,23 @@ from polars.datatypes import IntegerType
 
 from densa.findings import warn
 from densa.io.delimited import Dialect, TextOrigin
-from densa.io.edits import Edits, FileCopy
+from densa.io.edits import Edits
 from densa.io.parquet import ParquetOrigin, parquet_file
 from densa.io.raw_table import ByteSource, RawTable
 from densa.io.workbook import SheetOrigin
 from densa.io.workbook_copy import WorkbookCopy, editable_suffix
-from densa.io.writing import TableWriter, escaped, has_types, restored, table_writer
+from densa.io.writing import escaped, has_types, restored, table_writer
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _PACKED = re.compile(r"\.(?:gz|bz2|xz|zip)$")
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+
+
+class FileCopy(NamedTuple):
+    """Made before any work, and written after it."""
+
+    write: Callable[[Edits, BinaryIO], None]
+    fixed_rows: np.ndarray = np.empty(0, int)  # whose cell must stay, even if it reads as missing
 
 
 def file_copy(
@@ -42,92 +48,90 @@ def file_copy(
     if isinstance(origin, TextOrigin) and origin.dialect.is_regular:
         usual = ".tsv" if origin.dialect.separator == "\t" else ".csv"
         if suffix in ("", ".txt", usual) or (is_alike and not has_types(out)):
-            return _TextCopy(origin, len(raw.header), lines, position)
+            return FileCopy(partial(_copy_text, origin, lines, position))
     elif isinstance(origin, SheetOrigin):
         lost = "other sheets, titles, formulas or formats"
         if suffix == (own_suffix := editable_suffix(origin.source)):
             workbook = WorkbookCopy(origin, lines, position)
             workbook.check()
-            return workbook
+            return FileCopy(workbook.write, workbook.fixed_rows())
         lost += f". To keep them, {'write' if own_suffix else 'save it as'} {own_suffix or '.xlsx'}"
     elif isinstance(origin, ParquetOrigin) and suffix in (".parquet", ".pq"):
-        return _ParquetCopy(origin.source, position, cells.to_series(position))
-    copy = _PlainCopy(cells, position, raw.types is not None, out, table_writer(out))
+        return FileCopy(partial(_copy_parquet, origin.source, cells, position))
+    table_writer(out)  # An unknown format is refused now.
     warn(
         "plain_copy",
         f"{out} will hold the rows of {raw.name} as a plain table, without any {lost}.",
     )
-    return copy
+    return FileCopy(partial(_copy_rows, raw, cells, position, out))
 
 
-@dataclass
-class _TextCopy(FileCopy):
+def _copy_text(
+    origin: TextOrigin, lines: np.ndarray, position: int, edits: Edits, stream: BinaryIO
+) -> None:
     """Every character of the file stays, in its encoding, but those of the cells to fill."""
+    data = origin.source.read()
+    encoding = _keeping_the_mark(origin.encoding, data)
+    text = data.decode(encoding)
+    body = text.lstrip("\ufeff").rstrip("\x1a\0")
+    before, _, after = text.partition(body)
+    encoder = codecs.getincrementalencoder(encoding)("replace")
+    for pieces in ([before], _edited(body, origin, lines, position, edits), [after]):
+        stream.writelines(map(encoder.encode, pieces))
+    stream.write(encoder.encode("", final=True))
 
-    origin: TextOrigin
-    width: int
-    lines: np.ndarray
-    position: int
 
-    def write(self, edits: Edits, stream: BinaryIO) -> None:
-        data = self.origin.source.read()
-        encoding = _keeping_the_mark(self.origin.encoding, data)
-        text = data.decode(encoding)
-        body = text.lstrip("\ufeff").rstrip("\x1a\0")
-        before, _, after = text.partition(body)
-        encoder = codecs.getincrementalencoder(encoding)("replace")
-        for pieces in ([before], self._edited(body, edits), [after]):
-            stream.writelines(map(encoder.encode, pieces))
-        stream.write(encoder.encode("", final=True))
+def _edited(
+    text: str, origin: TextOrigin, lines: np.ndarray, position: int, edits: Edits
+) -> Iterator[str]:
+    dialect, width = origin.dialect, len(edits.names)
+    starts = [0, 0, *accumulate(len(line[0]) for line in _LINE.finditer(text))]  # by line
+    split = partial(_split, _cell_pattern(dialect), dialect.separator, text)
+    # A row of data ends before the next one, whatever stray quotes it holds.
+    row_starts = [starts[line] for line in lines.tolist()]
+    row_ends = dict(zip(row_starts, [*row_starts[1:], len(text)], strict=True))
+    new_cells = dict(zip(edits.rows.tolist(), edits.added_text(), strict=True))
+    filled = {row_starts[row]: (i, new) for i, (row, new) in enumerate(new_cells.items())}
+    header_start = starts[origin.header_line] if origin.header_line else -1
+    at, blank = 0, [""] * edits.added.width
+    while at < len(text):
+        bound = row_ends.get(at, row_starts[0] if at < row_starts[0] else _line_end(text, at))
+        cells, end = split(at, bound)
+        if at in filled:
+            i, new = filled[at]
+            cells += [""] * (width - len(cells))
+            example = row_starts[edits.examples[i]]
+            model = split(example, row_ends[example])[0][position]
+            cells[position] = _cell(edits, i, model, dialect)
+            cells[width:width] = _quoted(new, dialect)
+        elif at == header_start:
+            named = width - origin.has_row_names
+            cells += [""] * (named - len(cells))
+            cells[named:named] = _quoted(edits.added.columns, dialect)
+        elif len(cells) >= width > 1:
+            cells[width:width] = blank
+        elif at in row_ends and len(cells) < width:
+            cells += [""] * (width - len(cells)) + blank
+        at = _line_end(text, end)
+        yield dialect.separator.join(cells) + text[end:at]
 
-    def _edited(self, text: str, edits: Edits) -> Iterator[str]:
-        dialect, width = self.origin.dialect, self.width
-        starts = [0, 0, *accumulate(len(line[0]) for line in _LINE.finditer(text))]  # by line
-        split = partial(_split, _cell_pattern(dialect), dialect.separator, text)
-        # A row of data ends before the next one, whatever stray quotes it holds.
-        row_starts = [starts[line] for line in self.lines.tolist()]
-        row_ends = dict(zip(row_starts, [*row_starts[1:], len(text)], strict=True))
-        new_cells = dict(zip(edits.rows.tolist(), edits.added_text(), strict=True))
-        filled = {row_starts[row]: (i, new) for i, (row, new) in enumerate(new_cells.items())}
-        header_start = starts[self.origin.header_line] if self.origin.header_line else -1
-        at, blank = 0, [""] * edits.added.width
-        while at < len(text):
-            bound = row_ends.get(at, row_starts[0] if at < row_starts[0] else _line_end(text, at))
-            cells, end = split(at, bound)
-            if at in filled:
-                i, new = filled[at]
-                cells += [""] * (width - len(cells))
-                example = row_starts[edits.examples[i]]
-                model = split(example, row_ends[example])[0][self.position]
-                cells[self.position] = self._cell(edits, i, model)
-                cells[width:width] = _quoted(new, dialect)
-            elif at == header_start:
-                named = width - self.origin.has_row_names
-                cells += [""] * (named - len(cells))
-                cells[named:named] = _quoted(edits.added.columns, dialect)
-            elif len(cells) >= width > 1:
-                cells[width:width] = blank
-            elif at in row_ends and len(cells) < width:
-                cells += [""] * (width - len(cells)) + blank
-            at = _line_end(text, end)
-            yield dialect.separator.join(cells) + text[end:at]
 
-    def _cell(self, edits: Edits, i: int, model: str) -> str:
-        """With the padding and the quotes of the `model` cell."""
-        dialect, bare = self.origin.dialect, model.strip()
-        is_quoted = len(bare) > 1 and bare[0] == bare[-1] == dialect.quote
-        if edits.amounts is not None:
-            cell = edits.spell(edits.amounts[i])
-            if is_quoted:  # The padding of an accounting format is inside the quotes.
-                cell = bare[1:-1].replace(bare[1:-1].strip(), cell)
-            if dialect.separator in cell or (is_quoted and dialect.separator not in bare):
-                return _in_quotes(cell if is_quoted else model.replace(bare, cell), dialect)
-            return model.replace(bare, cell)
-        label = bare[1:-1] if is_quoted else bare
-        # ="007" is how a spreadsheet is told to keep zeros. +ve and -ve run nothing.
-        if re.fullmatch(r'="[^"]*"|[+-][\w .]*', label):
-            return model
-        return model.replace(label, escaped(pl.Series([label]))[0], 1)
+def _cell(edits: Edits, i: int, model: str, dialect: Dialect) -> str:
+    """With the padding and the quotes of the `model` cell."""
+    bare = model.strip()
+    is_quoted = len(bare) > 1 and bare[0] == bare[-1] == dialect.quote
+    if edits.amounts is not None:
+        cell = edits.spell(edits.amounts[i])
+        if is_quoted:  # The padding of an accounting format is inside the quotes.
+            cell = bare[1:-1].replace(bare[1:-1].strip(), cell)
+        if dialect.separator in cell or (is_quoted and dialect.separator not in bare):
+            return _in_quotes(cell if is_quoted else model.replace(bare, cell), dialect)
+        return model.replace(bare, cell)
+    label = bare[1:-1] if is_quoted else bare
+    # ="007" is how a spreadsheet is told to keep zeros. +ve and -ve run nothing.
+    if re.fullmatch(r'="[^"]*"|[+-][\w .]*', label):
+        return model
+    return model.replace(label, escaped(pl.Series([label]))[0], 1)
 
 
 def _keeping_the_mark(encoding: str, data: bytes) -> str:
@@ -174,42 +178,37 @@ def _in_quotes(cell: str, dialect: Dialect) -> str:
     return quote + cell.replace(quote, (escape or quote) + quote) + quote
 
 
-@dataclass
-class _ParquetCopy(FileCopy):
+def _copy_parquet(
+    source: ByteSource, cells: pl.DataFrame, position: int, edits: Edits, stream: BinaryIO
+) -> None:
     """Through pyarrow, as Polars would change some types and drop pandas' metadata."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
-    source: ByteSource
-    position: int
-    cells: pl.Series  # of the column to fill
-
-    def write(self, edits: Edits, stream: BinaryIO) -> None:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        stored = ByteSource(self.source.name, self.source.read())
-        with parquet_file(stored) as file:
-            table, codec = file.read(), file.metadata.row_group(0).column(0).compression
-            leaves = [file.schema.column(at) for at in range(file.metadata.num_columns)]
-        if has_int96 := any(leaf.physical_type == "INT96" for leaf in leaves):
-            table = _with_nanoseconds(table, pq.ParquetFile(pa.BufferReader(stored.content)).read())
-        field, old = table.field(self.position), table.column(self.position)
-        pool = old
-        if edits.amounts is not None:
-            amounts = _amounts(self.cells, edits).to_arrow().cast(field.type, safe=False)
-            pool = pa.chunked_array([*old.chunks, amounts])
-        if pa.types.is_string_view(field.type):  # `take` has no kernel for views.
-            pool = pool.cast(pa.large_string())
-        new = pool.take(_sources(edits, len(old))).cast(field.type)
-        table = table.set_column(self.position, field, new)
-        for column in edits.added_to_every_row(len(old)):
-            table = table.append_column(column.name, column.to_arrow())
-        pq.write_table(
-            table.replace_schema_metadata(_with_schemas(table.schema.metadata or {}, edits.added)),
-            stream,
-            compression="none" if codec == "UNCOMPRESSED" else codec,
-            use_deprecated_int96_timestamps=has_int96
-            and not any(leaf.logical_type.type == "TIMESTAMP" for leaf in leaves),
-        )
+    stored = ByteSource(source.name, source.read())
+    with parquet_file(stored) as file:
+        table, codec = file.read(), file.metadata.row_group(0).column(0).compression
+        leaves = [file.schema.column(at) for at in range(file.metadata.num_columns)]
+    if has_int96 := any(leaf.physical_type == "INT96" for leaf in leaves):
+        table = _with_nanoseconds(table, pq.ParquetFile(pa.BufferReader(stored.content)).read())
+    field, old = table.field(position), table.column(position)
+    pool = old
+    if edits.amounts is not None:
+        amounts = _amounts(cells.to_series(position), edits).to_arrow().cast(field.type, safe=False)
+        pool = pa.chunked_array([*old.chunks, amounts])
+    if pa.types.is_string_view(field.type):  # `take` has no kernel for views.
+        pool = pool.cast(pa.large_string())
+    new = pool.take(_sources(edits, len(old))).cast(field.type)
+    table = table.set_column(position, field, new)
+    for column in edits.added_to_every_row(len(old)):
+        table = table.append_column(column.name, column.to_arrow())
+    pq.write_table(
+        table.replace_schema_metadata(_with_schemas(table.schema.metadata or {}, edits.added)),
+        stream,
+        compression="none" if codec == "UNCOMPRESSED" else codec,
+        use_deprecated_int96_timestamps=has_int96
+        and not any(leaf.logical_type.type == "TIMESTAMP" for leaf in leaves),
+    )
 
 
 def _with_nanoseconds(coarse: Any, fine: Any) -> Any:
@@ -239,29 +238,30 @@ def _with_schemas(metadata: dict[bytes, bytes], added: pl.DataFrame) -> dict[byt
     return kept
 
 
-@dataclass
-class _PlainCopy(FileCopy):
+def _copy_rows(
+    raw: RawTable,
+    cells: pl.DataFrame,
+    position: int,
+    out: str | Path,
+    edits: Edits,
+    stream: BinaryIO,
+) -> None:
     """The rows alone, in another format."""
-
-    cells: pl.DataFrame
-    position: int
-    is_typed: bool
-    out: str | Path
-    write_table: TableWriter
-
-    def write(self, edits: Edits, stream: BinaryIO) -> None:
-        columns = self.cells.get_columns()
-        columns[self.position] = _filled(columns[self.position], edits)
-        if not self.is_typed:
-            columns = [restored(cells, has_types(self.out)) for cells in columns]
-        table = pl.DataFrame(dict(zip(edits.names, columns, strict=True)))
-        if Path(self.out).suffix.lower() != ".xlsx":
-            self.write_table([table.hstack(edits.added_to_every_row(table.height))], stream)
-            return
-        self.write_table([table], plain := io.BytesIO())
-        sheet = SheetOrigin(ByteSource("", plain.getvalue()), 1, "Sheet1", 0, edits.names)
-        copy = WorkbookCopy(sheet, np.arange(table.height) + 2, self.position)
-        copy.write(edits, stream)
+    columns, write_table = cells.get_columns(), table_writer(out)
+    pool = columns[position]
+    if edits.amounts is not None:
+        amounts = _amounts(pool, edits)
+        pool = pl.concat([pool.cast(amounts.dtype), amounts])
+    columns[position] = pool.gather(_sources(edits, cells.height))
+    if raw.types is None:
+        columns = [restored(column, has_types(out)) for column in columns]
+    table = pl.DataFrame(dict(zip(edits.names, columns, strict=True)))
+    if Path(out).suffix.lower() == ".xlsx":  # The filled cells are marked as in any workbook.
+        write_table([table], plain := io.BytesIO())
+        sheet = SheetOrigin(ByteSource("", plain.getvalue()), 1, "Sheet1", 0)
+        WorkbookCopy(sheet, np.arange(table.height) + 2, position).write(edits, stream)
+    else:
+        write_table([table.hstack(edits.added_to_every_row(table.height))], stream)
 
 
 def _sources(edits: Edits, count: int) -> np.ndarray:
@@ -270,15 +270,6 @@ def _sources(edits: Edits, count: int) -> np.ndarray:
     is_label = edits.amounts is None
     sources[edits.rows] = edits.examples if is_label else count + np.arange(len(edits.rows))
     return sources
-
-
-def _filled(cells: pl.Series, edits: Edits) -> pl.Series:
-    """In the column's own type."""
-    sources = _sources(edits, len(cells))
-    if edits.amounts is None:
-        return cells.gather(sources)
-    new = _amounts(cells, edits)
-    return pl.concat([cells.cast(new.dtype), new]).gather(sources)
 
 
 def _amounts(like: pl.Series, edits: Edits) -> pl.Series:

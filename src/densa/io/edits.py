@@ -1,9 +1,7 @@
 """What is to change in the copy of a table's file, whatever its format."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
 
 import numpy as np
 import polars as pl
@@ -46,14 +44,3 @@ class Edits:
         if not isinstance(value, float):
             return MARK if value is True else value or ""
         return self.spell(value) if name in self.in_units else str(value).replace(".", self.decimal)
-
-
-class FileCopy(ABC):
-    """Made before any work, and written after it."""
-
-    def fixed_rows(self, rows: np.ndarray) -> np.ndarray:
-        """A mask of those of the rows whose cell must stay as it is, though it reads as missing."""
-        return np.zeros(len(rows), bool)
-
-    @abstractmethod
-    def write(self, edits: Edits, stream: BinaryIO) -> None: ...

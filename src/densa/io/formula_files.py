@@ -3,15 +3,21 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
-from xml.etree.ElementTree import Element, ParseError, fromstring, iterparse
+from xml.etree.ElementTree import ParseError, fromstring
 from zipfile import ZipFile, is_zipfile
-
-from xlsxwriter.utility import xl_cell_to_rowcol
 
 from densa.errors import DensaError
 from densa.io.formulas import Area, Formula, Formulas, SheetTable, area_of
 from densa.io.raw_table import ByteSource
-from densa.io.workbook_parts import Place, linked_parts, main_part, sheet_parts
+from densa.io.workbook_parts import (
+    Place,
+    linked_parts,
+    main_part,
+    ods_cells,
+    ods_count,
+    sheet_parts,
+    xlsx_cells,
+)
 
 _HAS_FORMULA = re.compile(rb"[<:]f[\s/>]")
 _UNKNOWN = "INDIRECT()"  # stands for a formula whose text the file does not give
@@ -57,7 +63,7 @@ def read_formulas(source: ByteSource, needed_in: str | None = None) -> Formulas:
                 if path is None or _HAS_FORMULA.search(book.read(path)):
                     return _xlsx_formulas(book)
             elif "content.xml" in book.namelist() and b"formula=" in book.read("content.xml"):
-                return _ods_formulas(fromstring(book.read("content.xml")))
+                return _ods_formulas(book.read("content.xml"))
     except (ParseError, KeyError, ValueError):
         raise DensaError(
             f"{source.name} is a damaged workbook. Save it again in a spreadsheet program."
@@ -78,7 +84,7 @@ def _xlsx_formulas(book: ZipFile) -> Formulas:
             table = fromstring(book.read(part))
             columns = [column.attrib["name"] for column in table.iterfind("{*}tableColumns/*")]
             found.tables[table.attrib["displayName"].casefold()] = SheetTable(
-                area_of(sheet, table.attrib["ref"]), [_unescaped(c).casefold() for c in columns]
+                area_of(sheet, table.attrib["ref"]), [unescaped(c).casefold() for c in columns]
             )
         for part in linked_parts(book, path, "pivotTable").values():
             found.formulas += _pivot_table(book, part, sheet)
@@ -86,26 +92,19 @@ def _xlsx_formulas(book: ZipFile) -> Formulas:
 
 
 def _cell_formulas(sheet: str, xml: bytes) -> Iterator[Formula]:
-    shared: dict[str | None, tuple[str, tuple[int, int]]] = {}
-    row = -1
-    for _, element in iterparse(io.BytesIO(xml)):
-        if element.tag.rpartition("}")[2] != "row":
+    shared: dict[str | None, tuple[str, Place]] = {}
+    for place, cell in xlsx_cells(xml):
+        if not len(cell) or (formula := cell.find("{*}f")) is None:
             continue
-        row, column = int(float(element.get("r", row + 2))) - 1, -1
-        for cell in element:
-            column = xl_cell_to_rowcol(place.upper())[1] if (place := cell.get("r")) else column + 1
-            if not len(cell) or (formula := cell.find("{*}f")) is None:
-                continue
-            kind, own = formula.get("t"), (formula.text or _UNKNOWN, (row, column))
-            if kind == "shared" and formula.text:
-                shared[formula.get("si")] = own
-            elif kind == "shared":
-                own = shared.get(formula.get("si"), own)
-            if kind in ("array", "dataTable") and (spill := formula.get("ref")):
-                yield Formula(area_of(sheet, spill), *own)
-            elif formula.text or kind:
-                yield Formula(Area(sheet, row, column, row, column), *own)
-        element.clear()
+        kind, own = formula.get("t"), (formula.text or _UNKNOWN, place)
+        if kind == "shared" and formula.text:
+            shared[formula.get("si")] = own
+        elif kind == "shared":
+            own = shared.get(formula.get("si"), own)
+        if kind in ("array", "dataTable") and (spill := formula.get("ref")):
+            yield Formula(area_of(sheet, spill), *own)
+        elif formula.text or kind:
+            yield Formula(Area(sheet, *place, *place), *own)
 
 
 def _pivot_table(book: ZipFile, part: str, sheet: str) -> Iterator[Formula]:
@@ -119,37 +118,27 @@ def _pivot_table(book: ZipFile, part: str, sheet: str) -> Iterator[Formula]:
                 yield Formula(area, text, (area.top, area.left), is_pivot=True)
 
 
-def _unescaped(name: str) -> str:
+def unescaped(name: str) -> str:
     return re.sub(r"_x([0-9a-fA-F]{4})_", lambda code: chr(int(code[1], 16)), name)
 
 
-def _ods_formulas(content: Element) -> Formulas:
-    found = Formulas()
+def _ods_formulas(xml: bytes) -> Formulas:
+    content = fromstring(xml)
+    found = Formulas(
+        [own.get(f"{_ODS}name", "").casefold() for own in content.iter(f"{_ODS}table")]
+    )
     for scope in content.iterfind(".//{*}named-expressions/.."):
         for name in scope.iterfind("{*}named-expressions/*"):
             text = name.get(f"{_ODS}expression") or f"[{name.get(f'{_ODS}cell-range-address')}]"
             base = name.get(f"{_ODS}base-cell-address", "A1").rpartition(".")[2]
             key = scope.get(f"{_ODS}name", "").casefold(), name.attrib[f"{_ODS}name"].casefold()
             found.names[key] = _in_excel_syntax(text), area_of("", base)[1:3]
-    for table in content.iter(f"{_ODS}table"):
-        found.sheets.append(sheet := table.get(f"{_ODS}name", "").casefold())
-        top = 0
-        for row in table.iter(f"{_ODS}table-row"):
-            left, height = 0, _count(row, "rows-repeated")
-            for cell in row:
-                width = _count(cell, "columns-repeated")
-                if formula := cell.get(f"{_ODS}formula"):
-                    bottom = top + max(height, _count(cell, "matrix-rows-spanned")) - 1
-                    right = left + max(width, _count(cell, "matrix-columns-spanned")) - 1
-                    area = Area(sheet, top, left, bottom, right)
-                    found.formulas.append(Formula(area, _in_excel_syntax(formula), (top, left)))
-                left += width
-            top += height
+    for (sheet, top, left, bottom, right), cell in ods_cells(xml, "formula"):
+        bottom = max(bottom, top + ods_count(cell, "matrix-rows-spanned") - 1)
+        right = max(right, left + ods_count(cell, "matrix-columns-spanned") - 1)
+        text = _in_excel_syntax(cell.get("formula", ""))
+        found.formulas.append(Formula(Area(sheet, top, left, bottom, right), text, (top, left)))
     return found
-
-
-def _count(element: Element, what: str) -> int:
-    return int(element.get(f"{_ODS}number-{what}", 1))
 
 
 def _in_excel_syntax(formula: str) -> str:

@@ -54,7 +54,7 @@ def _records(name: str, text: str) -> Iterator[Record]:
     values = _values(text)
     first = list(islice(values, 2))
     if len(first) == 1 and isinstance(whole := first[0], dict):
-        lists = [key for key, v in whole.items() if isinstance(v, list) and v and _is_record(v[0])]
+        lists = [key for key, v in whole.items() if type(v) is list and v and type(v[0]) is dict]
         if len(lists) == 1:
             note("reading", f'read the records under "{lists[0]}"')
             first = [whole[lists[0]]]
@@ -62,7 +62,7 @@ def _records(name: str, text: str) -> Iterator[Record]:
             raise _not_records(name)
     for value in chain(first, values):
         for record in value if isinstance(value, list) else [value]:
-            if not _is_record(record):
+            if not isinstance(record, dict):
                 raise _not_records(name)
             yield record
 
@@ -77,10 +77,6 @@ def _values(text: str) -> Iterator[Any]:
         yield value
 
 
-def _is_record(value: Any) -> bool:
-    return isinstance(value, dict)
-
-
 def _not_records(name: str) -> DensaError:
     return DensaError(
         f"{name} is JSON, but not one list of records. Save it with an object for each row: "
@@ -90,7 +86,7 @@ def _not_records(name: str) -> DensaError:
 
 def _flat(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
-        if _is_record(value):
+        if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value

@@ -79,7 +79,7 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
         )
     how: dict[str, Any] = {"output_format": "polars", "disable_datetime_conversion": True}
     how |= {"encoding": options.encoding} if options.encoding else {}
-    data = source.read()
+    data, refusals = source.read(), (pyreadstat.ReadstatError, pyreadstat.PyreadstatError)
     try:
         frame, meta = getattr(pyreadstat, form.reader)(io.BytesIO(data), **how)
         labels = meta.variable_value_labels
@@ -87,13 +87,7 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
             formats = pyreadstat.read_sas7bcat(catalog, output_format="dict")[1].value_labels
             labels = {name: formats.get(key) for name, key in meta.variable_to_label.items()}
             note("reading", f"read the value labels in {catalog.name}")
-    except (
-        pyreadstat.ReadstatError,
-        pyreadstat.PyreadstatError,
-        ValueError,
-        OverflowError,
-        TypeError,
-    ) as e:
+    except (*refusals, ValueError, OverflowError, TypeError) as e:
         raise DensaError(
             f"cannot read the {form.program} file {source.name}: {str(e).rstrip('.')}. If it is "
             f"whole, name its encoding with {setting('encoding')}, or export it as CSV."
@@ -122,12 +116,8 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
         columns.append(column.alias(str(len(columns))))
     if unlabelled:
         message = f"kept the codes of {listed(unlabelled)}, as few of them have labels."
-        note(
-            "codes_kept",
-            message,
-            *unlabelled,
-            remedy=Remedy("missing", None, "name any that mean missing"),
-        )
+        remedy = Remedy("missing", None, "name any that mean missing")
+        note("codes_kept", message, *unlabelled, remedy=remedy)
     return whole_table(source.name, frame.columns, pl.DataFrame(columns))
 
 
@@ -139,9 +129,8 @@ def _is_whole(data: bytes, form: Format, frame: pl.DataFrame, meta: Any) -> bool
         return False
     if form.reader == "read_por":
         return data.rstrip(b"\r\n\x1a ").endswith(b"Z")
-    if form.reader not in _BEFORE_ROWS or not (
-        header := re.search(_BEFORE_ROWS[form.reader], data)
-    ):
+    header = re.search(_BEFORE_ROWS[form.reader], data) if form.reader in _BEFORE_ROWS else None
+    if not header:
         return True
     rows, width = data[header.end() :], sum(meta.variable_storage_width.values())
     # Text is padded with spaces, so a row that has any is never all zeros.
@@ -159,10 +148,9 @@ def _narrowed(cells: pl.Series, meta: Any) -> pl.Series:
 
 def _as_shown(numbers: pl.Series, program: str, display: str) -> pl.Series:
     """Dates and times of day. A duration stays a number of seconds."""
-    units = (
-        u for u, form in _UNITS[program].items() if re.fullmatch(rf"(?:{form})[\d.]*", display)
-    )
-    if (unit := next(units, None)) is None:
+    forms = _UNITS[program].items()
+    unit = next((unit for unit, form in forms if re.fullmatch(rf"(?:{form})[\d.]*", display)), None)
+    if unit is None:
         return numbers
     numbers = numbers.alias("").cast(pl.Float64).fill_nan(None)
     if unit in _PERIODS:
@@ -177,9 +165,9 @@ def _as_shown(numbers: pl.Series, program: str, display: str) -> pl.Series:
     seconds += 0 if "clock" in unit else _EPOCHS[program] * _DAY
     microseconds = (seconds * 1e6).round().cast(pl.Int64, strict=False)
     moments = microseconds.cast(pl.Datetime("us"))
-    return (
-        moments.dt.time() if "clock" in unit else moments.dt.date() if unit == "days" else moments
-    )
+    if "clock" in unit:
+        return moments.dt.time()
+    return moments.dt.date() if unit == "days" else moments
 
 
 def _sas_catalog(source: ByteSource) -> Path | None:

@@ -3,7 +3,6 @@
 import re
 import struct
 import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import partial
@@ -53,7 +52,6 @@ class SheetOrigin(Origin):
     header_line: int | None
     sheet: str
     left: int  # the table's first column, from 0
-    names: list[str]
 
 
 class _Sheet(NamedTuple):
@@ -68,6 +66,9 @@ class _Percent(float):
     """The 10 of a cell that holds 0.1 and shows 10%, as the same sheet has it in CSV."""
 
 
+_NUMBERS = (float, int, _Percent, timedelta)
+
+
 def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
     odd_rows = OddRows()
     sheet = _read_sheet(source, options)
@@ -75,30 +76,15 @@ def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
     records = [(line, list(map(_as_text, row))) for line, row in enumerate(values, first_row)]
     header = find_header(name, text_rows(records[:HEAD_ROWS]), options, odd_rows)
     padded = pad_records(records[header.first_data_line - first_row :], len(header.names))
-    cells, lines, _ = RowFilter(name, header.names, odd_rows, lambda: [padded.block]).data_rows(
-        padded, True, True
-    )
+    row_filter = RowFilter(name, header.names, odd_rows, lambda: [padded.block])
+    cells, lines, _ = row_filter.data_rows(padded, True, True)
     kept = [values[line - first_row] for line in lines.tolist()]
-    columns = []
-    for at, text in enumerate(cells):
-        given = [row[at] for row in kept]
-        mended = _alike(given)
-        if _are_swapped(mended):
-            mended = [
-                v.replace(month=v.day, day=v.month) if isinstance(v, date) else v for v in mended
-            ]
-            note(
-                "dates_swapped",
-                f'swapped day and month in the dates of "{header.names[at] or at + 1}" that the '
-                "spreadsheet had converted, as it left all those past the 12th as text",
-                header.names[at],
-            )
-        columns.append(
-            _typed(text if mended is given else pl.Series(text.name, map(_as_text, mended)), mended)
-        )
+    columns = [
+        _typed(text, [row[at] for row in kept], header.names[at]) for at, text in enumerate(cells)
+    ]
     _warn_of_formulas(sheet, header.names, columns, set(lines.tolist()))
     block = CellBlock(pl.DataFrame(columns), lines)
-    origin = SheetOrigin(source, header.line, sheet.title, sheet.start[1], header.names)
+    origin = SheetOrigin(source, header.line, sheet.title, sheet.start[1])
     calculated = partial(
         calculated_columns, source, sheet.title, origin.left, lines, sheet.marks.compiled
     )
@@ -112,11 +98,19 @@ def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
     )
 
 
-def _typed(text: pl.Series, values: list) -> pl.Series:
+def _typed(text: pl.Series, given: list[Any], name: str) -> pl.Series:
     """A cell that the sheet stores as a number stays one, however its text could be read."""
-    is_number = pl.Series(
-        [type(v) in (float, int, _Percent, timedelta) for v in values], dtype=pl.Boolean
-    )
+    values = _with_durations(given)
+    if _are_swapped(values):
+        values = [v.replace(month=v.day, day=v.month) if isinstance(v, date) else v for v in values]
+        note(
+            "dates_swapped",
+            f'swapped day and month in the dates of "{name or int(text.name) + 1}" that the '
+            "spreadsheet had converted, as it left all those past the 12th as text",
+            name,
+        )
+    text = text if values is given else pl.Series(text.name, map(_as_text, values))
+    is_number = pl.Series([type(v) in _NUMBERS for v in values], dtype=pl.Boolean)
     strings = text.filter(~is_number & (text != ""))
     if strings.is_empty():
         return text.str.strip_suffix("%").cast(pl.Float64, strict=False)
@@ -125,11 +119,10 @@ def _typed(text: pl.Series, values: list) -> pl.Series:
     return text
 
 
-def _alike(values: list[Any]) -> list[Any]:
+def _with_durations(values: list[Any]) -> list[Any]:
     """Of a column: ods gives a duration of under a day as a time, and any other as text."""
-    if not any(
-        type(v) is timedelta or (type(v) is str and v.startswith(("PT", "-PT"))) for v in values
-    ):
+    is_written = any(type(v) is str and v.startswith(("PT", "-PT")) for v in values)
+    if not (is_written or timedelta in map(type, values)):
         return values
 
     def as_duration(value: object) -> object:
@@ -160,9 +153,8 @@ def _are_swapped(values: list[Any]) -> bool:
 def _warn_of_formulas(
     sheet: _Sheet, header: list[str], columns: list[pl.Series], lines: set[int]
 ) -> None:
-    positions = {
-        column - sheet.start[1] for row, column in sheet.marks.uncalculated if row + 1 in lines
-    }
+    left = sheet.start[1]
+    positions = {column - left for row, column in sheet.marks.uncalculated if row + 1 in lines}
     names = [
         title or f"column_{at + 1}"
         for at, (title, cells) in enumerate(zip(header, columns, strict=True))
@@ -188,21 +180,21 @@ def _read_sheet(source: ByteSource, options: FileOptions) -> _Sheet:
         with source.open() as stream:
             form = whole_format(stream)
         with source.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
-            name = _choose_sheet(source.name, book, options)
+            wanted, sheets = options.sheet, book.sheet_names
+            name = _first_table(book, options) if wanted is None else _find(wanted, sheets, source)
             sheet = book.get_sheet_by_name(name, load_merged_cells=form != "ods")
-            if options.sheet is None and (
-                others := _quoted(x for x in book.sheet_names if x != name)
-            ):
-                remedy = Remedy("sheet", None, "choose another")
-                note("sheet", f'read the sheet "{name}", not {others}.', remedy=remedy)
+            others = [other for other in sheets if other != name]
+            if options.sheet is None and others:
+                message = f'read the sheet "{name}", not {listed(others, len(others))}.'
+                note("sheet", message, remedy=Remedy("sheet", None, "choose another"))
             if sheet.start is None:
                 raise DensaError(
                     f'the sheet "{name}" of {source.name} is empty. '
                     f"Choose another with {setting('sheet')}."
                 )
             check_width(source.name, sheet.width)
-            place = f'the sheet "{name}" of {source.name}' if book.sheet_names[1:] else source.name
-            marks = sheet_marks(stream, form, name, book.sheet_names.index(name))
+            place = f'the sheet "{name}" of {source.name}' if others else source.name
+            marks = sheet_marks(stream, form, name, sheets.index(name))
             if form != "ods":
                 marks = marks._replace(merged=sheet.merged_cell_ranges)
             return _Sheet(name, place, sheet.start, _cells(sheet, marks), marks)
@@ -256,20 +248,14 @@ def _first_table(book: CalamineWorkbook, options: FileOptions) -> str:
     return max(sizes, key=sizes.__getitem__, default=shown[0])
 
 
-def _choose_sheet(name: str, book: CalamineWorkbook, options: FileOptions) -> str:
-    wanted, sheets = options.sheet, book.sheet_names
-    if wanted is None:
-        return _first_table(book, options)
+def _find(wanted: str, sheets: list[str], source: ByteSource) -> str:
+    """By name or, failing that, by 1-based position."""
     for sheet in sheets:
         if sheet.strip().casefold() == wanted.strip().casefold():
             return sheet
     if wanted.isdecimal() and 1 <= int(wanted) <= len(sheets):
         return sheets[int(wanted) - 1]
-    raise DensaError(f'no sheet "{wanted}" in {name}. It has {_quoted(sheets)}.')
-
-
-def _quoted(names: Iterable[str]) -> str:
-    return ", ".join(f'"{name}"' for name in names)
+    raise DensaError(f'no sheet "{wanted}" in {source.name}. It has {listed(sheets, len(sheets))}.')
 
 
 def _as_text(value: object) -> str:

@@ -1,18 +1,22 @@
 """What calamine does not tell of a workbook: whether it is whole, and how its cells are shown."""
 
+import io
 import posixpath
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from itertools import product
+from functools import cache
+from string import digits
 from typing import BinaryIO, NamedTuple
-from xml.etree.ElementTree import Element, fromstring
+from xml.etree.ElementTree import Element, fromstring, iterparse
 from xml.parsers import expat
 from zipfile import ZipFile
 
 from olefile import OleFileIO
 from python_calamine import PasswordError
 from xlsxwriter.utility import xl_cell_to_rowcol
+
+from densa.io.formulas import Area
 
 _BUILT_IN_FORMATS = {9: "0%", 10: "0.00%"}
 _LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|[\\_*].')  # a % in one of these scales nothing
@@ -58,9 +62,9 @@ def sheet_marks(stream: BinaryIO, form: str, name: str, position: int) -> Marks:
     if form == "xls":
         return _xls_marks(_xls_stream(stream), position)
     with ZipFile(stream) as book:
-        if form == "xlsb":
-            return _xlsb_marks(book, name)
-        return _ods_marks(book, name) if form == "ods" else _xlsx_marks(book, name)
+        if form == "ods":
+            return _ods_marks(book.read("content.xml"), name)
+        return _xlsb_marks(book, name) if form == "xlsb" else _xlsx_marks(book, name)
 
 
 def _percent_styles(formats: dict[int, str], styles: Sequence[int]) -> set[int]:
@@ -112,19 +116,33 @@ def _xlsx_marks(book: ZipFile, name: str) -> Marks:
             percents += re.findall(_STYLED_CELL.format("|".join(styles)), xml)
         if "f>" in xml:
             formulas += re.findall(_BARE_FORMULA.format(zero), xml)
-    places = map(xl_cell_to_rowcol, percents) if all(percents) else _counted(book, path, styles)
-    return Marks(list(places), list(map(xl_cell_to_rowcol, formulas)))
+    if all(percents):
+        places = list(map(xl_cell_to_rowcol, percents))
+    else:
+        places = [place for place, cell in xlsx_cells(book.read(path)) if cell.get("s") in styles]
+    return Marks(places, list(map(xl_cell_to_rowcol, formulas)))
 
 
-def _counted(book: ZipFile, path: str, styles: list[str]) -> Iterator[Place]:
-    """The cells in these styles, for a sheet whose cells do not all state their place."""
-    line = 0
-    for row in fromstring(book.read(path)).iterfind("{*}sheetData/*"):
-        line, column = int(row.get("r", line + 1)), -1
-        for cell in row:
-            column = xl_cell_to_rowcol(cell.attrib["r"])[1] if "r" in cell.attrib else column + 1
-            if cell.get("s") in styles:
-                yield line - 1, column
+def xlsx_cells(sheet: bytes) -> Iterator[tuple[Place, Element]]:
+    """A row or a cell that does not state its place follows the one before."""
+    row = -1
+    for _, element in iterparse(io.BytesIO(sheet)):
+        if element.tag.rpartition("}")[2] == "row":
+            row = int(float(element.get("r", row + 2))) - 1
+            yield from (((row, column), cell) for column, cell in row_cells(element))
+            element.clear()
+
+
+def row_cells(row: Element) -> Iterator[tuple[int, Element]]:
+    column = -1
+    for cell in row:
+        column = _column_number(at.rstrip(digits)) if (at := cell.get("r")) else column + 1
+        yield column, cell
+
+
+@cache
+def _column_number(letters: str) -> int:
+    return int(xl_cell_to_rowcol(f"{letters.upper()}1")[1])
 
 
 def percent_styles(book: ZipFile) -> list[str]:
@@ -149,34 +167,47 @@ def _whole_rows(book: ZipFile, path: str) -> Iterator[str]:
             yield rows
 
 
-def _ods_marks(book: ZipFile, name: str) -> Marks:
-    percents: list[Place] = []
-    merged: list[tuple[Place, Place]] = []
-    is_sheet, rows, columns = False, range(0), range(0)
+def ods_cells(content: bytes, *wanted: str) -> list[tuple[Area, dict[str, str]]]:
+    """The area and attributes, without prefixes, of each cell with a wanted attribute or value."""
+    cells, sheet, rows, columns = [], "", range(0), range(0)
 
     def enter(tag: str, given: dict[str, str]) -> None:
-        nonlocal is_sheet, rows, columns
+        nonlocal sheet, rows, columns
+        tag = tag.rpartition(":")[2]
+        given = {name.rpartition(":")[2]: value for name, value in given.items()}
+        if tag == "table":
+            sheet, rows = given.get("name", "").casefold(), range(0)
+        elif tag == "table-row":
+            rows, columns = (
+                range(rows.stop, rows.stop + ods_count(given, "rows-repeated")),
+                range(0),
+            )
+        elif tag in ("table-cell", "covered-table-cell"):
+            columns = range(columns.stop, columns.stop + ods_count(given, "columns-repeated"))
+            if not {*given, *given.values()}.isdisjoint(wanted):
+                cells.append((Area(sheet, rows[0], columns[0], rows[-1], columns[-1]), given))
 
-        def count(what: str) -> int:
-            return int(given.get(f"table:number-{what}", 1))
-
-        if tag == "table:table":
-            is_sheet = given.get("table:name") == name
-        elif is_sheet and tag == "table:table-row":
-            rows, columns = range(rows.stop, rows.stop + count("rows-repeated")), range(0)
-        elif is_sheet and tag in ("table:table-cell", "table:covered-table-cell"):
-            columns = range(columns.stop, columns.stop + count("columns-repeated"))
-            if given.get("office:value-type") == "percentage" and "office:value" in given:
-                percents.extend(product(rows, columns))
-            if (height := count("rows-spanned")) > 1:
-                end = rows.start + height - 1, columns.start + count("columns-spanned") - 1
-                merged.append(((rows.start, columns.start), end))
-
-    xml = book.read("content.xml")
-    if b"percentage" in xml or b"rows-spanned" in xml:
+    if any(word.encode() in content for word in wanted):
         parser = expat.ParserCreate()
         parser.StartElementHandler = enter
-        parser.Parse(xml, True)
+        parser.Parse(content, True)
+    return cells
+
+
+def ods_count(attributes: dict[str, str], what: str) -> int:
+    return int(attributes.get(f"number-{what}", 1))
+
+
+def _ods_marks(content: bytes, name: str) -> Marks:
+    percents, merged = [], []
+    for area, cell in ods_cells(content, "percentage", "number-rows-spanned"):
+        if area.sheet != name.casefold():
+            continue
+        if cell.get("value-type") == "percentage" and "value" in cell:
+            percents += [(row, column) for _, row, column in area.cells()]
+        if (height := ods_count(cell, "rows-spanned")) > 1:
+            end = area.top + height - 1, area.left + ods_count(cell, "columns-spanned") - 1
+            merged.append(((area.top, area.left), end))
     return Marks(percents, merged=merged)
 
 
@@ -191,9 +222,7 @@ def _xls_stream(stream: BinaryIO) -> bytes:
 def _xls_records(data: bytes, start: int | None = None) -> Records:
     """Those of the sheet at `start`, without the charts in it; or else those of the whole book."""
     at, depth = start or 0, 0
-    while (
-        depth or at == start or (start is None and data[at : at + 2] == _BOF.to_bytes(2, "little"))
-    ):
+    while depth or at == start or (start is None and _integer(data[at : at + 2]) == _BOF):
         kind, size = struct.unpack_from("<HH", data, at)
         if kind == size == 0:
             raise ValueError("it has zero bytes in place of cells")
@@ -213,17 +242,15 @@ def _xls_marks(data: bytes, position: int) -> Marks:
             styles.append(_integer(record[2:4]))
         elif kind == _FORMAT:
             encoding = "utf-16-le" if is_biff8 and _integer(record[4:5]) & 1 else "latin-1"
-            formats[_integer(record[:2])] = record[5 if is_biff8 else 3 :].decode(
-                encoding, "replace"
-            )
+            code = record[5 if is_biff8 else 3 :]
+            formats[_integer(record[:2])] = code.decode(encoding, "replace")
     percents = _percent_styles(formats, styles)
     for kind, record in _xls_records(data, sheets[position]):
         if kind == _MUL_RK or kind in _NUMBER_RK_FORMULA:
             row, first = struct.unpack_from("<HH", record)
             compiled += [(row, first)] * (kind == _FORMULA)
-            for column, at in enumerate(
-                range(4, len(record) - 2 if kind == _MUL_RK else 5, 6), first
-            ):
+            starts = range(4, len(record) - 2, 6) if kind == _MUL_RK else [4]
+            for column, at in enumerate(starts, first):
                 if _integer(record[at : at + 2]) in percents:
                     shown.append((row, column))
     return Marks(shown, compiled=compiled)

@@ -15,7 +15,7 @@ from densa.io.files import Sink, write_atomically
 from densa.io.scratch import Spool
 from densa.wording import shown
 
-_SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384  # under the header
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384  # under the header
 _CELL_CHARACTERS, _CELL_DIGITS = 32_767, 15
 _CHUNK_BYTES = 1 << 20
 # A spreadsheet runs a CSV cell that starts with one of these, unless it is only signs, or an amount
@@ -30,22 +30,28 @@ _NUMBER = r"^-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]?\d\d?)?$"
 _NO_VALUE = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]
 _DATES = {r"^\d{4}-\d\d-\d\d$": pl.Date, r"^\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d)?$": pl.Datetime}
 
-TableWriter = Callable[[Iterable[pl.DataFrame], BinaryIO], None]
+Blocks = Iterable[pl.DataFrame]
 
 
-def write_table(blocks: Iterable[pl.DataFrame], path: str | Path, separator: str = ",") -> None:
-    """There is at least one block, and all have the same columns. The `separator` is for .csv."""
-    write = table_writer(path)
-    write = partial(_csv, separator=separator) if write is _csv else write
-    write_atomically(path, partial(write, blocks))
+def write_table(blocks: Blocks, path: str | Path, separator: str = ",") -> None:
+    """There is at least one block, and all have the same columns."""
+    write_atomically(path, partial(table_writer(path, separator), blocks))
 
 
-def table_writer(path: str | Path) -> TableWriter:
-    if (suffix := Path(path).suffix.lower()) not in _WRITERS:
-        raise DensaError(
-            f"cannot tell the format of {path}. End it in .csv, .tsv, .xlsx or .parquet."
-        )
-    return _WRITERS[suffix]
+def table_writer(path: str | Path, separator: str = ",") -> Callable[[Blocks, BinaryIO], None]:
+    """The `separator` is for .csv."""
+    match Path(path).suffix.lower():
+        case "" | ".txt":
+            return partial(_csv, ",", False)
+        case ".csv":
+            return partial(_csv, separator, True)
+        case ".tsv":
+            return partial(_csv, "\t", True)
+        case ".xlsx":
+            return _xlsx
+        case ".parquet":
+            return _parquet
+    raise DensaError(f"cannot tell the format of {path}. End it in .csv, .tsv, .xlsx or .parquet.")
 
 
 def separator_like(given: str | None) -> str:
@@ -80,7 +86,7 @@ def restored(cells: pl.Series, typed: bool) -> pl.Series:
     return cells
 
 
-def csv_text(blocks: Iterable[pl.DataFrame], separator: str = ",") -> Iterator[str]:
+def csv_text(blocks: Blocks, separator: str = ",") -> Iterator[str]:
     """Text that a spreadsheet would run gets the apostrophe that marks it as text."""
     for number, frame in enumerate(map(_flat, blocks)):
         names = escaped(pl.Series(frame.columns, dtype=pl.String))
@@ -111,13 +117,9 @@ def escaped(text: pl.Series) -> pl.Series:
     return ("'" + text).zip_with(runs.fill_null(False), text)
 
 
-def _plain_csv(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
-    stream.writelines(text.encode() for text in csv_text(blocks))
-
-
-def _csv(blocks: Iterable[pl.DataFrame], stream: BinaryIO, separator: str = ",") -> None:
+def _csv(separator: str, for_excel: bool, blocks: Blocks, stream: BinaryIO) -> None:
     """Excel reads UTF-8 only after a byte order mark. ASCII needs none, so it gets none."""
-    may_need_mark = stream.readable()  # A pipe goes to a program, not to Excel.
+    may_need_mark = for_excel and stream.readable()  # A pipe goes to a program, not to Excel.
     for text in csv_text(blocks, separator):
         if may_need_mark and not text.isascii():
             _prepend(codecs.BOM_UTF8, stream)
@@ -137,28 +139,32 @@ def _prepend(prefix: bytes, stream: BinaryIO) -> None:
     stream.seek(0, io.SEEK_END)
 
 
-def _xlsx(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
+def _xlsx(blocks: Blocks, stream: BinaryIO) -> None:
     from xlsxwriter import Workbook
 
     parts = []
     for block in map(_flat, blocks):
         parts.append(block)
-        if sum(map(len, parts)) > _SHEET_ROWS or block.width > SHEET_COLUMNS:
+        if sum(map(len, parts)) > _SHEET_ROWS or block.width > _SHEET_COLUMNS:
             raise DensaError(
-                f"a sheet holds at most {_SHEET_ROWS:,} rows by {SHEET_COLUMNS:,} columns, and "
+                f"a sheet holds at most {_SHEET_ROWS:,} rows by {_SHEET_COLUMNS:,} columns, and "
                 "these do not fit. Write .csv or .parquet."
             )
-        _check_cell_lengths(block)
-    settings = dict.fromkeys(
-        ["in_memory", "nan_inf_to_errors", "remove_timezone", "use_zip64"], True
-    )
+    switches = ["in_memory", "nan_inf_to_errors", "remove_timezone", "use_zip64"]
+    settings = dict.fromkeys(switches, True)
     # Zipped in memory: after a failed write, xlsxwriter leaves its archive open.
     zipped = io.BytesIO()
     book = Workbook(zipped, settings | {"default_date_format": "yyyy-mm-dd hh:mm:ss"})
     sheet, day = book.add_worksheet(), book.add_format({"num_format": "yyyy-mm-dd"})
     for position, column in enumerate(pl.concat(parts)):
-        sheet.write_string(0, position, column.name)
-        column = column.alias("")
+        name, column = column.name, column.alias("")  # Polars would take "^x.*$" for a pattern.
+        is_long = _is_text(column) and (column.cast(str).str.len_chars() > _CELL_CHARACTERS).any()
+        if is_long or len(name) > _CELL_CHARACTERS:
+            raise DensaError(
+                f"a sheet's cell holds at most {_CELL_CHARACTERS:,} characters, and column "
+                f'"{shown(name)}" has a longer one. Write .csv or .parquet.'
+            )
+        sheet.write_string(0, position, name)
         if column.dtype.is_integer() and (column.cast(float).abs() >= 10**_CELL_DIGITS).any():
             column = column.cast(pl.String)  # As numbers, they would be rounded.
         write = sheet.write_string if _is_text(column) else sheet.write
@@ -170,18 +176,7 @@ def _xlsx(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
     stream.write(zipped.getbuffer())
 
 
-def _check_cell_lengths(block: pl.DataFrame) -> None:
-    for column in block:
-        cells = column.alias("")  # Polars would take a name such as "^x.*$" for a pattern.
-        lengths = cells.cast(pl.String).str.len_chars() if _is_text(cells) else pl.Series([0])
-        if len(column.name) > _CELL_CHARACTERS or (lengths > _CELL_CHARACTERS).any():
-            raise DensaError(
-                f"a sheet's cell holds at most {_CELL_CHARACTERS:,} characters, and column "
-                f'"{shown(column.name)}" has a longer one. Write .csv or .parquet.'
-            )
-
-
-def _parquet(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
+def _parquet(blocks: Blocks, stream: BinaryIO) -> None:
     # Polars pulls its input from a thread of its own, where errors and Ctrl-C would be lost.
     with Spool() as spool:
         for block in blocks:
@@ -192,13 +187,3 @@ def _parquet(blocks: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
         frames.sink_parquet(cast(BinaryIO, sink))
     if sink.error:
         raise sink.error
-
-
-_WRITERS: dict[str, TableWriter] = {
-    "": _plain_csv,
-    ".csv": _csv,
-    ".txt": _plain_csv,
-    ".tsv": partial(_csv, separator="\t"),
-    ".xlsx": _xlsx,
-    ".parquet": _parquet,
-}
