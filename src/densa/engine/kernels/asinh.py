@@ -29,9 +29,9 @@ def _forward(
     for column in range(0, layer.width, lanes_of(memory)):
         origins = load(memory + layer.origins + column)
         steepness = load(memory + layer.steepness + column)
-        source, out = memory + layer.inputs + column, memory + layer.outputs + column
+        source, out = inputs.at + column, memory + layer.outputs + column
         for row in range(span.first, span.stop):
-            numbers = load(source + row * layer.input_row)
+            numbers = load(source + (row - span.first) * inputs.row)
             store(out + row * layer.stride, asinh((numbers - origins) * steepness))
 
 

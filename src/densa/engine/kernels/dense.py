@@ -21,6 +21,7 @@ from densa.engine.kernels.matmul import (
     dot,
     dots,
     multiply,
+    multiply_outer,
 )
 from densa.engine.kernels.records import LayerKernels, Planner, Span, layer_record, share_of
 from densa.engine.simd.compiler import kernel, small_kernel
@@ -48,7 +49,7 @@ def _plan(planner: Planner, layer: np.void, index: int) -> None:
     elif hidden and activation in ("identity", "relu") and not shape.online:
         # Only a dense layer's backward kernel can do without the slopes below it.
         layer["fused"] = shape.layers[index + 1].kind is Dense
-    layer["sparse_inputs"], layer["unpadded_inputs"] = fan_in - layer["fan_in"], True
+    layer["sparse_inputs"] = fan_in - layer["fan_in"]
     square = follows_padded_rows and not single
     layer["weights"] = planner.parameter(
         (fan_in, fan_out), one_row=single, square=square, penalised=True
@@ -70,7 +71,9 @@ def _forward(
 
 @small_kernel
 def _backward(memory: Pointer, job: Record, layer: Record, below: Record, span: Span) -> None:
-    if below.step == 1:
+    if layer.single_unit:
+        multiply_outer(_backward_product(memory, job, layer, below, span))
+    elif below.step == 1:
         multiply(_backward_product(memory, job, layer, below, span), memory + job.panel)
     else:
         multiply(_transposed_backward_product(memory, job, layer, below, span), memory + job.panel)

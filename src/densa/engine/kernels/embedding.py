@@ -124,11 +124,11 @@ def _forward(
     memory: Pointer, job: Record, layer: Record, inputs: Matrix, order: Any, span: Span
 ) -> None:
     """(rows, numbers) inputs -> (4 * numbers, rows) outputs."""
-    lanes, line, stride = lanes_of(memory), layer.step, layer.input_row
+    lanes, line, stride = lanes_of(memory), layer.step, inputs.row
     knot_count, frequency_count = layer.knot_count, layer.frequency_count
     for row in range(span.first, span.stop, lanes):
         for index in range(0, layer.fan_in, lanes):
-            square = memory + layer.inputs + row * stride + index
+            square = inputs.at + (row - span.first) * stride + index
             transpose_square(square, stride, memory + layer.raw + index * line + row, line)
     for index in range(layer.fan_in):
         number, found = _number(memory, layer, index), memory + job.panel

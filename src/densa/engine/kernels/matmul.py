@@ -1,6 +1,6 @@
 """The matrix product: tiles that stay in the registers, within panels that stay in the cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from densa.engine.simd.compiler import kernel, small_kernel
@@ -26,6 +26,11 @@ PANEL_DEPTH = 256
 _FAR_APART, _MANY_ROWS = 320, 24
 # What happens to a finished sum. The last two multiply by an activation's derivative.
 KEEP, RECTIFY, IF_GATE_POSITIVE, TIMES_GATE = range(4)
+_FINISHES: dict[int, Callable[[Vector, Pointer], Vector]] = {
+    RECTIFY: lambda sums, gate: at_least(sums, 0),
+    IF_GATE_POSITIVE: lambda sums, gate: where_positive(load(gate), sums),
+    TIMES_GATE: lambda sums, gate: load(gate) * sums,
+}
 
 
 class Matrix(NamedTuple):
@@ -123,12 +128,7 @@ def _tile_kernel(
                 sums = add_outer(sums, starts, at, across)
                 at += left.step
                 across += right.row
-            if product.finish == RECTIFY:
-                sums = _rectified(sums)
-            elif product.finish == IF_GATE_POSITIVE:
-                sums = _gated(sums, load_tile(product.gate + row * out.row, out.row))
-            elif product.finish == TIMES_GATE:
-                sums = _scaled(sums, load_tile(product.gate + row * out.row, out.row))
+            sums = _finished(product.finish, sums, places(product.gate + row * out.row, out.row))
             store_tile(out.at + row * out.row, out.row, sums)
             row += height_of(out.at)
         return row
@@ -136,16 +136,23 @@ def _tile_kernel(
     return multiply_tiles
 
 
-def _rectified(sums: list[Vector]) -> list[Vector]:
-    return [at_least(vector, 0) for vector in sums]
+@small_kernel
+def _finished(finish: int, sums: Sequence[Vector], gates: Sequence[Pointer]) -> Sequence[Vector]:
+    for code, function in _FINISHES.items():
+        if finish == code:
+            return list(map(function, sums, gates))
+    return sums
 
 
-def _gated(sums: list[Vector], gates: list[Vector]) -> list[Vector]:
-    return [where_positive(gate, vector) for vector, gate in zip(sums, gates, strict=True)]
-
-
-def _scaled(sums: list[Vector], gates: list[Vector]) -> list[Vector]:
-    return [gate * vector for vector, gate in zip(sums, gates, strict=True)]
+@kernel
+def multiply_outer(product: Product) -> None:
+    """A product of depth 1 that starts from 0, whose right matrix is one padded row."""
+    left, right, _start, out, rows, _depth, width, finish, gate = product
+    for row in range(rows):
+        down = filled(gate, left.at[row * left.row])
+        for column in range(0, width, lanes_of(gate)):
+            place, term = row * out.row + column, down * load(right.at + column)
+            store(out.at + place, _finished(finish, (term,), (gate + place,))[0])
 
 
 _in_pairs, _in_singles = _strip_kernel(2), _strip_kernel(1)

@@ -109,7 +109,9 @@ def _predict(memory: Pointer, job: Record, layers: Any, order: Any, out: Any) ->
         if span.first >= span.stop:
             break
         inputs = _inputs_of(memory, layers[0], span)
-        if layers[0].unpadded_inputs and _in_sequence(upcoming, span):
+        # Whole vectors may be read past the last row, but not past the table.
+        is_inside = upcoming[span.stop - 1] + 2 * lanes_of(memory) < job.row_count
+        if is_inside and _in_sequence(upcoming, span):
             inputs = _table_rows(memory, job, upcoming[span.first])
         else:
             _gather_numbers(memory, job, upcoming, span, left)

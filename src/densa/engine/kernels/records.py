@@ -35,9 +35,9 @@ GROUP = _record("place rows columns stride penalised", "rate decay")
 _LAYER_FIELDS = (
     # Codes, and the units in buffers. Sparse inputs are in no buffer, and are not counted.
     "kind activation fan_in fan_out "
-    # Input (row, i) is at `inputs + row * input_row + i * input_step`. A first layer that takes
-    # `unpadded_inputs` may be given the table itself instead.
-    "inputs input_row input_step unpadded_inputs "
+    # Input (row, i) is at `inputs + row * input_row + i * input_step`. To predict, a first layer
+    # may be given the table itself instead, where other rows take the place of the padding.
+    "inputs input_row input_step "
     # Outputs, slopes (the activation's derivatives) and deltas (the gradient of pre-activations)
     # are likewise `stride` and `step` apart. Rows are padded with zeros to `width`.
     "outputs slopes deltas stride step width "

@@ -223,7 +223,7 @@ def _matrix_of(frame: Any, x_options: dict[str, Any]) -> Any:
 def classes_in(y: Any) -> Array:
     """The sorted labels; for an indicator matrix, its column numbers."""
     if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biufU":
-        classes = np.unique(y)
+        classes = np.unique(y, return_counts=True)[0]  # With counts it sorts, which is quicker.
         whole = y.dtype.kind != "f" or (classes == np.rint(classes)).all()
         # With more, scikit-learn may want to say that this looks like regression.
         if whole and len(classes) <= max(2, min(len(y) // 2, MAX_CLASSES)):
