@@ -29,6 +29,10 @@ def amount(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if rounded.adjusted() >= digits - 1 else f"{rounded:,f}"
 
 
+def signed(value: float, digits: int = 4) -> str:
+    return "+" * int(value >= 0) + amount(value, digits)
+
+
 def figure(value: float, measure: str, precise: bool = False) -> str:
     """A score, as a sentence gives it. A `precise` one, for a table, has another digit."""
     if not math.isfinite(value):

@@ -1,6 +1,5 @@
 import json
 import pickle
-from concurrent.futures import Future
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import cache
@@ -55,12 +54,12 @@ def test_ctrl_c_does_not_wait_for_the_rows_in_hand(stores, fitted, monkeypatch):
         assert explainer._cancelled.wait(60)
         return outputs(*arguments)
 
-    def interrupted(*_):
+    def interrupted(*_, **__):
         assert started.wait(60)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Paths, "outputs", step)
-    monkeypatch.setattr(Future, "result", interrupted)
+    monkeypatch.setattr("densa.engine.threads.wait", interrupted)
     with pytest.raises(KeyboardInterrupt):
         explainer.reasons(stores[0][:30])
     assert len(steps) == 1

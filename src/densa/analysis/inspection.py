@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from densa.analysis.result import Result
+from densa.analysis.result import Result, as_json
 from densa.encoding.cells import present_text, unnamed
 from densa.encoding.columns import Column
 from densa.encoding.table import Table
@@ -21,16 +21,8 @@ class Inspection(Result):
     sample: pl.DataFrame = field(compare=False)
 
     def figures(self) -> dict[str, Any]:
-        columns = [
-            {
-                "name": column.name,
-                "kind": column.kind,
-                "missing": column.missing,
-                "examples": list(column.examples),
-                "left_out": column.left_out,
-            }
-            for column in self.columns
-        ]
+        keys = "name", "kind", "missing", "examples", "left_out"
+        columns = [{key: as_json(getattr(own, key)) for key in keys} for own in self.columns]
         notes = [str(own) for own in self.findings if own.level == "note"]
         return {"rows": self.rows, "columns": columns, "notes": notes}
 
@@ -43,10 +35,8 @@ def inspect_table(table: Table) -> Inspection:
     for frame in table.blocks():
         missing += [_count_missing(unnamed(frame[c.name]), c) for c in table.columns]
     columns = [replace(c, missing=n) for c, n in zip(table.columns, missing.tolist(), strict=True)]
-    note(
-        "sampled",
-        f"it is large, so kinds and examples come from {table.frame.height:,} sampled rows",
-    )
+    size = f"{table.frame.height:,} sampled rows"
+    note("sampled", f"it is large, so kinds and examples come from {size}")
     return Inspection(table.name, table.rows, tuple(columns), table.frame)
 
 

@@ -31,9 +31,8 @@ def as_json(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, np.ndarray):
-        is_plain = value.dtype.kind in "biuU" or (
-            value.dtype.kind == "f" and np.isfinite(value).all()
-        )
+        kind = value.dtype.kind
+        is_plain = kind in "biuU" or (kind == "f" and np.isfinite(value).all())
         return value.tolist() if is_plain else as_json(value.tolist())
     if isinstance(value, tuple | list):
         return [as_json(item) for item in value]

@@ -4,7 +4,8 @@ import math
 import random
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -16,9 +17,8 @@ from densa.analysis.training import Training, train_and_test
 from densa.errors import DensaError
 from densa.findings import Finding, carries_findings, muted, warn
 from densa.io.checkpoints import Checkpoint
-from densa.model.head import Head
 from densa.model.metrics import Metric, metric_for
-from densa.model.recipe import Recipe, check_names, positive_number, recipe_of
+from densa.model.recipe import Recipe, check_names, positive_number, recipe_of, whole_number
 from densa.model.regression import HEAD_OF_LOSS
 from densa.training.dataset import Dataset
 from densa.training.diagnostics import Diverged
@@ -141,27 +141,20 @@ class Search(Result):
         return f"<Search of {counted(len(self.trials), 'trial')}, best: {', '.join(winner)}>"
 
 
-class _TrialData(NamedTuple):
+class _Shared(NamedTuple):
     """What the trials share. `dataset` has its test rows only if every trial is to be tested.
 
     A trial trains on each of the `parts`. It is validated on the part's `test` rows, whose weights
-    include the class weights; or, if there are none, on the rows that the fit held out.
+    include the class weights; or, if there are none, on the rows that the fit held out. Whatever
+    it trains on, it is judged by the `loss` and any `chosen` metric, and tested by `metric`.
     """
 
     dataset: Dataset
     parts: list[Dataset]
-
-
-class _Measures(NamedTuple):
-    """`head` is the one whose `loss` every trial is judged by, whatever it trains on."""
-
-    head: Head
-    loss: str
+    options: FitOptions
+    loss: Metric
     chosen: Metric | None
-
-    @property
-    def metric(self) -> Metric:
-        return self.chosen or Metric(self.head.metric)
+    metric: Metric
 
     def rank(self, trial: Trial) -> tuple[float, float]:
         if trial.failure:
@@ -190,11 +183,13 @@ def search_recipes(
         )
     if folds is not None and not (isinstance(folds, Integral) and 1 <= folds <= MAX_FOLDS):
         raise DensaError(f"folds must be a whole number from 1 to {MAX_FOLDS}, not {folds!r}.")
-    started, axes = time.perf_counter(), _axes_of(recipes)
+    started, settings = time.perf_counter(), [vars(recipe) for recipe in recipes]
+    axes = tuple(name for name in settings[0] if len({own[name] for own in settings}) > 1)
     head, goal = dataset.head.for_loss(recipes[0].loss), options.goal
     chosen = None if metric is None else metric_for(head, metric, goal and goal.positive)
     are_squared = head.labels and all(recipe.loss == "squared" for recipe in recipes)
-    measures = _Measures(head, "squared_error" if are_squared else head.usual_loss, chosen)
+    loss = Metric("squared_error" if are_squared else head.usual_loss)
+    measure = chosen or Metric(head.metric)
     untested, checking = replace(dataset, test=None), options._replace(n_jobs=1)
     with muted():  # The winner's own fit will give them.
         resolved = [resolve(untested, recipe, checking) for recipe in recipes]
@@ -205,29 +200,26 @@ def search_recipes(
                 finals[number] = replace(recipe, members=_WINNER_MEMBERS)
                 resolved[number] = resolve(untested, finals[number], checking)
     # Networks validate on the same rows only if there are equally many of them.
-    are_unlike = {"name", "members"} & set(axes)
-    parts = (
-        parts or (_parts(untested, [_common_split(dataset)]) if are_unlike else []) or [untested]
-    )
-    for part in parts:
-        if part.test is not None:
-            measures.metric.check_rows(part.test.y, part.test.weights)
+    if not parts and {"name", "members"} & set(axes):
+        parts = _parts(untested, _common_split(dataset))
+    for test in filter(None, (part.test for part in parts)):
+        measure.check_rows(test.y, test.weights)
     # A threshold matters only to scores that are made of predictions.
-    has_scores = (chosen or score_all) and not measures.metric.needs_probabilities
-    run = partial(_run_trial, checking._replace(goal=goal if has_scores else None), measures)
-    tasks = [partial(run, *own) for own in zip(recipes, finals, resolved, strict=True)]
-    shared = _TrialData(dataset if score_all else untested, parts)
+    if measure.needs_probabilities or not (chosen or score_all):
+        checking = checking._replace(goal=None)
+    tested, parts = dataset if score_all else untested, parts or [untested]
+    shared = _Shared(tested, parts, checking, loss, chosen, measure)
+    tasks = [partial(_run_trial, *own) for own in zip(recipes, finals, resolved, strict=True)]
     trials = _run_trials(tasks, shared, options.n_jobs, on_done, checkpoint)
-    ranked = sorted(trials, key=measures.rank)
+    ranked = tuple(sorted(trials, key=shared.rank))
     if ranked[0].failure:
         raise Diverged("training diverged in every trial. Try lower learning rates.")
     winner = finals[trials.index(ranked[0])]
     training = train_and_test(dataset, winner, options, metric=chosen, refit=refit)
     if training.interrupted:
         raise KeyboardInterrupt
-    seconds, name = time.perf_counter() - started, measures.metric.name
-    loss = Metric(measures.loss).title
-    return Search(tuple(ranked), axes, loss, name, seconds, training, len(parts), chosen, winner)
+    seconds, names = time.perf_counter() - started, (loss.title, measure.name)
+    return Search(ranked, axes, *names, seconds, training, len(parts), chosen, winner)
 
 
 def _folds_of(dataset: Dataset, folds: int | None, recipe: Recipe) -> list[Dataset]:
@@ -254,16 +246,10 @@ def _check_fold(part: Dataset, recipe: Recipe) -> None:
         ) from None
 
 
-def _common_split(dataset: Dataset) -> Split:
-    (split,) = member_splits(
-        dataset.training.y,
-        1,
-        np.random.default_rng(dataset.seed),
-        stratify=dataset.head_type.stratified,
-        groups=dataset.training.groups,
-        in_time_order=dataset.roles.time is not None,
-    )
-    return split
+def _common_split(dataset: Dataset) -> list[Split]:
+    (_, y, _, groups), random = dataset.training, np.random.default_rng(dataset.seed)
+    stratify, by_time = dataset.head_type.stratified, dataset.roles.time is not None
+    return member_splits(y, 1, random, stratify=stratify, groups=groups, in_time_order=by_time)
 
 
 def _parts(dataset: Dataset, splits: Sequence[Split]) -> list[Dataset]:
@@ -280,7 +266,7 @@ def _parts(dataset: Dataset, splits: Sequence[Split]) -> list[Dataset]:
 
 def _run_trials(
     tasks: Sequence[partial[Trial]],
-    shared: _TrialData,
+    shared: _Shared,
     n_jobs: int | None,
     on_done: OnDone | None,
     checkpoint: Checkpoint | None,
@@ -305,58 +291,43 @@ def _run_trials(
 
 
 def _run_trial(
-    options: FitOptions,
-    measures: _Measures,
-    recipe: Recipe,
-    final: Recipe,
-    resolved: Recipe,
-    shared: _TrialData,
-    cancellation: Cancellation,
+    recipe: Recipe, final: Recipe, resolved: Recipe, shared: _Shared, cancellation: Cancellation
 ) -> Trial:
     """`final` is the `recipe` as it is trained if it wins, and `resolved` leaves none of it open.
 
     Each fit picks its best epoch on rows of its own, so that pick cannot flatter a fold's loss.
     """
-    (dataset, parts), started, figures = shared, time.perf_counter(), []
+    (dataset, parts, options, *_), started, figures = shared, time.perf_counter(), []
+
+    def fitted(rows: Dataset, recipe: Recipe, options: FitOptions) -> Fit | None:
+        """None if it diverged."""
+        with suppress(Diverged):
+            if (result := fit(rows, recipe, options, cancellation)).interrupted:
+                raise KeyboardInterrupt
+            if all(own.reason != DIVERGED for own in result.model.histories):
+                return result
+        return None
+
     time_limit = positive_number("the time limit", options.time_limit)
     each = options._replace(time_limit=time_limit and time_limit / len(parts))
     for part in parts:
-        result = _fit_unless_diverged(part, recipe, each, cancellation)
-        if result is None:
+        if (result := fitted(part, recipe, each)) is None:
             return Trial(resolved, time.perf_counter() - started, failure=DIVERGED)
-        figures.append((result.model.epochs, *_figures(result, part, measures)))
+        figures.append(_figures(result, part, shared))
     assert result is not None
     seconds, score = time.perf_counter() - started, None
-    tests = [part.test for part in parts]
-    shares = [own.weights.sum() if own and own.weights is not None else 1 for own in tests]
-    epochs, training_loss, loss, *scores = np.average(figures, axis=0, weights=shares).tolist()
+    shares = [own.test.weights.sum() for own in parts if own.test and own.test.weights is not None]
+    epochs, training_loss, loss, *scores = np.average(figures, 0, shares or None).tolist()
     parameters = result.model.parameters * (1 if final == recipe else _WINNER_MEMBERS)
-    if dataset.test is not None:
-        if parts[0].test is not None:
-            result = _fit_unless_diverged(dataset, final, options, cancellation)
-        if result is not None:
-            estimates = result.model.predict_estimates(dataset.test.frame)
-            score = measures.metric.of_estimates(
-                result.model.head, estimates, dataset.test.y, dataset.test.weights
-            )
+    if (test := dataset.test) and (result := fitted(dataset, final, options) if shares else result):
+        estimates = result.model.predict_estimates(test.frame)
+        score = shared.metric.of_estimates(result.model.head, estimates, test.y, test.weights)
     trial = Trial(resolved, seconds, parameters, round(epochs), training_loss, loss, score)
     return replace(trial, validation_score=scores[0]) if scores else trial
 
 
-def _fit_unless_diverged(
-    dataset: Dataset, recipe: Recipe, options: FitOptions, cancellation: Cancellation
-) -> Fit | None:
-    try:
-        result = fit(dataset, recipe, options, cancellation)
-    except Diverged:
-        return None
-    if result.interrupted:
-        raise KeyboardInterrupt
-    return None if any(own.reason == DIVERGED for own in result.model.histories) else result
-
-
-def _figures(result: Fit, part: Dataset, measures: _Measures) -> list[float]:
-    """The losses in training and in validation, and any chosen score in validation."""
+def _figures(result: Fit, part: Dataset, shared: _Shared) -> list[float]:
+    """The epochs, the losses in training and in validation, and any chosen score in validation."""
     model, rows, held_out = result.model, part.training, result.validation_indices
 
     def truth(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -364,25 +335,20 @@ def _figures(result: Fit, part: Dataset, measures: _Measures) -> list[float]:
         return y, part.scoring_weights(y, weights)
 
     if part.test is None:
-        estimates, (y, weights) = result.out_of_fold, truth(held_out)
+        validated = result.out_of_fold, *truth(held_out)
     else:
-        estimates = model.predict_estimates(part.test.frame)
-        y = part.test.y
-        weights = part.test.weights
+        validated = model.predict_estimates(part.test.frame), part.test.y, part.test.weights
     # A single network never trained on the rows that it held out.
     count = len(rows.y)
     trained = np.delete(np.arange(count), held_out if result.rows_trained < count else [])
     trained = trained if len(trained) else held_out
+    seen = model.predict_estimates(rows.frame)[trained], *truth(trained)
     # A fold's model may lack a class, and its probabilities follow its own.
-    mean_loss = partial(Metric(measures.loss).of_estimates, model.head)
-    figures = [
-        mean_loss(model.predict_estimates(rows.frame)[trained], *truth(trained)),
-        mean_loss(estimates, y, weights),
-    ]
-    if measures.chosen:
-        measures.chosen.check_rows(y, weights)
-        figures.append(measures.chosen.of_estimates(model.head, estimates, y, weights))
-    return figures
+    losses = [shared.loss.of_estimates(model.head, *own) for own in (seen, validated)]
+    if shared.chosen is None:
+        return [model.epochs, *losses]
+    shared.chosen.check_rows(*validated[1:])
+    return [model.epochs, *losses, shared.chosen.of_estimates(model.head, *validated)]
 
 
 def loss_for_task(recipes: Sequence[Recipe]) -> str | None:
@@ -395,27 +361,23 @@ def recipes_of(grid: Mapping[str, Any], trials: int | None, seed: int) -> list[R
     check_names(grid)
     choices = {name: _choices(name, given) for name, given in grid.items()}
     if all(len(own) == 1 for own in choices.values()):
-        choices = _usual_choices(_combination(choices, 0)) | choices
-    count = math.prod(map(len, choices.values()))
-    if trials is not None and not (isinstance(trials, Integral) and trials > 0):
-        raise DensaError(f"trials must be a whole number above 0, not {trials!r}.")
-    if min(count, trials or count) > MAX_TRIALS:
+        choices = _usual_choices({name: own[0] for name, own in choices.items()}) | choices
+    count = math.prod(sizes := [len(own) for own in choices.values()])
+    trials = whole_number("trials", trials) or count
+    if min(count, trials) > MAX_TRIALS:
         raise DensaError(
-            f"{min(count, trials or count):,} trials is past the limit of {MAX_TRIALS:,}. "
+            f"{min(count, trials):,} trials is past the limit of {MAX_TRIALS:,}. "
             f"Draw fewer at random with {setting('trials')}."
         )
-    if trials is not None and trials > count:
-        warn(
-            "small_grid", f"the grid has only {counted(count, 'combination')}; each is tried once."
-        )
-    numbers = sorted(random.Random(seed).sample(range(count), min(count, trials or count)))
-    return [recipe_of(_combination(choices, number)) for number in numbers]
-
-
-def _axes_of(recipes: Sequence[Recipe]) -> tuple[str, ...]:
-    """The fields in which the recipes differ."""
-    names = [field.name for field in fields(Recipe)]
-    return tuple(name for name in names if len({getattr(r, name) for r in recipes}) > 1)
+    if trials > count:
+        size = counted(count, "combination")
+        warn("small_grid", f"the grid has only {size}; each is tried once.")
+    # Combinations are drawn by number, so a large grid is never spelt out.
+    numbers = sorted(random.Random(seed).sample(range(count), min(count, trials)))
+    return [
+        recipe_of({name: choices[name][at] for name, at in zip(choices, places, strict=True)})
+        for places in np.transpose(np.unravel_index(numbers, sizes))
+    ]
 
 
 def _choices(name: str, given: Any) -> list[Any]:
@@ -436,12 +398,3 @@ def _usual_choices(fixed: Mapping[str, Any]) -> dict[str, list[Any]]:
         return {"hidden": _USUAL_LAYERS}
     rates = _USUAL_RATES[fixed.get("optimizer") or "adam"]
     return {"hidden": _USUAL_LAYERS, "learning_rate": rates}
-
-
-def _combination(choices: Mapping[str, list[Any]], number: int) -> dict[str, Any]:
-    """Combinations count up like digits, so a large grid is never spelt out."""
-    settings = {}
-    for name, own in reversed(list(choices.items())):
-        number, digit = divmod(number, len(own))
-        settings[name] = own[digit]
-    return settings

@@ -7,12 +7,12 @@ A score of several columns' levels counts as one more column, whose value those 
 """
 
 import math
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import permutations, product
+from itertools import permutations, product, starmap
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -24,7 +24,7 @@ from densa.encoding.encoder import Encoded
 from densa.encoding.frames import fork_guarded
 from densa.engine.rows import Rows
 from densa.engine.shapley_paths import Paths
-from densa.engine.threads import cores_for
+from densa.engine.threads import cores_for, map_on_threads
 from densa.engine.workspace import Workspace
 from densa.errors import DensaError
 from densa.findings import warn
@@ -32,7 +32,7 @@ from densa.model.bare import IdentityEncoder
 from densa.model.classification import Classification, find_class
 from densa.model.model import Model
 from densa.training.reference import reference_rows
-from densa.wording import counted, setting, shown
+from densa.wording import amount, counted, setting, shown, signed
 
 # A round takes one order, and its reverse, from each reference row. Up to `_FEW_COLUMNS`, rounds go
 # on until a row's standard errors add up to this share of its absolute values.
@@ -75,6 +75,16 @@ def reasons_for(model: Model, frame: pl.DataFrame, label: Any = None) -> Reasons
     return Explainer(model, frame, label).reasons(frame)
 
 
+class _ExplainedRow(NamedTuple):
+    """The row that paths lead to: each member's terms, the output to explain, and all its own."""
+
+    numbers: np.ndarray
+    terms: tuple[np.ndarray, ...]
+    workspaces: list[Workspace | None]
+    output: int
+    end: np.ndarray
+
+
 class Explainer:
     """Gives the reasons for blocks of rows. A model that has no reference rows uses the `first`.
 
@@ -106,10 +116,9 @@ class Explainer:
         means = model.mean_outputs(Rows(numbers, codes=codes))
         estimates = head.estimates(means)
         outputs = np.full(len(estimates), self._class or 0)
-        if isinstance(head, Classification) and self._class is None:
+        if head.labels and self._class is None:
             outputs = head.decide(estimates)
         values = np.zeros((len(estimates), len(self._columns) + 1))
-
         step = max(1, _INPUTS_AT_A_TIME // max(32, len(self._owners)))
 
         def explain(start: int) -> None:
@@ -118,17 +127,10 @@ class Explainer:
             terms = [paths.terms(rows) for paths in self._paths]
             workspaces = [paths.workspace() for paths in self._paths]
             for row, own in enumerate(zip(*terms, strict=True), start):
-                explained = _ExplainedRow(numbers[row], own, outputs[row], means[row])
-                values[row, : len(own[0])] = self._values(explained, workspaces)
+                explained = _ExplainedRow(numbers[row], own, workspaces, outputs[row], means[row])
+                values[row, : len(own[0])] = self._values(explained)
 
-        pool = ThreadPoolExecutor(cores_for(None))
-        try:
-            list(pool.map(explain, range(0, len(estimates), step)))
-        except BaseException:
-            self._cancelled.set()  # So that Ctrl-C does not wait for the blocks in hand.
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
+        map_on_threads(explain, range(0, len(means), step), cores_for(None), self._cancelled.set)
         values, of_score = values[:, :-1], values[:, -1:]
         if levels := model.encoder.joint_levels:
             cells = model.encoder.read(frame, quietly=True).cells
@@ -161,42 +163,34 @@ class Explainer:
         """`reason_1` and on: each row's largest values, as `Contract = Monthly (+0.21)`."""
         values, names = self.reasons(frame).values, self._columns
         positions = match_columns(frame.columns, self._model.encoder.columns, "the table")
-        given = frame.get_columns()
-        absent = [None] * frame.height
+        given, absent = frame.get_columns(), [None] * frame.height
         cells = [
             unnamed(given[positions[n]]).to_list() if n in positions else absent for n in names
         ]
-        order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
         # Less than this is rounding error, and no reason.
-        least = 1e-5 * np.abs(values).sum(axis=1)
+        least, digits = 1e-5 * np.abs(values).sum(axis=1), 2 if self._model.head.labels else 3
+
+        def reason(row: int, n: int) -> str | None:
+            text = f"{names[n]} = {_cell(cells[n][row])} ({signed(values[row, n], digits)})"
+            return text if abs(values[row, n]) > least[row] else None
+
+        order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
         return [
-            pl.Series(
-                f"reason_{rank}",
-                [
-                    f"{names[n]} = {_cell(cells[n][row])} ({self._effect(values[row, n])})"
-                    if abs(values[row, n]) > least[row]
-                    else None
-                    for row, n in enumerate(columns.tolist())
-                ],
-                pl.String,
-            )
-            for rank, columns in enumerate(order.T, 1)
+            pl.Series(f"reason_{rank}", list(starmap(reason, enumerate(columns))), pl.String)
+            for rank, columns in enumerate(order.T.tolist(), 1)
         ]
 
     def note(self) -> str:
         """What the reasons in a file add up to."""
         head, base = self._model.head, self._starts.mean(axis=0)
         if not head.labels:
-            return f"reasons are changes to the prediction, from a base of {_rounded(base[0], 4)}"
+            return f"reasons are changes to the prediction, from a base of {amount(base[0])}"
         if self._class is None:
             return "reasons are changes to the probability of each row's predicted class"
         return (
             f'reasons are changes to the probability of "{shown(str(head.labels[self._class]))}", '
-            f"from a base of {_rounded(base[self._class], 2)}"
+            f"from a base of {amount(base[self._class], 2)}"
         )
-
-    def _effect(self, value: float) -> str:
-        return "+" * int(value > 0) + _rounded(value, 2 if self._model.head.labels else 3)
 
     def _reference_from(self, frame: pl.DataFrame) -> Encoded:
         if frame.height < 2:
@@ -213,7 +207,7 @@ class Explainer:
         encoded = self._model.encoder.encode(frame, quietly=True)
         return encoded if frame.height <= _LEAST_ORDERS else reference_rows(encoded, self._owners)
 
-    def _values(self, explained: "_ExplainedRow", workspaces: list[Workspace | None]) -> np.ndarray:
+    def _values(self, explained: _ExplainedRow) -> np.ndarray:
         count, columns = self._reference.count, len(explained.terms[0])
         if columns == 1:
             base = self._starts[:, explained.output].mean()
@@ -224,14 +218,12 @@ class Explainer:
         most = min(most, math.factorial(columns) // 2) if columns <= _ALL_ORDERS else most
         rounds = []
         for number in range(1 if self._is_rough else most):
-            rounds.append(self._round(explained, workspaces, _orders(count, columns, number)))
+            rounds.append(self._round(explained, _orders(count, columns, number)))
             if len(rounds) >= least and not (is_checked and _is_unsure(np.array(rounds))):
                 break
         return np.mean(rounds, axis=(0, 1))
 
-    def _round(
-        self, explained: "_ExplainedRow", workspaces: list[Workspace | None], orders: np.ndarray
-    ) -> np.ndarray:
+    def _round(self, explained: _ExplainedRow, orders: np.ndarray) -> np.ndarray:
         """(reference rows, columns): what each column adds, over an order and its reverse."""
         head, columns = self._model.head, orders.shape[1] - 1
         values = np.empty((len(orders) // 2, columns))
@@ -240,7 +232,7 @@ class Explainer:
             own = orders[2 * start : 2 * (start + step)]
             outputs = np.empty((len(own), columns + 1, len(explained.end)))
             outputs[:, 0], outputs[:, -1] = self._start_outputs[own[:, 0]], explained.end
-            outputs[:, 1:-1] = self._along(explained, workspaces, own[:, :-1])
+            outputs[:, 1:-1] = self._along(explained, own[:, :-1])
             gains = _paired_gains(self._worth(explained, outputs))
             # With few columns, rounds go on instead, and converge to the exact values.
             is_corrected = columns > _FEW_COLUMNS and not self._is_rough
@@ -249,19 +241,17 @@ class Explainer:
             np.put_along_axis(values[start : start + step], own[::2, 1:], gains, axis=1)
         return values
 
-    def _worth(self, explained: "_ExplainedRow", outputs: np.ndarray) -> np.ndarray:
+    def _worth(self, explained: _ExplainedRow, outputs: np.ndarray) -> np.ndarray:
         """What is explained, for mean outputs of (..., units)."""
         estimates = self._model.head.estimates(outputs.reshape(-1, outputs.shape[-1]))
         return estimates.reshape(*outputs.shape[:-1], -1)[..., explained.output]
 
-    def _along(
-        self, explained: "_ExplainedRow", workspaces: list[Workspace | None], orders: np.ndarray
-    ) -> np.ndarray:
+    def _along(self, explained: _ExplainedRow, orders: np.ndarray) -> np.ndarray:
         """(paths, steps, units): the mean outputs after each step."""
         head, members = self._model.head, self._model.members
         mean: Any = 0.0
         for member, paths, workspace, terms in zip(
-            members, self._paths, workspaces, explained.terms, strict=True
+            members, self._paths, explained.workspaces, explained.terms, strict=True
         ):
             if self._cancelled.is_set():
                 raise CancelledError
@@ -274,16 +264,6 @@ class Explainer:
             offsets = np.where(has_changed, explained.numbers[0], before)
             mean = head.with_offsets(mean, offsets.reshape(-1, 1))
         return mean.reshape(len(orders), orders.shape[1] - 1, -1)
-
-
-@dataclass(frozen=True, eq=False)
-class _ExplainedRow:
-    """The row that paths lead to: each member's terms, the output to explain, and all its own."""
-
-    numbers: np.ndarray
-    terms: tuple[np.ndarray, ...]
-    output: int
-    end: np.ndarray
 
 
 def _shares_of_sum(parts: np.ndarray) -> np.ndarray:
@@ -370,10 +350,5 @@ def _cell(value: Any) -> str:
     if value is None or value != value:
         return "missing"
     if isinstance(value, float):
-        return f"{value:.15g}" if value.is_integer() else _rounded(value, 6).replace(",", "")
+        return f"{value:.15g}" if value.is_integer() else amount(value, 6).replace(",", "")
     return shown(str(value).removesuffix(" 00:00:00"))
-
-
-def _rounded(value: float, digits: int) -> str:
-    """To so many significant digits, or to every whole one."""
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"

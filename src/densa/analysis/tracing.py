@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from densa.encoding.cells import as_array, unnamed
 from densa.encoding.encoder import Encoder
 from densa.encoding.frames import fork_guarded
 from densa.encoding.kinds import NUMBER_PARTS
+from densa.encoding.numbers import NumberInput
 from densa.errors import DensaError
 from densa.model.bare import IdentityEncoder
 from densa.model.classification import Classification, find_class
@@ -87,54 +88,47 @@ def trace_row(
         raise DensaError(f"a trace is of one row, not {row.height:,}.")
     check_rate(learning_rate)
     network, row = _copy_of(model.member(member).network), model.encoder.features(row)
-    inputs = _inputs(model.encoder, row)
-    values = [own.value for own in inputs]
+    inputs, head = _inputs(model.encoder, row), model.head
+    values, units = [own.value for own in inputs], network.layers[-1].fan_out
     with np.errstate(all="ignore"):
-        trace = _forward(model, network, row, inputs, member, learning_rate)
+        seen = passes(network, values)
+        if not all(np.isfinite(own.outputs).all() for own in seen):
+            raise DensaError("the sums overflow on this row. Use smaller inputs or weights.")
+        trace = Trace(
+            tuple(inputs),
+            tuple(map(_traced, network.layers, seen)),
+            ("output",) if units == 1 else tuple(f"output {n + 1}" for n in range(units)),
+            seen[-1].outputs.squeeze().tolist(),
+            None,
+            (),
+            int(member),
+            len(model.members),
+            network.loss_name,
+            float(learning_rate),
+        )
+        if isinstance(head, Classification):
+            trace = _with_class(trace, model, head, row)
+        elif isinstance(head, Regression) and not isinstance(model.encoder, IdentityEncoder):
+            steps = *_averaging(model, row, 0), *_unscaling(head, model.offsets(row))
+            prediction = model.predict(row).item()
+            trace = replace(trace, output_names=(head.name,), prediction=prediction, steps=steps)
         if label is None:
             return trace
-        label, targets = _targets(model, network.layers[-1].fan_out, label, values[0])
+        label, targets = _targets(model, units, label, values[0])
         loss, gradients = network.loss(values, targets), network.gradients(values, targets)
         moved = _copy_of(network)
         moved.step(values, targets, learning_rate)
-        layers = [
+        layers = tuple(
             replace(traced, gradients=gradient._asdict(), stepped=_parameters(layer))
             for traced, gradient, layer in zip(trace.layers, gradients, moved.layers, strict=True)
-        ]
-        loss_after = moved.loss(values, targets)
-    return replace(trace, layers=tuple(layers), label=label, loss=loss, loss_after=loss_after)
-
-
-def _forward(
-    model: Model,
-    network: Network,
-    row: pl.DataFrame,
-    inputs: list[TracedInput],
-    member: int,
-    learning_rate: float,
-) -> Trace:
-    seen = passes(network, [own.value for own in inputs])
-    layers = [
-        TracedLayer(
-            type(layer).__name__.lower(),
-            layer.activation,
-            _parameters(layer),
-            own.pre_activations[0],
-            own.outputs[0],
         )
-        for layer, own in zip(network.layers, seen, strict=True)
-    ]
-    if not all(np.isfinite(layer.outputs).all() for layer in layers):
-        raise DensaError("the sums overflow on this row. Use smaller inputs or weights.")
-    return Trace(
-        tuple(inputs),
-        tuple(layers),
-        *_post_processing(model, row, seen[-1]),
-        int(member),
-        len(model.members),
-        network.loss_name,
-        float(learning_rate),
-    )
+        loss_after = moved.loss(values, targets)
+    return replace(trace, layers=layers, label=label, loss=loss, loss_after=loss_after)
+
+
+def _traced(layer: Layer, seen: Pass) -> TracedLayer:
+    kind, sums = type(layer).__name__.lower(), seen.pre_activations[0]
+    return TracedLayer(kind, layer.activation, _parameters(layer), sums, seen.outputs[0])
 
 
 def _copy_of(network: Network) -> Network:
@@ -154,17 +148,19 @@ def _inputs(encoder: Encoder, row: pl.DataFrame) -> list[TracedInput]:
     if isinstance(encoder, IdentityEncoder):
         return [TracedInput(name, v, None, None, v) for name, v in row.row(0, named=True).items()]
     (numbers,), (codes,) = encoder.encode(row)
-    inputs, cells = [], row.row(0, named=True)
-    for number, value in zip(encoder.ordinary_inputs, numbers.tolist(), strict=False):
-        raw = cells[number.column]
-        if raw is not None and number.part != "value":
-            days = as_array(unnamed(row[number.column]))
-            raw = NUMBER_PARTS[number.part](days)[0]
-        raw = None if raw is None else float(raw)
-        inputs.append(TracedInput(number.name, raw, number.centre, number.spread, value))
-    for raw in encoder.learned_values(encoder.read(row).cells, 1)[0].tolist():
-        number, value = encoder.number_inputs[len(inputs)], float(numbers[len(inputs)])
-        inputs.append(TracedInput(number.name, raw, number.centre, number.spread, value))
+    cells = row.row(0, named=True)
+
+    def unscaled(number: NumberInput) -> float | None:
+        if (raw := cells[number.column]) is not None and number.part != "value":
+            raw = NUMBER_PARTS[number.part](as_array(unnamed(row[number.column])))[0]
+        return None if raw is None else float(raw)
+
+    learned = encoder.learned_values(encoder.read(row).cells, 1)[0].tolist()
+    raws = [*map(unscaled, encoder.ordinary_inputs), *learned]
+    inputs = [
+        TracedInput(number.name, raw, number.centre, number.spread, value)
+        for number, raw, value in zip(encoder.number_inputs, raws, numbers.tolist(), strict=True)
+    ]
     indicators = zip(encoder.input_names, encoder.input_columns, strict=True)
     for code, (name, column) in enumerate(list(indicators)[encoder.numbers :]):
         cell = None if cells[column] is None else str(cells[column])
@@ -189,40 +185,21 @@ def _targets(model: Model, units: int, label: Any, offset: float) -> tuple[Any, 
     return label, model.head.targets(numbers)[None]
 
 
-class _PostProcessing(NamedTuple):
-    """From one network's outputs to the model's prediction, with each step in words."""
-
-    output_names: tuple[str, ...]
-    prediction: Any
-    probabilities: dict[Any, float] | None
-    steps: tuple[str, ...]
-
-
-def _post_processing(model: Model, row: pl.DataFrame, last: Pass) -> _PostProcessing:
-    head, output = model.head, model.members[0].output_layer
-    is_bare, units = isinstance(model.encoder, IdentityEncoder), output.fan_out
-    if is_bare and not head.labels:
-        names = ["output"] if units == 1 else [f"output {n + 1}" for n in range(units)]
-        return _PostProcessing(tuple(names), last.outputs.squeeze().tolist(), None, ())
-    if isinstance(head, Regression):
-        steps = [*_averaging(model, row, 0), *_unscaling(head, model.offsets(row))]
-        return _PostProcessing((head.name,), model.predict(row).item(), None, tuple(steps))
-    assert isinstance(head, Classification)
-    estimates = (
-        head.outputs(last.pre_activations, output.activation)
-        if is_bare
-        else model.predict_estimates(row)
-    )
+def _with_class(trace: Trace, model: Model, head: Classification, row: pl.DataFrame) -> Trace:
+    """From one network's outputs to the model's class, with each step in words."""
+    output, units = trace.layers[-1], len(trace.layers[-1].outputs)
+    if isinstance(model.encoder, IdentityEncoder):
+        estimates = head.outputs(output.sums[None], output.activation)
+    else:
+        estimates = model.predict_estimates(row)
     classes, chosen = head.labels, int(head.decide(estimates)[0])
     steps = [f'The output is the probability of "{classes[-1]}".'] if units == 1 else []
     averaging = list(_averaging(model, row, -1 if units == 1 else chosen))
     if head.averages_logits:
         steps += averaging
     if head.temperature != 1:
-        steps.append(
-            f"To calibrate, the output sums are divided by {head.temperature:.6g} "
-            f"before the {output.activation}."
-        )
+        divided = f"divided by {head.temperature:.6g} before the {output.activation}"
+        steps.append(f"To calibrate, the output sums are {divided}.")
     if units > 1 and output.activation == "sigmoid":
         steps.append("Each output is divided by their total, so that they add up to 1.")
     if not head.averages_logits:
@@ -230,9 +207,9 @@ def _post_processing(model: Model, row: pl.DataFrame, last: Pass) -> _PostProces
     if head.threshold:
         positive, cut = classes[head.threshold.positive], head.threshold.cut
         steps.append(f'"{positive}" is predicted from a probability of {cut:.6g}.')
-    names = list(map(str, classes[-units:]))
-    probabilities = zip(classes, estimates[0].tolist(), strict=False)
-    return _PostProcessing(tuple(names), classes[chosen], dict(probabilities), tuple(steps))
+    chances = dict(zip(classes, estimates[0].tolist(), strict=False))
+    trace = replace(trace, output_names=tuple(map(str, classes[-units:])), steps=tuple(steps))
+    return replace(trace, prediction=classes[chosen], probabilities=chances)
 
 
 def _averaging(model: Model, row: pl.DataFrame, column: int) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """What to train: the user's settings, and the full settings of one member."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Literal, Self
@@ -123,11 +123,11 @@ def recipe_of(settings: Mapping[str, Any]) -> Recipe:
         given("activation"),
         given("optimizer"),
         positive_number("the learning rate", given("learning_rate")),
-        _count("epochs", given("epochs")),
-        _count("the batch size", given("batch_size")),
-        _count("patience", given("patience")),
+        whole_number("epochs", given("epochs")),
+        whole_number("the batch size", given("batch_size")),
+        whole_number("patience", given("patience")),
         given("loss"),
-        _count("members", given("members"), MAX_MEMBERS),
+        whole_number("members", given("members"), MAX_MEMBERS),
     )
 
 
@@ -166,7 +166,7 @@ def positive_number(name: str, value: Any) -> float | None:
     return None if value is None else float(value)
 
 
-def _count(name: str, value: Any, limit: int = 10**12) -> int | None:
+def whole_number(name: str, value: Any, limit: int = 10**12) -> int | None:
     if value is not None and not (isinstance(value, Integral) and int(value) > 0):
         raise DensaError(f"{name} must be a whole number above 0, not {value!r}.")
     if value is not None and int(value) > limit:
@@ -177,9 +177,7 @@ def _count(name: str, value: Any, limit: int = 10**12) -> int | None:
 def _layer_sizes(hidden: Any) -> tuple[int, ...] | None:
     if hidden is None:
         return None
-    sizes = (
-        tuple(hidden) if hasattr(hidden, "__len__") and not isinstance(hidden, str) else (hidden,)
-    )
+    sizes = hidden if isinstance(hidden, Collection) and not isinstance(hidden, str) else [hidden]
     if len(sizes) >= MAX_LAYERS:
         raise DensaError(f"{len(sizes) + 1:,} layers is past the limit of {MAX_LAYERS:,}.")
     if not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
