@@ -43,7 +43,7 @@ class CodeInput:
     """A one-hot group of inputs, in this order: the levels, other, missing."""
 
     column: str
-    part: str  # "level", "gap" for a number's missing flag, or one of dates.CODE_PARTS
+    part: str  # "level", "gap" for a number's missing flag, or one of dates.CYCLES
     levels: tuple[str, ...] = ()
     rare: tuple[str, ...] = ()  # these share the "other" indicator, as unseen levels then do
     has_missing: bool = False
@@ -196,13 +196,9 @@ def loose_key(cell: str) -> str:
         return re.sub(r"\.0(?=[,\])])", "", key)
     if moment := _MOMENT.fullmatch(key):
         return f"{moment[1]} {moment[2] or '00:00'}:{float(moment[3] or 0)}"
-    if duration := re.fullmatch(DURATION_FORM, key):
+    if (duration := re.fullmatch(DURATION_FORM, key)) and (duration[1] or duration[2]):
         days, hours, minutes, seconds = (float(part or 0) for part in duration.groups())
-        key = (
-            f"{((days * 24 + hours) * 60 + minutes) * 60 + seconds} s"
-            if any(duration.groups()[:2])
-            else key
-        )
+        return f"{((days * 24 + hours) * 60 + minutes) * 60 + seconds} s"
     return repr(float(key.replace(",", "."))) if _NUMBER.fullmatch(key) else key
 
 
@@ -278,12 +274,10 @@ def warn_of_spellings(labels: Collection[object]) -> None:
     words = [label for label in labels if isinstance(label, str)]
     levels = find_levels(pl.Series(words, dtype=pl.String), ()).rows.tolist()
     counts = Counter(levels)
-    alike = sorted(
-        (k, word) for k, word in zip(levels, words, strict=True) if k >= 0 and counts[k] > 1
-    )
+    alike = [x for k, x in sorted(zip(levels, words, strict=True)) if k >= 0 and counts[k] > 1]
     if alike:
         warn(
             "alike_labels",
-            f"the labels {listed([word for _, word in alike], 6)} look like spellings of one "
+            f"the labels {listed(alike, 6)} look like spellings of one "
             "another, but each is a class of its own. Spell them alike in y.",
         )

@@ -85,13 +85,10 @@ def _is_leak(cells: pl.Series, column: Column, truth: np.ndarray, classify: bool
     values = factorize(cells)[1] if is_category else as_array(cells)
     order = np.argsort(values, kind="stable")
     before, after = truth[order[:-1]], truth[order[1:]]
-    if (
-        np.array_equal(np.diff(values[order]) == 0, before == after)
-        and 0 < np.mean(before != after) < 0.5
-    ):
+    same_level = np.diff(values[order]) == 0
+    if np.array_equal(same_level, before == after) and 0 < np.mean(before != after) < 0.5:
         return True  # It is the target under other names, however rare a class.
     if is_category:
-        same_level = np.diff(values[order]) == 0
         if same_level.mean() < 0.5:
             return False
         before, after = before[same_level], after[same_level]
@@ -155,11 +152,8 @@ def warn_of_count(y: np.ndarray, name: str) -> bool:
     """Whole numbers from 0 or 1 up, of which the small are the commonest. Returns whether it is."""
     is_whole = len(y) >= _FEWEST_ROWS and y.min() in (0, 1) and np.all(y == np.round(y))
     if is_count := bool(is_whole and len(np.unique(y)) > 3 and _skewness(y / y.max()) > 0.5):
-        warn(
-            "count_target",
-            f"{name} looks like a count.",
-            remedy=Remedy("loss", "poisson", "predict it as one"),
-        )
+        remedy = Remedy("loss", "poisson", "predict it as one")
+        warn("count_target", f"{name} looks like a count.", remedy=remedy)
     return is_count
 
 

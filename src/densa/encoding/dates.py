@@ -36,13 +36,10 @@ DATE_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "day_sin": lambda days: np.sin(2 * np.pi * (days % 1)),
     "day_cos": lambda days: np.cos(2 * np.pi * (days % 1)),
 }
-CODE_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "weekday": lambda days: (np.floor(days) + 3) % 7,  # 1970 began on a Thursday
-    "hour": lambda days: np.floor(days * 24 + 1e-6) % 24,
-}
-CODE_LEVELS = {
-    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
-    "hour": tuple(map(str, range(24))),
+# The steps in a day, the step at which 1970 began, and the steps' names.
+CYCLES = {
+    "weekday": (1.0, 3.0, ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")),
+    "hour": (24.0, 1e-6, tuple(map(str, range(24)))),
 }
 
 _MONTHS = {
@@ -153,26 +150,23 @@ class DateKind:
 
     def learn(self, cells: pl.Series, column: Column, scaling: Scaling) -> Inputs:
         days, flags = split_missing(as_days(cells), column)
-        cycles, code_parts = _useful_parts(days, column.is_clock)
+        span, waves, cycles = float(np.ptp(days)) if len(days) else 0.0, [], []
+        if span >= 300:
+            waves += ["year_sin", "year_cos"]
+        # The weekday of a yearly or monthly figure means nothing.
+        if span >= 7 and np.median(np.diff(np.unique(np.floor(days)))) < 7:
+            cycles.append("weekday")
+        if (column.is_clock or span >= 1) and len(days) and np.ptp(cycle_steps(days, "hour")) > 0:
+            waves += ["day_sin", "day_cos"]
+            cycles += ["hour"] if len(days) >= 500 else []
         numbers = [learn_scale(column.name, "days", days, scaling)]
-        numbers += [NumberInput(column.name, part, 0, 0.5**0.5, -1, 1) for part in cycles]
-        codes = [CodeInput(column.name, part, CODE_LEVELS[part]) for part in code_parts]
-        return numbers, codes + flags
+        numbers += [NumberInput(column.name, part, 0, 0.5**0.5, -1, 1) for part in waves]
+        return numbers, [CodeInput(column.name, part, CYCLES[part][2]) for part in cycles] + flags
 
 
-def _useful_parts(days: np.ndarray, is_clock: bool) -> tuple[list[str], list[str]]:
-    """The sine and cosine parts, and the code parts, whose periods these days span."""
-    span = float(np.ptp(days)) if len(days) else 0.0
-    numbers, codes = [], []
-    if span >= 300:
-        numbers += ["year_sin", "year_cos"]
-    # The weekday of a yearly or monthly figure means nothing.
-    if span >= 7 and np.median(np.diff(np.unique(np.floor(days)))) < 7:
-        codes.append("weekday")
-    if (is_clock or span >= 1) and len(days) and np.ptp(CODE_PARTS["hour"](days)) > 0:
-        numbers += ["day_sin", "day_cos"]
-        codes += ["hour"] if len(days) >= 500 else []
-    return numbers, codes
+def cycle_steps(days: np.ndarray, part: str) -> np.ndarray:
+    rate, shift, names = CYCLES[part]
+    return np.asarray(np.floor(days * rate + shift) % len(names))
 
 
 def parse_dates(cells: pl.Series, column: Column, state: ReadState, is_new: bool = True) -> Parsed:
@@ -193,11 +187,8 @@ def parse_dates(cells: pl.Series, column: Column, state: ReadState, is_new: bool
         if column.zone or is_new:
             parsed.values = _on_clock_of(parsed.zone or "UTC", instants).fill_null(written)
         if is_new and not parsed.zone:
-            note(
-                "time_zone",
-                f'read "{column.name}" in UTC, as no one zone fits its times',
-                column.name,
-            )
+            message = f'read "{column.name}" in UTC, as no one zone fits its times'
+            note("time_zone", message, column.name)
         parsed.zone = parsed.zone or "UTC"
     for code in column.missing_codes:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", code) and not column.is_clock:

@@ -13,7 +13,7 @@ import polars as pl
 from densa.encoding.categories import CodeInput
 from densa.encoding.cells import Cells, ReadState, as_array, infinite_value, unnamed
 from densa.encoding.columns import Column, check_usable, has_names, match_columns
-from densa.encoding.dates import CODE_PARTS
+from densa.encoding.dates import cycle_steps
 from densa.encoding.kinds import NUMBER_PARTS, describe_frame, kind_of
 from densa.encoding.learned import Learned, LevelModel, learned_values
 from densa.encoding.numbers import NumberInput, Scaling
@@ -158,9 +158,9 @@ class Encoder:
             elif group.part == "gap":
                 index = np.where(np.isnan(as_array(cells)), 0, -1)
             else:
-                index = np.nan_to_num(CODE_PARTS[group.part](as_array(cells)), nan=-1)
+                index = np.nan_to_num(cycle_steps(as_array(cells), group.part), nan=-1)
             codes[:, position] = index
-        np.add(codes, self._offsets, out=codes, where=codes >= 0)
+        np.add(codes, self.offsets, out=codes, where=codes >= 0)
         return Encoded(numbers, codes)
 
     def features(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -194,7 +194,7 @@ class Encoder:
             counted_rows = [np.isnan(values), *(values > cut for cut in cuts)]
             return [features.rows, *map(int, map(np.count_nonzero, counted_rows))]
         position, group = self.level_groups[column]
-        indicators = np.maximum(codes[:, position] - self._offsets[position], -1)
+        indicators = np.maximum(codes[:, position] - self.offsets[position], -1)
         counts = np.bincount(indicators + 1, minlength=group.size + 1)[1:].tolist()
         empty = counts[-1] if group.has_missing else _nulls(cells)
         return [features.rows, empty, *counts[: min(len(group.levels), _LEVELS_TALLIED)]]
@@ -227,7 +227,7 @@ class Encoder:
         }
 
     @cached_property
-    def _offsets(self) -> np.ndarray:
+    def offsets(self) -> np.ndarray:
         """Each group's first indicator."""
         return np.cumsum([0, *(group.size for group in self.code_inputs)], dtype=np.int32)[:-1]
 

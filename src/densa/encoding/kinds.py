@@ -48,7 +48,7 @@ from densa.encoding.numbers import (
     shared_unit,
     shows_point,
 )
-from densa.encoding.text import SAYS_NOTHING, TextKind, words_per_cell
+from densa.encoding.text import SAYS_NOTHING, words_per_cell
 from densa.errors import DensaError
 from densa.findings import muted, warn
 from densa.wording import listed, shown
@@ -90,6 +90,7 @@ _DATE_WORDS = {"date", "datetime", "timestamp", "dob", "datum", "fecha"}
 _NOT_KNOWN = re.compile(
     r"(?i)\W*(?:unk\w*|missing|pending|refused|declined|error|tb[acd]|n\W?[ad]|not? .+)?\W*"
 )
+_PADDED = r"^'?0\d\d+$"
 _SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, as a spreadsheet counts
 
 _Typed = tuple[pl.Series, Column]  # a column's typed values, and what is known of it
@@ -108,14 +109,15 @@ class ColumnKind(Protocol):
         """The network's inputs for this column, from its training rows."""
 
 
-class LeftOutKind:
-    """No inputs. Identifiers are read as text, to be written beside predictions."""
+class _NoInputs:
+    """Text's inputs are learned from the target instead: see `training/target/text.py`."""
 
     def read(self, cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
-        return as_text(cells) if column.kind == "identifier" else cells
+        """An identifier is text too, to be written beside predictions."""
+        return as_text(cells) if column.kind == "identifier" or not column.left_out else cells
 
     def needs_reading(self, cells: pl.Series, column: Column) -> bool:
-        return False
+        return cells.dtype != pl.String
 
     def learn(self, cells: pl.Series, column: Column, scaling: Scaling) -> Inputs:
         return [], []
@@ -125,14 +127,14 @@ _KINDS: dict[Kind, ColumnKind] = {
     "number": NumberKind(),
     "date": DateKind(),
     "category": CategoryKind(),
-    "text": TextKind(),
+    "text": _NoInputs(),
 }
 # By their names, the inputs that are functions of a column's values.
 NUMBER_PARTS = {**DATE_PARTS}
 
 
 def kind_of(column: Column) -> ColumnKind:
-    return _KINDS[column.kind] if column.left_out is None else LeftOutKind()
+    return _KINDS[column.kind] if column.left_out is None else _NoInputs()
 
 
 def read_as(cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
@@ -150,11 +152,11 @@ class ColumnOptions:
     categorical: Collection[str] = ()
     text: Collection[str] = ()
     declared: Collection[str] = ()
-    exact: Collection[str] = ()  # categories to use whatever their name, with no levels merged
-    measured: Collection[str] = ()  # numbers, unless their names say that they are codes
     unnamed: Collection[str] = ()
     missing_codes: tuple[str, ...] = ()
     rows: int = 0  # of the whole table, if the cells are only a sample
+    # Its types were chosen: a declared category is used whatever its name, with no levels merged,
+    # and numbers are amounts unless their name says that they are codes.
     is_frame: bool = False
     known: Sequence[Column] = ()  # an older model's, whose kinds hold unless overridden
 
@@ -178,18 +180,12 @@ class _Place(NamedTuple):
 def describe_frame(frame: pl.DataFrame, quietly: bool = False) -> tuple[pl.DataFrame, list[Column]]:
     """Infer the kinds of a Python user's columns and type them, and warn of what that loses."""
     cells = {column.name: unnamed(column) for column in frame}
-    is_array = frame.columns == positional_names(frame.width)
-    numeric = {name for name in cells if cells[name].dtype.is_numeric()}
     declared = {name for name in cells if cells[name].dtype in (pl.Categorical, pl.Enum)}
-    choices = ColumnOptions(
+    choices = ColumnOptions(declared=declared, is_frame=True)
+    if frame.columns == positional_names(frame.width):
         # Whoever builds an array of numbers has chosen the features already.
-        keep=numeric if is_array else (),
-        measured=numeric,
-        declared=declared,
-        exact=declared,
-        is_frame=True,
-        unnamed=set(cells) if is_array else (),
-    )
+        numeric = {name for name in cells if cells[name].dtype.is_numeric()}
+        choices = replace(choices, keep=numeric, unnamed=set(cells))
     with muted() if quietly else nullcontext():
         frame, columns = infer_columns(cells, choices, ReadState())
         if any(column.is_feature for column in columns):  # or else an error says so
@@ -202,10 +198,10 @@ def describe_frame(frame: pl.DataFrame, quietly: bool = False) -> tuple[pl.DataF
 def _warn_of_left_out(columns: list[Column]) -> None:
     for why in dict.fromkeys(column.left_out for column in columns if column.left_out):
         names = [column.name for column in columns if column.left_out == why]
-        advice = {
-            _WHY_LEFT_OUT["identifier"]: " To learn from it, give it the category type or, if it "
-            "holds amounts, a numeric type and a name unlike id or index.",
-        }.get(why, "")
+        advice = (why == _WHY_LEFT_OUT["identifier"]) * (
+            " To learn from it, give it the category type or, if it holds amounts, a numeric type "
+            "and a name unlike id or index."
+        )
         each = ", each" if len(names) > 1 else ""
         warn("left_out", f"left out {listed(names, 12)}{each} because {why}.{advice}", *names)
 
@@ -219,13 +215,13 @@ def infer_columns(
     # The only column that could be a feature is one, even if it counts 1, 2, 3.
     has_others = len(cells) - (choices.target is not None) > 1
     known = known_by_name(list(cells), choices.known)
+    codes = choices.missing_codes
     named_by_user = {choices.target, *choices.keep, *choices.categorical, *choices.text}
 
     def infer(name: str) -> _Typed:
         named, is_target = name not in choices.unnamed, name == choices.target
-        codes = choices.missing_codes
         column = Column(name, "empty", is_target=is_target, named=named, missing_codes=codes)
-        may_count = has_others and name not in choices.measured
+        may_count = has_others and not (choices.is_frame and cells[name].dtype.is_numeric())
         is_first = name == first and has_others
         place = _Place(name if named else "", is_first, has_header, may_count, choices.rows)
         older = None if name in named_by_user else known.get(name)
@@ -253,9 +249,8 @@ def _infer(
     if column.name in choices.text:
         return _described(as_text(cells), column, "text", may_leave_out=False)
     is_categorical = column.name in choices.categorical
-    is_declared = column.name in choices.declared
     may_leave_out = not (column.name in choices.keep or is_categorical or column.is_target)
-    is_category = is_categorical or is_declared or cells.dtype == pl.Boolean
+    is_category = is_categorical or column.name in choices.declared or cells.dtype == pl.Boolean
     if may_leave_out and not is_category and (typed := _as_measurements(cells, column, state)):
         return typed
     if not is_category and (found := _find_values(cells, column, state)):
@@ -289,9 +284,8 @@ def _as_measurements(cells: pl.Series, column: Column, state: ReadState) -> _Typ
         return None
     state.decimals_seen.update("." * is_text)
     examples = tuple(str(value).removesuffix(".0") for value in head[:3])
-    return values, replace(
-        column, kind="number", decimal="." if is_text else None, examples=examples
-    )
+    decimal = "." if is_text else None
+    return values, replace(column, kind="number", decimal=decimal, examples=examples)
 
 
 def _infer_dropped(cells: pl.Series, column: Column, place: _Place, state: ReadState) -> _Typed:
@@ -344,13 +338,8 @@ def _find_values(
 
 def _as_dates(cells: pl.Series, column: Column, state: ReadState) -> tuple[Parsed, Column]:
     parsed = parse_dates(cells, column, state)
-    return parsed, replace(
-        column,
-        kind="date",
-        date_order=parsed.date_order,
-        last_year=parsed.last_year,
-        zone=parsed.zone,
-    )
+    column = replace(column, kind="date", date_order=parsed.date_order)
+    return parsed, replace(column, last_year=parsed.last_year, zone=parsed.zone)
 
 
 def _are_dates_and_day_numbers(cells: pl.Series, sample: list[str]) -> bool:
@@ -445,7 +434,8 @@ def _kind_of_values(cells: pl.Series, parsed: Parsed, column: Column, place: _Pl
     """`place` is None for a column that must be used."""
     if column.kind == "date" or (place is None and not column.is_target):
         return column.kind
-    is_padded = _is_padded(parsed)
+    # Codes like 02134. Two digits are more likely an hour or a month.
+    is_padded = parsed.text is not None and not parsed.decimal and any_cell(parsed.text, _PADDED)
     if place is None:
         return "category" if is_padded else "number"
     if not (is_padded or _may_be_code(place, parsed.values)):
@@ -456,13 +446,6 @@ def _kind_of_values(cells: pl.Series, parsed: Parsed, column: Column, place: _Pl
     if values.min() >= 1e14:  # too long for a float to tell apart
         values = 1e14 + as_text(cells).filter(parsed.values.is_not_null()).rank("dense").to_numpy()
     return _kind_of_whole_numbers(place, values, is_padded) if np.ptp(values) else "number"
-
-
-def _is_padded(parsed: Parsed) -> bool:
-    """Codes like 02134. Two digits are more likely an hour or a month."""
-    if parsed.text is None or parsed.decimal is not None:
-        return False
-    return any_cell(parsed.text, r"^'?0\d\d+$")
 
 
 def _may_be_code(place: _Place, numbers: pl.Series) -> bool:
@@ -512,7 +495,8 @@ def _as_words(
             text = present_text(cells, column.missing_codes).drop_nulls()
             if found := _as_free_words(column, place, sample, text.n_unique(), len(text)):
                 return _described(cells, found, found.kind)
-    is_declared, is_exact = column.name in choices.declared, column.name in choices.exact
+    is_declared = column.name in choices.declared
+    is_exact = is_declared and choices.is_frame
     levels = find_levels(cells, column.missing_codes, is_declared=is_declared)
     if is_exact and levels.merged:
         column = replace(column, is_exact=True)

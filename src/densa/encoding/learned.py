@@ -17,6 +17,9 @@ from densa.encoding.cells import Cells, as_array
 from densa.encoding.columns import Column
 from densa.encoding.text import hashed_ngrams, texts_of
 
+_Cells = Mapping[str, Cells]
+_Columns = Mapping[str, Column]
+
 
 def places_in(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Where each of `wanted` is in a sorted array, or -1."""
@@ -51,11 +54,7 @@ class TextModel:
         return rows, ngrams, idf / np.sqrt(np.bincount(rows, idf * idf))[rows]
 
     def inputs(
-        self,
-        cells: Mapping[str, Cells],
-        columns: Mapping[str, Column],
-        versions: np.ndarray,
-        is_counted: np.ndarray,
+        self, cells: _Cells, columns: _Columns, versions: np.ndarray, is_counted: np.ndarray
     ) -> np.ndarray:
         """(any, rows) versions -> (any, rows, units) scores."""
         texts = texts_of(cells[self.column], columns[self.column])
@@ -144,18 +143,14 @@ class LevelModel:
         span = base ** max(map(len, self.pairs), default=2)
         return factors, factors.sum(axis=0) + np.arange(factors.shape[1]) * span
 
-    def keys_of(self, cells: Mapping[str, Cells], columns: Mapping[str, Column]) -> np.ndarray:
+    def keys_of(self, cells: _Cells, columns: _Columns) -> np.ndarray:
         """(rows, terms)"""
         levels = [levels_of(g, cells[g.column], columns[g.column]) for g in self.groups]
         factors, offsets = self.key_formula
         return np.array(levels).T @ factors + offsets
 
     def inputs(
-        self,
-        cells: Mapping[str, Cells],
-        columns: Mapping[str, Column],
-        versions: np.ndarray,
-        is_counted: np.ndarray,
+        self, cells: _Cells, columns: _Columns, versions: np.ndarray, is_counted: np.ndarray
     ) -> np.ndarray:
         """(any, rows) versions -> (any, rows, inputs): the means, any counts, and the score."""
         places, count = places_in(self.keys, self.keys_of(cells, columns)), len(self.groups)
@@ -169,7 +164,7 @@ class LevelModel:
             counts[:] = np.einsum("rt,ti->ri", logs, self.count_formula)
         return inputs
 
-    def score_parts(self, cells: Mapping[str, Cells], columns: Mapping[str, Column]) -> np.ndarray:
+    def score_parts(self, cells: _Cells, columns: _Columns) -> np.ndarray:
         """(rows, groups, units): each column's part of a row's score."""
         terms = self.weights[0, places_in(self.keys, self.keys_of(cells, columns))]
         return np.einsum("rtu,tg->rgu", terms, self.term_shares)
@@ -190,8 +185,8 @@ Learned = TextModel | LevelModel
 
 def learned_values(
     models: Sequence[Learned],
-    cells: Mapping[str, Cells],
-    columns: Mapping[str, Column],
+    cells: _Cells,
+    columns: _Columns,
     versions: np.ndarray,
     is_counted: np.ndarray,
 ) -> np.ndarray:

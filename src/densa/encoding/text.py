@@ -6,9 +6,8 @@ import zlib
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
-from densa.encoding.cells import MISSING_WORDS, Cells, ReadState, as_text, strip
+from densa.encoding.cells import MISSING_WORDS, Cells, as_text, strip
 from densa.encoding.columns import Column
 
 SAYS_NOTHING = "it holds text that says nothing more of the target"
@@ -23,19 +22,6 @@ _PUNCTUATED = re.compile(
     r"\b[^\W\d_]+#|(?<![^\s(/,])\.[a-z]+|(?<![\w-])[a-z]{1,2}[-*](?![\w*-])|[:;]-?[()]"
 )
 _PUNCTUATION = re.compile(r"[#*]|\.[a-z]|-(?!\w)|[:;]-?[()]")  # a quicker test, which they pass
-
-
-class TextKind:
-    """Its inputs are learned from the target: see `training/target/text.py`."""
-
-    def read(self, cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
-        return as_text(cells)
-
-    def needs_reading(self, cells: pl.Series, column: Column) -> bool:
-        return cells.dtype != pl.String
-
-    def learn(self, cells: pl.Series, column: Column, scaling: str) -> tuple[list, list]:
-        return [], []
 
 
 def words_per_cell(sample: Sequence[str]) -> float:

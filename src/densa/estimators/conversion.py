@@ -69,7 +69,7 @@ def graph_of(model: object, level: float | None = None) -> "Graph":
         case MLPClassifier():
             return models.classifier_graph(model.network_, np.asarray(model.classes_))
         case MLPRegressor():
-            return models.regressor_graph(model.network_)
+            return models.network_graph(model.network_, is_flat=True)
         case Network():
             return models.network_graph(model)
         case Perceptron():

@@ -17,7 +17,7 @@ from densa.encoding.learned import ExactValues, LevelModel, TextModel
 from densa.encoding.level_hash import FORMS, PRIME, LevelHash
 from densa.encoding.numbers import without_codes
 from densa.errors import DensaError
-from densa.model.onnx.graph import ML, Graph
+from densa.model.onnx.graph import Graph
 from densa.model.onnx.layers import Inputs
 from densa.wording import by_face, listed
 
@@ -30,8 +30,6 @@ _PERIODIC_PARTS = {
     "day_sin": (1.0, 0.0),
     "day_cos": (1.0, 0.25),
 }
-# floor(days * rate + shift) % period
-_CYCLES = {"weekday": (1.0, 3.0, 7), "hour": (24.0, 1e-6, 24)}
 
 
 def input_cells(graph: Graph, encoder: Encoder) -> dict[str, str]:
@@ -48,20 +46,20 @@ def input_cells(graph: Graph, encoder: Encoder) -> dict[str, str]:
 
 
 def encoded_columns(graph: Graph, encoder: Encoder, cells: dict[str, str]) -> Inputs:
-    columns = encoder.by_name
-    values = [
-        cells[n.column] if n.part == "value" else _number_part(graph, cells[n.column], n.part)
-        for n in encoder.ordinary_inputs
-    ]
+    op, columns, numbers, codes = graph.op, encoder.by_name, None, None
+    values = [_number_part(graph, cells[own.column], own.part) for own in encoder.ordinary_inputs]
     for model in encoder.learned:
         assert isinstance(model, LevelModel)
         values += _level_inputs(graph, model, cells, columns)
-    places = [_places(graph, cells[g.column], g, columns[g.column]) for g in encoder.code_inputs]
-    return Inputs(
-        _scaled(graph, graph.op("Concat", *values, axis=1), encoder) if values else None,
-        _numbered(graph, graph.op("Concat", *places, axis=1), encoder) if places else None,
-        encoder.indicators,
-    )
+    if values:
+        centred = graph.shift(op("Concat", *values, axis=1), -encoder.centres)
+        scaled = op("Div", centred, encoder.spreads)
+        filled = op("Where", op("IsNaN", scaled), 0.0, scaled)
+        numbers = graph.cast(op("Clip", filled, -LARGEST_INPUT, LARGEST_INPUT), np.float32)
+    if each := [_places(graph, cells[g.column], g, columns[g.column]) for g in encoder.code_inputs]:
+        places, offsets = op("Concat", *each, axis=1), encoder.offsets.astype(np.int64)
+        codes = op("Where", op("Less", places, 0), -1, op("Add", places, offsets))
+    return Inputs(numbers, codes, encoder.indicators)
 
 
 def _cells(graph: Graph, column: Column) -> str:
@@ -82,40 +80,25 @@ def _missing_numbers(column: Column) -> list[float]:
     return numbers.filter(kept.is_null()).to_list()
 
 
-def _scaled(graph: Graph, values: str, encoder: Encoder) -> str:
-    scaled = graph.op("Div", graph.shift(values, -encoder.centres), encoder.spreads)
-    filled = graph.op("Where", graph.op("IsNaN", scaled), 0.0, scaled)
-    return graph.cast(graph.op("Clip", filled, -LARGEST_INPUT, LARGEST_INPUT), np.float32)
-
-
 def _places(graph: Graph, cells: str, group: CodeInput, column: Column) -> str:
     """Each row's indicator within its group, or -1."""
     if group.part == "level":
         return level_codes(graph, cells, group, column)
-    if group.part in dates.CODE_PARTS:
-        return graph.op("Where", graph.op("IsNaN", cells), -1, _code_part(graph, cells, group.part))
-    return graph.op("Where", graph.op("IsNaN", cells), 0, -1)
-
-
-def _numbered(graph: Graph, places: str, encoder: Encoder) -> str:
-    """Counted through all of the groups."""
-    offsets = np.cumsum([0, *(group.size for group in encoder.code_inputs[:-1])])
-    return graph.op("Where", graph.op("Less", places, 0), -1, graph.op("Add", places, offsets))
+    if group.part == "gap":
+        return graph.op("Where", graph.op("IsNaN", cells), 0, -1)
+    rate, shift, names = dates.CYCLES[group.part]
+    steps = graph.op("Floor", graph.op("Add", graph.op("Mul", cells, rate), shift))
+    # Whole numbers, since the remainder of doubles is negative before 1970.
+    places = graph.op("Mod", graph.cast(steps, np.int64), len(names))
+    return graph.op("Where", graph.op("IsNaN", cells), -1, places)
 
 
 def _number_part(graph: Graph, days: str, part: str) -> str:
-    if part in ("days", "trend"):
+    if part in ("value", "days", "trend"):
         return days
     period, phase = _PERIODIC_PARTS[part]
     turns = graph.op("Add", graph.op("Div", days, period), phase)
     return graph.op("Sin", graph.op("Mul", turns, 2 * np.pi))
-
-
-def _code_part(graph: Graph, days: str, part: str) -> str:
-    rate, shift, period = _CYCLES[part]
-    steps = graph.op("Floor", graph.op("Add", graph.op("Mul", days, rate), shift))
-    # Whole numbers, since the remainder of doubles is negative before 1970.
-    return graph.op("Mod", graph.cast(steps, np.int64), period)
 
 
 def _level_inputs(
@@ -146,14 +129,11 @@ def _level_inputs(
 def _exact_codes(graph: Graph, numbers: str, group: ExactValues) -> str:
     whole = graph.cast(numbers, np.int64)
     is_whole = graph.op("Equal", graph.cast(whole, np.float64), numbers)
-    return graph.op("Where", is_whole, _places_among(graph, whole, list(group.values)), -1)
+    return graph.op("Where", is_whole, _places_among(graph, whole, group.values), -1)
 
 
-def _places_among(graph: Graph, wanted: str, keys: list[int]) -> str:
-    places = list(range(len(keys)))
-    return graph.op(
-        "LabelEncoder", wanted, domain=ML, keys_int64s=keys, values_int64s=places, default_int64=-1
-    )
+def _places_among(graph: Graph, wanted: str, keys: Iterable[int]) -> str:
+    return graph.look_up(wanted, {key: place for place, key in enumerate(keys)})
 
 
 def level_codes(graph: Graph, cells: str, group: CodeInput, column: Column) -> str:
@@ -176,10 +156,9 @@ def level_codes(graph: Graph, cells: str, group: CodeInput, column: Column) -> s
     first = graph.look_up(trimmed, exact, _NOT_LISTED)
     second = graph.look_up(lowered, folded, len(group.levels) if group.rare else -1)
     if group.hashing and (hashed := group.levels[len(plain) :]):
-        hashes = [int(level[1:], 16) for level in hashed]
-        places = _places_among(graph, _hashes(graph, trimmed, group.hashing), hashes)
-        numbered = graph.op("Add", places, len(plain))
-        second = graph.op("Where", graph.op("Less", places, 0), second, numbered)
+        by_hash = {int(level[1:], 16): place for place, level in enumerate(hashed, len(plain))}
+        places = graph.look_up(_hashes(graph, trimmed, group.hashing), by_hash)
+        second = graph.op("Where", graph.op("Less", places, 0), second, places)
     codes = graph.op("Where", graph.op("Equal", first, _NOT_LISTED), second, first)
     return graph.op("Unsqueeze", graph.op("Slice", codes, [0], [-1]), [1])
 

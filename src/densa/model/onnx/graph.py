@@ -58,11 +58,8 @@ class Graph:
             labels = np.array([str(label) for label in classes], object)
         self.facts["classes"] = labels.tolist()
         # An MLP that saw one class still has an output unit, and either answer means that class.
-        self.output(
-            "prediction",
-            self.op("Gather", np.resize(labels, max(2, len(labels))), chosen),
-            labels.dtype,
-        )
+        chosen = self.op("Gather", np.resize(labels, max(2, len(labels))), chosen)
+        self.output("prediction", chosen, labels.dtype)
 
     def op(self, kind: str, *operands: Any, results: int = 1, **attributes: Any) -> str:
         """The first result. An operand is a tensor, or a constant: Python's are 64 bits wide."""
@@ -85,15 +82,11 @@ class Graph:
         """(rows, 1) -> (rows,)"""
         return self.op("Reshape", column, [-1])
 
-    def look_up(self, strings: str, table: Mapping[str, int], default: int) -> str:
-        return self.op(
-            "LabelEncoder",
-            strings,
-            domain=ML,
-            keys_strings=list(table),
-            values_int64s=list(table.values()),
-            default_int64=default,
-        )
+    def look_up(self, wanted: str, table: Mapping[Any, int], default: int = -1) -> str:
+        """The keys are strings or whole numbers."""
+        kind = "keys_strings" if isinstance(next(iter(table)), str) else "keys_int64s"
+        entries: dict[str, Any] = {kind: list(table), "values_int64s": list(table.values())}
+        return self.op("LabelEncoder", wanted, domain=ML, default_int64=default, **entries)
 
     def to_bytes(self) -> bytes:
         graph = helper.make_graph(

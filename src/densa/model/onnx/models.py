@@ -32,10 +32,9 @@ def table_graph(model: Model, level: float | None = None) -> Graph:
             "OpenVINO and TensorRT lack. For those two, train on one-hot columns instead.",
             *words,
         )
-    all_logits = [logits_of(graph, member.network, inputs, np.float32) for member in model.members]
     terms = []
-    for member, logits in zip(model.members, all_logits, strict=True):
-        last = member.output_layer
+    for member in model.members:
+        logits, last = logits_of(graph, member.network, inputs, np.float32), member.output_layer
         outputs = model.head.onnx_outputs(graph, logits, last.fan_out, last.activation)
         terms.append(outputs if member.weight == 1 else graph.op("Mul", outputs, member.weight))
     total_weight = float(sum(member.weight for member in model.members))
@@ -49,30 +48,23 @@ def table_graph(model: Model, level: float | None = None) -> Graph:
     return graph
 
 
-def network_graph(network: Network) -> Graph:
+def network_graph(network: Network, is_flat: bool = False) -> Graph:
+    """If it `is_flat`, a single output unit gives (rows,), as an MLPRegressor does."""
     graph, outputs, units = _forward(network)
-    graph.output("prediction", outputs, np.float64, units)
-    return graph
-
-
-def regressor_graph(network: Network) -> Graph:
-    if network.layers[-1].fan_out > 1:
-        return network_graph(network)
-    graph, outputs, _ = _forward(network)
-    graph.output("prediction", graph.flatten(outputs), np.float64)
+    if is_flat and units == 1:
+        graph.output("prediction", graph.flatten(outputs), np.float64)
+    else:
+        graph.output("prediction", outputs, np.float64, units)
     return graph
 
 
 def classifier_graph(network: Network, classes: np.ndarray) -> Graph:
     """Several sigmoid outputs are several labels a row, each 0 or 1."""
     graph, probabilities, units = _forward(network)
-    if units == 1:
-        probabilities, units = (
-            graph.op("Concat", graph.op("Sub", 1.0, probabilities), probabilities, axis=1),
-            2,
-        )
-        graph.output_labels(graph.argmax(probabilities), classes)
-    elif network.layers[-1].activation == "softmax":
+    if is_binary := units == 1:
+        others, units = graph.op("Sub", 1.0, probabilities), 2
+        probabilities = graph.op("Concat", others, probabilities, axis=1)
+    if is_binary or network.layers[-1].activation == "softmax":
         graph.output_labels(graph.argmax(probabilities), classes)
     else:
         graph.output("prediction", _above(graph, probabilities, 0.5), np.int64, units)
