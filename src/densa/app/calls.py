@@ -5,6 +5,7 @@ from collections import OrderedDict
 from contextlib import suppress
 from copy import copy
 from functools import partial
+from pathlib import Path
 
 from pydantic import NonNegativeInt, validate_call
 
@@ -26,9 +27,8 @@ class Calls:
     def __init__(self, data: File | None, runner: commands.Commands) -> None:
         self._files, self._runner = Files(), runner
         self._data = data and self._files.add(data)
-        self._samples = [
-            self._files.add(File(s, source=s)) for s in ("sample:churn", "sample:wdbc")
-        ]
+        samples = "sample:churn", "sample:wdbc"
+        self._samples = [self._files.add(File(name, source=name)) for name in samples]
         self._tabs: OrderedDict[str, Playground] = OrderedDict()
         self._jobs: dict[str, Job] = {}
         self._lock = threading.Lock()
@@ -87,8 +87,7 @@ class Calls:
 
     @validate_call
     def row(self, model: str, reading: Reading, number: NonNegativeInt) -> Json:
-        files = self._files[model], self._files[reading.file]
-        return one_row.table_row(*files, reading, number)
+        return one_row.table_row(self._files[model], self._files[reading.file], reading, number)
 
     @validate_call
     def answer(self, model: str, values: dict[str, str | float | None]) -> Json:
@@ -145,7 +144,6 @@ class Calls:
 
 def _summary(file: File) -> Json:
     holds_model, sheets = False, []
-    with folder_of(file) as folder, suppress(OSError):  # A sample, a folder or a pattern.
-        path = folder / (file.source or file.name)
-        holds_model, sheets = is_model(path), sheet_names(path)
+    with file.on_disk() as source, suppress(OSError):  # A sample, a folder or a pattern.
+        holds_model, sheets = is_model(Path(source)), sheet_names(source)
     return {"id": file.id, "name": file.name, "is_model": holds_model, "sheets": sheets}

@@ -9,6 +9,7 @@ import polars as pl
 
 from densa.app.files import File
 from densa.app.tables import OF_THE_FILE, Reading
+from densa.encoding.reader import ReadOptions
 from densa.encoding.table import Table
 from densa.model.model import Model
 from densa.training.building import infer_task
@@ -22,21 +23,18 @@ def command(*words: str) -> str:
 
 def both(words: Sequence[str], python: Sequence[str]) -> dict[str, str]:
     """With no lines of `python`, Python runs the command."""
-    python = python or [
-        "import subprocess",
-        "",
-        f"subprocess.run({['densa', *words]!r}, check=True)",
-    ]
+    run = f"subprocess.run({['densa', *words]!r}, check=True)"
+    python = python or ["import subprocess", "", run]
     return {"command": command(*words), "python": "\n".join(python)}
 
 
 def read_table(file: File, reading: Reading, *more: str) -> str:
-    named = [f"{name}={value!r}" for name, value in reading.given().items() if name in OF_THE_FILE]
+    named = [f"{name}={value!r}" for name, value in reading.given(OF_THE_FILE).items()]
     return f"densa.read_table({', '.join([repr(file.name), *more, *named])})"
 
 
 def for_reading(file: File, reading: Reading) -> dict[str, str]:
-    names = {*vars(reading.options), "target"}
+    names = {*vars(ReadOptions()), "target"}
     flags = [word for flag in reading.flags(names) for word in flag]
     python = ["import densa", "", f"print({read_table(file, reading)})"]
     return both(["inspect", file.name, *flags], python)
@@ -58,10 +56,8 @@ def learning(file: File, reading: Reading, table: Table, files: Mapping[str, str
     unused = [column.name for column in table.columns if not column.is_feature]
     lines.append(f"X, y = table.drop({unused!r}), table[{target!r}]")
     if "model" not in files:
-        return [
-            *lines,
-            f"densa.write_report(densa.compare(X, y, task={task!r}), {files['report']!r})",
-        ]
+        comparison = f"densa.compare(X, y, task={task!r})"
+        return [*lines, f"densa.write_report({comparison}, {files['report']!r})"]
     estimator = "TabularClassifier" if task == "classification" else "TabularRegressor"
     lines.append(f"model = densa.{estimator}(random_state=0).fit(X, y)")
     return [*lines, f"densa.save(model, {files['model']!r})"]

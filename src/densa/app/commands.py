@@ -1,9 +1,10 @@
 """The Predict room's long tasks. Each is the command of its name, run as the page shows it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
+from densa.analysis.filling import Filling
 from densa.app import code
 from densa.app.files import File
 from densa.app.jobs import Json, Progress
@@ -11,6 +12,7 @@ from densa.app.tables import Reading, read
 from densa.findings import muted
 from densa.model.file import load_model
 from densa.model.intervals import USUAL_LEVEL
+from densa.report.filling import filling_summary
 
 Name = Literal["train", "compare", "fill", "forecast", "predict", "evaluate"]
 
@@ -20,9 +22,7 @@ class Commands(Protocol):
 
     def flags(self, name: str) -> set[str]: ...
 
-    def run(
-        self, words: Sequence[str], on_progress: Callable[[float], None]
-    ) -> tuple[int, str]: ...
+    def run(self, words: Sequence[str], on_progress: Progress) -> object: ...
 
 
 def run(
@@ -38,26 +38,23 @@ def run(
     flags += ["--with-input"] if name == "predict" else []
     for role, path in files.items():
         flags += ["--report" if role == "report" else "--out", path]
-    status, printed = commands.run([name, *(f.source or f.name for f in inputs), *flags], progress)
+    ended = commands.run([name, *(f.source or f.name for f in inputs), *flags], progress)
     if not all(Path(path).exists() for path in files.values()):
         raise KeyboardInterrupt
 
     words = [name, *(own.name for own in inputs), *flags]
     if model and name == "predict":
-        python = code.predicting(
-            saved[0], model, code.read_table(file, reading, "like=model"), level
-        )
+        rows = code.read_table(file, reading, "like=model")
+        python = code.predicting(saved[0], model, rows, level)
     elif name in ("train", "compare"):
         with muted():
             python = code.learning(file, reading, read(file, reading, labelled=True), files)
     else:
         python = []
-    # A command says what it read, and after an empty line what came of it.
-    summary = printed.strip().rpartition("\n\n")[2].splitlines()
     return {
         "files": files,
-        "interrupted": bool(status),
-        "summary": [line for line in summary if not any(own in line for own in files.values())],
+        "interrupted": isinstance(ended, int),
+        "summary": list(filling_summary(ended)) if isinstance(ended, Filling) else [],
         **code.both(words, python),
     }
 

@@ -39,6 +39,12 @@ class File:
         stem = re.sub(_NOT_ON_WINDOWS, "_", Path(self.name.removeprefix("sample:")).stem)
         return safe_name(stem.encode()[:_MOST_STEM_BYTES].decode(errors="ignore"))
 
+    @contextmanager
+    def on_disk(self) -> Iterator[str]:
+        """What to give the library, which reads paths."""
+        with folder_of(self) as folder:
+            yield self.source or str(folder / self.name)
+
 
 def safe_name(name: str) -> str:
     """A file name on this system, and neither a path, a flag nor a sample."""

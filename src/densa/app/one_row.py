@@ -1,6 +1,7 @@
 """A saved model as a form: a field for each column, and what it says of the row typed there."""
 
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 from densa.analysis.prediction import predict_blocks
 from densa.analysis.shapley import reasons_for
 from densa.app import code
-from densa.app.files import File, folder_of
+from densa.app.files import File
 from densa.app.jobs import Json
 from densa.app.messages import for_page
 from densa.app.tables import Reading, as_written, place_of, read, row_numbers
@@ -26,8 +27,8 @@ _LIKELIEST_SHOWN, _REASONS_SHOWN = 5, 6
 
 @lru_cache(maxsize=8)
 def model_in(saved: File) -> Model:
-    with folder_of(saved) as folder:
-        return load_model(folder / (saved.source or saved.name))
+    with saved.on_disk() as source:
+        return load_model(Path(source))
 
 
 _read = lru_cache(maxsize=2)(read)
@@ -104,9 +105,5 @@ def reasons(saved: File, values: dict[str, Any]) -> Json:
 
 
 def _row(values: dict[str, Any]) -> pl.DataFrame:
-    return pl.DataFrame(
-        {
-            k: pl.Series([v], dtype=pl.Float64 if isinstance(v, float) else pl.String)
-            for k, v in values.items()
-        }
-    )
+    types = {name: pl.Float64 if isinstance(x, float) else pl.String for name, x in values.items()}
+    return pl.DataFrame([values], types)

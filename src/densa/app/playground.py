@@ -4,6 +4,7 @@ import csv
 import io
 from base64 import b64encode
 from copy import copy
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -107,9 +108,8 @@ class Playground:
                 new.table = _table(settings, files)
                 new.dataset, reset = _dataset(new.table, settings), True
         member = settings.for_member(new.dataset)
-        if reset or settings.differs(
-            self.settings, "hidden", "activation", "loss", "scaled", "bias"
-        ):
+        shape = "hidden", "activation", "loss", "scaled", "bias"
+        if reset or settings.differs(self.settings, *shape):
             new.live = _live(new.dataset, member, settings)
         if old is None or new.live is not self.live or settings.differs(old, "x", "y"):
             new._lay_out()
@@ -130,23 +130,18 @@ class Playground:
         if not self.live.step(trace):
             return {"stopped": self._divergence()}
         stepped = {"row": self._numbers[row], "loss": trace.loss, "loss_after": trace.loss_after}
-        return {
-            "stopped": None,
-            "stepped": stepped | {"was_right": trace.prediction == trace.label},
-        }
+        stepped["was_right"] = trace.prediction == trace.label
+        return {"stopped": None, "stepped": stepped}
 
     def frame(self) -> dict[str, Any]:
         live, head, model = self.live, self.live.head, self.live.model
         drawn = [self._inputs, *[slice(_UNITS_DRAWN)] * len(layers := live.state.network.layers)]
-        outputs = live.predict_estimates(self._unit_rows).reshape(_UNIT_SIDE**2, -1)[
-            :, -head.units :
-        ]
+        estimates = live.predict_estimates(self._unit_rows)
+        outputs = estimates.reshape(_UNIT_SIDE**2, -1)[:, -head.units :]
         units = model.members[0].hidden_activations(self._unit_rows)
         units.append(2 * outputs - 1 if head.labels else head.targets(outputs))
-        epochs = np.unique(
-            np.geomspace(1, live.state.epochs or 1, _CURVE_POINTS).round().astype(int)
-        )
-        epochs = np.union1d(epochs, [live.best_epoch or 1])[: live.state.epochs].tolist()
+        spaced = np.geomspace(1, live.state.epochs or 1, _CURVE_POINTS).round().astype(int)
+        epochs = np.union1d(spaced, [live.best_epoch or 1])[: live.state.epochs].tolist()
         losses = live.state.training_loss, live.state.validation_loss
         return {
             "epoch": live.state.epochs,
@@ -289,8 +284,7 @@ def _table(settings: Settings, files: Files) -> Table:
         raise DensaError(f'there is no data called "{data}" here. Choose some, or open a table.')
     file = files[reading.file]
     target = reading.target or _likely_target(read(file, reading, labelled=False))
-    changes = {"target": target, "drop": reading.drop + drop}
-    return read(file, Reading.model_validate(reading.model_dump() | changes), labelled=False)
+    return read(file, replace(reading, target=target, drop=reading.drop + drop), labelled=False)
 
 
 def _likely_target(table: Table) -> str:
@@ -312,14 +306,12 @@ def _dataset(table: Table, settings: Settings) -> Dataset:
         message = f"the playground uses {MAX_ROWS:,} of the {table.rows:,} rows, drawn at random."
         warn("sampled", message)
         frame = frame.sample(MAX_ROWS, seed=seed)
+    parts, share = [frame], _TEST_SHARE
     if settings.data in TOYS:
-        parts = frame.head(cut := round((1 - _TEST_SHARE) * table.rows)), frame[cut:]
-        return dataset_of_table(
-            *(Table(table.name, own, table.columns) for own in parts), seed=seed, split="random"
-        )
-    task = settings.table.task if settings.table else None
-    table = Table(table.name, frame, table.columns)
-    return dataset_of_table(table, task=task, test_size=_TEST_SHARE, seed=seed, split="random")
+        parts, share = [frame.head(cut := round((1 - share) * table.rows)), frame[cut:]], 0
+    tables = (Table(table.name, own, table.columns) for own in parts)
+    task = settings.table.task if settings.table and settings.data not in TOYS else None
+    return dataset_of_table(*tables, task=task, test_size=share, seed=seed, split="random")
 
 
 def _live(dataset: Dataset, member: MemberSettings, settings: Settings) -> LiveNetwork:

@@ -117,10 +117,8 @@ class Call(Guarded):
             return self._explain(_invalid(error))
         if isinstance(answer, File):
             is_shown = self.get_query_argument("shown", "") and answer.name.endswith(".html")
-            disposition = "inline" if is_shown else "attachment"
-            self.set_header(
-                "Content-Disposition", f"{disposition}; filename*=UTF-8''{quote(answer.name)}"
-            )
+            use, name = "inline" if is_shown else "attachment", quote(answer.name)
+            self.set_header("Content-Disposition", f"{use}; filename*=UTF-8''{name}")
             self.set_header("Content-Type", "text/html" if is_shown else "application/octet-stream")
             self.set_header("Content-Security-Policy", _FILE_POLICY)
         else:

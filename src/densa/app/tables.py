@@ -2,17 +2,16 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import fields
-from pathlib import Path
-from typing import Any, Literal
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, ValidationInfo, field_validator
+from pydantic import ConfigDict, with_config
 from python_calamine import CalamineError, CalamineWorkbook
 
 from densa.analysis.inspection import inspect_table
-from densa.app.files import File, folder_of
+from densa.app.files import File
 from densa.encoding.cells import as_array, commonest, unnamed
 from densa.encoding.columns import Column, target_of, unique_names
 from densa.encoding.numbers import DURATION
@@ -30,23 +29,15 @@ _BARS, _USUAL_HORIZON = 16, 4
 OF_THE_FILE = ("encoding", "sheet", "separator", "header", "decimal", "date_order", "missing")
 
 
-class Reading(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
+@with_config(ConfigDict(extra="forbid", coerce_numbers_to_str=True))
+@dataclass(frozen=True, kw_only=True)
+class Reading(ReadOptions):
     """A file, and the commands' flags that the page may set. None of them names a path."""
 
+    known: ClassVar[tuple[Column, ...]] = ()  # type: ignore[misc]
     file: str
     target: str | None = None
     task: Literal["classification", "regression"] | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    separator: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-    missing: tuple[str, ...] = ()
-    drop: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()
     time: str | None = None
     series: tuple[str, ...] = ()
     group: str | None = None
@@ -65,40 +56,36 @@ class Reading(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
     folds: str | None = None
     repeats: str | None = None
 
-    @field_validator("drop", "keep", "text")
-    @classmethod
-    def _one_role(cls, names: tuple[str, ...], earlier: ValidationInfo) -> tuple[str, ...]:
+    def __post_init__(self) -> None:
         """Being the target, or being dropped, overrides what else was chosen for a column."""
-        taken = {earlier.data.get("target"), *earlier.data.get("drop", ())}
-        return tuple(name for name in names if name not in taken)
+        super().__post_init__()
+        for role in ("drop", "keep", "text"):
+            taken = (self.target,) if role == "drop" else (self.target, *self.drop)
+            object.__setattr__(self, role, tuple(n for n in getattr(self, role) if n not in taken))
 
-    @property
-    def options(self) -> ReadOptions:
-        return ReadOptions(**self.model_dump(include={own.name for own in fields(ReadOptions)}))
-
-    def given(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"file"}, exclude_defaults=True)
+    def given(self, names: Collection[str] | None = None) -> dict[str, Any]:
+        """The settings that are not at their default, of those in `names` or else of all."""
+        ordered = sorted(fields(self), key=lambda own: own.name not in ("target", "task"))
+        changed = (own.name for own in ordered if getattr(self, own.name) != own.default)
+        return {n: getattr(self, n) for n in changed if n != "file" and (not names or n in names)}
 
     def flags(self, names: Collection[str] | None = None) -> Iterator[list[str]]:
-        """Each with its value, of those in `names` or else of all."""
-        for name, given in self.given().items():
+        """Each with its value."""
+        for name, given in self.given(names).items():
             for value in given if isinstance(given, tuple) else [given]:
                 flag = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
-                if names is None or name in names:
-                    yield [flag] if isinstance(value, bool) else [flag, value]
+                yield [flag] if isinstance(value, bool) else [flag, value]
 
 
 def read(file: File, reading: Reading, labelled: bool) -> Table:
     """Only the sample of a large table can be used afterwards."""
-    with folder_of(file) as folder:
-        source = file.source or folder / file.name
-        return sample_table(source, reading.options, target=reading.target, labelled=labelled)
+    with file.on_disk() as source:
+        return sample_table(source, reading, target=reading.target, labelled=labelled)
 
 
 def describe(file: File, reading: Reading) -> dict[str, Any]:
-    with folder_of(file) as folder:
-        source = file.source or folder / file.name
-        table = sample_table(source, reading.options, target=reading.target)
+    with file.on_disk() as source:
+        table = sample_table(source, reading, target=reading.target)
         inspection, structure = inspect_table(table), {}
     try:
         if table.target:
@@ -160,17 +147,17 @@ def match(
     """
     wanted = {own.name.casefold() for own in columns if own.is_feature and own.named}
     target = str(target_of(columns))
-    with muted(), folder_of(file) as folder:
-        source, found = Path(file.source or folder / file.name), []
+    with muted(), file.on_disk() as source:
+        found = []
         for way in _ways(file, reading, like, sheet_names(source)):
             with suppress(DensaError):
-                header = open_raw(file.source or source, way.options, columns).header
+                header = open_raw(source, way, columns).header
                 found.append((way, {name.casefold(): name for name in unique_names(header)}))
         way, names = max(found, key=lambda own: len(wanted & {*own[1]}), default=(reading, {}))
         blanks, rows = 0, 0
         if name := names.get(target.casefold()):
             with suppress(DensaError):  # Predicting will say what is wrong.
-                cells = sample_table(file.source or source, way.options, target=name).frame[name]
+                cells = sample_table(source, way, target=name).frame[name]
                 blanks, rows = cells.null_count(), len(cells)
     return {
         "options": way.given(),
@@ -181,16 +168,16 @@ def match(
 
 
 def _ways(file: File, reading: Reading, like: Reading | None, sheets: list[str]) -> list[Reading]:
-    given = {name: value for name, value in reading.given().items() if name in OF_THE_FILE}
     # The model knows how its columns were spelled. UTF-8 is never another encoding by chance.
     ways: list[dict[str, Any]] = [{}, *({"sheet": name} for name in sheets)]
     if like and like.sheet in sheets:
         ways.insert(0, {"sheet": like.sheet})
     if like and not sheets:
         is_utf8 = file.content.decode(errors="ignore").encode() == file.content
-        names = {"separator", "header"} | (set() if is_utf8 else {"encoding"})
-        ways.insert(1 if is_utf8 else 0, like.model_dump(include=names))
-        ways.insert(1, like.model_dump(include=names & {"encoding"}))
+        encoding = {} if is_utf8 else like.given(["encoding"])
+        ways.insert(1 if is_utf8 else 0, like.given(["separator", "header"]) | encoding)
+        ways.insert(1, encoding)
+    given = reading.given(OF_THE_FILE)
     return list(dict.fromkeys(Reading(file=file.id, **way | given) for way in ways))
 
 
@@ -202,7 +189,7 @@ def as_written(value: Any, column: Column) -> str:
     return f"{value:,.10g}" if isinstance(value, float) else str(value)
 
 
-def sheet_names(path: Path) -> list[str]:
+def sheet_names(path: str) -> list[str]:
     try:
         with CalamineWorkbook.from_path(path) as book:
             return book.sheet_names

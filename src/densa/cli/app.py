@@ -10,7 +10,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields, is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -25,6 +25,7 @@ from densa.cli.fill import fill
 from densa.cli.forecast import forecast
 from densa.cli.model_commands import evaluate, explain, export, predict
 from densa.cli.output import complain, show_finding, show_warning, standard_streams, stdout_failure
+from densa.cli.progress import telling_of_compiling
 from densa.cli.serve import serve
 from densa.cli.table_commands import compare, inspect, search, train
 from densa.cli.trace import trace
@@ -40,7 +41,7 @@ BAD_INPUT = 2
 _UsageError: Any = typer.BadParameter.__base__
 
 
-def _with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+def _with_flag_groups(command: Callable[..., object]) -> Callable[..., object]:
     """Lets commands share flags: a parameter typed as a dataclass stands for a flag per field.
 
     Typer is shown the fields, and the command gets the dataclasses, and paths with no `~`.
@@ -55,11 +56,12 @@ def _with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
             flags.append(parameter)
 
     @wraps(command)
-    def gathered(**given: Any) -> None:
+    def gathered(**given: Any) -> object:
         given |= {name: expanded(path) for name, path in given.items() if isinstance(path, Path)}
         for name, group in groups.items():
             given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
-        command(**given)
+        with nullcontext() if command in (inspect, export) else telling_of_compiling():
+            return command(**given)
 
     named = [flag.replace(kind=Parameter.KEYWORD_ONLY) for flag in flags]
     gathered.__signature__ = Signature(named)  # type: ignore[attr-defined]
@@ -88,10 +90,9 @@ class _Command(TyperCommand):
 app = typer.Typer(
     cls=_Group, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (inspect, train, predict, fill, evaluate, search, compare, explain, trace, export):
+_MAIN_COMMANDS = inspect, train, predict, fill, evaluate, search, compare, explain, trace, export
+for command in (*_MAIN_COMMANDS, forecast, serve):
     app.command(cls=_Command)(_with_flag_groups(command))
-app.command(cls=_Command)(_with_flag_groups(forecast))
-app.command(cls=_Command)(_with_flag_groups(serve))
 app.command("app", cls=_Command)(browser_app)
 app.command(context_settings=AS_TYPED)(weka)
 
@@ -162,7 +163,8 @@ def _run(arguments: list[str]) -> int:
         warnings.showwarning = show_warning  # Those of libraries.
         try:
             with naming_forbidden_memory():
-                return command.main(arguments or ["--help"], "densa", standalone_mode=False) or 0
+                ended = command.main(arguments or ["--help"], "densa", standalone_mode=False)
+            return ended if isinstance(ended, int) else 0
         except DensaError as error:
             complain("error", str(error))
         except _UsageError as error:

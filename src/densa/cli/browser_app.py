@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 from densa.cli.embedded import EmbeddedCommands
 from densa.cli.output import complain
+from densa.cli.progress import compile_engine, telling_of_compiling
 from densa.errors import DensaError
 from densa.io.files import table_files
 
@@ -41,14 +42,10 @@ def browser_app(
         print(address, flush=True)
         complain("note", "densa app is at this address, for this computer alone. Ctrl-C ends it.")
         with nullcontext() if no_browser else _opened_in_browser(address):
-            import numpy as np  # The browser starts while the library loads.
-
-            from densa.app.server import serve
-            from densa.cli.progress import telling_of_compiling
-            from densa.engine.learner import compile_for
+            from densa.app.server import serve  # The browser starts while the library loads.
 
             with telling_of_compiling():
-                compile_for(np.dtype(np.float32))
+                compile_engine()
             serve(listener, token, data, EmbeddedCommands())
 
 

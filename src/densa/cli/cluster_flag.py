@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from densa.cli.progress import compile_engine
 from densa.errors import DensaError
 
 Cluster = Annotated[
@@ -79,15 +80,11 @@ def _check_scheduler(address: str) -> None:
 
 
 def _local_cluster(jobs: int | None) -> Any:
-    import numpy as np
     from distributed import LocalCluster
 
-    from densa.cli.progress import telling_of_compiling
-    from densa.engine.learner import compile_for
     from densa.engine.threads import cores_for
 
-    with telling_of_compiling():
-        compile_for(np.dtype(np.float32))  # Once, for every worker to find on disk.
+    compile_engine()
     return LocalCluster(
         n_workers=cores_for(jobs),
         threads_per_worker=1,

@@ -17,15 +17,14 @@ class EmbeddedCommands:
         own = _group().commands[name].params
         return {flag for parameter in own for flag in (*parameter.opts, *parameter.secondary_opts)}
 
-    def run(self, words: Sequence[str], on_progress: Callable[[float], None]) -> tuple[int, str]:
-        """The exit status, and what was printed."""
-        with told_to(on_progress), redirect_stdout(io.StringIO()) as printed:
+    def run(self, words: Sequence[str], on_progress: Callable[[float], None]) -> object:
+        """What the command returns, or else its exit status."""
+        with told_to(on_progress), redirect_stdout(io.StringIO()):
             try:
-                status = _group().main(list(words), "densa", standalone_mode=False)
+                return _group().main(list(words), "densa", standalone_mode=False)
             except typer.BadParameter as error:
                 name = error.param.opts[0].lstrip("-") if error.param else ""
                 raise DensaError(f"{setting(name)}: {error.message or 'it is needed.'}") from None
-        return status or 0, printed.getvalue()
 
 
 def _group() -> Any:

@@ -1,16 +1,14 @@
 """The command that forecasts each series of a table."""
 
-from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
-from densa.cli.output import AsJson, Output, Report, check_report, stop_if_stdout_is_lost
-from densa.cli.table_flags import ColumnFlags, Data, FileFlags, Target, read_options
+from densa.cli.output import PageOutput, stop_if_stdout_is_lost
+from densa.cli.progress import training_bar
+from densa.cli.table_flags import Data, TableFlags, TableOut, Target
 from densa.cli.training_flags import Jobs
 from densa.errors import DensaError
-from densa.io.files import check_writable
 from densa.wording import counted, setting
 
 
@@ -33,56 +31,46 @@ def forecast(
         Literal["squared", "absolute"],
         Option(help="squared forecasts the mean, and absolute the median."),
     ] = "squared",
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file; else CSV to stdout."),
-    ] = None,
-    report: Report = None,
-    as_json: AsJson = False,
+    out: TableOut = None,
+    output: PageOutput,
     seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the result.")] = 0,
     jobs: Jobs = None,
-    columns: ColumnFlags,
-    file: FileFlags,
+    file: TableFlags,
 ) -> None:
     """Forecast the next dates of each series, with ranges and a backtest."""
     import polars as pl
 
     from densa.analysis.forecasting import forecast_table
-    from densa.cli.progress import training_bar
     from densa.encoding.columns import unique_names
     from densa.encoding.table import open_raw, type_table
     from densa.io.reading import reading_errors
-    from densa.io.writing import csv_text, has_types, restored, table_writer, write_table
+    from densa.io.writing import csv_text, has_types, restored, write_table
     from densa.model.recipe import recipe_of
     from densa.training.fit import FitOptions
 
-    output, reading = Output(data_only=as_json or out is None), read_options(file, columns)
-    check_report(report, [data], out)
-    if out is not None:
-        check_writable(out, [data])
-        table_writer(out)
+    output.check_page([data], out)
+    output.check_table(out, [data])
+    # As numbers, long codes would be rounded and 007 would be 7.
+    reading = file.options(categorical=(*(file.categorical or ()), *(series or ())))
     raw = open_raw(data, reading, None)
     if target is None and raw.target is None:
         raise DensaError(f"say which column of {raw.name} to forecast, with {setting('target')}.")
-    # As numbers, long codes would be rounded and 007 would be 7.
-    reading = replace(reading, categorical=(*reading.categorical, *(series or ())))
     table = type_table(raw, reading, target=target)
     with reading_errors(raw.name):
         given = pl.concat(block.cells for block in raw.blocks({}))
     if raw.types is None:
-        given = pl.DataFrame(
-            [restored(cells, has_types(out) if out else as_json) for cells in given]
-        )
+        typed = has_types(out) if out else output.as_json
+        given = pl.DataFrame([restored(cells, typed) for cells in given])
     given.columns = unique_names(raw.header)
     settings = recipe_of({"recipe": "tuned", "loss": loss}), FitOptions(n_jobs=jobs), seed
     with training_bar() as advance:
         result = forecast_table(table, time, series or None, horizon, *settings, advance, given)
     if out is not None:
         write_table([result.predictions], out)
-    elif not as_json:
+    elif not output.as_json:
         print(*csv_text([result.predictions]), end="", flush=True)
         stop_if_stdout_is_lost()
-    output.result(result, as_json, out=out)
+    output.result(result, out=out)
     if out is not None:
         output.say(f"Wrote {counted(result.predictions.height, 'forecast')} to {out}.")
-    output.write_page(result, report)
+    output.write_page(result)

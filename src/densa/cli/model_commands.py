@@ -9,17 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from densa.cli.output import (
-    AsJson,
-    Output,
-    Report,
-    check_report,
-    findings_json,
-    json_text,
-    print_json,
-    stop_if_stdout_is_lost,
-)
-from densa.cli.table_flags import Data, FileFlags, ModelFile, read_options
+from densa.cli.output import Output, PageOutput, json_text, print_json, stop_if_stdout_is_lost
+from densa.cli.progress import counting_bar
+from densa.cli.table_flags import Data, FileFlags, ModelFile, TableOut
 from densa.errors import DensaError
 from densa.findings import note, so_far
 from densa.io.files import GRAPH, check_writable, expanded, is_model, write_atomically
@@ -42,10 +34,7 @@ def predict(
     *,
     model_file: ModelFile,
     data: Data,
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file; else CSV to stdout."),
-    ] = None,
+    out: TableOut = None,
     interval: Interval = None,
     reasons: Annotated[
         int, Option(metavar="N", min=0, help="Add the N columns that move each prediction most.")
@@ -53,59 +42,48 @@ def predict(
     with_input: Annotated[
         bool, Option("--with-input", help="Put the predictions beside all of DATA's columns.")
     ] = False,
-    as_json: AsJson = False,
+    output: Output,
     file: FileFlags,
 ) -> None:
     """Predict each row of a table with a saved model."""
     from densa.analysis.prediction import beside_input, predict_blocks
-    from densa.analysis.result import as_json as json_form
-    from densa.cli.progress import telling_of_compiling
+    from densa.analysis.result import as_json
     from densa.encoding.table import open_raw, stream_table
-    from densa.io.writing import csv_text, has_types, separator_like, table_writer, write_table
+    from densa.io.writing import csv_text, has_types, separator_like, write_table
     from densa.model.model import Predictor
-    from densa.report.evaluation import threshold_notes
 
-    output = Output(data_only=as_json or out is None)
-    if out is not None:
-        check_writable(out, [model_file, data])
-        table_writer(out)
+    output.check_table(out, [model_file, data])
     model, _ = open_model("predict", model_file, data)
-    reading, like = read_options(file), model.encoder.columns
+    reading, like, predictor, rows = file.options(), model.encoder.columns, Predictor(model), 0
     raw = open_raw(data, reading, like)
-    table, rows = stream_table(raw, reading, like), 0
-    predictor = Predictor(model)
-    blocks = predict_blocks(predictor, table.blocks(), interval, reasons)
+    blocks = predict_blocks(predictor, stream_table(raw, reading, like).blocks(), interval, reasons)
     separator = separator_like(raw.separator if with_input else None)
     if with_input:
-        blocks = beside_input(model, raw, blocks, typed=has_types(out) if out else as_json)
+        blocks = beside_input(model, raw, blocks, typed=has_types(out) if out else output.as_json)
 
     def predictions() -> Iterator["pl.DataFrame"]:
         """JSON is printed as the blocks go by, so the count of rows comes last."""
         nonlocal rows
         for block in blocks:
-            if as_json:
-                records = json_form(block.to_dicts()) if with_input else block.to_dicts()
-                print(
-                    ", " if rows else '{"predictions": [', json_text(records)[1:-1], sep="", end=""
-                )
+            if output.as_json:
+                records = as_json(block.to_dicts()) if with_input else block.to_dicts()
+                opening = ", " if rows else '{"predictions": ['
+                print(opening + json_text(records)[1:-1], end="")
             rows += block.height
             yield block
             if out is None:
                 stop_if_stdout_is_lost()
 
-    with telling_of_compiling():
-        if out is not None:
-            write_table(predictions(), out, separator)
-        elif as_json:
-            deque(predictions(), maxlen=0)
-        else:
-            for text in csv_text(predictions(), separator):
-                print(text, end="", flush=True)
-    for text in threshold_notes(model):
-        note("threshold", text)
-    if as_json:
-        more = {"rows": rows, "drift": list(map(asdict, predictor.drift))}
-        print("],", json_text(more | findings_json())[1:], flush=True)
+    if out is not None:
+        write_table(predictions(), out, separator)
+    elif output.as_json:
+        deque(predictions(), maxlen=0)
+    else:
+        for text in csv_text(predictions(), separator):
+            print(text, end="", flush=True)
+    _note_threshold(model)
+    if output.as_json:
+        print_json({"rows": rows, "drift": list(map(asdict, predictor.drift))}, opening="], ")
     if out is not None:
         output.say(f"Wrote {counted(rows, 'prediction')} to {out}.")
 
@@ -126,26 +104,20 @@ def evaluate(
     strict: Annotated[
         bool, Option("--strict", help="Exit with 3 if any finding is a warning.")
     ] = False,
-    report: Report = None,
-    as_json: AsJson = False,
+    output: PageOutput,
     file: FileFlags,
 ) -> None:
     """Score a saved model on a table with the right answers, and check it for decay and drift."""
     from densa.analysis.monitoring import monitor_file
-    from densa.cli.progress import telling_of_compiling
     from densa.model.file import load_model
-    from densa.report.evaluation import threshold_notes
 
-    output = Output(data_only=as_json)
-    check_report(report, [model_file, data, against])
+    output.check_page([model_file, data, against])
     model, settings = open_model("evaluate", model_file, data)
     rival = None if against is None else load_model(against)
-    with telling_of_compiling():
-        result = monitor_file(model, settings, data, read_options(file), by, weight, rival)
-    for text in threshold_notes(model):
-        note("threshold", text)
-    output.result(result, as_json)
-    output.write_page(result, report)
+    result = monitor_file(model, settings, data, file.options(), by, weight, rival)
+    _note_threshold(model)
+    output.result(result)
+    output.write_page(result)
     if strict and any(finding.level == "warning" for finding in so_far()):
         raise Exit(WARNED)
 
@@ -155,25 +127,22 @@ def explain(
     model_file: ModelFile,
     data: Data,
     seed: Annotated[int, Option(metavar="N", min=0, help="Fixes the shuffles.")] = 0,
-    report: Report = None,
-    as_json: AsJson = False,
+    output: PageOutput,
     file: FileFlags,
 ) -> None:
     """Show which columns a saved model leans on, and how, from a table with the right answers."""
     from densa.analysis.explanation import explain_model
-    from densa.cli.progress import counting_bar
     from densa.encoding.table import sample_table, tell_of_sampling
 
-    output = Output(data_only=as_json)
-    check_report(report, [model_file, data])
+    output.check_page([model_file, data])
     model, _ = open_model("explain", model_file, data)
-    table = sample_table(data, read_options(file), like=model.labelled_columns, labelled=True)
+    table = sample_table(data, file.options(), like=model.labelled_columns, labelled=True)
     tell_of_sampling(table)
     with counting_bar("columns") as advance:
         y = table.frame[model.head.name].to_numpy()
         explanation = explain_model(model, table.frame, y, seed, advance)
-    output.result(explanation, as_json)
-    output.write_page(replace(explanation, source=data), report)
+    output.result(explanation)
+    output.write_page(replace(explanation, source=data))
 
 
 def export(
@@ -181,7 +150,7 @@ def export(
     model_file: ModelFile,
     out: Annotated[Path, Option(metavar="FILE", help="The .onnx file to write.")],
     interval: Interval = None,
-    as_json: AsJson = False,
+    output: Output,
 ) -> None:
     """Write a saved model as one ONNX graph, which takes the raw columns."""
     from densa.model.file import load_model
@@ -192,10 +161,16 @@ def export(
     level = None if interval is None else checked_level(interval, "--interval")
     graph = table_graph(load_model(model_file), level)
     write_atomically(out, graph.to_bytes())
-    inputs = counted(len(graph.facts["kinds"]), "input")
-    Output(data_only=as_json).say(f"Wrote {out}, a graph of {inputs}.")
-    if as_json:
+    output.say(f"Wrote {out}, a graph of {counted(len(graph.facts['kinds']), 'input')}.")
+    if output.as_json:
         print_json({"out": str(out), **graph.facts})
+
+
+def _note_threshold(model: "Model") -> None:
+    from densa.report.evaluation import threshold_notes
+
+    for text in threshold_notes(model):
+        note("threshold", text)
 
 
 def open_model(command: str, model_file: Path, data: str | None) -> tuple["Model", dict[str, Any]]:

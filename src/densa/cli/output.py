@@ -7,10 +7,11 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.text import Text
 from typer import Exit, Option
 
@@ -21,11 +22,6 @@ from densa.report.render import line, terminal_lines, write_report
 
 if TYPE_CHECKING:
     from densa.analysis.result import Result
-
-AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
-Report = Annotated[
-    Path | None, Option(metavar="PAGE", help="Write the result, with plots, as one HTML file.")
-]
 
 # A file or a pipe has no edge to wrap at, but a table needs some bound.
 PIPE_WIDTH = 200
@@ -82,48 +78,61 @@ def _stdout_error() -> OSError | None:
     return sys.stdout.sink.error
 
 
+@dataclass
 class Output:
-    """With `data_only`, stdout is kept for JSON or CSV, and words for people go to stderr."""
+    """If stdout is kept for JSON or CSV, words for people go to stderr."""
 
-    def __init__(self, data_only: bool) -> None:
-        self.console = _console(stderr=data_only)
+    as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False
 
-    def show(self, parts: Iterable[RenderableType]) -> None:
-        for part in parts:
-            self.console.print(part, soft_wrap=isinstance(part, Text))
+    def __post_init__(self) -> None:
+        self.console = _console(stderr=self.as_json)
 
-    def say(self, sentence: str) -> None:
-        self.show([line(sentence)])
+    def check_table(self, out: Path | None, inputs: Iterable[str | Path]) -> None:
+        """Before any work. With no `out`, the table goes to stdout."""
+        from densa.io.writing import table_writer
 
-    def result(self, result: "Result", as_json: bool, **more: Any) -> None:
+        if out is None:
+            self.console = _console(stderr=True)
+        else:
+            check_writable(out, inputs)
+            table_writer(out)
+
+    def say(self, *sentences: str) -> None:
+        for sentence in sentences:
+            self.console.print(line(sentence), soft_wrap=True)
+
+    def result(self, result: "Result", *, after_a_gap: bool = False, **more: Any) -> None:
         """`more` are keys for the JSON."""
-        if as_json:
+        if self.as_json:
             print_json(result.figures() | more)
         else:
-            self.show(terminal_lines(result, self.console.width))
-
-    def write_page(self, result: "Result", page: Path | None) -> None:
-        if page is not None:
-            write_report(result.with_findings(so_far()), page)
-            self.say(f"The report is in {page}.")
+            for part in (*[""] * after_a_gap, *terminal_lines(result, self.console.width)):
+                self.console.print(part, soft_wrap=isinstance(part, Text))
 
 
-def check_report(
-    page: Path | None, inputs: Iterable[str | Path | None], out: Path | None = None
-) -> None:
-    """Before any work: refuse a page that cannot be written, or would replace another file."""
-    if page is not None and out is not None and page.resolve() == out.resolve():
-        raise DensaError(f"--report and --out both name {page}. Give each its own file.")
-    if page is not None:
-        check_writable(page, inputs, PAGE)
+@dataclass
+class PageOutput(Output):
+    report: Annotated[
+        Path | None, Option(metavar="PAGE", help="Write the result, with plots, as one HTML file.")
+    ] = None
+
+    def check_page(self, inputs: Iterable[str | Path | None], out: Path | None = None) -> None:
+        """Before any work: refuse a page that cannot be written, or would replace another file."""
+        if (page := self.report) is not None:
+            if out is not None and page.resolve() == out.resolve():
+                raise DensaError(f"--report and --out both name {page}. Give each its own file.")
+            check_writable(page, inputs, PAGE)
+
+    def write_page(self, result: "Result") -> None:
+        if self.report is not None:
+            write_report(result.with_findings(so_far()), self.report)
+            self.say(f"The report is in {self.report}.")
 
 
-def print_json(result: dict[str, Any]) -> None:
-    print(json_text(result | findings_json()), flush=True)
-
-
-def findings_json() -> dict[str, Any]:
-    return {"findings": [finding.to_dict() for finding in so_far()]}
+def print_json(result: dict[str, Any], opening: str = "{") -> None:
+    """With the findings. Another `opening` ends an object that has been begun."""
+    findings = [finding.to_dict() for finding in so_far()]
+    print(opening + json_text(result | {"findings": findings})[1:], flush=True)
 
 
 def json_text(value: Any) -> str:

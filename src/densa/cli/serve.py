@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from densa.cli.output import complain
+from densa.cli.progress import compile_engine
 from densa.cli.table_flags import ModelFile
 from densa.errors import DensaError
 from densa.wording import worded_for
@@ -21,11 +22,8 @@ def serve(
     ] = "127.0.0.1",
 ) -> None:
     """Answer requests for predictions over HTTP, in MLflow's scoring protocol."""
-    import numpy as np
     from tornado.netutil import bind_sockets
 
-    from densa.cli.progress import telling_of_compiling
-    from densa.engine.learner import compile_for
     from densa.model.file import load_model
     from densa.serving import server
 
@@ -45,8 +43,7 @@ def serve(
         ) from None
     name = f"[{host}]" if ":" in host else host
     print(f"http://{name}:{listeners[0].getsockname()[1]}", flush=True)
-    with telling_of_compiling():
-        compile_for(np.dtype(np.float32))
+    compile_engine()
     complain("note", "POST rows to /invocations at this address. Ctrl-C ends it.")
     with worded_for("python"):  # A client has no flags.
         server.serve(model, listeners, name, token)

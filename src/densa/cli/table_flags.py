@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from densa.cli.training_flags import FitFlags
 from densa.errors import DensaError
 from densa.findings import about, warn
 from densa.io.files import share_a_file
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
     from densa.encoding.reader import ReadOptions
     from densa.encoding.table import Table
-    from densa.training.dataset import ClassWeight, Dataset
+    from densa.training.dataset import Dataset
 
 Data = Annotated[
     str,
@@ -29,6 +30,10 @@ Data = Annotated[
     ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file from densa train --out.")]
+TableOut = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file; else CSV to stdout."),
+]
 Target = Annotated[
     str | None, Option(metavar="COL", help="The column to predict: a name, or a position from 1.")
 ]
@@ -58,9 +63,16 @@ class FileFlags:
         list[str] | None, _file(metavar="CODE", help="A code for missing, such as -200.")
     ] = None
 
+    def options(self, **more: Any) -> "ReadOptions":
+        from densa.encoding.reader import ReadOptions
+
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        lists = {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
+        return ReadOptions(**given | lists | more)
+
 
 @dataclass(frozen=True)
-class ColumnFlags:
+class TableFlags(FileFlags):
     drop: Annotated[list[str] | None, _columns(help="Leave this column out.")] = None
     keep: Annotated[list[str] | None, _columns(help="Use a column that would be left out.")] = None
     categorical: Annotated[
@@ -122,9 +134,8 @@ class DatasetFlags:
         self,
         data: str,
         options: "ReadOptions",
-        class_weight: "ClassWeight",
-        loss: str | None = None,
-        positive: str | None = None,
+        fitting: FitFlags,
+        loss: str | None,
         sample_only: bool = False,
         table: "Table | None" = None,
         to_predict: "pl.DataFrame | None" = None,
@@ -138,14 +149,16 @@ class DatasetFlags:
         from densa.training.dataset import Roles
         from densa.training.holdouts import USUAL_TEST_SIZE
 
-        table = table or sample_table(data, options, target=self.target, labelled=True)
+        class_weight = fitting.class_weights()
+        read = partial(sample_table, options=options, labelled=True)
+        table = table or read(data, target=self.target, needs_all_rows=not sample_only)
         typed = self.group, self.time, self.weight, self.exposure
         roles = Roles(*(None if name is None else table.find(name) for name in typed))
         tables = [table]
         if self.test is not None:
             like = roles._replace(exposure=None).applied_to(table.columns)
             with about(file_name(self.test)):
-                tables.append(sample_table(self.test, options, like=like, labelled=True))
+                tables.append(read(self.test, like=like))
             if share_a_file(data, self.test):
                 warn(
                     "leak",
@@ -164,7 +177,7 @@ class DatasetFlags:
             split=self.split,
             to_predict=to_predict,
             directions=self._directions(table),
-            positive=positive,
+            positive=fitting.positive,
         )
         if sample_only:
             for each in tables:
@@ -199,12 +212,3 @@ def as_words(*groups: Any) -> Iterator[str]:
         elif value != usual:
             for item in value if isinstance(value, list) else [value]:
                 yield from (f"--{flag}", file_name(item) if name == "test" else str(item))
-
-
-def read_options(*groups: FileFlags | ColumnFlags) -> "ReadOptions":
-    from densa.encoding.reader import ReadOptions
-
-    given = {name: value for group in groups for name, value in asdict(group).items()}
-    for name, value in given.items():
-        given[name] = tuple(value) if isinstance(value, list) else value
-    return ReadOptions(**{name: value for name, value in given.items() if value is not None})

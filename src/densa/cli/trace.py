@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from densa.cli.model_commands import open_model
-from densa.cli.output import AsJson, Output
-from densa.cli.table_flags import FileFlags, read_options
+from densa.cli.output import Output
+from densa.cli.table_flags import FileFlags
 from densa.errors import DensaError
 from densa.io.files import DRAWING, check_writable, expanded, write_atomically
 
@@ -41,32 +41,26 @@ def trace(
     learning_rate: Annotated[float, Option(metavar="RATE", help="The size of that step.")] = 0.1,
     member: Annotated[int, Option(metavar="N", min=1, help="Which network of an ensemble.")] = 1,
     svg: Annotated[Path | None, Option(metavar="FILE", help="Draw a small network here.")] = None,
-    as_json: AsJson = False,
+    output: Output,
     file: FileFlags,
 ) -> None:
     """Follow one row through a network: every sum and activation, and each gradient."""
     from densa.analysis.tracing import trace_row
-    from densa.cli.progress import telling_of_compiling
+    from densa.report.drawing import svg_of
 
-    output = Output(data_only=as_json)
     if (data is None) == (typed is None) or (row and data is None):
         raise DensaError("give the row either as --input 1.0,-0.5 or as DATA --row N.")
     if svg is not None:
-        check_writable(
-            svg, [name for name in (source, data) if name and not _is_json(name)], DRAWING
-        )
+        inputs = [name for name in (source, data) if name and not _is_json(name)]
+        check_writable(svg, inputs, DRAWING)
     model = _open(source, data)
     if member > len(model.members):
         raise DensaError(f"--member is {member}, but the model has {len(model.members)}.")
     cells = _row_of(data, row or 1, model, file) if data else _typed_row(typed or "")
-    with telling_of_compiling():
-        result = trace_row(model, cells, label, learning_rate, member - 1)
+    result = trace_row(model, cells, label, learning_rate, member - 1)
     if svg is not None:
-        from densa.report.drawing import svg_of
-
         write_atomically(svg, svg_of(result).encode())
-
-    output.result(result, as_json)
+    output.result(result)
     if svg is not None:
         output.say(f"The drawing is in {svg}.")
 
@@ -112,7 +106,7 @@ def _with_commas(typed: str) -> str:
 def _row_of(data: str, number: int, model: "Model", file: FileFlags) -> "pl.DataFrame":
     from densa.encoding.table import load_table
 
-    table = load_table(data, read_options(file), like=model.encoder.columns or None)
+    table = load_table(data, file.options(), like=model.encoder.columns or None)
     if number > table.frame.height:
         raise DensaError(f"--row is {number:,}, but {table.name} has {table.frame.height:,}.")
     return table.frame.slice(number - 1, 1).drop(table.target or [])

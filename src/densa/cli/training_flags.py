@@ -24,22 +24,22 @@ _axis = partial(Option, rich_help_panel="Grid (as for train; repeat a flag to tr
 _LOSSES = "log or squared; absolute for the median; poisson for a count."
 
 
-def _seconds(typed: str) -> float:
-    try:
-        return float(typed)
-    except ValueError:
-        raise BadParameter(
-            f'it takes a number of seconds, such as 300 for five minutes, not "{typed}".'
-        ) from None
+def _parser(kind: type, complaint: str) -> Callable[[str], Any]:
+    def parse(typed: str) -> Any:
+        try:
+            return kind(typed)
+        except ValueError:
+            raise BadParameter(complaint.format(typed)) from None
+
+    return parse
 
 
-TimeLimit = Annotated[
-    float | None,
-    _effort(metavar="SECONDS", parser=_seconds, help="Give each fit about this much time at most."),
-]
-ClassWeights = Annotated[
-    list[str] | None, _costs(metavar="WEIGHTS", help="balanced, or CLASS=WEIGHT for a class.")
-]
+_seconds = _parser(float, 'it takes a number of seconds, such as 300 for five minutes, not "{}".')
+_one_rate = _parser(float, '"{}" is not one number. Repeat the flag to try several.')
+_one_count = _parser(int, '"{}" is not one whole number. Repeat the flag to try several.')
+_rates = partial(_axis, metavar="RATE", parser=_one_rate)
+_counts = partial(_axis, metavar="N", parser=_one_count)
+
 Jobs = Annotated[int | None, _effort(metavar="N", help="Threads; all cores by default.")]
 Resume = Annotated[
     bool, Option("--resume", help="Go on from the checkpoint that a long run left beside --out.")
@@ -86,17 +86,21 @@ class RecipeFlags:
         return chosen_recipe(asdict(self) | {"hidden": layer_sizes(self.hidden)})[0]
 
 
-Positive = Annotated[
-    str | None, _costs(metavar="CLASS", help="The class of interest, which is costly to miss.")
-]
-
-
 @dataclass(frozen=True)
 class FitFlags:
-    time_limit: TimeLimit = None
+    time_limit: Annotated[
+        float | None,
+        _effort(
+            metavar="SECONDS", parser=_seconds, help="Give each fit about this much time at most."
+        ),
+    ] = None
     jobs: Jobs = None
-    class_weight: ClassWeights = None
-    positive: Positive = None
+    class_weight: Annotated[
+        list[str] | None, _costs(metavar="WEIGHTS", help="balanced, or CLASS=WEIGHT for a class.")
+    ] = None
+    positive: Annotated[
+        str | None, _costs(metavar="CLASS", help="The class of interest, which is costly to miss.")
+    ] = None
     min_recall: Annotated[
         float | None, _costs(metavar="SHARE", help="Catch at least this share of it, such as 0.98.")
     ] = None
@@ -111,21 +115,14 @@ class FitFlags:
         goal = threshold_goal(self.positive, self.min_recall, self.miss_cost)
         return FitOptions(self.time_limit, self.jobs, goal)
 
-
-def _single(kind: type, wanted: str) -> Callable[[str], Any]:
-    def parse(typed: str) -> Any:
-        try:
-            return kind(typed)
-        except ValueError:
-            raise BadParameter(
-                f'"{typed}" is not {wanted}. Repeat the flag to try several.'
-            ) from None
-
-    return parse
-
-
-_rates = partial(_axis, metavar="RATE", parser=_single(float, "one number"))
-_counts = partial(_axis, metavar="N", parser=_single(int, "one whole number"))
+    def class_weights(self) -> str | dict[str, float] | None:
+        if (typed := ",".join(self.class_weight or ())) in ("", "balanced"):
+            return typed or None
+        # A label may hold a comma or an equals sign; a weight holds neither.
+        pair = re.compile(r"(.+?)=\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*(?:,|$)")
+        if pair.sub("", typed):
+            raise DensaError(f'--class-weight takes balanced or CLASS=WEIGHT, not "{typed}".')
+        return {label: float(weight) for label, weight in pair.findall(typed)}
 
 
 @dataclass(frozen=True)
@@ -154,19 +151,6 @@ def layer_sizes(typed: str | None) -> tuple[int, ...] | None:
     except ValueError:
         raise DensaError(f'--hidden takes whole numbers, such as 16,8, not "{typed}".') from None
     return () if sizes == (0,) else sizes
-
-
-def class_weights(typed: list[str] | None) -> str | dict[str, float] | None:
-    if not typed:
-        return None
-    if typed == ["balanced"]:
-        return "balanced"
-    # A label may hold a comma or an equals sign; a weight holds neither.
-    pair = re.compile(r"(.+?)=\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*(?:,|$)")
-    joined = ",".join(typed)
-    if pair.sub("", joined):
-        raise DensaError(f'--class-weight takes balanced or CLASS=WEIGHT, not "{joined}".')
-    return {label: float(weight) for label, weight in pair.findall(joined)}
 
 
 def checkpoint_for(

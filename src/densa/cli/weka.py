@@ -1,9 +1,8 @@
 """densa weka"""
 
-import atexit
-import gc
-
 from typer import Context
+
+from densa.cli.progress import telling_of_compiling
 
 # Typer hands over every word as typed: Weka's flags, such as -no-cv, are not in its style.
 AS_TYPED = {"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []}
@@ -57,19 +56,8 @@ def weka(context: Context) -> None:
     if not context.args or _ASKS_FOR_HELP.intersection(context.args):
         print(_HELP, end="")
         return
-    from densa.cli.progress import telling_of_compiling
     from densa.weka.options import Command
+    from densa.weka.run import run
 
-    command = Command(context.args)
-    # Searching the libraries for garbage, as they load and again on exit, is much of a short run.
-    usual = gc.get_threshold()
-    gc.set_threshold(1_000_000)
-    atexit.register(gc.freeze)
-    try:
-        from densa.weka.run import run
-
-        with telling_of_compiling():
-            text = run(command)
-    finally:
-        gc.set_threshold(*usual)
-    print(text, end="", flush=True)
+    with telling_of_compiling():
+        print(run(Command(context.args)), end="", flush=True)

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
-from rich.console import RenderableType
-
 from densa import report
 from densa.analysis.training import Training
 from densa.encoding.text import SAYS_NOTHING
@@ -25,7 +23,6 @@ from densa.report.document import (
     left_out_columns,
 )
 from densa.report.evaluation import commonest_mistake, evaluation_plots, score_parts
-from densa.report.render import line
 from densa.training.dataset import Dataset
 from densa.training.loop import OUT_OF_EPOCHS
 from densa.training.portfolio import Tried
@@ -34,9 +31,9 @@ from densa.wording import amount, counted, file_name, setting, shown
 MOST_PLAUSIBLE_CLASSES = 100
 
 
-def describe_dataset(dataset: Dataset) -> Iterator[RenderableType]:
+def describe_dataset(dataset: Dataset) -> Iterator[str]:
     for table in filter(None, [dataset.table, dataset.test_table]):
-        yield line(f"Streaming {table.name} from disk: it has {table.rows:,} rows.")
+        yield f"Streaming {table.name} from disk: it has {table.rows:,} rows."
     task, columns, roles = dataset.head_type.task, dataset.columns or (), dataset.roles
     other = "regression" if task == "classification" else "classification"
     target = dataset.training.frame[dataset.target]
@@ -44,26 +41,26 @@ def describe_dataset(dataset: Dataset) -> Iterator[RenderableType]:
     counts = ", or --loss poisson for counts" if other == "regression" else ""
     was_inferred = could_differ and dataset.task_reason != "asked"
     hint = f" (or use --task {other}{counts})" if was_inferred else ""
-    yield line(f'Task: {task} of "{dataset.target}", as {dataset.task_reason}{hint}.')
+    yield f'Task: {task} of "{dataset.target}", as {dataset.task_reason}{hint}.'
     features = sum(column.is_feature for column in columns)
-    yield line(f"Features: {counted(features, 'column')}.")
-    yield from map(line, left_out_columns(columns, roles.exposure))
+    yield f"Features: {counted(features, 'column')}."
+    yield from left_out_columns(columns, roles.exposure)
     if roles.group:
-        yield line(f'Rows with the same "{roles.group}" stay on one side of every split.')
+        yield f'Rows with the same "{roles.group}" stay on one side of every split.'
     if roles.time and dataset.structure.step and dataset.new_rows.is_named:
-        yield line(f"The table has {dataset.structure.describe()}.")
+        yield f"The table has {dataset.structure.describe()}."
     if roles.time and dataset.new_rows.is_named:
-        yield line(f'Rows are held out in order of "{roles.time}": the latest for any test.')
+        yield f'Rows are held out in order of "{roles.time}": the latest for any test.'
     if roles.exposure:
-        yield line(f'A predicted count is in proportion to "{roles.exposure}".')
+        yield f'A predicted count is in proportion to "{roles.exposure}".'
     if roles.weight:
-        yield line(f'Rows count by "{roles.weight}", in training and in the scores.')
+        yield f'Rows count by "{roles.weight}", in training and in the scores.'
 
 
-def describe_recipe(recipe: Recipe, was_named: bool) -> RenderableType:
+def describe_recipe(recipe: Recipe, was_named: bool) -> str:
     chosen = recipe.name == "plain" and not was_named
     why = ", as the flags describe a network (or add --recipe tuned)" if chosen else ""
-    return line(f"Recipe: {recipe.name}{why}.")
+    return f"Recipe: {recipe.name}{why}."
 
 
 def build_document(training: Training) -> Document:

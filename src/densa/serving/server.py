@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import cast
 
@@ -34,18 +33,23 @@ _METHODS = {"/ping": "GET", "/health": "GET", "/invocations": "POST"}
 _workers_model: Model
 
 
-class _Scorer:
-    """Answers on a thread or, since parsing a large body holds the GIL, in another process."""
+class _Service(httputil.HTTPServerConnectionDelegate):
+    """Tornado's plain interface, as its request handlers take longer than a prediction."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, token: str | None, names: Sequence[str]) -> None:
+        self.model, self.token, self.names = model, token, names
+        self.in_hand: set[_Request] = set()
         self.pool = self._new_pool()
+
+    def start_request(self, _: object, request_conn: httputil.HTTPConnection) -> "_Request":
+        return _Request(self, cast(HTTP1Connection, request_conn))
 
     def _new_pool(self) -> ProcessPoolExecutor:
         context = multiprocessing.get_context("spawn")
         return ProcessPoolExecutor(_WORKERS, context, _start_worker, (self.model,))
 
     async def answer(self, body: bytes, content_type: str) -> bytes:
+        """On a thread or, since parsing a large body holds the GIL, in another process."""
         if len(body) <= _SMALL_BYTES:
             return await asyncio.to_thread(invoke, self.model, body, content_type)
         pool = self.pool
@@ -74,19 +78,6 @@ def _start_worker(model: Model) -> None:
             os._exit(1)
 
     threading.Thread(target=end_with_server, daemon=True).start()
-
-
-@dataclass
-class _Service(httputil.HTTPServerConnectionDelegate):
-    """Tornado's plain interface, as its request handlers take longer than a prediction."""
-
-    scorer: _Scorer
-    token: str | None
-    names: Sequence[str]
-    in_hand: set["_Request"] = field(default_factory=set)
-
-    def start_request(self, _: object, request_conn: httputil.HTTPConnection) -> "_Request":
-        return _Request(self, cast(HTTP1Connection, request_conn))
 
 
 class _Request(httputil.HTTPMessageDelegate):
@@ -118,9 +109,8 @@ class _Request(httputil.HTTPMessageDelegate):
         self._type = headers.get("Content-Type", "").partition(";")[0].strip().lower()
         if token := self._service.token:
             scheme, _, given = headers.get("Authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not secrets.compare_digest(
-                given.encode(), token.encode()
-            ):
+            is_right = secrets.compare_digest(given.encode(), token.encode())
+            if scheme.lower() != "bearer" or not is_right:
                 return 401, 'send the header "Authorization: Bearer TOKEN".'
         elif httputil.split_host_and_port(headers.get("Host", ""))[0] not in self._service.names:
             # A web page can point its own name at this computer.
@@ -137,15 +127,15 @@ class _Request(httputil.HTTPMessageDelegate):
             self._body += chunk
 
     def finish(self) -> None:
-        body, self._body, scorer = bytes(self._body), bytearray(), self._service.scorer
+        body, self._body = bytes(self._body), bytearray()
         if self._is_refused:
             return
         if not self._type:
             self._send(200, b"\n")
         elif len(body) <= _SMALL_BYTES and b'"reasons"' not in body:
-            self._answer(lambda: invoke(scorer.model, body, self._type))
+            self._answer(lambda: invoke(self._service.model, body, self._type))
         else:
-            self._task = asyncio.ensure_future(scorer.answer(body, self._type))
+            self._task = asyncio.ensure_future(self._service.answer(body, self._type))
             self._task.add_done_callback(lambda done: self._answer(done.result))
 
     def on_connection_close(self) -> None:
@@ -183,7 +173,7 @@ class _Request(httputil.HTTPMessageDelegate):
 
 def serve(model: Model, listeners: Sequence[socket.socket], host: str, token: str | None) -> None:
     """Answer on bound sockets until SIGTERM or Ctrl-C, and then finish the requests in hand."""
-    service = _Service(_Scorer(model), token, (host, *_LOOPBACK_NAMES))
+    service = _Service(model, token, (host, *_LOOPBACK_NAMES))
 
     async def run() -> None:
         server = HTTPServer(service, max_body_size=MAX_BODY_BYTES, body_timeout=_BODY_SECONDS)
@@ -201,4 +191,4 @@ def serve(model: Model, listeners: Sequence[socket.socket], host: str, token: st
     try:
         asyncio.run(run())
     finally:
-        service.scorer.pool.shutdown(cancel_futures=True)
+        service.pool.shutdown(cancel_futures=True)
