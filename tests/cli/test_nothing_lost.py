@@ -166,12 +166,12 @@ def test_predictions_that_nobody_reads_end_quietly(root):
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
 def test_a_signal_during_a_callback_from_c_is_a_quiet_exit(tmp_path, name):
     setup = f"""
-from densa.cli import weka
+from densa.weka import run
 def compiling(_):
     ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.{name}))()
     while True:
         pass
-weka._printout = compiling
+run.run = compiling
 """
     done = launch(tmp_path, "weka -t sample:wdbc", setup)
     assert (done.returncode, done.stderr) == (128 + signal.Signals[name], b"")

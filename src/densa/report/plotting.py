@@ -110,6 +110,7 @@ class Plot(Axes):
         labels = [plot_label(name, width, lines=3) for name in names]
         self.set_yticks(range(len(labels)), labels)
         self.set_ylim(len(labels) - 0.4, -0.6)
+        self.set_position((0.6, 0.1, 0.3, 0.8))  # What overhangs it now will fit once it is wider.
         lines = max(text.count("\n") for text in labels) + 1
         self.figure.set_figheight(margin + (0.07 + 0.16 * lines) * len(labels))
 

@@ -88,10 +88,10 @@ def _html(result: object, template: str) -> str:
             "write_report takes the result of evaluate, search, compare, explain or trace, "
             f"not a {type(result).__name__}."
         )
-    document = _document_of(result)
     sections: list[Section] = []
     chapters = [("", sections)]
     with names_cut() as cut:
+        document = _document_of(result)
         for part in document.parts:
             if isinstance(part, Chapter):
                 chapters.append((part.title, sections := []))
