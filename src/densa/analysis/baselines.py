@@ -1,19 +1,18 @@
 """The classic models that a network has to beat, as scikit-learn sets them up."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm, tree
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.preprocessing import RobustScaler, StandardScaler
 from sklearn.utils.validation import has_fit_parameter
-from threadpoolctl import ThreadpoolController
 
 from densa.analysis.guesses import Guess, decisions, guesses_from, targets_of
 from densa.analysis.testing import labelled
@@ -35,7 +34,8 @@ LINEAR = {
 
 _MOST_CELLS = 250_000_000
 
-FrameFunction = Callable[[pl.DataFrame], np.ndarray]
+# Gives what the metric takes: predictions, or a column for each class of the training rows.
+Fitted = Callable[[pl.DataFrame], np.ndarray]
 
 
 class FoldSize(NamedTuple):
@@ -44,13 +44,6 @@ class FoldSize(NamedTuple):
     rows: int
     inputs: int
     classes: int
-
-
-class Fitted(NamedTuple):
-    """`outputs` gives what the metric takes: predictions, or a column for each of the `labels`."""
-
-    outputs: FrameFunction
-    labels: Sequence[Any] = ()
 
 
 # Roughly the seconds that one fit takes on one core. They go by shape alone, so that a table is
@@ -76,9 +69,20 @@ def baselines_for(
     size: FoldSize, seed: int, head: Head, metric: Metric
 ) -> dict[str, BaseEstimator | None]:
     """Unfitted estimators, by name, and None for the guess. They train on the head's loss."""
-    guess: dict[str, BaseEstimator | None] = {TRIVIAL: None}
     if size.classes:
-        return guess | _classifiers(size, seed, metric)
+        machine = (
+            CalibratedClassifierCV(svm.SVC(), cv=3) if metric.name == "log_loss" else svm.SVC()
+        )
+        return {
+            TRIVIAL: None,
+            LINEAR["accuracy"]: linear_model.LogisticRegression(max_iter=1_000),
+            "decision tree": tree.DecisionTreeClassifier(random_state=seed),
+            "RBF SVM": machine,
+            "k-nearest neighbours": neighbors.KNeighborsClassifier(min(5, size.rows)),
+            "naive Bayes": naive_bayes.GaussianNB(),
+            "random forest": ensemble.RandomForestClassifier(random_state=seed),
+            "gradient boosting": ensemble.HistGradientBoostingClassifier(random_state=seed),
+        }
     loss = {"rmse": "squared_error", "mae": "absolute_error", "deviance": "poisson"}[head.metric]
     linear = {
         # A category's indicators add up to a constant, which unpenalised least squares trips on.
@@ -90,6 +94,7 @@ def baselines_for(
     }
     scaler = RobustScaler() if head.metric == "mae" else StandardScaler()
     models = {
+        TRIVIAL: None,
         LINEAR[head.metric]: linear[head.metric],
         "decision tree": tree.DecisionTreeRegressor(criterion=loss, random_state=seed),
         "RBF SVM": TransformedTargetRegressor(svm.SVR(), transformer=scaler),
@@ -99,20 +104,7 @@ def baselines_for(
     }
     # Neighbours give a mean, and an SVM's loss is close to the absolute error.
     unable = {"mae": ["k-nearest neighbours"], "deviance": ["k-nearest neighbours", "RBF SVM"]}
-    return guess | {k: v for k, v in models.items() if k not in unable.get(head.metric, [])}
-
-
-def _classifiers(size: FoldSize, seed: int, metric: Metric) -> dict[str, BaseEstimator]:
-    machine = svm.SVC()
-    return {
-        LINEAR["accuracy"]: linear_model.LogisticRegression(max_iter=1_000),
-        "decision tree": tree.DecisionTreeClassifier(random_state=seed),
-        "RBF SVM": CalibratedClassifierCV(machine, cv=3) if metric.name == "log_loss" else machine,
-        "k-nearest neighbours": neighbors.KNeighborsClassifier(min(5, size.rows)),
-        "naive Bayes": naive_bayes.GaussianNB(),
-        "random forest": ensemble.RandomForestClassifier(random_state=seed),
-        "gradient boosting": ensemble.HistGradientBoostingClassifier(random_state=seed),
-    }
+    return {k: v for k, v in models.items() if k not in unable.get(head.metric, [])}
 
 
 def reason_to_skip(name: str, size: FoldSize, is_absolute: bool = False) -> str | None:
@@ -131,28 +123,25 @@ def _best_guess(metric: Metric, dataset: Dataset) -> Fitted:
     rows, test, is_later = dataset.training, dataset.test, dataset.tests_later
     past = labelled(dataset, rows, is_later)
     past = past._replace(weights=dataset.scoring_weights(rows.y, rows.weights))
-    labels, random = dataset.head.labels, np.random.default_rng(dataset.seed)
+    labels, random = np.array(dataset.head.labels, object), np.random.default_rng(dataset.seed)
     targets = targets_of(past, dataset.values, dataset.exposures(rows.frame))
 
     def answers(guess: Guess, frame: pl.DataFrame) -> np.ndarray:
         asked = labelled(dataset, Examples(frame, np.zeros(frame.height)), is_later)
         estimates = guess.estimates(targets_of(asked, asked.y, dataset.exposures(frame)))
-        if not labels or metric.needs_probabilities:
+        if metric.definition.reads != "classes":
             return estimates
         if metric == Metric("f1") and guess.constant is not None:  # Drawing at random does best.
-            return np.array(labels, object)[
-                random.choice(len(labels), len(estimates), p=guess.shares)
-            ]
-        return np.array(labels, object)[decisions(estimates, guess.shares, metric, labels)]
+            return random.choice(labels, len(estimates), p=guess.shares)
+        return labels[decisions(estimates, guess.shares, metric, dataset.head.labels)]
 
     def loss(guess: Guess) -> float:
         weights = dataset.scoring_weights(test.y, test.weights)
-        score = metric.score(answers(guess, test.frame), test.y, weights, labels)
+        score = metric.score(answers(guess, test.frame), test.y, weights, dataset.head.labels)
         return -score if metric.higher_is_better else score
 
     guesses = list(guesses_from(targets, past, len(labels), metric, is_rate=False))
-    best = min(guesses, key=loss) if len(guesses) > 1 else guesses[0]
-    return Fitted(partial(answers, best), labels)
+    return partial(answers, min(guesses, key=loss) if len(guesses) > 1 else guesses[0])
 
 
 def fit_baseline(unfitted: BaseEstimator | None, metric: Metric, dataset: Dataset) -> Fitted:
@@ -161,22 +150,28 @@ def fit_baseline(unfitted: BaseEstimator | None, metric: Metric, dataset: Datase
         return _best_guess(metric, dataset)
     model, rows = clone(unfitted), dataset.training
     encoder, encoded = encoded_for_baselines(dataset)
-    encode, inputs = partial(_inputs_of, encoder), _matrix_of(encoder, encoded)
     weights = dataset.scoring_weights(rows.y, rows.weights)
     exposures = dataset.exposures(rows.frame)
     if dataset.roles.exposure:  # Rates weighted by their exposure, as the network learns them.
         weights = exposures if weights is None else weights * exposures
     takes_weights = has_fit_parameter(getattr(model, "regressor", model), "sample_weight")
     options = {"sample_weight": weights} if takes_weights and weights is not None else {}
-    if not is_classifier(model):
-        model.fit(inputs, rows.y / exposures, **options)
-        return Fitted(lambda frame: model.predict(encode(frame)) * dataset.exposures(frame))
-    # Numbered, as scikit-learn would take labels such as 0.5 for amounts.
-    labels, numbers = np.unique(rows.y, return_inverse=True)
-    model.fit(inputs, numbers, **options)
-    if metric.needs_probabilities:
-        return Fitted(lambda frame: _class_scores(model, encode(frame)), labels.tolist())
-    return Fitted(lambda frame: labels[model.predict(encode(frame))])
+    # Classes are numbered, as scikit-learn would take labels such as 0.5 for amounts.
+    labels, y = np.array(dataset.head.labels, object), dataset.values
+    model.fit(_matrix_of(encoder, encoded), y if len(labels) else y / exposures, **options)
+
+    def outputs(frame: pl.DataFrame) -> np.ndarray:
+        inputs = _matrix_of(encoder, encoder.encode(frame))
+        if not len(labels):
+            return model.predict(inputs) * dataset.exposures(frame)
+        if not metric.needs_probabilities:
+            return labels[model.predict(inputs)]
+        if hasattr(model, "predict_proba"):
+            return model.predict_proba(inputs)
+        margins = model.decision_function(inputs)  # A bare SVM's are enough to rank the rows.
+        return np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
+
+    return outputs
 
 
 def encoded_for_baselines(dataset: Dataset) -> tuple[Encoder, Encoded]:
@@ -189,23 +184,6 @@ def encoded_for_baselines(dataset: Dataset) -> tuple[Encoder, Encoded]:
     if fitted := fit_to_target(dataset, encoder, features, values, weights, [split]):
         return fitted.encoder, fitted.out_of_fold
     return encoder, encoder.encode_features(features)
-
-
-def _class_scores(model: BaseEstimator, inputs: np.ndarray) -> np.ndarray:
-    """Probabilities; or from a bare SVM its margins, which are enough to rank the rows."""
-    if hasattr(model, "predict_proba"):
-        return model.predict_proba(inputs)
-    margins = model.decision_function(inputs)
-    return np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
-
-
-@cache
-def thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def _inputs_of(encoder: Encoder, frame: pl.DataFrame) -> np.ndarray:
-    return _matrix_of(encoder, encoder.encode(frame))
 
 
 def _matrix_of(encoder: Encoder, encoded: Encoded) -> np.ndarray:

@@ -3,10 +3,10 @@
 import math
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtr
 from sklearn.base import BaseEstimator
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from densa.analysis.baselines import (
     LINEAR,
@@ -25,7 +25,6 @@ from densa.analysis.baselines import (
     encoded_for_baselines,
     fit_baseline,
     reason_to_skip,
-    thread_pools,
 )
 from densa.analysis.result import Result
 from densa.errors import DensaError
@@ -34,9 +33,9 @@ from densa.model.recipe import Recipe
 from densa.training.dataset import Dataset, Examples
 from densa.training.encode import head_for
 from densa.training.fit import FitOptions, fit
-from densa.training.parallel import Cancellation, OnDone, jobs_for, run_tasks
+from densa.training.parallel import Cancellation, OnDone, Task, jobs_for, run_tasks
 from densa.training.splits import Split
-from densa.wording import amount, by_face, setting
+from densa.wording import by_face, figure, setting
 
 NETWORK = "densa"
 SIGNIFICANT = 0.05
@@ -48,6 +47,7 @@ _ENOUGH_FOLDS = 10
 _PROMISING = 0.4
 # The training score is taken on at most this many rows.
 _ENOUGH_ROWS = 2_000
+_thread_pools = cache(ThreadpoolController)  # Finding them takes longer than a small fit.
 
 
 class Folds(NamedTuple):
@@ -122,13 +122,24 @@ def compare_models(
     """
     head, rows = head_for(dataset, recipe.loss), len(dataset.training.y)
     measure = metric_for(head, metric, options.goal and options.goal.positive)
-    _check_counts(folds, repeats, rows)
+    for name, count, least, most in (
+        ("folds", folds, 2, rows - 1),
+        ("repeats", repeats, 1, MAX_FOLDS),
+    ):
+        if not (isinstance(count, Integral) and least <= count <= most):
+            raise DensaError(
+                f"{name} must be a whole number from {least} to {most:,}, not {count!r}."
+            )
+    if folds * repeats > MAX_FOLDS:
+        raise DensaError(f"{folds * repeats:,} folds in all is past the limit of {MAX_FOLDS:,}.")
     repeats = 1 if dataset.roles.time else repeats
     cuts = dataset.cross_validation_splits(folds, repeats)
     y, weights = dataset.training.y, dataset.training.weights
     for cut in cuts:
         measure.check_rows(y[cut.validation], None if weights is None else weights[cut.validation])
-    size = _size_of(dataset, cuts)
+    encoder = encoded_for_baselines(dataset)[0]  # It only counts the inputs: no model sees it.
+    inputs = encoder.numbers + encoder.indicators
+    size = FoldSize(max(len(cut.train) for cut in cuts), inputs, len(head.labels))
     baselines = baselines_for(size, dataset.seed, head, measure)
     reasons = {name: reason_to_skip(name, size, head.metric == "mae") for name in baselines}
     skipped = {name: reason for name, reason in reasons.items() if reason}
@@ -137,11 +148,9 @@ def compare_models(
     each = [0] * SEEDS + list(range(1, len(cuts)))
     seeds = np.random.SeedSequence(dataset.seed).generate_state(len(each)).tolist()
     network = partial(_network_on_fold, recipe, options._replace(n_jobs=1))
-    tasks: dict[str, list[Callable[..., Any]]] = {
-        NETWORK: [partial(network, *pair) for pair in zip(seeds, each, strict=True)]
-    }
+    tasks = [(NETWORK, partial(network, *pair)) for pair in zip(seeds, each, strict=True)]
     for name in [name for name in baselines if name not in skipped]:
-        tasks[name] = [partial(_baseline_on_fold, baselines[name], n) for n in range(len(cuts))]
+        tasks += [(name, partial(_baseline_on_fold, baselines[name], n)) for n in range(len(cuts))]
     results = _run(tasks, Folds(dataset, cuts, measure), options.n_jobs, on_done)
 
     reseeded, results[NETWORK] = results[NETWORK][:SEEDS], results[NETWORK][SEEDS - 1 :]
@@ -182,42 +191,24 @@ def _more_folds(dataset: Dataset, count: int) -> str | None:
     return setting("folds", 5) + by_face(" ", ", ") + setting("repeats", 4)
 
 
-def _check_counts(folds: int, repeats: int, rows: int) -> None:
-    if not (isinstance(folds, Integral) and 2 <= folds < rows):
-        raise DensaError(f"folds must be a whole number from 2 to {rows - 1:,}, not {folds!r}.")
-    if not (isinstance(repeats, Integral) and repeats > 0):
-        raise DensaError(f"repeats must be a whole number above 0, not {repeats!r}.")
-    if folds * repeats > MAX_FOLDS:
-        raise DensaError(f"{folds * repeats:,} folds in all is past the limit of {MAX_FOLDS:,}.")
-
-
-def _size_of(dataset: Dataset, cuts: Sequence[Split]) -> FoldSize:
-    """This encoder only counts the inputs: no model sees it."""
-    encoder = encoded_for_baselines(dataset)[0]
-    inputs = encoder.numbers + encoder.indicators
-    return FoldSize(max(len(cut.train) for cut in cuts), inputs, len(dataset.head.labels))
-
-
 def _run(
-    tasks: dict[str, list[Callable[..., Any]]],
-    folds: Folds,
-    n_jobs: int | None,
-    on_done: OnDone | None,
+    tasks: list[tuple[str, Task[Any]]], folds: Folds, n_jobs: int | None, on_done: OnDone | None
 ) -> dict[str, list[Any]]:
-    """Each task's result, in that task's place."""
-    every = [task for own in tasks.values() for task in own]
+    """The results by the name of their task, in the tasks' order."""
     results: dict[int, Any] = {}
 
     def finish(number: int, result: Any) -> None:
         results[number] = result
         if on_done:
-            on_done(len(results), len(every))
+            on_done(len(results), len(tasks))
 
     jobs = jobs_for(n_jobs)  # Counted first, as the limit on BLAS would bring it down to one.
-    with threadpool_limits(1, user_api="blas"):
-        run_tasks(every, folds, jobs, finish)
-    in_order = (results[number] for number in range(len(every)))
-    return {name: list(islice(in_order, len(own))) for name, own in tasks.items()}
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        run_tasks([task for _, task in tasks], folds, jobs, finish)
+    by_name = defaultdict(list)
+    for number, (name, _) in enumerate(tasks):
+        by_name[name].append(results[number])
+    return by_name
 
 
 def _network_on_fold(
@@ -233,8 +224,7 @@ def _network_on_fold(
         if result.interrupted:
             raise KeyboardInterrupt
         model = result.model
-        outputs = model.predict_estimates if folds.metric.needs_probabilities else model.predict
-        return Fitted(outputs, model.head.labels)
+        return model.predict_estimates if folds.metric.needs_probabilities else model.predict
 
     return _score_fold(folds, fold, fit_network)
 
@@ -244,7 +234,7 @@ def _baseline_on_fold(
 ) -> FoldResult | str:
     """The result, or why there is none."""
     try:
-        with thread_pools().limit(limits=1, user_api="openmp"):
+        with _thread_pools().limit(limits=1, user_api="openmp"):
             return _score_fold(folds, fold, partial(fit_baseline, baseline, folds.metric))
     except ValueError as error:
         return f"it could not be fitted: {str(error).splitlines()[0]}"
@@ -254,14 +244,14 @@ def _score_fold(folds: Folds, fold: int, fit_model: Callable[[Dataset], Fitted])
     dataset, part = folds.dataset, folds.dataset.part(folds.cuts[fold])
     assert part.test is not None
     started = time.perf_counter()
-    predict, labels = fit_model(part)
+    predict = fit_model(part)
     fitted = time.perf_counter()
     predictions = predict(part.test.frame)
     predicted = time.perf_counter()
 
     def score(predictions: np.ndarray, rows: Examples) -> float:
         weights = dataset.scoring_weights(rows.y, rows.weights)
-        return folds.metric.score(predictions, rows.y, weights, labels)
+        return folds.metric.score(predictions, rows.y, weights, part.head.labels)
 
     count = len(part.training.y)
     some = pl.int_range(count, eager=True).sample(min(_ENOUGH_ROWS, count), seed=0).to_numpy()
@@ -314,10 +304,11 @@ def verdict_on(
 
     def figures(name: str) -> str:
         theirs, ours, p = baselines[name].mean, network.mean, baselines[name].p_value
-        scores = f"{theirs:.2%} against the network's {ours:.2%}"
-        if not metric.name.endswith("accuracy"):
-            scores = f"{metric.title} {amount(theirs)} against the network's {amount(ours)}"
-        return f"({scores}, {'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
+        title = "" if metric.name.endswith("accuracy") else f"{metric.title} "
+        scores = " against the network's ".join(
+            figure(x, metric.name, True) for x in (theirs, ours)
+        )
+        return f"({title}{scores}, {'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
 
     beaten = f" {_capital(better[0])} beats it {figures(better[0])}." if better else ""
     behind = [name for name in (TRIVIAL, linear) if name in tied and name not in ahead]

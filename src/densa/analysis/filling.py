@@ -14,9 +14,9 @@ import polars as pl
 
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.forecasting import Forecast, forecast_of
-from densa.analysis.prediction import in_pieces, with_decimal_commas
+from densa.analysis.prediction import with_decimal_commas
 from densa.analysis.result import Result, as_json
-from densa.analysis.shapley import Explainer
+from densa.analysis.shapley import PREDICTED, Explainer
 from densa.analysis.training import Training, train_and_test
 from densa.encoding.cells import as_array, as_text, is_text, present_text, strip, unnamed
 from densa.encoding.columns import Column, check_usable, find_columns, unique_names
@@ -31,7 +31,7 @@ from densa.io.files import write_atomically
 from densa.io.reading import reading_errors
 from densa.model.intervals import BOUNDS, USUAL_LEVEL
 from densa.model.metrics import RegressionScores
-from densa.model.model import Model, Predictor
+from densa.model.model import Predictor
 from densa.model.recipe import Recipe
 from densa.training.calendars import Calendar
 from densa.training.dataset import Dataset
@@ -41,7 +41,7 @@ from densa.training.repeats import row_keys
 from densa.training.series.backtest import forecast_panel
 from densa.training.series.keys import calendar_of
 from densa.training.series.panel import Layout, Panel, panel_of
-from densa.wording import amount, counted, listed, setting, shown
+from densa.wording import amount, counted, listed, setting, shown, signed
 
 _REASONS = 3
 _ADDED = re.compile(r"(.*)_(?:filled|expected|low|high|probability|reason_\d)(?:_\d+)?")
@@ -102,7 +102,7 @@ def find_blanks(
     with reading_errors(raw.name):
         reader = TableReader(raw, options)
         frame, columns = reader.read(target, None, labelled=True)
-        blocks = list(raw.blocks(()))
+        blocks = list(raw.blocks({}))
     cells = pl.concat([block.cells for block in blocks])
     lines = np.concatenate([block.lines for block in blocks])
     column = next(column for column in columns if column.is_target)
@@ -122,7 +122,7 @@ def find_blanks(
     copy = file_copy(raw, cells, lines, position, out)
     is_heading = _are_headings(frame, cells, reader.names, columns, is_known)
     rows = _fillable(rows, is_heading[rows], given, column, copy, raw.name)
-    if (mark := _mark_name(name)) in reader.names:
+    if (mark := f"{shown(name)}_filled") in reader.names:
         is_guess = present_text(cells.to_series(reader.names.index(mark)), ["false", "FALSE"])
         is_known &= is_guess.is_null().to_numpy()
         note("rows_left_out", f'did not learn from the rows that "{mark}" marks as filled before')
@@ -151,9 +151,8 @@ def future_of_series(blanks: Blanks, dataset: Dataset) -> Future | None:
     structure, columns = dataset.structure, dataset.columns or ()
     is_plain = not (any(dataset.roles._replace(time=None)) or any(c.direction for c in columns))
     has_own_test = dataset.test is not None and not dataset.test_size
-    if not (structure.has_long_series and dataset.new_rows.are_later and is_plain):
-        return None
-    if dataset.head.labels or has_own_test:
+    is_ahead = structure.has_long_series and dataset.new_rows.are_later
+    if not (is_ahead and is_plain) or dataset.head.labels or has_own_test:
         return None
     dated = np.flatnonzero(np.isfinite(structure.times(blanks.frame)))
     frame, y = blanks.frame[dated], as_array(blanks.frame[dataset.target])[dated]
@@ -244,10 +243,7 @@ def _forecast(
     cells = forecast.predictions[series * ahead.shape[1] + steps - 1, -3:]
     cells.columns = ["value", *BOUNDS]
     changes = zip(panel.values[series, last[series]], cells["value"], strict=True)
-    reasons = [
-        f"last value = {amount(old, 6)} ({'+' * bool(new >= old)}{amount(new - old)})"
-        for old, new in changes
-    ]
+    reasons = [f"last value = {amount(old, 6)} ({signed(new - old)})" for old, new in changes]
     return forecast, cells.with_columns(reason_1=pl.Series(reasons))
 
 
@@ -257,20 +253,20 @@ def _predicted(
     """An amount's `value`, or the known row that is a class's `example`; then the new columns."""
     model, frame, scores = training.model, blanks.frame[rows], training.evaluation.scores
     predictor = Predictor(model)
-    estimates = np.concatenate(
-        [predictor.predict_estimates(part) for part in in_pieces(model, [frame])]
-    )
+    estimates = predictor.predict_estimates(frame)
     predictor.warn(blanks.lines[rows])
     if isinstance(scores, RegressionScores):
         bounds = model.bounds(frame, estimates, USUAL_LEVEL).T if model.intervals else ()
         cells = pl.DataFrame({"value": estimates} | dict(zip(BOUNDS, bounds, strict=False)))
         cells = _rounded(cells, known, scores.mae, model.recipe)
     else:
-        classes = model.head.values(model.head.predictions(estimates))
+        classes = model.head.decide(estimates)
         chances = estimates[np.arange(len(estimates)), classes].round(3)
-        examples = _rows_of_labels(model.head.labels, known)[classes]
+        firsts = known.arg_unique()
+        row_of = dict(zip(known.gather(firsts).to_list(), firsts.to_list(), strict=True))
+        examples = np.array([row_of[label] for label in model.head.labels])[classes]
         cells = pl.DataFrame({"example": examples, "probability": chances})
-    return cells.hstack(_reasons(model, frame, estimates))
+    return cells.hstack(Explainer(model, frame, PREDICTED).reason_columns(frame, _REASONS))
 
 
 def _rounded(cells: pl.DataFrame, known: pl.Series, error: float, recipe: Recipe) -> pl.DataFrame:
@@ -321,20 +317,6 @@ def _write(blanks: Blanks, known: pl.Series, cells: pl.DataFrame) -> pl.DataFram
     )
     write_atomically(blanks.out, partial(blanks.copy.write, edits))
     return pl.DataFrame({"line": blanks.lines[blanks.rows], "value": values}).hstack(edits.added)
-
-
-def _reasons(model: Model, frame: pl.DataFrame, estimates: np.ndarray) -> pl.DataFrame:
-    """For the amount, or for the class that is filled in, even where it is not the positive one."""
-    labels = model.head.labels
-    if len(labels) != 2:
-        return pl.DataFrame(Explainer(model, frame).reason_columns(frame, _REASONS))
-    is_second = model.head.values(model.head.predictions(estimates)) == 1
-    parts = [
-        pl.DataFrame(Explainer(model, frame, label).reason_columns(frame.filter(rows), _REASONS))
-        for label, rows in zip(labels, [~is_second, is_second], strict=True)
-        if rows.any()
-    ]
-    return pl.concat(parts)[np.argsort(np.argsort(is_second, kind="stable"))]
 
 
 def _are_headings(
@@ -423,15 +405,8 @@ def _mean_missing(typed: pl.Series, cells: pl.Series, column: Column) -> np.ndar
     return is_plain if is_plain.any() or is_money else is_doubtful
 
 
-def _mark_name(target: str) -> str:
-    return f"{shown(target)}_filled"
-
-
 def _usable_columns(
-    columns: list[Column],
-    blank: pl.DataFrame,
-    known: pl.DataFrame,
-    options: ReadOptions,
+    columns: list[Column], blank: pl.DataFrame, known: pl.DataFrame, options: ReadOptions
 ) -> list[Column]:
     """A column that comes with the target would make a model that tests well and fills badly."""
     names = [column.name for column in columns]
@@ -454,10 +429,3 @@ def _usable_columns(
         replace(c, left_out=why_not(c.name)) if c.is_feature and c.name not in kept else c
         for c in columns
     ]
-
-
-def _rows_of_labels(labels: list[Any], known: pl.Series) -> np.ndarray:
-    """For each class, the first of the known rows that has it."""
-    firsts = known.arg_unique()
-    row_of = dict(zip(known.gather(firsts).to_list(), firsts.to_list(), strict=True))
-    return np.array([row_of[label] for label in labels])

@@ -34,7 +34,7 @@ def predict_blocks(
     if interval is not None:
         interval = checked_level(interval, setting("interval"))
         model.checked_intervals().warn_if_unsupported(interval)
-    for frame in in_pieces(model, blocks):
+    for frame in (piece for block in blocks for piece in block.iter_slices(rows_at_a_time(model))):
         estimates = predictor.predict_estimates(frame)
         columns = [
             pl.Series(name, own if own.dtype.kind == "f" else own.tolist())
@@ -126,11 +126,6 @@ def with_decimal_commas(cells: pl.Series, columns: Sequence[Column]) -> pl.Serie
         return reason[:at] + reason[at:].translate(str.maketrans(",.", ".,"))
 
     return pl.Series(cells.name, [text and respelled(text) for text in cells], pl.String)
-
-
-def in_pieces(model: Model, blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    for frame in blocks:
-        yield from frame.iter_slices(rows_at_a_time(model))
 
 
 def rows_at_a_time(model: Model) -> int:

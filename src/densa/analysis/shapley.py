@@ -46,6 +46,7 @@ _LEAST_ORDERS = 64
 # Pairs of orders for `_correction`, which runs no network.
 _CHEAP_PAIRS = 16
 _INPUTS_AT_A_TIME, _STEPS_AT_A_TIME = 1_024, 1_280
+PREDICTED = object()
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,7 @@ class Explainer:
     """Gives the reasons for blocks of rows. A model that has no reference rows uses the `first`.
 
     Reasons that are only to be averaged over many rows can be rough: one round, from a quarter of
-    the reference rows.
+    the reference rows. The `label` may be `PREDICTED`, for each row's own class.
     """
 
     def __init__(
@@ -277,14 +278,12 @@ def _shares_of_sum(parts: np.ndarray) -> np.ndarray:
 def _class_to_explain(model: Model, label: Any) -> int | None:
     """None for an amount, or for each row's predicted class."""
     head = model.head
-    if not isinstance(head, Classification):
-        if label is not None:
-            raise DensaError(f"{setting('label')} names a class, but this model predicts a number.")
+    if label is PREDICTED or (label is None and len(head.labels) != 2):
         return None
+    if not isinstance(head, Classification):
+        raise DensaError(f"{setting('label')} names a class, but this model predicts a number.")
     if label is not None:
         return find_class(label, head.labels, setting("label"))
-    if len(head.labels) > 2:
-        return None
     return 1 if head.threshold is None and head.named_positive is None else head.positive
 
 
