@@ -19,7 +19,7 @@ from densa.training.loop import (
     train,
     unchanged,
 )
-from densa.training.schedules import DIVERGED, STALLED, ConstantRate, EarlyStopping, WarmUpAndDecay
+from densa.training.schedules import DIVERGED, STALLED, EarlyStopping, WarmUpAndDecay, constant_rate
 
 X = np.random.default_rng(0).normal(size=(400, 3))
 Y = (X[:, 0] * X[:, 1] + np.random.default_rng(1).normal(size=400) / 5 > 0).astype(float)
@@ -64,7 +64,7 @@ def test_blocks_that_cut_across_batches_train_like_one_block():
                 rows = order[start:stop]
                 yield Block(Rows(X[rows], Y[rows]), np.arange(len(rows)), last=stop == 300)
 
-    plan, whole, pieces = rules(Optimiser("nesterov", 32), ConstantRate(0.05)), fresh(), fresh()
+    plan, whole, pieces = rules(Optimiser("nesterov", 32), constant_rate(0.05)), fresh(), fresh()
     train(whole, InMemory(ROWS), plan, 3)
     train(pieces, InPieces(), plan, 3)
     assert_allclose(pieces.training_loss, whole.training_loss)
@@ -75,7 +75,7 @@ def test_the_history_and_the_weights_are_the_references():
     state = fresh()
     reference, losses = copy.deepcopy(state.network), []
     train(
-        state, InMemory(ROWS), rules(Optimiser("sgd", 300), ConstantRate(0.5), order=unchanged), 3
+        state, InMemory(ROWS), rules(Optimiser("sgd", 300), constant_rate(0.5), order=unchanged), 3
     )
     for _ in range(3):
         before = reference.loss(X[TRAIN], Y[TRAIN])
@@ -87,7 +87,7 @@ def test_the_history_and_the_weights_are_the_references():
 def test_it_stops_after_its_patience_and_keeps_the_best_weights():
     state, plan = (
         fresh(sizes=(3, 64, 1)),
-        rules(Optimiser("adam", 16), ConstantRate(0.02), patience=5),
+        rules(Optimiser("adam", 16), constant_rate(0.02), patience=5),
     )
     assert train(state, InMemory(ROWS), plan, 500) == STALLED
     assert state.epochs == np.argmin(state.validation_loss) + 1 + 5
@@ -98,7 +98,7 @@ def test_it_stops_after_its_patience_and_keeps_the_best_weights():
 
 
 def test_an_opening_plateau_of_two_update_epochs_is_waited_out():
-    state, plan = fresh("sigmoid"), rules(Optimiser("sgd", 150), ConstantRate(0.5), patience=5)
+    state, plan = fresh("sigmoid"), rules(Optimiser("sgd", 150), constant_rate(0.5), patience=5)
     train(state, InMemory(ROWS), plan, 5000)
     assert min(state.validation_loss[:40]) > 0.66
     assert min(state.validation_loss) < 0.5
@@ -107,6 +107,6 @@ def test_an_opening_plateau_of_two_update_epochs_is_waited_out():
 def test_divergence_stops_at_once():
     state = fresh(output="identity")
     assert (
-        train(state, InMemory(ROWS), rules(Optimiser("sgd", 8), ConstantRate(50)), 100) == DIVERGED
+        train(state, InMemory(ROWS), rules(Optimiser("sgd", 8), constant_rate(50)), 100) == DIVERGED
     )
     assert state.epochs == 1

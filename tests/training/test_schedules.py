@@ -9,7 +9,7 @@ from densa.engine.rows import Rows
 from densa.network.network import Network, arrays_of
 from densa.network.optimisers import Optimiser
 from densa.training.loop import InMemory, LoopRules, State, train, unchanged
-from densa.training.schedules import ConstantRate, EarlyStopping, WarmUpAndDecay
+from densa.training.schedules import EarlyStopping, WarmUpAndDecay, constant_rate
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 Y = (X[:, 0] > X[:, 1]).astype(float)
@@ -70,13 +70,13 @@ def test_a_run_that_time_will_cut_short_decays_as_a_shorter_one(time_used, epoch
 def test_the_average_of_the_weights_is_validated_and_kept_but_not_trained(share, weight_of_epoch):
     plain, averaged, by_epoch, means, losses = new_state(), new_state(), [], [], []
     for epoch in range(1, 7):
-        train(plain, InMemory(ROWS), rules(ConstantRate(0.3)), epoch)
+        train(plain, InMemory(ROWS), rules(constant_rate(0.3)), epoch)
         by_epoch.append(copy.deepcopy(arrays_of(plain.network)))
         weights, probe = weight_of_epoch(np.arange(1, epoch + 1)), new_state()
         means.append([np.average(own, 0, weights) for own in zip(*by_epoch, strict=True)])
         probe.set_parameters(means[-1])
         losses.append(probe.network.loss(X[VALIDATION], Y[VALIDATION]))
-    train(averaged, InMemory(ROWS), rules(ConstantRate(0.3), share), 6)
+    train(averaged, InMemory(ROWS), rules(constant_rate(0.3), share), 6)
     assert_allclose(averaged.validation_loss, losses)
     assert_allclose(flat(averaged.best), flat(means[np.argmin(losses)]))
     assert_array_equal(flat(arrays_of(averaged.network)), flat(by_epoch[-1]))

@@ -45,7 +45,7 @@ class LiveNetwork:
             self.encoder = replace(self.encoder, number_inputs=tuple(inputs))
             numbers, codes = self.encoder.encode(self.frame)
             self.rows = Rows(numbers, self.rows.targets, codes=codes)
-        constant = encoded.constant(0, settings.loss)
+        constant = encoded.constants(settings.loss)[0]
         self.state = first_state(settings, encoded, 0, constant.outputs)
         self.constant_loss = max(constant.training_loss, 1e-3)
         self._rule = EarlyStopping(self.rows, self.split.validation, self.constant_loss)

@@ -25,12 +25,11 @@ from densa.training.dataset import (
     Examples,
     Roles,
     SplitMode,
-    as_times,
     as_weights,
     checked_weights,
 )
 from densa.training.holdouts import FEWEST_ROWS, with_test_rows
-from densa.training.structure import structure_of
+from densa.training.structure_search import with_structure
 from densa.wording import by_face, counted, file_name, setting
 
 MOST_CLASS_CODES = 20
@@ -95,11 +94,11 @@ def dataset_of_table(
         directions = for_second_class(directions, dataset.head, positive)
         dataset = replace(dataset, columns=with_directions(columns, directions, dataset.head))
     share, may_fold = test_size * (test_table is None), to_predict is not None
-    found = _with_structure(dataset, split == "auto" and arrays.validation is None, to_predict)
+    found = with_structure(dataset, split == "auto" and arrays.validation is None, to_predict)
     try:
         found = with_test_rows(found, share, may_fold)
     except DensaError:  # Such as if the earlier rows are all of one class.
-        found = with_test_rows(_with_structure(dataset, False, None), share, may_fold)
+        found = with_test_rows(with_structure(dataset, False, None), share, may_fold)
     if (structure := found.structure).describe() and not roles.time and rows.groups is None:
         has_flag = structure.columns and arrays.target is None  # Python has none.
         note(
@@ -130,32 +129,6 @@ def dataset_of_table(
     weights = as_weights(frame[str(roles.weight)]) if roles.weight in frame.columns else None
     test = Examples(frame, frame[name].to_numpy(), weights)
     return replace(found, test=test, test_table=test_table if test_table.is_large else None)
-
-
-def _with_structure(dataset: Dataset, is_auto: bool, to_predict: pl.DataFrame | None) -> Dataset:
-    """With its rows ordered and grouped as the splits need them."""
-    rows, roles, columns = dataset.training, dataset.roles, dataset.columns or ()
-    share = 1 if dataset.table is None else len(rows.y) / dataset.table.rows
-    structure, new_rows, groups = structure_of(
-        rows.frame,
-        dataset.values,
-        columns,
-        has_classes=dataset.head_type.stratified,
-        time=roles.time,
-        has_groups=rows.groups is not None,
-        is_auto=is_auto,
-        to_predict=to_predict,
-        share=share,
-    )
-    if new_rows.are_unseen and sum(column.is_feature for column in columns) > 1:
-        columns = Roles(group=structure.id).applied_to(columns)
-    rows = rows if groups is None else rows._replace(groups=groups)
-    if new_rows.are_later:
-        roles = roles._replace(time=structure.time)
-        rows = rows.take(np.argsort(as_times(rows.frame[str(roles.time)]), kind="stable"))
-    return replace(
-        dataset, training=rows, columns=columns, roles=roles, structure=structure, new_rows=new_rows
-    )
 
 
 def infer_task(target: pl.Series) -> tuple[type[Head], str]:

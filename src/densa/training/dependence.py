@@ -6,6 +6,7 @@ beside a fit. Their thresholds are strict: a date or an id that does not matter 
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +16,7 @@ from densa.encoding.cells import as_array, factorize, unnamed
 from densa.encoding.columns import Column, name_words
 from densa.encoding.kinds import DROPPED
 from densa.training.calendars import Calendar, times_of
-from densa.training.repeats import row_keys
+from densa.training.repeats import hashed, row_keys
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS, _MOST_CLASSES = 30, 10_000, 60, 8
 _BINS, _FEW_LEVELS, _STRETCHES, _FEWEST_TIMES = 8, 32, 10, 5
@@ -38,36 +39,36 @@ _ENTITY = re.compile(
 _CODE = re.compile(r"\D{1,12}\d{2,}")
 
 
+@dataclass(eq=False)
 class Sample:
     """Some rows of a frame at random. The frame holds a `share` of its table's rows."""
 
-    def __init__(
-        self,
-        frame: pl.DataFrame,
-        y: np.ndarray,
-        columns: Sequence[Column],
-        has_classes: bool,
-        share: float,
-        to_predict: pl.DataFrame | None,
-    ) -> None:
-        self._to_predict = to_predict
-        self._frame, self._y, self._has_classes = frame, y, has_classes
-        self._rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
-        self._table_share, self._share = share, share * len(self._rows) / len(y)
+    frame: pl.DataFrame
+    y: np.ndarray  # amounts or class numbers
+    columns: Sequence[Column]
+    has_classes: bool
+    share: float
+    to_predict: pl.DataFrame | None
+
+    def __post_init__(self) -> None:
+        self._rows = np.random.default_rng(0).permutation(len(self.y))[:_MOST_ROWS]
+        self._share = self.share * len(self._rows) / len(self.y)
         usable = [
             column
-            for column in columns
+            for column in self.columns
             if column.is_feature or (column.holds == "names" and column.left_out != DROPPED)
         ]
         self._columns = sorted(usable, key=lambda own: own.holds == "numbers")[:_MOST_COLUMNS]
 
     def follows(self, calendar: Calendar) -> bool:
         """Whether a series' values go with those a step or a season before, or drift."""
-        if len(self._y) < _FEWEST_ROWS:
-            return len(self._y) > 5 and self._has_rank_trend(calendar.time)
-        times = times_of(self._frame[calendar.time])
+        times = times_of(self.frame[calendar.time])
+        if len(self.y) < _FEWEST_ROWS:
+            ranks, values = times[self._rows].argsort().argsort(), self._units(self._rows)[:, 0]
+            trend = abs(_standardised(ranks) @ _standardised(values)) / len(ranks)
+            return bool(len(ranks) > 5 and trend > 0.8)
         rows = np.flatnonzero(np.isfinite(times))
-        series = np.unique(row_keys(self._frame, calendar.series)[rows], return_inverse=True)[1]
+        series = np.unique(row_keys(self.frame, calendar.series)[rows], return_inverse=True)[1]
         steps, values = calendar.step.indices(times[rows]), self._units(rows)
         values = values - _means(series, values)
         places = series * 2 * (np.ptp(steps) + 1) + steps
@@ -82,7 +83,7 @@ class Sample:
     def drift(self, time: str) -> float:
         """The share of the residuals, or of a column's effect, that changes between stretches of
         time. It is 0 unless that is clear."""
-        times = times_of(self._frame[time])[self._rows]
+        times = times_of(self.frame[time])[self._rows]
         if len(times) < _FEWEST_ROWS or len(np.unique(times[np.isfinite(times)])) < _FEWEST_TIMES:
             return 0
         times = np.nan_to_num(times, nan=np.nanmin(times))
@@ -119,17 +120,12 @@ class Sample:
     def _ids(self) -> list[str]:
         return [c.name for c in self._columns if c.name in self._codes and self._may_be_id(c)]
 
-    def _has_rank_trend(self, time: str) -> bool:
-        times, values = times_of(self._frame[time])[self._rows], self._units(self._rows)[:, 0]
-        order = np.argsort(times).argsort()
-        return bool(abs(_standardised(order) @ _standardised(values)) > 0.8 * len(order))
-
     def _may_be_id(self, column: Column) -> bool:
         """A town or a breed has many rows each, and is none unless new rows bring new ones."""
-        codes, cells = self._codes[column.name], self._frame[column.name]
+        codes, cells = self._codes[column.name], self.frame[column.name]
         count = int(codes.max()) + 1
-        if self._to_predict is not None and column.holds == "levels":
-            known, new = (row_keys(own, [column.name]) for own in (self._frame, self._to_predict))
+        if self.to_predict is not None and column.holds == "levels":
+            known, new = (row_keys(own, [column.name]) for own in (self.frame, self.to_predict))
             if np.isin(new, known).mean() < 1 - _REPEATING:
                 return True
         if count < _FEWEST_NAMED or column.holds in ("dates", "words"):
@@ -149,9 +145,9 @@ class Sample:
         if not names or np.log(sizes).sum() < np.log(_FEWEST_UNNAMED):
             return
         # A few copies of whole rows would make any of their columns look like an entity's.
-        features = [own.name for own in self._columns if own.is_feature]
-        whole = row_keys(self._frame, features)[self._rows]
-        target = self._units(self._rows) @ np.arange(1, self._residuals.shape[1] + 1)
+        whole = self._keys([own.name for own in self._columns if own.is_feature])
+        units = self._units(self._rows)
+        target = units @ np.arange(1, units.shape[1] + 1)
         rows = np.sort(np.unique(whole ^ target.view(np.uint64), return_index=True)[1])
         if len(np.unique(whole)) < (1 - _REPEATING_ATTRIBUTES) * len(whole):
             rows = np.arange(len(whole))
@@ -159,41 +155,43 @@ class Sample:
         chance = np.array([np.sum((np.bincount(own) / len(own)) ** 2) for own in codes.T])
         enough = max(_FEWEST_ROWS, _REPEATING_ATTRIBUTES * self._share * len(rows))
 
-        def gains(keys: np.ndarray) -> np.ndarray:
-            """For each column, how much more than by chance rows with equal keys agree in it."""
+        def gains(keys: np.ndarray, chosen: list[int]) -> np.ndarray:
+            """How much more than by chance rows with equal keys agree in each other column."""
             order = np.argsort(keys, kind="stable")
             pairs = np.flatnonzero(np.diff(keys[order]) == 0)[:: 1 + len(keys) // 4000]
             agree = np.mean(codes[order[pairs]] == codes[order[pairs + 1]], axis=0)
             error = np.sqrt((chance * (1 - chance) + 1 / len(pairs)) / len(pairs))
-            return np.where(
-                agree - chance > _CLEAR * error, agree * np.log(agree / chance + 1e-9), 0
-            )
+            agree[chosen] = 0
+            is_clear = agree - chance > _CLEAR * error
+            return np.where(is_clear, agree * np.log(agree / chance + 1e-9), 0)
 
         anchors = [k for k in np.argsort(chance)[: 4 * _ANCHORS] if len(rows) - sizes[k] >= enough]
-        first = {k: gains(codes[:, k]) for k in anchors}
-        for anchor in sorted(anchors, key=lambda k: -np.delete(first[k], k).sum())[:_ANCHORS]:
+        first = {k: gains(codes[:, k], [k]) for k in anchors}
+        for anchor in sorted(anchors, key=lambda k: -first[k].sum())[:_ANCHORS]:
             chosen, keys, gain = [anchor], codes[:, anchor], first[anchor]
-            while (gain := np.where(np.isin(range(len(names)), chosen), 0, gain)).max() > 0:
+            while gain.max() > 0:
                 # Rows are sorted by the anchor last, so that neighbouring entities are alike.
                 joined = codes[:, (best := int(gain.argmax()))] * len(rows) * 2 + keys
                 values, joined = np.unique(joined, return_inverse=True)
                 if len(rows) - len(values) < enough:
                     break
-                chosen, keys, gain = [*chosen, best], joined, gains(joined)
+                chosen.append(best)
+                keys, gain = joined, gains(joined, chosen)
             found = tuple(names[k] for k in sorted(chosen))
             # An additive model leaves ripples along a column that decides the target alone.
-            if len(chosen) == 1 and self._within(keys, self._units(self._rows[rows])) == 1:
-                continue
-            if (within := self._within(keys, self._residuals[rows])) < 1 and self._are_entities(
-                found
-            ):
-                yield within, found
+            is_alone = len(chosen) == 1 and self._within(keys, units[rows]) == 1
+            if not is_alone and self._are_entities(found):
+                yield self._within(keys, self._residuals[rows]), found
+
+    def _keys(self, names: Sequence[str]) -> np.ndarray:
+        return hashed((self._values[name] + 0.0 for name in names), len(self._rows))
 
     def _are_entities(self, names: Sequence[str]) -> bool:
         """Whether all the rows' combinations are many, repeat, and are about equally common."""
-        counts = np.unique(row_keys(self._frame, names), return_counts=True)[1]
-        rows, typical = len(self._y), float(counts @ counts) / len(self._y)
-        repeat = rows - len(counts) >= _REPEATING_ATTRIBUTES * self._table_share * rows
+        keys = self._keys(names) if len(self._rows) == len(self.y) else row_keys(self.frame, names)
+        counts = np.unique(keys, return_counts=True)[1]
+        rows, typical = len(self.y), float(counts @ counts) / len(self.y)
+        repeat = rows - len(counts) >= _REPEATING_ATTRIBUTES * self.share * rows
         is_many = len(counts) >= max(_FEWEST_UNNAMED, typical)
         return bool(repeat and is_many and typical <= _UNEVEN * counts.mean())
 
@@ -219,26 +217,20 @@ class Sample:
         """Numbers, days or level numbers, with NaN for a missing number."""
         values = {}
         for column in self._columns:
-            cells = unnamed(self._frame[column.name])
-            is_ordered = column.holds in ("numbers", "dates")
-            values[column.name] = (as_array(cells) if is_ordered else factorize(cells)[1])[
-                self._rows
-            ]
+            cells = unnamed(self.frame[column.name])
+            own = as_array(cells) if column.holds in ("numbers", "dates") else factorize(cells)[1]
+            values[column.name] = own[self._rows]
         return values
 
     @cached_property
     def _codes(self) -> dict[str, np.ndarray]:
         """The ranks of the values, in columns where they repeat. A missing id is no entity."""
-        codes = {}
+        codes, most = {}, len(self._rows) * (1 - _REPEATING * self._share)
         for column in self._columns:
             values = self._values[column.name]
             if column.holds in ("names", "words"):
                 values = np.where(values < 0, -1 - np.arange(len(values)), values)
-            if (
-                1
-                < len(distinct := np.unique(values))
-                <= len(values) * (1 - _REPEATING * self._share)
-            ):
+            if 1 < len(distinct := np.unique(values)) <= most:
                 codes[column.name] = distinct.searchsorted(values)
         return codes
 
@@ -253,16 +245,12 @@ class Sample:
         """Each row's bin or level in each column, and in each date's week and year."""
         effects = [_bins(own, _BINS) for own in self._numbers.T] if len(self._rows) > 400 else []
         for column in self._columns:
-            values = self._values[column.name]
+            values, is_id = self._values[column.name], column.name in self._ids
             if column.holds == "dates":
                 days = np.nan_to_num(values)
                 cycles = [own for own in (1, 7, 365.25) if np.ptp(days) > 2 * own]
                 effects += [_bins(days % own, 12) for own in cycles]
-            elif (
-                column.holds == "levels"
-                and values.max() < _FEW_LEVELS
-                and column.name not in self._ids
-            ):
+            elif column.holds == "levels" and values.max() < _FEW_LEVELS and not is_id:
                 effects.append(np.unique(values, return_inverse=True)[1])
         return [own for own in effects if 10 * own.max() < len(own)]
 
@@ -272,8 +260,8 @@ class Sample:
 
     def _units(self, rows: np.ndarray) -> np.ndarray:
         """The target as (rows, units): an amount, or indicators of the commonest classes."""
-        y = self._y[rows]
-        if not self._has_classes:
+        y = self.y[rows]
+        if not self.has_classes:
             return _standardised(y.astype(np.float64))[:, None]
         commonest = np.argsort(-np.bincount(y), kind="stable")[:_MOST_CLASSES]
         indicators = y[:, None] == commonest[: 1 if len(commonest) == 2 else None]

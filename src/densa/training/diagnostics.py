@@ -105,7 +105,7 @@ def _check_losses(
     encoded: EncodedData, trained: Sequence[TrainedMember], settings: MemberSettings, copies: float
 ) -> None:
     """Say so if training diverged, or learned nothing."""
-    constant = [encoded.constant(own.fold, settings.loss).validation_loss for own in trained]
+    constant = [encoded.constants(settings.loss)[own.fold].validation_loss for own in trained]
     rate = settings.learning_rate
     for own, constant_loss in zip(trained, constant, strict=True):
         if own.is_sound:

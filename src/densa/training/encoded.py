@@ -44,7 +44,7 @@ class EncodedData:
     time_reader: TimeReader | None = None  # if the head has a trend
     # Of the first numbers: 1 or -1 where the prediction may only rise or fall with one, else 0.
     directions: tuple[int, ...] = ()
-    _constants: dict[tuple[int, str], Constant] = field(default_factory=dict, init=False)
+    _constants: dict[str, list[Constant]] = field(default_factory=dict, init=False)
 
     @cached_property
     def member_rows(self) -> int:
@@ -57,7 +57,7 @@ class EncodedData:
         return not np.array_equal(*self.splits[0])
 
     def rows_trained(self, splits: Sequence[Split]) -> int:
-        trained = trained_indices(splits, self.rows.count)
+        trained = splits[0].train if len(splits) == 1 else trained_indices(splits, self.rows.count)
         return len(trained) if self.row_file is None else self.row_file.rows_anchored_to(trained)
 
     def targets_at(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -66,17 +66,17 @@ class EncodedData:
         assert targets is not None
         return targets[indices, 0], np.ones(len(indices)) if weights is None else weights[indices]
 
-    def constant(self, fold: int, loss: str) -> Constant:
-        if (fold, loss) not in self._constants:
-            head, losses = self.head, []
-            parts = [np.array(self.targets_at(own), np.float64) for own in self.splits[fold]]
-            outputs = head.constant_outputs(*parts[0])
-            for y, weights in parts:
-                losses.append(
-                    (head.constant_losses(loss, outputs, y) * weights).sum() / weights.sum()
-                )
-            self._constants[fold, loss] = Constant(outputs, *map(float, losses))
-        return self._constants[fold, loss]
+    def constants(self, loss: str) -> list[Constant]:
+        """For each fold."""
+        if loss not in self._constants:
+            self._constants[loss] = [self._constant(split, loss) for split in self.splits]
+        return self._constants[loss]
+
+    def _constant(self, split: Split, loss: str) -> Constant:
+        head, parts = self.head, [np.array(self.targets_at(own), np.float64) for own in split]
+        outputs = head.constant_outputs(*parts[0])
+        losses = ((head.constant_losses(loss, outputs, y) * w).sum() / w.sum() for y, w in parts)
+        return Constant(outputs, *map(float, losses))
 
     def for_member(self, split: Split) -> "EncodedData":
         """With any inputs that are learned from the target learned without its validation rows."""

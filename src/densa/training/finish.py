@@ -5,13 +5,12 @@ prediction from the members that did not train on it.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from densa.encoding.encoder import Encoded
-from densa.encoding.numbers import NumberInput
 from densa.model.drift import held_out_means
 from densa.model.model import Member, Model
 from densa.model.offsets import with_offset_input
@@ -53,18 +52,25 @@ def finish(
         step = math.ceil(logits.size / _MOST_TIMED_LOGITS) if trainer.time_limit else 1
         head = head.calibrated(logits[::step], *encoded.targets_at(rows[::step]))
     head = with_room_to_extrapolate(head, trained.members, dataset.training.y)
-    if offset := _offset(dataset, encoded):
-        outputs = head.with_offsets(outputs, offset.values[indices, None])
+    known = [own for own in (dataset.training, dataset.validation) if own]
+    if head.offset:
+        read = encoded.time_reader.times if encoded.time_reader else dataset.exposures
+        offsets = np.concatenate([read(own.frame) for own in known])
+        outputs = head.with_offsets(outputs, offsets[indices, None])
     estimates, tradeoff = head.estimates(outputs), None
-    y, weights = _targets_and_weights(dataset)
+    y = np.concatenate([own.y for own in known])
+    weights = np.ones(len(y))  # Class weights are no part of them.
+    if (given := dataset.training.weights) is not None:
+        weights[: len(given)] = given / given.max()
     if goal:
         head, tradeoff = with_threshold(head, goal, estimates, y[indices], weights[indices])
     members = trained.kept or tuple(own.member for own in trained.members)
     if post_processed:
-        members = tuple(_with_average_for_unseen(own, encoded) for own in members)
+        members = _with_average_for_unseen(members, encoded)
     model = Model(encoded.encoder, head, members, resolved(recipe, trainer.settings))
-    if offset:
-        model = with_offset_input(model, offset.input)
+    if head.offset:
+        offset = encoded.time_reader.input if encoded.time_reader else dataset.exposure_input
+        model = with_offset_input(model, offset)
     assert encoded.rows.codes is not None
     distributions = distributions_of(dataset, encoded.encoder, encoded.rows.codes)
     sample = _sample(model, dataset, encoded)
@@ -78,37 +84,33 @@ def finish(
     return model, indices, estimates, tradeoff
 
 
-def _with_average_for_unseen(member: Member, encoded: EncodedData) -> Member:
+def _with_average_for_unseen(members: Sequence[Member], encoded: EncodedData) -> tuple[Member, ...]:
     """The levels of a column learn a common shift, as a bias does, which an unseen level would
     lack. So that shift moves into the bias, or into the indicator that unseen levels take."""
-    encoder, layers = encoded.encoder, list(member.network.layers)
-    at = next(n for n, layer in enumerate(layers) if isinstance(layer, Dense))
-    weights, bias = layers[at].weights.copy(), layers[at].bias.copy()
-    first, start = len(weights) - encoder.indicators, 0
     assert encoded.rows.codes is not None
-    for own, codes in zip(encoder.code_inputs, encoded.rows.codes.T, strict=True):
-        group, codes, start = weights[first + start :][: own.size], codes - start, start + own.size
-        if own.part != "level" or codes.min() < 0:
-            continue
-        counts = np.bincount(codes, minlength=own.size)
-        # Not BLAS, whose rounding depends on its threads.
-        mean = np.einsum("l,lu->u", counts / len(codes), group)
-        if own.rare:
-            other = len(own.levels)
-            group[other] += max(1 - counts[other] / _ROWS_OF_RARE_LEVELS, 0) * (mean - group[other])
-        group -= mean
-        bias += mean
-    layers[at] = replace(layers[at], weights=weights, bias=bias)
-    return replace(member, network=network_of(layers, member.network.loss_name))
+    groups, start = [], 0
+    for own, codes in zip(encoded.encoder.code_inputs, encoded.rows.codes.T, strict=True):
+        if own.part == "level" and codes.min() >= start:
+            groups.append((own, start, np.bincount(codes - start, minlength=own.size)))
+        start += own.size
 
+    def shifted(member: Member) -> Member:
+        layers = list(member.network.layers)
+        at = next(n for n, layer in enumerate(layers) if isinstance(layer, Dense))
+        weights, bias = layers[at].weights.copy(), layers[at].bias.copy()
+        for own, first, counts in groups:
+            group = weights[first - start :][: own.size]
+            # Not BLAS, whose rounding depends on its threads.
+            mean = np.einsum("l,lu->u", counts / encoded.rows.count, group)
+            if own.rare:
+                unlearned = max(1 - counts[len(own.levels)] / _ROWS_OF_RARE_LEVELS, 0)
+                group[len(own.levels)] += unlearned * (mean - group[len(own.levels)])
+            group -= mean
+            bias += mean
+        layers[at] = replace(layers[at], weights=weights, bias=bias)
+        return replace(member, network=network_of(layers, member.network.loss_name))
 
-def _targets_and_weights(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Of the training rows, and then of any validation rows. Class weights are no part of them."""
-    y = np.concatenate([own.y for own in (dataset.training, dataset.validation) if own])
-    weights, given = np.ones(len(y)), dataset.training.weights
-    if given is not None:
-        weights[: len(given)] = given / given.max()
-    return y, weights
+    return tuple(map(shifted, members) if groups else members)
 
 
 def _cross_validated(dataset: Dataset, trained: Trained) -> tuple[np.ndarray, np.ndarray] | None:
@@ -128,20 +130,6 @@ def _cross_validated(dataset: Dataset, trained: Trained) -> tuple[np.ndarray, np
     settings = replace(trained.trainer.settings[0], epochs=epochs, pilot_epochs=None)
     extra = EnsembleTrainer(data, [settings] * len(splits), 1).run()
     return held_out_outputs(replace(data, splits=tests), extra)
-
-
-class _Offset(NamedTuple):
-    input: NumberInput
-    values: np.ndarray  # of the training rows, and then of any validation rows
-
-
-def _offset(dataset: Dataset, encoded: EncodedData) -> _Offset | None:
-    frames = [own.frame for own in (dataset.training, dataset.validation) if own]
-    if time_reader := encoded.time_reader:
-        return _Offset(time_reader.input, np.concatenate(list(map(time_reader.times, frames))))
-    if dataset.roles.exposure:
-        return _Offset(dataset.exposure_input, np.concatenate(list(map(dataset.exposures, frames))))
-    return None
 
 
 def _sample(model: Model, dataset: Dataset, encoded: EncodedData) -> Encoded:

@@ -14,7 +14,7 @@ from densa.network.network import Network, arrays_of, network_of
 from densa.network.optimisers import Optimiser, ParameterGroup
 from densa.training.encoded import EncodedData
 from densa.training.loop import LoopRules, State, shuffled
-from densa.training.schedules import ConstantRate, EarlyStopping, WarmUpAndDecay
+from densa.training.schedules import EarlyStopping, WarmUpAndDecay, constant_rate
 
 # Multiples of the learning rate, for biases and the embedding's arrays, and for its scales.
 _SLOW_FACTOR, _SCALE_FACTOR = 0.1, 6.0
@@ -85,7 +85,7 @@ def loop_rules(
     directions: Sequence[int] = (),
 ) -> LoopRules:
     rate, dropout, batch_size = settings.learning_rate, settings.dropout, settings.batch_size
-    schedule: ConstantRate | WarmUpAndDecay = ConstantRate(rate, dropout)
+    schedule = constant_rate(rate, dropout)
     if (warm_up := settings.warm_up) is not None:
         # Batches of even size, as a short last one would make a noisy step.
         batch_size = math.ceil(rows / math.ceil(rows / batch_size))

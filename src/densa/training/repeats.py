@@ -1,6 +1,6 @@
 """Rows that are copies of others. On both sides of a split, they reward a model that memorises."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -62,19 +62,27 @@ def row_keys(frame: pl.DataFrame, names: Sequence[str], shuffled: bool = False) 
     With each column `shuffled` apart, rows are equal only as often as their values' variety makes
     them, as in a table of a few categories.
     """
-    keys, random = np.zeros(frame.height, np.uint64), np.random.default_rng(frame.height)
-    for name in names:
-        # Two files, or two blocks of one, may give a column different types.
-        cells = unnamed(frame.get_column(name))
-        if cells.dtype.is_numeric() or cells.dtype.is_temporal():
-            numbers = as_array(cells)
-            bits = np.where(np.isnan(numbers), np.nan, numbers + 0.0).view(np.uint64)
-        else:
-            bits = cells.cast(pl.String).hash().to_numpy()
-        keys = (keys ^ (random.permutation(bits) if shuffled else bits)) * _MIXER
+    columns = (_bits(unnamed(frame.get_column(name))) for name in names)
+    if shuffled:
+        return hashed(map(np.random.default_rng(frame.height).permutation, columns), frame.height)
+    return hashed(columns, frame.height)
+
+
+def hashed(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    """Of each row of some columns of 64 bits."""
+    keys = np.zeros(rows, np.uint64)
+    for bits in columns:
+        keys = (keys ^ bits.view(np.uint64)) * _MIXER
         keys = (keys ^ (keys >> _SHIFT)) * _MIXER
         keys ^= keys >> _SHIFT
     return keys
+
+
+def _bits(cells: pl.Series) -> np.ndarray:
+    """The same in two files, or two blocks of one, which may give a column different types."""
+    if not (cells.dtype.is_numeric() or cells.dtype.is_temporal()):
+        return cells.cast(pl.String).hash().to_numpy()
+    return np.where(np.isnan(numbers := as_array(cells)), np.nan, numbers + 0.0)
 
 
 def _is_commonplace(sizes: np.ndarray) -> np.ndarray:

@@ -22,13 +22,8 @@ _PLATEAU_SHARE, _PLATEAU_STEPS = 0.9, 20_000
 _HIGH_LOSS, _HIGH_EPOCHS, _RUNAWAY_LOSS = 4, 3, 1e6
 
 
-@dataclass(frozen=True)
-class ConstantRate:
-    rate: float
-    dropout: float = 0.0
-
-    def __call__(self, state: State) -> EpochSettings:
-        return EpochSettings(self.rate, 0.0, self.dropout)
+def constant_rate(rate: float, dropout: float = 0.0) -> Callable[[State], EpochSettings]:
+    return lambda _: EpochSettings(rate, 0.0, dropout)
 
 
 @dataclass(frozen=True)

@@ -51,12 +51,15 @@ class Whitening(NamedTuple):
     def folded(self, network: Network) -> Network:
         """From a network that takes whitened rows, the same that takes the rows themselves."""
         first, *later = network.layers
-        of_numbers, of_indicators = np.split(first.weights, [self.linear.fan_out])
+        linear = np.vstack([self.linear.bias, self.linear.weights], dtype=float)
+        of_numbers, of_indicators = (
+            first.weights[: linear.shape[1]],
+            first.weights[linear.shape[1] :],
+        )
         # Not BLAS, whose rounding depends on its threads.
-        weights = np.einsum("nc,cu->nu", self.linear.weights, of_numbers, dtype=float)
-        bias = np.einsum("c,cu->u", self.linear.bias, of_numbers, dtype=float) + first.bias
-        weights = np.vstack([weights, of_indicators], dtype=np.float32)
-        first = Dense(weights, bias.astype(np.float32), first.activation)
+        product = np.einsum("nc,cu->nu", linear, of_numbers.astype(float))
+        weights = np.vstack([product[1:], of_indicators], dtype=np.float32)
+        first = Dense(weights, (product[0] + first.bias).astype(np.float32), first.activation)
         return network_of([self.asinh, first, *later], network.loss_name)
 
 

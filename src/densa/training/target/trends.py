@@ -14,8 +14,9 @@ import polars as pl
 from numpy.polynomial import Polynomial
 
 from densa.encoding.cells import as_array
-from densa.encoding.columns import Column, find_column
+from densa.encoding.columns import Column
 from densa.encoding.encoder import Encoded, Encoder
+from densa.encoding.frames import rows_of
 from densa.encoding.kinds import DROPPED
 from densa.encoding.numbers import NumberInput
 from densa.model.head import Head
@@ -71,23 +72,19 @@ class TimeReader:
 def with_trend(
     head: Head,
     encoder: Encoder,
-    time: str,
+    name: str,
     frame: pl.DataFrame,
     values: np.ndarray,
     weights: np.ndarray,
 ) -> tuple[Head, TimeReader | None]:
     """The head with any trend that these rows have, and if they have one, a reader of times."""
-    if not isinstance(head, Regression) or head.offset:
-        return head, None
-    by_name = {column.name: column for column in encoder.columns}
-    name = find_column(time, list(by_name), "the table")
-    if not _can_carry_trend(by_name[name]):
+    column = encoder.by_name[name]
+    if not isinstance(head, Regression) or head.offset or not _can_carry_trend(column):
         return head, None
     time_reader, least = TimeReader(encoder, name, frame), values.min()
     if len(values) > _MOST_ROWS:
         rows = np.random.default_rng(0).choice(len(values), _MOST_ROWS, replace=False)
-        frame = pl.DataFrame([cells[pl.Series(rows, dtype=pl.get_index_type())] for cells in frame])
-        values, weights = values[rows], weights[rows]
+        frame, values, weights = rows_of(frame, rows), values[rows], weights[rows]
     inputs = encoder.encode(frame, quietly=True)
     # A count's trend is a factor about 1. Squares of extreme amounts would overflow.
     unit = (values.mean() if isinstance(head, Count) else np.abs(values).max()) or 1.0
