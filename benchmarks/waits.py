@@ -1,8 +1,9 @@
 """What a user waits for that is not training: imports, reading, checks, reasons and plots.
 
-python benchmarks/waits.py DATA/suite [commands] [fits] [classes] [wide] [--other PYTHON]
+python benchmarks/waits.py DATA/suite [commands] [fits] [classes] [wide] [ctrl_c] [--other PYTHON]
 
-Each figure comes from a fresh process, in CPU seconds. Training is the time in the epoch loop.
+Each figure comes from a fresh process, in CPU seconds, but that of Ctrl-C, which is by the clock.
+Training is the time in the epoch loop.
 `--other` names the Python of another installation, to run beside this. Each must have run before,
 so that its engine is compiled.
 """
@@ -10,9 +11,11 @@ so that its engine is compiled.
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -98,7 +101,29 @@ def wide(python: str, suite: dict, folder: Path) -> Iterator[str]:
     yield f"--time-limit 5 on 500 by 20,000: {whole:.1f} s, of which training is {training:.1f} s"
 
 
-SECTIONS = {job.__name__: job for job in (commands, fits, classes, wide)}
+def ctrl_c(python: str, suite: dict, folder: Path) -> Iterator[str]:
+    """From SIGINT, at several moments of `predict --reasons`, to the end of the process."""
+    random, table, model = np.random.default_rng(0), folder / "rows.parquet", folder / "m.densa"
+    for rows, columns, count in (20_000, 30, 2), (2_000, 1_000, 2), (5_000, 30, 1_000):
+        y = np.arange(rows) % count
+        X = random.normal(size=(rows, columns)) + random.normal(size=(count, columns))[y]
+        pl.DataFrame(X).with_columns(y=pl.Series([f"c{k}" for k in y])).write_parquet(table)
+        seconds(python, COMMAND, "train", table, "--target", "y", "--epochs", 1, "--out", model)
+        command, waits = [python, "-m", "densa", "predict", model, table, "--reasons", "3"], []
+        for delay in 0, 0.5, 2, 4:
+            with subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+            ) as run:
+                next(line for line in run.stderr if b"reasons are changes" in line)
+                time.sleep(delay)
+                run.send_signal(signal.SIGINT)
+                sent = time.perf_counter()
+                assert run.wait() == 130
+                waits.append(time.perf_counter() - sent)
+        yield f"Ctrl-C, {columns:,} columns, {count:,} classes: at most {max(waits):.2f} s"
+
+
+SECTIONS = {job.__name__: job for job in (commands, fits, classes, wide, ctrl_c)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
