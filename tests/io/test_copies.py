@@ -18,7 +18,7 @@ TEXT = st.text('aé ,;\t"\n\u2028', max_size=5).map("x{}".format)
 
 def copied(text, position, rows, added, **options):
     raw = open_file(ByteSource("t.csv", text.encode()), FileOptions(**options))
-    [block] = raw.blocks(())
+    [block] = raw.blocks({})
     copy = file_copy(raw, block.cells, block.lines, position, "out.csv")
     sevens, columns = np.full(len(rows), 7.0), pl.DataFrame({"why": added})
     examples = np.zeros(len(rows), int)

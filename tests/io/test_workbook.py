@@ -134,5 +134,5 @@ def test_formulas_that_were_never_calculated_are_named(read, result):
             sheet.write(row, 1, a)
             sheet.write_formula(row, 2, f"=B{row + 1}*2", None, result)
             sheet.write_formula(row, 3, f"=MOD(B{row + 1},2)", None, a % 2)
-    with pytest.warns(DensaWarning, match='formulas in "double" of .* never calculated'):
+    with pytest.warns(DensaWarning, match=r'formulas in "double" of [\w.]+ were never calculated'):
         assert read(stream.getvalue()).frame["odd"].to_list() == [1, 0, 0, 1]

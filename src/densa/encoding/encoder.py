@@ -14,7 +14,7 @@ from densa.encoding.categories import CodeInput
 from densa.encoding.cells import Cells, ReadState, as_array, infinite_value, unnamed
 from densa.encoding.columns import Column, check_usable, has_names, match_columns
 from densa.encoding.dates import cycle_steps
-from densa.encoding.kinds import NUMBER_PARTS, describe_frame, kind_of
+from densa.encoding.kinds import NUMBER_PARTS, describe_frame, kind_of, read_as
 from densa.encoding.learned import Learned, LevelModel, learned_values
 from densa.encoding.numbers import NumberInput, Scaling
 from densa.errors import DensaError
@@ -165,12 +165,11 @@ class Encoder:
 
     def features(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The columns that are used, under their training names, and read as their kinds."""
-        RangeCheck(self).add(frame).warn()
+        given, check = _features(frame, self.columns), RangeCheck(self)
+        self.encode_features(Features({**given}, frame.height), check)
+        check.warn()
         return pl.DataFrame(
-            {
-                column.name: kind_of(column).read(unnamed(cells), column, ReadState())
-                for column, cells in _given_cells(frame, self.columns)
-            }
+            {n: read_as(unnamed(given[n]), self.by_name[n], ReadState()) for n in given}
         )
 
     def learned_values(self, cells: dict[str, Cells], rows: int) -> np.ndarray:
@@ -196,7 +195,8 @@ class Encoder:
         position, group = self.level_groups[column]
         indicators = np.maximum(codes[:, position] - self.offsets[position], -1)
         counts = np.bincount(indicators + 1, minlength=group.size + 1)[1:].tolist()
-        empty = counts[-1] if group.has_missing else _nulls(cells)
+        nulls = cells.count(None) if isinstance(cells, list) else cells.null_count()
+        empty = counts[-1] if group.has_missing else nulls
         return [features.rows, empty, *counts[: min(len(group.levels), _LEVELS_TALLIED)]]
 
     @cached_property
@@ -352,10 +352,6 @@ class RangeCheck:
             )
 
 
-def _nulls(cells: Cells) -> int:
-    return cells.count(None) if isinstance(cells, list) else cells.null_count()
-
-
 def learn_encoder(
     frame: pl.DataFrame, *, scaling: Scaling, columns: Sequence[Column] | None = None
 ) -> Encoder:
@@ -366,40 +362,27 @@ def learn_encoder(
         frame, columns = describe_frame(frame)
     check_usable(columns, "the table")
     features = _features(frame, columns)
-    numbers: list[NumberInput] = []
-    codes: list[CodeInput] = []
-    for column in columns:
-        if column.is_feature:
-            more_numbers, more_codes = kind_of(column).learn(features[column.name], column, scaling)
-            numbers += more_numbers
-            codes += more_codes
-    return Encoder(tuple(columns), tuple(numbers), tuple(group for group in codes if group.size))
+    inputs = [kind_of(c).learn(features[c.name], c, scaling) for c in columns if c.is_feature]
+    numbers = tuple(number for own, _ in inputs for number in own)
+    codes = tuple(group for _, own in inputs for group in own if group.size)
+    return Encoder(tuple(columns), numbers, codes)
 
 
 def _features(frame: pl.DataFrame, columns: Sequence[Column]) -> dict[str, pl.Series]:
-    state, features = ReadState(), {}
-    for column, cells in _given_cells(frame, columns):
-        kind = kind_of(column)
-        needs_reading = kind.needs_reading(cells, column)
-        if needs_reading or column.holds != "numbers":  # Those only become arrays, by any name.
-            cells = unnamed(cells)
-        features[column.name] = kind.read(cells, column, state) if needs_reading else cells
-    return features
-
-
-def _given_cells(
-    frame: pl.DataFrame, columns: Sequence[Column]
-) -> Iterator[tuple[Column, pl.Series]]:
-    """Each feature, with its cells as the frame has them."""
     positions, given = match_columns(frame.columns, columns, "the table"), frame.get_columns()
-    for column in columns:
-        if column.is_feature and column.name in positions:
-            yield column, given[positions[column.name]]
-        elif column.is_feature:
+    state, features = ReadState(), {}
+    for column in (own for own in columns if own.is_feature):
+        if column.name not in positions:
             warn(
                 "absent_column",
                 f'the table lacks the text column "{column.name}", so it counts as empty. '
                 "Add it for better predictions.",
                 column.name,
             )
-            yield column, pl.Series(dtype=pl.String).clear(frame.height)
+            cells = pl.Series(dtype=pl.String).clear(frame.height)
+        elif kind_of(column).needs_reading(cells := given[positions[column.name]], column):
+            cells = read_as(unnamed(cells), column, state)
+        elif column.holds != "numbers":  # Those only become arrays, by any name.
+            cells = unnamed(cells)
+        features[column.name] = cells
+    return features

@@ -56,43 +56,33 @@ def _churn() -> pl.DataFrame:
     """Customers of a grocery shop that does not exist. Every figure is generated here."""
     # Unlike the newer generators, RandomState promises the same draws in every NumPy version.
     random = np.random.RandomState(0)
-    customers = _customers(random)
-    left = _churn_log_odds(customers) + random.logistic(size=CUSTOMERS) > 0
-    return customers.with_columns(churned=pl.Series(np.where(left, "yes", "no")))
-
-
-def _customers(random: np.random.RandomState) -> pl.DataFrame:
     visits = random.gamma(3, 1.5, CUSTOMERS) + 0.5
     household = random.poisson(1.5, CUSTOMERS) + 1
     basket = random.lognormal(2.9, 0.35, CUSTOMERS) * np.sqrt(household)
-    return pl.DataFrame(
-        {
-            "days_since_visit": random.exponential(45 / visits).round().astype(np.int64),
-            "visits_per_month": visits.round(1),
-            "basket_value": basket.round(2),
-            "yearly_spend": (12 * visits * basket * random.lognormal(0, 0.15, CUSTOMERS)).round(),
-            "spending_trend": random.normal(0, 0.2, CUSTOMERS).round(3),
-            "months_as_customer": random.randint(1, 97, CUSTOMERS),
-            "discount_share": random.beta(2, 4, CUSTOMERS).round(2),
-            "complaints": random.poisson(0.5, CUSTOMERS),
-            "distance_km": (random.gamma(2, 2, CUSTOMERS) + 0.1).round(1),
-            "household_size": household,
-            "card": random.choice(["none", "basic", "plus"], CUSTOMERS, p=[0.35, 0.45, 0.2]),
-            "channel": random.choice(["shop", "online", "both"], CUSTOMERS, p=[0.5, 0.25, 0.25]),
-        }
-    )
-
-
-def _churn_log_odds(customers: pl.DataFrame) -> np.ndarray:
-    """Three terms are interactions of two columns, which a linear model cannot fit."""
-    column = {cells.name: cells.to_numpy() for cells in customers}
-    visits_missed = column["days_since_visit"] * column["visits_per_month"] / 30
-    return (
+    table: dict[str, np.ndarray] = {
+        "days_since_visit": random.exponential(45 / visits).round().astype(np.int64),
+        "visits_per_month": visits.round(1),
+        "basket_value": basket.round(2),
+        "yearly_spend": (12 * visits * basket * random.lognormal(0, 0.15, CUSTOMERS)).round(),
+        "spending_trend": random.normal(0, 0.2, CUSTOMERS).round(3),
+        "months_as_customer": random.randint(1, 97, CUSTOMERS),
+        "discount_share": random.beta(2, 4, CUSTOMERS).round(2),
+        "complaints": random.poisson(0.5, CUSTOMERS),
+        "distance_km": (random.gamma(2, 2, CUSTOMERS) + 0.1).round(1),
+        "household_size": household,
+        "card": random.choice(["none", "basic", "plus"], CUSTOMERS, p=[0.35, 0.45, 0.2]),
+        "channel": random.choice(["shop", "online", "both"], CUSTOMERS, p=[0.5, 0.25, 0.25]),
+    }
+    # Three terms are interactions of two columns, which a linear model cannot fit.
+    visits_missed = table["days_since_visit"] * table["visits_per_month"] / 30
+    log_odds = (
         -4.5
         + 1.2 * visits_missed
-        - 5 * column["spending_trend"]
-        + 0.7 * column["complaints"]
-        - 0.015 * column["months_as_customer"]
-        + 6 * column["discount_share"] * (column["card"] == "none")
-        + 0.4 * column["distance_km"] * (column["channel"] == "shop")
+        - 5 * table["spending_trend"]
+        + 0.7 * table["complaints"]
+        - 0.015 * table["months_as_customer"]
+        + 6 * table["discount_share"] * (table["card"] == "none")
+        + 0.4 * table["distance_km"] * (table["channel"] == "shop")
     )
+    left = log_odds + random.logistic(size=CUSTOMERS) > 0
+    return pl.DataFrame(table | {"churned": np.where(left, "yes", "no")})

@@ -36,7 +36,7 @@ from densa.io.raw_table import (
 )
 from densa.io.row_filter import RowFilter, pad_records
 from densa.io.workbook_parts import Marks, sheet_marks, whole_format
-from densa.wording import listed, setting
+from densa.wording import file_name, listed, setting
 
 _SAMPLE_ROWS = 50
 _FEWEST_SWAPPED = 8  # distinct dates
@@ -82,7 +82,7 @@ def open_workbook(source: ByteSource, options: FileOptions) -> RawTable:
     columns = [
         _typed(text, [row[at] for row in kept], header.names[at]) for at, text in enumerate(cells)
     ]
-    _warn_of_formulas(sheet, header.names, columns, set(lines.tolist()))
+    _warn_of_formulas(source.name, sheet, header.names, columns, set(lines.tolist()))
     block = CellBlock(pl.DataFrame(columns), lines)
     origin = SheetOrigin(source, header.line, sheet.title, sheet.start[1])
     calculated = partial(
@@ -151,7 +151,7 @@ def _are_swapped(values: list[Any]) -> bool:
 
 
 def _warn_of_formulas(
-    sheet: _Sheet, header: list[str], columns: list[pl.Series], lines: set[int]
+    source: str, sheet: _Sheet, header: list[str], columns: list[pl.Series], lines: set[int]
 ) -> None:
     left = sheet.start[1]
     positions = {column - left for row, column in sheet.marks.uncalculated if row + 1 in lines}
@@ -165,8 +165,8 @@ def _warn_of_formulas(
     if names:
         warn(
             "uncalculated",
-            f"the formulas in {listed(names)} of {sheet.name} were never calculated, so they read "
-            "as empty or 0. Open the file in a spreadsheet program, and save it.",
+            f"the formulas in {listed(names)} of {file_name(source)} were never calculated, so "
+            "they read as empty or 0. Open the file in a spreadsheet program, and save it.",
             *names,
         )
 

@@ -150,13 +150,10 @@ def percent_styles(book: ZipFile) -> list[str]:
     if not path:
         return []
     xml = fromstring(book.read(path))
-    formats = {_format_id(f): f.get("formatCode", "") for f in xml.iterfind("{*}numFmts/*")}
-    styles = list(map(_format_id, xml.iterfind("{*}cellXfs/*")))
+    codes = xml.iterfind("{*}numFmts/*")
+    formats = {int(x.get("numFmtId") or 0): x.get("formatCode", "") for x in codes}
+    styles = [int(style.get("numFmtId") or 0) for style in xml.iterfind("{*}cellXfs/*")]
     return list(map(str, sorted(_percent_styles(formats, styles))))
-
-
-def _format_id(element: Element) -> int:
-    return int(element.get("numFmtId") or 0)
 
 
 def _whole_rows(book: ZipFile, path: str) -> Iterator[str]:
