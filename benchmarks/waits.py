@@ -27,24 +27,30 @@ FITTED = ["telco_churn", "adult", "abalone", "phoneme", "california_housing", "s
 # Prints the CPU seconds of the work, and those of them in the epoch loop, on any thread.
 TIMED = """
 import sys, time
-from densa.training import ensemble
-spent = []
-def timed(*arguments, train=ensemble.train, **named):
-    began = time.thread_time()
-    try:
-        return train(*arguments, **named)
-    finally:
-        spent.append(time.thread_time() - began)
-ensemble.train = timed
-began = 0
+began, spent = 0, []
+def time_training():
+    from densa.training import ensemble
+    def timed(*arguments, train=ensemble.train, **named):
+        began = time.thread_time()
+        try:
+            return train(*arguments, **named)
+        finally:
+            spent.append(time.thread_time() - began)
+    ensemble.train = timed
 try:
 {}
 finally:
     print(time.process_time() - began, sum(spent))
 """
-COMMAND = "    from densa.cli.app import main; main()"
+# The library loads inside `main`, as it does for a user, and so under its garbage collection.
+COMMAND = """
+    from densa.cli import app
+    app._run = lambda words, run=app._run: time_training() or run(words)
+    app.main()
+"""
 FIT = """
     import densa, polars
+    time_training()
     path, target, task, rows = sys.argv[1:]
     X = polars.read_parquet(path).sample(int(rows), seed=0)
     kind = densa.TabularRegressor if task == "regression" else densa.TabularClassifier

@@ -114,7 +114,7 @@ def densa(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if arguments is None:  # The process is ours. Imports make many objects, and little garbage.
-        gc.set_threshold(100_000)
+        gc.set_threshold(500_000)
         atexit.register(gc.freeze)
     with _exit_on_signals(), standard_streams(), worded_for("command"):
         status = _run(list(sys.argv[1:] if arguments is None else arguments))

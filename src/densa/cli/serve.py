@@ -1,5 +1,6 @@
 """densa serve"""
 
+import gc
 import os
 from ipaddress import ip_address
 from typing import Annotated
@@ -44,6 +45,7 @@ def serve(
     name = f"[{host}]" if ":" in host else host
     print(f"http://{name}:{listeners[0].getsockname()[1]}", flush=True)
     compile_engine()
+    gc.set_threshold(100_000)  # Below a command's, which ends before its garbage matters.
     complain("note", "POST rows to /invocations at this address. Ctrl-C ends it.")
     with worded_for("python"):  # A client has no flags.
         server.serve(model, listeners, name, token)

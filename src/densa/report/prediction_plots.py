@@ -137,7 +137,7 @@ def _square(x: str, y: str, guide: Sequence[Any] = (0, 1)) -> Plot:
     """Both axes run from 0 to 1. `guide` has the heights of a dotted line's ends."""
     plot = Plot(x, y)
     plot.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    plot.locator_params(nbins=6)
+    plot.locator_params(nbins=6, prune="both")
     plot.guide(range(len(guide)), guide)
     return plot
 
