@@ -156,3 +156,10 @@ def test_the_form_starts_a_date_at_the_last_one_learned(app, tmp_path):
     densa.save(model.fit(rows, [n % 5 + 0.5 for n in range(31)]), tmp_path / "m.densa")
     file = app.call("upload", (tmp_path / "m.densa").read_bytes(), "name=m.densa")
     assert app.call("model", model=file["id"])["fields"][0]["value"] == "2024-01-31"
+
+
+def test_a_target_that_cannot_be_learned_is_a_finding_beside_the_columns(app):
+    rows = "".join(f"{n % 7},same\n" for n in range(40))
+    file = app.call("upload", f"x,y\n{rows}".encode(), "name=same.csv")
+    read = app.call("read", reading={"file": file["id"], "target": "y"})
+    assert len(read["columns"]) == 2 and "only one class" in read["findings"][-1]["message"]

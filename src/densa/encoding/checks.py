@@ -12,7 +12,7 @@ from densa.encoding.cells import as_array, as_days, factorize, unnamed
 from densa.encoding.columns import Column
 from densa.encoding.frames import rows_of
 from densa.findings import Remedy, warn
-from densa.wording import amount, listed
+from densa.wording import amount, listed, quoted
 
 _FEWEST_ROWS, _ROWS = 30, 4000
 _COLUMNS_IN_A_SUM = 200
@@ -146,6 +146,12 @@ def warn_of_target(y: np.ndarray, name: str, loss: str | None, place: Callable[[
                 f"{amount(median * unit)}.",
                 remedy=Remedy("loss", "absolute", "predict a typical value"),
             )
+
+
+def warn_of_rare_classes(classes: np.ndarray, labels: Sequence[object], name: str) -> None:
+    """`classes` are each row's place in `labels`."""
+    if single := [labels[n] for n in np.flatnonzero(np.bincount(classes.astype(int)) == 1)]:
+        warn("rare_class", f"{name} has only one row of {quoted(single)}, too few to learn or test.")
 
 
 def warn_of_count(y: np.ndarray, name: str) -> bool:

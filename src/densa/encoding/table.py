@@ -144,9 +144,6 @@ def sample_table(
     If the caller `needs_all_rows`, text is parsed only once, where the disk has room for a copy.
     """
     raw = open_raw(source, options, like)
-    if len(raw.header) > _SLOW_COLUMNS:
-        size = f"{file_name(raw.name)} has {len(raw.header):,} columns"
-        warn("wide_table", f"{size}, so reading it takes a while.")
     if not raw.is_large:
         return type_table(raw, options, target=target, like=like, labelled=labelled)
     with reading_errors(raw.name):
@@ -202,7 +199,11 @@ def open_raw(
             numbers=tuple(column.name for column in like if column.holds == "numbers"),
         )
     with reading_errors(source):
-        return open_table(source, file_options)
+        raw = open_table(source, file_options)
+    if len(raw.header) > _SLOW_COLUMNS:
+        size = f"{file_name(raw.name)} has {len(raw.header):,} columns"
+        warn("wide_table", f"{size}, so reading it takes a while.")
+    return raw
 
 
 def _labelled_rows(table: Table) -> Table:

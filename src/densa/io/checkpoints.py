@@ -20,7 +20,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import save
 
 from densa.errors import DensaError
-from densa.findings import warn
+from densa.findings import Remedy, warn
 from densa.io.files import expanded, is_device, table_files, write_atomically
 from densa.io.tensors import checksum, join_arrays, read_tensors, split_arrays
 from densa.version import VERSION
@@ -132,8 +132,8 @@ def open_checkpoint(
     if not resume and any(folder.glob(f"*{_SUFFIX}")):
         warn(
             "checkpoint",
-            f"starting afresh, though {folder} holds an unfinished run. It is kept: --resume goes "
-            "on with it.",
+            f"starting afresh, though {folder} holds an unfinished run, which is kept.",
+            remedy=Remedy("resume", None, "go on with it"),
         )
     return checkpoint
 

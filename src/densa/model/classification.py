@@ -96,11 +96,6 @@ class Classification(Head):
             raise DensaError(
                 f"{where} has a class of its own for every row. Check {flag} and {setting('task')}."
             )
-        if single := target.filter(unnamed(target).is_unique()).to_list():
-            warn(
-                "rare_class",
-                f"{where} has only one row of {quoted(single)}, too few to learn or to test.",
-            )
 
     @classmethod
     def check_y(cls, y: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.cells import unnamed, value_sample
-from densa.encoding.checks import warn_of_count, warn_of_leaks, warn_of_target
+from densa.encoding.checks import warn_of_count, warn_of_leaks, warn_of_rare_classes, warn_of_target
 from densa.encoding.kinds import are_versions, may_be_clock, may_be_date
 from densa.encoding.table import Table
 from densa.errors import DensaError
@@ -117,11 +117,13 @@ def dataset_of_table(
     explained = (roles.time, *(structure.columns if structure.step else ()))
     features = [own for own in columns if own.is_feature and own.name not in explained]
     warn_of_leaks(frame, features, name, dataset.values, head_type.stratified)
+    called = f'"{name}"' if arrays.y is None else "y"
     if head_type is Regression:
-        called = f'"{name}"' if arrays.y is None else "y"
         warn_of_target(y.astype(float), called, loss, table.place)
-    elif not task and frame[name].dtype.is_numeric():  # Small counts are taken for class codes.
-        warn_of_count(y.astype(float), f'"{name}"')
+    else:
+        warn_of_rare_classes(dataset.values, dataset.head.labels, called)
+        if not task and frame[name].dtype.is_numeric():  # Small counts are taken for class codes.
+            warn_of_count(y.astype(float), called)
 
     if test_table is None:
         return found
