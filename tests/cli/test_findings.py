@@ -229,7 +229,9 @@ CASES = {
     "leak": training(changed(copy=2 * y), "drop"),
     "rare_class": training(changed(y=at([5], pl.lit("odd"), CLASS))),
     "alike_labels": Case(None, lambda: fit_labels(["Yes", "yes", "no", "no"])),
-    "label_type": Case(None, lambda: library.save(fit_labels([Path("a"), Path("b")] * 2), "m.densa")),
+    "label_type": Case(
+        None, lambda: library.save(fit_labels([Path("a"), Path("b")] * 2), "m.densa")
+    ),
     "count_target": training(changed(y=(y / 12).exp().floor().clip(1)), "loss"),
     "skewed_target": training(changed(y=(y / 8).exp()), "loss"),
     "extreme_target": training(changed(y=at([7], 1e6, y)), "loss"),
@@ -261,10 +263,15 @@ CASES = {
     ),
     "no_better": training(changed(y=y.shuffle(0))),
     "poor_probabilities": training(
-        changed(y=pl.when(x > 9).then(pl.lit("high")).otherwise(pl.lit("low"))),
-        flags="--learning-rate 0.002 --epochs 8", learning_rate=0.002, epochs=8
+        changed(y=pl.when(y + 12 * NOISE > 20).then(pl.lit("high")).otherwise(pl.lit("low"))),
+        flags="--learning-rate 100 --hidden 0 --epochs 1",
+        learning_rate=100,
+        hidden=(),
+        epochs=1,
     ),
-    "diverged": Case("weka -t t.csv -H 0 -I -no-cv -N 1", None, lambda: table(rows=40).write_csv("t.csv")),
+    "diverged": Case(
+        "weka -t t.csv -H 0 -I -no-cv -N 1", None, lambda: table(rows=40).write_csv("t.csv")
+    ),
     "short_of_time": training(table(), flags="--time-limit 1e-6", time_limit=1e-6),
     "ended_early": Case(
         "train t.csv --target y --recipe best --time-limit 600",

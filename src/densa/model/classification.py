@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import unnamed
 from densa.errors import DensaError
-from densa.findings import warn
 from densa.limits import MAX_CLASSES
 from densa.model.head import Head, require
 from densa.model.labels import label_text
