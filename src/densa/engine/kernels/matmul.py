@@ -122,7 +122,8 @@ def _tile_kernel(
         while row + height_of(out.at) <= stop:
             sums = load_tile(start.at + row * start.row, start.row)
             # A large gradient comes from memory, in rows too far apart for the CPU to foresee.
-            prefetch_tile(start.at + (row + height_of(out.at)) * start.row, start.row)
+            if start.row > _FAR_APART:
+                prefetch_tile(start.at + (row + height_of(out.at)) * start.row, start.row)
             starts, at, across = row_starts(left.at + row * left.row, left.row), 0, right.at
             for _ in range(product.depth):
                 sums = add_outer(sums, starts, at, across)

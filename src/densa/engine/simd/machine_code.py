@@ -109,6 +109,7 @@ def _compile(entries: Sequence[Entry], constants: Sequence[int]) -> bytes:
     report(0.3)
     options = binding.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization, options.slp_vectorization = True, False
+    options.loop_unrolling = False  # It takes a third of the time to compile, and gains nothing.
     passes = binding.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
     report(0.65)

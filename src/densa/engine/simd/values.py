@@ -275,7 +275,7 @@ class Address:
 
     def prefetch(self) -> None:
         place = self.builder.bitcast(self.ir, BYTE_POINTER)
-        call(self.builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(2), I32(1))
+        call(self.builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(3), I32(1))
 
 
 @dataclass(frozen=True, eq=False)
