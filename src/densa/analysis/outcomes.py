@@ -20,11 +20,13 @@ from densa.model.model import Model
 from densa.model.uncertainty import MOST_UNITS, Blocks, Outcomes, stretches
 from densa.wording import counted, quoted
 
+_HELD_BYTES = 1 << 26
+
 Block = dict[str, np.ndarray]
 
 
 class Predictions:
-    """Rows are held in memory while they fit in the sample for plots, and then wait on disk.
+    """The first rows are held in memory, and the others wait on disk. Plots get a sample.
 
     They may come in parts, each predicted by a model of its own. Labels that no model saw follow
     the models' `classes`, with a probability of 0.
@@ -35,7 +37,8 @@ class Predictions:
         self.classes = number_labels([x for own in models for x in own.head.labels], [])[1]
         self._known, self._seen = len(self.classes), set[int]()
         self._held: list[Block] = []
-        self._frames: list[pl.DataFrame] = []
+        self._bytes = 0
+        self._frames: list[tuple[pl.DataFrame, np.ndarray]] = []  # with their offsets in a sample
         self._parts: list[int] = []
         self._spool = Spool()
         self._reservoir: Reservoir | None = None
@@ -57,14 +60,15 @@ class Predictions:
             piece = rows.take(slice(start, start + step))
             if (estimates := piece.estimates) is None:
                 estimates = (predict_estimates or model.predict_estimates)(piece.frame)
-            self._held.append(self._block(piece, estimates, model))
-            self._frames.append(piece.frame)
+            block = self._block(piece, estimates, model)
+            self._bytes += sum(values.nbytes for values in block.values())
+            if self._bytes <= _HELD_BYTES or not self._held:
+                self._held.append(block)
+            else:
+                self._spool.put(pl.DataFrame(block))
             self._parts.append(part)
             self.rows += len(estimates)
-            size = sample_size(8 * (piece.frame.width + len(self.classes)))
-            # `size` goes by each piece's width, and rows held after others left would be misplaced.
-            if self._reservoir or (self.rows > size and len(self._parts) > 1):
-                self._to_disk(size)
+            self._add_to_sample(piece.frame, block["actual"])
 
     def targets(self, rows: Labelled, model: Model) -> Targets:
         if not self.classes:
@@ -87,17 +91,18 @@ class Predictions:
             block |= {"width": high - low, "is_held": is_held}
         return block
 
-    def _to_disk(self, size: int) -> None:
-        self._reservoir = self._reservoir or Reservoir(size)
-        for block, frame in zip(self._held, self._frames, strict=True):
-            is_first_of_class = np.zeros(frame.height, bool)
-            if self.classes:
-                present, firsts = np.unique(block["actual"], return_index=True)
-                is_first_of_class[firsts] = ~np.isin(present, list(self._seen))
-                self._seen.update(present.tolist())
-            self._reservoir.add(frame, -1.0 * is_first_of_class)
-            self._spool.put(pl.DataFrame(block))
-        self._held, self._frames = [], []
+    def _add_to_sample(self, frame: pl.DataFrame, actual: np.ndarray) -> None:
+        offsets = np.zeros(frame.height)
+        if len(self._seen) < len(self.classes):  # The first row of each class is sure to be taken.
+            present, firsts = np.unique(actual, return_index=True)
+            offsets[firsts] = -1.0 * ~np.isin(present, list(self._seen))
+            self._seen.update(present.tolist())
+        self._frames.append((frame, offsets))
+        size = sample_size(8 * (frame.width + len(self.classes)))
+        if self._reservoir or (self.rows > size and len(self._parts) > 1):
+            self._reservoir = self._reservoir or Reservoir(size)
+            while self._frames:
+                self._reservoir.add(*self._frames.pop(0))
 
     def check(self) -> None:
         """Call this after the last rows."""
@@ -137,7 +142,9 @@ class Predictions:
         """All the rows, or an even sample of them with one of each class; and their numbers."""
         if self._reservoir:
             return self._reservoir.sample()
-        return pl.concat(self._frames, how="diagonal_relaxed"), np.arange(self.rows)
+        return pl.concat((own for own, _ in self._frames), how="diagonal_relaxed"), np.arange(
+            self.rows
+        )
 
     def sample_of(self, outcomes: Outcomes | Blocks) -> Outcomes:
         if isinstance(outcomes, Outcomes):

@@ -10,12 +10,13 @@ from densa.analysis.evaluation import Evaluation, NewRowsTest, PartToScore, Repe
 from densa.analysis.guesses import Labelled
 from densa.encoding.table import Table
 from densa.findings import muted, warn
+from densa.io.scratch import batched
 from densa.model.metrics import Metric
 from densa.model.model import Model
 from densa.training.dataset import Dataset, Examples, as_weights
 from densa.training.fit import Fit
 from densa.training.new_rows import Kind
-from densa.training.out_of_core import needed_columns
+from densa.training.out_of_core import BLOCK_BYTES, needed_columns
 from densa.training.repeats import repeated_rows, row_keys
 from densa.training.widening import FittedPart, widened
 
@@ -137,7 +138,7 @@ def _test_blocks(dataset: Dataset, set_aside: Iterable[pl.DataFrame]) -> Iterato
         yield from (_examples(dataset, frame) for frame in dataset.test_table.blocks())
     elif dataset.table is not None and dataset.test_size:
         yield _examples(dataset, dataset.test.frame[needed_columns(dataset)])
-        yield from (_examples(dataset, frame) for frame in set_aside)
+        yield from (_examples(dataset, frame) for frame in batched(set_aside, BLOCK_BYTES))
     else:
         yield dataset.test if dataset.test_size else _examples(dataset, dataset.test.frame)
 

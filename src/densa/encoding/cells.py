@@ -67,11 +67,6 @@ def as_floats(text: pl.Series) -> pl.Series | None:
     return values if values.null_count() == text.null_count() else None
 
 
-def as_dictionary(text: pl.Series) -> pl.Series:
-    """With categories of its own, which are freed with it."""
-    return text.cast(pl.Categorical(pl.Categories.random()))
-
-
 def as_days(cells: pl.Series) -> np.ndarray:
     """NaN where missing. A time of day is a fraction of day 0."""
     ticks = cells.to_physical().cast(pl.Float64).to_numpy()
@@ -120,7 +115,7 @@ def factorize(cells: Cells) -> tuple[list[str], np.ndarray]:
         rows = [-1 if cell is None else index.setdefault(cell, len(index)) for cell in cells]
         return list(index), np.array(rows, dtype=np.int32)
     if cells.dtype == pl.String:
-        cells = as_dictionary(cells)
+        cells = cells.cast(pl.Categorical(pl.Categories.random()))  # a temporary dictionary
     cells = cells.rechunk()
     physical = cells.to_physical()
     null_id = int(physical.max() or 0) + 1  # type: ignore[arg-type]

@@ -293,7 +293,8 @@ def _resolve_order(cell: str, column: Column, state: ReadState) -> str:
 
 def _possible_orders(text: pl.Series) -> tuple[list[str], str | None]:
     """The orders that read the most cells, and a cell on which they differ, if one does."""
-    cells = _tidy(text.unique(maintain_order=True))
+    is_iso = text.str.contains(r"^\d{4}-")  # Timestamps are too many to tidy for nothing.
+    cells = _tidy(text.filter(~is_iso).unique(maintain_order=True))
     cells = cells.filter(cells.str.contains(_EITHER_ORDER))
     if cells.is_empty():
         return [], None

@@ -185,13 +185,15 @@ def _parse(cells: pl.Series, column: Column, state: ReadState) -> Parsed:
     may_be_duration = column.unit == _DAYS or (column.unit is None and column.holds == "numbers")
     if plain is None and (column.unit == DURATION or (may_be_duration and _are_durations(text))):
         return Parsed(_in_unit(_read_durations(text), column), text)
+    digits = text if plain is not None else _bare_digits(text, column.unit)
+    if plain is None and column.unit != ABBREVIATED:
+        plain = as_floats(digits)
     if plain is not None and state.decimal != ",":
-        if any(map(shows_point, text.head(50).to_list())):
+        if any(map(shows_point, digits.head(50).to_list())):
             state.decimals_seen.add(".")
             return Parsed(plain, text, ".")
-        if not any_cell(text, r"\."):
+        if not any_cell(digits, r"\."):
             return Parsed(plain, text)
-    digits = _bare_digits(text, column.unit)
     shown_mark, ambiguous = _find_decimal_mark(digits)
     decimal, warning = state.decimal or shown_mark, None
     is_in_dollars = ambiguous and "," in ambiguous and any_cell(text, _POINT_CURRENCY)
@@ -262,17 +264,21 @@ def _bare_digits(text: pl.Series, unit: str | None) -> pl.Series:
             cell = cell.str.replace(rf"\s?{letters}$", exponent)
     elif unit:
         cell = cell.str.strip_suffix(unit)
-    if unit or text.str.contains(r"[^0-9.,eE+-]|-$").any():
-        cell = (
-            cell.str.normalize("NFKC")
-            .str.replace_all("[\u2212\u2013]", "-")
-            .str.replace_all("\u2019", "'")
-            .str.replace_all(_SIGNS, "")
-            .str.strip_chars()
-            .str.replace(r"^'|[.,]--?$", "")  # a spreadsheet's mark of text; the price 12,-
-            .str.replace(r"D([-+]\d+)$", "e$1")  # Fortran
-            .str.replace(r"^\(\s*([\d.,' ]+?)\s*\)$|^([\d.,' ]+)-$|^-\s+([\d.,' ]+)$", "-$1$2$3")
-        )
+    # The commonest signs first, as that is many times quicker.
+    text = text.to_frame().select(cell.str.strip_chars("$€£%")).to_series()
+    if not text.str.contains(r"[^0-9.,eE+-]|-$").any():
+        return text
+    cell = (
+        pl.first()
+        .str.normalize("NFKC")
+        .str.replace_all("[\u2212\u2013]", "-")
+        .str.replace_all("\u2019", "'")
+        .str.replace_all(_SIGNS, "")
+        .str.strip_chars()
+        .str.replace(r"^'|[.,]--?$", "")  # a spreadsheet's mark of text; the price 12,-
+        .str.replace(r"D([-+]\d+)$", "e$1")  # Fortran
+        .str.replace(r"^\(\s*([\d.,' ]+?)\s*\)$|^([\d.,' ]+)-$|^-\s+([\d.,' ]+)$", "-$1$2$3")
+    )
     return text.to_frame().select(cell).to_series()
 
 

@@ -1,6 +1,6 @@
 """Read the raw cells of a file into typed columns, either whole or a block at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.blocks import Blocks
-from densa.encoding.cells import ReadState, as_dictionary, unnamed
+from densa.encoding.cells import ReadState, unnamed
 from densa.encoding.checks import warn_of_missing_codes
 from densa.encoding.columns import (
     Column,
@@ -22,11 +22,12 @@ from densa.encoding.columns import (
 )
 from densa.encoding.dates import ORDERS
 from densa.encoding.kinds import ColumnOptions, infer_columns, read_as
+from densa.encoding.parsed_copy import ParsedCopy
 from densa.encoding.sampling import SampledRows, sample_blocks, sample_size
 from densa.errors import DensaError
 from densa.findings import muted
-from densa.io.raw_table import CellBlock, NumberTypes, RawTable
-from densa.io.scratch import Spool, has_ample_space
+from densa.io.raw_table import CellBlock, RawTable
+from densa.io.scratch import has_ample_space
 from densa.wording import setting, shown
 
 
@@ -70,9 +71,8 @@ class TableReader:
             date_order=options.date_order,
         )
         self._blocks = Blocks(raw, self.state)
+        self._copy: ParsedCopy | None = None
         self._rows = 0  # of the whole table, once it has been sampled
-        self._copy: Spool | None = None  # of the parsed blocks, with their lines as a last column
-        self._copied_as_numbers: NumberTypes = {}
 
     def read(
         self,
@@ -104,11 +104,15 @@ class TableReader:
         plain = self._blocks.plain_numbers([positions[name] for name in numbers - {target}])
         blocks = self._blocks.read(plain)
         if may_copy and self.raw.separator and has_ample_space(self.raw.size):
-            blocks = self._copied(blocks, plain)
+            repetitive = self._blocks.repetitive({*range(len(self.names))} - {*plain})
+            self._copy = ParsedCopy(plain, repetitive, self.raw.likely_rows)
+            blocks = map(self._copy.add, blocks)
         size = sample_size(self.raw.size / self.raw.likely_rows)
         position = None if target is None else positions[target]
         found = sample_blocks(blocks, size, position, self.raw.likely_rows)
         self._rows = found.rows
+        if self._copy:  # The kinds are inferred from text, with a copy or without.
+            found = found._replace(cells=found.cells.cast({pl.selectors.enum(): pl.String}))
         self.state.tally = {}  # Invalid cells are counted later, over the whole table.
         return found
 
@@ -117,9 +121,10 @@ class TableReader:
         positions, columns = self._match(like, labelled)
         state, copy, self._copy = replace(self.state, tally=(tally := {})), self._copy, None
         # A column that began as plain numbers may have shown later that its points mark thousands.
-        commas = {positions[column.name] for column in columns if column.decimal == ","}
-        if copy and commas.isdisjoint(self._copied_as_numbers):
-            blocks: Iterable[CellBlock] = (CellBlock(own, own["line"].to_numpy()) for own in copy)
+        if copy and not any(
+            c.decimal == "," and positions[c.name] in copy.numbers for c in columns
+        ):
+            blocks = copy.blocks()
         else:
             numbers = [positions[name] for name in _with_decimal_points(columns)]
             blocks = self._blocks.read(self._blocks.plain_numbers(numbers))
@@ -131,14 +136,6 @@ class TableReader:
             self.raw.tell_of_rows()
         for invalid in tally.values():
             invalid.warn()
-
-    def _copied(self, blocks: Iterable[CellBlock], plain: NumberTypes) -> Iterator[CellBlock]:
-        self._copy, self._copied_as_numbers = Spool(), plain
-        repetitive = self._blocks.repetitive(set(range(len(self.names))) - set(plain))
-        for block in blocks:
-            cells = [as_dictionary(x) if i in repetitive else x for i, x in enumerate(block.cells)]
-            self._copy.put(pl.DataFrame([*cells, pl.Series("line", block.lines)]))
-            yield block
 
     def _infer(
         self, target: str | None, labelled: bool, sample: CellBlock | None

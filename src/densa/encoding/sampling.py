@@ -74,14 +74,21 @@ def _rows_at(frame: pl.DataFrame, at: np.ndarray) -> pl.DataFrame:
     """`at` rises. Text is copied, or it would keep all the text of its block in memory."""
     is_taken = np.zeros(frame.height, bool)
     is_taken[at] = True  # Filtering is quicker than gathering from several chunks.
-    return frame.filter(is_taken).with_columns(pl.col(pl.String) + "")
+    frame = frame.filter(is_taken)
+    return frame.with_columns(pl.col(pl.String) + "") if pl.String in frame.dtypes else frame
 
 
 def _joined(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """A column that is floats in some blocks and text in others becomes text."""
-    texts = {name for frame in frames for name, t in frame.schema.items() if t == pl.String}
+    """A column that is text in some blocks, or an enum of other levels, becomes text in all."""
+    first = frames[0].schema
+    texts = {
+        x.name
+        for frame in frames
+        for x in frame
+        if x.dtype != first[x.name] and (is_text(x) or first[x.name] == pl.String)
+    }
     alike = [
-        frame.with_columns(as_text(x) for x in frame if x.name in texts and x.dtype.is_float())
+        frame.with_columns(as_text(frame[name]) for name in texts) if texts else frame
         for frame in frames
     ]
     return pl.concat(alike, how="vertical_relaxed")
@@ -128,7 +135,7 @@ def sample_blocks(
         taken = np.append(taken, trackers[target].scarce_rows(sample.to_series(target)))
     rows = _joined([sample, *rare, *last])
     numbers, first = np.unique(rows["row"].to_numpy(), return_index=True)
-    rows = rows.rechunk()[first]
+    rows = rows[first]
     cells, lines = rows.drop("row", "line"), rows["line"].to_numpy()
     return SampledRows(cells, lines, numbers, np.isin(numbers, taken), passed)
 
@@ -158,7 +165,7 @@ class _LevelTracker:
         if self._missing_rows < self._rows_each and cells.null_count():
             found = cells.is_null().arg_true().head(self._rows_each).to_list()
             self._missing_rows += len(found)
-        if self._rows is None:
+        if self._rows is None or self._has_all_possible(cells):
             return found
         distinct = cells.unique().head(self._most_values + 2).to_list()
         if not (needed := set(distinct) - self._complete):
@@ -177,6 +184,13 @@ class _LevelTracker:
             if len(rows) == self._rows_each:
                 self._complete.add(value)
         return found
+
+    def _has_all_possible(self, cells: pl.Series) -> bool:
+        """Quicker than listing the values of every block."""
+        if isinstance(dtype := cells.dtype, pl.Enum):
+            return self._complete.issuperset(dtype.categories.to_list())
+        ends: Any = (cells.min(), cells.max()) if dtype.is_integer() and cells.count() else None
+        return bool(ends) and self._complete.issuperset(range(ends[0], ends[1] + 1))
 
     def scarce_rows(self, sample: pl.Series) -> np.ndarray:
         """For a target: the kept rows of the classes that the sample has too few of."""

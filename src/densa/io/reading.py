@@ -28,6 +28,7 @@ from densa.io.raw_table import (
     text_chunks,
 )
 from densa.io.samples import open_sample
+from densa.io.scratch import batched
 from densa.io.statistical import open_statistical, statistical_format
 from densa.io.workbook import open_workbook
 from densa.wording import setting
@@ -140,8 +141,9 @@ def _join_tables(
                 part.tell_of_rows()
 
     def blocks(plain: NumberTypes) -> Iterator[CellBlock]:
+        # Small files share a block, as the first block decides the kinds.
         row = 1
-        for cells in _batched(pieces(plain)):
+        for cells in batched(pieces(plain), _LEAST_BLOCK_BYTES):
             yield CellBlock(cells, np.arange(row, row + cells.height))
             row += cells.height
 
@@ -193,19 +195,6 @@ def _common_types(
         raise DensaError(
             f"the files of {name} disagree on what type a column is. Write them alike."
         ) from None
-
-
-def _batched(pieces: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Small files share a block: the first block decides the kinds, and each has an overhead."""
-    batch: list[pl.DataFrame] = []
-    size = 0.0
-    for piece in pieces:
-        if batch and (size >= _LEAST_BLOCK_BYTES or piece.schema != batch[0].schema):
-            yield pl.concat(batch, rechunk=len(batch) > 1)
-            batch, size = [], 0
-        batch.append(piece)
-        size += piece.estimated_size()
-    yield pl.concat(batch, rechunk=len(batch) > 1)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ import polars as pl
 
 from densa.errors import DensaError
 
+_MOST_WRITTEN = 1 << 16  # Larger writes take huge pages of cache, which are slow to clear.
 _ADVICE = "Free some space, or set TMPDIR to a folder on a larger disk."
 
 
@@ -33,6 +34,20 @@ def check_space(needed: int) -> None:
 def has_ample_space(size: int) -> bool:
     """For a copy that only saves time: it must leave room for the files that are needed."""
     return shutil.disk_usage(tempfile.gettempdir()).free > 8 * size
+
+
+def batched(frames: Iterable[pl.DataFrame], least_bytes: int) -> Iterator[pl.DataFrame]:
+    """Small frames joined into larger ones, since each block of rows has an overhead."""
+    batch: list[pl.DataFrame] = []
+    size = 0.0
+    for frame in frames:
+        if batch and (size >= least_bytes or frame.schema != batch[0].schema):
+            yield pl.concat(batch, rechunk=len(batch) > 1)
+            batch, size = [], 0
+        batch.append(frame)
+        size += frame.estimated_size()
+    if batch:
+        yield pl.concat(batch, rechunk=len(batch) > 1)
 
 
 class Scratch:
@@ -59,7 +74,7 @@ class Scratch:
         self._file.seek(0, io.SEEK_END)
         try:
             while data:
-                data = data[self._file.write(data) :]
+                data = data[self._file.write(data[:_MOST_WRITTEN]) :]
         except OSError as error:
             where = tempfile.gettempdir()
             raise DensaError(f"cannot write in {where}: {error.strerror}. {_ADVICE}") from None

@@ -214,15 +214,16 @@ def _roc_auc(blocks: Blocks, _: Metric) -> TermsByBlock:
     spreads: dict[int, Any] = dict.fromkeys(present.tolist(), 0)
     for rows in blocks() if bins else ():
         for k in spreads:
-            spreads[k] += _spread(rows, k, bins)[1]
+            spreads[k] += np.bincount(_places(rows, k, bins)[0], rows.weights, 2 * bins)
     for rows in blocks():
         terms = np.zeros(len(rows.actual))
         for k in spreads:
-            if np.ptp(rows.probabilities[:, k]) == 0 and not bins:
+            if not bins and np.ptp(rows.probabilities[:, k]) == 0:
                 terms += shares[k] / 2
                 continue
-            places, spread = _spread(rows, k, bins)
-            others, own = (spreads[k] if bins else spread) / totals.sum()
+            places, ranks = _places(rows, k, bins)
+            spread = spreads[k] if bins else np.bincount(places, rows.weights, 2 * ranks)
+            others, own = spread.reshape(2, ranks) / totals.sum()
             below, above = others.cumsum() - others / 2, own.sum() - own.cumsum() + own / 2
             area, pairs = area_under_roc(others, own), own.sum() * others.sum()
             wins = np.concatenate([above - area * own.sum(), below - area * others.sum()])
@@ -230,8 +231,8 @@ def _roc_auc(blocks: Blocks, _: Metric) -> TermsByBlock:
         yield rows, Terms(terms, step=step)
 
 
-def _spread(rows: Outcomes, k: int, bins: int) -> tuple[np.ndarray, np.ndarray]:
-    """The weight of other rows and of the class's own at each rank, and each row's place there."""
+def _places(rows: Outcomes, k: int, bins: int) -> tuple[np.ndarray, int]:
+    """Each row's rank, with the class's own rows after the others; and how many ranks there are."""
     if bins:
         p = np.clip(rows.probabilities[:, k], LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
         odds = np.clip(np.log(p / (1 - p)) / -math.log(LEAST_PROBABILITY), -1, 1)
@@ -239,8 +240,7 @@ def _spread(rows: Outcomes, k: int, bins: int) -> tuple[np.ndarray, np.ndarray]:
     else:
         levels, ranks = np.unique(rows.probabilities[:, k], return_inverse=True)
         bins = len(levels)
-    places = (rows.actual == k) * bins + ranks
-    return places, np.bincount(places, rows.weights, 2 * bins).reshape(2, bins)
+    return (rows.actual == k) * bins + ranks, bins
 
 
 def _rmse(blocks: Blocks, _: Metric) -> TermsByBlock:

@@ -37,7 +37,8 @@ def with_test_rows(dataset: Dataset, share: float, may_fold: bool) -> Dataset:
     elif may_fold and time is None and rows.groups is not None and dataset.structure.entity:
         splits = splits_of_entities(dataset, rows.groups)
     elif time is None:
-        splits = [hold_out(rows.y, share, dataset.seed, stratify=stratify, groups=rows.groups)]
+        y = dataset.values if stratify else rows.y  # Class numbers sort faster than labels.
+        splits = [hold_out(y, share, dataset.seed, stratify=stratify, groups=rows.groups)]
         if rows.groups is not None and dataset.structure.copies:
             # Copies would narrow the scores' intervals, and make luck look like skill.
             train, test = splits[0]

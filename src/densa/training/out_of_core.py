@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.categories import level_key
-from densa.encoding.cells import factorize, unnamed
+from densa.encoding.cells import factorize, is_text, unnamed
 from densa.encoding.encoder import Encoder
 from densa.engine.rows import Rows
 from densa.io.scratch import Scratch, Spool, check_space
@@ -24,7 +24,6 @@ from densa.model.head import Head
 from densa.training.dataset import Dataset, as_times, as_weights
 from densa.training.loop import Block, State
 from densa.training.repeats import row_keys
-from densa.training.splits import hold_out
 from densa.training.target.trends import TimeReader
 
 if TYPE_CHECKING:
@@ -192,7 +191,7 @@ def write_rows(
             test_rows.put(frame[needed].filter(is_test))
         if (is_trained := anchors >= NO_ANCHOR).any():
             frame = frame.filter(is_trained)
-            values = head.values(frame[head.name].to_numpy())
+            values = _target_values(head, frame[head.name])
             values = values / dataset.exposures(frame) if roles.exposure else values
             if time_reader:
                 values = head.detrended(values, np.ones(len(values)), time_reader.times(frame))[0]
@@ -208,6 +207,14 @@ def write_rows(
         by_class = dataset.class_weights(class_totals)
         file.class_weights = by_class / np.average(by_class, weights=class_totals * (by_class > 0))
     return file, head
+
+
+def _target_values(head: Head, cells: pl.Series) -> np.ndarray:
+    """Each label is looked up once."""
+    if not is_text(cells):
+        return head.values(cells.to_numpy())
+    labels, rows = factorize(cells)
+    return head.values(np.array(labels, object))[rows]
 
 
 def needed_columns(dataset: Dataset) -> list[str]:
@@ -256,7 +263,8 @@ def _at_random(dataset: Dataset) -> Anchors:
 
     def anchors_of(frame: pl.DataFrame) -> np.ndarray:
         anchors = np.full(frame.height, NO_ANCHOR)
-        anchors[hold_out(anchors, dataset.test_size, random, stratify=False).validation] = _TEST
+        count = round(dataset.test_size * frame.height)
+        anchors[random.choice(frame.height, count, replace=False, shuffle=False)] = _TEST
         return anchors
 
     return anchors_of
