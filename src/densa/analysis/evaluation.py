@@ -28,19 +28,10 @@ from densa.model.metrics import (
 )
 from densa.model.model import Model
 from densa.model.thresholds import Alarms
-from densa.model.uncertainty import (
-    Blocks,
-    Estimate,
-    Interval,
-    Outcomes,
-    as_blocks,
-    difference,
-    interval,
-)
+from densa.model.uncertainty import Blocks, Interval, Outcomes, as_blocks, difference, interval
 from densa.wording import amount
 
 Scores = ClassificationScores | RegressionScores
-RANDOM_GUESS = "a class at random"
 _UNKNOWN = math.nan, math.nan
 _SUMMARY = (
     *("accuracy", "log_loss", "kappa", "f1_weighted", "roc_auc"),
@@ -180,9 +171,7 @@ class Evaluation(Result):
             is_better, label = state["scores"].accuracy_interval[0] > baseline, guess
         headline = state.get("headline") or Headline(name, value, baseline, is_better, label)
         guess_name = f"the {Metric(name).definition.guess}" if label is None else f'"{label}"'
-        vars(self).update(
-            {"intervals": {}, "guess_name": guess_name} | state | {"headline": headline}
-        )
+        vars(self).update({"intervals": {}, "guess_name": guess_name} | state, headline=headline)
 
 
 def evaluate_parts(parts: Sequence[PartToScore], metric: Metric | None = None) -> Evaluation:
@@ -215,44 +204,48 @@ def evaluation_of(
     scores = _scores(outcomes, head.metric, values, intervals.get("accuracy", _UNKNOWN))
     baseline = _scores(guessed, head.metric, {own: Metric(own).value(guessed) for own in values})
 
-    guess, name, label, ranks = constant.constant, guesses[0].name, None, False
+    sample = predictions.sample_of(outcomes)
+    scored = _scored_rows(predictions, sample, predictions.sample_of(guessed).predicted)
+    guess, name, label, ranks, alarms = constant.constant, guesses[0].name, None, False, None
     rival, is_constant = metric.estimate(guessed), guesses[0] is constant
-    if isinstance(baseline, ClassificationScores):
+    if isinstance(scores, ClassificationScores) and isinstance(baseline, ClassificationScores):
         guess = classes[decisions(guess[None], guess, metric, classes)[0]]
-        if is_constant:
-            name, label = f'"{guess}"', guess
         if is_constant and metric.needs_probabilities:
-            name, label = "each class's share", None
+            name = "each class's share"
+        elif is_constant:
+            name, label = f'"{guess}"', guess
         if metric == Metric("f1"):
             by_chance, f1 = _at_random(outcomes, constant.constant, baseline)
             if f1 > rival.value:
                 rival, baseline = rival._replace(value=f1, influences=()), by_chance
-                name, label, is_constant = RANDOM_GUESS, None, False
-        area = estimates["roc_auc"]
-        ranks = beats_chance(area.value, baseline.confusion.sum(axis=1) / area.design_effect)
-    sample = predictions.sample_of(outcomes)
-    if not classes:
+                name, label, is_constant = "a class at random", None, False
+        counts, area = scores.confusion, estimates["roc_auc"]
+        ranks = beats_chance(area.value, counts.sum(axis=1) / area.design_effect)
+        if metric.name in ("recall", "cost"):
+            caught = int(counts[k := metric.place(classes), k])
+            alarms = Alarms(caught, int(counts[k].sum()) - caught, int(counts[:, k].sum()) - caught)
+            label = None if label is None else label == metric.positive
+    else:
         _warn_of_bias(sample)
-    is_weighted = any(np.any(own.weights != 1) for own in predictions.all_targets())
-    outputs = sample.probabilities if classes else sample.predicted
-    guessed_sample, weights = (
-        predictions.sample_of(guessed).predicted,
-        sample.weights if is_weighted else None,
-    )
-    frame, model = predictions.sample[0], predictions.models[0]
+
+    gap = difference(estimate, rival)
+    if metric.name == "recall":  # Any recall can be had by chance, with as many false alarms.
+        balanced = Metric("balanced_accuracy", metric.positive).estimate(outcomes)
+        gap = difference(balanced, balanced._replace(value=0.5, influences=()))
+    figures = estimate.value, rival.value, gap.is_better is True, label
     return Evaluation(
         scores,
         baseline,
         guess,
-        ScoredRows(model, frame, sample.actual, outputs, guessed_sample, weights),
-        _headline(metric, estimate, rival, label, scores, outcomes, classes),
+        scored,
+        Headline(metric.name, *figures, metric.positive, metric.goal, alarms, interval(estimate)),
         name,
         classes,
         _interval_scores(predictions),
         intervals,
         guess_is_constant=is_constant,
         ranks=ranks,
-        is_weighted=is_weighted,
+        is_weighted=scored.weights is not None,
     )
 
 
@@ -290,6 +283,15 @@ def _scores(
     return (CountScores if usual == "deviance" else RegressionScores)(count, **values)
 
 
+def _scored_rows(predictions: Predictions, sample: Outcomes, guessed: np.ndarray) -> ScoredRows:
+    is_weighted = any(np.any(own.weights != 1) for own in predictions.all_targets())
+    model, frame, weights = predictions.models[0], predictions.sample[0], sample.weights
+    outputs = sample.probabilities if sample.classes else sample.predicted
+    return ScoredRows(
+        model, frame, sample.actual, outputs, guessed, weights if is_weighted else None
+    )
+
+
 def _at_random(
     rows: Outcomes | Blocks, shares: np.ndarray, constant: ClassificationScores
 ) -> tuple[ClassificationScores, float]:
@@ -298,28 +300,6 @@ def _at_random(
     expected = np.outer(weights.sum(axis=1), shares)
     scores = score_classes(counts, expected, constant.log_loss, constant.roc_auc, _UNKNOWN)
     return scores, float(np.mean([own.f1 for own in scores.per_class if own.rows]))
-
-
-def _headline(
-    metric: Metric,
-    estimate: Estimate,
-    rival: Estimate,
-    label: Any,
-    scores: Scores,
-    outcomes: Outcomes | Blocks,
-    classes: Sequence[Any],
-) -> Headline:
-    alarms, tested = None, (estimate, rival)
-    if metric.name in ("recall", "cost") and isinstance(scores, ClassificationScores):
-        k, counts = metric.place(classes), scores.confusion
-        caught, actual, said = (int(np.sum(own)) for own in (counts[k, k], counts[k], counts[:, k]))
-        alarms = Alarms(caught, actual - caught, said - caught)
-        label = None if label is None else label == metric.positive
-    if metric.name == "recall":  # Any recall can be had by chance, with as many false alarms.
-        balanced = Metric("balanced_accuracy", metric.positive).estimate(outcomes)
-        tested = balanced, balanced._replace(value=0.5, influences=())
-    figures = estimate.value, rival.value, difference(*tested).is_better is True, label
-    return Headline(metric.name, *figures, metric.positive, metric.goal, alarms, interval(estimate))
 
 
 def _interval_scores(predictions: Predictions) -> IntervalScores | None:

@@ -147,7 +147,7 @@ class Future(NamedTuple):
 
 
 def future_of_series(blanks: Blanks, dataset: Dataset) -> Future | None:
-    """None unless most blanks are that, and nothing was asked for that a forecast cannot do."""
+    """None unless some blanks are that, and nothing was asked for that a forecast cannot do."""
     structure, columns = dataset.structure, dataset.columns or ()
     is_plain = not (any(dataset.roles._replace(time=None)) or any(c.direction for c in columns))
     has_own_test = dataset.test is not None and not dataset.test_size
@@ -364,20 +364,14 @@ def _fillable(
     is_open = ~(is_fixed | is_heading)
     typed = as_text(unnamed(cells.gather(rows[is_open]))).fill_null("")
     is_kept = ~_mean_missing(typed, cells, column)
-    reasons = []
-    if count := int(is_fixed.sum()):
-        reasons.append(
-            f"{counted(count, 'cell')} with a formula, or merged into another. "
-            "To fill such a cell, clear or unmerge it."
-        )
-    if count := int(is_kept.sum()):
-        found = listed(list(dict.fromkeys(map(strip, typed.filter(is_kept)))))
-        reasons.append(
-            f"{counted(count, 'cell')} with words or signs ({found}). "
-            f"To fill such a cell, name its text with {setting('missing')}."
-        )
-    if count := int(is_heading.sum()):
-        reasons.append(f"{counted(count, 'blank')} in rows with only a heading or a remark.")
+    found = listed(list(dict.fromkeys(map(strip, typed.filter(is_kept)))))
+    how, flag = "To fill such a cell,", setting("missing")
+    causes = [
+        (is_fixed, "cell", f"with a formula, or merged into another. {how} clear or unmerge it."),
+        (is_kept, "cell", f"with words or signs ({found}). {how} name its text with {flag}."),
+        (is_heading, "blank", "in rows with only a heading or a remark."),
+    ]
+    reasons = [f"{counted(int(own.sum()), noun)} {why}" for own, noun, why in causes if own.any()]
     if is_kept.all():
         raise DensaError(f'"{column.name}" in {source} has no cell to fill, only {reasons[0]}')
     for reason in reasons:

@@ -57,16 +57,16 @@ def predict_blocks(
 
 def predict_record(model: Model, record: dict[str, Any]) -> dict[str, Any] | None:
     """The row of `predict_blocks` for one record, without a frame. None if it must be parsed."""
-    row = plain_row(record)
-    features = (
-        row and not any(type(v) is bool for v in row.values()) and model.encoder.read_row(row)
-    )
     identifiers = {name: record[name] for name in _identifiers(model) if name in record}
-    if not features or any(type(value) not in (str, int) for value in identifiers.values()):
+    if any(type(value) not in (str, int) for value in identifiers.values()):
         return None
-    predictor = Predictor(model)
-    answers = _answers(model, predictor.predict_estimates(features))
-    predictor.warn()
+    if (estimates := model.usual_estimates(record)) is None:
+        row = None if bool in map(type, record.values()) else plain_row(record)
+        if not (features := row and model.encoder.read_row(row)):
+            return None
+        estimates = (predictor := Predictor(model)).predict_estimates(features)
+        predictor.warn()
+    answers = _answers(model, estimates)
     given = {_apart(name, answers): str(value) for name, value in identifiers.items()}
     return given | {name: own.item() for name, own in answers.items()}
 

@@ -26,7 +26,7 @@ from densa.training.fit import Fit, FitOptions, fit, resolve
 from densa.training.parallel import Cancellation, OnDone, run_tasks
 from densa.training.schedules import DIVERGED
 from densa.training.splits import Split, member_splits
-from densa.wording import counted, setting
+from densa.wording import by_face, counted, setting
 
 if TYPE_CHECKING:
     from densa.estimators.tabular import TabularEstimator
@@ -177,10 +177,8 @@ def search_recipes(
 ) -> Search:
     """Trials keep no weights. The winner is trained once more, just as `train` would."""
     if score_all and dataset.test is None:
-        raise DensaError(
-            f"{setting('score_all')} needs test rows. Raise {setting('test_size')} above 0, "
-            "or give --test."
-        )
+        advice = f"Raise {setting('test_size')} above 0{by_face(', or give --test', '')}."
+        raise DensaError(f"{setting('score_all')} needs test rows. {advice}")
     if folds is not None and not (isinstance(folds, Integral) and 1 <= folds <= MAX_FOLDS):
         raise DensaError(f"folds must be a whole number from 1 to {MAX_FOLDS}, not {folds!r}.")
     started, settings = time.perf_counter(), [vars(recipe) for recipe in recipes]
@@ -241,9 +239,8 @@ def _check_fold(part: Dataset, recipe: Recipe) -> None:
     try:
         resolve(part, recipe, FitOptions(n_jobs=1))
     except DensaError as error:
-        raise DensaError(
-            f"one fold cannot be trained on: {error} Change {setting('folds')}; 1 is one split."
-        ) from None
+        advice = f"Change {setting('folds')}; 1 is one split."
+        raise DensaError(f"one fold cannot be trained on: {error} {advice}") from None
 
 
 def _common_split(dataset: Dataset) -> list[Split]:

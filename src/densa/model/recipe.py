@@ -134,22 +134,14 @@ def recipe_of(settings: Mapping[str, Any]) -> Recipe:
 def threshold_goal(positive: Any, min_recall: Any, miss_cost: Any) -> ThresholdGoal | None:
     """Check a user's settings."""
     names = setting("positive"), setting("min_recall"), setting("miss_cost")
-    if positive is None:
-        if min_recall is not None or miss_cost is not None:
-            raise DensaError(f"{names[1]} and {names[2]} need {names[0]} to name the class.")
-        return None
-    if min_recall is None and miss_cost is None:
-        return ThresholdGoal(positive)
+    if positive is None and (min_recall is not None or miss_cost is not None):
+        raise DensaError(f"{names[1]} and {names[2]} need {names[0]} to name the class.")
     if min_recall is not None and miss_cost is not None:
         raise DensaError(f"{names[0]} takes only one of {names[1]} and {names[2]}.")
-    given = miss_cost if min_recall is None else min_recall
-    number = float(given) if isinstance(given, Real) else math.nan
-    typed = f"{number:g}" if isinstance(given, Real) else repr(given)
-    if min_recall is not None and not 0 < number <= 1:
-        raise DensaError(f"{names[1]} is a share above 0 and at most 1, such as 0.98, not {typed}.")
-    if not 0 < number < math.inf:
-        raise DensaError(f"{names[2]} must be above 0, such as 10, not {typed}.")
-    return ThresholdGoal(positive, min_recall, miss_cost)
+    if (recall := positive_number(names[1], min_recall)) and recall > 1:
+        raise DensaError(f"{names[1]} is a share of at most 1, such as 0.98, not {recall:g}.")
+    positive_number(names[2], miss_cost)
+    return None if positive is None else ThresholdGoal(positive, min_recall, miss_cost)
 
 
 def check_names(settings: Mapping[str, Any]) -> None:

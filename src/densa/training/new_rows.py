@@ -12,7 +12,6 @@ from densa.errors import DensaError
 from densa.findings import muted
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Spool
-from densa.model.classification import Classification
 from densa.model.metrics import Metric, measures_of
 from densa.model.recipe import Recipe, positive_number
 from densa.model.uncertainty import Outcomes, interval
@@ -125,11 +124,8 @@ def _held_out_scores(dataset: Dataset, result: Fit) -> dict[str, Any] | None:
     head, estimates = result.model.head, result.out_of_fold
     weights = np.ones(len(estimates)) if rows.weights is None else rows.weights
     units = () if rows.groups is None else (numbered(rows.groups),)
-    outcomes = Outcomes(head.values(rows.y), estimates, weights, units=units)
-    if isinstance(head, Classification):
-        outcomes = outcomes._replace(
-            predicted=head.decide(estimates), probabilities=estimates, classes=head.labels
-        )
+    actual, predicted = head.values(rows.y), head.decide(estimates)
+    outcomes = Outcomes(actual, predicted, weights, estimates, head.labels, units)
     scores: dict[str, Any] = {"rows": len(estimates), "weighted": bool(np.ptp(weights))}
     for name in measures_of(head):
         estimate = Metric(name).estimate(outcomes)
