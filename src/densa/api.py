@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,14 +24,7 @@ from densa.encoding.reader import ReadOptions
 from densa.encoding.table import Table, load_table
 from densa.errors import DensaError
 from densa.estimators.conversion import graph_of, last_step, model_of, step_outputs
-from densa.estimators.inputs import (
-    as_groups,
-    as_rows,
-    as_seed,
-    as_target,
-    dataset_of_inputs,
-    one_row,
-)
+from densa.estimators.inputs import as_groups, as_rows, as_seed, as_target, dataset_of_inputs
 from densa.estimators.mlp import MLPClassifier, MLPRegressor
 from densa.estimators.tabular import TabularEstimator, fitted_model, rows_to_predict, wrap_model
 from densa.findings import carries_findings, muted
@@ -123,18 +117,21 @@ def evaluate(
 
 def _to_score(model: Any, X: Any, y: Any) -> tuple[Model, Mapping[str, Any], Labelled]:
     model, X = last_step(model, X)
-    if isinstance(model, MLPClassifier | MLPRegressor | Network):
-        inner, settings = _with_one_target(model), {}
-        frame = inner.encoder.features(as_rows(X))
-        estimates = inner.predict_estimates(frame)
-    else:
-        inner = fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
-        settings, frame, estimates = model.get_params(), rows_to_predict(model, X), None
-    return (
-        inner,
-        settings,
-        Labelled(frame, as_target(y, frame.height, type(inner.head)), estimates=estimates),
-    )
+    if not (is_bare := isinstance(model, MLPClassifier | MLPRegressor | Network)):
+        fitted_model(model, "Score any other model's predictions with sklearn.metrics.")
+    (inner, frame), estimates = _model_and_rows(model, X), None
+    if is_bare:
+        estimates = inner.predict_estimates(frame := inner.encoder.features(frame))
+    rows = Labelled(frame, as_target(y, frame.height, type(inner.head)), estimates=estimates)
+    return inner, {} if is_bare else model.get_params(), rows
+
+
+def _model_and_rows(model: object, X: Any) -> tuple[Model, pl.DataFrame]:
+    model, X = last_step(model, X)
+    inner = model_of(model)
+    if not inner.head.labels and (outputs := inner.members[0].output_layer.fan_out) > 1:
+        raise DensaError(f"this takes a model with one target, and this one has {outputs}.")
+    return inner, rows_to_predict(model, X) if isinstance(model, TabularEstimator) else as_rows(X)
 
 
 def _cells_to_group_by(by: Any, X: Any, rows: int) -> pl.Series:
@@ -236,9 +233,7 @@ def explain(model: object, X: Any, y: Any, *, random_state: int | None = 0) -> E
 
     `model` is a fitted table estimator or MLP, a Pipeline that ends in one, or a `Network`.
     """
-    model, X = last_step(model, X)
-    inner = _with_one_target(model)
-    frame = as_rows(X)
+    inner, frame = _model_and_rows(model, X)
     targets = as_target(y, frame.height, type(inner.head))
     return explain_model(inner, frame, targets, as_seed(random_state))
 
@@ -282,18 +277,8 @@ def reasons(model: object, X: Any, label: Any = None) -> Reasons:
     For a classifier they add up to the probability of `label`: by default the positive or second
     class of two, and of more, each row's predicted class. `model` is as for `explain`.
     """
-    names, (model, X) = step_outputs(model), last_step(model, X)
-    inner = _with_one_target(model)
-    frame = rows_to_predict(model, X) if isinstance(model, TabularEstimator) else as_rows(X)
-    found = reasons_for(inner, frame, label)
+    names, found = step_outputs(model), reasons_for(*_model_and_rows(model, X), label)
     return replace(found, columns=names) if len(names) == len(found.columns) else found
-
-
-def _with_one_target(model: object) -> Model:
-    inner = model_of(model)
-    if not inner.head.labels and (outputs := inner.members[0].output_layer.fan_out) > 1:
-        raise DensaError(f"this takes a model with one target, and this one has {outputs}.")
-    return inner
 
 
 @carries_findings
@@ -305,4 +290,17 @@ def trace(
     `model` is a fitted table estimator or MLP, or a `Network`. It is not changed.
     """
     model, row = last_step(model, row)
-    return trace_row(model_of(model), one_row(row), label, learning_rate, member)
+    return trace_row(model_of(model), _one_row(row), label, learning_rate, member)
+
+
+def _one_row(row: Any) -> pl.DataFrame:
+    """From a flat list or array, a dict, a pandas Series or a table of one row."""
+    if isinstance(row, str):
+        raise DensaError(f"a row is a list or a dict of its values, not the text {row[:40]!r}.")
+    if hasattr(row, "iloc") and row.ndim == 1:
+        row = row.to_dict()
+    if isinstance(row, Real | Mapping):
+        return as_rows([[row] if isinstance(row, Real) else row])
+    is_flat = isinstance(row, list | tuple) and not any(isinstance(cell, Mapping) for cell in row)
+    is_flat = (is_flat or hasattr(row, "dtype")) and np.asarray(row, object).ndim == 1
+    return as_rows([list(row)] if is_flat else row)

@@ -8,8 +8,8 @@ from typing import Any
 from densa.app.files import without_folders
 from densa.findings import Finding, Remedy
 
-# As `wording.setting` writes one for the app.
-_SETTING = re.compile(r'the setting "([a-z ]+)"(?: \(([^()]+)\))?')
+# As `wording.setting` writes one for the app. A column's name may hold brackets too.
+_SETTING = re.compile(r'the setting "([a-z ]+)"(?: \(((?:[^()]|\([^()]*\))+)\))?')
 
 
 def for_page(findings: Iterable[Finding]) -> list[dict[str, Any]]:

@@ -43,10 +43,9 @@ def model_of(estimator: object) -> Model:
         case Network():
             return bare_model(estimator)
         case MLPClassifier() | MLPRegressor():
-            network, classes = estimator.network_, np.asarray(getattr(estimator, "classes_", ()))
-            return bare_model(
-                network, classes.tolist(), getattr(estimator, "feature_names_in_", ())
-            )
+            classes = np.asarray(getattr(estimator, "classes_", ())).tolist()
+            names = getattr(estimator, "feature_names_in_", ())
+            return bare_model(estimator.network_, classes, names)
         case Perceptron():
             raise DensaError(
                 "a Perceptron has no layers or gradients to study. Its weights are coef_ and "

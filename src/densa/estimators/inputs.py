@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import column_or_1d
 
@@ -28,13 +27,10 @@ _NOT_IN_NUMPY = ("Int128", "UInt128", "run_end_encoded", "month_day_nano", "exte
 
 
 def as_rows(X: Any) -> pl.DataFrame:
-    if issparse(X):
-        raise DensaError("sparse input is not supported here. Pass X.toarray().")
     frame = as_frame(X)
     if frame.width == 0:
-        raise DensaError(
-            f"X has 0 feature(s) (shape={np.shape(X)}) while a minimum of 1 is required."
-        )
+        shape = np.shape(X)
+        raise DensaError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
     return frame
 
 
@@ -95,11 +91,8 @@ def _in_seconds(y: np.ndarray) -> np.ndarray:
         y = np.array([_in_utc(value) for value in y], "M8[us]")
     if y.dtype.kind not in "mM":
         return y
-    what = "durations" if y.dtype.kind == "m" else "dates"
-    warn(
-        "time_target",
-        f"y holds {what}, which are taken as seconds{' since 1970' * (what == 'dates')}.",
-    )
+    what, since = ("durations", "") if y.dtype.kind == "m" else ("dates", " since 1970")
+    warn("time_target", f"y holds {what}, which are taken as seconds{since}.")
     return y.astype(f"{y.dtype.kind}8[us]").astype(np.int64) / 1e6
 
 
@@ -223,21 +216,6 @@ def dataset_of_inputs(
     return dataset_of_table(
         table, task=head.task, roles=roles, test_size=test_size, arrays=arrays, **settings
     )
-
-
-def one_row(row: Any) -> pl.DataFrame:
-    """From a flat list or array, a dict, a pandas Series or a table of one row."""
-    if isinstance(row, str):
-        raise DensaError(f"a row is a list or a dict of its values, not the text {row[:40]!r}.")
-    if isinstance(row, Real):
-        row = [row]
-    if hasattr(row, "iloc") and row.ndim == 1:
-        row = row.to_dict()
-    if isinstance(row, Mapping):
-        return as_rows([row])
-    is_flat = isinstance(row, list | tuple) and not any(isinstance(cell, Mapping) for cell in row)
-    is_flat = (is_flat or hasattr(row, "dtype")) and np.asarray(row, object).ndim == 1
-    return as_rows([list(row)] if is_flat else row)
 
 
 def _as_column(values: np.ndarray) -> pl.Series:

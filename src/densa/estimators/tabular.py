@@ -103,10 +103,8 @@ class TabularEstimator(BaseEstimator):
             options = options._replace(seconds_spent=monotonic() - began)
             result = fit_for_new_rows(dataset, recipe, options, on_progress)
             if idle := [c.name for c in result.model.encoder.columns if c.left_out == SAYS_NOTHING]:
-                each = ", each" * (len(idle) > 1)
-                warn(
-                    "left_out", f"left out {listed(idle, 12)}{each} because {SAYS_NOTHING}.", *idle
-                )
+                names = listed(idle, 12) + ", each" * (len(idle) > 1)
+                warn("left_out", f"left out {names} because {SAYS_NOTHING}.", *idle)
         self._adopt(replace(result.model, findings=without_cells([*notes, *findings])))
         if self.verbose and result.portfolio:
             print(result.portfolio, file=sys.stderr)
@@ -212,11 +210,8 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
             if not (isinstance(cut, Real) and 0 <= cut <= 1):
                 raise DensaError(f"threshold_ is a probability from 0 to 1, or None, not {cut!r}.")
             if self.positive is not None:
-                head = replace(
-                    head,
-                    named_positive=find_class(self.positive, head.labels, "positive"),
-                    threshold=None,
-                )
+                named = find_class(self.positive, head.labels, "positive")
+                head = replace(head, named_positive=named, threshold=None)
             elif len(head.labels) > 2 and head.threshold is None:
                 raise DensaError(
                     "say which class threshold_ is for, with set_params(positive=...)."
@@ -303,10 +298,8 @@ def predict_estimates(estimator: TabularEstimator, X: Any) -> np.ndarray:
     if row is not None:
         _check_width(estimator, list(row))
         features = model.encoder.read_row(row)
-    if features is None:
-        estimates = predictor.predict_estimates(rows_to_predict(estimator, X))
-    else:
-        estimates = predictor.predict_estimates(features)
+    rows = rows_to_predict(estimator, X) if features is None else features
+    estimates = predictor.predict_estimates(rows)
     predictor.warn()
     return estimates
 

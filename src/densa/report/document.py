@@ -46,11 +46,8 @@ class Section:
     wide_svg: str | None = None
 
 
-@dataclass(frozen=True)
-class Chapter:
+class Chapter(str):
     """On a page, a heading over the sections that follow."""
-
-    title: str
 
 
 @dataclass(frozen=True)

@@ -24,11 +24,13 @@ _COVERAGE_MARGIN = 0.03
 
 def build_document(evaluation: Evaluation) -> Document:
     model = evaluation.scored_rows.model
+    is_told = any(own.code == "threshold" for own in evaluation.findings)
+    notes = [] if is_told else [f"Note: {note}." for note in threshold_notes(model)]
     return Document(
         [*score_parts(evaluation, "labelled"), evaluation_plots(evaluation)],
         f'Evaluating a model of "{model.head.name}"',
         conclusion(evaluation, "labelled"),
-        [*commonest_mistake(evaluation), *(f"Note: {note}." for note in threshold_notes(model))],
+        [*commonest_mistake(evaluation), *notes],
     )
 
 

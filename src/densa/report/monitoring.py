@@ -8,31 +8,23 @@ from densa.analysis.calibration import Calibration
 from densa.analysis.monitoring import Against, Monitoring
 from densa.model.drift import drift_figure
 from densa.model.metrics import Metric, measures_of
-from densa.report.conclusion import conclusion, from_to
+from densa.report import evaluation
+from densa.report.conclusion import from_to
 from densa.report.document import Bold, Document, Section, TextTable
-from densa.report.evaluation import (
-    commonest_mistake,
-    evaluation_plots,
-    score_parts,
-    threshold_notes,
-)
 from densa.wording import amount, counted, figure, file_name, shown
 
 
 def build_document(result: Monitoring) -> Document:
-    model, scores = result.scored_rows.model, list(score_parts(result, "labelled"))
+    plain = evaluation.build_document(result)
     decay = [own.message for own in result.findings if own.code == "decay"][-1:]
     verdicts = [own[0].upper() + own[1:] for own in decay]
     verdicts += [_verdict(result.against, result)] if result.against else []
     checks = [*_then_and_now(result), _calibration(result), *_drift(result), *_by(result)]
-    ending = [Section(above=list(map(Bold, verdicts)))] if verdicts else []
-    parts = [scores[0], *checks, *scores[1:], *ending, evaluation_plots(result)]
-    source = f" on {file_name(result.source)}" if result.source else ""
-    first, *others = [*verdicts[-1:], conclusion(result, "labelled")]
-    is_told = any(own.code == "threshold" for own in result.findings)
-    notes = [] if is_told else [f"Note: {note}." for note in threshold_notes(model)]
-    title = f'Evaluating a model of "{model.head.name}"{source}'
-    return Document(parts, title, first, [*others, *commonest_mistake(result), *notes])
+    ending = Section(above=list(map(Bold, verdicts)))
+    scores, *others = plain.parts
+    title = plain.title + (f" on {file_name(result.source)}" if result.source else "")
+    first, *details = [*verdicts[-1:], plain.conclusion, *plain.details]
+    return Document([scores, *checks, *others, ending], title, first, details)
 
 
 def _verdict(against: Against, result: Monitoring) -> str:

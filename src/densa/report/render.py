@@ -94,7 +94,7 @@ def _html(result: object, template: str) -> str:
         document = _document_of(result)
         for part in document.parts:
             if isinstance(part, Chapter):
-                chapters.append((part.title, sections := []))
+                chapters.append((part, sections := []))
             elif isinstance(part, Plots):
                 with report.plotting.page_style(), muted():  # The job has warned of these rows.
                     sections += part.draw()

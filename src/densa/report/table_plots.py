@@ -202,18 +202,11 @@ def correlation_sections(names: Sequence[str], values: np.ndarray, rows: int) ->
 def _most_related(matrix: np.ndarray, most: int) -> np.ndarray:
     similarity = np.abs(matrix) - np.eye(len(matrix))
     top = np.argsort(-similarity.max(axis=1), kind="stable")[:most]
-    # Average linkage, so that like columns are neighbours. SciPy's takes longer to import than the
-    # whole page does to draw.
-    clusters, means = [[k] for k in top], similarity[np.ix_(top, top)]
-    np.fill_diagonal(means, -np.inf)
-    first = 0
-    for _ in top[1:]:
-        first, second = sorted(divmod(int(means.argmax()), len(top)))
-        sizes = len(clusters[first]), len(clusters[second])
-        means[first] = means[:, first] = np.average(means[[first, second]], 0, sizes)
-        means[second] = means[:, second] = -np.inf
-        clusters[first] += clusters[second]
-    return np.array(clusters[first])
+    # Each is followed by the one most like the last few, so that like columns are neighbours.
+    order, others = [top[0]], list(top[1:])
+    while others:
+        order.append(others.pop(similarity[np.ix_(order[-3:], others)].max(axis=0).argmax()))
+    return np.array(order)
 
 
 def _heatmap(matrix: np.ndarray, names: list[str]) -> str:
