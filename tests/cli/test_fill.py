@@ -208,6 +208,16 @@ def test_a_workbook_with_prefixes_and_no_calculation_settings(densa):
     assert book[-1].attrib == {"fullCalcOnLoad": "1"}
 
 
+def test_a_sheet_of_unsound_xml_is_refused_before_training(densa):
+    with xlsxwriter.Workbook("in.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["a", "y"], *([n % 7, n] for n in range(30)), [3, None]]):
+            sheet.write_row(row, 0, cells)
+    rewrite(lambda part, xml: xml.replace("</row>", "\x01</row>", 1))
+    result = densa("fill in.xlsx --target y --out out.xlsx")
+    assert result.status == 2 and "sound XML" in result.err and not Path("out.xlsx").exists()
+
+
 def save_text(name, spell=str, encoding="utf-8", top="", bottom="", **dialect):
     stream = io.StringIO()
     prices = ["" if price is None else spell(price) for price in gapped(PRICE)]

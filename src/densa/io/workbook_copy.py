@@ -27,12 +27,16 @@ from densa.io.workbook_parts import linked_parts, percent_styles, row_cells, she
 
 _BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
 _YELLOW = '<fill><patternFill patternType="solid"><fgColor rgb="FFFFF2CC"/></patternFill></fill>'
-_DATA = re.compile(r"(?s)<(?:\w+:)?sheetData\b[^>]*>(.*)</(?:\w+:)?sheetData>")
-_ROW = re.compile(r"""(?s)<(?:\w+:)?row\b(?:[^>]*?\sr=["'](\d+))?[^>]*?(?:/>|>.*?[/:]row>)""")
+_DATA = re.compile(rb"(?s)<(?:\w+:)?sheetData\b[^>]*>(.*)</(?:\w+:)?sheetData>")
+_ROW = re.compile(rb"""(?s)<(?:\w+:)?row\b(?:[^>]*?\sr=["'](\d+))?[^>]*?(?:/>|>.*?[/:]row>)""")
 _BEFORE_CALCULATION = ("sheets", "functionGroups", "externalReferences", "definedNames")
 _GENERAL, _TEXT = "0", "49"  # number formats
 _TO_CODE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)|[\0-\x08\v-\x1f\ufffe\uffff]")
 _MOST_ADDED, _WIDEST = 8, 60
+_UNREADABLE = (
+    "the workbook is not stored as sound XML in UTF-8, so it cannot be copied. "
+    "Save it again in a spreadsheet program."
+)
 _BLANK = Element("c")
 
 Cells = dict[int, Element]  # a row's elements, by column from 0
@@ -123,13 +127,7 @@ class WorkbookCopy:
 
     def _open_sheet(self, name: str) -> "_Sheet":
         if (path := self._paths[name]) not in self._sheets:
-            try:
-                self._sheets[path] = _Sheet(self._book.read(path).decode())
-            except UnicodeError:
-                raise DensaError(
-                    f"{self._origin.source.name} is not stored as UTF-8, so it cannot be copied. "
-                    "Save it again in a spreadsheet program."
-                ) from None
+            self._sheets[path] = _Sheet(self._book.read(path))
         return self._sheets[path]
 
     def _area(self, element: Element) -> Area:
@@ -275,10 +273,12 @@ class WorkbookCopy:
 class _Sheet:
     """The `rows` are kept apart as text, by line: a tree of them all would be many times larger."""
 
-    def __init__(self, xml: str) -> None:
-        data, line = next(_DATA.finditer(xml)), 0
+    def __init__(self, xml: bytes) -> None:
+        if not (data := _DATA.search(xml)):
+            raise DensaError(_UNREADABLE)
         self.root = _parsed(xml[: data.start(1)] + xml[data.end(1) :])
-        self.rows: dict[int, str] = {}
+        self.rows: dict[int, bytes] = {}
+        line = 0
         for row in _ROW.finditer(xml, *data.span(1)):
             line = int(row[1] or line + 1)
             self.rows[line] = row[0]
@@ -294,10 +294,10 @@ class _Sheet:
             cell.set("r", f"{xl_col_to_name(column)}{line}")
         row[:] = cells.values()
         row.attrib.pop("spans", None)
-        self.rows[line] = tostring(row, "unicode")
+        self.rows[line] = tostring(row, "utf-8").replace(b"\r", b"&#13;")
 
     def xml(self) -> bytes:
-        data = "".join(["<sheetData>", *self.rows.values(), "</sheetData>"]).encode()
+        data = b"".join([b"<sheetData>", *self.rows.values(), b"</sheetData>"])
         return tostring(self.root, "UTF-8", xml_declaration=True).replace(b"<sheetData />", data, 1)
 
 
@@ -374,7 +374,10 @@ def _parsed(xml: str | bytes) -> Element:
     builder, parser = TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler = builder.data
-    parser.Parse(xml, True)
+    try:
+        parser.Parse(xml, True)
+    except expat.ExpatError:
+        raise DensaError(_UNREADABLE) from None
     root = builder.close()
     if prefix := root.tag.rpartition(":")[0]:
         for element in root.iter():

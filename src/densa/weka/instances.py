@@ -99,8 +99,17 @@ def read_training(source: str, target: str | None) -> tuple[Instances, list[Colu
             frame, weights, columns = table.frame, None, list(table.columns)
     header = Header(tuple(map(attribute_of, frame)), find_target(target, frame.columns, raw.name))
     _check_header(header, raw.name)
-    described = [_column_for(header, at, column) for at, column in enumerate(columns)]
-    return instances_of(frame, header, weights, raw.name), described
+    for at, attribute in enumerate(header.attributes):
+        labels, is_target = attribute.labels or (), at == header.target_at
+        columns[at] = replace(
+            columns[at],
+            kind="category" if labels else "date" if attribute.is_date else "number",
+            left_out=None,
+            is_target=is_target,
+            real_words=tuple(sorted(MISSING_WORDS.intersection(labels))),
+            labels=labels if is_target else (),
+        )
+    return instances_of(frame, header, weights, raw.name), columns
 
 
 def read_test(source: str, header: Header, columns: Sequence[Column]) -> Instances:
@@ -222,19 +231,6 @@ def _check_header(header: Header, source: str) -> None:
             f'"{name}" has {len(header.classes):,} classes, past the limit of {MAX_CLASSES:,}. '
             "Choose another target with -c."
         )
-
-
-def _column_for(header: Header, at: int, column: Column) -> Column:
-    attribute, is_target = header.attributes[at], at == header.target_at
-    labels = attribute.labels or ()
-    return replace(
-        column,
-        kind="category" if labels else "date" if attribute.is_date else "number",
-        left_out=None,
-        is_target=is_target,
-        real_words=tuple(sorted(MISSING_WORDS.intersection(labels))),
-        labels=labels if is_target else (),
-    )
 
 
 class JavaRandom:

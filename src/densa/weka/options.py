@@ -158,7 +158,16 @@ class Command:
         flags = FlagValues(arguments, _VALUED + _NETWORK_VALUED, switches)
         self.train, self.test, self.target = map(flags.text, ("-t", "-T", "-c"))
         self.save, self.load = flags.text("-d"), flags.text("-l")
-        _check_files(flags)
+        if self.load and not self.test:
+            raise DensaError("-l needs a file to test the model on. Give one with -T.")
+        if not (self.load or self.train):
+            raise DensaError("give a file to train on with -t, or a saved model with -l.")
+        for flag in ("-d", "-l"):
+            if (flags.text(flag) or "").endswith(".xml"):
+                raise DensaError(
+                    f"{flag} with an .xml name means Weka's XML options, which densa does not "
+                    "support. Use a name such as model.densa."
+                )
         self.split = _read_split(flags)
         self.folds = None if self.split or self.test or "-no-cv" in flags else flags.value("-x", 10)
         if self.folds is not None and self.folds < 2:
@@ -174,19 +183,6 @@ class Command:
         ]
         self.show_model, self.show_training = "-o" not in flags, "-v" not in flags
         self.show_classes = _NO_CLASS_TABLE not in flags
-
-
-def _check_files(flags: FlagValues) -> None:
-    if flags.text("-l") and not flags.text("-T"):
-        raise DensaError("-l needs a file to test the model on. Give one with -T.")
-    if not flags.text("-l") and not flags.text("-t"):
-        raise DensaError("give a file to train on with -t, or a saved model with -l.")
-    for flag in ("-d", "-l"):
-        if (flags.text(flag) or "").endswith(".xml"):
-            raise DensaError(
-                f"{flag} with an .xml name means Weka's XML options, which densa does not "
-                "support. Use a name such as model.densa."
-            )
 
 
 def _read_split(flags: FlagValues) -> float | None:

@@ -6,7 +6,6 @@ Neither can be undone exactly, so the perceptron itself goes along, as the model
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from densa.encoding.encoder import Encoder
 from densa.encoding.numbers import NumberInput
 from densa.encoding.table import load_table
 from densa.errors import DensaError
-from densa.io.files import expanded
+from densa.io.files import expanded, is_model
 from densa.model.classification import Classification
 from densa.model.file import load_with_settings
 from densa.model.model import History, Member, Model
@@ -159,8 +158,17 @@ class SavedModel:
     """The model that -l names, whichever command saved it."""
 
     def __init__(self, path: str, target: str | None) -> None:
-        _refuse_java(expanded(path))
-        self.model, self.stored_settings = load_with_settings(Path(path))
+        file = expanded(path)
+        if (
+            file.is_file()
+            and not is_model(file)
+            and bytes(np.fromfile(file, "B", 2)) in _JAVA_MAGIC
+        ):
+            raise DensaError(
+                f"{path} is a model that Java saved, which densa cannot open. Train it again "
+                "with densa weka -d and the same flags: the weights come out the same."
+            )
+        self.model, self.stored_settings = load_with_settings(file)
         stored, columns = (self.model.origin or {}).get(_KEY), self.model.encoder.columns
         try:
             self._perceptron = None if stored is None else _perceptron_of(stored, columns)
@@ -194,15 +202,3 @@ class SavedModel:
         attributes = {cells.name: attribute_of(cells) for cells in table.frame} | {name: target}
         header = Header(tuple(attributes.values()), list(attributes).index(name))
         return instances_of(table.frame, header, None, table.name), predicted
-
-
-def _refuse_java(path: Path) -> None:
-    if path.is_file():
-        with path.open("rb") as file:
-            prefix = file.read(9)
-        # A safetensors file opens with a length, which could be any two bytes, and then a brace.
-        if prefix.startswith(_JAVA_MAGIC) and prefix[8:] != b"{":
-            raise DensaError(
-                f"{path} is a model that Java saved, which densa cannot open. Train it again "
-                "with densa weka -d and the same flags: the weights come out the same."
-            )
