@@ -46,7 +46,7 @@ class LiveNetwork:
             numbers, codes = self.encoder.encode(self.frame)
             self.rows = Rows(numbers, self.rows.targets, codes=codes)
         constant = encoded.constants(settings.loss)[0]
-        self.state = first_state(settings, encoded, 0, constant.outputs)
+        self.state = first_state(settings, encoded, 0, constant.logits)
         self.constant_loss = max(constant.training_loss, 1e-3)
         self._rule = EarlyStopping(self.rows, self.split.validation, self.constant_loss)
         self._keep_first_weights()

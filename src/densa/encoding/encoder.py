@@ -58,7 +58,7 @@ class Encoder:
         """The number inputs that were not learned from the target."""
         return self.number_inputs[: self.numbers - sum(model.width for model in self.learned)]
 
-    @property
+    @cached_property
     def indicators(self) -> int:
         return sum(group.size for group in self.code_inputs)
 

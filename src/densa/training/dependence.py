@@ -238,7 +238,7 @@ class Sample:
     def _numbers(self) -> np.ndarray:
         """(rows, columns), standardised."""
         numbers = [self._values[own.name] for own in self._columns if own.holds == "numbers"]
-        return np.array(list(map(_standardised, numbers))).reshape(-1, len(self._rows)).T
+        return _standardised(np.reshape(numbers, (-1, len(self._rows)))).T
 
     @cached_property
     def _effects(self) -> list[np.ndarray]:
@@ -280,12 +280,15 @@ def _residuals(y: np.ndarray, numbers: np.ndarray, effects: Sequence[np.ndarray]
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
-    """With the extremes clipped, and 0 where a value is missing."""
-    if not len(present := values[np.isfinite(values)]):
-        return np.zeros(len(values))
-    low, high = np.quantile(present, [0.005, 0.995], method="nearest")
-    values = np.clip(values, low, high) / (max(abs(low), abs(high)) or 1)
-    return np.asarray(np.nan_to_num((values - np.nanmean(values)) / (np.nanstd(values) or 1)))
+    """Along the last axis, with the extremes clipped, and 0 where a value is missing."""
+    count = np.maximum((is_present := np.isfinite(values)).sum(axis=-1, keepdims=True), 1)
+    ordered = np.sort(np.where(is_present, values, np.nan))
+    ends = (np.round((count - 1) * share).astype(int) for share in (0.005, 0.995))
+    low, high = (np.take_along_axis(ordered, end, axis=-1) for end in ends)
+    values = np.where(is_present, values.clip(low, high) / np.fmax(-low, high).clip(1e-300), 0)
+    values = (values - values.sum(axis=-1, keepdims=True) / count) * is_present
+    deviations = np.sqrt(np.square(values).sum(axis=-1, keepdims=True) / count)
+    return np.asarray(values / np.where(deviations > 0, deviations, 1))
 
 
 def _bins(values: np.ndarray, count: int) -> np.ndarray:

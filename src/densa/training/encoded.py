@@ -18,9 +18,9 @@ from densa.training.whitening import Whitening, learn_whitening
 
 
 class Constant(NamedTuple):
-    """The outputs that do best on a fold's training rows without looking at one."""
+    """The guess that does best on a fold's training rows without looking at one."""
 
-    outputs: np.ndarray
+    logits: np.ndarray
     training_loss: float
     validation_loss: float
 
@@ -76,7 +76,7 @@ class EncodedData:
         head, parts = self.head, [np.array(self.targets_at(own), np.float64) for own in split]
         outputs = head.constant_outputs(*parts[0])
         losses = ((head.constant_losses(loss, outputs, y) * w).sum() / w.sum() for y, w in parts)
-        return Constant(outputs, *map(float, losses))
+        return Constant(head.constant_logits(outputs), *map(float, losses))
 
     def for_member(self, split: Split) -> "EncodedData":
         """With any inputs that are learned from the target learned without its validation rows."""

@@ -129,7 +129,7 @@ class EnsembleTrainer:
         whitening = self.encoded.whitening if is_whitened else None
         encoded = self.encoded.for_partner(split) if whitening else self.encoded.for_member(split)
         constant, rows = self.encoded.constants(settings.loss)[fold], encoded.rows_trained([split])
-        state = first_state(settings, encoded, fold, constant.outputs)
+        state = first_state(settings, encoded, fold, constant.logits)
         network, rule = state.network, _early_stopping(settings, encoded, split, constant)
         rules = loop_rules(settings, network, rows, rule, time_used, encoded.directions)
 

@@ -33,25 +33,25 @@ def layer_sizes(settings: MemberSettings, encoded: EncodedData) -> list[int]:
 
 
 def first_state(
-    settings: MemberSettings, encoded: EncodedData, fold: int, constant_outputs: np.ndarray
+    settings: MemberSettings, encoded: EncodedData, fold: int, logits: np.ndarray
 ) -> State:
-    """Random weights, under an output bias that starts at the constant guess."""
+    """Random weights, under an output bias that starts at the constant guess's `logits`."""
     random, train = np.random.default_rng(encoded.seeds[fold]), encoded.splits[fold].train
     shapes, dense = list(pairwise(layer_sizes(settings, encoded))), []
     for number, (fan_in, fan_out) in enumerate(shapes, 1):
-        weights: np.ndarray = np.zeros((fan_in, fan_out), np.float32)
-        bias: np.ndarray = np.zeros(fan_out, np.float32)
+        weights, bias = np.zeros((fan_in, fan_out), np.float32), np.zeros(fan_out, np.float32)
         if settings.parametrisation == "glorot":
             weights[:] = random.uniform(-1, 1, weights.shape) * math.sqrt(6 / (fan_in + fan_out))
         elif number < len(shapes):
-            weights = random.standard_normal(weights.shape, np.float32) * (1.5 / math.sqrt(fan_in))
-            bias = random.standard_normal(fan_out, np.float32) / 2
+            weights[:] = random.standard_normal(weights.shape, np.float32) * (
+                1.5 / math.sqrt(fan_in)
+            )
+            bias[:] = random.standard_normal(fan_out, np.float32) / 2
         dense.append(Dense(weights, bias, settings.activation))
     if norm := settings.first_layer_norm:
         dense[0].weights *= norm / np.linalg.norm(dense[0].weights, axis=0)
         dense[0].bias[:] = np.linspace(-norm, norm, len(dense[0].bias) + 2)[1:-1]
-    dense[-1].activation = encoded.head.activation
-    dense[-1].bias[:] = encoded.head.constant_logits(constant_outputs)
+    dense[-1].activation, dense[-1].bias[:] = encoded.head.activation, logits
     layers: list[Layer] = [*dense]
     if settings.bins and encoded.rows.columns:
         sample = encoded.rows.numbers[random.permutation(train)[:_ROWS_FOR_BIN_EDGES]]

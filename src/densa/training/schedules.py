@@ -76,7 +76,9 @@ class EarlyStopping:
     def __call__(self, state: State, learner: Learner, statistics: EpochStatistics) -> str | None:
         memory, training_loss = state.memory, state.training_loss[-1]
         state.validation_loss.append(self.keep_if_best(state, learner))
-        high = training_loss > _HIGH_LOSS * self.constant_loss and self._rising_or_level(state)
+        # A high loss that is the lowest so far is only a slow start.
+        high = training_loss > _HIGH_LOSS * self.constant_loss
+        high = high and training_loss >= min(state.training_loss[:-1], default=0)
         memory["high_epochs"] = memory.get("high_epochs", 0) + 1 if high else 0
         if (
             not training_loss < _RUNAWAY_LOSS * self.constant_loss
@@ -130,8 +132,3 @@ class EarlyStopping:
         # A single other row picks an epoch by luck, which an ensemble would average away.
         kept = np.clip(int(state.memory.get("best_epoch", 0)), 1, epochs)
         return (unflattered + outputs[kept - 1]) / 2
-
-    @staticmethod
-    def _rising_or_level(state: State) -> bool:
-        """A high loss that is the lowest so far is only a slow start."""
-        return state.training_loss[-1] >= min(state.training_loss[:-1], default=0)
