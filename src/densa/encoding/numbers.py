@@ -152,13 +152,15 @@ def parse_numbers(cells: pl.Series, column: Column, state: ReadState) -> Parsed:
     return without_codes(_parse(cells, column, state), column.missing_codes)
 
 
+def missing_numbers(codes: Sequence[str]) -> list[float]:
+    return code_numbers(codes) + [float(x) for x in codes if re.fullmatch(r"(?i)-?inf(inity)?", x)]
+
+
 def without_codes(parsed: Parsed, missing_codes: Sequence[str]) -> Parsed:
     """Null for NaN and for the user's codes."""
     values = parsed.values.to_numpy()
     absent = np.isnan(values)
-    codes = code_numbers(missing_codes)
-    codes += [float(code) for code in missing_codes if re.fullmatch(r"(?i)-?inf(inity)?", code)]
-    if codes:
+    if codes := missing_numbers(missing_codes):
         absent |= np.isin(values, codes)
     if np.count_nonzero(absent) == parsed.values.null_count():
         return parsed

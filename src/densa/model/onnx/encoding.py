@@ -10,12 +10,12 @@ import polars as pl
 
 from densa.encoding import dates
 from densa.encoding.categories import CodeInput, level_key, loose_key
-from densa.encoding.cells import MISSING_WORDS, Parsed
+from densa.encoding.cells import MISSING_WORDS
 from densa.encoding.columns import Column
 from densa.encoding.encoder import LARGEST_INPUT, Encoder
 from densa.encoding.learned import ExactValues, LevelModel, TextModel
 from densa.encoding.level_hash import FORMS, PRIME, LevelHash
-from densa.encoding.numbers import without_codes
+from densa.encoding.numbers import missing_numbers
 from densa.errors import DensaError
 from densa.model.onnx.graph import Graph
 from densa.model.onnx.layers import Inputs
@@ -66,18 +66,9 @@ def _cells(graph: Graph, column: Column) -> str:
     cells = graph.input(column.name, object if column.holds == "levels" else np.float64, 1)
     graph.facts.setdefault("kinds", {})[cells] = "time" if column.is_clock else column.kind
     if column.holds == "numbers":
-        for code in _missing_numbers(column):
+        for code in missing_numbers(column.missing_codes):
             cells = graph.op("Where", graph.op("Equal", cells, code), np.nan, cells)
     return cells
-
-
-def _missing_numbers(column: Column) -> list[float]:
-    if not column.missing_codes:
-        return []
-    typed = pl.Series(column.missing_codes).str.replace(",", ".")
-    numbers = typed.cast(pl.Float64, strict=False).drop_nulls()
-    kept = without_codes(Parsed(numbers), column.missing_codes).values
-    return numbers.filter(kept.is_null()).to_list()
 
 
 def _places(graph: Graph, cells: str, group: CodeInput, column: Column) -> str:
