@@ -174,10 +174,10 @@ def warn_of_missing_codes(frame: pl.DataFrame, columns: Sequence[Column]) -> Non
     suspects = defaultdict(list)
     for column in columns:
         if column.holds == "numbers" and column.left_out is None:
-            cells = unnamed(frame[column.name])
+            cells = frame.get_column(column.name)
             for extreme in {cells.min(), cells.max()}:
                 code = str(extreme).removesuffix(".0")
-                if _CODE.fullmatch(code) and _is_outlier(cells.drop_nulls(), float(code)):
+                if _CODE.fullmatch(code) and _is_outlier(unnamed(cells).drop_nulls(), float(code)):
                     suspects[code].append(column.name)
         elif column.holds == "dates" and column.left_out is None and not column.is_clock:
             days = np.floor(as_days(unnamed(frame[column.name]).drop_nulls()))

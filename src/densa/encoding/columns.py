@@ -182,6 +182,8 @@ def match_columns(names: Sequence[str], columns: Sequence[Column], source: str) 
 
 def known_by_name(names: Sequence[str], columns: Sequence[Column]) -> dict[str, Column]:
     """The stored columns that are among `names`, by their spelling there."""
+    if not columns:
+        return {}
     exact, alike = {own.name: own for own in columns}, {_loose(own.name): own for own in columns}
     return {name: own for name in names if (own := exact.get(name) or alike.get(_loose(name)))}
 

@@ -269,16 +269,20 @@ def _as_measurements(cells: pl.Series, column: Column, state: ReadState) -> _Typ
 
     Those are no dates, codes or constants, so the other tests would come to the same.
     """
-    if cells.dtype not in (pl.String, pl.Float64) or column.missing_codes or state.decimal == ",":
+    if (
+        (dtype := cells.dtype) not in (pl.String, pl.Float64)
+        or column.missing_codes
+        or state.decimal == ","
+    ):
         return None
-    texts, is_text = cells[:6].to_list(), cells.dtype == pl.String
+    texts, is_text = cells.head(6).to_list(), dtype == pl.String
     if not any(cell is not None and shows_point(str(cell)) for cell in texts):
         return None
     values = cells.cast(pl.Float64, strict=False) if is_text else cells
-    head = list(dict.fromkeys(values[:6].to_list()))
-    if values.null_count() or len(head) < 3 or not math.isfinite(values.sum()):
+    if values.null_count() or not math.isfinite(values.sum()):
         return None
-    if max(map(abs, head)) >= _SERIAL_DAYS[0] or all(map(float.is_integer, head)):
+    head = list(dict.fromkeys(map(float, texts)))
+    if len(head) < 3 or max(map(abs, head)) >= _SERIAL_DAYS[0] or all(map(float.is_integer, head)):
         return None
     if not is_text and _are_months(cells, column):
         return None

@@ -48,7 +48,7 @@ _TWO_NUMBERS = re.compile(r"(?<!\S)[-+]?[\d.,]+ +[-+]?[\d.,]+(?!\S)")
 _NAME_OVER_TIMES = re.compile(
     r'\S+\n(?:""\n)*(?:[\d/.-]+|-?\d+ days?,?) \+?\d+:\d\d\S*(?: [AP]M)?\n'
 )
-_LINES_SEEN, _MAX_ALIGNED_WIDTH = 200, 1000
+_LINES_SEEN, _CHARACTERS_SEEN, _MAX_ALIGNED_WIDTH = 200, 1 << 19, 1000
 _OPEN_QUOTE = re.compile(r'(?:^|\t)"(?:[^"]|"")*+$')
 _TEXT_FORMULA = re.compile(r'^="(.*)"$')
 _LONGEST_CELL = 1 << 24
@@ -147,7 +147,7 @@ def open_delimited(
     source: ByteSource, encoding: str, head: TextChunk, options: FileOptions
 ) -> RawTable:
     if not head.is_last and head.text.count("\n") < 8:  # very long lines
-        _find_dialect(source.name, head.text, options)  # refuses too many columns
+        _check_lines(source.name, head.text.split("\n"))
         head = next(text_chunks(source, encoding, 8 * len(head.text)))
     dialect = _find_dialect(source.name, head.text, options)
     odd_rows = OddRows()
@@ -341,14 +341,19 @@ def _quote_stray_quotes(text: str) -> str:
     return "\n".join(lines)
 
 
-def _find_dialect(name: str, text: str, options: FileOptions) -> Dialect:
-    lines = text.split("\n")
+def _check_lines(name: str, lines: list[str]) -> None:
+    """Refuse too many columns before splitting any line."""
     most = max(line.count(mark) for line in lines[:_LINES_SEEN] for mark in _SEPARATORS)
     check_width(name, most + 1)
     if not any(mark in lines[0] for mark in _SEPARATORS):
         check_width(name, len(lines[0].split()))
+
+
+def _find_dialect(name: str, text: str, options: FileOptions) -> Dialect:
+    _check_lines(name, lines := text.split("\n"))
     content = [line for line in lines if line.strip() and not line.startswith(("#", "%", "```"))]
     sample = "\n".join((content or lines)[:_LINES_SEEN]) + "\n"
+    sample = sample[: sample.find("\n", _CHARACTERS_SEEN) + 1 or None]
     dialect = Dialect(",", _find_quote(sample), _find_escape(sample))
     if options.separator is not None:
         return replace(dialect, separator=_given_separator(options.separator))

@@ -13,7 +13,6 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
-from charset_normalizer import from_bytes
 
 from densa import limits
 from densa.errors import DensaError
@@ -86,8 +85,12 @@ def find_encoding(source: ByteSource, given: str | None) -> str:
                 f'unknown {setting("encoding")} "{given}". Try cp1250 or shift_jis.'
             ) from None
         return codecs.lookup(given).name
+    if not (sample := _non_ascii_sample(source)):
+        return "utf_8"
+    from charset_normalizer import from_bytes  # slow to import
+
     # No threshold: tables of codes and signs look like noise to a test that is made for prose.
-    matches = from_bytes(_non_ascii_sample(source), cp_isolation=ENCODINGS, threshold=math.inf)
+    matches = from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
     possible = {name for match in matches for name in match.could_be_from_charset}
     if not possible:
         raise binary_file_error(source.name)

@@ -30,7 +30,6 @@ from densa.io.raw_table import (
 from densa.io.samples import open_sample
 from densa.io.scratch import batched
 from densa.io.statistical import open_statistical, statistical_format
-from densa.io.workbook import open_workbook
 from densa.wording import setting
 
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -80,6 +79,8 @@ def open_file(source: ByteSource, options: FileOptions) -> RawTable:
     with source.open() as stream:
         magic = stream.read(4096)
     if magic.startswith(_WORKBOOK_MAGIC):
+        from densa.io.workbook import open_workbook  # slow to import
+
         return open_workbook(source, options)
     if options.sheet is not None:
         raise DensaError(

@@ -83,8 +83,8 @@ class RowFilter:
             return {}
         suspect = first.str.starts_with("#") | (first.str.strip_chars(" \ufeff") == self.header[0])
         at = np.flatnonzero(suspect.fill_null(not self.header[0]).to_numpy() & filled)
-        found = {}
-        for i, record in zip(at, cells[at].cast(pl.String).iter_rows(), strict=True):
+        found, records = {}, cells[at].cast(pl.String).rows() if len(at) else []
+        for i, record in zip(at, records, strict=True):
             mark, *rest = (" ".join((cell or "").split()) for cell in record)
             is_alone = len(rest) > 1 and not any(rest) and mark.startswith("# ")
             if mark.startswith("#") and (padded.lengths[i] != cells.width or is_alone):

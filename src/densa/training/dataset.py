@@ -56,7 +56,9 @@ class Roles(NamedTuple):
                 raise DensaError(f'"{name}" is the target, so {setting(role)} cannot name it too.')
         reasons = {self.group: "it names the groups", self.weight: "it weighs the rows"}
         reasons[self.exposure] = "it is the exposure"
-        return tuple(replace(c, left_out=reasons.get(c.name, c.left_out)) for c in columns)
+        return tuple(
+            replace(c, left_out=reasons[c.name]) if c.name in reasons else c for c in columns
+        )
 
 
 @dataclass(frozen=True, eq=False)

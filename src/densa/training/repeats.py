@@ -25,7 +25,8 @@ def repeated_rows(
 
     def among_training(shuffled: bool) -> np.ndarray:
         keys, sizes = np.unique(row_keys(training, features, shuffled), return_counts=True)
-        return np.isin(row_keys(test, features, shuffled), keys[~_is_commonplace(sizes)])
+        places = keys.searchsorted(own := row_keys(test, features, shuffled)) % len(keys)
+        return np.asarray((keys[places] == own) & ~_is_commonplace(sizes)[places])
 
     firsts = (row_keys(own, features[:_FIRST_COLUMNS]) for own in (test, training))
     if len(features) > _FIRST_COLUMNS and not np.isin(next(firsts), next(firsts)).any():
