@@ -6,6 +6,7 @@ Each row changes one thing. Its loss is a geometric mean over the splits and the
 """
 
 import argparse
+import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +16,12 @@ import numpy as np
 import pandas as pd
 from accuracy import compile_densa, densa, measure, read_sets
 
+from densa.model.classification import Classification
 from densa.training.recipes import RECIPES
 
 TUNED = RECIPES["tuned"]
 
-# Each holds arguments of the estimator, fields of the recipe, or settings of its members.
+# Each holds arguments of the estimator, fields of the recipe or head, or settings of its members.
 CHANGES = {
     "another seed, to show the noise": {"random_state": 99},
     "one network": {"members": 1},
@@ -31,18 +33,19 @@ CHANGES = {
     "no weight decay": {"weight_decay": 0.0},
     "no label smoothing": {"label_smoothing": 0.0},
     "no weight averaging or tolerance": {"weight_averaging": 0.0, "tolerance": 0.0},
-    "no calibration or clipping": {"post_processed": False},
+    "no calibration": {"is_calibrated": False},
 }
 
 
 def run(tables, change, splits):
     """The logarithms of loss and CPU seconds, for each table and split."""
     definition, arguments = TUNED, {}
+    is_calibrated = change.get("is_calibrated", Classification.is_calibrated)
     if change.keys() <= {"random_state", "members"}:
         arguments = change
     elif change.keys() <= set(TUNED._fields):
         definition = TUNED._replace(**change)
-    else:
+    elif "is_calibrated" not in change:
         definition = TUNED._replace(
             member_settings=lambda *job: [replace(x, **change) for x in TUNED.member_settings(*job)]
         )
@@ -50,7 +53,10 @@ def run(tables, change, splits):
     def make_model(*task):
         return densa(*task).set_params(**arguments)
 
-    with patch.dict(RECIPES, tuned=definition):
+    with (
+        patch.dict(RECIPES, tuned=definition),
+        patch.object(Classification, "is_calibrated", is_calibrated),
+    ):
         fits = [[measure(*table, make_model, x, 1) for x in range(splits)] for table in tables]
     return np.log([[[fit["loss"], fit["cpu_seconds"]] for fit in own] for own in fits])
 
@@ -65,6 +71,7 @@ def main():
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--rows", type=int, default=2000, help="the most to take of a table")
+    parser.add_argument("--only", default="", help="a regular expression for the changes' names")
     options = parser.parse_args()
     tables = [(sample(about, options.rows), about) for about in read_sets(options.folders)]
     warnings.simplefilter("ignore")
@@ -73,6 +80,8 @@ def main():
     print("| change | loss | its standard error | worst table | best table | time |")
     print("|---|---|---|---|---|---|")
     for name, change in CHANGES.items():
+        if not re.search(options.only, name):
+            continue
         losses, times = (run(tables, change, options.splits) - whole).mean(axis=1).T
         error = losses.std(ddof=1) / np.sqrt(len(losses))
         worst, best, time = np.exp([losses.max(), losses.min(), times.mean()])

@@ -263,9 +263,9 @@ CASES = {
     ),
     "no_better": training(changed(y=y.shuffle(0))),
     "poor_probabilities": training(
-        changed(y=pl.when(y + 12 * NOISE > 20).then(pl.lit("high")).otherwise(pl.lit("low"))),
-        flags="--learning-rate 100 --hidden 0 --epochs 1",
-        learning_rate=100,
+        changed(y=pl.when(y > 33).then(pl.lit("high")).otherwise(pl.lit("low"))),
+        flags="--learning-rate 10 --hidden 0 --epochs 1",
+        learning_rate=10,
         hidden=(),
         epochs=1,
     ),
