@@ -18,14 +18,14 @@ from densa.model.model import Model
 from densa.report.conclusion import guessing
 from densa.report.document import Section, TextTable, left_out_columns
 from densa.report.plotting import Plot
-from densa.report.table_plots import row_groups, sample_rows
+from densa.report.table_plots import MOST_ROWS, row_groups, sample_rows
 from densa.wording import amount, by_face, counted, listed, shown
 
 TOP_SHARES = (0.1, 0.2, 0.5)
 MOST_BARS, MOST_DESCRIBED = 10, 6
 # Reasons take time by the cell, and by the class, so with more of those fewer rows are explained.
 OUTPUTS_EXPLAINED = 50_000
-ROWS_EXPLAINED, CELLS_EXPLAINED, MOST_COLUMNS = 200, 6_000, 1_000
+ROWS_EXPLAINED, CELLS_EXPLAINED, MOST_COLUMNS = 100, 4_000, 1_000
 MOST_VALUES, MOST_LEVELS, FEWEST_ROWS = 8, 200, 3
 
 
@@ -93,10 +93,18 @@ def _reasons(model: Model, frame: pl.DataFrame, label: Any) -> Reasons:
     return Explainer(model, frame, label, is_rough=True).reasons(frame)
 
 
+def _spread_rows(outputs: np.ndarray, most: int) -> np.ndarray:
+    """Evenly spaced by their prediction, they tell nearly as much as twice as many at random."""
+    order = np.argsort(outputs if outputs.ndim == 1 else outputs.argmax(1) + outputs.max(1) / 2)
+    return np.array([own[len(own) // 2] for own in np.array_split(order, min(most, len(order)))])
+
+
 def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
     """From the reasons of some rows: each column's mean size, and its mean by value."""
-    model, classes = evaluation.scored_rows.model, evaluation.scored_rows.model.head.labels
-    whole = model.encoder.features(evaluation.scored_rows.frame)
+    scored = evaluation.scored_rows
+    model, classes = scored.model, scored.model.head.labels
+    some = sample_rows(scored.frame.height, MOST_ROWS)
+    whole = model.encoder.features(scored.frame[some])
     if whole.width > MOST_COLUMNS:
         note = f"This is not worked out for more than {MOST_COLUMNS:,} columns."
         yield Section("What drives it", note)
@@ -104,7 +112,7 @@ def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
     most = min(
         ROWS_EXPLAINED, CELLS_EXPLAINED // whole.width, OUTPUTS_EXPLAINED // model.head.units
     )
-    frame = whole[sample_rows(whole.height, most)]
+    frame = whole[_spread_rows(scored.outputs[some], most)]
     label = classes[_positive(evaluation)] if len(classes) == 2 else None
     reasons = _reasons(model, frame, label)
     values, what = reasons.values, f'the predicted "{shown(model.head.name)}"'

@@ -214,7 +214,7 @@ def held_out_outputs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows held out, in order; and for each, the weighted mean output of those that did so."""
     head, folds = encoded.head, [encoded.splits[own.fold].validation for own in trained]
-    indices = np.unique(np.concatenate(folds))
+    indices = np.flatnonzero(np.bincount(np.concatenate(folds)))  # `unique` is far slower.
     width = head.outputs(np.zeros((1, head.units)), head.activation).shape[1]
     totals, weights = np.zeros((len(indices), width)), np.zeros((len(indices), 1))
     for own, held_out in zip(trained, folds, strict=True):
