@@ -15,6 +15,7 @@ from densa.io.raw_table import CellBlock, NumberTypes, RawTable
 
 _MANY_ROWS = 100_000
 _MOST_DIGITS = 15  # that a float holds
+_FLOATS, _EITHER = (pl.Float64,), (pl.Int64, pl.Float64)
 
 
 class Blocks:
@@ -33,15 +34,18 @@ class Blocks:
     def plain_numbers(self, positions: Collection[int]) -> NumberTypes:
         """Those of these columns that hold numbers with no 007, lost digit or ambiguous 1.234."""
         columns = self.first.cells.get_columns()
+        text = [i for i in positions if columns[i].dtype == pl.String]
+        if self._state.decimal == ",":
+            return {}
+        pointed = {i for i in text if any(map(shows_point, columns[i].head(200).to_list()))}
         types = {
             i: numbers.dtype
-            for i in (() if self._state.decimal == "," else positions)
-            if columns[i].dtype == pl.String
-            and (numbers := _as_numbers(columns[i], (pl.Int64, pl.Float64))) is not None
+            for i in text
+            if (numbers := _as_numbers(columns[i], _FLOATS if i in pointed else _EITHER))
+            is not None
             and numbers.count()
         }
-        pointed = {i for i in types if any(map(shows_point, columns[i].head(200).to_list()))}
-        if pointed:
+        if pointed := pointed & types.keys():
             self._state.decimals_seen.add(".")
         lossy = rf"^\s*0\d|^\s*\d{{{_MOST_DIGITS + 1}}}"
         return {
@@ -59,7 +63,7 @@ class Blocks:
     def read(self, plain: NumberTypes) -> Iterator[CellBlock]:
         """From the top. The `plain` columns come as numbers in each block that allows it."""
         # Unless the first block shows a decimal point, a later 1.234 may be over a thousand.
-        types = (pl.Int64, pl.Float64) if pl.Float64 in plain.values() else (pl.Int64,)
+        types = _EITHER if pl.Float64 in plain.values() else (pl.Int64,)
         for block in self._raw.blocks(plain):
             if block.weights is not None:
                 weighted = block.lines[block.weights != 1].tolist()
@@ -67,7 +71,7 @@ class Blocks:
             if plain:
                 columns = block.cells.get_columns()
                 for i, dtype in plain.items():
-                    columns[i] = _plain(columns[i], types if dtype == pl.Int64 else (pl.Float64,))
+                    columns[i] = _plain(columns[i], types if dtype == pl.Int64 else _FLOATS)
                 block = block._replace(cells=pl.DataFrame(columns))
             yield block
 
