@@ -81,7 +81,7 @@ class RecipeFlags:
     members: Annotated[int | None, _network(metavar="N", help="Networks to average.")] = None
 
     def choose(self) -> "Recipe":
-        from densa.training.diagnostics import chosen_recipe
+        from densa.training.recipes import chosen_recipe
 
         return chosen_recipe(asdict(self) | {"hidden": layer_sizes(self.hidden)})[0]
 

@@ -30,10 +30,10 @@ from densa.model.regression import Regression
 from densa.model.thresholds import SET_BY_HAND
 from densa.training.constraints import for_second_class
 from densa.training.dataset import Examples
-from densa.training.diagnostics import chosen_recipe
 from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions
 from densa.training.new_rows import fit_for_new_rows
+from densa.training.recipes import chosen_recipe
 from densa.wording import listed, quoted
 
 

@@ -1,17 +1,16 @@
 """Checks of a fit: of its encoded rows before training, and of its losses afterwards."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
 from densa.encoding.numbers import Scaling
 from densa.errors import DensaError
-from densa.findings import Finding, Remedy, tell, warn
+from densa.findings import Remedy, warn
 from densa.model.metrics import beats_chance, mean_roc_auc
-from densa.model.recipe import MemberSettings, Recipe, recipe_of
+from densa.model.recipe import MemberSettings
 from densa.training.constraints import check_directions
 from densa.training.encoded import EncodedData
 from densa.training.ensemble import OUT_OF_TIME, Trained, TrainedMember, held_out_outputs
@@ -23,26 +22,6 @@ _FLAT = 0.02
 
 class Diverged(DensaError):
     """Training blew up before it had learned anything."""
-
-
-def chosen_recipe(settings: Mapping[str, Any]) -> tuple[Recipe, list[Finding]]:
-    """With a note if the settings choose plain without naming it.
-
-    Whoever gives the layers expects just that network, so the note is then only returned.
-    """
-    recipe = recipe_of(settings)
-    if settings.get("recipe") is not None or recipe.name != "plain":
-        return recipe, []
-    finding = Finding(
-        "plain_recipe",
-        "note",
-        'the recipe is "plain", a textbook network, since its layers, activation, optimizer, '
-        "learning rate or loss was given.",
-        remedy=Remedy("recipe", "tuned", "change the default's networks instead"),
-    )
-    if recipe.hidden is None:
-        tell(finding)
-    return recipe, [finding]
 
 
 def check_encoding(encoded: EncodedData, scaling: Scaling, time_limit: float | None) -> None:

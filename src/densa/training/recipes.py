@@ -4,14 +4,15 @@ docs/reference/recipes.md says what each ingredient is worth.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from densa.encoding.numbers import Scaling
-from densa.model.recipe import PILOTS, MemberSettings, Recipe
+from densa.findings import Finding, Remedy, tell
+from densa.model.recipe import PILOTS, MemberSettings, Recipe, recipe_of
 from densa.training.encoded import EncodedData
 from densa.training.ensemble import EnsembleTrainer, Trained
 from densa.training.members import overridden
@@ -47,6 +48,26 @@ class RecipeDefinition(NamedTuple):
     time_limit: float | None = None  # unless the user gives one
     # Whether `train` tries other settings too, so that the model's recipe leaves them open.
     varies_settings: bool = False
+
+
+def chosen_recipe(settings: Mapping[str, Any]) -> tuple[Recipe, list[Finding]]:
+    """With a note if the settings choose plain without naming it.
+
+    Whoever gives the layers expects just that network, so the note is then only returned.
+    """
+    recipe = recipe_of(settings)
+    if settings.get("recipe") is not None or recipe.name != "plain":
+        return recipe, []
+    finding = Finding(
+        "plain_recipe",
+        "note",
+        'the recipe is "plain", a textbook network, since its layers, activation, optimizer, '
+        "learning rate or loss was given.",
+        remedy=Remedy("recipe", "tuned", "change the default's networks instead"),
+    )
+    if recipe.hidden is None:
+        tell(finding)
+    return recipe, [finding]
 
 
 def _plain(recipe: Recipe, encoded: EncodedData) -> list[MemberSettings]:
