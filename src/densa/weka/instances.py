@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -14,10 +13,10 @@ from densa.encoding.categories import LevelMatcher
 from densa.encoding.cells import MISSING_WORDS, as_days, unnamed
 from densa.encoding.columns import Column, find_column, match_columns, unique_names
 from densa.encoding.reader import ReadOptions
-from densa.encoding.table import type_table
+from densa.encoding.table import Table, type_table
 from densa.errors import DensaError
 from densa.findings import warn
-from densa.io.raw_table import FileOptions, RawTable
+from densa.io.raw_table import CellBlock, FileOptions, RawTable
 from densa.io.reading import open_table, reading_errors
 from densa.limits import MAX_CLASSES
 from densa.wording import counted, listed
@@ -34,6 +33,18 @@ class Attribute:
     name: str
     labels: tuple[str, ...] | None = None
     is_date: bool = False
+
+    def input_names(self, one_hot: bool) -> list[str]:
+        """The inputs that it feeds. Of two labels, only the second gets one."""
+        labels = self.labels
+        if not labels or len(labels) == 1 or not one_hot:
+            return [self.name]
+        return [f"{self.name}={label}" for label in (labels if len(labels) > 2 else labels[-1:])]
+
+    def inputs(self, cells: np.ndarray, one_hot: bool) -> np.ndarray:
+        """(rows,) cells -> (rows, inputs), not yet scaled."""
+        count, cells = len(self.input_names(one_hot)), cells[:, None]
+        return cells if count == 1 else np.where(np.isnan(cells), np.nan, cells == np.arange(count))
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,9 @@ class Header:
     @property
     def features(self) -> list[tuple[int, Attribute]]:
         return [pair for pair in enumerate(self.attributes) if pair[0] != self.target_at]
+
+    def input_names(self, one_hot: bool) -> list[str]:
+        return [name for _, each in self.features for name in each.input_names(one_hot)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +92,10 @@ class Instances:
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, values=self.values[rows], weights=self.weights[rows])
 
+    def inputs(self, one_hot: bool) -> np.ndarray:
+        features = self.header.features
+        return np.hstack([each.inputs(self.values[:, at], one_hot) for at, each in features])
+
     def prior(self) -> np.ndarray:
         """The baseline prediction: the mean, or the class frequencies with Laplace smoothing."""
         actual, weights = self.actual[self.labelled], self.weights[self.labelled]
@@ -89,18 +107,13 @@ class Instances:
 
 def read_training(source: str, target: str | None) -> tuple[Instances, list[Column]]:
     """Every column is used. The columns say how cells were spelled, to read a later file by."""
-    with _weka_reading_errors(source):
-        raw = open_table(source, FileOptions())
-        if arff := _read_arff(raw):
-            frame, weights = arff
-            columns = [Column(name, "empty") for name in frame.columns]
-        else:
-            table = type_table(raw, ReadOptions(keep=tuple(unique_names(raw.header))))
-            frame, weights, columns = table.frame, None, list(table.columns)
-    header = Header(tuple(map(attribute_of, frame)), find_target(target, frame.columns, raw.name))
-    _check_header(header, raw.name)
+    table, weights = _read(source, None)
+    frame, columns = table.frame, list(table.columns)
+    target_at = find_target(target, frame.columns, table.name)
+    header = Header(tuple(map(_attribute_of, frame)), target_at)
+    _check_header(header, table.name)
     for at, attribute in enumerate(header.attributes):
-        labels, is_target = attribute.labels or (), at == header.target_at
+        labels, is_target = attribute.labels or (), at == target_at
         columns[at] = replace(
             columns[at],
             kind="category" if labels else "date" if attribute.is_date else "number",
@@ -109,21 +122,19 @@ def read_training(source: str, target: str | None) -> tuple[Instances, list[Colu
             real_words=tuple(sorted(MISSING_WORDS.intersection(labels))),
             labels=labels if is_target else (),
         )
-    return instances_of(frame, header, weights, raw.name), columns
+    return _instances_of(header, table, weights), columns
 
 
 def read_test(source: str, header: Header, columns: Sequence[Column]) -> Instances:
     """Columns and labels are matched by name. The target's column may be absent."""
-    with _weka_reading_errors(source):
-        expected = tuple(column.name for column in columns if column.named)
-        raw = open_table(source, FileOptions(expected=expected))
-        if arff := _read_arff(raw):
-            frame, weights = arff
-            places = match_columns(frame.columns, columns, raw.name)
-            frame = pl.DataFrame({name: frame.to_series(at) for name, at in places.items()})
-        else:
-            frame, weights = type_table(raw, like=columns).frame, None
-    return instances_of(frame, header, weights, raw.name)
+    return _instances_of(header, *_read(source, columns))
+
+
+def instances_for(table: Table, target: Attribute) -> Instances:
+    """Of a table that one of densa's own models has read. The target's column may be absent."""
+    attributes = {cells.name: _attribute_of(cells) for cells in table.frame} | {target.name: target}
+    header = Header(tuple(attributes.values()), list(attributes).index(target.name))
+    return _instances_of(header, table, None)
 
 
 def find_target(target: str | None, names: Sequence[str], source: str) -> int:
@@ -134,7 +145,7 @@ def find_target(target: str | None, names: Sequence[str], source: str) -> int:
     return names.index(find_column(str(position), names, source))
 
 
-def attribute_of(cells: pl.Series) -> Attribute:
+def _attribute_of(cells: pl.Series) -> Attribute:
     """Labels come in the order declared, or else in the order in which they first appear."""
     if isinstance(cells.dtype, pl.Enum):
         return Attribute(cells.name, tuple(cells.dtype.categories))
@@ -144,11 +155,9 @@ def attribute_of(cells: pl.Series) -> Attribute:
     return Attribute(cells.name, tuple(labels))
 
 
-def instances_of(
-    frame: pl.DataFrame, header: Header, weights: np.ndarray | None, source: str
-) -> Instances:
-    values = np.full((frame.height, len(header.attributes)), np.nan)
-    given = frame.to_dict()
+def _instances_of(header: Header, table: Table, weights: np.ndarray | None) -> Instances:
+    values = np.full((table.frame.height, len(header.attributes)), np.nan)
+    given, source = table.frame.to_dict(), table.name
     for at, attribute in enumerate(header.attributes):
         if attribute.name in given and given[attribute.name].count():
             values[:, at] = _floats(unnamed(given[attribute.name]), attribute, source)
@@ -157,29 +166,32 @@ def instances_of(
             f'"{header.attributes[at].name}" is infinity in row {row + 1} of {source}. '
             "Mend the cell, or write ? for a missing value."
         )
-    return Instances(header, values, np.ones(frame.height) if weights is None else weights)
+    return Instances(header, values, np.ones(len(values)) if weights is None else weights)
 
 
-@contextmanager
-def _weka_reading_errors(source: str) -> Iterator[None]:
-    """The readers' advice may name flags that Weka's command line lacks."""
+def _read(source: str, like: Sequence[Column] | None) -> tuple[Table, np.ndarray | None]:
+    """With the rows' weights, which only an ARFF file has."""
+    expected = None if like is None else tuple(column.name for column in like if column.named)
     try:
         with reading_errors(source):
-            yield
+            raw = open_table(source, FileOptions(expected=expected))
+            blocks = raw.blocks({})
+            if (first := next(blocks, None)) and first.weights is not None:
+                return _as_declared(raw, [first, *blocks], like)
+            kept = () if like else tuple(unique_names(raw.header))
+            return type_table(raw, ReadOptions(keep=kept), like=like), None
     except DensaError as error:
-        if not re.search(r"\s--[a-z]", str(error)):
+        if not re.search(r"\s--[a-z]", str(error)):  # The readers' advice may name a flag.
             raise
         raise DensaError(
             f"{error} But densa weka has no reading flags: mend the file, or save it as ARFF."
         ) from None
 
 
-def _read_arff(raw: RawTable) -> tuple[pl.DataFrame, np.ndarray] | None:
-    """An ARFF file's cells and weights; None for any other format."""
-    rest = raw.blocks({})
-    if (first := next(rest, None)) is None or first.weights is None:
-        return None
-    blocks = [first, *rest]
+def _as_declared(
+    raw: RawTable, blocks: list[CellBlock], like: Sequence[Column] | None
+) -> tuple[Table, np.ndarray]:
+    """An ARFF file is taken at its word."""
     frame = pl.concat([block.cells for block in blocks])
     frame.columns = unique_names(raw.header)
     if frame.is_empty():
@@ -190,7 +202,11 @@ def _read_arff(raw: RawTable) -> tuple[pl.DataFrame, np.ndarray] | None:
                 f'"{name}" in {raw.name} is a string attribute, which Weka\'s network cannot take. '
                 "Remove it, declare its labels, or use densa train."
             )
-    return frame, np.concatenate([block.weights for block in blocks if block.weights is not None])
+    if like:
+        places = match_columns(frame.columns, like, raw.name)
+        frame = pl.DataFrame({name: frame.to_series(at) for name, at in places.items()})
+    table = Table(raw.name, frame, tuple(Column(name, "empty") for name in frame.columns))
+    return table, np.concatenate([block.weights for block in blocks if block.weights is not None])
 
 
 def _floats(cells: pl.Series, attribute: Attribute, source: str) -> np.ndarray:

@@ -25,7 +25,7 @@ from densa.network.network import Network
 from densa.network.optimisers import Optimiser
 from densa.training.loop import OUT_OF_EPOCHS, InMemory, LoopRules, State, Watcher, train, unchanged
 from densa.training.schedules import DIVERGED, STALLED
-from densa.weka.instances import Attribute, Header, Instances, JavaRandom
+from densa.weka.instances import Header, Instances, JavaRandom
 from densa.weka.options import NetworkOptions
 
 # Weka's sigmoid is exactly 0 below -45.
@@ -57,29 +57,6 @@ def learn_scaling(columns: np.ndarray, enabled: bool) -> RangeScaling:
     return RangeScaling(high + low, high - low)
 
 
-def attribute_input_names(attribute: Attribute, one_hot: bool) -> list[str]:
-    """The inputs that an attribute feeds. Of two labels, only the second gets one."""
-    labels = attribute.labels
-    if not labels or len(labels) == 1 or not one_hot:
-        return [attribute.name]
-    return [f"{attribute.name}={label}" for label in (labels if len(labels) > 2 else labels[-1:])]
-
-
-def input_names(header: Header, one_hot: bool) -> list[str]:
-    return [name for _, each in header.features for name in attribute_input_names(each, one_hot)]
-
-
-def attribute_inputs(attribute: Attribute, cells: np.ndarray, one_hot: bool) -> np.ndarray:
-    """(rows,) cells -> (rows, inputs), not yet scaled."""
-    count, column = len(attribute_input_names(attribute, one_hot)), cells[:, None]
-    return column if count == 1 else np.where(np.isnan(column), np.nan, column == np.arange(count))
-
-
-def unscaled_inputs(data: Instances, one_hot: bool) -> np.ndarray:
-    features = data.header.features
-    return np.hstack([attribute_inputs(each, data.values[:, at], one_hot) for at, each in features])
-
-
 @dataclass(frozen=True, eq=False)
 class MultilayerPerceptron:
     """A trained network with its scaling. `prior` is predicted where every output is 0."""
@@ -93,7 +70,7 @@ class MultilayerPerceptron:
 
     def predict(self, data: Instances) -> np.ndarray:
         """A probability for each class, or one column of predicted values."""
-        inputs = self.input_scaling.apply(unscaled_inputs(data, self.one_hot))
+        inputs = self.input_scaling.apply(data.inputs(self.one_hot))
         outputs = outputs_of(self.network.layers, Rows(inputs), threads=1)
         if not self.header.classes:
             return outputs * self.target_scaling.half_ranges + self.target_scaling.centres
@@ -117,7 +94,7 @@ def fit_perceptrons(
 ) -> list[PerceptronFit]:
     """Train on each set of rows in parallel. Fits share no state, so threads change no result."""
     threads = min(len(row_sets), cores_allowed()) if len(row_sets) > 1 else 1
-    inputs, outputs = len(input_names(data.header, options.one_hot)), len(data.header.classes) or 1
+    inputs, outputs = len(data.header.input_names(options.one_hot)), len(data.header.classes) or 1
     # In float32 copies: a running fit holds float64 weights, and finished fits are kept.
     check_sizes(options.sizes(inputs, outputs), 2 * threads + len(row_sets) // 2)
     check_memory(threads * len(data) * (inputs + outputs) * _BYTES_PER_INPUT)
@@ -150,7 +127,7 @@ def train_perceptron(data: Instances, options: NetworkOptions, watcher: Watcher)
         raise DensaError(
             f'no training row has both a "{data.header.target.name}" and a weight above 0.'
         )
-    inputs, actual = unscaled_inputs(data, options.one_hot), data.actual[:, None]
+    inputs, actual = data.inputs(options.one_hot), data.actual[:, None]
     input_scaling = learn_scaling(inputs, options.scale_inputs)
     target_scaling = learn_scaling(actual, options.scale_target and not classes)
     targets = actual == np.arange(len(classes)) if classes else target_scaling.apply(actual)
@@ -158,10 +135,8 @@ def train_perceptron(data: Instances, options: NetworkOptions, watcher: Watcher)
     weights = data.weights * target_scaling.half_ranges.any()
     rows = Rows(input_scaling.apply(inputs), targets, weights)
 
-    rate, initial = (
-        options.rate,
-        _initial_weights(options.sizes(rows.columns, targets.shape[1]), random),
-    )
+    initial = _initial_weights(options.sizes(rows.columns, targets.shape[1]), random)
+    rate = options.rate
     while True:
         network = Network(*initial, "sigmoid", "sigmoid" if classes else "identity", "squared")
         state, reason = _train_once(network, rows, rate, options, watcher)

@@ -4,8 +4,7 @@ import difflib
 import re
 import shlex
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from densa.errors import DensaError
 from densa.findings import warn
@@ -16,40 +15,12 @@ T = TypeVar("T", int, float, str)
 
 _WIDTH = re.compile(r"\s*(?:[aiot]|\+?0*[1-9][0-9]*(?:\.0*)?)\s*")
 _WIDTH_OR_OTHER_NUMBER = re.compile(r"\s*(?:[aiot]|[-+]?[0-9.]{1,20})\s*")
-
-
-def _describes_layers(hidden: str) -> bool:
-    names = [name for name in hidden.split(",") if name]
-    if not all(map(_WIDTH_OR_OTHER_NUMBER.fullmatch, names)):
-        raise DensaError(f'-H takes widths such as 8,4 or the letters a, i, o, t, not "{hidden}".')
-    return hidden.strip() == "0" or (bool(names) and all(map(_WIDTH.fullmatch, names)))
-
-
-# Each flag's field in `NetworkOptions`, and the values that it takes, in words and as a test.
-_SETTINGS: dict[str, tuple[str, str, Callable[[Any], bool]]] = {
-    "-L": ("rate", "above 0 and at most 1", lambda x: 0 < x <= 1),
-    "-M": ("momentum", "from 0 to 1", lambda x: 0 <= x <= 1),
-    "-N": ("epochs", "1 or more", lambda x: x > 0),
-    "-V": ("validation_percent", "from 0 to 99", lambda x: 0 <= x < 100),
-    "-S": ("seed", "0 or more", lambda x: x >= 0),
-    "-E": ("patience", "1 or more", lambda x: x > 0),
-    "-H": (
-        "hidden",
-        "0, or a list of whole numbers above 0 and the letters a, i, o and t",
-        _describes_layers,
-    ),
-}
-# Each of these turns its field's default over.
-_TOGGLES = {
-    "-B": "one_hot",
-    "-C": "scale_target",
-    "-I": "scale_inputs",
-    "-R": "restart",
-    "-D": "decay",
-}
-# The others change nothing in Weka's results either.
-_NETWORK_VALUED = (*_SETTINGS, "-batch-size", "-num-decimal-places")
-_NETWORK_SWITCHES = (*_TOGGLES, "-A", "-output-debug-info", "-do-not-check-capabilities")
+_LAYERS_RULE = "0, or a list of whole numbers above 0 and the letters a, i, o and t"
+# These change nothing in Weka's results either.
+_IDLE_VALUED = ("-batch-size", "-num-decimal-places")
+_IDLE_SWITCHES = ("-A", "-output-debug-info", "-do-not-check-capabilities")
+_NETWORK_VALUED = ("-L", "-M", "-N", "-V", "-S", "-E", "-H", *_IDLE_VALUED)
+_NETWORK_SWITCHES = ("-B", "-C", "-I", "-R", "-D", *_IDLE_SWITCHES)
 _VALUED = ("-t", "-T", "-c", "-x", "-s", "-split-percentage", "-d", "-l", "-p", "-classifications")
 _NO_CLASS_TABLE = "-do-not-output-per-class-statistics"
 _SWITCHES = ("-preserve-order", "-no-cv", "-distribution", "-o", "-v", "-i", _NO_CLASS_TABLE)
@@ -62,22 +33,58 @@ _UNSUPPORTED = (
 _STYLE = re.compile(r"(?:weka\.classifiers\.evaluation\.output\.prediction)?\.?(PlainText|CSV)")
 
 
-@dataclass(frozen=True)
-class NetworkOptions:
-    """How a network is built and trained. `patience` is Weka's validation threshold, -E."""
+class FlagValues(dict[str, str | None]):
+    """Each flag, in the order typed, with its value. A switch has None."""
 
-    rate: float = 0.3
-    momentum: float = 0.2
-    epochs: int = 500
-    validation_percent: int = 0
-    seed: int = 0
-    patience: int = 20
-    hidden: str = "a"
-    one_hot: bool = True
-    scale_target: bool = True
-    scale_inputs: bool = True
-    restart: bool = True
-    decay: bool = False
+    def __init__(
+        self, arguments: Sequence[str], valued: Collection[str], switches: Collection[str]
+    ) -> None:
+        rest = iter(arguments)
+        for flag in rest:
+            if flag in self:
+                raise DensaError(f"{flag} is given twice. Keep one.")
+            if flag in valued:
+                value = self[flag] = next(rest, None)
+                if value is None or value in valued or value in switches:
+                    raise DensaError(f"{flag} needs a value after it.")
+            elif flag in switches:
+                self[flag] = None
+            elif flag:
+                raise _unknown_flag(flag, [*valued, *switches])
+
+    def text(self, flag: str) -> str | None:
+        return self.get(flag) or None
+
+    def value(self, flag: str, default: T) -> T:
+        """Of the default's type."""
+        try:
+            return type(default)(self.get(flag) or default)
+        except ValueError:
+            kind = "a whole number" if isinstance(default, int) else "a number"
+            raise DensaError(f'{flag} takes {kind}, not "{self[flag]}".') from None
+
+    def valid(self, flag: str, default: T, rule: str, is_valid: Callable[[T], bool]) -> T:
+        """As in Weka, the default replaces a value that breaks the rule."""
+        if is_valid(value := self.value(flag, default)):
+            return value
+        replaced = f"not {self[flag]}; using {flag} {default} instead"
+        warn("option_replaced", f"{flag} must be {rule}, {replaced}.")
+        return default
+
+
+class NetworkOptions:
+    """How a network is built and trained. `patience` is Weka's validation threshold."""
+
+    def __init__(self, flags: FlagValues) -> None:
+        self.rate = flags.valid("-L", 0.3, "above 0 and at most 1", lambda x: 0 < x <= 1)
+        self.momentum = flags.valid("-M", 0.2, "from 0 to 1", lambda x: 0 <= x <= 1)
+        self.epochs = flags.valid("-N", 500, "1 or more", lambda x: x > 0)
+        self.validation_percent = flags.valid("-V", 0, "from 0 to 99", lambda x: 0 <= x < 100)
+        self.seed = flags.valid("-S", 0, "0 or more", lambda x: x >= 0)
+        self.patience = flags.valid("-E", 20, "1 or more", lambda x: x > 0)
+        self.hidden = flags.valid("-H", "a", _LAYERS_RULE, _describes_layers)
+        self.one_hot, self.restart, self.decay = "-B" not in flags, "-R" not in flags, "-D" in flags
+        self.scale_target, self.scale_inputs = "-C" not in flags, "-I" not in flags
 
     def sizes(self, inputs: int, outputs: int) -> list[int]:
         """Of every layer, from the inputs on."""
@@ -87,39 +94,11 @@ class NetworkOptions:
         return [inputs, *(letters.get(x) or int(x.partition(".")[0]) for x in names), outputs]
 
 
-class FlagValues:
-    """`given` maps each flag, in the order typed, to its value; a switch has None."""
-
-    def __init__(
-        self, arguments: Sequence[str], valued: Collection[str], switches: Collection[str]
-    ) -> None:
-        self.given: dict[str, str | None] = {}
-        rest = iter(arguments)
-        for flag in rest:
-            if flag in self.given:
-                raise DensaError(f"{flag} is given twice. Keep one.")
-            if flag in valued:
-                value = self.given[flag] = next(rest, None)
-                if value is None or value in valued or value in switches:
-                    raise DensaError(f"{flag} needs a value after it.")
-            elif flag in switches:
-                self.given[flag] = None
-            elif flag:
-                raise _unknown_flag(flag, [*valued, *switches])
-
-    def __contains__(self, flag: str) -> bool:
-        return flag in self.given
-
-    def text(self, flag: str) -> str | None:
-        return self.given.get(flag) or None
-
-    def value(self, flag: str, default: T) -> T:
-        """Of the default's type."""
-        try:
-            return type(default)(self.text(flag) or default)
-        except ValueError:
-            kind = "a whole number" if isinstance(default, int) else "a number"
-            raise DensaError(f'{flag} takes {kind}, not "{self.given[flag]}".') from None
+def _describes_layers(hidden: str) -> bool:
+    names = [name for name in hidden.split(",") if name]
+    if not all(map(_WIDTH_OR_OTHER_NUMBER.fullmatch, names)):
+        raise DensaError(f'-H takes widths such as 8,4 or the letters a, i, o, t, not "{hidden}".')
+    return hidden.strip() == "0" or (bool(names) and all(map(_WIDTH.fullmatch, names)))
 
 
 def _unknown_flag(word: str, flags: list[str]) -> DensaError:
@@ -174,13 +153,9 @@ class Command:
             raise DensaError("-x must be 2 or more. To skip cross-validation, use -no-cv.")
         # None keeps the file's order.
         self.seed = None if "-preserve-order" in flags else flags.value("-s", 1)
-        self.options, self.listing = _read_network_options(flags), _read_listing(flags)
-        self.typed_options = [
-            word
-            for flag, value in flags.given.items()
-            if flag in _NETWORK_VALUED + _NETWORK_SWITCHES
-            for word in ((flag,) if value is None else (flag, value))
-        ]
+        self.options, self.listing = NetworkOptions(flags), _read_listing(flags)
+        of_network = (flag for flag in flags if flag in _NETWORK_VALUED + _NETWORK_SWITCHES)
+        self.typed_options = [word for flag in of_network for word in (flag, flags[flag]) if word]
         self.show_model, self.show_training = "-o" not in flags, "-v" not in flags
         self.show_classes = _NO_CLASS_TABLE not in flags
 
@@ -204,19 +179,15 @@ def _read_split(flags: FlagValues) -> float | None:
     return percent
 
 
-def _shell_split(text: str) -> list[str]:
-    """As a shell would, but a backslash escapes only a space or a quote: Windows paths keep it."""
-    masked = re.sub(r"""\\(?![ "'])""", "\0", text)  # No argument can hold a NUL.
-    return [word.replace("\0", "\\") for word in shlex.split(masked)]
-
-
 def _read_listing(flags: FlagValues) -> PredictionListing | None:
     if "-distribution" in flags and ("-p" not in flags or "-classifications" in flags):
         raise DensaError("-distribution needs -p, such as -p 0, or a place in -classifications.")
     if "-classifications" not in flags:
         return PredictionListing(flags) if "-p" in flags else None
+    # Split as by a shell, but a backslash escapes only a space or a quote: Windows paths keep it.
+    masked = re.sub(r"""\\(?![ "'])""", "\0", flags["-classifications"] or "")
     try:
-        name, *arguments = _shell_split(flags.text("-classifications") or "") or [""]
+        name, *arguments = [word.replace("\0", "\\") for word in shlex.split(masked)] or [""]
     except ValueError:
         raise DensaError("-classifications has a quote that is not closed.") from None
     if not (style := _STYLE.fullmatch(name)):
@@ -224,16 +195,3 @@ def _read_listing(flags: FlagValues) -> PredictionListing | None:
     is_csv = style[1] == "CSV"
     switches = ["-distribution", "-suppress"] + ["-use-tab"] * is_csv
     return PredictionListing(FlagValues(arguments, ("-p", "-decimals", "-file"), switches), is_csv)
-
-
-def _read_network_options(flags: FlagValues) -> NetworkOptions:
-    options = asdict(NetworkOptions())
-    for flag, (name, rule, is_valid) in _SETTINGS.items():
-        if is_valid(value := flags.value(flag, options[name])):
-            options[name] = value
-        else:
-            replaced = f"not {flags.text(flag)}; using {flag} {options[name]} instead"
-            warn("option_replaced", f"{flag} must be {rule}, {replaced}.")
-    for flag, name in _TOGGLES.items():
-        options[name] ^= flag in flags
-    return NetworkOptions(**options)

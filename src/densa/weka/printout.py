@@ -1,17 +1,17 @@
 """Weka's output, exact to the last space, since scripts parse it."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import ROUND_HALF_UP, Context, Decimal
-from itertools import accumulate
 from string import ascii_lowercase
 
 import numpy as np
 
 from densa.errors import DensaError
 from densa.weka.instances import Attribute, Header
-from densa.weka.multilayer_perceptron import MultilayerPerceptron, input_names
+from densa.weka.multilayer_perceptron import MultilayerPerceptron
 from densa.weka.options import MAX_DECIMALS, PredictionListing
 from densa.weka.statistics import FoldResult, Statistics
 
@@ -24,22 +24,19 @@ _ESCAPES = str.maketrans(
 
 def weights_by_node(perceptron: MultilayerPerceptron) -> str:
     """Nodes are numbered from the outputs, and then from the first hidden layer on."""
-    *hidden, output = layers = perceptron.network.layers
-    first_nodes = list(accumulate([layer.fan_out for layer in (output, *hidden)], initial=0))
-    names = input_names(perceptron.header, perceptron.one_hot)
-    sources = [[f"Attrib {name}" for name in names]]
-    sources += [
-        [f"Node {n}" for n in range(*first_nodes[k : k + 2])] for k in range(1, len(layers))
-    ]
-    lines = []
+    *hidden, output = perceptron.network.layers
+    numbers = itertools.count()
+    nodes = [[f"Node {next(numbers)}" for _ in layer.bias] for layer in (output, *hidden)]
+    inputs = [f"Attrib {name}" for name in perceptron.header.input_names(perceptron.one_hot)]
+    sources, lines = [inputs, *nodes[1:]], []
     for k, layer in enumerate((output, *hidden)):
         kind = "Sigmoid" if layer.activation == "sigmoid" else "Linear"
-        for unit, weights in enumerate(np.vstack([layer.bias, layer.weights]).T.tolist()):
-            lines += [f"{kind} Node {first_nodes[k] + unit}", "    Inputs    Weights"]
-            named = zip(["Threshold", *sources[k - 1]], weights, strict=True)
+        for node, weights in zip(nodes[k], np.vstack([layer.bias, layer.weights]).T, strict=True):
+            lines += [f"{kind} {node}", "    Inputs    Weights"]
+            named = zip(["Threshold", *sources[k - 1]], weights.tolist(), strict=True)
             lines += [f"    {name}    {java_double(weight)}" for name, weight in named]
-    for node, label in enumerate(perceptron.header.classes or [""]):
-        lines += [f"Class {label}", "    Input", f"    Node {node}"]
+    for number, label in enumerate(perceptron.header.classes or [""]):
+        lines += [f"Class {label}", "    Input", f"    Node {number}"]
     return _join_lines(lines)
 
 

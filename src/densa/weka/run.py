@@ -8,22 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from densa.io.files import MODEL, check_writable, write_atomically
-from densa.weka.instances import (
-    Instances,
-    cross_validation,
-    percentage_split,
-    read_test,
-    read_training,
-)
+from densa.weka import instances, printout
 from densa.weka.multilayer_perceptron import PerceptronFit, fit_perceptrons
 from densa.weka.options import Command, PredictionListing
-from densa.weka.printout import (
-    listed_attributes,
-    prediction_lines,
-    rounded,
-    statistics_section,
-    weights_by_node,
-)
 from densa.weka.statistics import FoldResult, Statistics
 
 TRAINING, TEST, SPLIT, FOLDS = "training data", "test data", "test split", "cross-validation"
@@ -37,7 +24,7 @@ class _Results:
     build_seconds: float = 0
     tests: dict[str, tuple[list[FoldResult], float]] = field(default_factory=dict)
 
-    def test(self, name: str, data: Instances, fit: PerceptronFit) -> None:
+    def test(self, name: str, data: instances.Instances, fit: PerceptronFit) -> None:
         began = time.perf_counter()
         self.tests[name] = [_predict(fit, data)], time.perf_counter() - began
 
@@ -57,13 +44,15 @@ def run(command: Command) -> str:
 
 
 def _train(command: Command) -> _Results:
-    data, columns = read_training(str(command.train), command.target)
-    test = read_test(command.test, data.header, columns) if command.test else None
-    if command.listing:
-        listed_attributes(command.listing, data.header)  # A bad range is refused before training.
-    folds = cross_validation(data, command.folds, command.seed or 0) if command.folds else []
-    if command.split:
-        folds = [percentage_split(len(data), command.split, command.seed)]
+    data, columns = instances.read_training(str(command.train), command.target)
+    test = instances.read_test(command.test, data.header, columns) if command.test else None
+    if command.listing:  # A bad range is refused before training.
+        printout.listed_attributes(command.listing, data.header)
+    folds = []
+    if command.folds:
+        folds = instances.cross_validation(data, command.folds, command.seed or 0)
+    elif command.split:
+        folds = [instances.percentage_split(len(data), command.split, command.seed)]
     is_shown = not command.listing and (command.show_model or command.show_training)
     all_rows = [np.arange(len(data))] if is_shown or command.save or not folds else []
     fits = fit_perceptrons(data, all_rows + [fold.train for fold in folds], command.options)
@@ -71,7 +60,7 @@ def _train(command: Command) -> _Results:
     results = _Results()
     if all_rows:
         fit = fits.pop(0)
-        results = _Results(weights_by_node(fit.perceptron), fit.ended - fit.began)
+        results = _Results(printout.weights_by_node(fit.perceptron), fit.ended - fit.began)
         results.test(TRAINING, data, fit)
         if test is not None:
             results.test(TEST, test, fit)
@@ -89,7 +78,7 @@ def _train(command: Command) -> _Results:
     return results
 
 
-def _predict(fit: PerceptronFit, data: Instances) -> FoldResult:
+def _predict(fit: PerceptronFit, data: instances.Instances) -> FoldResult:
     return FoldResult(data, fit.perceptron.predict(data), fit.perceptron.prior)
 
 
@@ -112,7 +101,7 @@ def _load(command: Command) -> _Results:
 
 def _prediction_report(results: _Results, listing: PredictionListing) -> str:
     name, (parts, _) = results.tests.popitem()
-    lines = prediction_lines(parts, listing)
+    lines = printout.prediction_lines(parts, listing)
     if listing.file:
         write_atomically(listing.file, f"{lines}\n".encode())
     title = f"Predictions {'under' if name == FOLDS else 'on'} {name}"
@@ -123,7 +112,7 @@ def _statistics_report(results: _Results, command: Command) -> str:
     text = ""
     if command.show_model:
         if command.typed_options:
-            words = [f'"{x}"' if re.search(r"\s", x) else x for x in command.typed_options if x]
+            words = [f'"{x}"' if re.search(r"\s", x) else x for x in command.typed_options]
             text += f"\nOptions: {' '.join(words)} \n"
         text += f"\n=== Classifier model (full training set) ===\n\n{results.description}\n"
         text += _time_line("build model", results.build_seconds)
@@ -137,9 +126,9 @@ def _statistics_report(results: _Results, command: Command) -> str:
         else:
             title = f"Error on {name}"
             text += _time_line(f"test model on {name}", seconds)
-        text += statistics_section(title, statistics, command.show_classes)
+        text += printout.statistics_section(title, statistics, command.show_classes)
     return text
 
 
 def _time_line(doing: str, seconds: float) -> str:
-    return f"\nTime taken to {doing}: {rounded(seconds, 2)} seconds\n"
+    return f"\nTime taken to {doing}: {printout.rounded(seconds, 2)} seconds\n"

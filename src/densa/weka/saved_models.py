@@ -25,24 +25,9 @@ from densa.model.recipe import Recipe
 from densa.model.regression import Regression
 from densa.network.layers import Dense
 from densa.network.network import Network, network_of
-from densa.weka.instances import (
-    MILLISECONDS_A_DAY,
-    Attribute,
-    Header,
-    Instances,
-    attribute_of,
-    find_target,
-    instances_of,
-    read_test,
-)
-from densa.weka.multilayer_perceptron import (
-    MultilayerPerceptron,
-    PerceptronFit,
-    RangeScaling,
-    attribute_input_names,
-    attribute_inputs,
-    input_names,
-)
+from densa.weka import instances
+from densa.weka.instances import MILLISECONDS_A_DAY, Attribute, Header, Instances
+from densa.weka.multilayer_perceptron import MultilayerPerceptron, PerceptronFit, RangeScaling
 from densa.weka.options import NetworkOptions
 from densa.weka.printout import weights_by_node
 
@@ -87,7 +72,7 @@ def _perceptron_of(stored: dict[str, Any], columns: Sequence[Column]) -> Multila
         raise ValueError("its attributes are not its columns")
     output = "sigmoid" if header.classes else "identity"
     network = Network(stored["weights"], stored["biases"], "sigmoid", output, "squared")
-    inputs, outputs = len(input_names(header, one_hot)), len(header.classes) or 1
+    inputs, outputs = len(header.input_names(one_hot)), len(header.classes) or 1
     if (inputs, outputs) != (network.layers[0].fan_in, network.layers[-1].fan_out):
         raise ValueError("its weights do not match its attributes")
 
@@ -124,11 +109,11 @@ def _fold_scaling(
     numbers, codes, number_rows, code_rows, start = [], [], [], [], 0
     one_hot = perceptron.one_hot
     for at, attribute in perceptron.header.features:
-        span = slice(start, start := start + len(attribute_input_names(attribute, one_hot)))
+        span = slice(start, start := start + len(attribute.input_names(one_hot)))
         scaling = RangeScaling(*(part[span] for part in perceptron.input_scaling))
         weights = perceptron.network.layers[0].weights[span]
         if attribute.labels:
-            label_inputs = attribute_inputs(attribute, np.arange(len(attribute.labels)), one_hot)
+            label_inputs = attribute.inputs(np.arange(len(attribute.labels)), one_hot)
             codes.append(CodeInput(attribute.name, "level", attribute.labels))
             code_rows.append(scaling.apply(label_inputs) @ weights)
             continue
@@ -159,11 +144,8 @@ class SavedModel:
 
     def __init__(self, path: str, target: str | None) -> None:
         file = expanded(path)
-        if (
-            file.is_file()
-            and not is_model(file)
-            and bytes(np.fromfile(file, "B", 2)) in _JAVA_MAGIC
-        ):
+        is_other = file.is_file() and not is_model(file)
+        if is_other and bytes(np.fromfile(file, "B", 2)) in _JAVA_MAGIC:
             raise DensaError(
                 f"{path} is a model that Java saved, which densa cannot open. Train it again "
                 "with densa weka -d and the same flags: the weights come out the same."
@@ -178,7 +160,8 @@ class SavedModel:
             ) from None
         names = [column.name for column in self.model.labelled_columns]
         own = self.model.head.name
-        if target is not None and (named := names[find_target(target, names, path)]) != own:
+        named = own if target is None else names[instances.find_target(target, names, path)]
+        if named != own:
             raise DensaError(
                 f'-c {target} is "{named}", but {path} predicts "{own}". Leave -c out.'
             )
@@ -190,7 +173,7 @@ class SavedModel:
 
     def predict(self, source: str) -> tuple[Instances, np.ndarray]:
         if perceptron := self._perceptron:
-            data = read_test(source, perceptron.header, self.model.encoder.columns)
+            data = instances.read_test(source, perceptron.header, self.model.encoder.columns)
             return data, perceptron.predict(data)
         model, name = self.model, self.model.head.name
         table = load_table(source, like=model.labelled_columns)
@@ -199,6 +182,4 @@ class SavedModel:
             predicted = model.predict_estimates(table.frame)
         else:
             target, predicted = Attribute(name), model.predict(table.frame)[:, None]
-        attributes = {cells.name: attribute_of(cells) for cells in table.frame} | {name: target}
-        header = Header(tuple(attributes.values()), list(attributes).index(name))
-        return instances_of(table.frame, header, None, table.name), predicted
+        return instances.instances_for(table, target), predicted
