@@ -9,41 +9,17 @@ import numpy as np
 import polars as pl
 
 from densa.errors import DensaError
-from densa.io.raw_table import (
-    ByteSource,
-    CellBlock,
-    RawTable,
-    Record,
-    check_width,
-    text_chunks,
-    text_schema,
-)
+from densa.io.raw_table import ByteSource, CellBlock, RawTable, Record, check_width, text_chunks
 
 _BLOCK_CELLS = 1 << 18
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(rf"""{_QUOTED}|%.*|[{{}},]|[^\s,{{}}%]+""")
 _MISSING = ("?", "")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
-_JAVA_DATE = {
-    "yyyy": "%Y",
-    "yy": "%y",
-    "MMMM": "%B",
-    "MMM": "%b",
-    "MM": "%m",
-    "M": "%m",
-    "dd": "%d",
-    "d": "%d",
-    "EEE": "%a",
-    "HH": "%H",
-    "H": "%H",
-    "hh": "%I",
-    "h": "%I",
-    "mm": "%M",
-    "ss": "%S",
-    "SSS": "%3f",
-    "a": "%p",
-    **dict.fromkeys(["Z", "X", "XX", "XXX"], "%#z"),
-}
+# In a Java date pattern, a letter names a field however often it is repeated, but for these runs.
+_JAVA_RUNS = {"yy": "%y", "MMM": "%b", "MMMM": "%B"}
+_JAVA_DATE = {"y": "%Y", "M": "%m", "d": "%d", "E": "%a", "Z": "%#z", "X": "%#z"}
+_JAVA_TIME = {"H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%3f", "a": "%p"}
 
 
 class _Attribute(NamedTuple):
@@ -71,9 +47,8 @@ def open_arff(source: ByteSource, encoding: str) -> RawTable:
 def _statements(source: ByteSource, encoding: str) -> Iterator[Record]:
     """The tokens of each line that holds more than a comment."""
     chunks = text_chunks(source, encoding, 1 << 20)
-    for line, text in enumerate(
-        (own for chunk in chunks for own in chunk.text.split("\n")[:-1]), 1
-    ):
+    lines = (own for chunk in chunks for own in chunk.text.split("\n")[:-1])
+    for line, text in enumerate(lines, 1):
         if tokens := [token for token in _TOKEN.findall(text) if token[0] != "%"]:
             yield line, tokens
 
@@ -101,8 +76,8 @@ def _read_attribute(place: str, tokens: list[str]) -> _Attribute:
         return _Attribute(name, "string")
     if declared == "date":
         java = _unquote(" ".join(rest).strip()) or "yyyy-MM-dd'T'HH:mm:ss"
-        parts = re.finditer(r"'[^']*'|([A-Za-z])\1*|.", java)
-        pattern = "".join(_JAVA_DATE.get(part[0], part[0].strip("'")) for part in parts)
+        runs, fields = re.finditer(r"'[^']*'|([A-Za-z])\1*|.", java), _JAVA_DATE | _JAVA_TIME
+        pattern = "".join(_JAVA_RUNS.get(x[0]) or fields.get(x[1], x[0].strip("'")) for x in runs)
         return _Attribute(name, "date", date_format=pattern)
     raise DensaError(f"{place}: an attribute must be numeric, string, date or a {{list}}.")
 
@@ -160,7 +135,7 @@ def _read_block(name: str, statements: list[Record], attributes: list[_Attribute
         rows.append(_read_row(place, tokens, zeros))
         lines.append(line)
         weights.append(weight)
-    text = pl.DataFrame(rows, schema=text_schema(len(attributes)), orient="row")
+    text = pl.DataFrame(rows, [(str(at), pl.String) for at in range(len(zeros))], orient="row")
     columns = []
     for cells, attribute in zip(text, attributes, strict=True):
         typed = _typed(cells, attribute)

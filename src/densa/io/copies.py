@@ -57,7 +57,7 @@ def file_copy(
             return FileCopy(workbook.write, workbook.fixed_rows())
         lost += f". To keep them, {'write' if own_suffix else 'save it as'} {own_suffix or '.xlsx'}"
     elif isinstance(origin, ParquetOrigin) and suffix in (".parquet", ".pq"):
-        return FileCopy(partial(_copy_parquet, origin.source, cells, position))
+        return FileCopy(partial(_copy_parquet, origin.source, cells.to_series(position), position))
     table_writer(out)  # An unknown format is refused now.
     warn(
         "plain_copy",
@@ -86,7 +86,7 @@ def _edited(
 ) -> Iterator[str]:
     dialect, width = origin.dialect, len(edits.names)
     starts = [0, 0, *accumulate(len(line[0]) for line in _LINE.finditer(text))]  # by line
-    split = partial(_split, _cell_pattern(dialect), dialect.separator, text)
+    split = partial(_split, _cell_pattern(dialect), text)
     # A row of data ends before the next one, whatever stray quotes it holds.
     row_starts = [starts[line] for line in lines.tolist()]
     row_ends = dict(zip(row_starts, [*row_starts[1:], len(text)], strict=True))
@@ -143,23 +143,22 @@ def _keeping_the_mark(encoding: str, data: bytes) -> str:
 
 
 def _cell_pattern(dialect: Dialect) -> re.Pattern[str]:
+    """A cell, which may be empty, and any separator after it."""
     separator, quote = re.escape(dialect.separator), dialect.quote
     pair, escape = (r"\\.|", r"\\") if dialect.escape else ("", "")
     quoted = f" *{quote}(?:{pair}[^{quote}{escape}]++|{quote}{quote})*+{quote}"
-    return re.compile(rf"(?:{quoted})?(?:{pair}[^{separator}\r\n{escape}]++)*+", re.DOTALL)
+    cell = rf"(?:{quoted})?(?:{pair}[^{separator}\r\n{escape}]++)*+"
+    return re.compile(f"({cell})({separator})?", re.DOTALL)
 
 
-def _split(
-    cell: re.Pattern[str], separator: str, text: str, start: int, bound: int
-) -> tuple[list[str], int]:
+def _split(cell: re.Pattern[str], text: str, start: int, bound: int) -> tuple[list[str], int]:
     """The cells of the record at `start`, exactly as they are written, and where the last ends."""
     cells = []
-    while found := cell.match(text, start, bound):
-        cells.append(found[0])
-        if not text.startswith(separator, found.end(), bound):
-            return cells, found.end()
-        start = found.end() + 1
-    raise AssertionError("a cell may be empty, so one always matches")
+    for found in cell.finditer(text, start, bound):
+        cells.append(found[1])
+        if not found[2]:
+            break
+    return cells, found.end()
 
 
 def _line_end(text: str, at: int) -> int:
@@ -179,7 +178,7 @@ def _in_quotes(cell: str, dialect: Dialect) -> str:
 
 
 def _copy_parquet(
-    source: ByteSource, cells: pl.DataFrame, position: int, edits: Edits, stream: BinaryIO
+    source: ByteSource, cells: pl.Series, position: int, edits: Edits, stream: BinaryIO
 ) -> None:
     """Through pyarrow, as Polars would change some types and drop pandas' metadata."""
     import pyarrow as pa
@@ -194,7 +193,7 @@ def _copy_parquet(
     field, old = table.field(position), table.column(position)
     pool = old
     if edits.amounts is not None:
-        amounts = _amounts(cells.to_series(position), edits).to_arrow().cast(field.type, safe=False)
+        amounts = _amounts(cells, edits).to_arrow().cast(field.type, safe=False)
         pool = pa.chunked_array([*old.chunks, amounts])
     if pa.types.is_string_view(field.type):  # `take` has no kernel for views.
         pool = pool.cast(pa.large_string())

@@ -4,20 +4,12 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import ParseError, fromstring
-from zipfile import ZipFile, is_zipfile
+from zipfile import is_zipfile
 
 from densa.errors import DensaError
-from densa.io.formulas import Area, Formula, Formulas, SheetTable, area_of
+from densa.io.formulas import Area, Formula, Formulas, area_of
 from densa.io.raw_table import ByteSource
-from densa.io.workbook_parts import (
-    Place,
-    linked_parts,
-    main_part,
-    ods_cells,
-    ods_count,
-    sheet_parts,
-    xlsx_cells,
-)
+from densa.io.workbook_parts import Book, Place, ods_cells, ods_count, xlsx_cells
 
 _HAS_FORMULA = re.compile(rb"[<:]f[\s/>]")
 _UNKNOWN = "INDIRECT()"  # stands for a formula whose text the file does not give
@@ -57,9 +49,9 @@ def read_formulas(source: ByteSource, needed_in: str | None = None) -> Formulas:
     if not is_zipfile(stream := io.BytesIO(source.read())):
         return Formulas()
     try:
-        with ZipFile(stream) as book:
-            if main_part(book).lower().endswith(".xml"):
-                path = sheet_parts(book).get((needed_in or "").casefold())
+        with Book(stream) as book:
+            if book.main.lower().endswith(".xml"):
+                path = book.sheets.get((needed_in or "").casefold())
                 if path is None or _HAS_FORMULA.search(book.read(path)):
                     return _xlsx_formulas(book)
             elif "content.xml" in book.namelist() and b"formula=" in book.read("content.xml"):
@@ -71,22 +63,19 @@ def read_formulas(source: ByteSource, needed_in: str | None = None) -> Formulas:
     return Formulas()
 
 
-def _xlsx_formulas(book: ZipFile) -> Formulas:
-    paths = sheet_parts(book)
-    found = Formulas(list(paths))
-    for name in fromstring(book.read(main_part(book))).iterfind("{*}definedNames/*"):
-        scope = dict(enumerate(paths)).get(int(name.get("localSheetId", -1)), "")
+def _xlsx_formulas(book: Book) -> Formulas:
+    found = Formulas(list(book.sheets))
+    for name in book.find(book.main, "definedNames/*"):
+        scope = dict(enumerate(book.sheets)).get(int(name.get("localSheetId", -1)), "")
         found.names[scope, name.attrib["name"].casefold()] = name.text or "", (0, 0)
-    for sheet, path in paths.items():
+    for sheet, path in book.sheets.items():
         if path and _HAS_FORMULA.search(xml := book.read(path)):
             found.formulas += _cell_formulas(sheet, xml)
-        for part in linked_parts(book, path, "table").values():
-            table = fromstring(book.read(part))
-            columns = [column.attrib["name"] for column in table.iterfind("{*}tableColumns/*")]
-            found.tables[table.attrib["displayName"].casefold()] = SheetTable(
-                area_of(sheet, table.attrib["ref"]), [unescaped(c).casefold() for c in columns]
-            )
-        for part in linked_parts(book, path, "pivotTable").values():
+        for part in book.linked(path, "table").values():
+            table, columns = fromstring(book.read(part)).attrib, book.find(part, "tableColumns/*")
+            names = [unescaped(column.attrib["name"]).casefold() for column in columns]
+            found.tables[table["displayName"].casefold()] = area_of(sheet, table["ref"]), names
+        for part in book.linked(path, "pivotTable").values():
             found.formulas += _pivot_table(book, part, sheet)
     return found
 
@@ -107,13 +96,13 @@ def _cell_formulas(sheet: str, xml: bytes) -> Iterator[Formula]:
             yield Formula(Area(sheet, *place, *place), *own)
 
 
-def _pivot_table(book: ZipFile, part: str, sheet: str) -> Iterator[Formula]:
+def _pivot_table(book: Book, part: str, sheet: str) -> Iterator[Formula]:
     """As a formula that reads the pivot table's source."""
-    for cache in linked_parts(book, part, "pivotCacheDefinition").values():
-        for source in fromstring(book.read(cache)).iterfind(".//{*}worksheetSource"):
+    for cache in book.linked(part, "pivotCacheDefinition").values():
+        for source in book.find(cache, ".//worksheetSource"):
             owner = source.get("sheet", sheet).replace("'", "''")
             text = source.get("name") or f"'{owner}'!{source.get('ref')}"
-            for location in fromstring(book.read(part)).iterfind("{*}location"):
+            for location in book.find(part, "location"):
                 area = area_of(sheet, location.attrib["ref"])
                 yield Formula(area, text, (area.top, area.left), is_pivot=True)
 
@@ -124,9 +113,7 @@ def unescaped(name: str) -> str:
 
 def _ods_formulas(xml: bytes) -> Formulas:
     content = fromstring(xml)
-    found = Formulas(
-        [own.get(f"{_ODS}name", "").casefold() for own in content.iter(f"{_ODS}table")]
-    )
+    found = Formulas([x.get(f"{_ODS}name", "").casefold() for x in content.iter(f"{_ODS}table")])
     for scope in content.iterfind(".//{*}named-expressions/.."):
         for name in scope.iterfind("{*}named-expressions/*"):
             text = name.get(f"{_ODS}expression") or f"[{name.get(f'{_ODS}cell-range-address')}]"

@@ -36,17 +36,16 @@ class Area(NamedTuple):
         rows, columns = range(self.top, self.bottom + 1), range(self.left, self.right + 1)
         return product([self.sheet], rows, columns)
 
+    def holds(self, sheet: str, row: int, column: int) -> bool:
+        is_inside = self.top <= row <= self.bottom and self.left <= column <= self.right
+        return is_inside and sheet == self.sheet
+
 
 class Formula(NamedTuple):
     area: Area  # that holds its result
     text: str  # without "="
     written_at: tuple[int, int]  # the cell for which `text` is spelled, as a shared one is once
     is_pivot: bool = False
-
-
-class SheetTable(NamedTuple):
-    area: Area
-    columns: list[str]
 
 
 class _Reference(NamedTuple):
@@ -75,7 +74,7 @@ class Formulas:
     formulas: list[Formula] = field(default_factory=list)
     # By the sheet to which a name is local, or "": its text, and the cell for which it is spelled.
     names: dict[tuple[str, str], tuple[str, tuple[int, int]]] = field(default_factory=dict)
-    tables: dict[str, SheetTable] = field(default_factory=dict)
+    tables: dict[str, tuple[Area, list[str]]] = field(default_factory=dict)  # with their columns
 
     def dependents(self, cells: Iterable[Cell], only_certain: bool = False) -> list[Formula]:
         """Unless `only_certain`, a formula that cannot be resolved counts as reading the cells."""
@@ -181,21 +180,15 @@ class Formulas:
     def _table_part(self, text: str, place: Area) -> list[_Reference]:
         """Of a reference such as Sales[[#This Row],[Price]:[Tax]]; none if it is unknown."""
         name = text.partition("[")[0]
-        around = (
-            table
-            for table in self.tables.values()
-            if table.area.sheet == place.sheet
-            and table.area.left <= place.left <= table.area.right
-            and table.area.top <= place.top <= table.area.bottom
-        )
+        around = (table for table in self.tables.values() if table[0].holds(*place[:3]))
         if (table := self.tables.get(name) if name else next(around, None)) is None:
             return []
+        (sheet, top, left, bottom, right), names = table
         items = [item.removeprefix("@") for item in _TABLE_ITEM.findall(text)]
         named = [re.sub("'(.)", r"\1", item) for item in items if item and item[0] != "#"]
-        if not set(named) <= set(table.columns):
+        if not set(named) <= set(names):
             return []
-        sheet, top, left, bottom, right = table.area
-        if columns := [left + table.columns.index(column) for column in named]:
+        if columns := [left + names.index(column) for column in named]:
             left, right = min(columns), max(columns)
         rows = {item for item in items if item.startswith("#")}
         if rows == {"#this row"} or "[@" in text:

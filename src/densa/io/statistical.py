@@ -3,7 +3,7 @@
 import io
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -43,36 +43,30 @@ _BEFORE_ROWS = {
     "read_xport": rb"(?s)HEADER RECORD\*{7}OBS(?:V8|  ) {3}HEADER RECORD.{39}",
     "read_sav": rb"(?:\xe7\x03\0\0|\0\0\x03\xe7)\0{4}",
 }
+# By the name of its reader in pyreadstat, each format's program and the pattern of its start.
+_FORMATS = {
+    "read_dta": ("Stata", rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01"),
+    "read_sav": ("SPSS", rb"\$FL[23]@\(#\)"),
+    "read_por": ("SPSS", rb"(?s).{40}ASCII SPSS PORT FILE"),
+    "read_sas7bdat": ("SAS", rb"\0{12}\xc2\xea\x81\x60"),
+    "read_xport": ("SAS", rb"HEADER RECORD\*{7}LIB"),
+}
 
 
-class Format(NamedTuple):
-    program: str
-    reader: str  # in pyreadstat
-    magic: bytes  # a pattern
+def statistical_format(start: bytes) -> str | None:
+    return next((reader for reader, (_, magic) in _FORMATS.items() if re.match(magic, start)), None)
 
 
-_FORMATS = (
-    Format("Stata", "read_dta", rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01"),
-    Format("SPSS", "read_sav", rb"\$FL[23]@\(#\)"),
-    Format("SPSS", "read_por", rb".{40}ASCII SPSS PORT FILE"),
-    Format("SAS", "read_sas7bdat", rb"\0{12}\xc2\xea\x81\x60"),
-    Format("SAS", "read_xport", rb"HEADER RECORD\*{7}LIB"),
-)
-
-
-def statistical_format(start: bytes) -> Format | None:
-    return next((each for each in _FORMATS if re.match(each.magic, start, re.DOTALL)), None)
-
-
-def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> RawTable:
+def open_statistical(source: ByteSource, reader: str, options: FileOptions) -> RawTable:
+    program = _FORMATS[reader][0]
     try:
         import pyreadstat
     except ImportError:
         raise DensaError(
-            f"{source.name} is a {form.program} file, which needs the pyreadstat package. "
+            f"{source.name} is a {program} file, which needs the pyreadstat package. "
             'Install it with: pip install "densa[stats]"'
         ) from None
-    if options.encoding and form.reader == "read_por":
+    if options.encoding and reader == "read_por":
         raise DensaError(
             f"{source.name} is an SPSS portable file, which states its own characters. "
             f"Leave out {setting('encoding')}."
@@ -81,18 +75,18 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
     how |= {"encoding": options.encoding} if options.encoding else {}
     data, refusals = source.read(), (pyreadstat.ReadstatError, pyreadstat.PyreadstatError)
     try:
-        frame, meta = getattr(pyreadstat, form.reader)(io.BytesIO(data), **how)
+        frame, meta = getattr(pyreadstat, reader)(io.BytesIO(data), **how)
         labels = meta.variable_value_labels
-        if form.reader == "read_sas7bdat" and (catalog := _sas_catalog(source)):
+        if reader == "read_sas7bdat" and (catalog := _sas_catalog(source)):
             formats = pyreadstat.read_sas7bcat(catalog, output_format="dict")[1].value_labels
             labels = {name: formats.get(key) for name, key in meta.variable_to_label.items()}
             note("reading", f"read the value labels in {catalog.name}")
     except (*refusals, ValueError, OverflowError, TypeError) as e:
         raise DensaError(
-            f"cannot read the {form.program} file {source.name}: {str(e).rstrip('.')}. If it is "
+            f"cannot read the {program} file {source.name}: {str(e).rstrip('.')}. If it is "
             f"whole, name its encoding with {setting('encoding')}, or export it as CSV."
         ) from None
-    if not _is_whole(data, form, frame, meta):
+    if not _is_whole(data, reader, frame, meta):
         raise damaged(source.name, "a part of it is lost")
     check_width(source.name, frame.width)
     columns: list[pl.Series] = []
@@ -112,7 +106,7 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
         elif count and options.categories is None:
             unlabelled.append(name)
         elif column.dtype.is_numeric() and name not in options.numbers:
-            column = _as_shown(column, form.program, meta.original_variable_types[name] or "")
+            column = _as_shown(column, program, meta.original_variable_types[name] or "")
         columns.append(column.alias(str(len(columns))))
     if unlabelled:
         message = f"kept the codes of {listed(unlabelled)}, as few of them have labels."
@@ -121,15 +115,15 @@ def open_statistical(source: ByteSource, form: Format, options: FileOptions) -> 
     return whole_table(source.name, frame.columns, pl.DataFrame(columns))
 
 
-def _is_whole(data: bytes, form: Format, frame: pl.DataFrame, meta: Any) -> bool:
+def _is_whole(data: bytes, reader: str, frame: pl.DataFrame, meta: Any) -> bool:
     """As far as pyreadstat cannot tell. xpt and por count no rows, but fill their last line."""
     if data.startswith(b"<stata_dta>"):  # Its value labels come last.
         return b"</stata_dta>" in data[-_XPORT_LINE:]
-    if form.reader != "read_sas7bdat" and data.endswith(bytes(_ZEROED)):
+    if reader != "read_sas7bdat" and data.endswith(bytes(_ZEROED)):
         return False
-    if form.reader == "read_por":
+    if reader == "read_por":
         return data.rstrip(b"\r\n\x1a ").endswith(b"Z")
-    header = re.search(_BEFORE_ROWS[form.reader], data) if form.reader in _BEFORE_ROWS else None
+    header = re.search(_BEFORE_ROWS[reader], data) if reader in _BEFORE_ROWS else None
     if not header:
         return True
     rows, width = data[header.end() :], sum(meta.variable_storage_width.values())
@@ -137,7 +131,7 @@ def _is_whole(data: bytes, form: Format, frame: pl.DataFrame, meta: Any) -> bool
     if pl.String in frame.dtypes and bytes(max(width, _XPORT_LINE)) in rows:
         return False
     is_filled = len(data) % _XPORT_LINE == 0 and not rows[frame.height * width :].strip(b" ")
-    return is_filled or form.reader != "read_xport"
+    return is_filled or reader != "read_xport"
 
 
 def _narrowed(cells: pl.Series, meta: Any) -> pl.Series:

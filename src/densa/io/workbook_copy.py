@@ -23,15 +23,16 @@ from densa.io.formula_files import read_formulas, unescaped
 from densa.io.formulas import COLUMNS, Area, Cell, area_of
 from densa.io.raw_table import ByteSource
 from densa.io.workbook import SheetOrigin
-from densa.io.workbook_parts import linked_parts, percent_styles, row_cells, sheet_parts
+from densa.io.workbook_parts import Book, row_cells
 
-_BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
+_BOOK, _STYLES, _TYPES = "xl/workbook.xml", "xl/styles.xml", "[Content_Types].xml"
 _YELLOW = '<fill><patternFill patternType="solid"><fgColor rgb="FFFFF2CC"/></patternFill></fill>'
 _DATA = re.compile(rb"(?s)<(?:\w+:)?sheetData\b[^>]*>(.*)</(?:\w+:)?sheetData>")
 _ROW = re.compile(rb"""(?s)<(?:\w+:)?row\b(?:[^>]*?\sr=["'](\d+))?[^>]*?(?:/>|>.*?[/:]row>)""")
 _BEFORE_CALCULATION = ("sheets", "functionGroups", "externalReferences", "definedNames")
 _GENERAL, _TEXT = "0", "49"  # number formats
 _TO_CODE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)|[\0-\x08\v-\x1f\ufffe\uffff]")
+_LAST_COLUMN = re.compile(r"(?<=:\$)[A-Z]+(?=[$\d]*$)")  # of a range such as $A$1:$D$9
 _MOST_ADDED, _WIDEST = 8, 60
 _UNREADABLE = (
     "the workbook is not stored as sound XML in UTF-8, so it cannot be copied. "
@@ -44,12 +45,10 @@ Cells = dict[int, Element]  # a row's elements, by column from 0
 
 def editable_suffix(source: ByteSource) -> str | None:
     """The extension that a copy of this workbook needs. None for xls, xlsb and ods."""
-    if not is_zipfile(stream := io.BytesIO(source.read())):
+    book = Book(stream) if is_zipfile(stream := io.BytesIO(source.read())) else None
+    if not book or not {_BOOK, _TYPES} <= set(book.namelist()):
         return None
-    with ZipFile(stream) as book:
-        if not {_BOOK, "[Content_Types].xml"} <= set(book.namelist()):
-            return None
-        types = book.read("[Content_Types].xml")
+    types = book.read(_TYPES)
     is_template, has_macros = b"template.main" in types, b"sheet.macroEnabled.main" in types
     return None if is_template else ".xlsm" if has_macros else ".xlsx"
 
@@ -59,8 +58,8 @@ class WorkbookCopy:
 
     def __init__(self, origin: SheetOrigin, lines: np.ndarray, position: int) -> None:
         self._origin, self._lines, self._column = origin, lines, origin.left + position
-        self._name, self._book = origin.sheet.casefold(), ZipFile(io.BytesIO(origin.source.read()))
-        self._paths, self._formulas = sheet_parts(self._book), read_formulas(origin.source)
+        self._name, self._book = origin.sheet.casefold(), Book(io.BytesIO(origin.source.read()))
+        self._paths, self._formulas = self._book.sheets, read_formulas(origin.source)
         # By path, the parts that are written anew.
         self._sheets: dict[str, _Sheet] = {}
         self._trees = {_BOOK: _parsed(self._book.read(_BOOK))}
@@ -72,7 +71,7 @@ class WorkbookCopy:
         for line in sheet.rows:
             used = (column + 1 for column, cell in sheet.cells(line).items() if len(cell))
             self._free = max([self._free, *used])
-        tables = linked_parts(self._book, self._paths[self._name], "table").values()
+        tables = self._book.linked(self._paths[self._name], "table").values()
         self._tables = {path: _parsed(self._book.read(path)) for path in tables}
 
     def check(self) -> None:
@@ -110,7 +109,7 @@ class WorkbookCopy:
     def write(self, edits: Edits, stream: BinaryIO) -> None:
         names = self._book.namelist()
         self._trees[_STYLES] = _parsed(self._book.read(_STYLES) if _STYLES in names else "<none/>")
-        self._fill(edits, _Styles(self._trees[_STYLES], percent_styles(self._book)))
+        self._fill(edits, _Styles(self._trees[_STYLES], self._book.percent_styles()))
         self._make_room(edits)
         self._extend_filters(edits.added.columns)
         self._recalculate_on_opening()
@@ -151,11 +150,8 @@ class WorkbookCopy:
 
     def _filled_cells(self, line: int, edits: Edits, i: int, styles: "_Styles") -> Cells:
         example = self._stored_cell(int(self._lines[edits.examples[i]]))
-        own, like = (
-            self._sheet.cells(line).get(self._column, _BLANK).get("s", ""),
-            example.get("s", ""),
-        )
-        scale = None
+        own = self._sheet.cells(line).get(self._column, _BLANK).get("s", "")
+        like, scale = example.get("s", ""), None
         if edits.known is not None and example.get("t", "n") == "n":
             # A sheet stores 10% as 0.1, and a duration in days.
             seen = float(example.findtext("v", "")) / edits.known[i] if edits.known[i] else 1.0
@@ -205,19 +201,15 @@ class WorkbookCopy:
         first, last = self._free + 1, self._free + edits.added.width  # from 1, as in <col>
         for dimension in root.findall("dimension"):
             _, top, left, _, right = self._area(dimension)
-            dimension.set(
-                "ref", xl_range(top, left, max(self._sheet.rows) - 1, max(right, last - 1))
-            )
+            bottom, right = max(self._sheet.rows) - 1, max(right, last - 1)
+            dimension.set("ref", xl_range(top, left, bottom, right))
         spans = []
         for old in root.findall("cols/col"):
             low, high = int(old.attrib["min"]), int(old.attrib["max"])
-            spans += [
-                (low, min(high, first - 1), old.attrib),
-                (max(low, last + 1), high, old.attrib),
-            ]
-        for at, texts in enumerate(
-            zip(edits.added.columns, *edits.added_text(), strict=True), first
-        ):
+            spans.append((low, min(high, first - 1), old.attrib))
+            spans.append((max(low, last + 1), high, old.attrib))
+        added = zip(edits.added.columns, *edits.added_text(), strict=True)
+        for at, texts in enumerate(added, first):
             width = min(_WIDEST, max(map(len, texts)) + 3)
             spans.append((at, at, {"width": str(width), "customWidth": "1"}))
         root[:] = [child for child in root if child.tag != "cols"]
@@ -227,8 +219,7 @@ class WorkbookCopy:
                 SubElement(columns, "col", attributes, min=str(low), max=str(high))
 
     def _holds_target(self, element: Element) -> bool:
-        _, top, left, bottom, right = self._area(element)
-        return left <= self._column <= right and top < self._lines[0] <= bottom + 1
+        return self._area(element).holds(self._name, self._lines[0] - 1, self._column)
 
     def _can_extend(self, element: Element) -> bool:
         """The columns of a query's table are the query's to choose."""
@@ -242,9 +233,7 @@ class WorkbookCopy:
         extended = list(filter(self._can_extend, self._sheet.root.findall("autoFilter")))
         for own in self._trees[_BOOK].iterfind(f"definedNames/*[@localSheetId='{scope}']"):
             if extended and "_FilterDatabase" in own.attrib["name"]:
-                own.text = re.sub(
-                    r"(?<=:\$)[A-Z]+(?=[$\d]*$)", xl_col_to_name(last), own.text or ""
-                )
+                own.text = _LAST_COLUMN.sub(xl_col_to_name(last), own.text or "")
         for path, table in self._tables.items():
             if self._can_extend(table):
                 self._trees[path], [columns] = table, table.findall("tableColumns")
@@ -264,7 +253,7 @@ class WorkbookCopy:
         settings.set("fullCalcOnLoad", "1")
         if settings.get("calcMode") == "manual":
             settings.set("calcMode", "auto")
-        for path in linked_parts(self._book, _BOOK, "pivotCacheDefinition").values():
+        for path in self._book.linked(_BOOK, "pivotCacheDefinition").values():
             if (cache := _parsed(self._book.read(path))).findall(".//worksheetSource"):
                 cache.set("refreshOnLoad", "1")
                 self._trees[path] = cache

@@ -5,7 +5,7 @@ import posixpath
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from string import digits
 from typing import BinaryIO, NamedTuple
 from xml.etree.ElementTree import Element, fromstring, iterparse
@@ -44,6 +44,54 @@ class Marks(NamedTuple):
     compiled: Sequence[Place] = ()  # formulas of xls and xlsb, which are not stored as text
 
 
+class Book(ZipFile):
+    """The archive of an xlsx, xlsb or ods workbook."""
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return {name.replace("\\", "/").lower(): name for name in self.namelist()}
+
+    def part(self, path: str) -> str:
+        """The name of a part as it is stored, which may differ in case and slashes; or ""."""
+        return self._names.get(path.lower(), "")
+
+    def find(self, part: str, pattern: str) -> list[Element]:
+        """The matching elements, in any namespace. An absent part has none."""
+        return fromstring(self.read(part)).findall(pattern, {"": "*"}) if part else []
+
+    def linked(self, source: str, kind: str = "") -> dict[str, str]:
+        """The parts to which `source` has a link, of any or of one `kind`, by the links' ids."""
+        (folder, name), parts = posixpath.split(source.replace("\\", "/")), {}
+        for each in self.find(self.part(posixpath.join(folder, "_rels", f"{name}.rels")), "*"):
+            if kind in ("", posixpath.basename(each.get("Type", ""))):
+                path = posixpath.normpath(posixpath.join(folder, target := each.attrib["Target"]))
+                if part := self.part(path.lstrip("/")) or self.part(target):
+                    parts[each.attrib["Id"]] = part
+        return parts
+
+    @cached_property
+    def main(self) -> str:
+        return [*self.linked("", "officeDocument").values(), self.part("xl/workbook.xml")][0]
+
+    @cached_property
+    def sheets(self) -> dict[str, str]:
+        """The path of each sheet of an xlsx workbook, by its case-folded name."""
+        links = self.linked(self.main)
+        return {
+            sheet.attrib["name"].casefold(): links.get(value, "")
+            for sheet in self.find(self.main, "sheets/*")
+            for key, value in sheet.items()
+            if key.rpartition("}")[2] == "id"
+        }
+
+    def percent_styles(self) -> list[str]:
+        path = [*self.linked(self.main, "styles").values(), self.part("xl/styles.xml")][0]
+        codes = self.find(path, "numFmts/*")
+        formats = {int(x.get("numFmtId") or 0): x.get("formatCode", "") for x in codes}
+        styles = [int(style.get("numFmtId") or 0) for style in self.find(path, "cellXfs/*")]
+        return list(map(str, sorted(_percent_styles(formats, styles))))
+
+
 def whole_format(stream: BinaryIO) -> str:
     """xlsx, xlsb, ods or xls. calamine checks no checksum, and passes over zeroed records."""
     if stream.read(2) != b"PK":
@@ -61,7 +109,7 @@ def sheet_marks(stream: BinaryIO, form: str, name: str, position: int) -> Marks:
     """Of the sheet that has this name, and this position from 0."""
     if form == "xls":
         return _xls_marks(_xls_stream(stream), position)
-    with ZipFile(stream) as book:
+    with Book(stream) as book:
         if form == "ods":
             return _ods_marks(book.read("content.xml"), name)
         return _xlsb_marks(book, name) if form == "xlsb" else _xlsx_marks(book, name)
@@ -73,53 +121,16 @@ def _percent_styles(formats: dict[int, str], styles: Sequence[int]) -> set[int]:
     return {style for style, code in enumerate(codes) if "%" in _LITERAL.sub("", code)}
 
 
-def _part(book: ZipFile, path: str) -> str:
-    """The name of a part as it is stored, which may differ in case and slashes; or ""."""
-    return {name.replace("\\", "/").lower(): name for name in book.namelist()}.get(path.lower(), "")
-
-
-def linked_parts(book: ZipFile, source: str, kind: str = "") -> dict[str, str]:
-    """The parts to which `source` has a link, of any or of one `kind`, by the links' ids."""
-    folder, name = posixpath.split(source.replace("\\", "/"))
-    links, parts = _part(book, posixpath.join(folder, "_rels", f"{name}.rels")), {}
-    for each in fromstring(book.read(links)) if links else ():
-        if kind in ("", posixpath.basename(each.get("Type", ""))):
-            path = posixpath.normpath(posixpath.join(folder, target := each.attrib["Target"]))
-            if part := _part(book, path.lstrip("/")) or _part(book, target):
-                parts[each.attrib["Id"]] = part
-    return parts
-
-
-def main_part(book: ZipFile) -> str:
-    return [*linked_parts(book, "", "officeDocument").values(), _part(book, "xl/workbook.xml")][0]
-
-
-def sheet_parts(book: ZipFile) -> dict[str, str]:
-    """The path of each sheet of an xlsx workbook, by its case-folded name."""
-    links = linked_parts(book, main_part(book))
-    return {
-        sheet.attrib["name"].casefold(): links.get(value, "")
-        for sheet in fromstring(book.read(main_part(book))).iterfind("{*}sheets/*")
-        for key, value in sheet.items()
-        if key.rpartition("}")[2] == "id"
-    }
-
-
-def _xlsx_marks(book: ZipFile, name: str) -> Marks:
+def _xlsx_marks(book: Book, name: str) -> Marks:
     """By patterns, as parsing the XML would take several times as long as calamine does."""
-    percents: list[str] = []
-    formulas: list[str] = []
-    styles, path = percent_styles(book), sheet_parts(book)[name.casefold()]
-    zero = "0?" if b"fullCalcOnLoad" in book.read(main_part(book)) else ""
-    for xml in _whole_rows(book, path):
-        if styles:
-            percents += re.findall(_STYLED_CELL.format("|".join(styles)), xml)
-        if "f>" in xml:
-            formulas += re.findall(_BARE_FORMULA.format(zero), xml)
+    styles, xml = book.percent_styles(), book.read(book.sheets[name.casefold()])
+    text, zero = xml.decode("latin-1"), "0?" if b"fullCalcOnLoad" in book.read(book.main) else ""
+    percents = re.findall(_STYLED_CELL.format("|".join(styles)), text) if styles else []
+    formulas = re.findall(_BARE_FORMULA.format(zero), text) if "f>" in text else []
     if all(percents):
         places = list(map(xl_cell_to_rowcol, percents))
     else:
-        places = [place for place, cell in xlsx_cells(book.read(path)) if cell.get("s") in styles]
+        places = [place for place, cell in xlsx_cells(xml) if cell.get("s") in styles]
     return Marks(places, list(map(xl_cell_to_rowcol, formulas)))
 
 
@@ -145,25 +156,6 @@ def _column_number(letters: str) -> int:
     return int(xl_cell_to_rowcol(f"{letters.upper()}1")[1])
 
 
-def percent_styles(book: ZipFile) -> list[str]:
-    path, *_ = *linked_parts(book, main_part(book), "styles").values(), _part(book, "xl/styles.xml")
-    if not path:
-        return []
-    xml = fromstring(book.read(path))
-    codes = xml.iterfind("{*}numFmts/*")
-    formats = {int(x.get("numFmtId") or 0): x.get("formatCode", "") for x in codes}
-    styles = [int(style.get("numFmtId") or 0) for style in xml.iterfind("{*}cellXfs/*")]
-    return list(map(str, sorted(_percent_styles(formats, styles))))
-
-
-def _whole_rows(book: ZipFile, path: str) -> Iterator[str]:
-    rest = ""
-    with book.open(path) as stream:
-        while chunk := stream.read(1 << 22):
-            rows, _, rest = (rest + chunk.decode("latin-1")).rpartition("row>")
-            yield rows
-
-
 def ods_cells(content: bytes, *wanted: str) -> list[tuple[Area, dict[str, str]]]:
     """The area and attributes, without prefixes, of each cell with a wanted attribute or value."""
     cells, sheet, rows, columns = [], "", range(0), range(0)
@@ -175,10 +167,8 @@ def ods_cells(content: bytes, *wanted: str) -> list[tuple[Area, dict[str, str]]]
         if tag == "table":
             sheet, rows = given.get("name", "").casefold(), range(0)
         elif tag == "table-row":
-            rows, columns = (
-                range(rows.stop, rows.stop + ods_count(given, "rows-repeated")),
-                range(0),
-            )
+            rows = range(rows.stop, rows.stop + ods_count(given, "rows-repeated"))
+            columns = range(0)
         elif tag in ("table-cell", "covered-table-cell"):
             columns = range(columns.stop, columns.stop + ods_count(given, "columns-repeated"))
             if not {*given, *given.values()}.isdisjoint(wanted):
@@ -253,7 +243,7 @@ def _xls_marks(data: bytes, position: int) -> Marks:
     return Marks(shown, compiled=compiled)
 
 
-def _xlsb_records(book: ZipFile, path: str) -> Records:
+def _xlsb_records(book: Book, path: str) -> Records:
     """Each starts with its type and its size, at 7 bits a byte."""
     data, at = book.read(path) if path else b"", 0
     while at < len(data):
@@ -267,10 +257,10 @@ def _xlsb_records(book: ZipFile, path: str) -> Records:
         at += head[1]
 
 
-def _xlsb_marks(book: ZipFile, name: str) -> Marks:
+def _xlsb_marks(book: Book, name: str) -> Marks:
     styles: list[int] = []
     formats, links, row, shown, compiled = {}, {}, 0, [], []
-    for kind, record in _xlsb_records(book, _part(book, "xl/styles.bin")):
+    for kind, record in _xlsb_records(book, book.part("xl/styles.bin")):
         if kind == _BRT_FMT:
             formats[_integer(record[:2])] = _xlsb_text(record[2:])
         elif kind == _BRT_BEGIN_CELL_XFS:
@@ -282,7 +272,7 @@ def _xlsb_marks(book: ZipFile, name: str) -> Marks:
         if kind == _BRT_BUNDLE_SH:
             link = _xlsb_text(record[8:])
             links[_xlsb_text(record[12 + 2 * len(link) :])] = link
-    for kind, record in _xlsb_records(book, linked_parts(book, "xl/workbook.bin")[links[name]]):
+    for kind, record in _xlsb_records(book, book.linked("xl/workbook.bin")[links[name]]):
         if kind == _BRT_ROW_HDR:
             row = _integer(record[:4])
         elif kind in _BRT_RK_REAL_FORMULA and _integer(record[4:7]) in percents:
