@@ -49,7 +49,7 @@ def test_odd_names_train_the_same_model(densa, table, suffix, target):
 def test_every_command_takes_odd_names(densa, table, target, streamed, monkeypatch):
     if streamed:
         monkeypatch.setattr("densa.io.raw_table.RawTable.is_large", True)
-        monkeypatch.setattr("densa.encoding.table.sample_size", lambda _: 150)
+        monkeypatch.setattr("densa.encoding.reader.sample_size", lambda _: 150)
     table.rename(ODD).write_parquet("odd.parquet")
     rows = f"odd.parquet --target {target}"
     for words in (

@@ -28,7 +28,6 @@ from densa.findings import note, warn
 from densa.io.copies import FileCopy, file_copy
 from densa.io.edits import Edits
 from densa.io.files import write_atomically
-from densa.io.reading import reading_errors
 from densa.model.intervals import BOUNDS, USUAL_LEVEL
 from densa.model.metrics import RegressionScores
 from densa.model.model import Predictor
@@ -99,10 +98,9 @@ def find_blanks(
 ) -> Blanks:
     """Read all of a file. Nothing is written."""
     raw = open_raw(source, options, None)
-    with reading_errors(raw.name):
-        reader = TableReader(raw, options)
-        frame, columns = reader.read(target, None, labelled=True)
-        blocks = list(raw.blocks({}))
+    reader = TableReader(raw, options, target, labelled=True)
+    frame, columns = reader.read()[0], list(reader.columns)
+    blocks = list(raw.blocks({}))
     cells = pl.concat([block.cells for block in blocks])
     lines = np.concatenate([block.lines for block in blocks])
     column = next(column for column in columns if column.is_target)

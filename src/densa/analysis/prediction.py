@@ -11,7 +11,6 @@ from densa.encoding.columns import Column, unique_names
 from densa.encoding.frames import plain_row
 from densa.findings import note
 from densa.io.raw_table import RawTable
-from densa.io.reading import reading_errors
 from densa.io.writing import restored
 from densa.model.intervals import BOUNDS, checked_level
 from densa.model.model import Model, Predictor
@@ -88,23 +87,22 @@ def beside_input(
     The cells are as the file has them, or as `restored` for a `typed` format. A large text file's
     stay text, as its first rows cannot show what the others hold. New numbers get its decimal mark.
     """
-    with reading_errors(raw.name):
-        blocks = (block.cells for block in raw.blocks({}))
-        waiting = next(blocks) if raw.is_large else pl.concat(blocks)
-        if raw.types is None and not raw.is_large:
-            waiting = pl.DataFrame([restored(cells, typed) for cells in waiting])
-        has_commas = not typed and raw.separator == ";" and _has_decimal_commas(waiting)
-        for block in predictions:
-            while waiting.height < block.height:
-                waiting = pl.concat([waiting, next(blocks)])
-            given, waiting = waiting.head(block.height), waiting.slice(block.height)
-            added = block.get_columns()[block.columns.index("prediction") :]
-            if has_commas:
-                added = [with_decimal_commas(cells, model.encoder.columns) for cells in added]
-            taken = {cells.name for cells in added}
-            names = [_apart(name, taken) for name in unique_names(raw.header)]
-            given.columns = unique_names([*taken, *names])[len(taken) :]
-            yield given.hstack(added)
+    blocks = (block.cells for block in raw.blocks({}))
+    waiting = next(blocks) if raw.is_large else pl.concat(blocks)
+    if raw.types is None and not raw.is_large:
+        waiting = pl.DataFrame([restored(cells, typed) for cells in waiting])
+    has_commas = not typed and raw.separator == ";" and _has_decimal_commas(waiting)
+    for block in predictions:
+        while waiting.height < block.height:
+            waiting = pl.concat([waiting, next(blocks)])
+        given, waiting = waiting.head(block.height), waiting.slice(block.height)
+        added = block.get_columns()[block.columns.index("prediction") :]
+        if has_commas:
+            added = [with_decimal_commas(cells, model.encoder.columns) for cells in added]
+        taken = {cells.name for cells in added}
+        names = [_apart(name, taken) for name in unique_names(raw.header)]
+        given.columns = unique_names([*taken, *names])[len(taken) :]
+        yield given.hstack(added)
 
 
 def _has_decimal_commas(cells: pl.DataFrame) -> bool:

@@ -18,7 +18,7 @@ from densa.app.plane import Axis, best_axes, grid
 from densa.app.tables import Reading, place_of, read, row_numbers
 from densa.encoding.columns import check_usable
 from densa.encoding.reader import ReadOptions
-from densa.encoding.table import Table, sample_table, type_table
+from densa.encoding.table import Table, load_table, sample_table
 from densa.errors import DensaError
 from densa.findings import Finding, muted, warn
 from densa.io.toy_tables import TOYS, open_toy
@@ -277,7 +277,7 @@ def _table(settings: Settings, files: Files) -> Table:
     """With its rows that have no target, so that the others keep their numbers."""
     data, drop = settings.data, settings.drop
     if data in TOYS:
-        return type_table(open_toy(data, settings.seed))
+        return load_table(open_toy(data, settings.seed))
     if data in ("wdbc", "churn"):
         return sample_table(f"sample:{data}", ReadOptions(drop=drop))
     if data != "table" or not (reading := settings.table):

@@ -42,8 +42,7 @@ def forecast(
 
     from densa.analysis.forecasting import forecast_table
     from densa.encoding.columns import unique_names
-    from densa.encoding.table import open_raw, type_table
-    from densa.io.reading import reading_errors
+    from densa.encoding.table import load_table, open_raw
     from densa.io.writing import csv_text, has_types, restored, write_table
     from densa.model.recipe import recipe_of
     from densa.training.fit import FitOptions
@@ -55,9 +54,8 @@ def forecast(
     raw = open_raw(data, reading, None)
     if target is None and raw.target is None:
         raise DensaError(f"say which column of {raw.name} to forecast, with {setting('target')}.")
-    table = type_table(raw, reading, target=target)
-    with reading_errors(raw.name):
-        given = pl.concat(block.cells for block in raw.blocks({}))
+    table = load_table(raw, reading, target=target)
+    given = pl.concat(block.cells for block in raw.blocks({}))
     if raw.types is None:
         typed = has_types(out) if out else output.as_json
         given = pl.DataFrame([restored(cells, typed) for cells in given])

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import ReadState, any_cell, as_text, present_text, without_missing
+from densa.encoding.cells import ReadState, any_cell, as_text, present_text, strip
 from densa.encoding.numbers import ACCOUNTING_ZERO, shows_point
 from densa.io.raw_table import CellBlock, NumberTypes, RawTable
 
@@ -29,7 +29,7 @@ class Blocks:
 
     def is_blank(self, position: int) -> bool:
         """Whether the first block has nothing in this column."""
-        return not without_missing(as_text(self.first.cells.to_series(position)), [""]).count()
+        return not any(map(strip, as_text(self.first.cells.to_series(position)).drop_nulls()))
 
     def plain_numbers(self, positions: Collection[int]) -> NumberTypes:
         """Those of these columns that hold numbers with no 007, lost digit or ambiguous 1.234."""
@@ -94,39 +94,24 @@ class Blocks:
     def _joined(
         self, positions: Collection[int], plain: NumberTypes
     ) -> tuple[dict[int, pl.Series], np.ndarray]:
-        floats = {i: _Floats(self._raw.likely_rows) for i in plain}
+        # Floats are filled in place, so that a table is never held both in parts and whole.
+        room, end = self._raw.likely_rows * 17 // 16, 0  # Untouched pages cost nothing.
+        floats = {i: np.empty(room) for i in plain}
         parts: dict[int, list[pl.Series]] = {i: [] for i in positions if i not in plain}
         repetitive, lines = self.repetitive(parts), []
         for block in self.read(plain):
             lines.append(block.lines)
-            columns = block.cells.get_columns()
+            columns, start, end = block.cells.get_columns(), end, end + len(block.lines)
             for i, part in parts.items():
                 part.append(columns[i].cast(pl.Categorical) if i in repetitive else columns[i])
-            floats = {i: column for i, column in floats.items() if columns[i].dtype != pl.String}
-            for i, column in floats.items():
-                column.extend(columns[i].to_numpy())
+            floats = {i: values for i, values in floats.items() if columns[i].dtype != pl.String}
+            for i, values in floats.items():
+                if end > len(values):
+                    values.resize(end * 9 // 8, refcheck=False)
+                values[start:end] = columns[i].to_numpy()
         joined = {i: pl.concat(parts.pop(i), rechunk=i in repetitive) for i in list(parts)}
-        return joined | {i: column.series() for i, column in floats.items()}, np.concatenate(lines)
-
-
-class _Floats:
-    """A column that grows in place, so that a table is never held both in parts and whole."""
-
-    def __init__(self, likely_rows: int) -> None:
-        self._values = np.empty(likely_rows + likely_rows // 16)  # untouched pages cost nothing
-        self._count = 0
-
-    def extend(self, values: np.ndarray) -> None:
-        end = self._count + len(values)
-        if end > len(self._values):
-            larger = np.empty(2 * end)
-            larger[: self._count] = self._values[: self._count]
-            self._values = larger
-        self._values[self._count : end] = values
-        self._count = end
-
-    def series(self) -> pl.Series:
-        return pl.Series(self._values[: self._count], nan_to_null=True)
+        joined |= {i: pl.Series(values[:end], nan_to_null=True) for i, values in floats.items()}
+        return joined, np.concatenate(lines)
 
 
 def _plain(cells: pl.Series, types: Collection[type[pl.DataType]]) -> pl.Series:

@@ -1,7 +1,7 @@
 """What reading any column needs: cells as text, missing cells, and cells that do not parse."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -52,13 +52,17 @@ def as_text(cells: pl.Series) -> pl.Series:
     """As a person would type them: 7, not 7.0."""
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    if cells.dtype == pl.Binary:
-        values = [None if raw is None else raw.decode(errors="replace") for raw in cells.to_list()]
-        return pl.Series(cells.name, values, dtype=pl.String)
-    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Duration):
-        values = [None if value is None else str(value) for value in cells.to_list()]
-        return pl.Series(cells.name, values, dtype=pl.String)
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+        return pl.Series(cells.name, list(map(value_text, cells.to_list())), dtype=pl.String)
     return cells.cast(pl.String)
+
+
+def value_text(value: Any) -> str | None:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return None if value is None else str(value)
 
 
 def as_floats(text: pl.Series) -> pl.Series | None:
@@ -67,21 +71,14 @@ def as_floats(text: pl.Series) -> pl.Series | None:
     return values if values.null_count() == text.null_count() else None
 
 
-def as_days(cells: pl.Series) -> np.ndarray:
-    """NaN where missing. A time of day is a fraction of day 0."""
-    ticks = cells.to_physical().cast(pl.Float64).to_numpy()
-    if cells.dtype == pl.Date:
-        return ticks
-    return ticks / (86_400e9 if cells.dtype == pl.Time else 86_400e6)
-
-
 def as_array(cells: Cells) -> np.ndarray:
-    """Numbers, or the days of dates, with NaN where one is missing."""
+    """Numbers, or the days of dates, with NaN where one is missing. A time is a part of day 0."""
     if isinstance(cells, list):
         return np.array(cells, np.float64)
     dtype = cells.dtype
     if dtype.is_temporal():
-        return as_days(cells)
+        ticks_a_day = 1 if dtype == pl.Date else 86_400e9 if dtype == pl.Time else 86_400e6
+        return as_array(cells.to_physical()) / ticks_a_day
     return (cells if dtype == pl.Float64 else cells.cast(pl.Float64)).to_numpy()
 
 
@@ -89,14 +86,11 @@ def strip(text: str) -> str:
     return text.strip(_PADDING)
 
 
-def without_missing(text: pl.Series, words: Iterable[str]) -> pl.Series:
-    """Stripped, with null for each of `words`."""
-    cell = pl.first().str.strip_chars(_PADDING)
-    return text.to_frame().select(pl.when(~cell.is_in(list(words))).then(cell)).to_series()
-
-
 def present_text(cells: pl.Series, missing_codes: Sequence[str]) -> pl.Series:
-    return without_missing(as_text(cells), [*MISSING_VALUES, *missing_codes])
+    """Stripped, with null for each cell that means a missing number or date."""
+    cell = pl.first().str.strip_chars(_PADDING)
+    is_present = ~cell.is_in([*MISSING_VALUES, *missing_codes])
+    return as_text(cells).to_frame().select(pl.when(is_present).then(cell)).to_series()
 
 
 def code_numbers(codes: Sequence[str]) -> list[float]:
@@ -172,7 +166,6 @@ class ReadState:
     separator: str | None = None
     decimal: str | None = None  # as the user gave them
     date_order: str | None = None
-    keeps_zones: bool = False
     decimals_seen: set[str] = field(default_factory=set)
     orders_seen: set[str] = field(default_factory=set)
     is_last_pass: bool = True  # False while other columns may yet show the spelling
@@ -210,7 +203,6 @@ class Parsed:
     date_order: str | None = None
     last_year: int | None = None
     zone: str | None = None
-    instants: pl.Series | None = None  # the times that stated their zone
     warning: str | None = None  # due if the column is read this way
 
     @cached_property
@@ -219,6 +211,11 @@ class Parsed:
         if self.text is None or self.values.null_count() == self.text.null_count():
             return np.empty(0, dtype=int)
         return np.flatnonzero((self.values.is_null() & self.text.is_not_null()).to_numpy())
+
+    def blank(self, is_missing: pl.Series | np.ndarray) -> None:
+        """Make these rows missing, but not invalid."""
+        rows = pl.Series(is_missing).arg_true()
+        self.invalid_rows, self.values = self.invalid_rows, self.values.clone().scatter(rows, None)
 
     def invalid_words(self) -> list[str]:
         assert self.text is not None
@@ -231,11 +228,7 @@ class Parsed:
             tally.setdefault(column.name, InvalidCells(column)).add(self, state)
             if state.tally is None:
                 tally[column.name].warn()
-        values, instants = self.values, self.instants
-        if state.keeps_zones and instants is not None and values.dtype == pl.Datetime:
-            zoned = instants.dt.convert_time_zone(self.zone or "UTC").dt.cast_time_unit("us")
-            if (zoned.is_null() == values.is_null()).all():
-                return zoned
+        values = self.values
         if values.dtype == pl.Datetime and (values.dt.truncate("1d") == values).all():
             return values.cast(pl.Date)
         if values.dtype == pl.Float64:
@@ -283,16 +276,13 @@ class InvalidCells:
             )
 
 
-def missing_advice(code: str) -> str:
-    return by_face(
-        f"add --missing {code}",
-        f'replace it with None, or pass missing="{code}" to read_table',
-        f"use {setting('missing', code)}",
-    )
-
-
 def infinite_value(name: str, place: str) -> DensaError:
+    advice = by_face(
+        "add --missing inf",
+        'replace it with None, or pass missing="inf" to read_table',
+        f"use {setting('missing', 'inf')}",
+    )
     return DensaError(
         f'"{shown(name)}" is infinity in {place}. Mend the cell, or have it count as missing: '
-        f"{missing_advice('inf')}."
+        f"{advice}."
     )

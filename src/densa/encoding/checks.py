@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from densa.encoding.cells import as_array, as_days, factorize, unnamed
+from densa.encoding.cells import as_array, factorize, unnamed
 from densa.encoding.columns import Column
 from densa.encoding.frames import rows_of
 from densa.findings import Remedy, warn
@@ -180,7 +180,7 @@ def warn_of_missing_codes(frame: pl.DataFrame, columns: Sequence[Column]) -> Non
                 if _CODE.fullmatch(code) and _is_outlier(unnamed(cells).drop_nulls(), float(code)):
                     suspects[code].append(column.name)
         elif column.holds == "dates" and column.left_out is None and not column.is_clock:
-            days = np.floor(as_days(unnamed(frame[column.name]).drop_nulls()))
+            days = np.floor(as_array(unnamed(frame[column.name]).drop_nulls()))
             ends = np.array([days.min(), days.max()])
             for code, day in _DATE_CODES.items():
                 others = days[days != day] if day in ends else ends[:0]

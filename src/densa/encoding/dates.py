@@ -16,7 +16,7 @@ from densa.encoding.cells import (
     Parsed,
     ReadState,
     any_cell,
-    as_days,
+    as_array,
     present_text,
 )
 from densa.encoding.columns import Column, name_words
@@ -138,7 +138,6 @@ class DateKind:
     def read(self, cells: pl.Series, column: Column, state: ReadState) -> pl.Series:
         parsed = parse_dates(cells, column, state, is_new=False)
         if parsed.zone and not column.zone:
-            parsed.instants = None
             parsed.warning = (
                 f'the model knows no time zone for "{column.name}", so its times are taken as '
                 "written. Give them in the zone that the training rows had."
@@ -149,7 +148,7 @@ class DateKind:
         return True
 
     def learn(self, cells: pl.Series, column: Column, scaling: Scaling) -> Inputs:
-        days, flags = split_missing(as_days(cells), column)
+        days, flags = split_missing(as_array(cells), column)
         span, waves, cycles = float(np.ptp(days)) if len(days) else 0.0, [], []
         if span >= 300:
             waves += ["year_sin", "year_cos"]
@@ -177,13 +176,13 @@ def parse_dates(cells: pl.Series, column: Column, state: ReadState, is_new: bool
     if parsed.text is not None and not column.is_clock:
         parsed.values = _in_century(parsed.values, parsed.last_year or _USUAL_LAST_YEAR)
     if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
-        parsed.zone, parsed.instants = column.zone or cells.dtype.time_zone, cells
+        parsed.zone = column.zone or cells.dtype.time_zone
         if column.zone:
             parsed.values = _on_clock_of(column.zone, cells)
     elif parsed.text is not None and not column.is_clock and any_cell(parsed.text, _OFFSET):
         written, offsets = parsed.values, _offsets(parsed.text)
         instants = (written - offsets).dt.replace_time_zone("UTC")
-        parsed.zone, parsed.instants = column.zone or _zone_of(instants, written), instants
+        parsed.zone = column.zone or _zone_of(instants, written)
         if column.zone or is_new:
             parsed.values = _on_clock_of(parsed.zone or "UTC", instants).fill_null(written)
         if is_new and not parsed.zone:
@@ -192,9 +191,7 @@ def parse_dates(cells: pl.Series, column: Column, state: ReadState, is_new: bool
         parsed.zone = parsed.zone or "UTC"
     for code in column.missing_codes:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", code) and not column.is_clock:
-            invalid_rows, is_code = parsed.invalid_rows, parsed.values.dt.to_string("%F") == code
-            parsed.values = parsed.values.clone().scatter(is_code.arg_true(), None)
-            parsed.invalid_rows = invalid_rows
+            parsed.blank(parsed.values.dt.to_string("%F") == code)
     return parsed
 
 

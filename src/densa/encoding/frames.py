@@ -4,22 +4,21 @@ import multiprocessing
 import numbers
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import date, time, timedelta
-from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from functools import cache
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from densa.encoding.cells import value_text
 from densa.encoding.columns import positional_names, unique_names
 from densa.errors import DensaError
 from densa.io.arrow_types import EXTENSION_TYPES, from_arrow, without_extension
+from densa.io.raw_table import check_width
 from densa.limits import MAX_COLUMNS
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _NUMPY_SCALARS = {np.float64, np.float32, np.int64, np.int32, np.bool_}
 _IMPORTED_IN = os.getpid()
@@ -35,15 +34,13 @@ def check_fork() -> None:
         )
 
 
-def fork_guarded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a function that needs Polars' threads."""
+@contextmanager
+def _fork_checked() -> Iterator[None]:
+    check_fork()
+    yield
 
-    @wraps(function)
-    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        check_fork()
-        return function(*args, **kwargs)
 
-    return guarded
+fork_guarded = _fork_checked()  # decorates a function that needs Polars' threads
 
 
 @cache
@@ -88,7 +85,7 @@ def as_frame(table: Any) -> pl.DataFrame:
     if isinstance(table, pl.LazyFrame):
         table = table.collect()
     if isinstance(table, pl.DataFrame):
-        _check_width(table.width)
+        check_width("the table", table.width)
         if any(dtype.is_object() or isinstance(dtype, EXTENSION_TYPES) for dtype in table.dtypes):
             return pl.DataFrame({cells.name: _from_polars(cells) for cells in table})
         return table
@@ -103,10 +100,10 @@ def as_frame(table: Any) -> pl.DataFrame:
         names = dict.fromkeys(name for row in table for name in row)
         return as_frame({name: [row.get(name) for row in table] for name in names})
     if hasattr(table, "iloc") and hasattr(table, "columns"):
-        _check_width(len(table.columns))
+        check_width("the table", len(table.columns))
         return _from_columns(list(table.columns), [_from_pandas(c) for _, c in table.items()])
     if hasattr(table, "column_names") and hasattr(table, "schema"):
-        _check_width(len(table.columns))
+        check_width("the table", len(table.columns))
         return _from_columns(table.column_names, list(map(from_arrow, table.columns)))
     if hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns"):
         return as_frame(pl.DataFrame(table))
@@ -175,7 +172,7 @@ def _from_rows(table: Any) -> pl.DataFrame:
             f"expected a table of rows of equal length, but got {array.ndim}-D data. Reshape your "
             "data with reshape(-1, 1) for one column, or reshape(1, -1) for one row."
         )
-    _check_width(array.shape[1])
+    check_width("the table", array.shape[1])
     return _from_columns(range(array.shape[1]), [_from_array(cells) for cells in array.T])
 
 
@@ -200,7 +197,7 @@ def _from_pandas(cells: Any) -> pl.Series:
     if cells.dtype.name == "category":
         levels = _from_list(cells.cat.categories.to_numpy(dtype=object).tolist())
         codes = cells.cat.codes.to_numpy(np.int64)  # -1, for a gap, picks the last.
-        return pl.Series([*map(_text, levels), None], dtype=pl.Categorical).gather(codes)
+        return pl.Series([*map(value_text, levels), None], dtype=pl.Categorical).gather(codes)
     if (zone := getattr(cells.dtype, "tz", None)) is not None:
         instants = _from_array(cells.dt.tz_convert(None).to_numpy())
         # Polars knows only named zones. Times in any other become text, with their offsets.
@@ -252,7 +249,7 @@ def _from_list(values: list[Any]) -> pl.Series:
     if types in ({date}, {time}):
         return pl.Series(values)
     # A mixture is read as a file's cells would be.
-    return _from_text(list(map(_text, values)))
+    return _from_text(list(map(value_text, values)))
 
 
 def _from_text(texts: list[str | None]) -> pl.Series:
@@ -268,16 +265,3 @@ def _is_missing(value: Any) -> bool:
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
-
-
-def _text(value: Any) -> str | None:
-    if value is None:
-        return None
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def _check_width(columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise DensaError(f"the table has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")

@@ -149,25 +149,18 @@ def _quartiles(values: np.ndarray) -> np.ndarray:
 
 def parse_numbers(cells: pl.Series, column: Column, state: ReadState) -> Parsed:
     """`column` gives the name, the missing codes and whatever is known of the spelling."""
-    return without_codes(_parse(cells, column, state), column.missing_codes)
+    parsed = _parse(cells, column, state)
+    values = parsed.values.to_numpy()
+    absent = np.isnan(values)
+    if codes := missing_numbers(column.missing_codes):
+        absent |= np.isin(values, codes)
+    if np.count_nonzero(absent) > parsed.values.null_count():
+        parsed.blank(absent)
+    return parsed
 
 
 def missing_numbers(codes: Sequence[str]) -> list[float]:
     return code_numbers(codes) + [float(x) for x in codes if re.fullmatch(r"(?i)-?inf(inity)?", x)]
-
-
-def without_codes(parsed: Parsed, missing_codes: Sequence[str]) -> Parsed:
-    """Null for NaN and for the user's codes."""
-    values = parsed.values.to_numpy()
-    absent = np.isnan(values)
-    if codes := missing_numbers(missing_codes):
-        absent |= np.isin(values, codes)
-    if np.count_nonzero(absent) == parsed.values.null_count():
-        return parsed
-    invalid_rows = parsed.invalid_rows
-    parsed.values = pl.Series(np.where(absent, np.nan, values), nan_to_null=True)
-    parsed.invalid_rows = invalid_rows
-    return parsed
 
 
 def _parse(cells: pl.Series, column: Column, state: ReadState) -> Parsed:

@@ -25,10 +25,10 @@ from densa.encoding.kinds import ColumnOptions, infer_columns, read_as
 from densa.encoding.parsed_copy import ParsedCopy
 from densa.encoding.sampling import SampledRows, sample_blocks, sample_size
 from densa.errors import DensaError
-from densa.findings import muted
-from densa.io.raw_table import CellBlock, RawTable
+from densa.findings import muted, note
+from densa.io.raw_table import RawTable
 from densa.io.scratch import has_ample_space
-from densa.wording import setting, shown
+from densa.wording import counted, setting, shown
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,22 @@ class ReadOptions:
 
 
 class TableReader:
-    """One reading of a table."""
+    """One reading of a table, by the stored columns in `like` if there are any.
 
-    def __init__(self, raw: RawTable, options: ReadOptions) -> None:
-        self.raw, self.options = raw, options
+    A `labelled` table must have its target.
+    """
+
+    def __init__(
+        self,
+        raw: RawTable,
+        options: ReadOptions,
+        target: str | None = None,
+        like: Sequence[Column] | None = None,
+        labelled: bool = False,
+    ) -> None:
+        self.raw, self.options, self._like, self._labelled = raw, options, like, labelled
+        self._target = raw.target if target is None else target
+        self.columns = tuple(like or ())  # once the table is read, those that it has
         self.names = unique_names(raw.header)
         self.codes = tuple(code.strip() for item in options.missing for code in item.split(","))
         self.state = ReadState(
@@ -72,34 +84,31 @@ class TableReader:
         )
         self._blocks = Blocks(raw, self.state)
         self._copy: ParsedCopy | None = None
-        self._rows = 0  # of the whole table, once it has been sampled
+        self.rows = 0  # of a large table, once it has been read through
+        self._sampled = np.empty(0, int)  # row numbers, from 0
 
-    def read(
-        self,
-        target: str | None,
-        like: Sequence[Column] | None,
-        labelled: bool,
-        sample: CellBlock | None = None,
-    ) -> tuple[pl.DataFrame, list[Column]]:
-        """All rows or a `sample`, by the stored columns in `like` if there are any."""
-        if like is None:
-            return self._infer(target, labelled, sample)
-        positions, columns = self._match(like, labelled)
-        as_typed = {column.name for column in columns if column.holds != "numbers"}
-        cells = self._cells({c.name: positions[c.name] for c in columns}, as_typed, sample)
-        frame = _read_columns(cells, columns, self.state, labelled)
-        return frame, [replace(c, missing=frame.get_column(c.name).null_count()) for c in columns]
+    def read(self, sample: SampledRows | None = None) -> tuple[pl.DataFrame, np.ndarray]:
+        """All rows or a `sample`, and the line of each."""
+        if self._like is None:
+            frame, columns = self._infer(sample)
+        else:
+            positions, columns = self._match(self._like)
+            as_typed = {column.name for column in columns if column.holds != "numbers"}
+            cells = self._cells({c.name: positions[c.name] for c in columns}, as_typed, sample)
+            frame = _read_columns(cells, columns, self.state, self._labelled)
+            columns = [replace(c, missing=frame.get_column(c.name).null_count()) for c in columns]
+        self.columns = tuple(columns)
+        assert self.state.lines is not None
+        return frame, self.state.lines
 
-    def sample(
-        self, target: str | None, like: Sequence[Column] | None, labelled: bool, may_copy: bool
-    ) -> SampledRows:
-        """If it `may_copy`, the parsed text waits on disk for the next `read_blocks`."""
+    def sample(self, may_copy: bool) -> SampledRows:
+        """If it `may_copy`, the parsed text waits on disk for the next `other_blocks`."""
         positions = {name: position for position, name in enumerate(self.names)}
-        if like is None:
-            choices = self._choices(target, labelled)
+        if self._like is None:
+            choices = self._choices()
             target, numbers = choices.target, {*positions} - choices.read_as_typed(self.names)
         else:
-            positions, columns = self._match(like, labelled)
+            positions, columns = self._match(self._like)
             target, numbers = target_of(columns), _with_decimal_points(columns)
         plain = self._blocks.plain_numbers([positions[name] for name in numbers - {target}])
         blocks = self._blocks.read(plain)
@@ -110,43 +119,63 @@ class TableReader:
         size = sample_size(self.raw.size / self.raw.likely_rows)
         position = None if target is None else positions[target]
         found = sample_blocks(blocks, size, position, self.raw.likely_rows)
-        self._rows = found.rows
+        self.rows, self._sampled = found.rows, found.numbers[found.in_sample]
         if self._copy:  # The kinds are inferred from text, with a copy or without.
             found = found._replace(cells=found.cells.cast({pl.selectors.enum(): pl.String}))
         self.state.tally = {}  # Invalid cells are counted later, over the whole table.
         return found
 
-    def read_blocks(self, like: Sequence[Column], labelled: bool) -> Iterator[pl.DataFrame]:
-        """After the last block, this tells of the invalid cells."""
-        positions, columns = self._match(like, labelled)
+    def other_blocks(self, like: Sequence[Column] | None) -> Iterator[pl.DataFrame]:
+        """The rows outside any sample. After the last block, this tells what was found."""
+        positions, columns = self._match(like or self.columns)
         state, copy, self._copy = replace(self.state, tally=(tally := {})), self._copy, None
         # A column that began as plain numbers may have shown later that its points mark thousands.
-        if copy and not any(
-            c.decimal == "," and positions[c.name] in copy.numbers for c in columns
-        ):
+        with_commas = {positions[column.name] for column in columns if column.decimal == ","}
+        if copy and with_commas.isdisjoint(copy.numbers):
             blocks = copy.blocks()
         else:
             numbers = [positions[name] for name in _with_decimal_points(columns)]
             blocks = self._blocks.read(self._blocks.plain_numbers(numbers))
+        passed = labelled = 0
         for block, state.lines, _ in blocks:
             given = block.get_columns()
             cells = {c.name: unnamed(given[positions[c.name]]) for c in columns}
-            yield _read_columns(cells, columns, state, labelled)
-        if not self._rows:  # Or else reading the sample has.
+            frame = _read_columns(cells, columns, state, self._labelled)
+            kept = self.kept_rows(frame)
+            labelled += int(kept.sum())
+            first, end = self._sampled.searchsorted([passed, passed + len(kept)])
+            kept[self._sampled[first:end] - passed] = False
+            passed += len(kept)
+            if kept.any():
+                yield frame if kept.all() else frame.filter(kept)
+        if not len(self._sampled):  # Or else reading the sample has.
             self.raw.tell_of_rows()
         for invalid in tally.values():
             invalid.warn()
+        self.tell_of_unlabelled(labelled, passed)
+        self.rows = passed
 
-    def _infer(
-        self, target: str | None, labelled: bool, sample: CellBlock | None
-    ) -> tuple[pl.DataFrame, list[Column]]:
-        choices = self._choices(self.raw.target if target is None else target, labelled)
+    def kept_rows(self, frame: pl.DataFrame) -> np.ndarray:
+        """A labelled table loses the rows that have no target."""
+        if not self._labelled:
+            return np.ones(frame.height, bool)
+        return unnamed(frame[str(target_of(self.columns))]).is_not_null().to_numpy(writable=True)
+
+    def tell_of_unlabelled(self, kept: int, rows: int) -> None:
+        target = target_of(self.columns) or ""
+        if not kept:
+            raise DensaError(f'the target "{target}" has no values in {self.raw.name}.')
+        if lost := rows - kept:
+            note("rows_left_out", f'left out {counted(lost, "row")} with no "{target}"', target)
+
+    def _infer(self, sample: SampledRows | None) -> tuple[pl.DataFrame, list[Column]]:
+        choices = self._choices()
         positions = {name: position for position, name in enumerate(self.names)}
         cells = self._cells(positions, choices.read_as_typed(self.names), sample)
         frame, columns = infer_columns(cells, choices, self.state)
         columns = _without_blank(self._without_calculated(columns, choices))
         frame = pl.DataFrame([frame.get_column(column.name) for column in columns])
-        if labelled:
+        if self._labelled:
             check_usable(columns, self.raw.name)
         warn_of_missing_codes(frame, columns)
         return frame, columns
@@ -168,13 +197,11 @@ class TableReader:
             for at, column in enumerate(columns)
         ]
 
-    def _match(
-        self, stored: Sequence[Column], labelled: bool
-    ) -> tuple[dict[str, int], list[Column]]:
+    def _match(self, stored: Sequence[Column]) -> tuple[dict[str, int], list[Column]]:
         """Those of the stored columns that this table has, and where."""
         positions = match_columns(self.names[: self._width_for(stored)], stored, self.raw.name)
         for column in stored:
-            if labelled and column.is_target and column.name not in positions:
+            if self._labelled and column.is_target and column.name not in positions:
                 raise DensaError(f'{self.raw.name} lacks the target column "{column.name}".')
         columns = [
             replace(column, missing_codes=tuple(dict.fromkeys(column.missing_codes + self.codes)))
@@ -183,9 +210,9 @@ class TableReader:
         ]
         return positions, columns
 
-    def _choices(self, target: str | None, labelled: bool) -> ColumnOptions:
-        names, source, options = self.names, self.raw.name, self.options
-        if labelled and target is None:
+    def _choices(self) -> ColumnOptions:
+        names, source, options, target = self.names, self.raw.name, self.options, self._target
+        if self._labelled and target is None:
             raise DensaError(f"say which column of {source} to predict, with --target.")
         types = self._blocks.first.cells.dtypes
         choices = ColumnOptions(
@@ -199,7 +226,7 @@ class TableReader:
             },
             unnamed={name for name, given in zip(names, self.raw.header, strict=True) if not given},
             missing_codes=self.codes,
-            rows=self._rows,
+            rows=self.rows,
             known=options.known,
         )
         for name in choices.drop:
@@ -224,7 +251,7 @@ class TableReader:
         return next((w for w in widths if w in positional_layouts(stored)), len(self.names))
 
     def _cells(
-        self, positions: dict[str, int], as_typed: set[str], sample: CellBlock | None
+        self, positions: dict[str, int], as_typed: set[str], sample: SampledRows | None
     ) -> dict[str, pl.Series]:
         """The columns in `as_typed` keep their text even if it reads as numbers."""
         if sample:
@@ -253,10 +280,8 @@ def _read_columns(
         if needs_target or not stored[name].is_target:
             return read_as(cells[name], stored[name], state)
         quiet = replace(state, tally=None, is_last_pass=True)
-        with (
-            muted(),
-            suppress(DensaError),
-        ):  # A target that is not needed must not stop a prediction.
+        # A target that is not needed must not stop a prediction.
+        with muted(), suppress(DensaError):
             return read_as(cells[name], stored[name], quiet)
         return cells[name]
 

@@ -47,11 +47,22 @@ _MOST_NOTES = 5
 
 def open_table(source: str | Path, options: FileOptions) -> RawTable:
     """`source` is a file, a folder, a pattern, "-" for standard input, or "sample:NAME"."""
+    with _reading_errors(source):
+        table = _open_source(source, options)
+
+    def blocks(plain: NumberTypes) -> Iterator[CellBlock]:
+        with _reading_errors(table.name):
+            yield from table.blocks(plain)
+
+    return replace(table, blocks=blocks)
+
+
+def _open_source(source: str | Path, options: FileOptions) -> RawTable:
     if isinstance(source, str) and source.startswith("sample:"):
         return open_sample(source)
+    if source == "-":
+        return open_file(ByteSource("standard input", standard_input()), options)
     if not is_folder_or_pattern(source):
-        if source == "-":
-            return open_file(ByteSource("standard input", standard_input()), options)
         [(path, _)] = table_files(source)
         content = path if path.is_file() else path.read_bytes()  # A pipe can be read only once.
         return open_file(ByteSource(str(source), content), options)
@@ -67,8 +78,7 @@ def open_table(source: str | Path, options: FileOptions) -> RawTable:
 
 
 @contextmanager
-def reading_errors(source: str | Path) -> Iterator[None]:
-    """Blocks are read on demand, so this goes around all the use of a table."""
+def _reading_errors(source: str | Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -99,14 +109,11 @@ def open_file(source: ByteSource, options: FileOptions) -> RawTable:
     start = magic.decode(encoding, errors="ignore")
     if len(_CONTROL.findall(start)) > max(2, len(start) // 50):
         raise binary_file_error(source.name)
-    is_json = _JSON.match(start)
     if encoding == "cp1252" and options.encoding is None:
         remedy = Remedy("encoding", None, "name another")
         note("encoding", "read as Windows-1252 text.", remedy=remedy)
-    return open_json(source, encoding) if is_json else _open_text(source, encoding, options)
-
-
-def _open_text(source: ByteSource, encoding: str, options: FileOptions) -> RawTable:
+    if _JSON.match(start):
+        return open_json(source, encoding)
     head = next(text_chunks(source, encoding, 1 << 18))
     if not head.text.strip():
         raise NoRows(f"{source.name} is empty.")

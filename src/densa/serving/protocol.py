@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from densa.analysis.prediction import predict_blocks, predict_record
 from densa.encoding.cells import AmbiguousSpelling
 from densa.encoding.reader import ReadOptions
-from densa.encoding.table import type_table
+from densa.encoding.table import load_table
 from densa.errors import DensaError
 from densa.findings import muted
 from densa.io.json_records import open_json
@@ -97,7 +97,7 @@ def _predict_json(model: Model, body: bytes) -> list[dict[str, Any]]:
 def _predict(model: Model, raw: RawTable, params: _Params) -> list[dict[str, Any]]:
     options = ReadOptions(date_order=params.date_order, decimal=params.decimal)
     try:
-        table = type_table(raw, options, like=model.encoder.columns)
+        table = load_table(raw, options, like=model.encoder.columns)
     except AmbiguousSpelling as error:
         raise DensaError(f'{error} That goes in the "params" of a JSON request.') from None
     blocks = predict_blocks(Predictor(model), [table.frame], params.interval, params.reasons)

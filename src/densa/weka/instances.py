@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.categories import LevelMatcher
-from densa.encoding.cells import MISSING_WORDS, as_days, unnamed
+from densa.encoding.cells import MISSING_WORDS, as_array, unnamed
 from densa.encoding.columns import Column, find_column, match_columns, unique_names
 from densa.encoding.reader import ReadOptions
-from densa.encoding.table import Table, type_table
+from densa.encoding.table import Table, load_table
 from densa.errors import DensaError
 from densa.findings import warn
 from densa.io.raw_table import CellBlock, FileOptions, RawTable
-from densa.io.reading import open_table, reading_errors
+from densa.io.reading import open_table
 from densa.limits import MAX_CLASSES
 from densa.wording import counted, listed
 
@@ -173,13 +173,12 @@ def _read(source: str, like: Sequence[Column] | None) -> tuple[Table, np.ndarray
     """With the rows' weights, which only an ARFF file has."""
     expected = None if like is None else tuple(column.name for column in like if column.named)
     try:
-        with reading_errors(source):
-            raw = open_table(source, FileOptions(expected=expected))
-            blocks = raw.blocks({})
-            if (first := next(blocks, None)) and first.weights is not None:
-                return _as_declared(raw, [first, *blocks], like)
-            kept = () if like else tuple(unique_names(raw.header))
-            return type_table(raw, ReadOptions(keep=kept), like=like), None
+        raw = open_table(source, FileOptions(expected=expected))
+        blocks = raw.blocks({})
+        if (first := next(blocks, None)) and first.weights is not None:
+            return _as_declared(raw, [first, *blocks], like)
+        kept = () if like else tuple(unique_names(raw.header))
+        return load_table(raw, ReadOptions(keep=kept), like=like), None
     except DensaError as error:
         if not re.search(r"\s--[a-z]", str(error)):  # The readers' advice may name a flag.
             raise
@@ -213,7 +212,7 @@ def _floats(cells: pl.Series, attribute: Attribute, source: str) -> np.ndarray:
     if attribute.labels is not None:
         return _label_indices(cells.cast(pl.String), attribute.name, attribute.labels, source)
     if attribute.is_date and cells.dtype.is_temporal():
-        return np.rint(as_days(cells) * MILLISECONDS_A_DAY)
+        return np.rint(as_array(cells) * MILLISECONDS_A_DAY)
     if attribute.is_date or not cells.dtype.is_numeric():
         kind = "dates" if attribute.is_date else "numbers"
         raise DensaError(f'"{attribute.name}" held {kind} in training, but does not in {source}.')
