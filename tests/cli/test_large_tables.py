@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from densa.analysis import testing
+from densa.analysis import training
 from densa.model.file import load_model
 from densa.training import out_of_core
 
@@ -105,7 +105,7 @@ def test_nothing_is_too_rare_to_be_learned_of(streamed, table, name, tmp_path):
 @pytest.fixture
 def split_rows(monkeypatch):
     """Where the rows went, as (sampled, other training rows, their anchors, test rows)."""
-    seen, test_blocks = {"others": [], "anchors": []}, testing._test_blocks
+    seen, test_blocks = {"others": [], "anchors": []}, training._test_blocks
 
     def recorded(anchors_for, dataset):
         anchors_of = anchors_for(dataset)
@@ -127,7 +127,7 @@ def split_rows(monkeypatch):
 
     for name in ("_by_group", "_by_time"):
         monkeypatch.setattr(out_of_core, name, partial(recorded, getattr(out_of_core, name)))
-    monkeypatch.setattr(testing, "_test_blocks", recorded_test_blocks)
+    monkeypatch.setattr(training, "_test_blocks", recorded_test_blocks)
 
     def rows(table):
         row_of = {a: row for row, a in enumerate(table["a"])}

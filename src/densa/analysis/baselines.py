@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,8 +14,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.preprocessing import RobustScaler, StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
-from densa.analysis.guesses import Guess, decisions, guesses_from, targets_of
-from densa.analysis.testing import labelled
+from densa.analysis.guesses import Guess, decisions, guesses_from, labelled, targets_of
 from densa.encoding.encoder import Encoded, Encoder, learn_encoder
 from densa.model.head import Head
 from densa.model.metrics import Metric
@@ -66,18 +65,24 @@ _SECONDS: dict[str, Callable[[FoldSize], float]] = {
 
 
 def baselines_for(
-    size: FoldSize, seed: int, head: Head, metric: Metric
-) -> dict[str, BaseEstimator | None]:
-    """Unfitted estimators, by name, and None for the guess. They train on the head's loss."""
+    dataset: Dataset, rows: int, head: Head, metric: Metric
+) -> dict[str, BaseEstimator | str | None]:
+    """By name, for folds of so many training `rows`: a model, or the reason to skip it."""
+    encoder = _encoded(dataset)[0]  # It only counts the inputs: no model sees it.
+    size = FoldSize(rows, encoder.numbers + encoder.indicators, len(head.labels))
+    models = _unfitted(size, dataset.seed, head, metric).items()
+    return {name: reason_to_skip(name, size, head.metric == "mae") or own for name, own in models}
+
+
+def _unfitted(size: FoldSize, seed: int, head: Head, metric: Metric) -> dict[str, Any]:
+    """Estimators, and None for the guess. They train on the head's loss."""
     if size.classes:
-        machine = (
-            CalibratedClassifierCV(svm.SVC(), cv=3) if metric.name == "log_loss" else svm.SVC()
-        )
+        calibrated = CalibratedClassifierCV(svm.SVC(), cv=3)
         return {
             TRIVIAL: None,
             LINEAR["accuracy"]: linear_model.LogisticRegression(max_iter=1_000),
             "decision tree": tree.DecisionTreeClassifier(random_state=seed),
-            "RBF SVM": machine,
+            "RBF SVM": calibrated if metric.name == "log_loss" else svm.SVC(),
             "k-nearest neighbours": neighbors.KNeighborsClassifier(min(5, size.rows)),
             "naive Bayes": naive_bayes.GaussianNB(),
             "random forest": ensemble.RandomForestClassifier(random_state=seed),
@@ -149,7 +154,7 @@ def fit_baseline(unfitted: BaseEstimator | None, metric: Metric, dataset: Datase
     if unfitted is None:
         return _best_guess(metric, dataset)
     model, rows = clone(unfitted), dataset.training
-    encoder, encoded = encoded_for_baselines(dataset)
+    encoder, encoded = _encoded(dataset)
     weights = dataset.scoring_weights(rows.y, rows.weights)
     exposures = dataset.exposures(rows.frame)
     if dataset.roles.exposure:  # Rates weighted by their exposure, as the network learns them.
@@ -174,7 +179,7 @@ def fit_baseline(unfitted: BaseEstimator | None, metric: Metric, dataset: Datase
     return outputs
 
 
-def encoded_for_baselines(dataset: Dataset) -> tuple[Encoder, Encoded]:
+def _encoded(dataset: Dataset) -> tuple[Encoder, Encoded]:
     """The training rows. Inputs that are learned from the target are out of fold."""
     frame, _, weights, _ = dataset.training
     encoder = learn_encoder(frame, scaling="standard", columns=dataset.columns)

@@ -11,15 +11,7 @@ from densa.analysis.result import as_json
 from densa.model.drift import least_gap
 from densa.model.metrics import Metric, means
 from densa.model.model import Model
-from densa.model.uncertainty import (
-    Blocks,
-    Interval,
-    Outcomes,
-    as_blocks,
-    interval,
-    measured,
-    quantile,
-)
+from densa.model.uncertainty import Blocks, Interval, Outcomes, interval, quantile
 from densa.wording import amount, shown
 
 _BINS = 10
@@ -86,9 +78,7 @@ def calibration_of(predictions: Predictions, error_rate: float, is_tested: bool)
     return replace(overall, bins=bins, error=error)
 
 
-def bias_of(
-    model: Model, rows: Outcomes | Blocks, k: int, error_rate: float, is_tested: bool
-) -> Calibration:
+def bias_of(model: Model, rows: Blocks, k: int, error_rate: float, is_tested: bool) -> Calibration:
     """It is off if it is clearly outside the span from 0 to the bias that training saw.
 
     Class weights and a median make a bias on purpose. And the model's level is itself only as
@@ -98,7 +88,7 @@ def bias_of(
     label = head.labels[k] if head.labels else None
     predicted, actual = means(rows)[:, k].tolist()
     estimate = Metric("bias", label).estimate(rows)
-    bias, margin, count = measured(estimate, error_rate)
+    bias, margin, count = estimate.measured(error_rate)
     least, (low, high) = least_gap(head, predicted), (own[k] for own in _usual_biases(model, rows))
     if head.labels and 0 < actual < 1:  # A rate's variance is taken halfway between the two.
         middle = (predicted + actual) / 2
@@ -117,9 +107,8 @@ def bias_of(
         was = min(max(then.means[k] - then.biases[k], 0), 1)
         change = 2 * (math.asin(math.sqrt(min(actual, 1))) - math.asin(math.sqrt(was)))
         size = max(model.group_size, estimate.design_effect)
-        if -change * np.sign(bias) > quantile(error_rate) * math.sqrt(
-            size / count + size / then.rows
-        ):
+        deviation = math.sqrt(size / count + size / then.rows)
+        if -change * np.sign(bias) > quantile(error_rate) * deviation:
             margin, least = margin / 2, least / 2
     is_off = is_tested and max(bias - high, low - bias) > np.max([least, margin])
     ends = interval(estimate)
@@ -128,11 +117,11 @@ def bias_of(
     return Calibration(label, predicted, actual, ends, bool(is_off))
 
 
-def _is_weighted(rows: Outcomes | Blocks) -> bool:
-    return any(np.ptp(own.weights) > 0 for own in as_blocks(rows)())
+def _is_weighted(blocks: Blocks) -> bool:
+    return any(np.ptp(rows.weights) > 0 for rows in blocks())
 
 
-def _usual_biases(model: Model, rows: Outcomes | Blocks) -> tuple[np.ndarray, np.ndarray]:
+def _usual_biases(model: Model, rows: Blocks) -> tuple[np.ndarray, np.ndarray]:
     then, biases = model.held_out, np.zeros(max(1, len(model.head.labels)))
     if then is not None:
         biases = np.array(then.weighted_biases if _is_weighted(rows) else then.biases)

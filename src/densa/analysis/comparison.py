@@ -16,16 +16,7 @@ from scipy.special import stdtr
 from sklearn.base import BaseEstimator
 from threadpoolctl import ThreadpoolController
 
-from densa.analysis.baselines import (
-    LINEAR,
-    TRIVIAL,
-    Fitted,
-    FoldSize,
-    baselines_for,
-    encoded_for_baselines,
-    fit_baseline,
-    reason_to_skip,
-)
+from densa.analysis.baselines import LINEAR, TRIVIAL, Fitted, baselines_for, fit_baseline
 from densa.analysis.result import Result
 from densa.errors import DensaError
 from densa.model.metrics import Metric, metric_for
@@ -56,6 +47,8 @@ class Folds(NamedTuple):
     dataset: Dataset
     cuts: Sequence[Split]
     metric: Metric
+    recipe: Recipe
+    options: FitOptions
 
 
 class FoldResult(NamedTuple):
@@ -122,14 +115,9 @@ def compare_models(
     """
     head, rows = head_for(dataset, recipe.loss), len(dataset.training.y)
     measure = metric_for(head, metric, options.goal and options.goal.positive)
-    for name, count, least, most in (
-        ("folds", folds, 2, rows - 1),
-        ("repeats", repeats, 1, MAX_FOLDS),
-    ):
-        if not (isinstance(count, Integral) and least <= count <= most):
-            raise DensaError(
-                f"{name} must be a whole number from {least} to {most:,}, not {count!r}."
-            )
+    for name, n, least, most in ("folds", folds, 2, rows - 1), ("repeats", repeats, 1, MAX_FOLDS):
+        if not (isinstance(n, Integral) and least <= n <= most):
+            raise DensaError(f"{name} must be a whole number from {least} to {most:,}, not {n!r}.")
     if folds * repeats > MAX_FOLDS:
         raise DensaError(f"{folds * repeats:,} folds in all is past the limit of {MAX_FOLDS:,}.")
     repeats = 1 if dataset.roles.time else repeats
@@ -137,21 +125,18 @@ def compare_models(
     y, weights = dataset.training.y, dataset.training.weights
     for cut in cuts:
         measure.check_rows(y[cut.validation], None if weights is None else weights[cut.validation])
-    encoder = encoded_for_baselines(dataset)[0]  # It only counts the inputs: no model sees it.
-    inputs = encoder.numbers + encoder.indicators
-    size = FoldSize(max(len(cut.train) for cut in cuts), inputs, len(head.labels))
-    baselines = baselines_for(size, dataset.seed, head, measure)
-    reasons = {name: reason_to_skip(name, size, head.metric == "mae") for name in baselines}
-    skipped = {name: reason for name, reason in reasons.items() if reason}
+    baselines = baselines_for(dataset, max(len(cut.train) for cut in cuts), head, measure)
+    skipped = {name: own for name, own in baselines.items() if isinstance(own, str)}
 
     # The network takes the first fold `SEEDS` times over, and then each of the others.
     each = [0] * SEEDS + list(range(1, len(cuts)))
     seeds = np.random.SeedSequence(dataset.seed).generate_state(len(each)).tolist()
-    network = partial(_network_on_fold, recipe, options._replace(n_jobs=1))
-    tasks = [(NETWORK, partial(network, *pair)) for pair in zip(seeds, each, strict=True)]
+    tasks: list[tuple[str, Task[Any]]]
+    tasks = [(NETWORK, partial(_network_on_fold, *pair)) for pair in zip(seeds, each, strict=True)]
     for name in [name for name in baselines if name not in skipped]:
         tasks += [(name, partial(_baseline_on_fold, baselines[name], n)) for n in range(len(cuts))]
-    results = _run(tasks, Folds(dataset, cuts, measure), options.n_jobs, on_done)
+    shared = Folds(dataset, cuts, measure, recipe, options._replace(n_jobs=1))
+    results = _run(tasks, shared, options.n_jobs, on_done)
 
     reseeded, results[NETWORK] = results[NETWORK][:SEEDS], results[NETWORK][SEEDS - 1 :]
     ratio = sum(len(cut.validation) for cut in cuts) / sum(len(cut.train) for cut in cuts)
@@ -160,7 +145,10 @@ def compare_models(
     sign = -1 if measure.higher_is_better else 1
     models.sort(key=lambda model: math.inf if model.skipped else sign * model.mean)
     ranked = [model for model in models if not model.skipped]
-    verdict = verdict_on(ranked, measure, LINEAR[head.metric], _more_folds(dataset, len(cuts)))
+    more = setting("folds", 5) + by_face(" ", ", ") + setting("repeats", 4)
+    more = setting("folds", _ENOUGH_FOLDS) if dataset.roles.time else more
+    more_folds = more if len(cuts) < _ENOUGH_FOLDS else None
+    verdict = verdict_on(ranked, measure, LINEAR[head.metric], more_folds)
     if dataset.weight_by_label is not None:
         verdict += f" Each {measure.title} counts the classes by their weights."
     elif metric is None and head.labels and np.bincount(dataset.values).max() > 0.9 * rows:
@@ -180,15 +168,6 @@ def compare_models(
         verdict,
         measure.positive,
     )
-
-
-def _more_folds(dataset: Dataset, count: int) -> str | None:
-    """The settings to run with, if `count` folds are too few."""
-    if count >= _ENOUGH_FOLDS:
-        return None
-    if dataset.roles.time:
-        return setting("folds", _ENOUGH_FOLDS)
-    return setting("folds", 5) + by_face(" ", ", ") + setting("repeats", 4)
 
 
 def _run(
@@ -211,16 +190,9 @@ def _run(
     return by_name
 
 
-def _network_on_fold(
-    recipe: Recipe,
-    options: FitOptions,
-    seed: int,
-    fold: int,
-    folds: Folds,
-    cancellation: Cancellation,
-) -> FoldResult:
+def _network_on_fold(seed: int, fold: int, folds: Folds, cancellation: Cancellation) -> FoldResult:
     def fit_network(part: Dataset) -> Fitted:
-        result = fit(replace(part, seed=seed), recipe, options, cancellation)
+        result = fit(replace(part, seed=seed), folds.recipe, folds.options, cancellation)
         if result.interrupted:
             raise KeyboardInterrupt
         model = result.model
@@ -303,11 +275,10 @@ def verdict_on(
     tied = [name for name in baselines if baselines[name].p_value >= SIGNIFICANT]
 
     def figures(name: str) -> str:
-        theirs, ours, p = baselines[name].mean, network.mean, baselines[name].p_value
+        theirs, ours = (figure(own.mean, metric.name, True) for own in (baselines[name], network))
+        p = baselines[name].p_value
         title = "" if metric.name.endswith("accuracy") else f"{metric.title} "
-        scores = " against the network's ".join(
-            figure(x, metric.name, True) for x in (theirs, ours)
-        )
+        scores = f"{theirs} against the network's {ours}"
         return f"({title}{scores}, {'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
 
     beaten = f" {_capital(better[0])} beats it {figures(better[0])}." if better else ""

@@ -15,20 +15,18 @@ from densa.findings import warn
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import (
     ClassificationScores,
-    CountScores,
-    MedianScores,
     Metric,
     RegressionScores,
     beats_chance,
     confusions,
     measures_of,
     median,
-    median_percentage_error,
+    score_amounts,
     score_classes,
 )
 from densa.model.model import Model
 from densa.model.thresholds import Alarms
-from densa.model.uncertainty import Blocks, Interval, Outcomes, as_blocks, difference, interval
+from densa.model.uncertainty import Blocks, Interval, Outcomes, difference, interval
 from densa.wording import amount
 
 Scores = ClassificationScores | RegressionScores
@@ -176,11 +174,11 @@ class Evaluation(Result):
 
 def evaluate_parts(parts: Sequence[PartToScore], metric: Metric | None = None) -> Evaluation:
     """Pools several tests, such as those from several points in time. Plots use the first model."""
-    with Predictions([part.model for part in parts]) as predictions:
-        for number, part in enumerate(parts):
-            for rows in part.blocks:
-                predictions.add(rows, number)
-        return evaluation_of(predictions, metric, [part.past for part in parts])
+    predictions = Predictions([part.model for part in parts])
+    for number, part in enumerate(parts):
+        for rows in part.blocks:
+            predictions.add(rows, number)
+    return evaluation_of(predictions, metric, [part.past for part in parts])
 
 
 def evaluation_of(
@@ -271,32 +269,26 @@ def _best_guesses(
 
 
 def _scores(
-    rows: Outcomes | Blocks, usual: str, values: dict[str, float], accuracies: Interval = _UNKNOWN
+    rows: Blocks, usual: str, values: dict[str, float], accuracies: Interval = _UNKNOWN
 ) -> Scores:
-    blocks = as_blocks(rows)
-    if "accuracy" in values:
-        return score_classes(*confusions(blocks), values["log_loss"], values["roc_auc"], accuracies)
-    count = sum(len(own.actual) for own in blocks())
-    if usual == "mae":
-        error = median_percentage_error(blocks)
-        return MedianScores(count, **values, median_percentage_error=error)
-    return (CountScores if usual == "deviance" else RegressionScores)(count, **values)
+    if "accuracy" not in values:
+        return score_amounts(rows, usual, values)
+    return score_classes(*confusions(rows), values["log_loss"], values["roc_auc"], accuracies)
 
 
 def _scored_rows(predictions: Predictions, sample: Outcomes, guessed: np.ndarray) -> ScoredRows:
     is_weighted = any(np.any(own.weights != 1) for own in predictions.all_targets())
-    model, frame, weights = predictions.models[0], predictions.sample[0], sample.weights
+    model, frame = predictions.models[0], predictions.sample[0]
     outputs = sample.probabilities if sample.classes else sample.predicted
-    return ScoredRows(
-        model, frame, sample.actual, outputs, guessed, weights if is_weighted else None
-    )
+    weights = sample.weights if is_weighted else None
+    return ScoredRows(model, frame, sample.actual, outputs, guessed, weights)
 
 
 def _at_random(
-    rows: Outcomes | Blocks, shares: np.ndarray, constant: ClassificationScores
+    rows: Blocks, shares: np.ndarray, constant: ClassificationScores
 ) -> tuple[ClassificationScores, float]:
     """The expected scores and mean F1 of drawing classes by their shares: the best for F1."""
-    counts, weights = confusions(as_blocks(rows))
+    counts, weights = confusions(rows)
     expected = np.outer(weights.sum(axis=1), shares)
     scores = score_classes(counts, expected, constant.log_loss, constant.roc_auc, _UNKNOWN)
     return scores, float(np.mean([own.f1 for own in scores.per_class if own.rows]))

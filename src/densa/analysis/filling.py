@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from densa.analysis.evaluation import Evaluation
-from densa.analysis.forecasting import Forecast, forecast_of
+from densa.analysis.forecasting import Forecast, tell_of_forecast
 from densa.analysis.prediction import with_decimal_commas
 from densa.analysis.result import Result, as_json
 from densa.analysis.shapley import PREDICTED, Explainer
@@ -104,8 +104,7 @@ def find_blanks(
     cells = pl.concat([block.cells for block in blocks])
     lines = np.concatenate([block.lines for block in blocks])
     column = next(column for column in columns if column.is_target)
-    position = reader.names.index(column.name)
-    given, name = cells.to_series(position), column.name
+    name, written = column.name, dict(zip(reader.names, cells, strict=False))
     is_known = unnamed(frame[name]).is_not_null().to_numpy(writable=True)
     rows = np.flatnonzero(~is_known)
     if not is_known.any():
@@ -117,17 +116,16 @@ def find_blanks(
             f'"{name}" has no blank cells in {raw.name}. If a code such as 0 stands for one, '
             f"name it with {setting('missing')}."
         )
-    copy = file_copy(raw, cells, lines, position, out)
-    is_heading = _are_headings(frame, cells, reader.names, columns, is_known)
-    rows = _fillable(rows, is_heading[rows], given, column, copy, raw.name)
-    if (mark := f"{shown(name)}_filled") in reader.names:
-        is_guess = present_text(cells.to_series(reader.names.index(mark)), ["false", "FALSE"])
-        is_known &= is_guess.is_null().to_numpy()
+    copy = file_copy(raw, cells, lines, reader.names.index(name), out)
+    is_heading = _are_headings(frame, written, columns, is_known)
+    rows = _fillable(rows, is_heading[rows], written[name], column, copy, raw.name)
+    if (mark := f"{shown(name)}_filled") in written:
+        is_known &= present_text(written[mark], ["false", "FALSE"]).is_null().to_numpy()
         note("rows_left_out", f'did not learn from the rows that "{mark}" marks as filled before')
     columns = _usable_columns(columns, frame[rows], frame.filter(is_known), options)
     check_usable(columns, raw.name)
     marks = reader.state.decimals_seen or {"," if raw.separator == ";" else "."}
-    spelling = Spelling.of(given.filter(is_known), column, options.decimal or min(marks))
+    spelling = Spelling.of(written[name].filter(is_known), column, options.decimal or min(marks))
     table = Table(raw.name, frame.filter(is_known), tuple(columns))
     known_rows = np.flatnonzero(is_known)
     return Blanks(table, frame, rows, known_rows, lines, reader.names, spelling, copy, out)
@@ -237,7 +235,8 @@ def _forecast(
     horizon = max(horizon, places.max() + 1 - panel.length)
     rows = forecast_panel(panel, ahead, horizon, recipe, options, dataset.seed, on_progress)
     columns = dataset.columns or ()
-    forecast = forecast_of(dataset.target, columns, calendar, panel, layout, ahead, horizon, rows)
+    forecast = Forecast(dataset.target, calendar, horizon, columns, panel, layout, ahead, rows)
+    tell_of_forecast(forecast)
     cells = forecast.predictions[series * ahead.shape[1] + steps - 1, -3:]
     cells.columns = ["value", *BOUNDS]
     changes = zip(panel.values[series, last[series]], cells["value"], strict=True)
@@ -318,11 +317,7 @@ def _write(blanks: Blanks, known: pl.Series, cells: pl.DataFrame) -> pl.DataFram
 
 
 def _are_headings(
-    frame: pl.DataFrame,
-    cells: pl.DataFrame,
-    names: list[str],
-    columns: list[Column],
-    is_known: np.ndarray,
+    frame: pl.DataFrame, written: dict[str, pl.Series], columns: list[Column], is_known: np.ndarray
 ) -> np.ndarray:
     """A mask of the rows that only head a section or hold a remark.
 
@@ -333,7 +328,7 @@ def _are_headings(
     for column in columns:
         if not (column.is_feature or column.holds == "names"):
             continue
-        text = present_text(unnamed(cells.to_series(names.index(column.name))), ())
+        text = present_text(unnamed(written[column.name]), ())
         filled += text.is_not_null().to_numpy()
         values = unnamed(frame[column.name])
         is_usable = values.is_not_null()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -63,20 +64,38 @@ class Backtest(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Forecast(Result):
-    """`predictions` has the series' and the time's columns, `prediction`, `low` and `high`.
-
-    `backtest` is None if the history is too short for one.
-    """
+    """The `rows` forecast the `panel` at its `places`, which have a row for each series."""
 
     target: str
     calendar: Calendar
     horizon: int
-    predictions: pl.DataFrame
-    backtest: Backtest | None
     columns: tuple[Column, ...]
     panel: Panel = field(compare=False)
     layout: Layout = field(compare=False)
+    places: np.ndarray = field(compare=False)
     rows: Backtested = field(compare=False)
+
+    @cached_property
+    def predictions(self) -> pl.DataFrame:
+        """The series' and the time's columns, `prediction`, `low` and `high`."""
+        layout, places, has_values = self.layout, self.places, self.panel.last_known[:, -1] >= 0
+        amounts = np.empty((3, *places.shape))
+        amounts[:, has_values] = np.reshape(self.rows.future[2:], (3, -1, places.shape[1]))
+        # A series with no history could be like any of the others.
+        shares = 0.5, (1 - USUAL_LEVEL) / 2, (1 + USUAL_LEVEL) / 2
+        for own, share in zip(amounts, shares, strict=True):
+            own[~has_values] = np.quantile(own[has_values], share, axis=0)
+        series = np.arange(len(places)).repeat(places.shape[1])
+        cells = [*(own.gather(series) for own in layout.keys), layout.times.gather(places.ravel())]
+        added = ["prediction", *BOUNDS]
+        names = [f"{own.name}_input" if own.name in added else own.name for own in cells]
+        cells += [pl.Series(own.ravel()) for own in amounts]
+        return pl.DataFrame(dict(zip(unique_names(names + added), cells, strict=True)))
+
+    @cached_property
+    def backtest(self) -> Backtest | None:
+        """None if the history is too short for one."""
+        return _backtest(self.panel, self.layout, self.rows) if len(self.rows.origins) else None
 
     @property
     def shares(self) -> dict[str, float]:
@@ -147,40 +166,9 @@ def forecast_table(
         times = times.cast(pl.Datetime).dt.replace_time_zone(zone).cast(given.dtype)
     layout = layout._replace(times=times.alias(time))
     places = np.tile(panel.length + np.arange(horizon), (len(panel.values), 1))
-    rows_ahead = forecast_panel(panel, places, horizon, recipe, options, seed, on_progress)
-    return forecast_of(target, table.columns, calendar, panel, layout, places, horizon, rows_ahead)
-
-
-def forecast_of(
-    target: str,
-    columns: tuple[Column, ...],
-    calendar: Calendar,
-    panel: Panel,
-    layout: Layout,
-    places: np.ndarray,
-    horizon: int,
-    rows: Backtested,
-) -> Forecast:
-    """With a prediction for each of the `places`, which has a row for each series."""
-    has_values, future = panel.last_known[:, -1] >= 0, rows.future
-    amounts = np.empty((3, *places.shape))
-    amounts[:, has_values] = np.reshape(future[2:], (3, -1, places.shape[1]))
-    # A series with no history could be like any of the others.
-    shares = 0.5, (1 - USUAL_LEVEL) / 2, (1 + USUAL_LEVEL) / 2
-    for own, share in zip(amounts, shares, strict=True):
-        own[~has_values] = np.quantile(own[has_values], share, axis=0)
-    series = np.arange(len(places)).repeat(places.shape[1])
-    cells = [*(own.gather(series) for own in layout.keys), layout.times.gather(places.ravel())]
-    added = ["prediction", *BOUNDS]
-    names = [f"{own.name}_input" if own.name in added else own.name for own in cells]
-    cells += [pl.Series(own.ravel()) for own in amounts]
-    predictions = pl.DataFrame(dict(zip(unique_names(names + added), cells, strict=True)))
-    backtest = _backtest(panel, layout, rows)
-    forecast = Forecast(
-        target, calendar, horizon, predictions, backtest, columns, panel, layout, rows
-    )
-    _tell_of_series(forecast)
-    _tell_of_backtest(forecast)
+    ahead = forecast_panel(panel, places, horizon, recipe, options, seed, on_progress)
+    forecast = Forecast(target, calendar, horizon, table.columns, panel, layout, places, ahead)
+    tell_of_forecast(forecast)
     return forecast
 
 
@@ -243,13 +231,10 @@ def _checked_horizon(given: Any, calendar: Calendar, times: np.ndarray, y: np.nd
     return int(given)
 
 
-def _backtest(panel: Panel, layout: Layout, rows: Backtested) -> Backtest | None:
+def _backtest(panel: Panel, layout: Layout, rows: Backtested) -> Backtest:
     lags, parts, predicted, low, high = rows.past
-    if not len(actual := lags.actual):
-        return None
-    guesses = {
-        name: parts[:, PARTS.index(name)] for name in [*GUESS_NAMES][: 1 + bool(panel.season)]
-    }
+    actual, names = lags.actual, [*GUESS_NAMES][: 1 + bool(panel.season)]
+    guesses = {name: parts[:, PARTS.index(name)] for name in names}
     errors = {name: np.abs(own - actual) for name, own in ({"mae": predicted} | guesses).items()}
     is_within, steps = (low <= actual) & (actual <= high), lags.times - rows.origins
     by_step = []
@@ -257,8 +242,7 @@ def _backtest(panel: Panel, layout: Layout, rows: Backtested) -> Backtest | None
         at = steps == step
         means = {name: float(own[at].mean()) for name, own in errors.items()}
         row = means["mae"], means["naive"], means.get("seasonal_naive")
-        coverage = float(is_within[at].mean())
-        by_step.append(StepErrors(step, int(at.sum()), *row, coverage))
+        by_step.append(StepErrors(step, int(at.sum()), *row, float(is_within[at].mean())))
 
     best = min(guesses, key=lambda name: errors[name].mean())
     outcomes = Outcomes(actual, predicted, np.ones(len(actual)), units=(stretches(lags.times),))
@@ -286,14 +270,12 @@ def _backtest(panel: Panel, layout: Layout, rows: Backtested) -> Backtest | None
     return Backtest(origins, by_step, scores, baseline, is_better, expected)
 
 
-def _tell_of_series(forecast: Forecast) -> None:
+def tell_of_forecast(forecast: Forecast) -> None:
     panel, layout, keys = forecast.panel, forecast.layout, forecast.calendar.series
     last, has_value = panel.last_known[:, -1], ~np.isnan(panel.values)
 
     def some(chosen: np.ndarray) -> str:
-        return (
-            f"{int(chosen.sum()):,} series ({listed(series_names(layout, chosen.nonzero()[0]), 3)})"
-        )
+        return f"{chosen.sum():,} series ({listed(series_names(layout, chosen.nonzero()[0]), 3)})"
 
     if (last < 0).any():
         message = f"{some(last < 0)} had no value, and got the middle of the others' forecasts."
@@ -306,9 +288,8 @@ def _tell_of_series(forecast: Forecast) -> None:
             *keys,
             private=True,
         )
-    if gaps := int(
-        ((panel.last_known >= 0) & ~has_value).sum() - (panel.length - 1 - last[last >= 0]).sum()
-    ):
+    after_the_last = (panel.length - 1 - last[last >= 0]).sum()
+    if gaps := int(((panel.last_known >= 0) & ~has_value).sum() - after_the_last):
         advice = "" if (panel.values == 0).any() else " If they mean 0, give each a row with 0."
         note("gaps", f"the series have {counted(gaps, 'gap')}, taken as unknown.{advice}")
     ahead = panel.known[:, panel.length : panel.length + forecast.horizon]
@@ -319,15 +300,12 @@ def _tell_of_series(forecast: Forecast) -> None:
             "so the series' usual values stand in, and the ranges are wider.",
             *layout.known,
         )
-
-
-def _tell_of_backtest(forecast: Forecast) -> None:
-    backtest, past = forecast.backtest, forecast.rows.past
-    if backtest is None or len(np.unique(past.lags.times + 1j * past.lags.series)) < _FEW_TESTED:
+    lags, origins = forecast.rows.past.lags, forecast.rows.origins
+    if len(np.unique(lags.times + 1j * lags.series)) < _FEW_TESTED:
         warn("short_history", "the history is short, so the errors and the ranges are rough.")
-    if backtest is None:
+    if not len(origins):
         return
-    if (reach := backtest.steps[-1].step) < forecast.horizon:
+    if (reach := int((lags.times - origins).max())) < forecast.horizon:
         warn(
             "untested_steps",
             f"the history is too short to test more than {counted(reach, 'step')} ahead, so the "

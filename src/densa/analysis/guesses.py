@@ -7,9 +7,12 @@ import numpy as np
 import polars as pl
 
 from densa.model.metrics import Metric, median
+from densa.training.dataset import Dataset, Examples
 from densa.wording import shown
 
 _RECENT_SHARE = 0.1
+# With fewer series than this, scores are uncertain only over stretches of time.
+_FEWEST_SERIES = 10
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -35,6 +38,22 @@ class Labelled(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> "Labelled":
         arrays = {k: v[rows] for k, v in self._asdict().items() if isinstance(v, np.ndarray)}
         return self._replace(frame=self.frame[rows], **arrays)  # type: ignore[arg-type]
+
+
+def labelled(dataset: Dataset, rows: Examples, is_later: bool = False) -> Labelled:
+    """With the times, if the rows to score are later, and any series or entities."""
+    structure, times, seasons = dataset.structure, None, tuple[int, ...]()
+    keys, groups = structure.keys(rows.frame), rows.groups
+    if keys is not None and (structure.entity or structure.count >= _FEWEST_SERIES):
+        groups = keys if groups is None or structure.entity else groups
+    if is_later:
+        times = structure.times(rows.frame)
+        if np.isnan(times).any():
+            times = np.nan_to_num(times, nan=np.nanmin(structure.times(dataset.training.frame)))
+        if structure.step:
+            times, seasons = structure.step.indices(times), structure.step.seasons
+    names = structure.series or structure.entity
+    return Labelled(*rows[:3], groups, times, keys, key_names=names, seasons=seasons)
 
 
 class Targets(NamedTuple):
@@ -123,7 +142,9 @@ def guesses_from(
 def decisions(
     estimates: np.ndarray, shares: np.ndarray, metric: Metric, classes: Sequence[Any]
 ) -> np.ndarray:
-    """The classes that do best in a metric, given their chances in each row and their `shares`."""
+    """The amounts; or the classes that do best in a metric, by their chances and their `shares`."""
+    if not classes:
+        return estimates
     rule, scores = metric.definition.guess, estimates * metric.by_class(classes)
     if rule == "balanced" and metric.positive is None:
         scores = estimates / (shares + 1e-9)  # A tie goes to the commonest.

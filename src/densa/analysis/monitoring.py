@@ -27,16 +27,7 @@ from densa.findings import Finding, Remedy, carries_findings, muted, note, tell,
 from densa.model.classification import number_labels
 from densa.model.metrics import Metric, metric_in_use
 from densa.model.model import Model, Predictor
-from densa.model.uncertainty import (
-    USUAL_ERROR_RATE,
-    Interval,
-    Measured,
-    as_blocks,
-    difference,
-    is_clearly_larger,
-    measured,
-    quantile,
-)
+from densa.model.uncertainty import USUAL_ERROR_RATE, Interval, Measured, difference, quantile
 from densa.training.dataset import as_times, as_weights
 from densa.training.repeats import row_keys
 from densa.wording import amount, quoted, setting
@@ -107,41 +98,40 @@ def monitor(
     predictor, of_rival = Predictor(model), Predictor(rival or model)
     if rival:
         _check_rival(model, rival)
-    with Predictions([model]) as ours, Predictions([rival or model]) as theirs:
-        with muted() as of_reading:
-            for rows, by, for_rival in batches:
-                ours.add(rows, 0, predictor.predict_estimates)
-                cells += [] if by is None else [by.to_frame()]  # Only frames join unlike types.
-                if rival:
-                    with muted():
-                        theirs.add(for_rival or rows, 0, of_rival.predict_estimates)
-        # What reading the training table warned of is no news. If it has grown, that is drift.
-        usual = set().union(*map(_subjects, model.findings))
-        _tell_again(of_reading, lambda finding: _subjects(finding) <= usual)
-        for own, which in (predictor, "the model"), (of_rival, "the other model"):
-            if rival and own.saw_training_rows():
-                message = f"these seem to be the rows that {which} learned from, which flatters it."
-                warn("repeated_rows", f"{message} Compare them on rows that neither has seen.")
-        evaluation = evaluation_of(ours, metric)
-        _warn_beyond_chance(predictor, ours.rows)
-        # An older model does not know the bias that class weights or a median gave it.
-        is_on_purpose = settings.get("class_weight") is not None or model.head.metric == "mae"
-        tests_bias = model.held_out is not None or not is_on_purpose
-        calibration = calibration_of(ours, _BIAS_ERROR_RATE, tests_bias)
-        _warn_of_decay(evaluation, ours, calibration)
-        result = Monitoring(
-            **vars(evaluation),
-            calibration=calibration,
-            then=model.scores,
-            drift=predictor.drift,
-            against=_against(ours, theirs, evaluation, metric) if rival else None,
-            source=source,
-        )
-        if not cells:
-            return result
-        column = pl.concat(cells, how="vertical_relaxed").to_series()
-        groups = subgroups_of(ours, column, metric, calibration.label, tests_bias)
-        return replace(result, by=groups, by_column=column.name)
+    ours, theirs = (Predictions([own.model], own) for own in (predictor, of_rival))
+    with muted() as of_reading:
+        for rows, by, for_rival in batches:
+            ours.add(rows)
+            cells += [] if by is None else [by.to_frame()]  # Only frames join unlike types.
+            if rival:
+                with muted():
+                    theirs.add(for_rival or rows)
+    # What reading the training table warned of is no news. If it has grown, that is drift.
+    usual = set().union(*map(_subjects, model.findings))
+    _tell_again(of_reading, lambda finding: _subjects(finding) <= usual)
+    for own, which in (predictor, "the model"), (of_rival, "the other model"):
+        if rival and own.saw_training_rows():
+            message = f"these seem to be the rows that {which} learned from, which flatters it."
+            warn("repeated_rows", f"{message} Compare them on rows that neither has seen.")
+    evaluation = evaluation_of(ours, metric)
+    _warn_beyond_chance(predictor, ours.rows)
+    # An older model does not know the bias that class weights or a median gave it.
+    is_on_purpose = settings.get("class_weight") is not None or model.head.metric == "mae"
+    tests_bias = model.held_out is not None or not is_on_purpose
+    calibration = calibration_of(ours, _BIAS_ERROR_RATE, tests_bias)
+    _warn_of_decay(ours, calibration, evaluation.is_weighted)
+    column = pl.concat(cells, how="vertical_relaxed").to_series() if cells else pl.Series()
+    groups = subgroups_of(ours, column, metric, calibration.label, tests_bias) if cells else ()
+    return Monitoring(
+        **vars(evaluation),
+        calibration=calibration,
+        then=model.scores,
+        drift=predictor.drift,
+        by=groups,
+        by_column=column.name if cells else None,
+        against=_against(ours, theirs, evaluation.headline.measure, metric) if rival else None,
+        source=source,
+    )
 
 
 @carries_findings
@@ -164,9 +154,8 @@ def monitor_file(
             columns[own.name] = own
     raw = open_raw(source, options, list(columns.values()))
     names = unique_names(raw.header)
-    found = {
-        names[at]: own for own, at in match_columns(names, [*columns.values()], raw.name).items()
-    }
+    places = match_columns(names, [*columns.values()], raw.name)
+    found = {names[at]: own for own, at in places.items()}
 
     def add(typed: str, kind: Any) -> str:
         name = find_column(typed, [found.get(own, own) for own in names], raw.name)
@@ -240,16 +229,14 @@ def _check_rival(model: Model, rival: Model) -> None:
     )
 
 
-def _against(
-    ours: Predictions, theirs: Predictions, evaluation: Evaluation, metric: Metric
-) -> Against:
+def _against(ours: Predictions, theirs: Predictions, measure: str, metric: Metric) -> Against:
     """By the loss, which shows a gap soonest, unless mistakes were given costs or weights."""
-    if evaluation.headline.measure in ("accuracy", "recall"):
+    if measure in ("accuracy", "recall"):
         metric = Metric(ours.models[0].head.usual_loss)
     new, old = ours.outcomes(), theirs.outcomes()
     one, other = metric.estimate(new), metric.estimate(old)
     ours_said, theirs_said, weights = (
-        np.concatenate([getattr(own, part) for own in as_blocks(rows)()])
+        np.concatenate([getattr(own, part) for own in rows()])
         for rows, part in [(new, "predicted"), (old, "predicted"), (new, "weights")]
     )
     moved = np.abs(ours_said - theirs_said)
@@ -260,18 +247,16 @@ def _against(
     return Against(metric.name, one.value, other.value, *gap, *changes)
 
 
-def _warn_of_decay(
-    evaluation: Evaluation, predictions: Predictions, calibration: Calibration
-) -> None:
+def _warn_of_decay(predictions: Predictions, calibration: Calibration, is_weighted: bool) -> None:
     model, signs = predictions.models[0], []
     loss = Metric(model.head.usual_loss)
     if calibration.is_off:
         predicted, actual = map(calibration.written, (calibration.predicted, calibration.actual))
         signs = [f"the predicted {calibration.what} is {predicted}, but the actual one {actual}"]
-    now = measured(loss.estimate(predictions.outcomes()), _LOSS_ERROR_RATE)
-    promised = list(_losses_then(model, loss.name, evaluation.is_weighted))
+    now = loss.estimate(predictions.outcomes()).measured(_LOSS_ERROR_RATE)
+    promised = list(_losses_then(model, loss.name, is_weighted))
     # The worst is the one to beat: one test may have been lucky, or new rows known to be harder.
-    if promised and (is_clearly_larger(now, max(promised)) or (signs and now > max(promised))):
+    if promised and (now.is_clearly_larger(max(promised)) or (signs and now > max(promised))):
         was = f"was {amount(promised[0].value)} at training"
         signs.append(f"its {loss.title} is {amount(now.value)}, and {was}")
     if signs:

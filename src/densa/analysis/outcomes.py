@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from densa.io.scratch import Spool
 from densa.model.classification import number_labels
 from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import Metric, padded
-from densa.model.model import Model
+from densa.model.model import Model, Predictor
 from densa.model.uncertainty import MOST_UNITS, Blocks, Outcomes, stretches
 from densa.wording import counted, quoted
 
@@ -28,38 +28,26 @@ Block = dict[str, np.ndarray]
 class Predictions:
     """The first rows are held in memory, and the others wait on disk. Plots get a sample.
 
-    They may come in parts, each predicted by a model of its own. Labels that no model saw follow
-    the models' `classes`, with a probability of 0.
+    They may come in parts, each predicted by a model of its own, or else by the `predictor`. Labels
+    that no model saw follow the models' `classes`, with a probability of 0.
     """
 
-    def __init__(self, models: Sequence[Model]) -> None:
-        self.models, self.rows = models, 0
+    def __init__(self, models: Sequence[Model], predictor: Predictor | None = None) -> None:
+        self.models, self._predictor, self.rows, self._bytes = models, predictor, 0, 0
         self.classes = number_labels([x for own in models for x in own.head.labels], [])[1]
         self._known, self._seen = len(self.classes), set[int]()
         self._held: list[Block] = []
-        self._bytes = 0
         self._frames: list[tuple[pl.DataFrame, np.ndarray]] = []  # with their offsets in a sample
         self._parts: list[int] = []
-        self._spool = Spool()
+        self._spool = Spool()  # Its file goes when it does.
         self._reservoir: Reservoir | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._spool.__exit__()
-
-    def add(
-        self,
-        rows: Labelled,
-        part: int = 0,
-        predict_estimates: Callable[[pl.DataFrame], np.ndarray] | None = None,
-    ) -> None:
+    def add(self, rows: Labelled, part: int = 0) -> None:
         model = self.models[part]
         for start in range(0, len(rows.y), step := rows_at_a_time(model)):
             piece = rows.take(slice(start, start + step))
             if (estimates := piece.estimates) is None:
-                estimates = (predict_estimates or model.predict_estimates)(piece.frame)
+                estimates = (self._predictor or model).predict_estimates(piece.frame)
             block = self._block(piece, estimates, model)
             self._bytes += sum(values.nbytes for values in block.values())
             if self._bytes <= _HELD_BYTES or not self._held:
@@ -122,31 +110,28 @@ class Predictions:
     def all_targets(self) -> Iterator[Targets]:
         return map(_targets_of, self.blocks())
 
-    def outcomes(self) -> Outcomes | Blocks:
+    def outcomes(self) -> Blocks:
         """The models'."""
-        return self._joined(lambda block, _: (block["predicted"], block.get("estimates")))
+        return self._outcomes(lambda block, _: (block["predicted"], block.get("estimates")))
 
-    def guessed(self, guesses: Sequence[Guess], metric: Metric) -> Outcomes | Blocks:
+    def guessed(self, guesses: Sequence[Guess], metric: Metric) -> Blocks:
         """With a guess for each part."""
 
-        def answers(block: Block, part: int) -> tuple[np.ndarray, np.ndarray | None]:
+        def answers(block: Block, part: int) -> tuple[np.ndarray, np.ndarray]:
             estimates = guesses[part].estimates(_targets_of(block))
-            if not self.classes:
-                return estimates, None
             return decisions(estimates, guesses[part].shares, metric, self.classes), estimates
 
-        return self._joined(answers)
+        return self._outcomes(answers)
 
     @cached_property
     def sample(self) -> tuple[pl.DataFrame, np.ndarray]:
         """All the rows, or an even sample of them with one of each class; and their numbers."""
         if self._reservoir:
             return self._reservoir.sample()
-        return pl.concat((own for own, _ in self._frames), how="diagonal_relaxed"), np.arange(
-            self.rows
-        )
+        frames = [frame for frame, _ in self._frames]
+        return pl.concat(frames, how="diagonal_relaxed"), np.arange(self.rows)
 
-    def sample_of(self, outcomes: Outcomes | Blocks) -> Outcomes:
+    def sample_of(self, outcomes: Blocks) -> Outcomes:
         if isinstance(outcomes, Outcomes):
             return outcomes
         numbers, parts = self.sample[1], []
@@ -161,18 +146,16 @@ class Predictions:
         step = max(1, self.rows // MOST_UNITS)
         return np.unique(np.concatenate([np.unique(b["times"])[::step] for b in self.blocks()]))
 
-    def _joined(self, answers: Callable[[Block, int], Any]) -> Outcomes | Blocks:
+    def _outcomes(self, answers: Callable[[Block, int], Any]) -> Blocks:
         def blocks() -> Iterator[Outcomes]:
             for block, part in zip(self.blocks(), self._parts, strict=True):
                 predicted, estimates = answers(block, part)
                 units = [(block["groups"] % MOST_UNITS).astype(int)] if "groups" in block else []
                 if len(self._times) > 2:
                     units.append(stretches(block["times"], self._times))
-                rows = Outcomes(block["actual"], predicted, block["weights"], units=tuple(units))
-                if estimates is not None:
-                    estimates = padded(estimates, self.classes)
-                    rows = rows._replace(probabilities=estimates, classes=self.classes)
-                yield rows
+                chances = padded(estimates, self.classes) if self.classes else np.empty((0, 0))
+                actual, weights = block["actual"], block["weights"]
+                yield Outcomes(actual, predicted, weights, chances, self.classes, tuple(units))
 
         return blocks if self._reservoir else _joined(blocks())
 

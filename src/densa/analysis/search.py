@@ -68,12 +68,6 @@ class Trial:
         """What it is ranked by."""
         return self.validation_loss if self.validation_score is None else self.validation_score
 
-    @classmethod
-    def restored(cls, stored: dict[str, Any]) -> Self:
-        """From `asdict`, by way of JSON."""
-        settings = stored["recipe"] | {"hidden": tuple(stored["recipe"]["hidden"])}
-        return replace(cls(**stored), recipe=Recipe(**settings))
-
     def to_dict(self) -> dict[str, Any]:
         figures = asdict(self)
         settings = figures.pop("recipe")
@@ -269,9 +263,11 @@ def _run_trials(
     checkpoint: Checkpoint | None,
 ) -> list[Trial]:
     """In the tasks' order. Those that the checkpoint holds are not run again."""
-    numbers = range(len(tasks))
-    stored = {n: checkpoint.read(f"trial-{n}") for n in numbers} if checkpoint else {}
-    trials = {n: Trial.restored(part) for n, part in stored.items() if part}
+    numbers, trials = range(len(tasks)), {}
+    for n in numbers:
+        if checkpoint and (stored := checkpoint.read(f"trial-{n}")):
+            settings = stored["recipe"] | {"hidden": tuple(stored["recipe"]["hidden"])}
+            trials[n] = replace(Trial(**stored), recipe=Recipe(**settings))
     waiting = [n for n in numbers if n not in trials]
 
     def finish(place: int, trial: Trial) -> None:
@@ -358,7 +354,10 @@ def recipes_of(grid: Mapping[str, Any], trials: int | None, seed: int) -> list[R
     check_names(grid)
     choices = {name: _choices(name, given) for name, given in grid.items()}
     if all(len(own) == 1 for own in choices.values()):
-        choices = _usual_choices({name: own[0] for name, own in choices.items()}) | choices
+        # The user varies nothing, so vary the layers and, for `plain`, the rate.
+        fixed, usual = {name: own[0] for name, own in choices.items()}, {"hidden": _USUAL_LAYERS}
+        rates = {"learning_rate": _USUAL_RATES[fixed.get("optimizer") or "adam"]}
+        choices = usual | ({} if fixed.get("recipe") in ("tuned", "best") else rates) | choices
     count = math.prod(sizes := [len(own) for own in choices.values()])
     trials = whole_number("trials", trials) or count
     if min(count, trials) > MAX_TRIALS:
@@ -387,11 +386,3 @@ def _choices(name: str, given: Any) -> list[Any]:
     if not distinct:
         raise DensaError(f"the grid has no choices for {name}. Give some, or leave it out.")
     return list(distinct.values())
-
-
-def _usual_choices(fixed: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """What to vary if the user varies nothing. The rates are those of `plain`."""
-    if fixed.get("recipe") in ("tuned", "best"):
-        return {"hidden": _USUAL_LAYERS}
-    rates = _USUAL_RATES[fixed.get("optimizer") or "adam"]
-    return {"hidden": _USUAL_LAYERS, "learning_rate": rates}

@@ -13,7 +13,7 @@ from densa.encoding.cells import as_array, as_text, unnamed
 from densa.encoding.kinds import describe_frame
 from densa.findings import note
 from densa.model.metrics import Metric, measures_of
-from densa.model.uncertainty import Interval, interval, is_clearly_larger, measured
+from densa.model.uncertainty import Interval, interval
 from densa.wording import amount, listed, shown
 
 MOST_GROUPS, _MOST_FRACTIONS, _BANDS = 200, 20, 10
@@ -58,9 +58,8 @@ def subgroups_of(
         own, is_worse = rows.take(places == number), False
         estimates = {name: each.estimate(own) for name, each in metrics.items()}
         if len(present) > 1:
-            others = loss.estimate(rows.take(places != number))
-            pair = (measured(each, error_rate) for each in (estimates[loss.name], others))
-            is_worse = is_clearly_larger(*pair)
+            others = loss.estimate(rows.take(places != number)).measured(error_rate)
+            is_worse = estimates[loss.name].measured(error_rate).is_clearly_larger(others)
         scores = {name: each.value for name, each in estimates.items()}
         intervals = {name: interval(each) for name, each in estimates.items()}
         count, bias = int(counts[number]), bias_of(model, own, k, error_rate, tests_bias)

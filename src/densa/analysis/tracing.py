@@ -215,7 +215,8 @@ def _with_class(trace: Trace, model: Model, head: Classification, row: pl.DataFr
 def _averaging(model: Model, row: pl.DataFrame, column: int) -> Iterator[str]:
     if len(model.members) > 1:
         rows, head = model.rows(row), model.head
-        outputs = [model.member_outputs(member, rows)[0, column] for member in model.members]
+        activation = model.members[0].output_layer.activation
+        outputs = [head.outputs(own.logits(rows), activation)[0, column] for own in model.members]
         weights = [member.weight for member in model.members]
         what = "outputs"
         if isinstance(head, Classification):

@@ -77,9 +77,8 @@ def network_from_json(text: str | bytes, source: str) -> Network:
         given = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise DensaError(f"{source} is not JSON ({error}). A network is like {_EXAMPLE}.") from None
-    if not isinstance(given, dict) or not all(
-        isinstance(given.get(key), list) for key in ("weights", "biases")
-    ):
+    given = given if isinstance(given, dict) else {}
+    if not all(isinstance(given.get(key), list) for key in ("weights", "biases")):
         raise DensaError(f"{source} needs a list of weights and of biases, like {_EXAMPLE}.")
     keys = list(signature(Network).parameters)
     for key in given:

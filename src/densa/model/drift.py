@@ -13,7 +13,7 @@ from densa.findings import warn
 from densa.model.head import Head
 from densa.model.metrics import Metric, means
 from densa.model.regression import Regression
-from densa.model.uncertainty import USUAL_ERROR_RATE, Outcomes, measured, quantile
+from densa.model.uncertainty import USUAL_ERROR_RATE, Outcomes, quantile
 from densa.wording import amount, counted, shown
 
 if TYPE_CHECKING:
@@ -47,13 +47,14 @@ def held_out_means(
     """`values` are amounts, or class numbers."""
     weights = weights if weights.any() else np.ones(len(estimates))
     rows = Outcomes(values, estimates, weights, estimates, head.labels)
-    loss = measured(Metric(head.usual_loss).estimate(rows), USUAL_ERROR_RATE)
+    loss = Metric(head.usual_loss).estimate(rows).measured(USUAL_ERROR_RATE)
     error = loss.margin / quantile(USUAL_ERROR_RATE)
     plain, weighted = means(rows._replace(weights=np.ones(len(weights)))), means(rows)
     unit = np.abs(estimates).max() or 1.0  # Squares of extreme values would overflow.
     deviations = unit * (estimates / unit).reshape(len(estimates), -1).std(axis=0)
     figures = plain[0], deviations, plain[0] - plain[1], weighted[0] - weighted[1]
-    known = HeldOutMeans(len(estimates), *(tuple(own.tolist()) for own in figures))
+    centres, spreads, biases, weighted_biases = (tuple(own.tolist()) for own in figures)
+    known = HeldOutMeans(len(estimates), centres, spreads, biases, weighted_biases)
     return replace(known, loss=loss.value, loss_error=error) if math.isfinite(error) else known
 
 
@@ -83,15 +84,13 @@ class DriftWatch:
 
     def found(self) -> tuple[Drift, ...]:
         moves, own = self.columns.moves(), self._of_predictions()
-        if self._may_be_what_if and (moves or own) and (fixed := self._fixed_columns()):
-            moves, own = [move for move in moves if move.column not in fixed], None
+        if self._may_be_what_if and (moves or own):
+            columns = self._features.cells.items()
+            fixed = {name for name, x in columns if x[0] is not None and all(c == x[0] for c in x)}
+            moves, own = [x for x in moves if x.column not in fixed], None if fixed else own
         moves = [replace(move, importance=_importance(self._model, move.column)) for move in moves]
         moves.sort(key=lambda move: -(move.importance or 0))
         return (*moves, own) if own else tuple(moves)
-
-    def _fixed_columns(self) -> set[str]:
-        columns = self._features.cells.items()
-        return {name for name, x in columns if x[0] is not None and all(c == x[0] for c in x)}
 
     def _of_predictions(self) -> Drift | None:
         head, then = self._model.head, self._model.held_out
@@ -134,8 +133,7 @@ def drift_figure(drift: Drift, value: float) -> str:
 
 
 def warn_of_drift(found: tuple[Drift, ...]) -> None:
-    columns = [own for own in found if own.kind == "column"]
-    sentences = []
+    columns, sentences = [own for own in found if own.kind == "column"], []
     if columns:
         moves = [
             f'"{shown(own.column)}" is {own.what} in {own.now:.0%} of rows (was {own.was:.0%})'

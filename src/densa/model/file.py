@@ -26,7 +26,8 @@ from densa.io.tensors import checksum, join_arrays, read_tensors, split_arrays
 from densa.model.head import require
 from densa.model.labels import classes_from, stored_classes
 from densa.model.model import History, Member, Model
-from densa.model.recipe import head_type
+from densa.model.recipe import HEADS
+from densa.model.regression import HEAD_OF_LOSS
 from densa.network.layers import LAYER_KINDS, Embedding, Layer
 from densa.network.network import Network, network_of
 
@@ -71,8 +72,12 @@ def load_model(path: Path) -> Model:
 
 
 def load_with_settings(path: Path) -> tuple[Model, dict[str, Any]]:
-    path = expanded(path)
-    _check_opening(path)
+    try:
+        (path := expanded(path)).open("rb").close()
+    except OSError as error:
+        raise DensaError(f"cannot read the model {path}: {error.strerror}.") from None
+    if not is_model(path):
+        raise DensaError(f"{path} is not a densa model file. Make one with densa train --out.")
     try:
         metadata, tensors = read_tensors(path)
         if (header := json.loads(metadata[_KEY])) == _IN_TENSOR:
@@ -97,15 +102,6 @@ def load_with_settings(path: Path) -> tuple[Model, dict[str, Any]]:
     )
 
 
-def _check_opening(path: Path) -> None:
-    try:
-        path.open("rb").close()
-    except OSError as error:
-        raise DensaError(f"cannot read the model {path}: {error.strerror}.") from None
-    if not is_model(path):
-        raise DensaError(f"{path} is not a densa model file. Make one with densa train --out.")
-
-
 def _json(value: Any) -> str:
     return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
@@ -120,10 +116,8 @@ def _header_of(model: Model) -> Header:
     header["learned"] = encoder.pop("learned")
     for own in header["learned"]:
         own["kind"] = "levels" if "groups" in own else "text"
-        for group in own.get("groups", ()):
-            if "levels" in group:  # The encoder's own group lists them.
-                for key in group.keys() - {"column"}:
-                    del group[key]
+        if "groups" in own:  # The encoder lists a category's levels already.
+            own["groups"] = [{"column": x["column"]} if "levels" in x else x for x in own["groups"]]
     header["members"] = list(map(stored_member, model.members))
     if model.reference:
         header["reference"] = model.reference._asdict()
@@ -136,7 +130,8 @@ def _model_from(header: Header) -> Model:
     target = header["target"] | {key: header[key] for key in _BESIDE_TARGET if key in header}
     if "classes" in target:
         target["classes"] = classes_from(target)
-    header["head"] = _typed(head_type(header["task"], header["recipe"]["loss"]), target)
+    head_type = HEAD_OF_LOSS.get(header["recipe"]["loss"]) or HEADS[header["task"]]
+    header["head"] = _typed(head_type, target)
     encoder = header["encoder"]
     encoder["number_inputs"], encoder["code_inputs"] = encoder["numbers"], encoder["codes"]
     encoder["learned"] = header.get("learned", [])
@@ -208,9 +203,8 @@ def _check_model(model: Model) -> None:
         require([numbers.shape, codes.shape] == shapes, "its reference misses its columns")
         require((numbers.dtype, codes.dtype) == (np.float32, np.int32), "its reference is mistyped")
         are_codes = ((codes >= -1) & (codes < encoder.indicators)).all()
-        require(
-            len(codes) and are_codes and np.isfinite(numbers).all(), "its reference is not rows"
-        )
+        are_rows = len(codes) and are_codes and np.isfinite(numbers).all()
+        require(are_rows, "its reference is not rows")
     if model.intervals is not None:
         require(not model.head.labels, "it has both classes and intervals")
         model.intervals.check()
@@ -239,10 +233,8 @@ def _put_settings(settings: Mapping[str, Any]) -> Header:
         stored["class_weight"] = [list(map(_scalar, pair)) for pair in weights.items()]
     if isinstance(random := stored.get("random_state"), np.random.RandomState):
         state: Any = random.get_state(legacy=False)
-        is_usual = state["bit_generator"] == "MT19937"
-        stored["random_state"] = (
-            [state["state"]["key"].tolist(), state["state"]["pos"]] if is_usual else None
-        )
+        own, is_usual = state["state"], state["bit_generator"] == "MT19937"
+        stored["random_state"] = [own["key"].tolist(), own["pos"]] if is_usual else None
     return stored
 
 

@@ -1,6 +1,7 @@
 """Mark each row whose prediction is in doubt: it is clipped, far from the data, or has a blank."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from densa.encoding.categories import CodeInput
 from densa.encoding.cells import as_array
 from densa.encoding.encoder import Encoded, Encoder, Features
+from densa.encoding.numbers import NumberInput
 from densa.findings import Finding, Remedy, tell
 from densa.model.head import Head
 from densa.model.intervals import Intervals
@@ -58,11 +60,8 @@ class Marker:
                 reach = np.maximum(reach, _FAR_SHARE * (ends[-1] - starts[0])).astype(np.float32)
             if widening.drift:  # Later rows were tested, and are what the model is for.
                 reach[widening.drift.input] = np.inf
-            self._ends, lows, highs = (
-                (starts[0] - reach, ends[-1] + reach),
-                ends + reach,
-                starts - reach,
-            )
+            lows, highs = ends + reach, starts - reach  # of the gaps after and before each span
+            self._ends = highs[0], lows[-1]
             gaps = np.argwhere(lows[:-1] < highs[1:]).tolist()
             self._gaps = [(n, lows[gap, n], highs[gap + 1, n]) for gap, n in gaps]
 
@@ -70,18 +69,15 @@ class Marker:
         """`outputs` are the members' mean."""
         encoder, head, (numbers, codes) = self._encoder, self._head, rows
         is_marked = np.zeros(len(outputs), bool)
-        for name in self._columns(numbers == self._if_blank):
+        for name in _columns(numbers == self._if_blank, encoder.number_inputs):
             if len(blank := np.flatnonzero(np.isnan(as_array(features.cells[name])))):
                 is_marked[blank] = True  # Its stand-in may lie in a gap, but is no user's value.
                 yield Mark("unexpected_blank", name, blank)
-        if codes.size and np.count_nonzero(has_no_level := (codes < 0) & self._never_blank):
-            for name in [
-                encoder.code_inputs[n].column for n in np.flatnonzero(has_no_level.any(0))
-            ]:
-                only_blanks = CodeInput(name, "level", has_missing=True)
-                places = only_blanks.of_cells(features.cells[name], encoder.by_name[name])[0]
-                if len(blank := np.flatnonzero(places == 0)):
-                    yield Mark("unexpected_blank", name, blank)
+        for name in _columns((codes < 0) & self._never_blank, encoder.code_inputs):
+            only_blanks = CodeInput(name, "level", has_missing=True)
+            places = only_blanks.of_cells(features.cells[name], encoder.by_name[name])[0]
+            if len(blank := np.flatnonzero(places == 0)):
+                yield Mark("unexpected_blank", name, blank)
         # Only the few rows near a bound are worth comparing with the training ranges.
         if head.is_bounded and len(near := np.flatnonzero(head.clipped_rows(outputs, _OUTSIDE))):
             is_outside = encoder.outside(numbers[near], _RANGE_MARGIN)
@@ -113,11 +109,11 @@ class Marker:
             name = self._encoder.number_inputs[position].column
             yield Mark("far_from_data", name, np.flatnonzero(is_far[:, position]))
 
-    def _columns(self, is_flagged: np.ndarray) -> Sequence[str]:
-        if not np.count_nonzero(is_flagged):
-            return ()
-        inputs = self._encoder.number_inputs
-        return list({inputs[n].column: None for n in np.flatnonzero(is_flagged.any(axis=0))})
+
+def _columns(is_flagged: np.ndarray, inputs: Sequence[NumberInput | CodeInput]) -> Sequence[str]:
+    if not np.count_nonzero(is_flagged):
+        return ()
+    return list({inputs[n].column: None for n in np.flatnonzero(is_flagged.any(axis=0)).tolist()})
 
 
 def tell_of(marks: Sequence[Mark], count: int, lines: np.ndarray | None = None) -> None:
@@ -136,9 +132,8 @@ def tell_of(marks: Sequence[Mark], count: int, lines: np.ndarray | None = None) 
 
     marks = sorted(marks, key=lambda mark: mark[:2])  # The same order, however the rows were cut.
     for code in dict.fromkeys(mark.code for mark in marks):
-        by_column: dict[str, list[Mark]] = {}
-        for mark in (of_code := [mark for mark in marks if mark.code == code]):
-            by_column.setdefault(mark.column, []).append(mark)
+        of_code = [mark for mark in marks if mark.code == code]
+        by_column = {name: list(own) for name, own in groupby(of_code, lambda mark: mark.column)}
         each = first_few([f'"{shown(name)}" in {in_words(x)}' for name, x in by_column.items()])
         rows = numbers_of(of_code)
         share = f"{len(rows) / count * 100:.3g}%"

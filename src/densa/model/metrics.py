@@ -14,16 +14,7 @@ import numpy as np
 from densa.errors import DensaError
 from densa.model.classification import Classification, find_class, number_labels
 from densa.model.head import Head
-from densa.model.uncertainty import (
-    Blocks,
-    Estimate,
-    Interval,
-    Outcomes,
-    Ratios,
-    Terms,
-    Unit,
-    as_blocks,
-)
+from densa.model.uncertainty import Blocks, Estimate, Interval, Outcomes, Ratios, Terms, Unit
 from densa.network.losses import LEAST_PROBABILITY, row_log_losses, row_losses
 from densa.wording import setting, shown
 
@@ -78,13 +69,13 @@ class Metric(NamedTuple):
     def needs_probabilities(self) -> bool:
         return self.definition.reads == "probabilities"
 
-    def value(self, rows: Outcomes | Blocks) -> float:
-        return Ratios(self.definition.terms(as_blocks(rows), self)).value
+    def value(self, blocks: Blocks) -> float:
+        return Ratios(self.definition.terms(blocks, self)).value
 
-    def estimate(self, rows: Outcomes | Blocks) -> Estimate:
+    def estimate(self, blocks: Blocks) -> Estimate:
         """The value with its uncertainty, for `interval` and `difference`."""
-        terms, blocks, unit = self.definition.terms, as_blocks(rows), self.definition.unit
-        kept = list(terms(blocks, self)) if isinstance(rows, Outcomes) else []
+        terms, unit = self.definition.terms, self.definition.unit
+        kept = list(terms(blocks, self)) if isinstance(blocks, Outcomes) else []
         ratios = Ratios(kept or terms(blocks, self))
         influences = ratios.influences(kept or terms(blocks, self))
         return Estimate(ratios.value, unit, self.higher_is_better, influences, ratios.step)
@@ -449,9 +440,14 @@ def score_classes(
     )
 
 
-def median_percentage_error(blocks: Blocks) -> float:
+def score_amounts(blocks: Blocks, usual: str, values: dict[str, float]) -> RegressionScores:
+    """From the `values` of the metrics, for a head whose own metric is the `usual`."""
+    count = sum(len(rows.actual) for rows in blocks())
+    if usual != "mae":
+        return (CountScores if usual == "deviance" else RegressionScores)(count, **values)
     nonzero = (rows.take(rows.actual != 0) for rows in blocks())
-    return median((100 * np.abs(own.predicted / own.actual - 1), own.weights) for own in nonzero)
+    error = median((100 * np.abs(own.predicted / own.actual - 1), own.weights) for own in nonzero)
+    return MedianScores(count, **values, median_percentage_error=error)
 
 
 def median(blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
@@ -474,10 +470,10 @@ def padded(probabilities: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
     return np.pad(probabilities, [(0, 0), (0, extra)]) if extra else probabilities
 
 
-def means(rows: Outcomes | Blocks) -> np.ndarray:
+def means(blocks: Blocks) -> np.ndarray:
     """(2, classes or 1): of the estimates, and of the targets."""
     sums, total = np.zeros((2, 1)), 0.0
-    for own in as_blocks(rows)():
+    for own in blocks():
         # Not BLAS, whose rounding depends on its threads.
         if own.classes:
             actual = np.bincount(own.actual, own.weights, len(own.classes))

@@ -23,8 +23,7 @@ from densa.model.head import Head
 from densa.model.intervals import Intervals
 from densa.model.marks import Mark, Marker, tell_of
 from densa.model.privacy import shareable
-from densa.model.provenance import Provenance
-from densa.model.recipe import MemberSettings, Recipe
+from densa.model.recipe import MemberSettings, Provenance, Recipe
 from densa.model.usual_row import UsualRow, takes_usual_rows
 from densa.network.layers import Dense, Layer
 from densa.network.network import Network
@@ -157,9 +156,6 @@ class Model:
         numbers, codes = self.encoder.encode(frame)
         return Rows(numbers, codes=codes)
 
-    def member_outputs(self, member: Member, rows: Rows) -> np.ndarray:
-        return self.head.outputs(member.logits(rows), member.output_layer.activation)
-
     def ensemble(self, like: Rows, rows: int, threads: int | None = None) -> Ensemble:
         """A copy of the members' weights, for the logits of so many rows at a time."""
         return Ensemble([member.logit_layers for member in self.members], like, rows, threads)
@@ -182,7 +178,8 @@ class Model:
         outputs = self.head.outputs(logits.astype(np.float64).reshape(-1, units), activation)
         terms = outputs.reshape(members, rows, outputs.shape[1]) * weights
         # Not NumPy's sum, whose order of additions, and so its rounding, depends on the shape.
-        return (np.add.accumulate(terms)[-1] if terms.size < CAPACITY else sum(terms)) / total
+        sums: Any = np.add.accumulate(terms)[-1] if terms.size < CAPACITY else sum(terms)
+        return sums / total
 
     @cached_property
     def _weights(self) -> tuple[np.ndarray, float]:

@@ -1,4 +1,4 @@
-"""What to train: the user's settings, and the full settings of one member."""
+"""How a model is trained: the user's settings, those of one member, and what a model keeps."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -97,13 +97,30 @@ class ThresholdGoal:
     miss_cost: float | None = None
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """How a model came about: for `inspect` to say, and for `train --like` to repeat.
+
+    `recipe` is as it was asked for, before the table's shape filled it in. `roles` name the columns
+    that gave the group, time, weight or exposure. `structure` is the phrase for what densa found.
+    """
+
+    version: str
+    rows: int
+    recipe: Recipe
+    roles: dict[str, str]
+    structure: str = ""
+    split: str = "auto"
+    test_size: float | None = None
+    scored_on: str = "validation"  # or "test"
+    # Columns that were found to give the time or an entity, by which rows are not independent.
+    found_time: str | None = None
+    found_id: str | None = None
+
+
 RECIPE_SETTINGS = tuple(field.name for field in fields(Recipe) if field.name != "name")
 USER_SETTINGS = ("recipe", *RECIPE_SETTINGS)
 _NETWORK_SETTINGS = ("hidden", "activation", "optimizer", "learning_rate")
-
-
-def head_type(task: str, loss: str | None) -> type[Head]:
-    return HEAD_OF_LOSS[loss] if loss in HEAD_OF_LOSS else HEADS[task]
 
 
 def recipe_of(settings: Mapping[str, Any]) -> Recipe:

@@ -224,11 +224,7 @@ class Count(Regression):
 
     losses, usual_loss, metric = ("poisson",), "deviance", "deviance"
     activation = "exp"
-
-    @property
-    def is_bounded(self) -> bool:
-        """Only each member's rate is, in `outputs`."""
-        return False
+    is_bounded = False  # Only each member's rate is, in `outputs`.
 
     def with_exposure(self, exposure: str | None, y: np.ndarray) -> Self:
         self.values(y)  # to refuse negative counts

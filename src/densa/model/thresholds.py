@@ -67,11 +67,8 @@ def with_threshold(
 
 
 def count_alarms(is_positive: np.ndarray, predicted: np.ndarray, weights: Weights = 1.0) -> Alarms:
-    return Alarms(
-        caught=round(np.sum(weights * (is_positive & predicted))),
-        missed=round(np.sum(weights * (is_positive & ~predicted))),
-        false_alarms=round(np.sum(weights * (~is_positive & predicted))),
-    )
+    cases = is_positive & predicted, is_positive & ~predicted, ~is_positive & predicted
+    return Alarms(*(round(np.sum(weights * rows)) for rows in cases))
 
 
 def best_cut(

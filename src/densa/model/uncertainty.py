@@ -44,13 +44,13 @@ class Outcomes(NamedTuple):
         actual, predicted, weights = self.actual[rows], self.predicted[rows], self.weights[rows]
         return Outcomes(actual, predicted, weights, estimates, self.classes, units)
 
+    def __call__(self) -> list["Outcomes"]:
+        """Rows in memory serve as `Blocks` too, of which they are the only one."""
+        return [self]
+
 
 # Each call goes through all the rows again.
-Blocks = Callable[[], Iterable[Outcomes]]
-
-
-def as_blocks(rows: Outcomes | Blocks) -> Blocks:
-    return (lambda: [rows]) if isinstance(rows, Outcomes) else rows
+Blocks = Outcomes | Callable[[], Iterable[Outcomes]]
 
 
 class Terms(NamedTuple):
@@ -66,6 +66,26 @@ class Terms(NamedTuple):
     step: float = 0.0
     power: float = 1.0
     scale: float = 1.0
+
+
+class Measured(NamedTuple):
+    """A value, half the width of its interval, and the rows that it is from."""
+
+    value: float
+    margin: float
+    rows: int
+
+    def is_clearly_larger(self, other: "Measured") -> bool:
+        """Of two errors on different rows, by their ratio.
+
+        Few rows may lack the rare large errors, and so understate both the error and its margin.
+        So each side's margin is at least what the other's would be with as many rows.
+        """
+        if not self.value > _LEAST_RATIO * other.value > 0:
+            return False
+        per_row = np.max([own.margin / own.value * math.sqrt(own.rows) for own in (self, other)])
+        margin = per_row * math.sqrt(1 / self.rows + 1 / other.rows)
+        return bool(math.log(self.value / other.value) > margin)
 
 
 class Estimate(NamedTuple):
@@ -84,6 +104,17 @@ class Estimate(NamedTuple):
         if not rows > 0:
             return len(self.influences[0]) / min(map(len, self.influences))
         return (max([rows, *units]) / rows) ** 2
+
+    def margin(self, error_rate: float) -> float:
+        """Half an interval's width, by whichever kind of unit gives the widest."""
+        (rows, *units), z = self.influences, quantile(error_rate)
+        by_row = z * _deviation(rows) if self.step > 0 else _by_t(rows, error_rate)
+        return float(np.max([by_row, *(_by_t(own, error_rate) for own in units)]))
+
+    def measured(self, error_rate: float) -> Measured:
+        """A few rows can all be right by luck and show no variance, so the margin adds a step."""
+        margin = math.hypot(self.margin(error_rate), quantile(error_rate) * self.step)
+        return Measured(self.value, margin, len(self.influences[0]))
 
 
 class Difference(NamedTuple):
@@ -122,14 +153,12 @@ class Ratios:
             key, top, bottom = _weighted(rows, terms)
             by_row = slope * ((top - self._ratios[key] * bottom) * self._parts[key]).sum(axis=0)
             numbers = (start + np.arange(len(by_row))) % MOST_UNITS
-            start += len(by_row)
+            start, each = start + len(by_row), (by_row, rows.weights)
             for kind, units in enumerate([numbers, *rows.units]):
                 old = sums.get(kind, np.zeros((2, 0)))
-                new = np.array(
-                    [np.bincount(units, x, old.shape[1]) for x in (by_row, rows.weights)]
-                )
-                new[:, : old.shape[1]] += old
-                sums[kind] = new
+                known = old.shape[1]
+                sums[kind] = np.array([np.bincount(units, x, known) for x in each])
+                sums[kind][:, :known] += old
         return tuple(totals[weights > 0] for totals, weights in sums.values())
 
 
@@ -138,9 +167,8 @@ def _weighted(rows: Outcomes, terms: Terms) -> Sequence[np.ndarray]:
     return np.broadcast_arrays(terms.key, terms.top * weights, terms.bottom * weights)
 
 
-def interval(estimate: Estimate, error_rate: float = USUAL_ERROR_RATE) -> Interval:
-    value, z = estimate.value, quantile(error_rate)
-    margin = margin_of(estimate.influences, error_rate, is_bounded=estimate.step > 0)
+def interval(estimate: Estimate) -> Interval:
+    value, margin, z = estimate.value, estimate.margin(USUAL_ERROR_RATE), quantile(USUAL_ERROR_RATE)
     if math.isnan(value + margin):
         return math.nan, math.nan
     if estimate.unit == "share":
@@ -154,7 +182,7 @@ def interval(estimate: Estimate, error_rate: float = USUAL_ERROR_RATE) -> Interv
     return max(value - margin, 0 if estimate.unit == "cost" else -math.inf), value + margin
 
 
-def difference(one: Estimate, other: Estimate, error_rate: float = USUAL_ERROR_RATE) -> Difference:
+def difference(one: Estimate, other: Estimate) -> Difference:
     """A paired test, for two estimates from the same rows. One with no influences is exact.
 
     Errors are compared by their ratio, whose logarithm is much nearer to normal.
@@ -162,49 +190,13 @@ def difference(one: Estimate, other: Estimate, error_rate: float = USUAL_ERROR_R
     gap, by_ratio = one.value - other.value, one.unit == "error" and min(one.value, other.value) > 0
     ours, theirs = (one.value, other.value) if by_ratio else (1.0, 1.0)
     others = other.influences or [0 * own for own in one.influences]
-    paired = [a / ours - b / theirs for a, b in zip(one.influences, others, strict=True)]
-    # A few rows can all be right by luck, and would then show no variance.
-    least = quantile(error_rate) * one.step
-    margin = math.hypot(margin_of(paired, error_rate, is_bounded=one.step > 0), least)
+    paired = tuple(a / ours - b / theirs for a, b in zip(one.influences, others, strict=True))
+    margin = one._replace(influences=paired).measured(USUAL_ERROR_RATE).margin
     low, high = gap - margin, gap + margin
     if by_ratio:
         low, high = (end - theirs for end in _by_factors(ours, margin * ours))
     is_clear = low > 0 or high < 0
     return Difference(gap, (low, high), (gap > 0) == one.higher_is_better if is_clear else None)
-
-
-class Measured(NamedTuple):
-    """A value, half the width of its interval, and the rows that it is from."""
-
-    value: float
-    margin: float
-    rows: int
-
-
-def measured(estimate: Estimate, error_rate: float) -> Measured:
-    margin = margin_of(estimate.influences, error_rate, is_bounded=estimate.step > 0)
-    least = quantile(error_rate) * estimate.step
-    return Measured(estimate.value, math.hypot(margin, least), len(estimate.influences[0]))
-
-
-def is_clearly_larger(one: Measured, other: Measured) -> bool:
-    """Of two errors on different rows, by their ratio.
-
-    Few rows may lack the rare large errors, and so understate both the error and its margin. So
-    each side's margin is at least what the other's would be with as many rows.
-    """
-    if not one.value > _LEAST_RATIO * other.value > 0:
-        return False
-    per_row = np.max([own.margin / own.value * math.sqrt(own.rows) for own in (one, other)])
-    margin = per_row * math.sqrt(1 / one.rows + 1 / other.rows)
-    return bool(math.log(one.value / other.value) > margin)
-
-
-def margin_of(influences: Sequence[np.ndarray], error_rate: float, is_bounded: bool) -> float:
-    """Half an interval's width, by whichever kind of unit gives the widest."""
-    rows, *units = influences
-    by_row = quantile(error_rate) * _deviation(rows) if is_bounded else _by_t(rows, error_rate)
-    return float(np.max([by_row, *(_by_t(own, error_rate) for own in units)]))
 
 
 def _by_t(influences: np.ndarray, error_rate: float) -> float:

@@ -100,13 +100,10 @@ class Widening:
         shapes = self.spans.shape[::2], self.slopes.shape
         require(shapes == ((2, encoder.numbers), (encoder.numbers,)), "its widening misses inputs")
         is_finite = np.isfinite(self.spans).all() and np.isfinite(self.slopes).all()
-        require(
-            is_finite and self.spans.shape[1] and self.everywhere >= 0, "its widening is unsound"
-        )
+        is_sound = is_finite and self.spans.shape[1] and self.everywhere >= 0
+        require(is_sound, "its widening is unsound")
         held = {own.name: own.holds for own in encoder.columns if own.is_feature}
-        require(
-            all(held.get(name, "words") != "words" for name in self.unknown), "it lacks a column"
-        )
+        require(all(held.get(x, "words") != "words" for x in self.unknown), "it lacks a column")
         if ids := self.ids:
             is_sound = ids.slots.ndim == 1 and ids.slots.size > 0 and 0 <= ids.salt < PRIME
             require(is_sound and held.get(ids.column) == "numbers", "its ids are unsound")

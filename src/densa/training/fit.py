@@ -11,8 +11,7 @@ from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Scratch, Spool
 from densa.model.classification import find_class
 from densa.model.model import Model
-from densa.model.provenance import Provenance
-from densa.model.recipe import Recipe, ThresholdGoal, positive_number
+from densa.model.recipe import Provenance, Recipe, ThresholdGoal, positive_number
 from densa.model.thresholds import Tradeoff
 from densa.training.dataset import Dataset
 from densa.training.diagnostics import check_training
