@@ -12,7 +12,7 @@ import densa
 from densa.analysis.result import as_json
 from densa.app.calls import Calls
 from densa.cli.embedded import EmbeddedCommands
-from densa.io.toy_tables import TOYS
+from densa.io.samples import TOYS
 
 SETTINGS = {
     **{"data": "circles", "seed": 0, "hidden": [4, 3], "activation": "tanh", "loss": "log"},

@@ -21,7 +21,7 @@ from densa.encoding.reader import ReadOptions
 from densa.encoding.table import Table, load_table, sample_table
 from densa.errors import DensaError
 from densa.findings import Finding, muted, warn
-from densa.io.toy_tables import TOYS, open_toy
+from densa.io.samples import TOYS, open_toy
 from densa.model.classification import Classification
 from densa.model.metrics import Metric
 from densa.model.recipe import MemberSettings

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -167,14 +167,27 @@ class ColumnOptions:
         return {*self.categorical, *self.text, *codes}
 
 
-class _Place(NamedTuple):
-    """What a column's name and position say about whether it is an identifier."""
+class _Place:
+    """What a column's name, and its position among the table's `names`, say of its being a code."""
 
-    name: str  # "" if it has none
-    is_first: bool
-    has_header: bool
-    may_count: bool  # whether the values alone can show that it numbers the rows
-    rows: int = 0  # of the whole table, if the cells are only a sample
+    def __init__(self, column: Column, names: list[str], choices: ColumnOptions) -> None:
+        self.name, self.rows = column.name if column.named else "", choices.rows
+        self.words = words = name_words(self.name)
+        first, last = (words[0], words[-1]) if words else ("", "")
+        self.says_id = bool({first, last} & _ID_WORDS or _ID_ENDING.fullmatch(last))
+        self.is_serial, self.is_postal = last in _SERIAL_WORDS, not _POSTAL_WORDS.isdisjoint(words)
+        # The only column that could be a feature is one, even if it counts 1, 2, 3.
+        self.has_others = len(names) - (choices.target is not None) > 1
+        self.is_first = self.has_others and column.name == names[0]
+        # A row index, as pandas and R write one.
+        is_blank_corner = self.is_first and not self.name and len(choices.unnamed) < len(names)
+        self.is_index = is_blank_corner or bool(_INDEX_NAME.fullmatch(self.name.lower()))
+        self.is_frame = choices.is_frame
+
+    def is_id(self, distinct: int, count: int) -> bool:
+        """Whether it is named as an identifier, and has too few rows a value to be a category."""
+        rows_each = 2 if any(map(_THING_WORDS.fullmatch, self.words)) else 5
+        return self.says_id and (distinct >= 0.9 * count or distinct > max(50, count / rows_each))
 
 
 def describe_frame(frame: pl.DataFrame, quietly: bool = False) -> tuple[pl.DataFrame, list[Column]]:
@@ -210,30 +223,23 @@ def infer_columns(
     cells: dict[str, pl.Series], choices: ColumnOptions, state: ReadState
 ) -> tuple[pl.DataFrame, list[Column]]:
     """The typed table and its columns. Empties `cells`."""
-    first = next(iter(cells))
-    has_header = len(choices.unnamed) < len(cells)
-    # The only column that could be a feature is one, even if it counts 1, 2, 3.
-    has_others = len(cells) - (choices.target is not None) > 1
-    known = known_by_name(list(cells), choices.known)
-    codes = choices.missing_codes
+    names, codes = list(cells), choices.missing_codes
+    known = known_by_name(names, choices.known)
     named_by_user = {choices.target, *choices.keep, *choices.categorical, *choices.text}
 
     def infer(name: str) -> _Typed:
         named, is_target = name not in choices.unnamed, name == choices.target
         column = Column(name, "empty", is_target=is_target, named=named, missing_codes=codes)
-        may_count = has_others and not (choices.is_frame and cells[name].dtype.is_numeric())
-        is_first = name == first and has_others
-        place = _Place(name if named else "", is_first, has_header, may_count, choices.rows)
         older = None if name in named_by_user else known.get(name)
         if name in choices.drop or (older and older.left_out == DROPPED):
-            return _infer_dropped(cells[name], column, place, state)
+            return _infer_dropped(cells[name], column, names, choices, state)
         if older and older.left_out == _WHY_LEFT_OUT["identifier"]:
             return _described(as_text(cells[name]), column, "identifier")
         if older and (older.is_feature or older.left_out == SAYS_NOTHING):
             column = replace(older, name=name, left_out=None, direction=0, missing_codes=codes)
             values = read_as(cells[name], column, state)
             return _described(values, column, older.kind, may_leave_out=False)
-        return _infer(cells[name], column, place, choices, state)
+        return _infer(cells[name], column, names, choices, state)
 
     typed = state.read_each(cells, infer)
     frame = pl.DataFrame({name: values for name, (values, _) in typed.items()})
@@ -241,7 +247,7 @@ def infer_columns(
 
 
 def _infer(
-    cells: pl.Series, column: Column, place: _Place, choices: ColumnOptions, state: ReadState
+    cells: pl.Series, column: Column, names: list[str], choices: ColumnOptions, state: ReadState
 ) -> _Typed:
     """`column` comes with its name and role, and goes back with its kind and spelling."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
@@ -253,15 +259,16 @@ def _infer(
     is_category = is_categorical or column.name in choices.declared or cells.dtype == pl.Boolean
     if may_leave_out and not is_category and (typed := _as_measurements(cells, column, state)):
         return typed
+    place = _Place(column, names, choices) if may_leave_out else None
     if not is_category and (found := _find_values(cells, column, state)):
         parsed, column = found
-        kind = _kind_of_values(cells, parsed, column, place if may_leave_out else None)
+        kind = _kind_of_values(cells, parsed, column, place)
         if kind == "identifier":
             return _described(as_text(cells), column, kind)
         if kind != "category":
             return _described(parsed.checked(column, state), column, kind, may_leave_out)
-        may_leave_out = False
-    return _as_words(cells, column, place if may_leave_out else None, choices, state)
+        place = None
+    return _as_words(cells, column, place, choices)
 
 
 def _as_measurements(cells: pl.Series, column: Column, state: ReadState) -> _Typed | None:
@@ -269,11 +276,8 @@ def _as_measurements(cells: pl.Series, column: Column, state: ReadState) -> _Typ
 
     Those are no dates, codes or constants, so the other tests would come to the same.
     """
-    if (
-        (dtype := cells.dtype) not in (pl.String, pl.Float64)
-        or column.missing_codes
-        or state.decimal == ","
-    ):
+    dtype = cells.dtype
+    if dtype not in (pl.String, pl.Float64) or column.missing_codes or state.decimal == ",":
         return None
     texts, is_text = cells.head(6).to_list(), dtype == pl.String
     if not any(cell is not None and shows_point(str(cell)) for cell in texts):
@@ -292,12 +296,15 @@ def _as_measurements(cells: pl.Series, column: Column, state: ReadState) -> _Typ
     return values, replace(column, kind="number", decimal=decimal, examples=examples)
 
 
-def _infer_dropped(cells: pl.Series, column: Column, place: _Place, state: ReadState) -> _Typed:
+def _infer_dropped(
+    cells: pl.Series, column: Column, names: list[str], choices: ColumnOptions, state: ReadState
+) -> _Typed:
     """A dropped column gives no note, warning or error."""
     quiet = replace(state, tally=None, is_last_pass=True)
+    choices = replace(choices, keep=(), categorical=(), text=(), declared=())
     try:
         with muted():
-            cells, column = _infer(cells, column, place, ColumnOptions(), quiet)
+            cells, column = _infer(cells, column, names, choices, quiet)
     except DensaError:
         cells, column = as_text(cells), replace(column, kind="text")
     return cells, replace(column, left_out=DROPPED)
@@ -442,7 +449,7 @@ def _kind_of_values(cells: pl.Series, parsed: Parsed, column: Column, place: _Pl
     is_padded = parsed.text is not None and not parsed.decimal and any_cell(parsed.text, _PADDED)
     if place is None:
         return "category" if is_padded else "number"
-    if not (is_padded or _may_be_code(place, parsed.values)):
+    if not (is_padded or _may_be_code(place, cells, parsed.values)):
         return "number"
     values = parsed.values.drop_nulls().to_numpy()
     if len(values) < 2 or not np.isfinite(values).all() or (values != np.floor(values)).any():
@@ -452,12 +459,11 @@ def _kind_of_values(cells: pl.Series, parsed: Parsed, column: Column, place: _Pl
     return _kind_of_whole_numbers(place, values, is_padded) if np.ptp(values) else "number"
 
 
-def _may_be_code(place: _Place, numbers: pl.Series) -> bool:
+def _may_be_code(place: _Place, cells: pl.Series, numbers: pl.Series) -> bool:
     """A cheap test, so that most columns skip `_kind_of_whole_numbers`."""
-    words = name_words(place.name)
-    if _says_id(words) or _is_serial(words) or _POSTAL_WORDS & set(words) or _is_index(place):
+    if place.says_id or place.is_serial or place.is_postal or place.is_index:
         return True
-    if not place.may_count or len(numbers) < 2:
+    if not place.has_others or len(numbers) < 2 or (place.is_frame and cells.dtype.is_numeric()):
         return False
     first, last = numbers[0] or 0, numbers[-1] or 0
     return place.is_first or first >= 1e14 or last - first == (place.rows or len(numbers)) - 1 >= 19
@@ -465,19 +471,18 @@ def _may_be_code(place: _Place, numbers: pl.Series) -> bool:
 
 def _kind_of_whole_numbers(place: _Place, values: np.ndarray, is_padded: bool) -> Kind:
     """`values` has none missing. `is_padded` says that some were written with leading zeros."""
-    words = name_words(place.name)
-    if _POSTAL_WORDS & set(words):
+    if place.is_postal:
         return "category"
-    is_index, is_serial, is_long = _is_index(place), _is_serial(words), values.min() >= 1e14
+    is_serial, is_long = place.is_serial, values.min() >= 1e14
     count, distinct = len(values), 1 + int(np.count_nonzero(np.diff(np.sort(values))))
-    if _says_id(words) or is_padded:
-        is_many = distinct >= 0.9 * count or _is_id(words, distinct, count)
+    if place.says_id or is_padded:
+        is_many = distinct >= 0.9 * count or place.is_id(distinct, count)
         return "identifier" if is_many else "category"
-    if is_index and distinct == count:
+    if place.is_index and distinct == count:
         return "identifier"
     if is_serial and values.min() >= 1e6 and distinct < 0.9 * count:
         return "category"  # Repeated telephone or account numbers, which a range would reveal.
-    if count < 10 or distinct < 0.9 * count or _MEASURE_WORDS & set(words):
+    if count < 10 or distinct < 0.9 * count or _MEASURE_WORDS & set(place.words):
         return "number"
     counts_rows = distinct == count and np.ptp(values) < 1.1 * (place.rows or count)
     # 1, 1001 and 5000 start counters; 18 and 2001 start ages and years.
@@ -489,7 +494,7 @@ def _kind_of_whole_numbers(place: _Place, values: np.ndarray, is_padded: bool) -
 
 
 def _as_words(
-    cells: pl.Series, column: Column, place: _Place | None, choices: ColumnOptions, state: ReadState
+    cells: pl.Series, column: Column, place: _Place | None, choices: ColumnOptions
 ) -> _Typed:
     """As a category or, given a `place`, perhaps as an identifier, text or a constant."""
     if place is not None and cells.dtype == pl.String:
@@ -527,8 +532,8 @@ def _as_free_words(
     column: Column, place: _Place, sample: list[str], distinct: int, count: int
 ) -> Column | None:
     """As an identifier or as text. None if its cells repeat as a category's do."""
-    words = name_words(place.name)
-    if _is_id(words, distinct, count) or (_is_index(place) and distinct == count):
+    words = place.words
+    if place.is_id(distinct, count) or (place.is_index and distinct == count):
         return replace(column, kind="identifier")
     if count < 10 or distinct <= count / 2:
         return None
@@ -542,27 +547,6 @@ def _as_free_words(
     if is_person or length < (_PHRASE_IN_NAME if words == ["name"] else _PHRASE):
         return replace(column, kind="identifier")
     return replace(column, kind="text", names_rows=True)
-
-
-def _is_id(words: list[str], distinct: int, count: int) -> bool:
-    """Whether it is named as an identifier, and has too few rows a value to be a category."""
-    rows_each = 2 if any(map(_THING_WORDS.fullmatch, words)) else 5
-    return _says_id(words) and (distinct >= 0.9 * count or distinct > max(50, count / rows_each))
-
-
-def _says_id(words: list[str]) -> bool:
-    return bool(words and ({words[0], words[-1]} & _ID_WORDS or _ID_ENDING.fullmatch(words[-1])))
-
-
-def _is_serial(words: list[str]) -> bool:
-    return bool(words) and words[-1] in _SERIAL_WORDS
-
-
-def _is_index(place: _Place) -> bool:
-    """Whether it is a row index, as pandas and R write one."""
-    if not place.name:
-        return place.is_first and place.has_header
-    return _INDEX_NAME.fullmatch(place.name.lower()) is not None
 
 
 def _described(cells: pl.Series, column: Column, kind: Kind, may_leave_out: bool = True) -> _Typed:
