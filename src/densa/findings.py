@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict, astuple, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from functools import wraps
 from typing import Any, Literal, ParamSpec, Protocol, Self, TypeVar
 
@@ -66,37 +66,30 @@ def note(
     tell(Finding(code, "note", message, columns, remedy, private))
 
 
-@dataclass(frozen=True)
-class _Collection:
-    outer: "_Collection | None"
-    show: Callable[[Finding], object] | None
-    findings: list[Finding] = field(default_factory=list)
-
-
-_OPEN: ContextVar[_Collection | None] = ContextVar("findings", default=None)
+Show = Callable[[Finding], object]
+# The collections that hear of a finding, the innermost first. Only the last may have a `show`.
+_OPEN: ContextVar[tuple[tuple[list[Finding], Show | None], ...]] = ContextVar("open", default=())
 
 
 def tell(finding: Finding) -> None:
     """A collection takes each finding once."""
-    collection = _OPEN.get()
-    while collection is not None:
-        if finding in collection.findings:
+    for findings, show in _OPEN.get():
+        if finding in findings:
             return
-        collection.findings.append(finding)
-        if collection.show is not None:
-            collection.show(finding)
+        findings.append(finding)
+        if show is not None:
+            show(finding)
             return
-        collection = collection.outer
     warnings.warn(str(finding), DensaWarning, stacklevel=_callers_level())
 
 
 @contextmanager
-def collected(show: Callable[[Finding], object] | None = None) -> Iterator[list[Finding]]:
+def collected(show: Show | None = None) -> Iterator[list[Finding]]:
     """The findings made inside. With `show`, they go to that function and no further."""
-    collection = _Collection(_OPEN.get(), show)
-    token = _OPEN.set(collection)
+    findings: list[Finding] = []
+    token = _OPEN.set(((findings, show), *(_OPEN.get() if show is None else ())))
     try:
-        yield collection.findings
+        yield findings
     finally:
         _OPEN.reset(token)
 
@@ -117,10 +110,7 @@ def about(name: str) -> Iterator[None]:
 
 def so_far() -> tuple[Finding, ...]:
     """Those of the whole job in hand, from the reading of its table on."""
-    collection = _OPEN.get()
-    while collection and collection.show is None and collection.outer:
-        collection = collection.outer
-    return tuple(collection.findings) if collection else ()
+    return tuple(collections[-1][0]) if (collections := _OPEN.get()) else ()
 
 
 class Carrier(Protocol):

@@ -85,6 +85,15 @@ def setting(name: str, value: object = None) -> str:
     return f"`{name}`" if value is None else f"{name}={shown_value}"
 
 
+def as_flags(name: str, given: object) -> list[str]:
+    """The words of a command line that give a setting its value, or each of several."""
+    flag = name.replace("_", "-")
+    if isinstance(given, bool):
+        return [f"--{flag}" if given else f"--no-{flag}"]
+    values = given if isinstance(given, list | tuple) else [given]
+    return [word for value in values for word in (f"--{flag}", str(value))]
+
+
 def by_face(on_command_line: str, in_python: str, in_app: str | None = None) -> str:
     """For advice that differs by more than a setting's spelling."""
     if _face == "app" and in_app is not None:

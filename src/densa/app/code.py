@@ -34,8 +34,7 @@ def read_table(file: File, reading: Reading, *more: str) -> str:
 
 
 def for_reading(file: File, reading: Reading) -> dict[str, str]:
-    names = {*vars(ReadOptions()), "target"}
-    flags = [word for flag in reading.flags(names) for word in flag]
+    flags = reading.flags({*vars(ReadOptions()), "target"})
     python = ["import densa", "", f"print({read_table(file, reading)})"]
     return both(["inspect", file.name, *flags], python)
 

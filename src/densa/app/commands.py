@@ -20,7 +20,7 @@ Name = Literal["train", "compare", "fill", "forecast", "predict", "evaluate"]
 class Commands(Protocol):
     """The command line supplies these, since it is the layer above."""
 
-    def flags(self, name: str) -> set[str]: ...
+    def settings(self, name: str) -> set[str]: ...
 
     def run(self, words: Sequence[str], on_progress: Progress) -> object: ...
 
@@ -30,8 +30,7 @@ def run(
 ) -> Json:
     """`inputs` are any model, and then the table. A setting that the command lacks is left out."""
     *saved, file = inputs
-    files, known = _outputs(name, file), commands.flags(name)
-    flags = [word for flag in reading.flags() if flag[0] in known for word in flag]
+    files, flags = _outputs(name, file), reading.flags(commands.settings(name))
     model = load_model(Path(saved[0].source or saved[0].name)) if saved else None
     level = USUAL_LEVEL if model and model.intervals and name == "predict" else None
     flags += ["--interval", str(level)] if level else []

@@ -1,6 +1,6 @@
 """A table as the user has asked for it to be read, and how that went, column by column."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal
@@ -23,7 +23,7 @@ from densa.findings import muted, warn
 from densa.training.building import dataset_of_table
 from densa.training.calendars import find_calendar, times_of
 from densa.training.dataset import Roles
-from densa.wording import shown
+from densa.wording import as_flags, shown
 
 _BARS, _USUAL_HORIZON = 16, 4
 OF_THE_FILE = ("encoding", "sheet", "separator", "header", "decimal", "date_order", "missing")
@@ -69,12 +69,8 @@ class Reading(ReadOptions):
         changed = (own.name for own in ordered if getattr(self, own.name) != own.default)
         return {n: getattr(self, n) for n in changed if n != "file" and (not names or n in names)}
 
-    def flags(self, names: Collection[str] | None = None) -> Iterator[list[str]]:
-        """Each with its value."""
-        for name, given in self.given(names).items():
-            for value in given if isinstance(given, tuple) else [given]:
-                flag = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
-                yield [flag] if isinstance(value, bool) else [flag, value]
+    def flags(self, names: Collection[str]) -> list[str]:
+        return [word for own in self.given(names).items() for word in as_flags(*own)]
 
 
 def read(file: File, reading: Reading, labelled: bool) -> Table:

@@ -9,30 +9,23 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import fields, is_dataclass
-from functools import wraps
-from inspect import Parameter, Signature, signature
-from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from densa.cli.browser_app import browser_app
-from densa.cli.fill import fill
-from densa.cli.forecast import forecast
+from densa.cli.flags import switch, with_flag_groups
 from densa.cli.model_commands import evaluate, explain, export, predict
-from densa.cli.output import complain, show_finding, show_warning, standard_streams, stdout_failure
+from densa.cli.output import complain, standard_streams, stdout_failure
 from densa.cli.progress import telling_of_compiling
-from densa.cli.serve import serve
-from densa.cli.table_commands import compare, inspect, search, train
+from densa.cli.server_commands import browser_app, serve
+from densa.cli.table_commands import compare, fill, forecast, inspect, search, train
 from densa.cli.trace import trace
 from densa.cli.weka import AS_TYPED, weka
-from densa.errors import DensaError, naming_forbidden_memory
+from densa.errors import DensaError
 from densa.findings import collected
-from densa.io.files import expanded
 from densa.version import VERSION
 from densa.wording import worded_for
 
@@ -41,58 +34,27 @@ BAD_INPUT = 2
 _UsageError: Any = typer.BadParameter.__base__
 
 
-def _with_flag_groups(command: Callable[..., object]) -> Callable[..., object]:
-    """Lets commands share flags: a parameter typed as a dataclass stands for a flag per field.
-
-    Typer is shown the fields, and the command gets the dataclasses, and paths with no `~`.
-    """
-    groups: dict[str, Any] = {}
-    flags: list[Parameter] = []
-    for name, parameter in signature(command).parameters.items():
-        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
-            groups[name] = parameter.annotation
-            flags += signature(parameter.annotation).parameters.values()
-        else:
-            flags.append(parameter)
-
-    @wraps(command)
-    def gathered(**given: Any) -> object:
-        given |= {name: expanded(path) for name, path in given.items() if isinstance(path, Path)}
-        for name, group in groups.items():
-            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
-        with nullcontext() if command in (inspect, export) else telling_of_compiling():
-            return command(**given)
-
-    named = [flag.replace(kind=Parameter.KEYWORD_ONLY) for flag in flags]
-    gathered.__signature__ = Signature(named)  # type: ignore[attr-defined]
-    gathered.__annotations__ = {flag.name: flag.annotation for flag in flags}
-    return gathered
-
-
-def _without_types(parameters: list[Any]) -> list[Any]:
+def _with_plain_switches(base: Any) -> Any:
     """Newer Typers write <bool> after a flag, which takes no value."""
-    for parameter in parameters:
-        if getattr(parameter, "is_flag", False):
-            parameter.metavar = ""
-    return parameters
+
+    class Plain(base):
+        def get_params(self, ctx: Any) -> list[Any]:
+            for parameter in (parameters := super().get_params(ctx)):
+                if getattr(parameter, "is_flag", False):
+                    parameter.metavar = ""
+            return parameters
+
+    return Plain
 
 
-class _Group(TyperGroup):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types(super().get_params(ctx))
-
-
-class _Command(TyperCommand):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types(super().get_params(ctx))
-
-
+_Group, _Command = map(_with_plain_switches, (TyperGroup, TyperCommand))
 app = typer.Typer(
     cls=_Group, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 _MAIN_COMMANDS = inspect, train, predict, fill, evaluate, search, compare, explain, trace, export
 for command in (*_MAIN_COMMANDS, forecast, serve):
-    app.command(cls=_Command)(_with_flag_groups(command))
+    told = command if command in (inspect, export) else telling_of_compiling()(command)
+    app.command(cls=_Command)(with_flag_groups(told))
 app.command("app", cls=_Command)(browser_app)
 app.command(context_settings=AS_TYPED)(weka)
 
@@ -104,11 +66,7 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback(epilog="Try it: densa train sample:wdbc")
-def densa(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
+def densa(version: bool = switch("--version", "Show the version.", callback=_show_version)) -> None:
     """Train neural networks on tables, and predict with them."""
 
 
@@ -158,13 +116,10 @@ def _exit_on_signals() -> Iterator[None]:
 
 
 def _run(arguments: list[str]) -> int:
-    command = typer.main.get_command(app)
-    with collected(show_finding), warnings.catch_warnings():
-        warnings.showwarning = show_warning  # Those of libraries.
+    with collected(lambda own: complain(own.level, str(own))), warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
         try:
-            with naming_forbidden_memory():
-                ended = command.main(arguments or ["--help"], "densa", standalone_mode=False)
-            return ended if isinstance(ended, int) else 0
+            return _invoke(arguments or ["--help"])
         except DensaError as error:
             complain("error", str(error))
         except _UsageError as error:
@@ -174,6 +129,18 @@ def _run(arguments: list[str]) -> int:
         except MemoryError:
             complain("error", "out of memory. Use fewer rows or columns, or a smaller network.")
     return BAD_INPUT
+
+
+def _invoke(arguments: list[str]) -> int:
+    try:
+        ended = typer.main.get_command(app).main(arguments, "densa", standalone_mode=False)
+    except RuntimeError:
+        # Where memory may not be made executable, Polars fails on import, before the engine does.
+        from densa.engine.simd.machine_code import check_executable_memory
+
+        check_executable_memory()
+        raise
+    return ended if isinstance(ended, int) else 0
 
 
 def _usage_fault(message: str) -> str:

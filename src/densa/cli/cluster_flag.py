@@ -5,21 +5,17 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
-
+from densa.cli.flags import flag
 from densa.cli.progress import compile_engine
 from densa.errors import DensaError
 
-Cluster = Annotated[
-    str | None,
-    Option(
-        metavar="ADDRESS",
-        rich_help_panel="Time",
-        help="Run the fits on this Dask scheduler's workers. local starts --jobs of them here.",
-    ),
-]
+CLUSTER = flag(
+    "ADDRESS",
+    "Run the fits on this Dask scheduler's workers. local starts --jobs of them here.",
+    rich_help_panel="Time",
+)
 
 _CONNECT_SECONDS = 3
 

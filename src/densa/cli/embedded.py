@@ -13,9 +13,8 @@ from densa.wording import setting
 
 
 class EmbeddedCommands:
-    def flags(self, name: str) -> set[str]:
-        own = _group().commands[name].params
-        return {flag for parameter in own for flag in (*parameter.opts, *parameter.secondary_opts)}
+    def settings(self, name: str) -> set[str]:
+        return {parameter.name for parameter in _group().commands[name].params}
 
     def run(self, words: Sequence[str], on_progress: Callable[[float], None]) -> object:
         """What the command returns, or else its exit status."""

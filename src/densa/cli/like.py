@@ -3,10 +3,11 @@
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from typer import Context, Option
+from typer import Context
 
+from densa.cli.flags import flag
 from densa.errors import DensaError
 from densa.findings import Remedy, warn
 from densa.wording import listed
@@ -15,10 +16,7 @@ if TYPE_CHECKING:
     from densa.encoding.columns import Column
     from densa.model.model import Model
 
-LikeFlag = Annotated[
-    Path | None,
-    Option(metavar="MODEL", help="Take this model's target, settings, column kinds and roles."),
-]
+LIKE = flag("MODEL", "Take this model's target, settings, column kinds and roles.")
 Flags = TypeVar("Flags")
 
 _SIGNS = {"increasing": 1, "decreasing": -1}
@@ -75,13 +73,13 @@ def like_model(path: Path | None, context: Context) -> Like:
     dropped = {*typed, *(other for name in typed for other in _OVERRIDES.get(name, ()))}
     flags = {name: own for name, own in flags.items() if own is not None and name not in dropped}
     if "target" not in typed:  # Constraints are overridden column by column.
-        named = ",".join(x for flag in (*_SIGNS, "drop") for x in typed.get(flag, ())).split(",")
+        named = ",".join(x for role in (*_SIGNS, "drop") for x in typed.get(role, ())).split(",")
         kept = for_second_class(
             model.monotone, model.head, typed.get("positive") or flags.get("positive")
         )
-        for flag, sign in _SIGNS.items():
+        for role, sign in _SIGNS.items():
             own = [name for name in kept if kept[name] == sign and name not in named]
-            flags[flag] = [*own, *typed.get(flag, ())] or None
+            flags[role] = [*own, *typed.get(role, ())] or None
     return Like(flags, model.encoder.columns)
 
 

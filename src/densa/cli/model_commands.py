@@ -5,13 +5,14 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Exit, Option
+from typer import Exit
 
+from densa.cli.flags import DATA, MODEL_FILE, TABLE_OUT, flag, switch
 from densa.cli.output import Output, PageOutput, json_text, print_json, stop_if_stdout_is_lost
 from densa.cli.progress import counting_bar
-from densa.cli.table_flags import Data, FileFlags, ModelFile, TableOut
+from densa.cli.table_flags import FileFlags
 from densa.errors import DensaError
 from densa.findings import note, so_far
 from densa.io.files import GRAPH, check_writable, expanded, is_model, write_atomically
@@ -24,24 +25,17 @@ if TYPE_CHECKING:
 
 WARNED = 3
 
-Interval = Annotated[
-    float | None,
-    Option(metavar="LEVEL", help="Add low and high, which hold this share of rows, as 0.9."),
-]
+INTERVAL = flag("LEVEL", "Add low and high, which hold this share of rows, as 0.9.")
 
 
 def predict(
     *,
-    model_file: ModelFile,
-    data: Data,
-    out: TableOut = None,
-    interval: Interval = None,
-    reasons: Annotated[
-        int, Option(metavar="N", min=0, help="Add the N columns that move each prediction most.")
-    ] = 0,
-    with_input: Annotated[
-        bool, Option("--with-input", help="Put the predictions beside all of DATA's columns.")
-    ] = False,
+    model_file: Path = MODEL_FILE,
+    data: str = DATA,
+    out: Path | None = TABLE_OUT,
+    interval: float | None = INTERVAL,
+    reasons: int = flag("N", "Add the N columns that move each prediction most.", default=0, min=0),
+    with_input: bool = switch("--with-input", "Put the predictions beside all of DATA's columns."),
     output: Output,
     file: FileFlags,
 ) -> None:
@@ -90,20 +84,12 @@ def predict(
 
 def evaluate(
     *,
-    model_file: ModelFile,
-    data: Data,
-    by: Annotated[
-        str | None, Option(metavar="COL", help="Score each value apart, or each month of a date.")
-    ] = None,
-    against: Annotated[
-        Path | None, Option(metavar="MODEL", help="Test whether it beats this other model.")
-    ] = None,
-    weight: Annotated[
-        str | None, Option(metavar="COL", help="How much each row counts in the scores.")
-    ] = None,
-    strict: Annotated[
-        bool, Option("--strict", help="Exit with 3 if any finding is a warning.")
-    ] = False,
+    model_file: Path = MODEL_FILE,
+    data: str = DATA,
+    by: str | None = flag("COL", "Score each value apart, or each month of a date."),
+    against: Path | None = flag("MODEL", "Test whether it beats this other model."),
+    weight: str | None = flag("COL", "How much each row counts in the scores."),
+    strict: bool = switch("--strict", "Exit with 3 if any finding is a warning."),
     output: PageOutput,
     file: FileFlags,
 ) -> None:
@@ -124,9 +110,9 @@ def evaluate(
 
 def explain(
     *,
-    model_file: ModelFile,
-    data: Data,
-    seed: Annotated[int, Option(metavar="N", min=0, help="Fixes the shuffles.")] = 0,
+    model_file: Path = MODEL_FILE,
+    data: str = DATA,
+    seed: int = flag("N", "Fixes the shuffles.", default=0, min=0),
     output: PageOutput,
     file: FileFlags,
 ) -> None:
@@ -147,9 +133,9 @@ def explain(
 
 def export(
     *,
-    model_file: ModelFile,
-    out: Annotated[Path, Option(metavar="FILE", help="The .onnx file to write.")],
-    interval: Interval = None,
+    model_file: Path = MODEL_FILE,
+    out: Path = flag("FILE", "The .onnx file to write.", default=...),
+    interval: float | None = INTERVAL,
     output: Output,
 ) -> None:
     """Write a saved model as one ONNX graph, which takes the raw columns."""

@@ -8,15 +8,17 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.text import Text
-from typer import Exit, Option
+from typer import Exit
 
+from densa.cli.flags import flag, switch
 from densa.errors import DensaError
-from densa.findings import Finding, so_far
+from densa.findings import so_far
 from densa.io.files import PAGE, Sink, check_writable
 from densa.report.render import line, terminal_lines, write_report
 
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 # A file or a pipe has no edge to wrap at, but a table needs some bound.
 PIPE_WIDTH = 200
+
+json_text = partial(json.dumps, allow_nan=False, default=str)
 
 
 class StandardStream(io.TextIOWrapper):
@@ -82,7 +86,7 @@ def _stdout_error() -> OSError | None:
 class Output:
     """If stdout is kept for JSON or CSV, words for people go to stderr."""
 
-    as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False
+    as_json: bool = switch("--json", "Print the result as one JSON object.")
 
     def __post_init__(self) -> None:
         self.console = _console(stderr=self.as_json)
@@ -112,9 +116,7 @@ class Output:
 
 @dataclass
 class PageOutput(Output):
-    report: Annotated[
-        Path | None, Option(metavar="PAGE", help="Write the result, with plots, as one HTML file.")
-    ] = None
+    report: Path | None = flag("PAGE", "Write the result, with plots, as one HTML file.")
 
     def check_page(self, inputs: Iterable[str | Path | None], out: Path | None = None) -> None:
         """Before any work: refuse a page that cannot be written, or would replace another file."""
@@ -135,21 +137,9 @@ def print_json(result: dict[str, Any], opening: str = "{") -> None:
     print(opening + json_text(result | {"findings": findings})[1:], flush=True)
 
 
-def json_text(value: Any) -> str:
-    return json.dumps(value, allow_nan=False, default=str)
-
-
 def complain(kind: str, message: str) -> None:
     label = line(f"{kind}: ", "bold red" if kind == "error" else "yellow")
     _console(stderr=True).print(Text.assemble(label, line(message)), soft_wrap=True)
-
-
-def show_finding(finding: Finding) -> None:
-    complain(finding.level, str(finding))
-
-
-def show_warning(message: Warning | str, *_where: object, **_more: object) -> None:
-    complain("warning", str(message))
 
 
 def _console(stderr: bool) -> Console:

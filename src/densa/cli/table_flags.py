@@ -1,13 +1,10 @@
 """The flags that name a table, and say how to read it, what to predict and what to test on."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from typer import Argument, Option
-
+from densa.cli.flags import TARGET, flag
 from densa.cli.training_flags import FitFlags
 from densa.errors import DensaError
 from densa.findings import about, warn
@@ -21,106 +18,64 @@ if TYPE_CHECKING:
     from densa.encoding.table import Table
     from densa.training.dataset import Dataset
 
-Data = Annotated[
-    str,
-    Argument(
-        metavar="DATA",
-        help="A CSV, xlsx, Parquet, JSON, ARFF, Stata, SPSS or SAS file, which may be zipped; "
-        "a folder or quoted pattern of them; - for standard input; or sample:wdbc.",
-    ),
-]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file from densa train --out.")]
-TableOut = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file; else CSV to stdout."),
-]
-Target = Annotated[
-    str | None, Option(metavar="COL", help="The column to predict: a name, or a position from 1.")
-]
 
-_file = partial(Option, rich_help_panel="Reading the file (worked out unless given)")
-_columns = partial(Option, metavar="COL", rich_help_panel="Columns (repeat a flag, or use commas)")
-_testing = partial(Option, rich_help_panel="Testing")
+_file = partial(flag, rich_help_panel="Reading the file (worked out unless given)")
+_columns = partial(flag, "COL", rich_help_panel="Columns (repeat a flag, or use commas)")
+_testing = partial(flag, rich_help_panel="Testing")
 
 
 @dataclass(frozen=True)
 class FileFlags:
-    encoding: Annotated[str | None, _file(metavar="NAME", help="Such as shift_jis.")] = None
-    sheet: Annotated[
-        str | None, _file(metavar="NAME", help="A workbook's sheet; the first by default.")
-    ] = None
-    separator: Annotated[str | None, _file(metavar="CHAR", help="What divides the cells.")] = None
-    header: Annotated[
-        bool | None, _file("--header/--no-header", help="Whether a row names the columns.")
-    ] = None
-    decimal: Annotated[
-        Literal[".", ","] | None, _file(help="The decimal mark: settles what 1,234 means.")
-    ] = None
-    date_order: Annotated[
-        Literal["dmy", "mdy", "ymd"] | None, _file(help="Day or month first: settles 03/04/2020.")
-    ] = None
-    missing: Annotated[
-        list[str] | None, _file(metavar="CODE", help="A code for missing, such as -200.")
-    ] = None
+    encoding: str | None = _file("NAME", "Such as shift_jis.")
+    sheet: str | None = _file("NAME", "A workbook's sheet; the first by default.")
+    separator: str | None = _file("CHAR", "What divides the cells.")
+    header: bool | None = _file(
+        None, "Whether a row names the columns.", name="--header/--no-header"
+    )
+    decimal: Literal[".", ","] | None = _file(None, "The decimal mark: settles what 1,234 means.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = _file(
+        None, "Day or month first: settles 03/04/2020."
+    )
+    missing: list[str] | None = _file("CODE", "A code for missing, such as -200.")
 
     def options(self, **more: Any) -> "ReadOptions":
         from densa.encoding.reader import ReadOptions
 
         given = {name: value for name, value in asdict(self).items() if value is not None}
-        lists = {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
-        return ReadOptions(**given | lists | more)
+        given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
+        return ReadOptions(**given | more)
 
 
 @dataclass(frozen=True)
 class TableFlags(FileFlags):
-    drop: Annotated[list[str] | None, _columns(help="Leave this column out.")] = None
-    keep: Annotated[list[str] | None, _columns(help="Use a column that would be left out.")] = None
-    categorical: Annotated[
-        list[str] | None, _columns(help="Take this column's numbers as codes, not amounts.")
-    ] = None
-    text: Annotated[list[str] | None, _columns(help="Learn from this column's words.")] = None
+    drop: list[str] | None = _columns("Leave this column out.")
+    keep: list[str] | None = _columns("Use a column that would be left out.")
+    categorical: list[str] | None = _columns("Take this column's numbers as codes, not amounts.")
+    text: list[str] | None = _columns("Learn from this column's words.")
 
 
 @dataclass(frozen=True)
 class DatasetFlags:
-    target: Target = None
-    task: Annotated[
-        Literal["classification", "regression"] | None,
-        Option(
-            "--task", metavar="TASK", help="classification or regression; inferred from the target."
-        ),
-    ] = None
-    test_size: Annotated[
-        float | None,
-        _testing(metavar="SHARE", help="Rows to test on: 0.2 by default; 0 trains on them all."),
-    ] = None
-    test: Annotated[str | None, _testing(metavar="DATA", help="Test on this file instead.")] = None
-    split: Annotated[
-        Literal["auto", "random"],
-        _testing(help="auto tests by the table's time and repeated entities; random ignores them."),
-    ] = "auto"
-    group: Annotated[
-        str | None, _testing(metavar="COL", help="Keep rows that share this value together.")
-    ] = None
-    time: Annotated[
-        str | None, _testing(metavar="COL", help="Test on the latest rows by this column.")
-    ] = None
-    weight: Annotated[
-        str | None, Option(metavar="COL", help="How much each row counts, in training and scores.")
-    ] = None
-    exposure: Annotated[
-        str | None,
-        Option(metavar="COL", help="With --loss poisson: what a count is per, such as years."),
-    ] = None
-    increasing: Annotated[
-        list[str] | None, _columns(help="The prediction may only rise as this column grows.")
-    ] = None
-    decreasing: Annotated[
-        list[str] | None, _columns(help="The prediction may only fall as this column grows.")
-    ] = None
-    seed: Annotated[
-        int, _testing(metavar="N", min=0, max=2**32 - 1, help="Fixes the splits and the weights.")
-    ] = 0
+    target: str | None = TARGET
+    task: Literal["classification", "regression"] | None = flag(
+        "TASK", "classification or regression; inferred from the target.", name="--task"
+    )
+    test_size: float | None = _testing(
+        "SHARE", "Rows to test on: 0.2 by default; 0 trains on them all."
+    )
+    test: str | None = _testing("DATA", "Test on this file instead.")
+    split: Literal["auto", "random"] = _testing(
+        None,
+        "auto tests by the table's time and repeated entities; random ignores them.",
+        default="auto",
+    )
+    group: str | None = _testing("COL", "Keep rows that share this value together.")
+    time: str | None = _testing("COL", "Test on the latest rows by this column.")
+    weight: str | None = flag("COL", "How much each row counts, in training and scores.")
+    exposure: str | None = flag("COL", "With --loss poisson: what a count is per, such as years.")
+    increasing: list[str] | None = _columns("The prediction may only rise as this column grows.")
+    decreasing: list[str] | None = _columns("The prediction may only fall as this column grows.")
+    seed: int = _testing("N", "Fixes the splits and the weights.", default=0, min=0, max=2**32 - 1)
 
     def __post_init__(self) -> None:
         if self.test_size is not None and not 0 <= self.test_size < 1:
@@ -197,18 +152,3 @@ class DatasetFlags:
                 f'"{min(both)}" cannot be both --increasing and --decreasing. Give one of them.'
             )
         return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
-
-
-def as_words(*groups: Any) -> Iterator[str]:
-    """The flags that were given, to show on a page. A page is passed on, so it names no folders."""
-    for name, value, usual in (
-        (own.name, getattr(group, own.name), own.default)
-        for group in groups
-        for own in fields(group)
-    ):
-        flag = name.replace("_", "-")
-        if isinstance(value, bool) and value != usual:
-            yield f"--{flag}" if value else f"--no-{flag}"
-        elif value != usual:
-            for item in value if isinstance(value, list) else [value]:
-                yield from (f"--{flag}", file_name(item) if name == "test" else str(item))

@@ -3,10 +3,11 @@
 import csv
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from typer import Argument, Option
+from typer import Argument
 
+from densa.cli.flags import flag
 from densa.cli.model_commands import open_model
 from densa.cli.output import Output
 from densa.cli.table_flags import FileFlags
@@ -21,26 +22,16 @@ if TYPE_CHECKING:
 
 def trace(
     *,
-    source: Annotated[
-        str,
-        Argument(metavar="MODEL", help="A saved model, or a network as JSON: a file or the text."),
-    ],
-    data: Annotated[
-        str | None, Argument(metavar="[DATA]", help="Take the row from this table.")
-    ] = None,
-    typed: Annotated[
-        str | None,
-        Option("--input", metavar="ROW", help="Raw values: 1.0,-0.5 or age=41,plan=pro."),
-    ] = None,
-    row: Annotated[
-        int | None, Option(metavar="N", min=1, help="Which row of DATA: 1 by default.")
-    ] = None,
-    label: Annotated[
-        str | None, Option(metavar="ANSWER", help="The right answer: adds gradients and a step.")
-    ] = None,
-    learning_rate: Annotated[float, Option(metavar="RATE", help="The size of that step.")] = 0.1,
-    member: Annotated[int, Option(metavar="N", min=1, help="Which network of an ensemble.")] = 1,
-    svg: Annotated[Path | None, Option(metavar="FILE", help="Draw a small network here.")] = None,
+    source: str = Argument(
+        metavar="MODEL", help="A saved model, or a network as JSON: a file or the text."
+    ),
+    data: str | None = Argument(None, metavar="[DATA]", help="Take the row from this table."),
+    typed: str | None = flag("ROW", "Raw values: 1.0,-0.5 or age=41,plan=pro.", name="--input"),
+    row: int | None = flag("N", "Which row of DATA: 1 by default.", min=1),
+    label: str | None = flag("ANSWER", "The right answer: adds gradients and a step."),
+    learning_rate: float = flag("RATE", "The size of that step.", default=0.1),
+    member: int = flag("N", "Which network of an ensemble.", default=1, min=1),
+    svg: Path | None = flag("FILE", "Draw a small network here."),
     output: Output,
     file: FileFlags,
 ) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import BadParameter, Option
+from typer import BadParameter
 
+from densa.cli.flags import flag, switch
 from densa.cli.output import Output
 from densa.errors import DensaError
 
@@ -17,10 +18,10 @@ if TYPE_CHECKING:
     from densa.model.recipe import Recipe
     from densa.training.fit import FitOptions
 
-_network = partial(Option, rich_help_panel="Network (the recipe chooses what is not given)")
-_effort = partial(Option, rich_help_panel="Time")
-_costs = partial(Option, rich_help_panel="Rare or costly classes")
-_axis = partial(Option, rich_help_panel="Grid (as for train; repeat a flag to try each value)")
+_network = partial(flag, rich_help_panel="Network (the recipe chooses what is not given)")
+_effort = partial(flag, rich_help_panel="Time")
+_costs = partial(flag, rich_help_panel="Rare or costly classes")
+_axis = partial(flag, rich_help_panel="Grid (as for train; repeat a flag to try each value)")
 _LOSSES = "log or squared; absolute for the median; poisson for a count."
 
 
@@ -37,13 +38,11 @@ def _parser(kind: type, complaint: str) -> Callable[[str], Any]:
 _seconds = _parser(float, 'it takes a number of seconds, such as 300 for five minutes, not "{}".')
 _one_rate = _parser(float, '"{}" is not one number. Repeat the flag to try several.')
 _one_count = _parser(int, '"{}" is not one whole number. Repeat the flag to try several.')
-_rates = partial(_axis, metavar="RATE", parser=_one_rate)
-_counts = partial(_axis, metavar="N", parser=_one_count)
+_rates = partial(_axis, "RATE", parser=_one_rate)
+_counts = partial(_axis, "N", parser=_one_count)
 
-Jobs = Annotated[int | None, _effort(metavar="N", help="Threads; all cores by default.")]
-Resume = Annotated[
-    bool, Option("--resume", help="Go on from the checkpoint that a long run left beside --out.")
-]
+JOBS = _effort("N", "Threads; all cores by default.")
+RESUME = switch("--resume", "Go on from the checkpoint that a long run left beside --out.")
 
 # The test file counts by its content, and threads change no result.
 _NOT_SETTINGS = ("test", "jobs")
@@ -51,34 +50,20 @@ _NOT_SETTINGS = ("test", "jobs")
 
 @dataclass(frozen=True)
 class RecipeFlags:
-    recipe: Annotated[
-        str | None,
-        _network(
-            metavar="NAME",
-            help="tuned, the default; best, which spends --time-limit or a minute; or plain. "
-            "Any of the next five flags selects plain.",
-        ),
-    ] = None
-    hidden: Annotated[
-        str | None, _network(metavar="SIZES", help="Units per hidden layer: 16,8. 0 for no layer.")
-    ] = None
-    activation: Annotated[
-        str | None, _network(metavar="NAME", help="sigmoid, tanh, relu, silu or identity.")
-    ] = None
-    optimizer: Annotated[
-        str | None, _network(metavar="NAME", help="sgd, momentum, nesterov or adam.")
-    ] = None
-    learning_rate: Annotated[float | None, _network(metavar="RATE", help="The size of a step.")] = (
-        None
+    recipe: str | None = _network(
+        "NAME",
+        "tuned, the default; best, which spends --time-limit or a minute; or plain. "
+        "Any of the next five flags selects plain.",
     )
-    loss: Annotated[str | None, _network(metavar="NAME", help=_LOSSES)] = None
-    epochs: Annotated[int | None, _network(metavar="N", help="Most passes over the rows.")] = None
-    batch_size: Annotated[int | None, _network(metavar="N", help="Rows per step.")] = None
-    patience: Annotated[
-        int | None,
-        _network(metavar="N", help="Stop after N epochs with no better validation loss."),
-    ] = None
-    members: Annotated[int | None, _network(metavar="N", help="Networks to average.")] = None
+    hidden: str | None = _network("SIZES", "Units per hidden layer: 16,8. 0 for no layer.")
+    activation: str | None = _network("NAME", "sigmoid, tanh, relu, silu or identity.")
+    optimizer: str | None = _network("NAME", "sgd, momentum, nesterov or adam.")
+    learning_rate: float | None = _network("RATE", "The size of a step.")
+    loss: str | None = _network("NAME", _LOSSES)
+    epochs: int | None = _network("N", "Most passes over the rows.")
+    batch_size: int | None = _network("N", "Rows per step.")
+    patience: int | None = _network("N", "Stop after N epochs with no better validation loss.")
+    members: int | None = _network("N", "Networks to average.")
 
     def choose(self) -> "Recipe":
         from densa.training.recipes import chosen_recipe
@@ -88,25 +73,14 @@ class RecipeFlags:
 
 @dataclass(frozen=True)
 class FitFlags:
-    time_limit: Annotated[
-        float | None,
-        _effort(
-            metavar="SECONDS", parser=_seconds, help="Give each fit about this much time at most."
-        ),
-    ] = None
-    jobs: Jobs = None
-    class_weight: Annotated[
-        list[str] | None, _costs(metavar="WEIGHTS", help="balanced, or CLASS=WEIGHT for a class.")
-    ] = None
-    positive: Annotated[
-        str | None, _costs(metavar="CLASS", help="The class of interest, which is costly to miss.")
-    ] = None
-    min_recall: Annotated[
-        float | None, _costs(metavar="SHARE", help="Catch at least this share of it, such as 0.98.")
-    ] = None
-    miss_cost: Annotated[
-        float | None, _costs(metavar="N", help="Count a miss as N false alarms.")
-    ] = None
+    time_limit: float | None = _effort(
+        "SECONDS", "Give each fit about this much time at most.", parser=_seconds
+    )
+    jobs: int | None = JOBS
+    class_weight: list[str] | None = _costs("WEIGHTS", "balanced, or CLASS=WEIGHT for a class.")
+    positive: str | None = _costs("CLASS", "The class of interest, which is costly to miss.")
+    min_recall: float | None = _costs("SHARE", "Catch at least this share of it, such as 0.98.")
+    miss_cost: float | None = _costs("N", "Count a miss as N false alarms.")
 
     def choose(self) -> "FitOptions":
         from densa.model.recipe import threshold_goal
@@ -127,16 +101,16 @@ class FitFlags:
 
 @dataclass(frozen=True)
 class GridFlags:
-    recipe: Annotated[list[str] | None, _axis(metavar="NAME", help="tuned, best or plain.")] = None
-    hidden: Annotated[list[str] | None, _axis(metavar="SIZES", help="Such as 16,8.")] = None
-    activation: Annotated[list[str] | None, _axis(metavar="NAME", help="Such as tanh.")] = None
-    optimizer: Annotated[list[str] | None, _axis(metavar="NAME", help="Such as sgd.")] = None
-    learning_rate: Annotated[list[float] | None, _rates(help="Step size.")] = None
-    loss: Annotated[list[str] | None, _axis(metavar="NAME", help=_LOSSES)] = None
-    epochs: Annotated[list[int] | None, _counts(help="Most passes.")] = None
-    batch_size: Annotated[list[int] | None, _counts(help="Rows per step.")] = None
-    patience: Annotated[list[int] | None, _counts(help="Epochs to wait.")] = None
-    members: Annotated[list[int] | None, _counts(help="Networks to average.")] = None
+    recipe: list[str] | None = _axis("NAME", "tuned, best or plain.")
+    hidden: list[str] | None = _axis("SIZES", "Such as 16,8.")
+    activation: list[str] | None = _axis("NAME", "Such as tanh.")
+    optimizer: list[str] | None = _axis("NAME", "Such as sgd.")
+    learning_rate: list[float] | None = _rates("Step size.")
+    loss: list[str] | None = _axis("NAME", _LOSSES)
+    epochs: list[int] | None = _counts("Most passes.")
+    batch_size: list[int] | None = _counts("Rows per step.")
+    patience: list[int] | None = _counts("Epochs to wait.")
+    members: list[int] | None = _counts("Networks to average.")
 
     def choices(self) -> dict[str, Any]:
         given = asdict(self) | {"hidden": [layer_sizes(typed) for typed in self.hidden or ()]}

@@ -1,14 +1,14 @@
 """What a result says, before the terminal or a page renders it. All is plain text but the SVG."""
 
-from collections import defaultdict
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from densa.wording import listed
+from densa.wording import is_legible
 
-if TYPE_CHECKING:
-    from densa.encoding.columns import Column
+_CUT: ContextVar[dict[str, int]] = ContextVar("names cut")
 
 
 class Bold(str):
@@ -77,13 +77,23 @@ class Document:
     details: Sequence[str] = ()
 
 
-def left_out_columns(
-    columns: Sequence["Column"], exposure: str | None = None, most: int = 5
-) -> Iterator[str]:
-    by_reason = defaultdict(list)
-    for column in columns:
-        if column.left_out and not column.is_target and column.name != exposure:
-            by_reason[column.left_out].append(column.name)
-    for reason, names in by_reason.items():
-        subject = "each" if len(names) > 1 else "it"
-        yield f"Left out {listed(names, most)}: {subject} {reason.removeprefix('it ')}."
+@contextmanager
+def names_cut() -> Iterator[dict[str, int]]:
+    """Around the drawing of a page: each name that was cut, with its number."""
+    token = _CUT.set({})
+    try:
+        yield _CUT.get()
+    finally:
+        _CUT.reset(token)
+
+
+def plot_label(name: object, width: int = 28, lines: int = 2) -> str:
+    """A user's name wraps, or is cut and numbered, and its page then gives it whole."""
+    text = "".join(char if is_legible(char) else " " for char in str(name))
+    if len(text) <= width:
+        return text
+    if len(wrapped := textwrap.wrap(text, width)) <= lines:
+        return "\n".join(wrapped)
+    cut = _CUT.get({})
+    mark = f"… [{cut.setdefault(text, len(cut) + 1)}]"
+    return "\n".join([*wrapped[: lines - 1], wrapped[lines - 1][: width - len(mark)] + mark])

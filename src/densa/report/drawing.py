@@ -11,7 +11,7 @@ import numpy as np
 from densa.errors import DensaError
 from densa.network.layers import Dense
 from densa.network.network import Network
-from densa.report.names import plot_label
+from densa.report.document import plot_label
 
 if TYPE_CHECKING:
     from densa.analysis.tracing import Trace
@@ -88,26 +88,24 @@ def _draw(columns: list[_Neurons]) -> str:
     width, height = left + gap * (len(columns) - 1) + right, TOP + span + 2 * RADIUS + 3 * LINE
     heights = [TOP + RADIUS + span / 2 + spacing * (np.arange(n) - (n - 1) / 2) for n in sizes]
 
-    lines, labels = [], []
+    shapes: list[str] = []
     for index, column in enumerate(columns):
         x = left + gap * index
         if column.weights is not None:
-            edges = _draw_edges(column.weights, x - gap, x, heights[index - 1], heights[index])
-            for edge, label in edges:
-                lines.append(edge)
-                labels.append(label)
-        labels += _draw_neurons(column, x, heights[index])
+            shapes += _draw_edges(column.weights, x - gap, x, heights[index - 1], heights[index])
+        shapes += _draw_neurons(column, x, heights[index])
+    shapes.sort(key=lambda shape: not shape.startswith("<line"))  # Edges go beneath all else.
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" role="img" font-family="sans-serif" font-size="12" '
         f'text-anchor="middle"><title>A network of {", ".join(map(str, sizes))} units</title>'
-        f'<rect width="100%" height="100%" fill="white"/>{"".join(lines + labels)}</svg>'
+        f'<rect width="100%" height="100%" fill="white"/>{"".join(shapes)}</svg>'
     )
 
 
 def _draw_edges(
     weights: np.ndarray, left: float, right: float, sources: np.ndarray, targets: np.ndarray
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[str]:
     """A line and its label for each weight."""
     start, end = left + RADIUS, right - RADIUS
     # Labels sit where one unit's edges have spread apart but not yet crossed the next unit's.
@@ -116,13 +114,13 @@ def _draw_edges(
     largest = np.abs(weights).max() or 1
     for (i, j), weight in np.ndenumerate(weights):
         colour = NEGATIVE if weight < 0 else POSITIVE
-        edge = (
+        yield (
             f'<line x1="{start}" y1="{sources[i]:g}" x2="{end}" y2="{targets[j]:g}" '
             f'stroke="{colour}" stroke-opacity="0.5" '
             f'stroke-width="{0.5 + 2.5 * abs(weight) / largest:.1f}"/>'
         )
         at = start + along * (end - start), sources[i] + along * (targets[j] - sources[i])
-        yield edge, _weight_label(*at, _short(weight), colour)
+        yield _weight_label(*at, _short(weight), colour)
 
 
 def _weight_label(x: float, y: float, figure: str, colour: str) -> str:

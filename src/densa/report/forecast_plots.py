@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from densa.analysis.forecasting import Backtest, Forecast, series_names
-from densa.report.document import Section, TextTable
-from densa.report.names import plot_label
+from densa.report.document import Section, TextTable, plot_label
 from densa.report.plotting import BLUE, GREY, HALF, HEIGHT, ORANGE, PANEL, WIDE, Plot
 from densa.wording import amount
 

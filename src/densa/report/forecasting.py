@@ -7,7 +7,8 @@ import numpy as np
 from densa import report
 from densa.analysis.forecasting import Backtest, Forecast
 from densa.model.intervals import USUAL_LEVEL
-from densa.report.document import Document, Part, Plots, Section, TextTable, left_out_columns
+from densa.report.document import Document, Part, Plots, Section, TextTable
+from densa.report.inspection import left_out_columns
 from densa.wording import amount, counted, listed
 
 _MOST_STEPS_SHOWN = 12

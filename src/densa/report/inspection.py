@@ -1,9 +1,13 @@
 """The document of `inspect`: how a file was read and, on a page, what its columns hold."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
 from densa import report
 from densa.analysis.inspection import Inspection
-from densa.report.document import Bold, Document, Part, Plots, Section, TextTable, left_out_columns
-from densa.wording import counted, file_name
+from densa.encoding.columns import Column
+from densa.report.document import Bold, Document, Part, Plots, Section, TextTable
+from densa.wording import counted, file_name, listed
 
 LONGEST_EXAMPLE = 24
 
@@ -34,6 +38,18 @@ def build_document(inspection: Inspection) -> Document:
         f"It has {shape.replace(', ', ' and ')}. A model would learn from {features}.",
         list(left_out_columns(inspection.columns)),
     )
+
+
+def left_out_columns(
+    columns: Sequence[Column], exposure: str | None = None, most: int = 5
+) -> Iterator[str]:
+    by_reason = defaultdict(list)
+    for column in columns:
+        if column.left_out and not column.is_target and column.name != exposure:
+            by_reason[column.left_out].append(column.name)
+    for reason, names in by_reason.items():
+        subject = "each" if len(names) > 1 else "it"
+        yield f"Left out {listed(names, most)}: {subject} {reason.removeprefix('it ')}."
 
 
 def _shortened(example: str) -> str:

@@ -8,7 +8,8 @@ from densa.analysis.model_card import Input, ModelCard
 from densa.model.classification import Classification
 from densa.model.metrics import METRICS, Metric
 from densa.report.conclusion import from_to
-from densa.report.document import Bold, Document, Part, Plots, Section, TextTable, left_out_columns
+from densa.report.document import Bold, Document, Part, Plots, Section, TextTable
+from densa.report.inspection import left_out_columns
 from densa.wording import amount, counted, figure, file_name, listed, quoted, shown
 
 _NOT_RECORDED = "The file does not record its rows, its scores or the release that wrote it."

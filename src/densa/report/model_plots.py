@@ -8,8 +8,7 @@ from matplotlib.collections import LineCollection
 from densa.analysis.explanation import Explanation, Response
 from densa.model.model import History, Model
 from densa.network.layers import Dense
-from densa.report.document import Section
-from densa.report.names import plot_label
+from densa.report.document import Section, plot_label
 from densa.report.plotting import BLUE, GREY, HALF, ORANGE, PANEL, SLANTED, Plot
 
 MOST_MEMBERS = 16

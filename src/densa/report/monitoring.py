@@ -23,8 +23,8 @@ def build_document(result: Monitoring) -> Document:
     ending = Section(above=list(map(Bold, verdicts)))
     scores, *others = plain.parts
     title = plain.title + (f" on {file_name(result.source)}" if result.source else "")
-    first, *details = [*verdicts[-1:], plain.conclusion, *plain.details]
-    return Document([scores, *checks, *others, ending], title, first, details)
+    said = [*verdicts[-1:], plain.conclusion, *plain.details]
+    return Document([scores, *checks, *others, ending], title, said[0], said[1:])
 
 
 def _verdict(against: Against, result: Monitoring) -> str:

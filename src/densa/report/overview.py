@@ -16,7 +16,8 @@ from densa.model.classification import Classification
 from densa.model.metrics import ClassificationScores
 from densa.model.model import Model
 from densa.report.conclusion import guessing
-from densa.report.document import Section, TextTable, left_out_columns
+from densa.report.document import Section, TextTable
+from densa.report.inspection import left_out_columns
 from densa.report.plotting import Plot
 from densa.report.table_plots import MOST_ROWS, row_groups, sample_rows
 from densa.wording import amount, by_face, counted, listed, shown

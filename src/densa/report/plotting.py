@@ -18,7 +18,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, NullLocator, ScalarFormatter
 from matplotlib.transforms import Bbox
 
-from densa.report.names import plot_label
+from densa.report.document import plot_label
 from densa.wording import amount
 
 # In inches. At the first two widths, a plot's text is still 10 pixels high on a phone.

@@ -17,8 +17,7 @@ from densa.model.intervals import USUAL_LEVEL
 from densa.model.metrics import ClassificationScores
 from densa.model.thresholds import every_cut
 from densa.model.uncertainty import wilson_interval
-from densa.report.document import Section
-from densa.report.names import plot_label
+from densa.report.document import Section, plot_label
 from densa.report.plotting import BLUE, COLOURS, GREY, HALF, HEIGHT, ORANGE, WIDE, Plot
 from densa.report.table_plots import MOST_ROWS, correlation_sections, sample_rows, sampling_note
 

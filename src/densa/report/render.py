@@ -18,8 +18,16 @@ from densa.errors import DensaError
 from densa.findings import muted
 from densa.io.files import check_writable, write_atomically
 from densa.notebook import ShowsItself
-from densa.report.document import Bold, Chapter, Document, FitToWidth, Plots, Section, TextTable
-from densa.report.names import names_cut
+from densa.report.document import (
+    Bold,
+    Chapter,
+    Document,
+    FitToWidth,
+    Plots,
+    Section,
+    TextTable,
+    names_cut,
+)
 from densa.wording import is_legible
 
 if TYPE_CHECKING:

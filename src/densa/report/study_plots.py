@@ -11,8 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from densa.analysis.baselines import TRIVIAL
 from densa.analysis.comparison import NETWORK, Comparison
 from densa.analysis.search import Search, Trial
-from densa.report.document import Section
-from densa.report.names import plot_label
+from densa.report.document import Section, plot_label
 from densa.report.plotting import BLUE, COLOURS, HALF, ORANGE, WIDE, Plot
 from densa.wording import amount
 

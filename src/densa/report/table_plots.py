@@ -10,8 +10,7 @@ from matplotlib.dates import date2num
 from densa.analysis.inspection import Inspection
 from densa.encoding.cells import as_text, commonest, unnamed
 from densa.encoding.columns import Column
-from densa.report.document import Section
-from densa.report.names import plot_label
+from densa.report.document import Section, plot_label
 from densa.report.plotting import COLOURS, HALF, PANEL, WIDE, Plot
 from densa.wording import amount, shown
 

@@ -12,17 +12,9 @@ from densa.model.recipe import Recipe
 from densa.model.regression import Count, Regression
 from densa.model.thresholds import count_alarms
 from densa.report.conclusion import conclusion
-from densa.report.document import (
-    Bold,
-    Chapter,
-    Document,
-    Part,
-    Plots,
-    Section,
-    TextTable,
-    left_out_columns,
-)
+from densa.report.document import Bold, Chapter, Document, Part, Plots, Section, TextTable
 from densa.report.evaluation import commonest_mistake, evaluation_plots, score_parts
+from densa.report.inspection import left_out_columns
 from densa.training.dataset import Dataset
 from densa.training.loop import OUT_OF_EPOCHS
 from densa.training.portfolio import Tried
