@@ -51,30 +51,26 @@ class DriftCheck:
 
     def __init__(self, encoder: Encoder, distributions: Sequence[Distribution]) -> None:
         self._encoder, self._distributions = encoder, distributions
-        self._counts: np.ndarray | None = None
+        self._trained = np.array([n for own in distributions for n in own.counts], np.int64)
+        self._counts = np.zeros_like(self._trained)
 
     def add(self, features: Features, codes: np.ndarray) -> None:
-        tallies = [
-            self._encoder.tally(d.column, d.cuts, features, codes) for d in self._distributions
-        ]
-        counts = np.array([count for tally in tallies for count in tally], np.int64)
-        self._counts = counts if self._counts is None else self._counts + counts
+        tally = self._encoder.tally
+        counts = [n for x in self._distributions for n in tally(x.column, x.cuts, features, codes)]
+        self._counts += np.array(counts, np.int64)
 
     def is_as_in_training(self) -> bool:
         """Whether every count is the same, which fresh rows all but never are."""
-        trained = [count for own in self._distributions for count in own.counts]
-        return bool(trained) and self._counts is not None and self._counts.tolist() == trained
+        return bool(self._trained.any() and (self._counts == self._trained).all())
 
     def moves(self) -> list[Drift]:
         """For each column that has moved, the share that moved most."""
-        if self._counts is None or not self._distributions:
+        if not self._counts.any():
             return []
         sizes = [len(own.counts) for own in self._distributions]
         starts = np.cumsum([0, *sizes[:-1]])
-        trained = np.concatenate([own.counts for own in self._distributions])
-        (was, old_rows), (now, new_rows) = (
-            _shares(x, starts, sizes) for x in (trained, self._counts)
-        )
+        was, old_rows = _shares(self._trained, starts, sizes)
+        now, new_rows = _shares(self._counts, starts, sizes)
         # Half the G statistic of the two shares. By chance it passes t at most about 2 exp(-t) of
         # the time, and every share gets an equal part of the false alarms.
         pooled = (was * old_rows + now * new_rows) / np.maximum(old_rows + new_rows, 1)

@@ -33,21 +33,19 @@ class Graph:
         self._taken = {*inputs, *self._output_names}
         self._serial = count(1)
         self._bytes = 0
-        self._inputs: list[Any] = []
-        self._outputs: list[Any] = []
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
+        self._graph = helper.make_graph([], "densa", [], [])
 
     def input(self, name: str, dtype: DTypeLike, width: int) -> str:
         if name in self._output_names:
             while name in self._taken:
                 name += "_input"
-        self._inputs.append(helper.make_tensor_value_info(name, _type(dtype), ["rows", width]))
+        self._graph.input.append(helper.make_tensor_value_info(name, _type(dtype), ["rows", width]))
         return name
 
     def output(self, name: str, tensor: str, dtype: DTypeLike, *widths: int) -> None:
-        self._nodes.append(helper.make_node("Identity", [tensor], [name]))
-        self._outputs.append(helper.make_tensor_value_info(name, _type(dtype), ["rows", *widths]))
+        declared = helper.make_tensor_value_info(name, _type(dtype), ["rows", *widths])
+        self._graph.node.append(helper.make_node("Identity", [tensor], [name]))
+        self._graph.output.append(declared)
 
     def output_labels(self, chosen: str, classes: np.ndarray) -> None:
         """From (rows,) class numbers. A label that is no number or truth value becomes a string."""
@@ -65,7 +63,7 @@ class Graph:
         """The first result. An operand is a tensor, or a constant: Python's are 64 bits wide."""
         names = [x if isinstance(x, str) else self._constant(x) for x in operands]
         made = [self._new_name(kind) for _ in range(results)]
-        self._nodes.append(helper.make_node(kind, names, made, **attributes))
+        self._graph.node.append(helper.make_node(kind, names, made, **attributes))
         return made[0]
 
     def cast(self, tensor: str, dtype: DTypeLike) -> str:
@@ -89,14 +87,11 @@ class Graph:
         return self.op("LabelEncoder", wanted, domain=ML, default_int64=default, **entries)
 
     def to_bytes(self) -> bytes:
-        graph = helper.make_graph(
-            self._nodes, "densa", self._inputs, self._outputs, self._constants
-        )
         opsets = [helper.make_opsetid("", OPSET)]
-        if any(node.domain == ML for node in self._nodes):
+        if any(node.domain == ML for node in self._graph.node):
             opsets.append(helper.make_opsetid(ML, ML_OPSET))
         model = helper.make_model(
-            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="densa"
+            self._graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="densa"
         )
         helper.set_model_props(model, {key: json.dumps(self.facts[key]) for key in self.facts})
         return model.SerializeToString()
@@ -108,8 +103,9 @@ class Graph:
             raise DensaError(
                 "an ONNX file holds at most 2 GB of weights. Use fewer members or narrower layers."
             )
-        self._constants.append(numpy_helper.from_array(array, self._new_name("constant")))
-        return self._constants[-1].name
+        name = self._new_name("constant")
+        self._graph.initializer.append(numpy_helper.from_array(array, name))
+        return name
 
     def _new_name(self, kind: str) -> str:
         names = (f"{kind}_{number}" for number in self._serial)
