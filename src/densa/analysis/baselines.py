@@ -184,7 +184,7 @@ def _encoded(dataset: Dataset) -> tuple[Encoder, Encoded]:
     frame, _, weights, _ = dataset.training
     encoder = learn_encoder(frame, scaling="standard", columns=dataset.columns)
     features, weights = encoder.read(frame), np.ones(frame.height) if weights is None else weights
-    values, weights = dataset.per_exposure(frame, dataset.values, weights)
+    values, weights = dataset.per_exposure(dataset.values, weights)
     split = Split(np.flatnonzero(weights), np.empty(0, int))
     if fitted := fit_to_target(dataset, encoder, features, values, weights, [split]):
         return fitted.encoder, fitted.out_of_fold

@@ -19,12 +19,12 @@ from densa.model.metrics import Metric, metric_in_use
 from densa.model.model import Model
 from densa.model.recipe import Recipe
 from densa.model.thresholds import Tradeoff
+from densa.training.candidates import Portfolio
 from densa.training.dataset import Dataset, Examples, as_weights
 from densa.training.ensemble import OnProgress
 from densa.training.fit import Fit, FitOptions
 from densa.training.new_rows import Fits, Kind, new_row_datasets
 from densa.training.out_of_core import BLOCK_BYTES, needed_columns
-from densa.training.portfolio import Portfolio
 from densa.training.repeats import repeated_rows, row_keys
 from densa.training.structure import Structure
 from densa.training.widening import FittedPart, widened

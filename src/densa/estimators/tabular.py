@@ -122,10 +122,6 @@ class TabularEstimator(BaseEstimator):
         estimates = predict_estimates(self, X)
         return self._model.head.predictions(estimates)
 
-    def _truth_and_predictions(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        predictions = self.predict(X)
-        return as_target(y, len(predictions), self._head_type), predictions
-
     def hidden_activations(self, X: Any, member: int = 0) -> list[np.ndarray]:
         """The outputs of each hidden layer of one member, as a list of (rows, units) arrays."""
         model, frame = fitted_model(self), rows_to_predict(self, X)
@@ -226,8 +222,8 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. Labels can be of any type, which scikit-learn's own metric refuses."""
-        truth, predictions = self._truth_and_predictions(X, y)
-        labels = self._model.head.labels
+        predictions, labels = self.predict(X), self._model.head.labels
+        truth = as_target(y, len(predictions), Classification)
         actual, classes = number_labels(truth.tolist(), labels)
         if len(actual) and actual.min() >= len(labels) and type(classes[-1]) is not type(labels[0]):
             raise DensaError(
@@ -258,7 +254,8 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², with `y` read as `fit` reads it."""
-        return float(r2_score(*self._truth_and_predictions(X, y), sample_weight=sample_weight))
+        truth = as_target(y, len(predictions := self.predict(X)), Regression)
+        return float(r2_score(truth, predictions, sample_weight=sample_weight))
 
 
 def wrap_model(model: Model, settings: Mapping[str, Any] | None = None) -> TabularEstimator:

@@ -15,9 +15,9 @@ from densa.report.conclusion import conclusion
 from densa.report.document import Bold, Chapter, Document, Part, Plots, Section, TextTable
 from densa.report.evaluation import commonest_mistake, evaluation_plots, score_parts
 from densa.report.inspection import left_out_columns
+from densa.training.candidates import Tried
 from densa.training.dataset import Dataset
 from densa.training.loop import OUT_OF_EPOCHS
-from densa.training.portfolio import Tried
 from densa.wording import amount, counted, file_name, setting, shown
 
 MOST_PLAUSIBLE_CLASSES = 100

@@ -9,6 +9,7 @@ import numpy as np
 
 from densa.model.head import Head
 from densa.model.recipe import MemberSettings
+from densa.training.schedules import DIVERGED
 
 # The first candidates, cheap and unlike ones first. Each is some steps from the default's first
 # member: a factor for a setting in `_RANGES`, or a value for any other.
@@ -52,6 +53,55 @@ _CHANGES_PER_CHILD, _FACTORS = 3, (1 / 3, 0.5, 2, 3)
 _PICKS = 16
 # A candidate is screened by the weight that it is given in the ensemble on trial.
 _TRIAL_WEIGHT = 0.15
+
+
+class Tried(NamedTuple):
+    """A candidate, by its `changes` to the default's first member. Its `loss` is over the
+    default's, on the rows that its `folds` held out."""
+
+    changes: dict[str, Any]
+    folds: int
+    seconds: float
+    loss: float
+    weight: float
+
+    @property
+    def cells(self) -> list[str]:
+        """The fields, as text."""
+        words = (f"{name.replace('_', ' ')} {_shown(x)}" for name, x in self.changes.items())
+        loss = f"{self.loss:.3f}" if math.isfinite(self.loss) else DIVERGED
+        figures = [str(self.folds), f"{self.seconds:.2f}", loss]
+        weight = f"{self.weight:.1%}" if self.weight else ""
+        return [", ".join(words) or "the default", *figures, weight]
+
+
+class Portfolio(NamedTuple):
+    """What was tried, the default first; the ensemble's loss over the default's; why it ended."""
+
+    tried: tuple[Tried, ...]
+    loss: float
+    reason: str
+
+    @property
+    def ranked(self) -> list[Tried]:
+        return sorted(self.tried, key=lambda own: (-own.weight, -own.folds, own.loss))
+
+    @property
+    def summary(self) -> str:
+        dropped = sum(own.folds < self.tried[0].folds for own in self.tried)
+        kept = sum(own.weight > 0 for own in self.tried)
+        return (
+            f"Settings: {len(self.tried):,} tried, {dropped:,} dropped early, {kept} kept. "
+            f"Stopped: {self.reason}."
+        )
+
+    def __str__(self) -> str:
+        rows = [("settings", *Tried._fields[1:]), *(own.cells for own in self.ranked)]
+        lines = ("{1:>5} {2:>8} {3:>8} {4:>7}  {0}".format(*row) for row in rows)
+        return "\n".join([*lines, self.summary])
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"tried": [own._asdict() for own in self.tried]}
 
 
 class HeldOut(NamedTuple):
@@ -148,3 +198,7 @@ def bagged_weights(
         weights[:] = 0
         weights[kept] = bagged(held_out._replace(outputs=held_out.outputs[kept]))
     return weights
+
+
+def _shown(value: object) -> str:
+    return ("x".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)

@@ -1,6 +1,6 @@
 """What a fit learns from: rows with their target and structure, and any rows to test on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -107,6 +107,11 @@ class Dataset:
     def values(self) -> np.ndarray:
         return self.head.values(self.training.y)
 
+    @property
+    def parts(self) -> list[Examples]:
+        """The training rows, and then any validation rows, as a fit numbers them."""
+        return [own for own in (self.training, self.validation) if own]
+
     @cached_property
     def exposure_input(self) -> NumberInput:
         """An exposure is scaled to a mean of 1."""
@@ -123,14 +128,12 @@ class Dataset:
         cells = frame[find_column(name, frame.columns, "the table")]
         return as_weights(cells, "exposure") / self.exposure_input.spread
 
-    def per_exposure(
-        self, frame: pl.DataFrame, values: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """With an exposure, counts become rates, and each row weighs as much as its exposure."""
+    def per_exposure(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the `parts`. With an exposure, counts become rates, and weigh as much as it does."""
         if self.roles.exposure is None:
-            return values, weights
-        exposures = self.exposures(frame)
-        return values / exposures, weights * exposures
+            return y, weights
+        exposures = np.concatenate([self.exposures(own.frame) for own in self.parts])
+        return y / exposures, weights * exposures
 
     @property
     def copies_per_row(self) -> float:
@@ -168,21 +171,17 @@ class Dataset:
                 )
         return {labels[find_class(typed, labels, name)]: given[typed] for typed in given}
 
-    def class_weights(self, totals: np.ndarray) -> np.ndarray:
+    def class_weights(self, totals: np.ndarray, labels: Sequence[Any] = ()) -> np.ndarray:
         """A weight per class, from what its rows weigh. "balanced" makes the products equal."""
         if isinstance(given := self.weight_by_label, Mapping):
-            return np.array([given.get(label, 1.0) for label in self.head.labels], np.float64)
+            return np.array([given.get(own, 1.0) for own in labels or self.head.labels], np.float64)
         return totals.mean() / np.where(totals > 0, totals, np.inf)
 
     def scoring_weights(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
         """How much some rows count in a study's scores, with a mean of 1; None if all the same."""
-        if (given := self.weight_by_label) is not None:
+        if self.weight_by_label is not None:
             labels, class_of_row = np.unique(y, return_inverse=True)
-            if isinstance(given, Mapping):
-                by_class = np.array([given.get(label, 1) for label in labels.tolist()])
-            else:
-                totals = np.bincount(class_of_row, weights)
-                by_class = 1 / np.where(totals > 0, totals, np.inf)
+            by_class = self.class_weights(np.bincount(class_of_row, weights), labels.tolist())
             weights = by_class[class_of_row] * (1 if weights is None else weights)
         return weights / weights.mean() if weights is not None and weights.any() else None
 
@@ -263,8 +262,9 @@ def checked_weights(given: Any, rows: int) -> np.ndarray:
 
 def as_weights(cells: pl.Series, role: str = "weight") -> np.ndarray:
     """A table's column of row weights, or of exposures, which cannot be 0."""
-    numbers = unnamed(cells) if cells.dtype.is_numeric() else _as_numbers(cells)
-    weights = numbers.cast(pl.Float64).to_numpy()
+    # A row counter is read as an identifier, which is text.
+    numbers = unnamed(cells) if cells.dtype.is_numeric() else unnamed(cells).cast(pl.String)
+    weights = numbers.cast(pl.Float64, strict=False).to_numpy()
     is_enough, least = (
         (weights >= 0, "of 0 or more") if role == "weight" else (weights > 0, "above 0")
     )
@@ -280,8 +280,3 @@ def as_weights(cells: pl.Series, role: str = "weight") -> np.ndarray:
 def as_times(cells: pl.Series) -> np.ndarray:
     """Days or numbers. A row with no time counts as earlier than any, so it is never tested on."""
     return np.nan_to_num(times_of(cells), nan=-np.inf)
-
-
-def _as_numbers(words: pl.Series) -> pl.Series:
-    """A row counter is read as an identifier, which is text."""
-    return unnamed(words).cast(pl.String).cast(pl.Float64, strict=False)

@@ -57,22 +57,22 @@ def head_for(dataset: Dataset, loss: str | None) -> Head:
 
 def usable_rows(dataset: Dataset) -> np.ndarray:
     """The training rows that have any weight."""
-    return np.flatnonzero(_values_and_weights(dataset)[1])
+    return np.flatnonzero(_weights(dataset, dataset.values))
 
 
 def _encode(
     dataset: Dataset, head: Head, members: int, scaling: Scaling, post_processed: bool
 ) -> EncodedData:
     """Scaling is learned only from rows that some member trains on."""
-    began, frame = time.monotonic(), dataset.training.frame
-    values, weights, class_weights = _values_and_weights(dataset)
-    values, weights = dataset.per_exposure(frame, values, weights)
+    began, frame, values = time.monotonic(), dataset.training.frame, dataset.values
+    if dataset.validation is not None:
+        values = np.concatenate([values, head.values(dataset.validation.y)])
+    values, weights = dataset.per_exposure(values, _weights(dataset, values))
     split_seed, *seeds = np.random.SeedSequence(dataset.seed).spawn(1 + members)
-    splits = _splits(dataset, values, np.flatnonzero(weights), members, split_seed)
+    splits = _splits(dataset, values, members, split_seed)
 
-    trained, seen = trained_indices(splits, len(values)), frame
-    if len(trained) < len(values):
-        seen = rows_of(frame, trained)
+    trained = trained_indices(splits, frame.height)
+    seen = rows_of(frame, trained) if len(trained) < frame.height else frame
     rare = dataset.rare_level_rows
     with_rare = seen if rare is None else pl.concat([seen, rare])
     encoder = learn_encoder(with_rare, scaling=scaling, columns=dataset.columns)
@@ -82,24 +82,18 @@ def _encode(
             head, encoder, column, seen, values[trained], weights[trained]
         )
     if time_reader:
-        values, weights = head.detrended(values, weights, time_reader.times(frame))
+        times = np.concatenate([time_reader.times(own.frame) for own in dataset.parts])
+        values, weights = head.detrended(values, weights, times)
     head = head.scaled_to(values[trained], post_processed)
 
-    features = encoder.read(frame)
-    fitted = fit_to_target(dataset, encoder, features, values, weights, splits)
-    if fitted is None:
-        frames = [] if dataset.validation is None else [dataset.validation.frame]
-        parts = [encoder.encode_features(features), *map(encoder.encode, frames)]
-        numbers, codes = map(np.concatenate, zip(*parts, strict=True)) if frames else parts[0]
-    else:
+    features, count = encoder.read(frame), frame.height
+    if fitted := fit_to_target(dataset, encoder, features, values[:count], weights[:count], splits):
         encoder, (numbers, codes) = fitted.encoder, fitted.out_of_fold
-    if dataset.validation is not None:
-        given, y = dataset.validation.frame, head.values(dataset.validation.y)
-        by_row = np.ones(len(y)) if class_weights is None else class_weights[y]
-        more = dataset.per_exposure(given, y, by_row)
-        if time_reader:
-            more = head.detrended(*more, time_reader.times(given))
-        values, weights = map(np.concatenate, zip((values, weights), more, strict=True))
+    else:
+        numbers, codes = encoder.encode_features(features)
+        if dataset.validation is not None:
+            more = encoder.encode(dataset.validation.frame)
+            numbers, codes = np.vstack([numbers, more.numbers]), np.vstack([codes, more.codes])
     are_even = weights.min() == weights.max()
     rows = Rows(
         numbers, head.targets(values), None if are_even else weights / weights.mean(), codes=codes
@@ -110,28 +104,26 @@ def _encode(
     return replace(encoded, directions=directions) if any(directions) else encoded
 
 
-def _values_and_weights(dataset: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Of the training rows; and the class weights, if any, that those weights include."""
-    values, weights = dataset.values, dataset.training.weights
-    weights = np.ones(len(values)) if weights is None else weights
-    if dataset.weight_by_label is None:
-        return values, weights, None
-    by_class = dataset.class_weights(np.bincount(values, weights, len(dataset.head.labels)))
-    return values, checked_weights(weights * by_class[values], len(values)), by_class
+def _weights(dataset: Dataset, values: np.ndarray) -> np.ndarray:
+    """With any class weights. `values` are the training rows', and then any validation rows'."""
+    weights, count = np.ones(len(values)), len(dataset.values)
+    if dataset.training.weights is not None:
+        weights[:count] = dataset.training.weights
+    if dataset.weight_by_label is not None:
+        totals = np.bincount(dataset.values, weights[:count], len(dataset.head.labels))
+        weights *= dataset.class_weights(totals)[values]
+        checked_weights(weights[:count], count)
+    return weights
 
 
 def _splits(
-    dataset: Dataset,
-    values: np.ndarray,
-    usable: np.ndarray,
-    members: int,
-    seed: np.random.SeedSequence,
+    dataset: Dataset, values: np.ndarray, members: int, seed: np.random.SeedSequence
 ) -> list[Split]:
-    groups, stratify = dataset.training.groups, dataset.head.stratified
-    if stratify and np.ptp(values[usable]) == 0:
+    usable, groups = usable_rows(dataset), dataset.training.groups
+    if (stratify := dataset.head.stratified) and np.ptp(values[usable]) == 0:
         raise DensaError("the weights leave only one class, so there is nothing to tell apart.")
     if dataset.validation is not None:
-        return [Split(usable, len(values) + np.arange(len(dataset.validation.y)))] * members
+        return [Split(usable, np.arange(len(dataset.values), len(values)))] * members
     if len(usable) < FEWEST_ROWS_TO_SPLIT:
         return [Split(usable, usable)] * members
     splits = member_splits(

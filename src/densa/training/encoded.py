@@ -52,6 +52,11 @@ class EncodedData:
         return self.rows_trained(self.splits[:1])
 
     @property
+    def codes(self) -> np.ndarray:
+        assert self.rows.codes is not None
+        return self.rows.codes
+
+    @property
     def holds_out_rows(self) -> bool:
         """A tiny table has none to spare, and is validated on its training rows."""
         return not np.array_equal(*self.splits[0])

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from densa.engine.threads import map_on_threads, threads_for
 from densa.io.checkpoints import Checkpoint
 from densa.model.model import History, Member
 from densa.model.recipe import PILOTS, MemberSettings
+from densa.training.candidates import Portfolio
 from densa.training.encoded import Constant, EncodedData
 from densa.training.loop import InMemory, Interrupts, Saver, Source, State, train
 from densa.training.members import first_state, loop_rules
@@ -21,9 +22,6 @@ from densa.training.out_of_core import OnDisk
 from densa.training.schedules import DIVERGED, EarlyStopping
 from densa.training.splits import Split
 from densa.training.whitening import MOST_NUMBERS, WhitenedSource
-
-if TYPE_CHECKING:
-    from densa.training.portfolio import Portfolio
 
 INTERRUPTED = "interrupted"
 OUT_OF_TIME = "time limit"
@@ -64,7 +62,7 @@ class Trained(NamedTuple):
     trainer: "EnsembleTrainer"
     members: list[TrainedMember]
     kept: tuple[Member, ...] = ()  # for the model, if it is not to have just the `members`
-    portfolio: "Portfolio | None" = None
+    portfolio: Portfolio | None = None
 
 
 @dataclass

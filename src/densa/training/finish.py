@@ -52,13 +52,12 @@ def finish(
         step = math.ceil(logits.size / _MOST_TIMED_LOGITS) if trainer.time_limit else 1
         head = head.calibrated(logits[::step], *encoded.targets_at(rows[::step]))
     head = with_room_to_extrapolate(head, trained.members, dataset.training.y)
-    known = [own for own in (dataset.training, dataset.validation) if own]
     if head.offset:
         read = encoded.time_reader.times if encoded.time_reader else dataset.exposures
-        offsets = np.concatenate([read(own.frame) for own in known])
+        offsets = np.concatenate([read(own.frame) for own in dataset.parts])
         outputs = head.with_offsets(outputs, offsets[indices, None])
     estimates, tradeoff = head.estimates(outputs), None
-    y = np.concatenate([own.y for own in known])
+    y = np.concatenate([own.y for own in dataset.parts])
     weights = np.ones(len(y))  # Class weights are no part of them.
     if (given := dataset.training.weights) is not None:
         weights[: len(given)] = given / given.max()
@@ -71,8 +70,7 @@ def finish(
     if head.offset:
         offset = encoded.time_reader.input if encoded.time_reader else dataset.exposure_input
         model = with_offset_input(model, offset)
-    assert encoded.rows.codes is not None
-    distributions = distributions_of(dataset, encoded.encoder, encoded.rows.codes)
+    distributions = distributions_of(dataset, encoded.encoder, encoded.codes)
     sample = _sample(model, dataset, encoded)
     reference = reference_rows(sample, model.encoder.owners)
     means = held_out_means(head, estimates, head.values(y[indices]), weights[indices])
@@ -87,9 +85,8 @@ def finish(
 def _with_average_for_unseen(members: Sequence[Member], encoded: EncodedData) -> tuple[Member, ...]:
     """The levels of a column learn a common shift, as a bias does, which an unseen level would
     lack. So that shift moves into the bias, or into the indicator that unseen levels take."""
-    assert encoded.rows.codes is not None
     groups, start = [], 0
-    for own, codes in zip(encoded.encoder.code_inputs, encoded.rows.codes.T, strict=True):
+    for own, codes in zip(encoded.encoder.code_inputs, encoded.codes.T, strict=True):
         if own.part == "level" and codes.min() >= start:
             groups.append((own, start, np.bincount(codes - start, minlength=own.size)))
         start += own.size
@@ -134,11 +131,9 @@ def _cross_validated(dataset: Dataset, trained: Trained) -> tuple[np.ndarray, np
 
 def _sample(model: Model, dataset: Dataset, encoded: EncodedData) -> Encoded:
     """Training rows in random order, as the model takes them."""
-    rows, sample = encoded.rows, np.random.default_rng(0).permutation(usable_rows(dataset))
-    sample = sample[:MOST_ROWS_FOR_REFERENCE]
-    assert rows.codes is not None
-    numbers = rows.numbers[sample]
+    sample = np.random.default_rng(0).permutation(usable_rows(dataset))[:MOST_ROWS_FOR_REFERENCE]
+    numbers = encoded.rows.numbers[sample]
     if model.head.offset:
         offsets = np.asarray(model.offsets(dataset.training.take(sample).frame), numbers.dtype)
         numbers = np.column_stack([offsets, numbers])
-    return Encoded(numbers, rows.codes[sample])
+    return Encoded(numbers, encoded.codes[sample])

@@ -3,7 +3,7 @@
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from densa.model.classification import find_class
 from densa.model.model import Model
 from densa.model.recipe import Provenance, Recipe, ThresholdGoal, positive_number
 from densa.model.thresholds import Tradeoff
+from densa.training.candidates import Portfolio
 from densa.training.dataset import Dataset
 from densa.training.diagnostics import check_training
 from densa.training.encode import encode, with_all_rows
@@ -21,9 +22,6 @@ from densa.training.finish import finish
 from densa.training.train import member_settings, resolved, train
 from densa.version import VERSION
 from densa.wording import setting
-
-if TYPE_CHECKING:
-    from densa.training.portfolio import Portfolio
 
 
 class FitOptions(NamedTuple):
@@ -49,7 +47,7 @@ class Fit:
     rows_trained: int
     seconds: float
     interrupted: bool
-    portfolio: "Portfolio | None"
+    portfolio: Portfolio | None
 
 
 def fit(

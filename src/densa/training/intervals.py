@@ -54,8 +54,7 @@ def learn_intervals(
 
     centre = float(np.median(predictions))
     spread = float(np.abs(predictions - centre).mean()) or 1.0
-    assert encoded.rows.codes is not None
-    inputs = Encoded(encoded.rows.numbers[indices], encoded.rows.codes[indices])
+    inputs = Encoded(encoded.rows.numbers[indices], encoded.codes[indices])
     rows = scale_inputs(inputs, (predictions - centre) / spread)
     sizes = np.minimum(
         np.abs(errors), quantiles_of(np.abs(errors), weights, _LARGEST_SIZE_QUANTILE)

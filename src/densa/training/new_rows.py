@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -30,33 +30,30 @@ _NOTABLE_SECONDS, _LEAST_SHARE_OF_TIME = 1.0, 0.5
 Kind = Literal["later", "unseen"]
 
 
+@dataclass
 class Fits:
     """The `count` fits of one job, which share its time limit, progress and checkpoint.
 
     The model that is kept gets half of the time. A recipe's own limit is for that model alone.
     """
 
-    def __init__(
-        self,
-        count: int,
-        recipe: Recipe,
-        options: FitOptions,
-        on_progress: OnProgress | None = None,
-        checkpoint: Checkpoint | None = None,
-    ) -> None:
-        self._count, self._recipe, self._options = count, recipe, options
-        self._on_progress, self._checkpoint = on_progress, checkpoint
-        self._done, self.seconds = 0, 0.0
+    count: int
+    recipe: Recipe
+    options: FitOptions
+    on_progress: OnProgress | None = None
+    checkpoint: Checkpoint | None = None
+    done: int = 0
+    seconds: float = 0.0
 
     def run(self, dataset: Dataset, is_kept: bool, test_rows: Spool | None = None) -> Fit:
         """Only the fit that `is_kept` tells of its findings."""
-        done, self._done = self._done, self._done + 1
-        progress = within(self._on_progress, done / self._count, self._done / self._count)
-        if self._checkpoint is not None:
-            self._checkpoint.prefix = f"fit-{done + 1}-" if done else ""
-        options = self._options._replace(time_limit=self._time_limit(is_kept))
+        done, self.done = self.done, self.done + 1
+        progress = within(self.on_progress, done / self.count, self.done / self.count)
+        if self.checkpoint is not None:
+            self.checkpoint.prefix = f"fit-{done + 1}-" if done else ""
+        options = self.options._replace(time_limit=self._time_limit(is_kept))
         with nullcontext() if is_kept else muted():
-            result = fit(dataset, self._recipe, options, progress, self._checkpoint, test_rows)
+            result = fit(dataset, self.recipe, options, progress, self.checkpoint, test_rows)
         self.seconds += result.seconds
         return result
 
@@ -72,13 +69,13 @@ class Fits:
         return parts
 
     def _time_limit(self, is_kept: bool) -> float | None:
-        given = positive_number("the time limit", self._options.time_limit)
-        if given and (spent := self._options.seconds_spent) > _NOTABLE_SECONDS:
+        given = positive_number("the time limit", self.options.time_limit)
+        if given and (spent := self.options.seconds_spent) > _NOTABLE_SECONDS:
             given = max(given - spent, _LEAST_SHARE_OF_TIME * given)
-        half = given / 2 if given else RECIPES[self._recipe.name].time_limit
-        if self._count == 1 or half is None:
+        half = given / 2 if given else RECIPES[self.recipe.name].time_limit
+        if self.count == 1 or half is None:
             return given
-        return half if is_kept else half / (self._count - 1)
+        return half if is_kept else half / (self.count - 1)
 
 
 def new_row_datasets(dataset: Dataset) -> dict[Kind, list[Dataset]]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,15 @@ from densa.findings import warn
 from densa.model.file import member_from, stored_member
 from densa.model.recipe import MemberSettings, Recipe
 from densa.network.checks import check_sizes
-from densa.training.candidates import HeldOut, bagged_weights, greedy_weights, is_hopeless, propose
+from densa.training.candidates import (
+    HeldOut,
+    Portfolio,
+    Tried,
+    bagged_weights,
+    greedy_weights,
+    is_hopeless,
+    propose,
+)
 from densa.training.encoded import EncodedData
 from densa.training.ensemble import (
     INTERRUPTED,
@@ -45,55 +53,6 @@ _MOST_OUTPUTS, _FEWEST_ROWS = 200_000, 1_000  # to compare candidates on
 # A tolerance that keeps a member's last epoch. One that was picked on the held-out rows would
 # flatter the candidate there, and the noisiest the most.
 _KEEP_LAST = 1e9
-
-
-class Tried(NamedTuple):
-    """A candidate, by its `changes` to the default's first member. Its `loss` is over the
-    default's, on the rows that its `folds` held out."""
-
-    changes: dict[str, Any]
-    folds: int
-    seconds: float
-    loss: float
-    weight: float
-
-    @property
-    def cells(self) -> list[str]:
-        """The fields, as text."""
-        words = (f"{name.replace('_', ' ')} {_shown(x)}" for name, x in self.changes.items())
-        loss = f"{self.loss:.3f}" if math.isfinite(self.loss) else DIVERGED
-        figures = [str(self.folds), f"{self.seconds:.2f}", loss]
-        weight = f"{self.weight:.1%}" if self.weight else ""
-        return [", ".join(words) or "the default", *figures, weight]
-
-
-class Portfolio(NamedTuple):
-    """What was tried, the default first; the ensemble's loss over the default's; why it ended."""
-
-    tried: tuple[Tried, ...]
-    loss: float
-    reason: str
-
-    @property
-    def ranked(self) -> list[Tried]:
-        return sorted(self.tried, key=lambda own: (-own.weight, -own.folds, own.loss))
-
-    @property
-    def summary(self) -> str:
-        dropped = sum(own.folds < self.tried[0].folds for own in self.tried)
-        kept = sum(own.weight > 0 for own in self.tried)
-        return (
-            f"Settings: {len(self.tried):,} tried, {dropped:,} dropped early, {kept} kept. "
-            f"Stopped: {self.reason}."
-        )
-
-    def __str__(self) -> str:
-        rows = [("settings", *Tried._fields[1:]), *(own.cells for own in self.ranked)]
-        lines = ("{1:>5} {2:>8} {3:>8} {4:>7}  {0}".format(*row) for row in rows)
-        return "\n".join([*lines, self.summary])
-
-    def to_dict(self) -> dict[str, Any]:
-        return self._asdict() | {"tried": [own._asdict() for own in self.tried]}
 
 
 @dataclass
@@ -426,7 +385,3 @@ def _compared_rows(encoded: EncodedData) -> list[np.ndarray]:
 
 def _ratio(loss: float, default_loss: float) -> float:
     return float(loss / default_loss) if default_loss > 0 else 1.0
-
-
-def _shown(value: object) -> str:
-    return ("x".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)

@@ -18,6 +18,7 @@ from densa.model.intervals import USUAL_LEVEL
 from densa.model.recipe import Recipe
 from densa.model.uncertainty import quantile
 from densa.training.building import Arrays, dataset_of_table
+from densa.training.dataset import Dataset
 from densa.training.ensemble import OnProgress, within
 from densa.training.fit import FitOptions, fit
 from densa.training.series.lags import GUESSES, Lags, lags_of, window_width
@@ -85,9 +86,21 @@ def forecast_panel(
 
     stages = [own for own in np.array_split(cuts, _FITS) if np.isin(own, origins).any()]
 
+    if recipe.loss == "poisson":  # Errors are not counts. Their mean is what a count needs.
+        recipe = replace(recipe, loss=None)
+    if recipe.name == "tuned":
+        recipe = recipe.with_defaults(epochs=_EPOCHS, members=_MEMBERS)
+
     def network(done: int, training: Lags, rows: Lags) -> np.ndarray:
+        """Its forecasts of `rows`. With too little to learn from, they are the smoothing's."""
         progress = within(on_progress, done / (len(stages) + 1), (done + 1) / (len(stages) + 1))
-        return _network(training, rows, recipe, options, seed, progress)
+        with muted():
+            if (dataset := _dataset_of(training, seed)) is None:
+                return rows.guesses[:, 0]
+            if (result := fit(dataset, recipe, options, progress)).interrupted:
+                raise KeyboardInterrupt
+            outputs = result.model.predict_estimates(rows.inputs)
+        return np.asarray(np.maximum(rows.guesses[:, 0] + outputs * rows.scale, rows.floor))
 
     outputs = np.zeros(len(origins))
     for done, stage in enumerate(stages):
@@ -137,19 +150,12 @@ def _origins(panel: Panel, horizon: int) -> np.ndarray:
     return np.unique(dates[-1 - back])
 
 
-def _network(
-    training: Lags,
-    rows: Lags,
-    recipe: Recipe,
-    options: FitOptions,
-    seed: int,
-    progress: OnProgress | None,
-) -> np.ndarray:
-    """Its forecasts of `rows`. With too little to learn from, they are those of the smoothing."""
+def _dataset_of(training: Lags, seed: int) -> Dataset | None:
+    """To learn the smoothing's errors from, unless there are too few."""
     y = (training.actual - training.guesses[:, 0]) / training.scale
     dates = np.unique(training.times)
     if len(y) < _FEWEST_ROWS or len(dates) < 3 or np.ptp(y) < 1e-6:
-        return rows.guesses[:, 0]
+        return None
     # Rows of one date have like errors, as do their neighbours, so folds take stretches of dates.
     stretches = dates.searchsorted(training.times) * _FOLD_STRETCHES // len(dates)
     groups = pl.Series(stretches).cast(pl.String).str.zfill(2)  # Groups are sorted as text.
@@ -159,17 +165,7 @@ def _network(
         for cells in training.inputs
     )
     table = Table("the lags", training.inputs, columns)
-    if recipe.loss == "poisson":  # Errors are not counts. Their mean is what a count needs.
-        recipe = replace(recipe, loss=None)
-    if recipe.name == "tuned":
-        recipe = recipe.with_defaults(epochs=_EPOCHS, members=_MEMBERS)
-    with muted():
-        dataset = dataset_of_table(table, task="regression", seed=seed, arrays=arrays)
-        result = fit(dataset, recipe, options, progress)
-        if result.interrupted:
-            raise KeyboardInterrupt
-        outputs = result.model.predict_estimates(rows.inputs)
-    return np.asarray(np.maximum(rows.guesses[:, 0] + outputs * rows.scale, rows.floor))
+    return dataset_of_table(table, task="regression", seed=seed, arrays=arrays)
 
 
 def _independent_errors(past: Lags, horizon: int) -> float:

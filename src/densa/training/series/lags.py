@@ -53,20 +53,15 @@ def lags_of(
     cells = (width + times.shape[1]) * (1 + (panel.known.shape[2] + panel.past.shape[2]) // 2)
     count = -(-len(series) * cells // _CELLS_AT_A_TIME)
     pieces = (np.array_split(own, min(count, len(series))) for own in (series, origins, times))
-    parts = [_lags(panel, width, horizon, *own) for own in zip(*pieces, strict=True)]
+    parts = [_lags(panel, horizon, *own) for own in zip(*pieces, strict=True)]
     inputs, *arrays = zip(*parts, strict=True)
     return Lags(pl.concat(inputs), *map(np.concatenate, arrays))
 
 
 def _lags(
-    panel: Panel,
-    width: int,
-    horizon: int,
-    series: np.ndarray,
-    origins: np.ndarray,
-    times: np.ndarray,
+    panel: Panel, horizon: int, series: np.ndarray, origins: np.ndarray, times: np.ndarray
 ) -> Lags:
-    series, origins = series[:, None], origins[:, None]
+    series, origins, width = series[:, None], origins[:, None], window_width(panel, horizon)
     places, steps = origins + np.arange(1 - width, 1), times - origins
 
     def window(of: np.ndarray) -> np.ndarray:

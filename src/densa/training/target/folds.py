@@ -6,7 +6,7 @@ used. What is decided from all the training rows is which columns to use, and a 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +36,10 @@ class FoldFits:
     def final(self) -> int:
         return int(self.of_part[-1, -1])
 
+    @property
+    def final_weights(self) -> np.ndarray:
+        return self.weights[:, self.final]
+
     @cached_property
     def of_row(self) -> np.ndarray:
         """The version that has all the training rows that a row may use."""
@@ -48,6 +52,11 @@ class Target(NamedTuple):
     groups: np.ndarray | None
     base: Sparse  # the ordinary inputs
     residuals: np.ndarray  # (rows, units) out of fold, of a linear model on `base`
+
+    def take(self, rows: np.ndarray) -> "Target":
+        own, groups = self.versions, None if self.groups is None else self.groups[rows]
+        versions = replace(own, parts=own.parts[rows], weights=own.weights[rows])
+        return Target(self.y[rows], versions, groups, self.base[rows], self.residuals[rows])
 
 
 def fold_fits(
@@ -92,28 +101,23 @@ def _cut(dataset: Dataset, is_used: np.ndarray) -> np.ndarray:
     return parts
 
 
-def holdout_errors(
-    x: Sparse, y: np.ndarray, versions: FoldFits, penalties: np.ndarray
-) -> np.ndarray:
+def holdout_errors(x: Sparse, target: Target, penalties: np.ndarray) -> np.ndarray:
     """The squared error on the last part, for each column of `penalties`."""
-    last = versions.parts[versions.weights[:, versions.final] > 0].max()
-    version, y = versions.of_part[-1, last], y[:, :UNITS_FOR_PENALTY]
+    versions, y = target.versions, target.y[:, :UNITS_FOR_PENALTY]
+    version = versions.of_part[-1, versions.parts[versions.final_weights > 0].max()]
     fitted = versions.weights[:, [version] * penalties.shape[-1]]
-    held_out = versions.weights[:, versions.final] - fitted[:, 0]
+    held_out = versions.final_weights - fitted[:, 0]
     solutions = ridge(x, y, fitted, penalties.astype(np.float32))
     return np.array([held_out @ np.square(y - x @ w).sum(axis=1) for w in solutions])
 
 
-def evidence_of(
-    scores: np.ndarray, target: Target, rows: np.ndarray | slice = slice(None)
-) -> float:
+def evidence_of(scores: np.ndarray, target: Target) -> float:
     """The standard errors by which out-of-fold scores go with what the ordinary inputs miss."""
-    weights = target.versions.weights[rows, target.versions.final]
-    residuals = target.residuals[rows, : scores.shape[1]]
+    weights, residuals = target.versions.final_weights, target.residuals[:, : scores.shape[1]]
     scores, residuals = (x - np.average(x, axis=0, weights=weights) for x in (scores, residuals))
     products = weights * (scores * residuals).sum(axis=1)
     if target.groups is not None:
-        products = np.bincount(np.unique(target.groups[rows], return_inverse=True)[1], products)
+        products = np.bincount(np.unique(target.groups, return_inverse=True)[1], products)
     return float(products.sum() / (np.sqrt(np.square(products).sum()) + 1e-12))
 
 

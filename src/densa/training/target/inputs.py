@@ -9,7 +9,7 @@ import polars as pl
 from densa.encoding.categories import FEW_LEVELS, MANY_LEVELS, CodeInput
 from densa.encoding.cells import as_array
 from densa.encoding.encoder import Encoded, Encoder, Features
-from densa.encoding.learned import ExactValues, Learned, TextModel, learned_values
+from densa.encoding.learned import ExactValues, Learned, TextModel, learned_values, levels_of
 from densa.encoding.numbers import NumberInput
 from densa.encoding.text import SAYS_NOTHING
 from densa.errors import DensaError
@@ -17,7 +17,6 @@ from densa.training.dataset import Dataset, Examples
 from densa.training.splits import Split
 from densa.training.target.folds import BASE_PENALTY, FoldFits, Target, fold_fits
 from densa.training.target.levels import (
-    MOST_INDICATORS,
     MOST_LEVEL_UNITS,
     common_only,
     exact_values,
@@ -49,7 +48,7 @@ class TargetEncoding:
         validation: Examples | None,
     ) -> None:
         self._ordinary, self._models, self._versions = ordinary, models, versions
-        is_fitted = versions.weights[:, versions.final] > 0
+        is_fitted = versions.final_weights > 0
         values = self._learned(features, versions.parts, is_fitted)
         names = [name for model in models for name in _input_names(model, unit_names)]
         inputs = [
@@ -123,7 +122,7 @@ def fit_to_target(
     needed, version = np.unique(versions.of_row, return_inverse=True)
     scores = scores_by_fit(base, ridge(base, y, versions.weights[:, needed], BASE_PENALTY), version)
     target = Target(y, versions, dataset.training.groups, base, y - scores)
-    rows = np.flatnonzero(versions.weights[:, versions.final])
+    rows = np.flatnonzero(versions.final_weights)
 
     is_alone = not encoder.numbers + encoder.indicators
     texts = {column.name: fit_text(column, features, target, is_alone) for column in worded}
@@ -141,11 +140,10 @@ def fit_to_target(
 
     # A streamed table has more rows of each level than its sample.
     share = 1 if dataset.table is None else len(dataset.table.frame) / dataset.table.rows
-    most = MOST_INDICATORS // max(1, len(many))
-    codes = [
-        common_only(group, encoder, features, rows, share, most) if group in many else group
-        for group in encoder.code_inputs
-    ]
+    codes = list(encoder.code_inputs)
+    for group in many:
+        own = levels_of(group, features.cells[group.column], encoder.by_name[group.column])
+        codes[codes.index(group)] = common_only(group, own[rows], share, len(many))
     columns = [
         replace(column, left_out=SAYS_NOTHING)
         if column.holds == "words" and column.is_feature and not texts[column.name]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,20 +25,10 @@ _MOST_PAIRED, _MOST_PAIR_CELLS, _MOST_CELLS_WITH_TRIPLES = 9, 10_000_000, 5_000_
 _MOST_KEYS = {2: 400_000, 3: 1_000_000}  # of all pairs, and of all triples
 _GAIN_FROM_PAIRS = 0.005  # of the squared error, below which they are not worth their size
 # A level keeps its own indicator if it has so many rows, within a total for all such columns.
-_ROWS_FOR_INDICATOR, MOST_INDICATORS = 50, 1_000
+_ROWS_FOR_INDICATOR, _MOST_INDICATORS = 50, 1_000
 # Numbers are codes if rows with equal values agree on the target better than rows with neighbouring
 # values do: by so many standard errors, and by this share of their lead over any two rows.
 _ROWS_FOR_CODES, _EVIDENCE_OF_CODES, _OWN_SHARE = 20_000, 6.0, 0.75
-
-
-class _Design(NamedTuple):
-    """The terms of a `LevelModel`, and the matrix that it is fitted to."""
-
-    pairs: tuple[tuple[int, ...], ...]
-    keys: np.ndarray
-    counts: np.ndarray
-    places: np.ndarray  # (rows, terms) among the keys
-    x: Sparse
 
 
 def has_codes(
@@ -87,7 +76,7 @@ def fit_levels(
     has_counts: bool,
 ) -> LevelModel | None:
     versions, y = target.versions, target.y[:, :MOST_LEVEL_UNITS]
-    is_used, evidence = versions.weights[:, versions.final] > 0, np.zeros(len(groups))
+    is_used, evidence = versions.final_weights > 0, np.zeros(len(groups))
     for number, group in enumerate(groups):
         levels = levels_of(group, features.cells[group.column], encoder.by_name[group.column])
         means = shrunk_means(one_hot(levels[:, None], group.size + 1), y, versions.weights)
@@ -103,57 +92,47 @@ def fit_levels(
     paired = min(_MOST_PAIRED, int(np.sqrt(2 * _MOST_PAIR_CELLS / len(y))))
     best = commonest(evidence, paired).tolist()
 
-    def design(pairs: tuple[tuple[int, ...], ...]) -> _Design:
+    def design(pairs: tuple[tuple[int, ...], ...]) -> tuple[LevelModel, np.ndarray, Sparse]:
+        """A model that is not fitted yet, each row's places among its keys, and the matrix."""
         model = LevelModel(tuple(groups), pairs, *[np.empty(0)] * 4)
         row_keys = model.keys_of(features.cells, encoder.by_name)
         keys, counts = _known_keys(model, row_keys[is_used])
         places = places_in(keys, row_keys)
         # The ordinary inputs are fitted too, so that a level is credited only with what they miss.
         x = one_hot(places, len(keys), after=target.base)
-        return _Design(pairs, keys, counts, places, x)
+        return replace(model, keys=keys, counts=counts), places, x
 
-    def tuned(own: _Design, choices: list[tuple[float, float]]) -> tuple[float, np.ndarray]:
+    def tuned(x: Sparse, choices: list[tuple[float, float]]) -> tuple[float, np.ndarray]:
         """The least error, and its penalties. A choice is a level's penalty and a pair's."""
-        sizes = first, own_keys, len(own.keys) - own_keys
+        sizes = first, own_keys, x.shape[1] - first - own_keys
         penalties = np.repeat(np.array([(1, *pair) for pair in choices], np.float32).T, sizes, 0)
-        errors = holdout_errors(own.x, y, versions, penalties)
+        errors = holdout_errors(x, target, penalties)
         return errors.min(), penalties[:, errors.argmin()]
 
-    chosen = design(())
-    own_keys, first = len(chosen.keys), target.base.shape[1]
-    error, penalty = tuned(chosen, [(own, 0) for own in _LEVEL_PENALTIES])
+    model, places, x = design(())
+    own_keys, first = len(model.keys), target.base.shape[1]
+    error, penalty = tuned(x, [(own, 0) for own in _LEVEL_PENALTIES])
     of_level = penalty[first]
     for size in (2, 3)[: len(best) - 1]:
-        pairs = (*chosen.pairs, *combinations(best, size))
+        pairs = (*model.pairs, *combinations(best, size))
         if size == 3 and y.size * (len(groups) + len(pairs)) > _MOST_CELLS_WITH_TRIPLES:
             break
         # Triples share the signal among about three times as many terms.
         of_pairs = _PAIR_PENALTIES if size == 2 else (3 * penalty[-1],)
         larger = design(pairs)
-        found = tuned(larger, [(max(of_level, own), own) for own in of_pairs])
+        found = tuned(larger[-1], [(max(of_level, own), own) for own in of_pairs])
         if found[0] >= (1 - _GAIN_FROM_PAIRS) * error:
             break
-        chosen, (error, penalty) = larger, found
-    pairs, keys, counts, places, x = chosen
+        (model, places, x), (error, penalty) = larger, found
     weights = ridge(x, y, versions.weights, penalty[:, None])[:, first:]
-    level_means = [
-        shrunk_means(
-            one_hot(own[:, None], own_keys)[:, np.unique(own[own >= 0])], y, versions.weights
-        )
-        for own in places.T[: len(groups)]
-    ]
-    counts = np.append(counts, 0).astype(np.float32)
-    logs = (np.log(counts[own].clip(1)) for own in places.T[: len(groups) + len(pairs)])
+    alone = places.T[: len(groups)]
+    inputs = (one_hot(own[:, None], own_keys)[:, np.unique(own[own >= 0])] for own in alone)
+    means = np.concatenate([shrunk_means(own, y, versions.weights) for own in inputs], axis=1)
+    means, weights = (np.pad(own, [(0, 0), (0, 1), (0, 0)]) for own in (means, weights))
+    counts = np.append(model.counts, 0).astype(np.float32)
+    logs = (np.log(counts[own].clip(1)) for own in places.T[: len(groups) + len(model.pairs)])
     has_counts = has_counts and any(_has_effect(own, target) for own in logs)
-    then_zeros = ((0, 0), (0, 1), (0, 0))
-    return LevelModel(
-        tuple(groups),
-        pairs,
-        keys,
-        counts if has_counts else counts[:0],
-        np.pad(np.concatenate(level_means, axis=1), then_zeros),
-        np.pad(weights, then_zeros),
-    )
+    return replace(model, counts=counts if has_counts else counts[:0], means=means, weights=weights)
 
 
 def _has_effect(values: np.ndarray, target: Target) -> bool:
@@ -181,16 +160,10 @@ def _known_keys(model: LevelModel, row_keys: np.ndarray) -> tuple[np.ndarray, np
     return keys, counts
 
 
-def common_only(
-    group: CodeInput,
-    encoder: Encoder,
-    features: Features,
-    rows: np.ndarray,
-    share: float,
-    most: int,
-) -> CodeInput:
-    """An indicator for a level of few rows would only be memorised."""
-    levels = levels_of(group, features.cells[group.column], encoder.by_name[group.column])[rows]
+def common_only(group: CodeInput, levels: np.ndarray, share: float, columns: int) -> CodeInput:
+    """An indicator for a level of few rows would only be memorised. The `levels` are those of a
+    `share` of the rows, in one of so many `columns` of many levels."""
     counts = np.bincount(levels[levels >= 0])[: len(group.levels)]
-    kept = min(most, int(np.count_nonzero(counts >= _ROWS_FOR_INDICATOR * share)))
+    common = int(np.count_nonzero(counts >= _ROWS_FOR_INDICATOR * share))
+    kept = min(_MOST_INDICATORS // columns, common)
     return replace(group, levels=group.levels[:kept], rare=group.levels[kept:] + group.rare)
