@@ -121,7 +121,8 @@ def dataset_of_table(
     if head_type is Regression:
         warn_of_target(y.astype(float), called, loss, table.place)
     else:
-        warn_of_rare_classes(dataset.values, dataset.head.labels, called)
+        where = f"{called} in {file_name(table.name)}" if arrays.y is None else called
+        warn_of_rare_classes(dataset.values, dataset.head.labels, where)
         if not task and frame[name].dtype.is_numeric():  # Small counts are taken for class codes.
             warn_of_count(y.astype(float), called)
 
