@@ -17,12 +17,11 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from densa.cli.flags import switch, with_flag_groups
-from densa.cli.model_commands import evaluate, explain, export, predict
+from densa.cli.model_commands import evaluate, explain, export, predict, trace
 from densa.cli.output import complain, standard_streams, stdout_failure
 from densa.cli.progress import telling_of_compiling
 from densa.cli.server_commands import browser_app, serve
 from densa.cli.table_commands import compare, fill, forecast, inspect, search, train
-from densa.cli.trace import trace
 from densa.cli.weka import AS_TYPED, weka
 from densa.errors import DensaError
 from densa.findings import collected

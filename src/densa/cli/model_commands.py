@@ -1,5 +1,7 @@
-"""The commands that take a saved model: predict, evaluate, explain and export."""
+"""The commands that take a saved model: predict, evaluate, explain, export and trace."""
 
+import csv
+import re
 import shlex
 from collections import deque
 from collections.abc import Iterator
@@ -7,7 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from typer import Exit
+from typer import Argument, Exit
 
 from densa.cli.flags import DATA, MODEL_FILE, TABLE_OUT, flag, switch
 from densa.cli.output import Output, PageOutput, json_text, print_json, stop_if_stdout_is_lost
@@ -15,7 +17,7 @@ from densa.cli.progress import counting_bar
 from densa.cli.table_flags import FileFlags
 from densa.errors import DensaError
 from densa.findings import note, so_far
-from densa.io.files import GRAPH, check_writable, expanded, is_model, write_atomically
+from densa.io.files import DRAWING, GRAPH, check_writable, expanded, is_model, write_atomically
 from densa.wording import counted
 
 if TYPE_CHECKING:
@@ -47,7 +49,7 @@ def predict(
     from densa.model.model import Predictor
 
     output.check_table(out, [model_file, data])
-    model, _ = open_model("predict", model_file, data)
+    model, _ = _open_model("predict", model_file, data)
     reading, like, predictor, rows = file.options(), model.encoder.columns, Predictor(model), 0
     raw = open_raw(data, reading, like)
     blocks = predict_blocks(predictor, stream_table(raw, reading, like).blocks(), interval, reasons)
@@ -98,7 +100,7 @@ def evaluate(
     from densa.model.file import load_model
 
     output.check_page([model_file, data, against])
-    model, settings = open_model("evaluate", model_file, data)
+    model, settings = _open_model("evaluate", model_file, data)
     rival = None if against is None else load_model(against)
     result = monitor_file(model, settings, data, file.options(), by, weight, rival)
     _note_threshold(model)
@@ -121,7 +123,7 @@ def explain(
     from densa.encoding.table import sample_table, tell_of_sampling
 
     output.check_page([model_file, data])
-    model, _ = open_model("explain", model_file, data)
+    model, _ = _open_model("explain", model_file, data)
     table = sample_table(data, file.options(), like=model.labelled_columns, labelled=True)
     tell_of_sampling(table)
     with counting_bar("columns") as advance:
@@ -159,7 +161,7 @@ def _note_threshold(model: "Model") -> None:
         note("threshold", text)
 
 
-def open_model(command: str, model_file: Path, data: str | None) -> tuple["Model", dict[str, Any]]:
+def _open_model(command: str, model_file: Path, data: str | None) -> tuple["Model", dict[str, Any]]:
     """The MODEL of a command that takes MODEL DATA, and the settings that it was trained with."""
     from densa.model.file import load_with_settings
 
@@ -167,3 +169,86 @@ def open_model(command: str, model_file: Path, data: str | None) -> tuple["Model
         mended = shlex.join(["densa", command, data, str(model_file)])
         raise DensaError(f"the model comes first, and then the table: {mended}")
     return load_with_settings(model_file)
+
+
+def trace(
+    *,
+    source: str = Argument(
+        metavar="MODEL", help="A saved model, or a network as JSON: a file or the text."
+    ),
+    data: str | None = Argument(None, metavar="[DATA]", help="Take the row from this table."),
+    typed: str | None = flag("ROW", "Raw values: 1.0,-0.5 or age=41,plan=pro.", name="--input"),
+    row: int | None = flag("N", "Which row of DATA: 1 by default.", min=1),
+    label: str | None = flag("ANSWER", "The right answer: adds gradients and a step."),
+    learning_rate: float = flag("RATE", "The size of that step.", default=0.1),
+    member: int = flag("N", "Which network of an ensemble.", default=1, min=1),
+    svg: Path | None = flag("FILE", "Draw a small network here."),
+    output: Output,
+    file: FileFlags,
+) -> None:
+    """Follow one row through a network: every sum and activation, and each gradient."""
+    from densa.analysis.tracing import trace_row
+    from densa.report.drawing import svg_of
+
+    if (data is None) == (typed is None) or (row and data is None):
+        raise DensaError("give the row either as --input 1.0,-0.5 or as DATA --row N.")
+    if svg is not None:
+        inputs = [name for name in (source, data) if name and not _is_json(name)]
+        check_writable(svg, inputs, DRAWING)
+    model = _model_to_trace(source, data)
+    if member > len(model.members):
+        raise DensaError(f"--member is {member}, but the model has {len(model.members)}.")
+    cells = _row_of(data, row or 1, model, file) if data else _typed_row(typed or "")
+    result = trace_row(model, cells, label, learning_rate, member - 1)
+    if svg is not None:
+        write_atomically(svg, svg_of(result).encode())
+    output.result(result)
+    if svg is not None:
+        output.say(f"The drawing is in {svg}.")
+
+
+def _is_json(source: str) -> bool:
+    return source.lstrip().startswith("{")
+
+
+def _model_to_trace(source: str, data: str | None) -> "Model":
+    from densa.model.bare import bare_model, network_from_json
+
+    if _is_json(source):
+        return bare_model(network_from_json(source, "the network"))
+    if source.lower().endswith(".json"):
+        return bare_model(network_from_json(expanded(source).read_bytes(), source))
+    return _open_model("trace", expanded(source), data)[0]
+
+
+def _typed_row(typed: str) -> "pl.DataFrame":
+    from densa.encoding.frames import as_frame
+
+    (cells,) = csv.reader([_with_commas(" ".join(typed.splitlines()))], skipinitialspace=True)
+    if not cells:
+        raise DensaError("--input is empty. Give the row's values, such as 1.0,-0.5.")
+    if not all("=" in cell.strip("<>=") or cell.endswith("=") for cell in cells):
+        return as_frame([cells])
+    named: dict[str, list[str]] = {}
+    for name, _, value in (map(str.strip, cell.partition("=")) for cell in cells):
+        if name in named:
+            raise DensaError(f'--input gives "{name}" twice.')
+        named[name] = [value]
+    return as_frame(named)
+
+
+def _with_commas(typed: str) -> str:
+    """A row pasted from a list or from NumPy, such as [1, 2] or [1. 2.], as 1,2."""
+    if re.fullmatch(r"\s*(\[.*\]|\(.*\))\s*", typed):
+        typed = typed.strip()[1:-1]
+    only_numbers = re.fullmatch(r"[-+.\deE\s;]+", typed)
+    return re.sub(r"\s*;\s*|\s+", ",", typed.strip()) if only_numbers else typed
+
+
+def _row_of(data: str, number: int, model: "Model", file: FileFlags) -> "pl.DataFrame":
+    from densa.encoding.table import load_table
+
+    table = load_table(data, file.options(), like=model.encoder.columns or None)
+    if number > table.frame.height:
+        raise DensaError(f"--row is {number:,}, but {table.name} has {table.frame.height:,}.")
+    return table.frame.slice(number - 1, 1).drop(table.target or [])

@@ -131,7 +131,8 @@ def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
     names = [reasons.columns[n] for n in order]
     yield Section("What drives it", note, _bars(names, sizes[order]))
     if len(classes) <= 2:
-        rows = [row for name in names[:MOST_DESCRIBED] for row in _ends(model, frame, whole[name])]
+        usual, described = _answers(model, frame).mean(), names[:MOST_DESCRIBED]
+        rows = [row for name in described for row in _ends(model, frame, whole[name], usual)]
         note = (
             f"How a value moves {what}, with all else as it is. "
             "These are patterns in the table, not proof of cause."
@@ -140,7 +141,13 @@ def _drivers(evaluation: Evaluation, were_learned: bool) -> Iterator[Section]:
         yield from [Section("Which way", note, table=table)] if rows else []
 
 
-def _ends(model: Model, frame: pl.DataFrame, cells: pl.Series) -> Iterator[list[str]]:
+def _answers(model: Model, frame: pl.DataFrame) -> np.ndarray:
+    """Amounts, or the positive class's chances in percent."""
+    head, outputs = model.head, model.predict_estimates(frame)
+    return 100 * outputs[:, head.positive] if isinstance(head, Classification) else outputs
+
+
+def _ends(model: Model, frame: pl.DataFrame, cells: pl.Series, usual: float) -> Iterator[list[str]]:
     """Of a column's levels or thirds, and its blanks: those that raise and lower the mean most."""
     name, cells, groups = cells.name, unnamed(cells), model.encoder.level_groups
     values = {own: cells.filter(rows) for own, rows in row_groups(cells, MOST_VALUES).items()}
@@ -157,10 +164,7 @@ def _ends(model: Model, frame: pl.DataFrame, cells: pl.Series) -> Iterator[list[
         return
     drawn = (own.sample(frame.height, with_replacement=True, seed=0) for own in values.values())
     changed = pl.concat([frame] * len(values)).with_columns(pl.concat(drawn).alias(name))
-    outputs = [model.predict_estimates(own) for own in (frame, changed)]
-    if isinstance(model.head, Classification):
-        outputs = [100 * own[:, model.head.positive] for own in outputs]
-    changes = outputs[1].reshape(len(values), -1).mean(axis=1) - outputs[0].mean()
+    changes = _answers(model, changed).reshape(len(values), -1).mean(axis=1) - usual
     lowest, *_, highest = sorted(zip(values, changes, strict=True), key=lambda pair: pair[1])
     yield [name, *(f"{own} ({'+' * int(by > 0)}{_rough(by)})" for own, by in (highest, lowest))]
 
