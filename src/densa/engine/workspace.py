@@ -217,7 +217,8 @@ def outputs_of(
     layers: Sequence[Layer], rows: Rows, order: Array | None = None, *, threads: int | None = None
 ) -> Array:
     """Run rows through a network's layers, or through the first few of them."""
-    return workspace_for(layers, rows, threads=threads).outputs(rows, order)
+    count = rows.count if order is None else len(order)
+    return workspace_for(layers, rows, count, threads).outputs(rows, order)
 
 
 @cache

@@ -15,6 +15,7 @@ import polars as pl
 from densa.encoding.cells import as_array, factorize, unnamed
 from densa.encoding.columns import Column, name_words
 from densa.encoding.kinds import DROPPED
+from densa.engine.threads import one_blas_thread
 from densa.training.calendars import Calendar, times_of
 from densa.training.repeats import hashed, row_keys
 
@@ -271,11 +272,12 @@ class Sample:
 def _residuals(y: np.ndarray, numbers: np.ndarray, effects: Sequence[np.ndarray]) -> np.ndarray:
     """Of a ridge regression on the numbers, and then of each effect's means, by backfitting."""
     numbers = numbers[:, : len(y) // 10]
-    gram = numbers.T @ numbers + np.eye(numbers.shape[1])
-    for _ in range(2):
-        y = y - numbers @ np.linalg.solve(gram, numbers.T @ y)
-        for bins in effects:
-            y = y - _means(bins, y)
+    with one_blas_thread():  # Others would gain nothing here, and then spin for a while.
+        gram = numbers.T @ numbers + np.eye(numbers.shape[1])
+        for _ in range(2):
+            y = y - numbers @ np.linalg.solve(gram, numbers.T @ y)
+            for bins in effects:
+                y = y - _means(bins, y)
     return y
 
 

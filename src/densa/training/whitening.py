@@ -105,7 +105,8 @@ def _least_skewed(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     faults = []
     for origin, width in scales:
         z = _standardised(np.arcsinh((numbers - origin) / width, dtype=np.float32))[0]
-        skew, kurtosis = (z * z * z).mean(axis=0), np.square(z * z).mean(axis=0)
+        squares = z * z
+        skew, kurtosis = (squares * z).mean(axis=0), np.square(squares).mean(axis=0)
         faults.append(np.abs(skew) + np.sqrt(np.maximum(kurtosis - 3, 0)) / 3)
     faults[0] -= _LEAST_GAIN
     best, (origins, widths) = np.argmin(faults, axis=0), map(np.array, zip(*scales, strict=True))
@@ -114,9 +115,10 @@ def _least_skewed(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _standardised(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Also each column's mean, and the factor that it got: 0 if it is constant."""
-    means, deviations = numbers.mean(axis=0), numbers.std(axis=0)
+    centred = numbers - (means := numbers.mean(axis=0))
+    deviations = np.sqrt(np.square(centred).mean(axis=0))
     factors = (deviations > 1e-5) / np.maximum(deviations, 1e-5)
-    return (numbers - means) * factors, means, factors
+    return centred * factors, means, factors
 
 
 def _whitening(
