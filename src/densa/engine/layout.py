@@ -5,7 +5,6 @@ moving average in the same shape, and any bounds; then the buffers for a chunk o
 """
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,78 +17,53 @@ from densa.network.activations import Array
 from densa.network.checks import check_choice
 
 
-class MemoryLayout(NamedTuple):
-    size: int
-    block: int
-    one: int
-    sparse_inputs: int
-    jobs: Array
-    layers: Array
-    groups: Array
-    # For each parameter array: its shape, and its offset and strides in bytes.
-    views: list[tuple[tuple[int, ...], int, tuple[int, ...]]]
-    # For each array that is not trained: its layer's index, its attribute, and where it lies.
-    constants: list[tuple[int, str, slice]]
-    parameters: int
+class Layout:
+    """The records that the kernels read, and the places that Python reads and writes."""
+
+    def __init__(self, shape: WorkspaceShape) -> None:
+        planner = Planner(shape)
+        self.jobs = jobs = np.zeros(shape.threads, JOB)
+        self.layers = layers = _plan_layers(planner)
+        # An odd number of lines between a weight and its moments keeps them in different sets.
+        self.block = planner.size + planner.line * (1 - planner.size // planner.line % 2)
+        planner.size = self.block * (7 if shape.bounded else 5 if shape.learns else 1)
+
+        jobs["block"], jobs["capacity"], jobs["bounded"] = self.block, shape.capacity, shape.bounded
+        jobs["thread"], jobs["threads"] = range(shape.threads), shape.threads
+        jobs["one"] = self.one = planner.take(1)
+        jobs["gathered_weights"] = planner.take(planner.capacity)
+        jobs["zeros"] = planner.take(max(layers["width"].max(), planner.capacity))
+        jobs["gathered_targets"] = planner.take(planner.capacity * layers[-1]["stride"])
+        vectors = max(2 * PANEL_DEPTH, planner.panel_vectors)
+        jobs["panel"] = [planner.take(vectors * shape.lanes) for _ in jobs]
+        jobs["gathered_stride"] = stride = layers[0]["input_row"]
+        jobs["gathered"] = gathered = planner.take(planner.capacity * stride)
+        for layer, field, size in planner.buffers:
+            layer[field] = planner.take(size)
+        layers["inputs"] = [gathered, *layers["outputs"][:-1]]
+
+        self.groups = np.array([(*group, 1, 0) for group in planner.groups], GROUP)
+        self.parameters = int(self.groups["rows"] @ self.groups["columns"])
+        self.size, self.views = planner.size, planner.views
+        # For each array that is not trained: its layer's index, its attribute, and where it lies.
+        self.constants = [
+            (index, field, slice(layer[field], layer[field] + size))
+            for index, layer, field, size in planner.constants
+        ]
 
 
-@lru_cache(maxsize=128)
-def lay_out(shape: WorkspaceShape) -> MemoryLayout:
-    planner, jobs = Planner(shape), np.zeros(shape.threads, JOB)
-    layers, sparse_inputs = _plan_layers(planner)
-    block = planner.size
-    # An odd number of lines between a weight and its moments keeps them in different sets.
-    block += planner.line * (1 - block // planner.line % 2)
-    planner.size = block * (7 if shape.bounded else 5 if shape.learns else 1)
-
-    jobs["block"], jobs["capacity"] = block, shape.capacity
-    jobs["thread"], jobs["threads"] = range(shape.threads), shape.threads
-    jobs["online"], jobs["bounded"] = shape.online, shape.bounded
-    jobs["one"] = one = planner.take(1)
-    jobs["gathered_weights"] = planner.take(planner.capacity)
-    jobs["zeros"] = planner.take(max(layers["width"].max(), planner.capacity))
-    jobs["gathered_targets"] = planner.take(planner.capacity * layers[-1]["stride"])
-    vectors = max(2 * PANEL_DEPTH, planner.panel_vectors)
-    jobs["panel"] = [planner.take(vectors * shape.lanes) for _ in jobs]
-    jobs["gathered_stride"] = stride = layers[0]["input_row"]
-    jobs["gathered"] = gathered = planner.take(planner.capacity * stride)
-    for layer, field, size in planner.buffers:
-        layer[field] = planner.take(size)
-    layers["inputs"] = [gathered, *layers["outputs"][:-1]]
-
-    groups = np.zeros(len(planner.groups), GROUP)
-    groups[["place", "rows", "columns", "stride", "penalised"]] = planner.groups
-    groups["rate"] = 1
-    constants = [
-        (index, field, slice(layer[field], layer[field] + size))
-        for index, layer, field, size in planner.constants
-    ]
-    count = int(groups["rows"] @ groups["columns"])
-    return MemoryLayout(
-        planner.size,
-        block,
-        one,
-        sparse_inputs,
-        jobs,
-        layers,
-        groups,
-        planner.views,
-        constants,
-        count,
-    )
+lay_out = lru_cache(maxsize=128)(Layout)
 
 
-def _plan_layers(planner: Planner) -> tuple[Array, int]:
-    """Each layer's record, with its parameters placed; and how many inputs are sparse."""
+def _plan_layers(planner: Planner) -> Array:
+    """Each layer's record, with its parameters placed."""
     shape = planner.shape
-    kinds, fan_ins, fan_outs, activations, _ = zip(*shape.layers, strict=True)
+    _, fan_ins, fan_outs, *_ = zip(*shape.layers, strict=True)
     if fan_ins[1:] != fan_outs[:-1] or shape.columns > fan_ins[0] or min(fan_outs) < 1:
         raise ValueError(f"layers {shape.layers} do not join up, from {shape.columns} columns")
-    layers = np.zeros(len(kinds), LAYER)
+    layers = np.zeros(len(shape.layers), LAYER)
     inputs = shape.columns, planner.stride(shape.columns), 1
-    for index, (kind, fan_out, activation) in enumerate(
-        zip(kinds, fan_outs, activations, strict=True)
-    ):
+    for index, (kind, _, fan_out, activation, _) in enumerate(shape.layers):
         check_choice("activation", activation, ACTIVATION_CODES)
         if kind not in LAYER_KERNELS:
             raise DensaError(f"the engine has no kernels for a layer of type {kind.__name__}.")
@@ -108,4 +82,4 @@ def _plan_layers(planner: Planner) -> tuple[Array, int]:
             planner.buffer(layer, field, planner.capacity * stride if step == 1 else units * step)
     if layers[-1]["step"] != 1:
         raise ValueError("a layer whose outputs are transposed cannot be the last")
-    return layers, fan_ins[0] - shape.columns
+    return layers

@@ -24,7 +24,7 @@ _GRADIENT, _FIRST_MOMENT, _AVERAGE, _LOW_BOUND = 1, 2, 4, 5
 _ROWS_PER_UPDATE = 8
 # Validation rows share the buffers, so these hold a fair chunk even when batches are tiny.
 _LEAST_CAPACITY = 32
-_CHOICES, _SETTINGS = job_fields("loss", "seed"), job_fields("momentum", "smoothing")
+_CHOICES, _SETTINGS = job_fields("online", "seed"), job_fields("momentum", "smoothing")
 _EPOCH, _STATISTICS = job_fields("steps", "dropout"), job_fields("steps", "penalty_sum")
 _SUMS = job_fields("loss_sum", "penalty_sum")
 
@@ -70,12 +70,11 @@ class Learner(Workspace):
             raise ValueError("a batch needs at least one row")
         check_choice("loss", network.loss_name, LOSS_CODES)
         check_choice("optimiser", optimiser.name, OPTIMISER_CODES)
-        shape = shape_of(layers, like, max(batch, _LEAST_CAPACITY), threads, lanes)
         all_dense = all(type(layer) is Dense for layer in layers)
         bounded = optimiser.bounds is not None
         online = batch == 1 and like.columns == layers[0].fan_in and all_dense and not bounded
-        shape = shape._replace(learns=True, bounded=bounded, dropout=dropout, online=online)
-        super().__init__(layers, shape._replace(threads=1) if online else shape)
+        shape = shape_of(layers, like, max(batch, _LEAST_CAPACITY), 1 if online else threads, lanes)
+        super().__init__(layers, shape._replace(learns=True, bounded=bounded, dropout=dropout))
         for side, arrays in enumerate(zip(*optimiser.bounds or (), strict=True)):
             self._write(_LOW_BOUND + side, arrays)
         self._moments = UPDATE_RULES[optimiser.name].moments
@@ -86,7 +85,7 @@ class Learner(Workspace):
             groups[["rate", "decay"]] = list(optimiser.parameter_groups)
         self._prepare_to_learn(groups)
         codes = LOSS_CODES[network.loss_name], OPTIMISER_CODES[optimiser.name]
-        self._set_fields(_CHOICES, *codes, batch, optimiser.weights_scale_steps, seed)
+        self._set_fields(_CHOICES, online, *codes, batch, optimiser.weights_scale_steps, seed)
         self._set_fields(
             _SETTINGS,
             optimiser.momentum,

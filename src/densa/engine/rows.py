@@ -114,21 +114,20 @@ def shuffle(order: Array, random: RandomState) -> None:
         random.shuffle(order)
 
 
-def _shuffle(code: MachineCode, order: Array, random: RandomState) -> None:
+def _shuffle(code: MachineCode, order: Array, random: RandomState) -> Array:
     generator, mask = random._bit_generator, (1 << len(order).bit_length()) - 1
     with generator.lock:
         code.functions["fisher_yates"](address_of(order), len(order), mask, *_addresses(generator))
+    return order
 
 
 @cache
 def _shuffle_code() -> MachineCode:
-    return load_machine_code([fisher_yates], (), _agrees_with_numpy)
+    def is_right(code: MachineCode) -> bool:
+        order = _shuffle(code, np.arange(100, dtype=np.int64), RandomState(0))
+        return np.array_equal(order, RandomState(0).permutation(100))
 
-
-def _agrees_with_numpy(code: MachineCode) -> bool:
-    order = np.arange(100, dtype=np.int64)
-    _shuffle(code, order, RandomState(0))
-    return np.array_equal(order, RandomState(0).permutation(100))
+    return load_machine_code([fisher_yates], (), is_right)
 
 
 @lru_cache(maxsize=32)

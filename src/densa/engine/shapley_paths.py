@@ -11,19 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from densa.engine.kernels.activations import ACTIVATION_CODES, ELEMENTWISE
-from densa.engine.kernels.records import CAPACITY
+from densa.engine.kernels.activations import ELEMENTWISE
+from densa.engine.kernels.records import CAPACITY, record
 from densa.engine.rows import Rows, address_of
 from densa.engine.simd.cpu import VECTOR_BYTES
 from densa.engine.simd.machine_code import MachineCode, load_machine_code
-from densa.engine.simd.values import array_at, first_pointer
+from densa.engine.simd.values import array_at, first_pointer, floats_at
 from densa.engine.simd.vectors import load, store
 from densa.engine.workspace import Workspace, workspace_for
-from densa.network.activations import Array
+from densa.network.activations import ACTIVATIONS, Array
 from densa.network.layers import INPUT_LAYERS, Dense, Layer
 
 # Four vectors at a time, so that one's arithmetic fills the time that another waits for a result.
 _BYTES_AT_A_TIME = 4 * VECTOR_BYTES
+_WALK = record("starts reference terms orders out columns width paths steps")
 
 
 class Paths:
@@ -34,9 +35,9 @@ class Paths:
         first, *later = layers[1:] if self._embedding else layers
         assert isinstance(first, Dense)
         self._owners, self._dtype, self._units = owners, reference.dtype, first.fan_out
-        self._activation, lanes = first.activation, _BYTES_AT_A_TIME // self._dtype.itemsize
+        lanes = _BYTES_AT_A_TIME // self._dtype.itemsize
         padding = -first.fan_out % lanes
-        self._code, self._later = _machine_code(self._dtype.itemsize, lanes), later
+        self._code, self._later = _machine_code(self._dtype, lanes, first.activation), later
         # The code -1 finds the last row: zeros.
         self._weights = np.pad(first.weights, [(0, 1), (0, padding)]).astype(self._dtype)
         if later:
@@ -77,74 +78,51 @@ class Paths:
 
         Each row of `orders` is a path: the reference row to start from, then the columns to change.
         """
-        sums = _walk(self._code, self._activation, self._starts, self._reference, terms, orders)
+        sums = _walk(self._code, self._starts, self._reference, terms, orders)
         return workspace.outputs(Rows(sums)) if workspace else sums[:, : self._units]
 
 
-def _walk(
-    code: MachineCode, activation: str, starts: Array, reference: Array, terms: Array, orders: Array
-) -> Array:
+def _walk(code: MachineCode, starts: Array, reference: Array, terms: Array, orders: Array) -> Array:
     (count, columns, width), (paths, steps) = reference.shape, orders[:, 1:].shape
-    orders, terms = (
-        np.ascontiguousarray(orders, np.int64),
-        np.ascontiguousarray(terms, starts.dtype),
-    )
     if terms.shape != (columns, width):
         raise ValueError("these terms are not this network's")
+    if (orders < 0).any() or (orders[:, 0] >= count).any() or (orders[:, 1:] >= columns).any():
+        raise IndexError("a path names a row or a column that is not there")
+    terms = np.ascontiguousarray(terms, starts.dtype)
+    orders = np.ascontiguousarray(orders, np.int64)
     out = np.empty((paths * steps, width), starts.dtype)
     arrays = map(address_of, (starts, reference, terms, orders, out))
-    sizes = count, columns, width, paths, steps
-    if not code.functions["walk"](ACTIVATION_CODES[activation], *arrays, *sizes):
-        raise IndexError("a path names a row or a column that is not there")
+    job = np.array([(*arrays, columns, width, paths, steps)], _WALK)
+    code.functions["walk"](address_of(job))
     return out
 
 
-def walk(
-    bits: int,
-    lanes: int,
-    activation: int,
-    starts_address: Any,
-    reference_address: Any,
-    terms_address: Any,
-    orders_address: Any,
-    out_address: Any,
-    count: int,
-    columns: int,
-    width: int,
-    paths: int,
-    steps: int,
-) -> int:
+def walk(bits: int, lanes: int, activation: str, job_address: Any) -> int:
     """starts (count, width), reference (count, columns, width), terms (columns, width) and
-    orders (paths, 1 + steps) -> activations (paths, steps, width). 0 for a bad order."""
-    starts = first_pointer(starts_address, bits, lanes)
-    reference = first_pointer(reference_address, bits, lanes)
-    terms = first_pointer(terms_address, bits, lanes)
-    out, orders = first_pointer(out_address, bits, lanes), array_at(orders_address, np.int64)
-    for path in range(paths):
-        order = orders.after(path * (1 + steps))
-        outside = int((order[0] < 0) | (order[0] >= count))
-        for step in range(steps):
-            outside += (order[1 + step] < 0) | (order[1 + step] >= columns)
-        if outside:
-            return 0
-        old, own = reference + order[0] * columns * width, out + path * steps * width
-        for name, function in ELEMENTWISE.items():
-            if activation == ACTIVATION_CODES[name]:
-                for unit in range(0, width, lanes):
-                    z = load(starts + order[0] * width + unit)
-                    for step in range(steps):
-                        place = order[1 + step] * width + unit
-                        z += load(terms + place) - load(old + place)
-                        store(own + step * width + unit, function(z)[0])
+    orders (paths, 1 + steps) -> activations (paths, steps, width)."""
+    job = array_at(job_address, _WALK)[0]
+    width, steps, terms = job.width, job.steps, first_pointer(job.terms, bits, lanes)
+    for path in range(job.paths):
+        order = array_at(job.orders, np.int64).after(path * (1 + steps))
+        start = floats_at(job.starts, terms) + order[0] * width
+        old = floats_at(job.reference, terms) + order[0] * job.columns * width
+        out = floats_at(job.out, terms) + path * steps * width
+        for unit in range(0, width, lanes):
+            z = load(start + unit)
+            for step in range(steps):
+                place = order[1 + step] * width + unit
+                z += load(terms + place) - load(old + place)
+                store(out + step * width + unit, ELEMENTWISE[activation](z)[0])
     return 1
 
 
 @cache
-def _machine_code(itemsize: int, lanes: int) -> MachineCode:
+def _machine_code(dtype: np.dtype, lanes: int, activation: str) -> MachineCode:
     def is_right(code: MachineCode) -> bool:
-        start, *terms = np.sin(np.arange(5 * lanes), dtype=f"f{itemsize}").reshape(5, lanes)
+        start, *terms = np.sin(np.arange(5 * lanes), dtype=dtype).reshape(5, lanes)
         old, new = np.array(terms[:2]), np.array(terms[2:])
-        actual = _walk(code, "tanh", start[None], old[None], new, np.array([[0, 1, 0]]))
-        return np.allclose(actual, np.tanh(start + (new - old)[::-1].cumsum(axis=0)), atol=1e-4)
+        actual = _walk(code, start[None], old[None], new, np.array([[0, 1, 0]]))
+        expected = ACTIVATIONS[activation].forward(start + (new - old)[::-1].cumsum(axis=0))
+        return np.allclose(actual, expected, atol=1e-4)
 
-    return load_machine_code([walk], (8 * itemsize, lanes), is_right)
+    return load_machine_code([walk], (8 * dtype.itemsize, lanes, activation), is_right)

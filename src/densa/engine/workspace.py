@@ -144,7 +144,7 @@ class Workspace:
         if (
             rows.dtype != self._memory.dtype
             or rows.columns != self.shape.columns
-            or rows.reach > self._layout.sparse_inputs
+            or rows.columns + rows.reach > self.shape.layers[0].fan_in
         ):
             raise ValueError("these rows are not the ones that this network takes")
         self._set_fields(_ROWS, *rows.job_fields)

@@ -55,7 +55,7 @@ class UsualRow:
 
     def estimates(self, model: "Model", row: dict[Any, Any]) -> np.ndarray | None:
         """None unless each number is within its training range, and each level spelled as there."""
-        values, numbers = list(map(row.get, self._number_names)), self._rows.numbers
+        values: list[Any] = list(map(row.get, self._number_names))
         if not (
             self._used <= row.keys() <= self._known
             and _NUMBER_TYPES.issuperset(map(type, values))
@@ -67,6 +67,7 @@ class UsualRow:
             if type(level := row[name]) not in _LEVEL_TYPES or str(level) not in code_of:
                 return None
             self._codes[0, place] = code_of[str(level)]
+        numbers = self._rows.numbers
         numbers[0] = (np.array(values, float) - model.encoder.centres) / model.encoder.spreads
         outputs = model.mean_outputs(self._rows, self._ensemble)
         return None if model.marker.may_mark(numbers, outputs) else model.head.estimates(outputs)

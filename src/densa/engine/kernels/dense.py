@@ -18,7 +18,6 @@ from densa.engine.kernels.matmul import (
     Matrix,
     Product,
     add_weighted_rows,
-    dot,
     dots,
     multiply,
     multiply_outer,
@@ -46,7 +45,7 @@ def _plan(planner: Planner, layer: np.void, index: int) -> None:
     if hidden and shape.dropout:
         planner.dropout_layers += 1
         layer["dropout_key"] = planner.dropout_layers
-    elif hidden and activation in ("identity", "relu") and not shape.online:
+    elif hidden and activation in ("identity", "relu"):
         # Only a dense layer's backward kernel can do without the slopes below it.
         layer["fused"] = shape.layers[index + 1].kind is Dense
     layer["sparse_inputs"] = fan_in - layer["fan_in"]
@@ -112,14 +111,11 @@ def _forward_product(memory: Pointer, layer: Record, inputs: Matrix, span: Span)
 
 @kernel
 def _single_unit_forward(memory: Pointer, layer: Record, span: Span) -> None:
-    """One output unit: a dot product for each row."""
+    """One output unit: a dot product for each row. Buffers have rows to fill the last vector."""
     inputs, weights, out = memory + layer.inputs, memory + layer.weights, memory + layer.outputs
-    width, stride, bias = _padded(layer.fan_in, memory), layer.input_row, memory[layer.bias]
-    rest = span.stop - (span.stop - span.first) % lanes_of(memory)
-    for row in range(span.first, rest, lanes_of(memory)):
+    width, stride, bias = layer.fan_in, layer.input_row, memory[layer.bias]
+    for row in range(span.first, span.stop, lanes_of(memory)):
         store(out + row, dots(inputs + row * stride, stride, weights, width) + bias)
-    for row in range(rest, span.stop):
-        out[row] = dot(inputs + row * stride, weights, width) + bias
 
 
 @small_kernel
@@ -156,7 +152,7 @@ def _transposed_backward_product(
         out,
         layer.fan_in,
         layer.fan_out,
-        _padded(span.stop - span.first, memory),
+        span.stop - span.first,
         KEEP,
         out.at,
     )
@@ -271,8 +267,3 @@ def _value_of(like: Pointer, job: Record, entry: int) -> float:
 @small_kernel
 def _rows_at(memory: Pointer, place: int, layer: Record, first: int) -> Matrix:
     return Matrix(memory + place + first * layer.stride, layer.stride, 1)
-
-
-@small_kernel
-def _padded(count: int, like: Pointer) -> int:
-    return (count + lanes_of(like) - 1) // lanes_of(like) * lanes_of(like)

@@ -9,12 +9,10 @@ from densa.engine.simd.values import Pointer, Vector
 from densa.engine.simd.vectors import (
     at_least,
     filled,
-    halved,
     lanes_of,
     load,
     load_square,
     store,
-    total,
     totals,
     transpose_square,
     where_positive,
@@ -59,16 +57,12 @@ class Product(NamedTuple):
     gate: Pointer
 
 
-def _tallest(like: Pointer) -> int:
-    """The most rows of two vectors that leave registers for the factors."""
-    return 8 if registers(like.lanes * like.bits // 8) == 32 else 6
-
-
 def _strip_kernel(vectors: int) -> Callable[[Product], None]:
     """Make the kernel for a product that is `vectors` vectors wide: tall tiles, then the rest."""
 
     def tall_height(like: Pointer) -> int:
-        return _tallest(like) if vectors == 2 else 8
+        """A tile of sums must leave registers for the factors."""
+        return 6 if vectors == 2 and registers(like) == 16 else 8
 
     tall = _tile_kernel(tall_height, vectors)
     four, one = _tile_kernel(lambda _: 4, vectors), _tile_kernel(lambda _: 1, vectors)
@@ -94,16 +88,9 @@ def _tile_kernel(
         rows = [corner + stride * row for row in range(height_of(corner))]
         return [row + corner.lanes * vector for row in rows for vector in range(vectors)]
 
-    def load_tile(corner: Pointer, stride: Any) -> list[Vector]:
-        return [place.load() for place in places(corner, stride)]
-
     def store_tile(corner: Pointer, stride: Any, sums: list[Vector]) -> None:
         for place, vector in zip(places(corner, stride), sums, strict=True):
             place.store(vector)
-
-    def prefetch_tile(corner: Pointer, stride: Any) -> None:
-        for place in places(corner, stride):
-            place.prefetch()
 
     def row_starts(corner: Pointer, stride: Any) -> list[Pointer]:
         # Opaque, or LLVM would reach each row from the last, in a chain as slow as the products.
@@ -120,10 +107,11 @@ def _tile_kernel(
         """Fill whole tiles from `row` towards `stop`, and return the first row left over."""
         left, right, start, out = product.left, product.right, product.start, product.out
         while row + height_of(out.at) <= stop:
-            sums = load_tile(start.at + row * start.row, start.row)
+            sums = list(map(load, places(start.at + row * start.row, start.row)))
             # A large gradient comes from memory, in rows too far apart for the CPU to foresee.
             if start.row > _FAR_APART:
-                prefetch_tile(start.at + (row + height_of(out.at)) * start.row, start.row)
+                for place in places(start.at + (row + height_of(out.at)) * start.row, start.row):
+                    place.prefetch()
             starts, at, across = row_starts(left.at + row * left.row, left.row), 0, right.at
             for _ in range(product.depth):
                 sums = add_outer(sums, starts, at, across)
@@ -184,23 +172,9 @@ def multiply(product: Product, panel: Pointer) -> None:
             )
             if wide > lanes:
                 _in_pairs(piece)
-            elif width - column > lanes_of(halved(panel)):
-                _in_singles(piece)
             else:
-                _in_singles(_in_halves(piece))
+                _in_singles(piece)
         start = out
-
-
-@small_kernel
-def _in_halves(product: Product) -> Product:
-    left, right, start, out, rows, depth, width, finish, gate = product
-    matrices = _halved(left), _halved(right), _halved(start), _halved(out)
-    return Product(*matrices, rows, depth, width, finish, halved(gate))
-
-
-@small_kernel
-def _halved(matrix: Matrix) -> Matrix:
-    return Matrix(halved(matrix.at), matrix.row, matrix.step)
 
 
 @small_kernel
@@ -239,25 +213,13 @@ def add_weighted_rows(out: Pointer, factors: Matrix, matrix: Matrix, rows: int, 
 
 
 @small_kernel
-def dot(a: Pointer, b: Pointer, width: int) -> float:
-    sums = filled(a, 0)
-    for column in range(0, width, lanes_of(a)):
-        sums += load(a + column) * load(b + column)
-    return total(sums)
-
-
-@small_kernel
 def dots(rows: Pointer, stride: int, b: Pointer, width: int) -> Vector:
-    """`dot` for as many rows as there are lanes."""
-    sums = _no_sums(b)
+    """(lanes, width) x (width): the dot product of each row with `b`."""
+    sums = (filled(b, 0),) * lanes_of(b)
     for column in range(0, width, lanes_of(b)):
         sums = _add_scaled(sums, load_square(rows + column, stride), load(b + column))
     return totals(sums)
 
 
-def _no_sums(like: Pointer) -> list[Vector]:
-    return [like.zeros()] * like.lanes
-
-
-def _add_scaled(sums: list[Vector], vectors: list[Vector], factor: Vector) -> list[Vector]:
+def _add_scaled(sums: Sequence[Vector], vectors: list[Vector], factor: Vector) -> list[Vector]:
     return [sum_ + vector * factor for sum_, vector in zip(sums, vectors, strict=True)]

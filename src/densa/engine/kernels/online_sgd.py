@@ -1,21 +1,14 @@
-"""Online SGD: a step after every row, for networks of dense layers alone.
+"""Online SGD for dense layers of sigmoid units: plain descent or momentum, after every row.
 
-One row's gradient is an outer product, so it is used without being stored. `learn_from_row` takes
-any optimiser. `learn_sigmoid_sgd` is quicker, for sigmoid units with plain descent or momentum.
+One row's gradient is an outer product, so it is used without being stored.
 """
 
 from typing import Any, NamedTuple
 
 from densa.engine.kernels.activations import IDENTITY, SIGMOID
 from densa.engine.kernels.losses import LOG, SQUARED, log_loss
-from densa.engine.kernels.matmul import dot
-from densa.engine.kernels.optimisers import (
-    MOMENTUM,
-    SGD,
-    begin_step,
-    coefficients_for,
-    update_vector,
-)
+from densa.engine.kernels.matmul import dots
+from densa.engine.kernels.optimisers import MOMENTUM, SGD
 from densa.engine.simd.compiler import kernel, small_kernel
 from densa.engine.simd.values import Pointer, Record, Vector, floats_at
 from densa.engine.simd.vectors import (
@@ -31,51 +24,6 @@ from densa.engine.simd.vectors import (
     where_positive,
     widened,
 )
-
-
-@kernel
-def learn_from_row(memory: Pointer, job: Record, layers: Any, groups: Any) -> float:
-    """Backpropagate one row's output deltas, and update each layer. Return the penalty."""
-    rates, penalty = begin_step(job), 0.0
-    for index in range(len(layers) - 1, -1, -1):
-        layer = layers[index]
-        if index > 0:
-            _backward(memory, layer, layers[index - 1])
-        inputs, deltas = memory + layer.inputs, memory + layer.deltas
-        if layer.single_unit:
-            inputs, deltas = deltas, inputs
-        penalty += _update_outer(memory, job, groups[2 * index], rates, inputs, deltas)
-        deltas = memory + layer.deltas
-        _update_outer(memory, job, groups[2 * index + 1], rates, memory + job.one, deltas)
-    return penalty
-
-
-@small_kernel
-def _backward(memory: Pointer, layer: Record, below: Record) -> None:
-    weights, deltas, out = memory + layer.weights, memory + layer.deltas, memory + below.deltas
-    if not layer.single_unit:
-        for unit in range(layer.fan_in):
-            out[unit] = dot(weights + unit * layer.stride, deltas, layer.width)
-    for column in range(0, below.width, lanes_of(memory)):
-        gradient = load(weights + column) * deltas[0] if layer.single_unit else load(out + column)
-        store(out + column, gradient * load(memory + below.slopes + column))
-
-
-@kernel
-def _update_outer(
-    memory: Pointer, job: Record, group: Record, rates: Any, down: Pointer, across: Pointer
-) -> float:
-    """Update an array whose gradient at (i, j) is down[i] * across[j]."""
-    step, squares = coefficients_for(memory, job, group, rates), filled(memory, 0)
-    rows, stride, scale = group.rows, group.stride, 1 / job.batch_weight
-    for column in range(0, group.columns, lanes_of(memory)):
-        weights, factor = memory + group.place + column, load(across + column) * scale
-        column_squares = filled(memory, 0)
-        for row in range(rows):
-            before = update_vector(step, weights + row * stride, factor * down[row])
-            column_squares += before * before
-        squares += column_squares
-    return total(squares) * job.l2 * scale / 2
 
 
 class Momentum(NamedTuple):
@@ -274,25 +222,9 @@ def _sigmoid_backward(memory: Pointer, now: Pointer, layer: Record, below: Recor
     """(fan_in, fan_out) x (fan_out) x the slopes below -> the deltas below."""
     weights, deltas, stride = now + layer.weights, memory + layer.deltas, layer.stride
     for unit in range(0, below.width, lanes_of(memory)):
-        gradient = filled(memory, 0)
         if layer.single_unit:
             gradient = load(weights + unit) * deltas[0]
         else:
-            for column in range(0, layer.width, lanes_of(memory)):
-                gradient += _block_dots(
-                    weights + unit * stride + column, stride, load(deltas + column)
-                )
+            gradient = dots(weights + unit * stride, stride, deltas, layer.width)
         outputs = load(memory + below.outputs + unit)
         store(memory + below.deltas + unit, gradient * (outputs * (1 - outputs)))
-
-
-def _block_dots(square: Pointer, stride: Any, vector: Vector) -> Vector:
-    """Lane k is row k of a lanes x lanes block, dotted with the vector."""
-    lanes, size = square.lanes, 1
-    rows = [(square + stride * row).load() * vector for row in range(lanes)]
-    while size < lanes:
-        upper = [lanes + lane - size if lane & size else lane for lane in range(lanes)]
-        lower = [lane + size for lane in upper]
-        pairs = zip(rows[::2], rows[1::2], strict=True)
-        rows, size = [a.shuffle(b, upper) + a.shuffle(b, lower) for a, b in pairs], 2 * size
-    return rows[0]

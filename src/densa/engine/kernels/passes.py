@@ -14,7 +14,7 @@ from densa.engine.kernels.activations import activate, apply_dropout
 from densa.engine.kernels.dense import DENSE
 from densa.engine.kernels.losses import loss_and_deltas
 from densa.engine.kernels.matmul import Matrix
-from densa.engine.kernels.online_sgd import is_sigmoid_sgd, learn_from_row, learn_sigmoid_sgd
+from densa.engine.kernels.online_sgd import is_sigmoid_sgd, learn_sigmoid_sgd
 from densa.engine.kernels.optimisers import begin_step, update_array
 from densa.engine.kernels.records import GROUP, JOB, LAYER, LayerKernels, Span, share_of
 from densa.engine.simd.compiler import kernel, small_kernel
@@ -27,7 +27,7 @@ from densa.engine.simd.cpu import (
     set_float_mode,
 )
 from densa.engine.simd.values import Pointer, Record, array_at, first_pointer, floats_at, viewed_as
-from densa.engine.simd.vectors import lanes_of, load, load_first, per_cache_line, prefetch, store
+from densa.engine.simd.vectors import CACHE_LINE_BYTES, lanes_of, load, load_first, prefetch, store
 from densa.network.layers import LAYER_KINDS
 
 # Each of the reference's kinds of layer has its `KERNELS` in the file of its name, as in dense.py.
@@ -55,7 +55,7 @@ def learn(
     mode, done = float_mode(memory), 0
     set_float_mode(mode | FLUSH_DENORMALS)
     if count > 0 and is_sigmoid_sgd(bits, job, layers, groups):
-        learn_sigmoid_sgd(memory, job, _dense_layers(job), groups, order)
+        learn_sigmoid_sgd(memory, job, array_at(job.layers, DENSE, len(layers)), groups, order)
         done = count
     while done < count:
         left = count - done
@@ -65,13 +65,11 @@ def learn(
         if span.first < span.stop:
             _gather_numbers(memory, job, upcoming, span, left)
             _gather_targets(memory, job, layers[-1], upcoming, span, job.smoothing)
-            inputs = _inputs_of(memory, layers[0], span)
-            _forward(memory, job, layers, inputs, upcoming, span, True)
+            _forward(memory, job, layers, upcoming, span, True)
             job.batch_loss += loss_and_deltas(memory, job, layers[-1], span)
-        if not job.online:
-            _backward(memory, job, layers, span)
-            _barrier(job)
-            _add_gradients(memory, job, layers, upcoming, rows)
+        _backward(memory, job, layers, span)
+        _barrier(job)
+        _add_gradients(memory, job, layers, upcoming, rows)
         job.rows_in_batch += rows
         done += rows
         if job.rows_in_batch == job.batch or (ends and rows == left):
@@ -108,14 +106,8 @@ def _predict(memory: Pointer, job: Record, layers: Any, order: Any, out: Any) ->
         span = Span(share.first, min(share.stop, left))
         if span.first >= span.stop:
             break
-        inputs = _inputs_of(memory, layers[0], span)
-        # Whole vectors may be read past the last row, but not past the table.
-        is_inside = upcoming[span.stop - 1] + 2 * lanes_of(memory) < job.row_count
-        if is_inside and _in_sequence(upcoming, span):
-            inputs = _table_rows(memory, job, upcoming[span.first])
-        else:
-            _gather_numbers(memory, job, upcoming, span, left)
-        _forward(memory, job, layers, inputs, upcoming, span, False)
+        _gather_numbers(memory, job, upcoming, span, left)
+        _forward(memory, job, layers, upcoming, span, False)
         if out:
             _copy_out(memory, last, span, floats_at(out, memory) + done * last.fan_out)
         else:
@@ -130,24 +122,14 @@ def _arguments(bits: int, lanes: int, job_address: Any, order_address: Any, coun
     return job, memory, layers, array_at(order_address, np.int64, count)
 
 
-def _dense_layers(job: Record) -> Any:
-    return array_at(job.layers, DENSE, job.layer_count)
-
-
 @small_kernel
 def _forward(
-    memory: Pointer,
-    job: Record,
-    layers: Any,
-    inputs: Matrix,
-    order: Any,
-    span: Span,
-    learning: bool,
+    memory: Pointer, job: Record, layers: Any, order: Any, span: Span, learning: bool
 ) -> None:
     for index in range(len(layers)):
         layer = layers[index]
-        if index > 0:
-            inputs = _inputs_of(memory, layer, span)
+        first = memory + layer.inputs + span.first * layer.input_row
+        inputs = Matrix(first, layer.input_row, layer.input_step)
         for code, kind in enumerate(LAYER_KERNELS.values()):
             if layer.kind == code:
                 kind.forward(memory, job, viewed_as(layer, kind.record), inputs, order, span)
@@ -179,15 +161,11 @@ def _add_gradients(memory: Pointer, job: Record, layers: Any, order: Any, rows: 
 def _end_batch(memory: Pointer, job: Record, groups: Any) -> None:
     """Update the weights, unless the batch's rows weigh nothing."""
     if job.batch_weight > 0:
-        penalty = 0.0
-        if job.online:
-            penalty = learn_from_row(memory, job, _dense_layers(job), groups)
-        else:
-            rates = begin_step(job)
-            for index in range(len(groups)):
-                # The same share as this thread's of the gradient, so it need not wait.
-                share = share_of(job, groups[index].rows, 1)
-                penalty += update_array(memory, job, groups[index], rates, share)
+        rates, penalty = begin_step(job), 0.0
+        for index in range(len(groups)):
+            # The same share as this thread's of the gradient, so it need not wait.
+            share = share_of(job, groups[index].rows, 1)
+            penalty += update_array(memory, job, groups[index], rates, share)
         job.loss_sum += job.batch_loss / job.batch_weight * job.rows_in_batch
         job.penalty_sum += penalty * job.rows_in_batch
     job.rows_done += job.rows_in_batch
@@ -235,32 +213,12 @@ def _barrier(job: Record) -> None:
 # Rows come from the table into padded buffers.
 
 
-@small_kernel
-def _inputs_of(memory: Pointer, layer: Record, span: Span) -> Matrix:
-    first = memory + layer.inputs + span.first * layer.input_row
-    return Matrix(first, layer.input_row, layer.input_step)
-
-
-@kernel
-def _in_sequence(order: Any, span: Span) -> bool:
-    """Such rows need no copy for a prediction, and arrive from memory during the product."""
-    gaps = 0
-    for row in range(span.first + 1, span.stop):
-        gaps += order[row] != order[row - 1] + 1
-    return gaps == 0
-
-
-@small_kernel
-def _table_rows(memory: Pointer, job: Record, first: int) -> Matrix:
-    return Matrix(floats_at(job.numbers, memory) + first * job.columns, job.columns, 1)
-
-
 @kernel
 def _gather_numbers(memory: Pointer, job: Record, order: Any, span: Span, known: int) -> None:
     """`order` names the table's row for each buffer row, and is readable up to `known`."""
     numbers, columns, lanes = floats_at(job.numbers, memory), job.columns, lanes_of(memory)
     whole = columns // lanes * lanes
-    line, far = per_cache_line(memory), job.row_count * columns > _CACHED
+    line, far = CACHE_LINE_BYTES * 8 // memory.bits, job.row_count * columns > _CACHED
     buffer, stride = memory + job.gathered, job.gathered_stride
     for row in range(span.first, span.stop):
         if far:

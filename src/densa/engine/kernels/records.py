@@ -20,7 +20,7 @@ from densa.engine.simd.vectors import CACHE_LINE_BYTES
 CAPACITY = 256
 
 
-def _record(integers: str, floats: str = "") -> np.dtype:
+def record(integers: str, floats: str = "") -> np.dtype:
     return np.dtype(
         [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()],
         align=True,
@@ -29,14 +29,13 @@ def _record(integers: str, floats: str = "") -> np.dtype:
 
 # One parameter array: `rows` rows of `columns` numbers, `stride` apart. Its gradient and its
 # two moments lie one, two and three times the job's `block` further on; any bounds, five and six.
-GROUP = _record("place rows columns stride penalised", "rate decay")
+GROUP = record("place rows columns stride penalised", "rate decay")
 
 # What every layer has, whatever its kind.
 _LAYER_FIELDS = (
     # Codes, and the units in buffers. Sparse inputs are in no buffer, and are not counted.
     "kind activation fan_in fan_out "
-    # Input (row, i) is at `inputs + row * input_row + i * input_step`. To predict, a first layer
-    # may be given the table itself instead, where other rows take the place of the padding.
+    # Input (row, i) is at `inputs + row * input_row + i * input_step`.
     "inputs input_row input_step "
     # Outputs, slopes (the activation's derivatives) and deltas (the gradient of pre-activations)
     # are likewise `stride` and `step` apart. Rows are padded with zeros to `width`.
@@ -58,7 +57,7 @@ def layer_record(own_fields: str) -> np.dtype:
 LAYER = layer_record("")
 
 # Each thread has its own copy of the job.
-JOB = _record(
+JOB = record(
     # Places, and the network as a whole.
     "memory layers layer_count groups group_count "
     "capacity block zeros one panel gathered gathered_stride gathered_targets gathered_weights "
@@ -67,8 +66,8 @@ JOB = _record(
     "targets target_columns row_weights "
     # The threads, and the address of this thread's job for an ensemble's next network, or 0.
     "thread threads barrier yield_function next_job "
-    # The optimiser, and how far the epoch has come.
-    "online bounded loss optimiser batch weights_scale_steps seed "
+    # The optimiser, and how far the epoch has come. `online`: dense layers step after every row.
+    "bounded online loss optimiser batch weights_scale_steps seed "
     "steps first_step rows_done rows_in_batch",
     "loss_sum penalty_sum batch_weight batch_loss rate rate_change dropout "
     "momentum beta_2 epsilon l2 smoothing forward_loss",
@@ -125,7 +124,6 @@ class WorkspaceShape(NamedTuple):
     learns: bool = False
     bounded: bool = False
     dropout: bool = False
-    online: bool = False  # Batches of one row, which take the kernels of `online_sgd.py`.
 
 
 class Planner:
@@ -136,6 +134,7 @@ class Planner:
         self.line = max(CACHE_LINE_BYTES // shape.itemsize, shape.lanes)
         self.capacity = self.padded(shape.capacity)
         self.groups: list[tuple[int, int, int, int, bool]] = []
+        # For each parameter array: its shape, and its offset and strides in bytes.
         self.views: list[tuple[tuple[int, ...], int, tuple[int, ...]]] = []
         self.buffers: list[tuple[np.void, str, int]] = []
         self.constants: list[tuple[int, np.void, str, int]] = []

@@ -149,9 +149,6 @@ class _Call(ast.NodeVisitor):
         for target in node.targets:
             self.assign(target, value)
 
-    def visit_AnnAssign(self, node: Any) -> None:
-        self.assign(node.target, self.visit(node.value))
-
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         self.assign(node.target, self.visit(ast.BinOp(node.target, node.op, node.value)))
 

@@ -32,8 +32,8 @@ _OFFERED = CPU_FEATURES.split(",")
 VECTOR_BYTES = 64 if "+avx512f" in _OFFERED else 32 if "+avx" in _OFFERED else 16
 
 
-def registers(vector_bytes: int) -> int:
-    return 32 if ARM or vector_bytes == 64 else 16
+def registers(like: Pointer) -> int:
+    return 32 if ARM or like.lanes * like.bits == 512 else 16
 
 
 # Arithmetic on denormals is many times slower, and Adam's moments drift into them.

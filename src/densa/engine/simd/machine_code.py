@@ -65,7 +65,7 @@ class MachineCode:
 
 
 def load_machine_code(
-    entries: Sequence[Entry], constants: Sequence[int], is_right: Callable[[MachineCode], bool]
+    entries: Sequence[Entry], constants: Sequence[Any], is_right: Callable[[MachineCode], bool]
 ) -> MachineCode:
     """Load entry points from the cache, or compile them if none there passes its checks."""
     name = _file_name(entries, constants)
@@ -96,7 +96,7 @@ def compile_progress(listener: Callable[[float], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
-def _compile(entries: Sequence[Entry], constants: Sequence[int]) -> bytes:
+def _compile(entries: Sequence[Entry], constants: Sequence[Any]) -> bytes:
     def report(fraction: float) -> None:
         for listener in _listeners:
             listener(fraction)
@@ -160,7 +160,7 @@ def _explaining_failure() -> Iterator[None]:
         ) from error
 
 
-def _file_name(entries: Sequence[Entry], constants: Sequence[int]) -> str:
+def _file_name(entries: Sequence[Entry], constants: Sequence[Any]) -> str:
     digest = hashlib.sha256(_IMPORTED_SOURCES)
     digest.update(repr((TRIPLE, CPU_NAME, CPU_FEATURES, llvmlite.__version__)).encode())
     words = [*(entry.__name__ for entry in entries), *constants, digest.hexdigest()[:24]]

@@ -188,9 +188,6 @@ class Value:
         element = ir.IntType(self.bits) if self.is_float else _FLOATS[self.bits]
         return self.of(self.builder.bitcast(self.ir, ir.VectorType(element, self.lanes)))
 
-    def as_int32(self) -> "Value":
-        return self.cast(I32)
-
     def lane_numbers(self) -> "Value":
         """0, 1, 2 and so on, one per lane."""
         return self.of(ir.Constant(ir.VectorType(I32, self.lanes), list(range(self.lanes))))
@@ -259,7 +256,7 @@ class Address:
         vector = self.builder.bitcast(self.ir, kind.as_pointer())
         return Value(self.builder, self.builder.load(vector, align=self.bits // 8, typ=kind))
 
-    def load_first(self, count: Value) -> Value:
+    def load_first(self, count: Any) -> Value:
         """Read `count` lanes, and no memory past them. The rest are zero."""
         zeros = self.zeros()
         name = f"llvm.masked.load.v{self.lanes}f{self.bits}.p0"

@@ -9,25 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from densa.engine.simd.values import Pointer, Vector
+from densa.engine.simd.values import I32, Address, Pointer, Value, Vector
 
 CACHE_LINE_BYTES = 64
 # ln 2 in two parts, the first short enough to multiply exactly.
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.121944400546905827679e-4
 
+load, load_first, store = Address.load, Address.load_first, Address.store
+prefetch, sqrt = Address.prefetch, Value.sqrt
+
 
 def lanes_of(place: Pointer) -> int:
     return place.lanes
-
-
-def per_cache_line(place: Pointer) -> int:
-    return CACHE_LINE_BYTES * 8 // place.bits
-
-
-def halved(place: Pointer) -> Pointer:
-    """The same place, read in half vectors if whole ones are 512 bits: some CPUs do those in
-    two steps. Elsewhere nothing would be gained, and nothing changes."""
-    return replace(place, lanes=place.lanes // 2) if place.lanes * place.bits == 512 else place
 
 
 def widened(place: Pointer, vectors: int) -> Pointer:
@@ -43,22 +36,6 @@ def with_lanes(place: Pointer, lanes: int) -> Pointer:
 
 def filled(like: Pointer, number: Any) -> Vector:
     return like.zeros().like(number)
-
-
-def load(place: Pointer) -> Vector:
-    return place.load()
-
-
-def load_first(place: Pointer, count: Any) -> Vector:
-    return place.load_first(count)
-
-
-def store(place: Pointer, vector: Vector) -> None:
-    place.store(vector)
-
-
-def prefetch(place: Pointer) -> None:
-    place.prefetch()
 
 
 def first_lanes(vector: Vector, count: Any, rest: Any) -> Vector:
@@ -188,12 +165,8 @@ def log(x: Vector) -> Vector:
     rest = (x.reinterpreted() - (whole << mantissa_bits)).reinterpreted()
     ratio = (rest - 1) / (rest + 1)
     series = [2 / k for k in range(1, 10 if x.bits == 32 else 22, 2)]
-    result = x.like(whole.as_int32()) * math.log(2) + ratio * _polynomial(ratio * ratio, series)
+    result = x.like(whole.cast(I32)) * math.log(2) + ratio * _polynomial(ratio * ratio, series)
     return result + x * 0  # Taking the bits apart loses a NaN; this puts it back.
-
-
-def sqrt(x: Vector) -> Vector:
-    return x.sqrt()
 
 
 def asinh(x: Vector) -> Vector:

@@ -14,7 +14,6 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import check_array, check_X_y, column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target, unique_labels
 from sklearn.utils.validation import check_non_negative, validate_data
 
@@ -84,10 +83,8 @@ def check_parameters(model: BaseEstimator) -> None:
         raise DensaError("dropout needs solver='adam' or 'sgd': L-BFGS cannot follow a noisy loss.")
 
 
-def _check_parameter(estimator_class: type[BaseEstimator], name: str, value: Any) -> None:
-    validate_parameter_constraints(
-        estimator_class._parameter_constraints, {name: value}, estimator_class.__name__
-    )
+def _check_parameter(kind: type[BaseEstimator], name: str, value: Any) -> None:
+    validate_parameter_constraints(kind._parameter_constraints, {name: value}, kind.__name__)
 
 
 _check_parameter_cached = lru_cache(maxsize=1024, typed=True)(_check_parameter)
@@ -256,23 +253,3 @@ def class_indices(y: Array, classes: Array) -> Array:
         "`y` has classes not in `self.classes_`. "
         f"`self.classes_` has {classes}. 'y' has {unique_labels(y)}."
     )
-
-
-def indicators(y: Any, classes: Array) -> Array:
-    if len(classes_in(y)) != len(classes):
-        raise DensaError(f"y has {y.shape[1]} columns, but the model has {len(classes)} labels.")
-    return (y.toarray() if issparse(y) else y) != 0
-
-
-def class_weights_for(
-    class_weight: Any, classes: Array, indices: Array, weights: Array | None
-) -> Array:
-    """The weight of each class. "balanced" gives every class the same total weight."""
-    if class_weight == "balanced":
-        totals = np.bincount(indices, weights, len(classes))
-        # A class may have no weight to scale.
-        return totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
-    factors = compute_class_weight(class_weight, classes=classes, y=classes[indices])
-    if not (np.isfinite(factors).all() and factors.min() >= 0):
-        raise DensaError(f"class_weight must be finite and not negative, got {class_weight}.")
-    return factors

@@ -4,6 +4,7 @@ A diagnosis only words a warning or an error. It never changes the model.
 """
 
 from collections.abc import Callable
+from enum import StrEnum, auto
 from math import inf, isfinite, sqrt
 from typing import Any, NamedTuple
 
@@ -13,16 +14,12 @@ from scipy.sparse import issparse
 from scipy.special import entr
 from sklearn.base import BaseEstimator
 
+from densa.engine.learner import Differentiator
 from densa.engine.rows import Rows
-from densa.engine.workspace import outputs_of
-from densa.estimators.mlp.forward import network_with, rows_of
+from densa.estimators.mlp.forward import network_with
 from densa.network.activations import Array
 from densa.network.losses import row_losses
 from densa.network.network import Network
-
-# Why a solver stopped.
-CONVERGED, NOT_CONVERGED, DIVERGED = "converged", "not converged", "diverged"
-OUT_OF_TIME, ASKED_TO_STOP, INTERRUPTED = "out of time", "asked to stop", "interrupted"
 
 # Called after each epoch or iteration, with a function that gives the fitted attributes, and
 # whether it was the last. It returns True to stop the solver.
@@ -37,7 +34,17 @@ _UNLEARNED, _HALF_LEARNED, _WELL_LEARNED = 0.95, 0.5, 0.2
 # Multiples of an earlier loss that count as divergence.
 _DIVERGENCE, _DIVERGENCE_IN_PARTIAL_FIT = 3.0, 1000.0
 _FEW_UPDATES = 200
-_SAMPLE_ROWS = 256
+
+
+class Stop(StrEnum):
+    """Why a solver stopped."""
+
+    CONVERGED = auto()
+    NOT_CONVERGED = auto()
+    DIVERGED = auto()
+    OUT_OF_TIME = auto()
+    ASKED = auto()
+    INTERRUPTED = auto()
 
 
 class SolverRun(NamedTuple):
@@ -77,6 +84,9 @@ def diagnose(
 ) -> str | None:
     """The likeliest cause, if the fit seems to have failed. `squares` is the sum of X's squares."""
     X, losses = run.X, outcome.losses
+    if outcome.reason == Stop.DIVERGED:
+        causes = _large_column(model, X, _HUGE), _target_scale(run, False)
+        return " ".join(filter(None, (*causes, _divergence(model, losses, inf))))
     if not losses:
         return None
     could_be_huge = not squares <= _HUGE**2 * X.shape[0]
@@ -93,22 +103,20 @@ def diagnose(
     if baseline == 0 or final_loss < _WELL_LEARNED * baseline:
         return None
     if max(losses) > _DIVERGENCE * baseline and model.solver != "lbfgs":
-        limit = _DIVERGENCE * max(baseline, _initial_loss(model, run))
+        initial = Differentiator(network_with(model, run.initial_weights), run.rows)
+        initial_loss = initial.loss(run.rows, np.arange(run.rows.count)) * run.loss_scale
+        limit = _DIVERGENCE * max(baseline, initial_loss)
         if max(losses) > limit:
             return _divergence(model, losses, limit)
     unlearned = final_loss > _UNLEARNED * baseline
-    if (unlearned or outcome.reason == NOT_CONVERGED) and (cause := _target_scale(run, unlearned)):
+    fell_short = unlearned or outcome.reason == Stop.NOT_CONVERGED
+    if fell_short and (cause := _target_scale(run, unlearned)):
         return cause
-    if outcome.reason != CONVERGED:
+    if outcome.reason != Stop.CONVERGED:
         return None
     if unlearned and (cause := _large_column(model, X, _LARGE) or _tiny_columns(X, squares)):
         return cause
     return _early_stop(model, outcome, final_loss / baseline)
-
-
-def cause_of_overflow(model: BaseEstimator, run: SolverRun, losses: list[float]) -> str:
-    causes = _large_column(model, run.X, _HUGE), _target_scale(run, False)
-    return " ".join(filter(None, (*causes, _divergence(model, losses, inf))))
 
 
 def _divergence(model: BaseEstimator, losses: list[float], limit: float) -> str:
@@ -201,19 +209,6 @@ def _baseline_loss(run: SolverRun) -> float:
     with np.errstate(all="ignore"):
         losses = row_losses(run.network.loss_name, output.activation, mean + 1e-300, targets)
     return float(np.average(losses, weights=weights)) * run.loss_scale
-
-
-def _initial_loss(model: BaseEstimator, run: SolverRun) -> float:
-    """The loss of the initial weights, estimated on a sample of the rows."""
-    sample = slice(None, None, run.rows.count // _SAMPLE_ROWS + 1)
-    network, targets = network_with(model, run.initial_weights), _targets(run)[sample]
-    outputs = outputs_of(network.layers, rows_of(run.X[sample], run.rows.dtype))
-    output = network.layers[-1].activation
-    if output == "softmax":
-        targets = (targets == np.arange(outputs.shape[1])).astype(float)
-    with np.errstate(all="ignore"):
-        losses = row_losses(network.loss_name, output, outputs, targets)
-    return float(losses.mean(dtype=float)) * run.loss_scale
 
 
 def _targets(run: SolverRun) -> Array:

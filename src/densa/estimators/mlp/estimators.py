@@ -1,11 +1,13 @@
 """`MLPClassifier` and `MLPRegressor`."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
@@ -17,9 +19,7 @@ from densa.estimators.mlp.arguments import (
     check_class_count,
     check_features,
     class_indices,
-    class_weights_for,
     classes_in,
-    indicators,
 )
 from densa.estimators.mlp.fitting import FitArguments, fit
 from densa.estimators.mlp.forward import (
@@ -41,11 +41,37 @@ except ImportError:
             raise DensaError("callbacks need scikit-learn 1.9 or later. Upgrade it.")
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BaseMLP(CallbackSupportMixin, BaseEstimator):
     """A subclass gives the fit two methods. `_encode_targets` turns y into numbers to train on.
 
     `_fit_targets` first sets `n_outputs_` and `out_activation_`, and adds any class weights.
     """
+
+    solver: str = "adam"
+    alpha: float = 0.0001
+    batch_size: int | str = "auto"
+    learning_rate: str = "constant"
+    learning_rate_init: float = 0.001
+    power_t: float = 0.5
+    max_iter: int = 200
+    shuffle: bool = True
+    random_state: Any = None
+    tol: float = 1e-4
+    verbose: bool | int = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    n_iter_no_change: float = 10
+    max_fun: int = 15000
+    dropout: float = 0.0
+    time_limit: float | None = None
+    monitor: str = "score"
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
@@ -68,18 +94,10 @@ class BaseMLP(CallbackSupportMixin, BaseEstimator):
         check_is_fitted(self)
         return network_with(self, weights_of(self))
 
-    def _outputs(self, X: Any) -> Array:
-        return forward(self, self._check_features(X))
-
     def _check_features(self, X: Any) -> Any:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return check_features(self, X)
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """`arguments` are the constructor's `locals()`."""
-        self.__dict__.update(arguments)
-        del self.self
 
     def __sklearn_is_fitted__(self) -> bool:
         return "coefs_" in vars(self)
@@ -99,6 +117,7 @@ def _is_stochastic(model: BaseEstimator) -> bool:
     return True
 
 
+@dataclass(eq=False, repr=False)
 class MLPClassifier(ClassifierMixin, BaseMLP):
     """scikit-learn's `MLPClassifier`: the same arguments give the same model, sooner.
 
@@ -126,38 +145,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     loss = "log_loss"
     _sparse_labels = False
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float = 0.0001,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: Any = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        dropout: float = 0.0,
-        time_limit: float | None = None,
-        monitor: str = "score",
-        class_weight: dict[Any, float] | str | None = None,
-    ) -> None:
-        self._store_parameters(locals())
+    hidden_layer_sizes: Any = (100,)
+    activation: str = "relu"
+    _: KW_ONLY
+    class_weight: dict[Any, float] | str | None = None
 
     @available_if(_is_stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -167,7 +158,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row; with several labels, a row of 0 and 1."""
-        predicted = predicted_classes(self._outputs(X), self.out_activation_)
+        predicted = predicted_classes(forward(self, self._check_features(X)), self.out_activation_)
         if predicted.ndim == 1:
             # With a single class, the output unit may still say 1: hence the clip.
             return np.asarray(self.classes_).take(predicted, mode="clip")
@@ -178,7 +169,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class or label, in the order of `classes_`."""
-        outputs = self._outputs(X)
+        outputs = forward(self, self._check_features(X))
         return np.concatenate((1 - outputs, outputs), axis=1) if outputs.shape[1] == 1 else outputs
 
     def predict_log_proba(self, X: Any) -> Array:
@@ -211,7 +202,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 f"The object was {'' if multilabel else 'not '}fitted with multilabel input, "
                 f"so y cannot have shape {y.shape}."
             )
-        return (indicators if multilabel else class_indices)(y, np.asarray(self.classes_))
+        if not multilabel:
+            return class_indices(y, np.asarray(self.classes_))
+        if len(classes_in(y)) != (labels := len(self.classes_)):
+            raise DensaError(f"y has {y.shape[1]} columns, but the model has {labels} labels.")
+        return (y.toarray() if issparse(y) else y) != 0
 
     def _check_partial_fit_classes(self, classes: Any) -> None:
         if "classes_" not in vars(self):
@@ -231,16 +226,25 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     def _class_weights(
         self, targets: Array, weights: Array | None, call: FitArguments
     ) -> Array | None:
-        if self.class_weight is None:
+        """The weight of each class. "balanced" gives every class the same total weight."""
+        given, classes = self.class_weight, self.classes_
+        if given is None:
             return None
         if targets.ndim == 2:
             raise DensaError("class_weight needs one label per row. Use sample_weight instead.")
-        if call.incremental and self.class_weight == "balanced":
+        if given != "balanced":
+            factors = compute_class_weight(given, classes=classes, y=classes[targets])
+            if not (np.isfinite(factors).all() and factors.min() >= 0):
+                raise DensaError(f"class_weight must be finite and not negative, got {given}.")
+            return factors
+        if call.incremental:
             raise DensaError(
                 "class_weight='balanced' needs all the rows, which partial_fit never sees. "
                 "Give a dict, from sklearn.utils.class_weight.compute_class_weight."
             )
-        return class_weights_for(self.class_weight, self.classes_, targets, weights)
+        totals = np.bincount(targets, weights, len(classes))
+        # A class may have no weight to scale.
+        return totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -248,6 +252,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class MLPRegressor(RegressorMixin, BaseMLP):
     """scikit-learn's `MLPRegressor`: the same arguments give the same model, sooner.
 
@@ -258,38 +263,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     _parameter_constraints: ClassVar = REGRESSOR_CONSTRAINTS
 
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float = 0.0001,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: Any = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        dropout: float = 0.0,
-        time_limit: float | None = None,
-        monitor: str = "score",
-    ) -> None:
-        self._store_parameters(locals())
+    loss: str = "squared_error"
+    hidden_layer_sizes: Any = (100,)
+    activation: str = "relu"
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows."""
@@ -298,7 +274,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     def predict(self, X: Any) -> Array:
         """A number for each row, or a row of them if y had several columns."""
-        outputs = self._outputs(X)
+        outputs = forward(self, self._check_features(X))
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
     def _fit_targets(

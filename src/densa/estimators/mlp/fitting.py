@@ -4,7 +4,7 @@ Random numbers are drawn in scikit-learn's order: weights, the split, then each 
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from math import sqrt
@@ -27,15 +27,7 @@ from densa.estimators.mlp.arguments import (
     check_weights,
     hidden_sizes,
 )
-from densa.estimators.mlp.convergence import (
-    DIVERGED,
-    INTERRUPTED,
-    OUT_OF_TIME,
-    SolverOutcome,
-    SolverRun,
-    cause_of_overflow,
-    diagnose,
-)
+from densa.estimators.mlp.convergence import SolverOutcome, SolverRun, Stop, diagnose
 from densa.estimators.mlp.forward import (
     as_attributes,
     engine_dtype,
@@ -44,23 +36,13 @@ from densa.estimators.mlp.forward import (
     weights_of,
 )
 from densa.estimators.mlp.lbfgs import fit_lbfgs
-from densa.estimators.mlp.stochastic import fit_stochastic
+from densa.estimators.mlp.stochastic import EMPTY_HISTORY, fit_stochastic
 from densa.network.activations import Array
 from densa.network.checks import check_sizes
 from densa.network.network import arrays_of
 
 # What a fit from new weights must not inherit from an earlier one.
-_HISTORY = (
-    "loss_",
-    "loss_curve_",
-    "best_loss_",
-    "validation_scores_",
-    "validation_loss_curve_",
-    "best_validation_score_",
-    "_best_validation_loss",
-    "_no_improvement_count",
-    "_optimizer",
-)
+_HISTORY = ("loss_", "loss_curve_", "_optimizer", *EMPTY_HISTORY)
 # Making a generator takes twenty times as long as seeding one, so they are reused.
 _idle_generators: list[RandomState] = []
 
@@ -80,7 +62,12 @@ class FitArguments(NamedTuple):
 def fit(model: BaseEstimator, call: FitArguments) -> None:
     """A call that fails leaves the model as it was. An interrupted one keeps what it learned."""
     check_parameters(model)
-    _check_call(model, call)
+    if call.incremental and model.early_stopping and model.solver != "lbfgs":
+        raise DensaError("partial_fit does not support early_stopping=True")
+    if (call.X_val is None) != (call.y_val is None):
+        raise DensaError("give both X_val and y_val, or neither.")
+    if call.X_val is not None and model.solver == "lbfgs":
+        raise DensaError("X_val needs solver='adam' or 'sgd': L-BFGS does not validate.")
     before = vars(model).copy()
     pending: list[Warning] = []
     try:
@@ -90,22 +77,13 @@ def fit(model: BaseEstimator, call: FitArguments) -> None:
         vars(model).clear()
         vars(model).update(before)
         raise
-    if reason == INTERRUPTED:
+    if reason == Stop.INTERRUPTED:
         try:
             warnings.warn("Training interrupted by user.", stacklevel=3)
         finally:
             raise KeyboardInterrupt
     for warning in pending:
         warnings.warn(warning, stacklevel=3)
-
-
-def _check_call(model: BaseEstimator, call: FitArguments) -> None:
-    if call.incremental and model.early_stopping and model.solver != "lbfgs":
-        raise DensaError("partial_fit does not support early_stopping=True")
-    if (call.X_val is None) != (call.y_val is None):
-        raise DensaError("give both X_val and y_val, or neither.")
-    if call.X_val is not None and model.solver == "lbfgs":
-        raise DensaError("X_val needs solver='adam' or 'sgd': L-BFGS does not validate.")
 
 
 def _fit(
@@ -149,16 +127,17 @@ def _fit(
 def _solve(model: BaseEstimator, run: SolverRun, squares: float) -> SolverOutcome:
     compile_for(run.rows.dtype)  # Before a time limit starts.
     outcome = (fit_lbfgs if model.solver == "lbfgs" else fit_stochastic)(model, run)
-    if outcome.reason == DIVERGED:
+    cause = None if outcome.reason == Stop.INTERRUPTED else diagnose(model, run, outcome, squares)
+    if outcome.reason == Stop.DIVERGED:
         raise DensaError(
             "Solver produced non-finite parameter weights. The input data may contain large "
-            "values and need to be preprocessed. " + cause_of_overflow(model, run, outcome.losses)
+            f"values and need to be preprocessed. {cause}"
         )
     vars(model).update(as_attributes(arrays_of(run.network)))
-    if outcome.reason == OUT_OF_TIME:
+    if outcome.reason == Stop.OUT_OF_TIME:
         message = f"time_limit={model.time_limit:g} was reached before training converged."
         run.warnings.append(ConvergenceWarning(message))
-    if outcome.reason != INTERRUPTED and (cause := diagnose(model, run, outcome, squares)):
+    if cause:
         run.warnings.append(DensaWarning(cause))
     return outcome
 
@@ -166,12 +145,18 @@ def _solve(model: BaseEstimator, run: SolverRun, squares: float) -> SolverOutcom
 def _cold_start(
     model: BaseEstimator, random: RandomState, sizes: list[int], dtype: np.dtype
 ) -> list[Array]:
+    """Glorot's uniform weights, with biases drawn alike: weights and bias for each layer."""
     check_sizes(sizes, networks=dtype.itemsize // 4)
     for name in _HISTORY:
         vars(model).pop(name, None)
     model.n_iter_ = model.t_ = 0
     model.n_layers_ = len(sizes)
-    return _glorot_weights(random, sizes, model.activation, dtype)
+    arrays = []
+    for fan_in, fan_out in pairwise(sizes):
+        bound = sqrt((2 if model.activation == "logistic" else 6) / (fan_in + fan_out))
+        drawn = random.uniform(-bound, bound, (fan_in + 1, fan_out)).astype(dtype, copy=False)
+        arrays += [drawn[:-1], drawn[-1]]
+    return arrays
 
 
 def _warm_start(
@@ -212,18 +197,6 @@ def _generator_for(random_state: int | RandomState | None) -> Iterator[RandomSta
     _idle_generators.append(generator)
 
 
-def _glorot_weights(
-    random: RandomState, sizes: Sequence[int], activation: str, dtype: np.dtype
-) -> list[Array]:
-    """Glorot's uniform weights, with biases drawn alike: weights and bias for each layer."""
-    arrays = []
-    for fan_in, fan_out in pairwise(sizes):
-        bound = sqrt((2 if activation == "logistic" else 6) / (fan_in + fan_out))
-        drawn = random.uniform(-bound, bound, (fan_in + 1, fan_out)).astype(dtype, copy=False)
-        arrays += [drawn[:-1], drawn[-1]]
-    return arrays
-
-
 def _solve_as_task(
     model: BaseEstimator, run: SolverRun, squares: float, data: dict[str, Any]
 ) -> SolverOutcome:
@@ -233,34 +206,22 @@ def _solve_as_task(
         task_name="partial_fit" if run.incremental else "fit",
         max_subtasks=1 if run.incremental and not is_lbfgs else model.max_iter,
     )
+    running = []  # Each epoch or iteration is a subtask. This holds one that has not ended.
+
+    def begin() -> None:
+        running.append(root.subcontext(task_name="lbfgs-iter" if is_lbfgs else "epoch"))
+        running[0].call_on_fit_task_begin(**arguments)
+
+    def end(attributes: Callable[[], dict[str, Any]] | None, is_last: bool) -> bool:
+        stop = running.pop().call_on_fit_task_end(**arguments, reconstruction_attributes=attributes)
+        if not (stop or is_last):
+            begin()
+        return stop
+
     root.call_on_fit_task_begin(**arguments)
-    subtasks = _Subtasks(root, "lbfgs-iter" if is_lbfgs else "epoch", arguments)
-    subtasks.begin()
-    outcome = _solve(model, run._replace(on_iteration=subtasks), squares)
-    subtasks.end(None)
+    begin()
+    outcome = _solve(model, run._replace(on_iteration=end), squares)
+    if running:
+        end(None, True)
     root.call_on_fit_task_end(**arguments, reconstruction_attributes={})
     return outcome
-
-
-class _Subtasks:
-    """In scikit-learn's callback protocol, a fit has a subtask for each epoch or iteration."""
-
-    def __init__(self, root: Any, name: str, arguments: dict[str, Any]) -> None:
-        self._root, self._name, self._arguments = root, name, arguments
-        self._current: Any = None
-
-    def begin(self) -> None:
-        self._current = self._root.subcontext(task_name=self._name)
-        self._current.call_on_fit_task_begin(**self._arguments)
-
-    def end(self, attributes: Callable[[], dict[str, Any]] | None) -> bool:
-        ending, self._current = self._current, None
-        return ending is not None and ending.call_on_fit_task_end(
-            **self._arguments, reconstruction_attributes=attributes
-        )
-
-    def __call__(self, attributes: Callable[[], dict[str, Any]], last: bool) -> bool:
-        stop = self.end(attributes)
-        if not (stop or last):
-            self.begin()
-        return stop

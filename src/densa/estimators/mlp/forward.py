@@ -4,6 +4,7 @@ Both are read again at every use, since users assign them.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 
 from densa.engine.rows import Rows
-from densa.engine.workspace import Workspace, shape_of
+from densa.engine.workspace import outputs_of, workspace_for
 from densa.errors import DensaError
 from densa.estimators.mlp.arguments import CELLS_PER_CHUNK, FLOATS
 from densa.network.activations import ACTIVATIONS, Array
@@ -57,10 +58,12 @@ def network_with(
 def forward(model: BaseEstimator, X: Any) -> Array:
     """The output layer's values, as (rows, units)."""
     if type(X) is np.ndarray and len(X) <= _FEW_ROWS:
-        try:
-            return _forward_with_numpy(model, X)
-        except ValueError:  # Assigned weights of the wrong shape: the checks below say which.
-            pass
+        outputs, names = X, _activation_names(model, len(model.coefs_))
+        # For assigned weights of the wrong shape, the checks below say which.
+        with suppress(ValueError):
+            for weights, bias, name in zip(model.coefs_, model.intercepts_, names, strict=True):
+                outputs = ACTIVATIONS[name].forward(outputs.dot(weights) + bias)
+            return outputs
     return _forward_with_engine(network_with(model, weights_of(model), X.shape[1]).layers, X)
 
 
@@ -93,25 +96,13 @@ def engine_dtype(dtype: np.dtype) -> np.dtype:
     return dtype if dtype in FLOATS else FLOATS[0]
 
 
-def _forward_with_numpy(model: BaseEstimator, X: Array) -> Array:
-    names = _activation_names(model, len(model.coefs_))
-    for weights, bias, name in zip(model.coefs_, model.intercepts_, names, strict=True):
-        X = ACTIVATIONS[name].forward(X.dot(weights) + bias)
-    return X
-
-
 def _forward_with_engine(layers: list[Dense], X: Any) -> Array:
     """Memory does not grow with rows times hidden units."""
-    count = X.shape[0]
-    dtype = engine_dtype(np.result_type(X.dtype, layers[0].weights.dtype))
-    is_dense = isinstance(X, np.ndarray)
-    step = count
-    if is_dense and not (X.dtype == dtype and X.flags.c_contiguous):
-        step = CELLS_PER_CHUNK // X.shape[1] + 1
-    rows = rows_of(X[:step] if is_dense else X, dtype)
-    workspace = Workspace(layers, shape_of(layers, rows, count, None, None))
-    if step >= count:
-        return workspace.outputs(rows)
+    count, dtype = X.shape[0], engine_dtype(np.result_type(X.dtype, layers[0].weights.dtype))
+    if issparse(X) or (X.dtype == dtype and X.flags.c_contiguous):
+        return outputs_of(layers, rows_of(X, dtype))
+    step = CELLS_PER_CHUNK // X.shape[1] + 1
+    workspace = workspace_for(layers, rows_of(X[:1], dtype), count)
     outputs = np.empty((count, layers[-1].fan_out), dtype)
     for start in range(0, count, step):
         outputs[start : start + step] = workspace.outputs(rows_of(X[start : start + step], dtype))

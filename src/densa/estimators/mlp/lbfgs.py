@@ -12,16 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from densa.engine.learner import Differentiator
 from densa.engine.rows import Rows
-from densa.estimators.mlp.convergence import (
-    ASKED_TO_STOP,
-    CONVERGED,
-    DIVERGED,
-    INTERRUPTED,
-    NOT_CONVERGED,
-    OUT_OF_TIME,
-    SolverOutcome,
-    SolverRun,
-)
+from densa.estimators.mlp.convergence import SolverOutcome, SolverRun, Stop
 from densa.estimators.mlp.forward import as_attributes
 from densa.network.activations import Array
 from densa.network.network import Network, arrays_of
@@ -39,10 +30,10 @@ def fit_lbfgs(model: BaseEstimator, run: SolverRun) -> SolverOutcome:
     def after_iteration(loss: float) -> bool:
         nonlocal reason
         losses.append(loss)
-        reason = OUT_OF_TIME if monotonic() > deadline else None
+        reason = Stop.OUT_OF_TIME if monotonic() > deadline else None
         is_last = bool(reason) or len(losses) >= model.max_iter
         if run.on_iteration and run.on_iteration(attributes, is_last):
-            reason = ASKED_TO_STOP
+            reason = Stop.ASKED
         return reason is not None
 
     options = {"maxiter": model.max_iter, "maxfun": model.max_fun, "gtol": model.tol}
@@ -52,22 +43,20 @@ def fit_lbfgs(model: BaseEstimator, run: SolverRun) -> SolverOutcome:
         )
     except KeyboardInterrupt:
         model.n_iter_, model.loss_ = len(losses), losses[-1] if losses else np.nan
-        return SolverOutcome(INTERRUPTED, losses)
+        return SolverOutcome(Stop.INTERRUPTED, losses)
     if not np.isfinite(solution.x).all():
-        return SolverOutcome(DIVERGED, losses)
+        return SolverOutcome(Stop.DIVERGED, losses)
     model.n_iter_, model.loss_ = min(solution.nit, model.max_iter), solution.fun
     if reason is None and solution.status != 0:
-        reason = NOT_CONVERGED
-        run.warnings.append(_convergence_warning(model, solution))
-    return SolverOutcome(reason or CONVERGED, losses or [float(solution.fun)])
-
-
-def _convergence_warning(model: BaseEstimator, solution: OptimizeResult) -> Warning:
-    advice = f"Raise max_iter (now {model.max_iter}), or scale" if solution.status == 1 else "Scale"
-    return ConvergenceWarning(
-        f"lbfgs failed to converge after {model.n_iter_} iteration(s) (status={solution.status}):\n"
-        f"{solution.message}\n{advice} the data."
-    )
+        reason = Stop.NOT_CONVERGED
+        at_limit = solution.status == 1
+        advice = f"Raise max_iter (now {model.max_iter}), or scale" if at_limit else "Scale"
+        message = (
+            f"lbfgs failed to converge after {model.n_iter_} iteration(s) "
+            f"(status={solution.status}):\n{solution.message}\n{advice} the data."
+        )
+        run.warnings.append(ConvergenceWarning(message))
+    return SolverOutcome(reason or Stop.CONVERGED, losses or [float(solution.fun)])
 
 
 def minimise_loss(
@@ -112,13 +101,9 @@ def minimise_loss(
         if after_iteration(float(intermediate_result.fun)):
             raise StopIteration
 
+    start = _flatten(arrays)
     solution = minimize(
-        loss_and_gradient,
-        _flatten(arrays),
-        method="L-BFGS-B",
-        jac=True,
-        callback=accept,
-        options=options,
+        loss_and_gradient, start, method="L-BFGS-B", jac=True, callback=accept, options=options
     )
     set_weights(solution.x)
     return solution

@@ -15,16 +15,7 @@ from densa.engine.learner import EpochSettings, EpochStatistics, Learner
 from densa.engine.rows import Rows, shuffle
 from densa.errors import DensaError, DensaWarning
 from densa.estimators.mlp.arguments import sum_of_squares
-from densa.estimators.mlp.convergence import (
-    ASKED_TO_STOP,
-    CONVERGED,
-    DIVERGED,
-    INTERRUPTED,
-    NOT_CONVERGED,
-    OUT_OF_TIME,
-    SolverOutcome,
-    SolverRun,
-)
+from densa.estimators.mlp.convergence import SolverOutcome, SolverRun, Stop
 from densa.estimators.mlp.forward import as_attributes, predicted_classes
 from densa.network.activations import Array
 from densa.network.network import arrays_of
@@ -42,6 +33,16 @@ from densa.training.loop import (
 
 _AUTO_BATCH = 200
 _RATE_DIVISOR, _MIN_RATE = 5.0, 1e-6
+# What the stopping rule keeps in a model from call to call, as it is before the first.
+EMPTY_HISTORY = {
+    "t_": 0,
+    "best_loss_": None,
+    "validation_scores_": None,
+    "validation_loss_curve_": None,
+    "best_validation_score_": None,
+    "_best_validation_loss": inf,
+    "_no_improvement_count": 0,
+}
 
 
 def fit_stochastic(model: BaseEstimator, run: SolverRun) -> SolverOutcome:
@@ -67,11 +68,11 @@ def fit_stochastic(model: BaseEstimator, run: SolverRun) -> SolverOutcome:
         optimiser.learner_cache = {}  # Its moments would be out of date.
         reason = _train(state, run, rules, counter.epochs, model.time_limit)
     if reason == OUT_OF_EPOCHS:
-        reason = NOT_CONVERGED
+        reason = Stop.NOT_CONVERGED
     if state.best is not None:
         state.set_parameters(state.best)
-    if reason == DIVERGED or not _all_finite(arrays_of(run.network)):
-        return SolverOutcome(DIVERGED, counter.losses)
+    if reason == Stop.DIVERGED or not _all_finite(arrays_of(run.network)):
+        return SolverOutcome(Stop.DIVERGED, counter.losses)
 
     optimiser.moments, optimiser.steps = state.moments, state.steps
     if state.unfinished is not None and state.unfinished.rows:
@@ -79,9 +80,9 @@ def fit_stochastic(model: BaseEstimator, run: SolverRun) -> SolverOutcome:
         model.loss_ = counter.loss_of(state.unfinished)
     if counter.losses:
         model.loss_ = counter.losses[-1]
-    model._optimizer = optimiser
-    counter.record()
-    if reason == NOT_CONVERGED and not run.incremental:
+    model._optimizer, model.n_iter_ = optimiser, len(counter.losses)
+    vars(model).setdefault("loss_curve_", []).extend(counter.losses)
+    if reason == Stop.NOT_CONVERGED and not run.incremental:
         message = (
             f"Stochastic Optimizer: Maximum iterations ({model.max_iter}) reached "
             "and the optimization hasn't converged yet."
@@ -139,17 +140,6 @@ class SolverState:
         name, _, momentum, beta_2, epsilon, *_ = self.settings
         return Optimiser(name, batch_size, momentum, beta_2, epsilon, alpha)
 
-    def end_epoch(self, rows_seen: int) -> None:
-        if self.settings.schedule == "invscaling":
-            self.learning_rate = self.settings.initial_rate / (rows_seen + 1) ** self.settings.power
-
-    def reduce_rate(self) -> bool:
-        """Lower the learning rate. False if it is not adaptive, or already at its minimum."""
-        if self.settings.schedule != "adaptive" or self.learning_rate <= _MIN_RATE:
-            return False
-        self.learning_rate /= _RATE_DIVISOR
-        return True
-
 
 class ValidationRows(NamedTuple):
     rows: Rows
@@ -162,7 +152,7 @@ class ValidationRows(NamedTuple):
 class StallCounter:
     """scikit-learn's stopping rule: count the epochs that do not beat the best by `tol`.
 
-    It continues from the model's counts and best values, and changes the model only in `record`.
+    It continues from the model's counts and best values, and updates them and the learning rate.
     """
 
     def __init__(
@@ -177,105 +167,86 @@ class StallCounter:
         self.epochs = 1 if run.incremental else model.max_iter
         self.losses: list[float] = []
         self.best_epoch = 0
-        self._scores: list[float] = []
-        self._validation_losses: list[float] = []
-        attributes = vars(model)
-        self._rows_seen = attributes.get("t_", 0)
-        self._stalls = attributes.get("_no_improvement_count", 0)
-        loss, score = attributes.get("best_loss_"), attributes.get("best_validation_score_")
-        self._best_loss = inf if loss is None else loss
-        self._best_score = -inf if score is None else score
-        self._best_validation_loss = attributes.get("_best_validation_loss", inf)
+        vars(model).update(EMPTY_HISTORY | vars(model))
+        if model.early_stopping or model.best_loss_ is None:
+            model.best_loss_ = None if model.early_stopping else inf
+        if validation is not None:
+            # Copies, so that a failed call can put the old lists back.
+            model.validation_scores_ = list(model.validation_scores_ or ())
+            model.validation_loss_curve_ = list(model.validation_loss_curve_ or ())
+            if model.best_validation_score_ is None:
+                model.best_validation_score_ = -inf
 
     def __call__(self, state: State, learner: Learner, tally: EpochStatistics) -> str | None:
-        model, loss = self._model, self.loss_of(tally)
+        model, settings, loss = self._model, self._optimiser.settings, self.loss_of(tally)
         self.losses.append(loss)
-        self._rows_seen += tally.rows
+        model.t_ += tally.rows
         if model.verbose:
             print(f"Iteration {state.epochs}, loss = {loss:.8f}")
         if self._validation is not None:
             self._validate(state, learner, self._validation)
         if not model.early_stopping:
-            self._count(loss > self._best_loss - model.tol)
-            if loss < self._best_loss:
-                self._best_loss = loss
-        self._optimiser.end_epoch(self._rows_seen)
-        reason = self._on_stall() if self._stalls > model.n_iter_no_change else None
+            self._count(loss > model.best_loss_ - model.tol)
+            if loss < model.best_loss_:
+                model.best_loss_ = loss
+        if settings.schedule == "invscaling":
+            self._optimiser.learning_rate = settings.initial_rate / (model.t_ + 1) ** settings.power
+        reason = self._on_stall() if model._no_improvement_count > model.n_iter_no_change else None
         # No later epoch can recover from a weight that is not finite.
         if not (isfinite(loss) or model.early_stopping or _all_finite(learner.parameters())):
-            reason = DIVERGED
+            reason = Stop.DIVERGED
         if self._run.on_iteration and self._run.on_iteration(
             lambda: {**as_attributes(learner.parameters()), "loss_": loss, "n_iter_": state.epochs},
             reason is not None or state.epochs == self.epochs,
         ):
-            return reason or ASKED_TO_STOP
+            return reason or Stop.ASKED
         return reason
 
     def loss_of(self, tally: EpochStatistics) -> float:
         return (tally.loss_sum * self._loss_scale + tally.penalty_sum) / tally.rows
-
-    def record(self) -> None:
-        model = self._model
-        model.n_iter_, model.t_ = len(self.losses), self._rows_seen
-        model._no_improvement_count = self._stalls
-        model.best_loss_ = None if model.early_stopping else self._best_loss
-        attributes = vars(model)
-        attributes.setdefault("loss_curve_", []).extend(self.losses)
-        for name, values in (
-            ("validation_scores_", self._scores),
-            ("validation_loss_curve_", self._validation_losses),
-        ):
-            earlier = attributes.setdefault(name, None)
-            if self._validation is not None:
-                attributes[name] = (earlier or []) + values
-        attributes.setdefault("best_validation_score_", None)
-        if self._validation is not None:
-            model.best_validation_score_ = self._best_score
-            model._best_validation_loss = self._best_validation_loss
 
     def _validate(self, state: State, learner: Learner, validation: ValidationRows) -> None:
         model, (rows, indices, targets, weights) = self._model, validation
         output = state.network.layers[-1].activation
         score = _validation_score(learner.outputs(rows, indices), output, targets, weights)
         loss = learner.loss(rows, indices) * self._loss_scale
-        self._scores.append(score)
-        self._validation_losses.append(loss)
+        model.validation_scores_.append(score)
+        model.validation_loss_curve_.append(loss)
+        best_score, best_loss = model.best_validation_score_, model._best_validation_loss
         if model.verbose:
             print(f"Validation score: {score:f}")
         if model.monitor == "score":
-            stalled, best = score < self._best_score + model.tol, score > self._best_score
+            stalled, best = score < best_score + model.tol, score > best_score
         else:
-            stalled = not loss <= self._best_validation_loss - model.tol
-            best = loss < self._best_validation_loss
+            stalled, best = not loss <= best_loss - model.tol, loss < best_loss
             if model.verbose:
                 print(f"Validation loss: {loss:f}")
         if best:
-            self._best_score, self._best_validation_loss = score, loss
+            model.best_validation_score_, model._best_validation_loss = score, loss
         if model.early_stopping:
             self._count(stalled)
             if best:
                 state.best, self.best_epoch = learner.parameters(), state.epochs
 
     def _count(self, stalled: bool) -> None:
-        self._stalls = self._stalls + 1 if stalled else 0
+        self._model._no_improvement_count = self._model._no_improvement_count + 1 if stalled else 0
 
     def _on_stall(self) -> str | None:
-        model, optimiser = self._model, self._optimiser
-        continues = optimiser.reduce_rate()
+        model, optimiser, action = self._model, self._optimiser, "Stopping."
+        reason: str | None = Stop.CONVERGED
+        if optimiser.settings.schedule == "adaptive":
+            action = "Learning rate too small. Stopping."
+            if optimiser.learning_rate > _MIN_RATE:
+                optimiser.learning_rate /= _RATE_DIVISOR
+                action = f"Setting learning rate to {optimiser.learning_rate:f}"
+                reason, model._no_improvement_count = None, 0
         if model.verbose:
             monitored = f"Validation {model.monitor}" if model.early_stopping else "Training loss"
-            action = "Stopping."
-            if continues:
-                action = f"Setting learning rate to {optimiser.learning_rate:f}"
-            elif optimiser.settings.schedule == "adaptive":
-                action = "Learning rate too small. Stopping."
             print(
                 f"{monitored} did not improve more than tol={model.tol:f} "
                 f"for {model.n_iter_no_change:.0f} consecutive epochs. {action}"
             )
-        if continues:
-            self._stalls = 0
-        return None if continues else CONVERGED
+        return reason
 
 
 def _train(
@@ -285,17 +256,17 @@ def _train(
 
     def watch(state: State, done: int) -> str | None:
         if interrupts.seen:
-            return INTERRUPTED
+            return Stop.INTERRUPTED
         if monotonic() > deadline and (done < count or state.epochs + 1 < epochs):
-            return OUT_OF_TIME
+            return Stop.OUT_OF_TIME
         return None
 
     try:
         with Interrupts() as interrupts:
             reason = train(state, InMemory(run.rows), rules, epochs, watcher=watch)
     except KeyboardInterrupt:  # From a callback, or from the program's own signal handler.
-        return INTERRUPTED
-    return INTERRUPTED if interrupts.seen else reason
+        return Stop.INTERRUPTED
+    return Stop.INTERRUPTED if interrupts.seen else reason
 
 
 def _update_once(state: State, run: SolverRun, rules: LoopRules, optimiser: SolverState) -> str:
