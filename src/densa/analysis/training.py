@@ -23,11 +23,11 @@ from densa.training.candidates import Portfolio
 from densa.training.dataset import Dataset, Examples, as_weights
 from densa.training.ensemble import OnProgress
 from densa.training.fit import Fit, FitOptions
-from densa.training.new_rows import Fits, Kind, new_row_datasets
+from densa.training.new_rows import Fits, new_row_datasets
 from densa.training.out_of_core import BLOCK_BYTES, needed_columns
 from densa.training.repeats import repeated_rows, row_keys
 from densa.training.structure import Structure
-from densa.training.widening import FittedPart, widened
+from densa.training.widening import FittedPart, Kind, widened
 
 # New rows score clearly worse if their mean squared error is higher by this share, and by so many
 # standard errors. `is_clearly_larger`, which is made for alarms, would miss more of such rows.

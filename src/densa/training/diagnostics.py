@@ -39,11 +39,19 @@ def check_encoding(encoded: EncodedData, scaling: Scaling, time_limit: float | N
 def check_training(trained: Trained, copies: float) -> None:
     """A row's `copies` add no evidence. Nothing is expected of a run that the user cut short."""
     encoded, members = trained.trainer.encoded, trained.members
-    if not trained.trainer.interrupts.seen:
-        _check_epochs(members)
-        _check_losses(encoded, members, trained.trainer.settings[0], copies)
-        if encoded.directions:
-            check_directions(encoded, *held_out_outputs(encoded, members), copies)
+    if trained.trainer.interrupts.seen:
+        return
+    histories = [own.member.history for own in members]
+    if short := sum(h.reason == OUT_OF_TIME and not h.training_loss for h in histories):
+        whose = f" for {short} of {len(members)} members" if short < len(members) else ""
+        warn(
+            "short_of_time",
+            f"the time limit allowed less than one epoch{whose}, so some rows "
+            "were not learned from. Allow more time.",
+        )
+    _check_losses(encoded, members, trained.trainer.settings[0], copies)
+    if encoded.directions:
+        check_directions(encoded, *held_out_outputs(encoded, members), copies)
 
 
 def _check_scales(encoded: EncodedData) -> None:
@@ -66,17 +74,6 @@ def _check_scales(encoded: EncodedData) -> None:
             "Correct them if they are wrong.",
             remedy=Remedy("recipe", "tuned", "scale in a way that ignores them"),
             private=True,
-        )
-
-
-def _check_epochs(trained: Sequence[TrainedMember]) -> None:
-    histories = [own.member.history for own in trained]
-    if short := sum(h.reason == OUT_OF_TIME and not h.training_loss for h in histories):
-        whose = f" for {short} of {len(trained)} members" if short < len(trained) else ""
-        warn(
-            "short_of_time",
-            f"the time limit allowed less than one epoch{whose}, so some rows "
-            "were not learned from. Allow more time.",
         )
 
 

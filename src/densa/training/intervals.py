@@ -56,9 +56,8 @@ def learn_intervals(
     spread = float(np.abs(predictions - centre).mean()) or 1.0
     inputs = Encoded(encoded.rows.numbers[indices], encoded.codes[indices])
     rows = scale_inputs(inputs, (predictions - centre) / spread)
-    sizes = np.minimum(
-        np.abs(errors), quantiles_of(np.abs(errors), weights, _LARGEST_SIZE_QUANTILE)
-    )
+    sizes = np.abs(errors)
+    sizes = np.minimum(sizes, quantiles_of(sizes, weights, _LARGEST_SIZE_QUANTILE))
     sizes /= np.average(sizes, weights=weights) or 1
     rows = Rows(rows.numbers, sizes, weights if np.ptp(weights) else None, codes=rows.codes)
 

@@ -43,9 +43,8 @@ def first_state(
         if settings.parametrisation == "glorot":
             weights[:] = random.uniform(-1, 1, weights.shape) * math.sqrt(6 / (fan_in + fan_out))
         elif number < len(shapes):
-            weights[:] = random.standard_normal(weights.shape, np.float32) * (
-                1.5 / math.sqrt(fan_in)
-            )
+            deviation = 1.5 / math.sqrt(fan_in)
+            weights[:] = deviation * random.standard_normal(weights.shape, np.float32)
             bias[:] = random.standard_normal(fan_out, np.float32) / 2
         dense.append(Dense(weights, bias, settings.activation))
     if norm := settings.first_layer_norm:

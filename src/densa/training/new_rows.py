@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -22,12 +22,10 @@ from densa.training.holdouts import USUAL_TEST_SIZE, splits_in_time, splits_of_e
 from densa.training.recipes import RECIPES
 from densa.training.splits import FEWEST_ROWS_TO_SPLIT, Split
 from densa.training.structure import numbered
-from densa.training.widening import FittedPart, widened
+from densa.training.widening import FittedPart, Kind, widened
 
 # The wait for a table counts against a time limit, but leaves this share of it.
 _NOTABLE_SECONDS, _LEAST_SHARE_OF_TIME = 1.0, 0.5
-
-Kind = Literal["later", "unseen"]
 
 
 @dataclass

@@ -108,10 +108,8 @@ def _fewer(members: Sequence[Member]) -> tuple[Member, ...]:
 
 def _mean_of_linear(members: list[Member]) -> Member:
     network = deepcopy(members[0].network)
-    for array, *each in zip(
-        arrays_of(network), *(arrays_of(x.network) for x in members), strict=True
-    ):
-        array[...] = np.mean(each, axis=0)
+    for place, array in enumerate(arrays_of(network)):
+        array[...] = np.mean([arrays_of(own.network)[place] for own in members], axis=0)
     return replace(members[0], network=network)
 
 

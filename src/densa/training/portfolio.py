@@ -63,10 +63,13 @@ class _Candidate:
     changes: dict[str, Any]
     seconds_allowed: float  # for each fold
     folds: dict[int, TrainedMember] = field(default_factory=dict)
-    is_running: bool = True
     trained: int = 0
     seconds: float = 0.0
     loss: float = 1.0
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self.folds) or not self.trained
 
     @property
     def seconds_per_fold(self) -> float:
@@ -90,7 +93,7 @@ class PortfolioTrainer:
         self._base = replace(default.settings[0], pilot_epochs=None, tolerance=tolerance)
         self._folds, self._compared = range(len(default.settings)), _compared_rows(self._encoded)
         self._candidates: list[_Candidate] = []
-        self._unsaved: set[int] = set()
+        self._saved: dict[int, object] = {}  # how far each candidate was at its last checkpoint
         # The weight of each complete candidate in the running, and the time that finding them took.
         self._weights, self._greedy_seconds = {0: 1.0}, 0.0
         self._loss = math.nan
@@ -108,8 +111,7 @@ class PortfolioTrainer:
                 return Trained(self._default, default, (), Portfolio((alone,), 1.0, reason))
             seconds = (time.monotonic() - began) * min(self._default.cores, len(default))
             folds = {x.fold: _to_compare(x, self._encoded, self._compared[x.fold]) for x in default}
-            self._candidates.append(_Candidate({}, math.inf, folds, True, len(folds), seconds))
-            self._unsaved.add(0)
+            self._candidates.append(_Candidate({}, math.inf, folds, len(folds), seconds))
         try:
             # The rows of a large table are on this machine's disk.
             with threads_or_cluster(self._default.cores, bool(self._encoded.row_file)) as workers:
@@ -250,7 +252,6 @@ class PortfolioTrainer:
             own = self._candidates[number]
             own.folds[fold], seconds = result
             own.trained, own.seconds = own.trained + 1, own.seconds + seconds
-            self._unsaved.add(number)
             self._report(len(own.folds[fold].member.history.training_loss), self._loss)
             if self._spent > self._limit:
                 raise _OutOfTime
@@ -262,19 +263,13 @@ class PortfolioTrainer:
         if not own.folds:
             return
         if not all(fold.is_sound for fold in own.folds.values()):
-            own.loss = math.inf
-            self._drop(number)
+            own.loss, own.folds = math.inf, {}
             return
         held_out = self._held_out([*self._weights, number], own.folds)
         own.loss = _ratio(*held_out.losses(held_out.outputs[[-1, 0]]))
         shares = np.array(list(self._weights.values()))
         if len(own.folds) < len(self._folds) and is_hopeless(held_out, shares):
-            self._drop(number)
-
-    def _drop(self, number: int) -> None:
-        self._candidates[number].is_running = False
-        self._candidates[number].folds.clear()
-        self._unsaved.add(number)
+            own.folds.clear()
 
     def _weigh(self) -> None:
         began, numbers = time.monotonic(), self._running(are_complete=True)
@@ -284,7 +279,7 @@ class PortfolioTrainer:
         ranked = sorted(numbers[1:], key=lambda n: (-weights[n], self._candidates[n].loss))
         self._weights = {n: weights[n] for n in [0, *ranked[: _MOST_IN_POOL - 1]]}
         for number in ranked[_MOST_IN_POOL - 1 :]:
-            self._drop(number)
+            self._candidates[number].folds.clear()
         self._loss = float(held_out.losses(held_out.blend(shares)))
         self._greedy_seconds = time.monotonic() - began
 
@@ -332,13 +327,11 @@ class PortfolioTrainer:
         """Checkpoint the candidates that have changed, and the time spent."""
         if not self._checkpoint or (when_due and not self._checkpoint.is_due("seconds")):
             return
-        # Those after a candidate with no part would not be restored.
-        self._unsaved |= {n for n, own in enumerate(self._candidates) if not own.trained}
-        for number in sorted(self._unsaved):
-            own = self._candidates[number]
-            folds = {n: (stored_member(fold.member), *fold[1:]) for n, fold in own.folds.items()}
-            self._checkpoint.keep(f"candidate-{number}", vars(own) | {"folds": folds})
-        self._unsaved.clear()
+        for number, own in enumerate(self._candidates):
+            if self._saved.get(number) != (progress := (own.trained, own.is_running, own.loss)):
+                folds = {n: (stored_member(x.member), *x[1:]) for n, x in own.folds.items()}
+                self._checkpoint.keep(f"candidate-{number}", vars(own) | {"folds": folds})
+                self._saved[number] = progress
         self._checkpoint.keep("seconds", self._spent)
 
     def _restore(self) -> None:

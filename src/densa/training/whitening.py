@@ -52,10 +52,7 @@ class Whitening(NamedTuple):
         """From a network that takes whitened rows, the same that takes the rows themselves."""
         first, *later = network.layers
         linear = np.vstack([self.linear.bias, self.linear.weights], dtype=float)
-        of_numbers, of_indicators = (
-            first.weights[: linear.shape[1]],
-            first.weights[linear.shape[1] :],
-        )
+        of_numbers, of_indicators = np.split(first.weights, [linear.shape[1]])
         # Not BLAS, whose rounding depends on its threads.
         product = np.einsum("nc,cu->nu", linear, of_numbers.astype(float))
         weights = np.vstack([product[1:], of_indicators], dtype=np.float32)

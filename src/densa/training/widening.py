@@ -31,6 +31,7 @@ _LEAST_DRIFT = 0.03
 _SLOTS_PER_ID = 30
 
 FittedPart = tuple[Model, Dataset]
+Kind = Literal["later", "unseen"]  # of new rows
 
 
 def learn_widening(model: Model, sample: Encoded, unit: float) -> Widening:
@@ -91,9 +92,7 @@ def _spans(encoder: Encoder, numbers: np.ndarray, with_blanks: set[str]) -> np.n
     return np.ascontiguousarray(spans, np.float32)
 
 
-def widened(
-    model: Model, dataset: Dataset, parts: Mapping[Literal["later", "unseen"], Sequence[FittedPart]]
-) -> Model:
+def widened(model: Model, dataset: Dataset, parts: Mapping[Kind, Sequence[FittedPart]]) -> Model:
     """With ranges that would have held the `parts`' test rows, which their models had not seen."""
     if model.intervals is None or (widening := model.intervals.widening) is None:
         return model
@@ -117,10 +116,8 @@ def _for_later_rows(
     share = _variance_to_add(parts, lambda h: h * np.sqrt(growth(ahead / horizon)), _LEVEL_OF_FEW)
     for position, number in enumerate(encoder.ordinary_inputs):
         if number.column == structure.time and number.part in ("trend", "days", "value"):
-            return replace(
-                widening,
-                drift=ErrorGrowth(position, horizon / number.spread, max(share, _LEAST_DRIFT)),
-            )
+            drift = ErrorGrowth(position, horizon / number.spread, max(share, _LEAST_DRIFT))
+            return replace(widening, drift=drift)
     return replace(widening, everywhere=widening.everywhere + share)
 
 

@@ -187,12 +187,9 @@ def _blend(
     y = ((past.actual - base) / scale).clip(-_LARGEST_ERROR, _LARGEST_ERROR)
     scaled = (parts - base[:, None]) / scale[:, None]
     cuts, power = np.unique(origins), 1 if is_median else 2
-    losses = np.array(
-        [
-            (np.abs(scaled[at] @ _BLENDS.T - y[at, None]) ** power).sum(0)
-            for at in origins == cuts[:, None]
-        ]
-    ).reshape(-1, len(_BLENDS))
+    losses = np.zeros((len(cuts), len(_BLENDS)))
+    for number, at in enumerate(origins == cuts[:, None]):
+        losses[number] = (np.abs(scaled[at] @ _BLENDS.T - y[at, None]) ** power).sum(0)
     alone = _BLENDS.argmax(axis=0)
 
     def leans(loss: np.ndarray) -> bool:
@@ -223,10 +220,8 @@ def _ranges(
         return np.column_stack([rows.doubts, np.log(ours / base), np.ones(len(base))])
 
     usable = past.scale > 0
-    x, gaps = (
-        doubts(past, predicted)[usable],
-        (past.actual - predicted)[usable] / past.scale[usable],
-    )
+    x = doubts(past, predicted)[usable]
+    gaps = (past.actual - predicted)[usable] / past.scale[usable]
     if not usable.any():
         x, gaps, errors = np.zeros((1, x.shape[1])), np.zeros(1), 0
     centre, lowest, highest = x.mean(axis=0), x.min(axis=0), x.max(axis=0)

@@ -47,16 +47,16 @@ def smooth(
 
     Where no value is negative, seasons and effects multiply unless adding fits clearly better.
     """
-    added = _smoothed(values, *_components(values, known, steps, seasons, False), steps)
+    added, least = _smoothed(values, *_components(values, known, steps, seasons, False), steps)
     rows = np.flatnonzero(~(values < 0).any(axis=1))
     if not len(rows) or not (seasons or known.shape[2]):
-        return added[0]
+        return added
     own, ahead = values[rows], steps[rows]
     scaled, error = _smoothed(own, *_components(own, known[rows], ahead, seasons, True), ahead)
-    is_better = error < 1.03 * added[1][rows]
-    for chosen, other in zip(added[0], scaled, strict=True):
+    is_better = error < 1.03 * least[rows]
+    for chosen, other in zip(added, scaled, strict=True):
         chosen[rows[is_better]] = other[is_better]
-    return added[0]
+    return added
 
 
 def with_seasons_of(

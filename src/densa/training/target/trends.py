@@ -5,8 +5,8 @@ Seasons, a single step and a random walk all look like trends to a least-squares
 is fitted together with recurring effects, and its slope is tested against errors that may persist.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -154,10 +154,8 @@ def _fit_line(t: np.ndarray, y: np.ndarray, knot: float) -> _Line:
 def _step_squares(line: _Line) -> float:
     """What two levels, with the best place for the step between them, would leave."""
     y = line.errors + line.trend.at(line.times)
-    return (
-        float(min(y[:k].var() * k + y[k:].var() * (len(y) - k) for k in range(1, len(y))))
-        + _ROUNDING
-    )
+    squares = (y[:k].var() * k + y[k:].var() * (len(y) - k) for k in range(1, len(y)))
+    return float(min(squares)) + _ROUNDING
 
 
 def _has_slope(line: _Line) -> bool:
@@ -183,17 +181,13 @@ def _recurring(inputs: Encoded, times: np.ndarray, values: np.ndarray) -> list[n
     """Each row's bin, for the inputs that say most about the values in both halves of the time."""
     errors, is_late = values - Polynomial.fit(times, values, 2)(times), times > np.median(times)
     useful: list[tuple[float, np.ndarray]] = []
-    for bins in _binned(inputs):
+    levels = (np.unique(column, return_inverse=True)[1] for column in inputs.codes.T)
+    for bins in chain((_bins(column, _BINS) for column in inputs.numbers.T), levels):
         # An input that follows time, such as the year, would take the trend for itself.
         if _bin_means(bins, times).var() < times.var() / 2 and _recurs(bins, errors, is_late):
             useful.append((_bin_means(bins, errors).var(), bins))
             useful = sorted(useful, key=lambda pair: -pair[0])[:_MOST_EFFECTS]
     return [bins for _, bins in useful]
-
-
-def _binned(inputs: Encoded) -> Iterator[np.ndarray]:
-    yield from (_bins(column, _BINS) for column in inputs.numbers.T)
-    yield from (np.unique(column, return_inverse=True)[1] for column in inputs.codes.T)
 
 
 def _bins(column: np.ndarray, most: int) -> np.ndarray:
