@@ -20,7 +20,7 @@ def raw(rows, expected=None):
     options = FileOptions(separator=",", expected=expected)
     with muted() as findings:
         table = open_file(ByteSource("table", stream.getvalue().encode()), options)
-        lines = [line for block in table.blocks(()) for line in block.lines.tolist()]
+        lines = [line for block in table.blocks({}) for line in block.lines.tolist()]
         table.tell_of_rows()
     return table.header, lines, [str(own) for own in findings if own.level == "note"]
 

@@ -55,6 +55,7 @@ def test_a_name_with_brackets_is_no_pattern(tmp_path):
 def test_reading_loads_no_heavy_library():
     script = (
         "import sys; from densa.encoding.table import load_table; load_table('sample:wdbc');"
-        "print(*{'sklearn', 'pandas', 'pyarrow', 'llvmlite'} & set(sys.modules))"
+        "print(*{'sklearn', 'pandas', 'pyarrow', 'llvmlite', 'openpyxl', 'python_calamine',"
+        "'densa.io.workbook', 'charset_normalizer'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

@@ -34,7 +34,6 @@ from densa.wording import setting
 Scaling = Literal["standard", "robust"]
 
 _ROWS_FOR_QUARTILES = 100_000
-_CHUNK = 1 << 14
 
 _CURRENCY = (
     r"(?:US|R|AU?|CA?|NZ|HK|MX|NT|S)?\$|[€£¥￥₹₩₽₺₪₫₱฿₦₴円元]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|NZD|SEK"
@@ -129,15 +128,9 @@ def learn_scale(name: str, part: str, values: np.ndarray, scaling: Scaling) -> N
         unit = 1.0 if 1e-100 < size < 1e100 else size
         shrunk = values if unit == 1 else values / unit
         mean = shrunk.mean()
-        centre, spread = mean * unit, _deviation(shrunk, mean) * unit
+        centre, spread = mean * unit, math.sqrt(((shrunk - mean) ** 2).mean()) * unit
     spread = spread if 0 < spread < np.inf else half_range or 1.0
     return NumberInput(name, part, float(centre), float(spread), low, high)
-
-
-def _deviation(values: np.ndarray, mean: float) -> float:
-    """The standard deviation, in chunks that stay in the cache; `std` copies the whole column."""
-    chunks = (values[at : at + _CHUNK] for at in range(0, len(values), _CHUNK))
-    return math.sqrt(sum(np.square(part - mean).sum() for part in chunks) / len(values))
 
 
 def _quartiles(values: np.ndarray) -> np.ndarray:

@@ -50,6 +50,7 @@ _NAME_OVER_TIMES = re.compile(
 )
 _LINES_SEEN, _CHARACTERS_SEEN, _MAX_ALIGNED_WIDTH = 200, 1 << 19, 1000
 _OPEN_QUOTE = re.compile(r'(?:^|\t)"(?:[^"]|"")*+$')
+_ESCAPED_QUOTE = re.compile(r'\\"[^,;\t|\n"]')  # as database exports write one inside a cell
 _TEXT_FORMULA = re.compile(r'^="(.*)"$')
 _LONGEST_CELL = 1 << 24
 _BY_NAME = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
@@ -166,7 +167,7 @@ def open_delimited(
         parser = _PolarsParser(dialect, width, plain)
         for chunk in text_chunks(source, encoding, size, skip=line - 1):
             text, is_first = unfinished + chunk.text, line == header.first_data_line
-            if regular := _parse_regular(text, line, parser, chunk.is_last):
+            if not dialect.escape and (regular := parser.parse(text, line, chunk.is_last)):
                 (padded, line), unfinished = regular, ""
             else:
                 records, unfinished = _whole_records(
@@ -196,7 +197,9 @@ def _find_text_header(
     if len(records) < 3:  # An unclosed quote may have cut them short, which is an error.
         _whole_records(name, head.text, 1, dialect, head.is_last)
     if dialect.separator == " ":
-        records = [(line, _join_comment_mark(cells)) for line, cells in records]
+        for _, cells in records:  # The mark of a comment is no cell of its own.
+            if cells[:1] in (["#"], ["%"]):
+                cells[:2] = [" ".join(cells[:2])]
     rows = text_rows(records)
     header = find_header(name, rows, options, odd_rows)
     data = [row for row in rows if row.line >= header.first_data_line]
@@ -205,10 +208,6 @@ def _find_text_header(
         note("reading", "the header is one name short, so the first column has none")
         return header._replace(names=["", *header.names]), True
     return header, False
-
-
-def _join_comment_mark(cells: list[str]) -> list[str]:
-    return [" ".join(cells[:2]), *cells[2:]] if cells[:1] in (["#"], ["%"]) else cells
 
 
 def _begin_with_row_names(rows: list[TextRow], names: int, may_be_from_r: bool) -> bool:
@@ -245,15 +244,36 @@ def _whole_records(
 
 class _PolarsParser:
     def __init__(self, dialect: Dialect, width: int, plain: NumberTypes) -> None:
-        self.dialect, self.width = dialect, width
+        self._dialect, self._width = dialect, width
         self._types = {str(position): dtype for position, dtype in plain.items()}
 
-    def parse(self, data: bytes, as_text: bool) -> pl.DataFrame | None:
-        if as_text or not self._types:
-            return self._read(data, {})
-        if (cells := self._read(data, self._types)) is not None:
-            return cells
-        if (cells := self._read(data, {})) is not None:
+    def parse(self, text: str, line: int, is_last: bool) -> tuple[PaddedBlock, int] | None:
+        """The rows and the number of the next line, or None unless every row has all its cells."""
+        dialect, width = self._dialect, self._width
+        data = dialect.normalised(text).encode()
+        codes, quoted = np.frombuffer(data, np.uint8), None
+        pieces = np.array_split(codes, 1 + (len(codes) >> 18))  # They stay in the cache.
+        line_count = sum(int(np.count_nonzero(piece == _LINE_FEED)) for piece in pieces)
+        starts = np.arange(line_count)
+        if ord(dialect.quote) in data:
+            if (quoted := _find_quoted(codes, dialect)) is None:
+                return None
+            starts = np.concatenate([[0], np.flatnonzero(~quoted[codes == _LINE_FEED])[:-1] + 1])
+        cells = self._read(data, {}) if is_last else self._read_typed(data)  # A footer is text.
+        if cells is None or cells.height != len(starts):
+            return None
+        # Polars refuses a long row and pads a short one with nulls. The separators tell if it did.
+        if cells.to_series(width - 1).has_nulls():
+            separates = codes == ord(dialect.separator)
+            count = np.count_nonzero(separates if quoted is None else separates & ~quoted)
+            if count != len(starts) * (width - 1):
+                return None
+        lengths, overflows = np.full(len(starts), width), np.zeros(len(starts), bool)
+        return PaddedBlock(CellBlock(cells, line + starts), lengths, overflows), line + line_count
+
+    def _read_typed(self, data: bytes) -> pl.DataFrame | None:
+        cells = self._read(data, self._types)
+        if cells is None and self._types and (cells := self._read(data, {})) is not None:
             # One odd cell fails a whole block, so its column is taken as text from now on.
             # If every column has one, the cause is a row, such as a second header.
             self._types = {
@@ -264,47 +284,17 @@ class _PolarsParser:
         return cells
 
     def _read(self, data: bytes, types: Mapping[str, type[pl.DataType]]) -> pl.DataFrame | None:
-        quote = self.dialect.quote
-        try:
+        quote = self._dialect.quote
+        with suppress(pl.exceptions.PolarsError):
             return pl.read_csv(
                 data,
                 has_header=False,
-                schema={**text_schema(self.width), **types},
-                separator=self.dialect.separator,
+                schema={**text_schema(self._width), **types},
+                separator=self._dialect.separator,
                 quote_char=quote if ord(quote) in data else None,  # None is quicker.
                 truncate_ragged_lines=False,
             )
-        except pl.exceptions.PolarsError:
-            return None
-
-
-def _parse_regular(
-    text: str, line: int, parser: _PolarsParser, is_last: bool
-) -> tuple[PaddedBlock, int] | None:
-    """The rows and the number of the next line, or None unless every row has all its cells."""
-    dialect, width = parser.dialect, parser.width
-    if dialect.escape:
         return None
-    data = dialect.normalised(text).encode()
-    codes = np.frombuffer(data, np.uint8)
-    pieces, quoted = np.array_split(codes, 1 + (len(codes) >> 18)), None  # They stay in the cache.
-    line_count = sum(int(np.count_nonzero(piece == _LINE_FEED)) for piece in pieces)
-    starts = np.arange(line_count)
-    if ord(dialect.quote) in data:
-        if (quoted := _find_quoted(codes, dialect)) is None:
-            return None
-        starts = np.concatenate([[0], np.flatnonzero(~quoted[codes == _LINE_FEED])[:-1] + 1])
-    cells = parser.parse(data, as_text=is_last)
-    if cells is None or cells.height != len(starts):
-        return None
-    # Polars refuses a long row and pads a short one with nulls. The separators tell if it did.
-    if cells.to_series(width - 1).has_nulls():
-        separates = codes == ord(dialect.separator)
-        count = np.count_nonzero(separates if quoted is None else separates & ~quoted)
-        if count != len(starts) * (width - 1):
-            return None
-    lengths, overflows = np.full(len(starts), width), np.zeros(len(starts), bool)
-    return PaddedBlock(CellBlock(cells, line + starts), lengths, overflows), line + line_count
 
 
 def _find_quoted(codes: np.ndarray, dialect: Dialect) -> np.ndarray | None:
@@ -354,7 +344,8 @@ def _find_dialect(name: str, text: str, options: FileOptions) -> Dialect:
     content = [line for line in lines if line.strip() and not line.startswith(("#", "%", "```"))]
     sample = "\n".join((content or lines)[:_LINES_SEEN]) + "\n"
     sample = sample[: sample.find("\n", _CHARACTERS_SEEN) + 1 or None]
-    dialect = Dialect(",", _find_quote(sample), _find_escape(sample))
+    escape = "\\" if _ESCAPED_QUOTE.search(sample) else None
+    dialect = Dialect(",", _find_quote(sample), escape)
     if options.separator is not None:
         return replace(dialect, separator=_given_separator(options.separator))
     if declared := _SEP_LINE.match(text):
@@ -451,8 +442,3 @@ def _find_quote(sample: str) -> str:
     single = re.findall(r"(?:^|[,;\t|] ?)'[^'\n]*'(?=[,;\t|]|$)", sample, re.MULTILINE)
     mostly_quotes = 2 * len(single) >= 0.9 * sample.count("'")
     return "'" if len(single) >= 2 and mostly_quotes and '"' not in sample else '"'
-
-
-def _find_escape(sample: str) -> str | None:
-    """Database exports write a quote inside a cell as \\" rather than as two."""
-    return "\\" if re.search(r'\\"[^,;\t|\n"]', sample) else None

@@ -241,16 +241,36 @@ def _anchors_for(dataset: Dataset) -> Anchors:
 
 def _by_copies(dataset: Dataset) -> Anchors:
     features = [column.name for column in dataset.columns or () if column.is_feature]
-    keys = row_keys(dataset.training.frame, features)
-    anchors = np.arange(len(keys))
+    return _by_hash(dataset, lambda frame: row_keys(frame, features))
+
+
+def _by_group(dataset: Dataset) -> Anchors:
+    salt, random = dataset.seed.to_bytes(8), np.random.default_rng([dataset.seed, 1])
+
+    def hashes_of(frame: pl.DataFrame) -> np.ndarray:
+        """The same however a block spells a group. A row with none is a group of its own."""
+        cells = unnamed(frame[str(dataset.roles.group)])
+        spellings, rows = factorize(cells.cast(pl.Datetime) if cells.dtype == pl.Date else cells)
+        keys = (level_key(spelling).encode() for spelling in spellings)
+        digests = b"".join(blake2b(key, digest_size=8, salt=salt).digest() for key in keys)
+        hashes = random.integers(2**64, size=len(rows), dtype=np.uint64)
+        hashes[rows >= 0] = np.frombuffer(digests, ">u8")[rows[rows >= 0]]
+        return hashes
+
+    return _by_hash(dataset, hashes_of)
+
+
+def _by_hash(dataset: Dataset, hashes_of: Callable[[pl.DataFrame], np.ndarray]) -> Anchors:
+    """Rows that share a 64-bit hash stay together. If the sample lacks it, the hash decides."""
+    hashes = hashes_of(dataset.training.frame)
+    anchors = np.arange(len(hashes))
     if dataset.test_size and dataset.test is not None:
-        keys = np.append(keys, row_keys(dataset.test.frame, features))
+        hashes = np.append(hashes, hashes_of(dataset.test.frame))
         anchors = np.append(anchors, np.full(len(dataset.test.y), _TEST))
-    known, firsts = np.unique(keys, return_index=True)
+    known, firsts = np.unique(hashes, return_index=True)
 
     def anchors_of(frame: pl.DataFrame) -> np.ndarray:
-        """A row that the sample lacks goes by its hash, as its copies do."""
-        own = row_keys(frame, features)
+        own = hashes_of(frame)
         places = known.searchsorted(own) % len(known)
         others = np.where(own / 2.0**64 < dataset.test_size, _TEST, NO_ANCHOR)
         return np.where(known[places] == own, anchors[firsts[places]], others)
@@ -282,33 +302,3 @@ def _by_time(dataset: Dataset) -> Anchors:
         return np.where(times >= first_test_time, _TEST, before)
 
     return anchors_of
-
-
-def _by_group(dataset: Dataset) -> Anchors:
-    name, salt, at_random = str(dataset.roles.group), dataset.seed.to_bytes(8), _at_random(dataset)
-    keys, rows = _group_keys(dataset.training.frame[name])
-    groups, first_rows = np.unique(rows, return_index=True)
-    known = {keys[group]: row for group, row in zip(groups, first_rows, strict=True) if group >= 0}
-    if dataset.test_size and dataset.test is not None:
-        known |= dict.fromkeys(_group_keys(dataset.test.frame[name])[0], _TEST)
-
-    def anchor_of(key: str) -> int:
-        """A group that the sample lacks goes by its hash, which is the same in every block."""
-        if key in known:
-            return known[key]
-        draw = int.from_bytes(blake2b(key.encode(), digest_size=4, salt=salt).digest())
-        return _TEST if draw < dataset.test_size * 2**32 else NO_ANCHOR
-
-    def anchors_of(frame: pl.DataFrame) -> np.ndarray:
-        keys, rows = _group_keys(frame[name])
-        anchors = np.array([*map(anchor_of, keys), NO_ANCHOR])[rows]
-        return np.where(rows < 0, at_random(frame), anchors)
-
-    return anchors_of
-
-
-def _group_keys(cells: pl.Series) -> tuple[list[str], np.ndarray]:
-    """Keys that are the same in every block, however it spells a group; and each row's key."""
-    cells = unnamed(cells)
-    spellings, rows = factorize(cells.cast(pl.Datetime) if cells.dtype == pl.Date else cells)
-    return list(map(level_key, spellings)), rows
