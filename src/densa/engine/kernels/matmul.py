@@ -88,7 +88,7 @@ def _tile_kernel(
         rows = [corner + stride * row for row in range(height_of(corner))]
         return [row + corner.lanes * vector for row in rows for vector in range(vectors)]
 
-    def store_tile(corner: Pointer, stride: Any, sums: list[Vector]) -> None:
+    def store_tile(corner: Pointer, stride: Any, sums: Sequence[Vector]) -> None:
         for place, vector in zip(places(corner, stride), sums, strict=True):
             place.store(vector)
 
@@ -117,8 +117,8 @@ def _tile_kernel(
                 sums = add_outer(sums, starts, at, across)
                 at += left.step
                 across += right.row
-            sums = _finished(product.finish, sums, places(product.gate + row * out.row, out.row))
-            store_tile(out.at + row * out.row, out.row, sums)
+            gates = places(product.gate + row * out.row, out.row)
+            store_tile(out.at + row * out.row, out.row, _finished(product.finish, sums, gates))
             row += height_of(out.at)
         return row
 
@@ -221,5 +221,5 @@ def dots(rows: Pointer, stride: int, b: Pointer, width: int) -> Vector:
     return totals(sums)
 
 
-def _add_scaled(sums: Sequence[Vector], vectors: list[Vector], factor: Vector) -> list[Vector]:
+def _add_scaled(sums: Sequence[Vector], vectors: list[Vector], factor: Vector) -> Any:
     return [sum_ + vector * factor for sum_, vector in zip(sums, vectors, strict=True)]

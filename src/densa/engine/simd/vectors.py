@@ -68,7 +68,7 @@ def total(vector: Vector) -> Any:
     return _fold(vector, operator.add)
 
 
-def totals(vectors: list[Vector]) -> Vector:
+def totals(vectors: Sequence[Vector]) -> Vector:
     """For as many vectors as lanes: each one's `total`, to the bit, in a quarter of the time."""
     size = lanes = len(vectors)
     while size > 1:

@@ -183,15 +183,15 @@ class StallCounter:
         model.t_ += tally.rows
         if model.verbose:
             print(f"Iteration {state.epochs}, loss = {loss:.8f}")
-        if self._validation is not None:
-            self._validate(state, learner, self._validation)
+        stalled = self._validation and self._validate(state, learner, self._validation)
         if not model.early_stopping:
-            self._count(loss > model.best_loss_ - model.tol)
+            stalled = loss > model.best_loss_ - model.tol
             if loss < model.best_loss_:
                 model.best_loss_ = loss
+        model._no_improvement_count = stalls = model._no_improvement_count + 1 if stalled else 0
         if settings.schedule == "invscaling":
             self._optimiser.learning_rate = settings.initial_rate / (model.t_ + 1) ** settings.power
-        reason = self._on_stall() if model._no_improvement_count > model.n_iter_no_change else None
+        reason = self._on_stall() if stalls > model.n_iter_no_change else None
         # No later epoch can recover from a weight that is not finite.
         if not (isfinite(loss) or model.early_stopping or _all_finite(learner.parameters())):
             reason = Stop.DIVERGED
@@ -205,7 +205,8 @@ class StallCounter:
     def loss_of(self, tally: EpochStatistics) -> float:
         return (tally.loss_sum * self._loss_scale + tally.penalty_sum) / tally.rows
 
-    def _validate(self, state: State, learner: Learner, validation: ValidationRows) -> None:
+    def _validate(self, state: State, learner: Learner, validation: ValidationRows) -> bool:
+        """Record the validation rows' score and loss. Return whether the monitored one stalled."""
         model, (rows, indices, targets, weights) = self._model, validation
         output = state.network.layers[-1].activation
         score = _validation_score(learner.outputs(rows, indices), output, targets, weights)
@@ -223,13 +224,9 @@ class StallCounter:
                 print(f"Validation loss: {loss:f}")
         if best:
             model.best_validation_score_, model._best_validation_loss = score, loss
-        if model.early_stopping:
-            self._count(stalled)
-            if best:
+            if model.early_stopping:
                 state.best, self.best_epoch = learner.parameters(), state.epochs
-
-    def _count(self, stalled: bool) -> None:
-        self._model._no_improvement_count = self._model._no_improvement_count + 1 if stalled else 0
+        return stalled
 
     def _on_stall(self) -> str | None:
         model, optimiser, action = self._model, self._optimiser, "Stopping."
