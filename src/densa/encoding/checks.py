@@ -150,7 +150,7 @@ def warn_of_target(y: np.ndarray, name: str, loss: str | None, place: Callable[[
 
 def warn_of_rare_classes(classes: np.ndarray, labels: Sequence[object], name: str) -> None:
     """`classes` are each row's place in `labels`."""
-    if single := [labels[n] for n in np.flatnonzero(np.bincount(classes.astype(int)) == 1)]:
+    if single := list(compress(labels, np.bincount(classes.astype(int)) == 1)):
         warn(
             "rare_class", f"{name} has only one row of {quoted(single)}, too few to learn or test."
         )

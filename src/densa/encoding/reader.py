@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from densa.encoding.blocks import Blocks
-from densa.encoding.cells import ReadState, unnamed
+from densa.encoding.cells import InvalidCells, ReadState, unnamed
 from densa.encoding.checks import warn_of_missing_codes
 from densa.encoding.columns import (
     Column,
@@ -128,7 +128,8 @@ class TableReader:
     def other_blocks(self, like: Sequence[Column] | None) -> Iterator[pl.DataFrame]:
         """The rows outside any sample. After the last block, this tells what was found."""
         positions, columns = self._match(like or self.columns)
-        state, copy, self._copy = replace(self.state, tally=(tally := {})), self._copy, None
+        tally: dict[str, InvalidCells] = {}
+        state, copy, self._copy = replace(self.state, tally=tally), self._copy, None
         # A column that began as plain numbers may have shown later that its points mark thousands.
         with_commas = {positions[column.name] for column in columns if column.decimal == ","}
         if copy and with_commas.isdisjoint(copy.numbers):

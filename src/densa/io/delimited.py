@@ -160,6 +160,8 @@ def open_delimited(
     in_memory = max(8 * rows * width, length)
     # Each block costs a little for every column, so wide and large tables take larger ones.
     size = BLOCK_SIZE * min(1 + is_large(rows, in_memory) + width // 200, 16)
+    if length < 2 * size:  # The first of several blocks is parsed twice, but a lone one once.
+        size *= 2
 
     def parsed(plain: NumberTypes) -> Iterator[tuple[PaddedBlock, bool, bool]]:
         """Every row, in blocks, each with whether it is the first and the last."""
