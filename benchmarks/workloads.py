@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 # It can hold BLAS, and so the peers, below what the CPU allows. Import this before NumPy.
-os.environ.pop("OPENBLAS_CORETYPE", None)
+if "DENSA_CPU_NAME" not in os.environ:  # Else densa is held back too.
+    os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_NUM_THREADS", None)
 
 import numpy as np

@@ -74,7 +74,8 @@ class Learner(Workspace):
         bounded = optimiser.bounds is not None
         online = batch == 1 and like.columns == layers[0].fan_in and all_dense and not bounded
         shape = shape_of(layers, like, max(batch, _LEAST_CAPACITY), 1 if online else threads, lanes)
-        super().__init__(layers, shape._replace(learns=True, bounded=bounded, dropout=dropout))
+        shape = shape._replace(learns=True, bounded=bounded, dropout=dropout, online=online)
+        super().__init__(layers, shape)
         for side, arrays in enumerate(zip(*optimiser.bounds or (), strict=True)):
             self._write(_LOW_BOUND + side, arrays)
         self._moments = UPDATE_RULES[optimiser.name].moments

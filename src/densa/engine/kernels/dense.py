@@ -45,7 +45,7 @@ def _plan(planner: Planner, layer: np.void, index: int) -> None:
     if hidden and shape.dropout:
         planner.dropout_layers += 1
         layer["dropout_key"] = planner.dropout_layers
-    elif hidden and activation in ("identity", "relu"):
+    elif hidden and activation in ("identity", "relu") and not shape.online:
         # Only a dense layer's backward kernel can do without the slopes below it.
         layer["fused"] = shape.layers[index + 1].kind is Dense
     layer["sparse_inputs"] = fan_in - layer["fan_in"]

@@ -13,6 +13,7 @@ from densa.engine.simd.vectors import (
     load,
     load_square,
     store,
+    total,
     totals,
     transpose_square,
     where_positive,
@@ -210,6 +211,14 @@ def add_weighted_rows(out: Pointer, factors: Matrix, matrix: Matrix, rows: int, 
         for row in range(rows % 4):
             a += load(source + row * matrix.row) * factor[row * factors.row]
         store(out + column, (a + b) + (c + d))
+
+
+@small_kernel
+def dot(a: Pointer, b: Pointer, width: int) -> float:
+    sums = filled(a, 0)
+    for column in range(0, width, lanes_of(a)):
+        sums += load(a + column) * load(b + column)
+    return total(sums)
 
 
 @small_kernel

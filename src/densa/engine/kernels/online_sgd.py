@@ -1,14 +1,21 @@
-"""Online SGD for dense layers of sigmoid units: plain descent or momentum, after every row.
+"""Online SGD: a step after every row, for networks of dense layers alone.
 
-One row's gradient is an outer product, so it is used without being stored.
+One row's gradient is an outer product, so it is used without being stored. `learn_from_row` takes
+any optimiser. `learn_sigmoid_sgd` is quicker, for sigmoid units with plain descent or momentum.
 """
 
 from typing import Any, NamedTuple
 
 from densa.engine.kernels.activations import IDENTITY, SIGMOID
 from densa.engine.kernels.losses import LOG, SQUARED, log_loss
-from densa.engine.kernels.matmul import dots
-from densa.engine.kernels.optimisers import MOMENTUM, SGD
+from densa.engine.kernels.matmul import dot, dots
+from densa.engine.kernels.optimisers import (
+    MOMENTUM,
+    SGD,
+    begin_step,
+    coefficients_for,
+    update_vector,
+)
 from densa.engine.simd.compiler import kernel, small_kernel
 from densa.engine.simd.values import Pointer, Record, Vector, floats_at
 from densa.engine.simd.vectors import (
@@ -24,6 +31,51 @@ from densa.engine.simd.vectors import (
     where_positive,
     widened,
 )
+
+
+@kernel
+def learn_from_row(memory: Pointer, job: Record, layers: Any, groups: Any) -> float:
+    """Backpropagate one row's output deltas, and update each layer. Return the penalty."""
+    rates, penalty = begin_step(job), 0.0
+    for index in range(len(layers) - 1, -1, -1):
+        layer = layers[index]
+        if index > 0:
+            _backward(memory, layer, layers[index - 1])
+        inputs, deltas = memory + layer.inputs, memory + layer.deltas
+        if layer.single_unit:
+            inputs, deltas = deltas, inputs
+        penalty += _update_outer(memory, job, groups[2 * index], rates, inputs, deltas)
+        deltas = memory + layer.deltas
+        _update_outer(memory, job, groups[2 * index + 1], rates, memory + job.one, deltas)
+    return penalty
+
+
+@small_kernel
+def _backward(memory: Pointer, layer: Record, below: Record) -> None:
+    weights, deltas, out = memory + layer.weights, memory + layer.deltas, memory + below.deltas
+    if not layer.single_unit:
+        for unit in range(layer.fan_in):
+            out[unit] = dot(weights + unit * layer.stride, deltas, layer.width)
+    for column in range(0, below.width, lanes_of(memory)):
+        gradient = load(weights + column) * deltas[0] if layer.single_unit else load(out + column)
+        store(out + column, gradient * load(memory + below.slopes + column))
+
+
+@kernel
+def _update_outer(
+    memory: Pointer, job: Record, group: Record, rates: Any, down: Pointer, across: Pointer
+) -> float:
+    """Update an array whose gradient at (i, j) is down[i] * across[j]."""
+    step, squares = coefficients_for(memory, job, group, rates), filled(memory, 0)
+    rows, stride, scale = group.rows, group.stride, 1 / job.batch_weight
+    for column in range(0, group.columns, lanes_of(memory)):
+        weights, factor = memory + group.place + column, load(across + column) * scale
+        column_squares = filled(memory, 0)
+        for row in range(rows):
+            before = update_vector(step, weights + row * stride, factor * down[row])
+            column_squares += before * before
+        squares += column_squares
+    return total(squares) * job.l2 * scale / 2
 
 
 class Momentum(NamedTuple):

@@ -14,7 +14,7 @@ from densa.engine.kernels.activations import activate, apply_dropout
 from densa.engine.kernels.dense import DENSE
 from densa.engine.kernels.losses import loss_and_deltas
 from densa.engine.kernels.matmul import Matrix
-from densa.engine.kernels.online_sgd import is_sigmoid_sgd, learn_sigmoid_sgd
+from densa.engine.kernels.online_sgd import is_sigmoid_sgd, learn_from_row, learn_sigmoid_sgd
 from densa.engine.kernels.optimisers import begin_step, update_array
 from densa.engine.kernels.records import GROUP, JOB, LAYER, LayerKernels, Span, share_of
 from densa.engine.simd.compiler import kernel, small_kernel
@@ -55,7 +55,7 @@ def learn(
     mode, done = float_mode(memory), 0
     set_float_mode(mode | FLUSH_DENORMALS)
     if count > 0 and is_sigmoid_sgd(bits, job, layers, groups):
-        learn_sigmoid_sgd(memory, job, array_at(job.layers, DENSE, len(layers)), groups, order)
+        learn_sigmoid_sgd(memory, job, _dense_layers(job), groups, order)
         done = count
     while done < count:
         left = count - done
@@ -67,9 +67,10 @@ def learn(
             _gather_targets(memory, job, layers[-1], upcoming, span, job.smoothing)
             _forward(memory, job, layers, upcoming, span, True)
             job.batch_loss += loss_and_deltas(memory, job, layers[-1], span)
-        _backward(memory, job, layers, span)
-        _barrier(job)
-        _add_gradients(memory, job, layers, upcoming, rows)
+        if not job.online:
+            _backward(memory, job, layers, span)
+            _barrier(job)
+            _add_gradients(memory, job, layers, upcoming, rows)
         job.rows_in_batch += rows
         done += rows
         if job.rows_in_batch == job.batch or (ends and rows == left):
@@ -122,6 +123,10 @@ def _arguments(bits: int, lanes: int, job_address: Any, order_address: Any, coun
     return job, memory, layers, array_at(order_address, np.int64, count)
 
 
+def _dense_layers(job: Record) -> Any:
+    return array_at(job.layers, DENSE, job.layer_count)
+
+
 @small_kernel
 def _forward(
     memory: Pointer, job: Record, layers: Any, order: Any, span: Span, learning: bool
@@ -161,11 +166,15 @@ def _add_gradients(memory: Pointer, job: Record, layers: Any, order: Any, rows: 
 def _end_batch(memory: Pointer, job: Record, groups: Any) -> None:
     """Update the weights, unless the batch's rows weigh nothing."""
     if job.batch_weight > 0:
-        rates, penalty = begin_step(job), 0.0
-        for index in range(len(groups)):
-            # The same share as this thread's of the gradient, so it need not wait.
-            share = share_of(job, groups[index].rows, 1)
-            penalty += update_array(memory, job, groups[index], rates, share)
+        penalty = 0.0
+        if job.online:
+            penalty = learn_from_row(memory, job, _dense_layers(job), groups)
+        else:
+            rates = begin_step(job)
+            for index in range(len(groups)):
+                # The same share as this thread's of the gradient, so it need not wait.
+                share = share_of(job, groups[index].rows, 1)
+                penalty += update_array(memory, job, groups[index], rates, share)
         job.loss_sum += job.batch_loss / job.batch_weight * job.rows_in_batch
         job.penalty_sum += penalty * job.rows_in_batch
     job.rows_done += job.rows_in_batch

@@ -124,6 +124,7 @@ class WorkspaceShape(NamedTuple):
     learns: bool = False
     bounded: bool = False
     dropout: bool = False
+    online: bool = False  # Batches of one row, which take the kernels of `online_sgd.py`.
 
 
 class Planner:
