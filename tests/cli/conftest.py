@@ -72,10 +72,12 @@ import os, sys
 from densa.cli.app import main
 from densa.io import checkpoints
 write, go = checkpoints.write_atomically, sys.stdin.buffer.raw
-def write_and_tell(*arguments):
-    write(*arguments)
+def hold(*_):
     os.write(2, b"\\0")
     go.read(1)
+def write_and_tell(*arguments):
+    write(*arguments)
+    hold()
 checkpoints.INTERVAL, checkpoints.write_atomically = 0, write_and_tell
 exec(sys.argv.pop(1))
 main()

@@ -386,6 +386,8 @@ def assert_python_warns(code, case):
     if hasattr(result, "fit") or hasattr(result, "findings"):
         carried = result.findings_ if hasattr(result, "fit") else result.findings
         assert code in [own.code for own in carried]
+    if hasattr(result, "findings") and hasattr(result, "to_dict"):
+        assert of_code(result.to_dict()["findings"], code)
 
 
 @pytest.mark.parametrize("code", CASES)
@@ -403,6 +405,8 @@ def test_a_finding_is_on_every_face(densa, streamed, capsys, monkeypatch, code):
         assert f"warning: {finding}" in densa(case.words).err.splitlines()
     elif name:
         assert_a_command_shows(streamed if code == "sampled" else densa, code, case)
+    if code in ("unseen_category", "out_of_range", "far_from_data", "drift"):
+        assert_a_command_shows(densa, code, Case("predict m.densa new.csv"))
     if name in IN_APP and code != "sampled" and case.words != "inspect m.densa":
         assert_the_app_shows(code, case)
     if case.call:

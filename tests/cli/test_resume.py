@@ -112,7 +112,9 @@ def test_resume_needs_an_out_file(densa):
 def start(checkpointing, tmp_path):
     (tmp_path / "scratch").mkdir()
     environment = os.environ | {"TMPDIR": str(tmp_path / "scratch")}
-    return lambda words: checkpointing(words, SMALL_LIMITS, cwd=tmp_path, env=environment)
+    return lambda words, setup="": checkpointing(
+        words, f"{SMALL_LIMITS}\n{setup}", cwd=tmp_path, env=environment
+    )
 
 
 @pytest.mark.slow
@@ -135,6 +137,11 @@ def test_a_run_killed_at_random_ends_as_an_unbroken_one(start, tmp_path, rows, f
         process.go_on()
         process.kill()
         assert process.wait() != 0
+    # And once in the middle of a write, before its file is renamed.
+    process = start(f"{command} m", "os.fsync = hold")
+    process.until_written(1)
+    process.kill()
+    assert process.wait() != 0
     assert list((tmp_path / "m.checkpoint").glob("*.safetensors"))
     assert start(f"{command} m").status() == 0
     assert (tmp_path / "m").read_bytes() == (tmp_path / "whole").read_bytes()

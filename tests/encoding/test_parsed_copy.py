@@ -1,3 +1,5 @@
+from itertools import count
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,9 +11,11 @@ from densa.encoding import sampling
 from densa.encoding.parsed_copy import ParsedCopy
 from densa.encoding.reader import ReadOptions
 from densa.encoding.table import load_table, sample_table
+from densa.errors import DensaError
 from densa.findings import muted
 from densa.io import delimited
 from densa.io.raw_table import CellBlock
+from densa.io.scratch import Scratch
 
 NUMBERS = st.none() | st.floats() | st.integers(-(10**9), 10**9).map(lambda n: n / 100)
 ROWS = st.lists(st.tuples(NUMBERS, st.none() | st.text(max_size=2)), max_size=8)
@@ -70,7 +74,10 @@ def test_a_late_cell_is_read_as_in_a_small_table(write, late, needs_all_rows):
     with muted() as findings:
         table = sample_table(path, options, needs_all_rows=needs_all_rows)
         rows = sorted_rows(table.blocks())
-    assert [row[1:3] for row in rows] == [row[1:3] for row in sorted_rows([whole.frame])]
+    # A block spells a level as it is written there.
+    assert repr([row[1:] for row in rows]).lower() == (
+        repr([row[1:] for row in sorted_rows([whole.frame])]).lower()
+    )
     assert {own.code for own in findings} >= {own.code for own in whole_findings} - {
         "levels_merged"
     }
@@ -81,6 +88,22 @@ def test_late_points_that_mark_thousands_are_not_decimals(write):
     with muted():
         table = sample_table(path, ReadOptions(), needs_all_rows=True)
         assert max(block["n"].max() for block in table.blocks()) == 1200
+
+
+@pytest.mark.parametrize("writes", [0, 2])
+def test_a_copy_that_cannot_be_written_is_done_without(write, monkeypatch, writes):
+    path, append, calls = write([]), Scratch.append, count()
+
+    def append_within_quota(file, data):
+        if next(calls) >= writes:
+            raise DensaError("cannot write")
+        append(file, data)
+
+    expected = sample_table(path, ReadOptions(), needs_all_rows=True)
+    monkeypatch.setattr(Scratch, "append", append_within_quota)
+    table = sample_table(path, ReadOptions(), needs_all_rows=True)
+    assert next(calls) == writes + 1 and table.frame.equals(expected.frame)
+    assert sorted_rows(table.blocks()) == sorted_rows(expected.blocks())
 
 
 @pytest.mark.parametrize(("has_space", "passes"), [(True, 1), (False, 2)])

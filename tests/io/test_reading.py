@@ -6,6 +6,7 @@ import pytest
 
 from densa.encoding.table import load_table
 from densa.errors import DensaError
+from densa.findings import muted
 
 FRAME = pl.DataFrame(
     {"x": [1.0, 2.0, 3.5, 4.5, 7.25, 6.0], "shade": ["red", "blue", "red", "red", "blue", "red"]}
@@ -36,6 +37,16 @@ def test_partition_folders_become_a_column(tmp_path):
         (tmp_path / f"shade={shade}").mkdir()
         FRAME.filter(shade=shade).drop("shade").write_parquet(tmp_path / f"shade={shade}/0.parquet")
     assert cells(tmp_path) == FRAME.sort("shade", maintain_order=True).to_dict(as_series=False)
+
+
+def test_a_finding_names_its_partition_but_a_model_would_not(tmp_path):
+    for town, last in ("Oslo", "7,red"), ("Bergen", "7"):
+        (tmp_path / f"town={town}").mkdir()
+        (tmp_path / f"town={town}/0.csv").write_text(f"{FRAME.write_csv()}{last}\n8,red\n")
+    with muted() as findings:
+        load_table(tmp_path)
+    (ragged,) = [own for own in findings if own.code == "ragged_rows"]
+    assert ragged.message.startswith("in town=Bergen, line 8 of 0.csv") and ragged.private
 
 
 def test_a_file_with_other_columns_is_named(tmp_path):

@@ -24,6 +24,7 @@ from densa.wording import worded_for
 
 # The same for everyone, so that one person's link opens in another's app.
 USUAL_PORT = 8642
+_GARBAGE_THRESHOLD = 100_000  # Below a command's, which ends before its garbage matters.
 
 
 def browser_app(
@@ -47,6 +48,7 @@ def browser_app(
 
             with telling_of_compiling():
                 compile_engine()
+            gc.set_threshold(_GARBAGE_THRESHOLD)
             serve(listener, token, data, EmbeddedCommands())
 
 
@@ -105,7 +107,7 @@ def serve(
     name = f"[{host}]" if ":" in host else host
     print(f"http://{name}:{listeners[0].getsockname()[1]}", flush=True)
     compile_engine()
-    gc.set_threshold(100_000)  # Below a command's, which ends before its garbage matters.
+    gc.set_threshold(_GARBAGE_THRESHOLD)
     complain("note", "POST rows to /invocations at this address. Ctrl-C ends it.")
     with worded_for("python"):  # A client has no flags.
         server.serve(model, listeners, name, token)

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import polars as pl
 
+from densa.errors import DensaError
 from densa.io.raw_table import CellBlock
 from densa.io.scratch import Spool
 
@@ -24,16 +25,23 @@ class ParsedCopy:
         self._files = defaultdict[int, Spool](Spool)
         self._enums: dict[int, pl.DataType] = dict.fromkeys(repetitive, pl.Enum([]))
         self._places: dict[int, int] = {}
+        self.is_whole = True
 
     def add(self, block: CellBlock) -> CellBlock:
         """Returns the block with its enums, which are quicker to sample than text."""
+        if not self.is_whole:
+            return block
         columns = block.cells.rechunk().get_columns()
         for i, likely in self._enums.items():
             columns[i] = _as_enum(columns[i], likely)
             self._enums[i] = columns[i].dtype
         stored = [self._shortened(i, x) if x.dtype.is_float() else x for i, x in enumerate(columns)]
         file = self._files[_FILES * self._rows // self._likely_rows]
-        file.put(pl.DataFrame([*stored, pl.Series("line", block.lines).shrink_dtype()]))
+        try:
+            file.put(pl.DataFrame([*stored, pl.Series("line", block.lines).shrink_dtype()]))
+        except DensaError:  # A quota, say. The copy only saves time.
+            self.is_whole = False
+            self._files.clear()
         self._rows += len(block.lines)
         return block._replace(cells=pl.DataFrame(columns))
 

@@ -132,7 +132,7 @@ class TableReader:
         state, copy, self._copy = replace(self.state, tally=tally), self._copy, None
         # A column that began as plain numbers may have shown later that its points mark thousands.
         with_commas = {positions[column.name] for column in columns if column.decimal == ","}
-        if copy and with_commas.isdisjoint(copy.numbers):
+        if copy and copy.is_whole and with_commas.isdisjoint(copy.numbers):
             blocks = copy.blocks()
         else:
             numbers = [positions[name] for name in _with_decimal_points(columns)]

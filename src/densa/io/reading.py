@@ -69,7 +69,7 @@ def _open_source(source: str | Path, options: FileOptions) -> RawTable:
     files, parts, options = [], [], replace(options, is_part=True)
     told: list[Finding] = []
     for file in table_files(source):
-        with suppress(NoRows), _first_few(file.path, told):
+        with suppress(NoRows), _first_few(file, told):
             parts.append(open_file(ByteSource(str(file.path), file.path), options))
             files.append(file)
     if not parts:
@@ -145,7 +145,7 @@ def _join_tables(
             for block in part.blocks({order[i]: plain[i] for i in plain if i < len(order)}):
                 cells = _reordered(block.cells, order)
                 yield (cells if types is None else cells.cast(types)).with_columns(constants)
-            with _first_few(file.path, told):
+            with _first_few(file, told):
                 part.tell_of_rows()
 
     def blocks(plain: NumberTypes) -> Iterator[CellBlock]:
@@ -206,10 +206,13 @@ def _common_types(
 
 
 @contextmanager
-def _first_few(path: Path, told: list[Finding]) -> Iterator[None]:
+def _first_few(file: TableFile, told: list[Finding]) -> Iterator[None]:
     """A folder may have thousands of files, so only the first findings of each code are told."""
-    with muted() as findings, about(path.name):
+    folders = [f"{key}={value}" for key, value in file.partitions.items()]
+    with muted() as findings, about(file.path.name):
         yield
+    if where := "/".join(folders):  # Their names hold cells, which a model must not keep.
+        findings = [replace(x, message=f"in {where}, {x.message}", private=True) for x in findings]
     for finding in (own for own in findings if own not in told):
         count = sum(own.code == finding.code for own in told)
         told += [finding] * (count <= _MOST_NOTES)

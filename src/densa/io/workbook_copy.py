@@ -287,7 +287,8 @@ class _Sheet:
 
     def xml(self) -> bytes:
         data = b"".join([b"<sheetData>", *self.rows.values(), b"</sheetData>"])
-        return tostring(self.root, "UTF-8", xml_declaration=True).replace(b"<sheetData />", data, 1)
+        empty: bytes = tostring(self.root, "UTF-8", xml_declaration=True)
+        return empty.replace(b"<sheetData />", data, 1)
 
 
 class _Styles:

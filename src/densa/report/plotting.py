@@ -86,7 +86,9 @@ class Plot(Axes):
         for legend in self.figure.legends:
             free[0, 1] = legend.get_window_extent(renderer).y1 + _MARGIN
         labelled = self.get_tightbbox(renderer, for_layout_only=True) or self.bbox
-        inner = Bbox(free + self.bbox.get_points() - labelled.get_points())
+        low, high = free + self.bbox.get_points() - labelled.get_points()
+        least = np.array(self.figure.bbox.size) / 5  # Labels too long for that are cut off.
+        inner = Bbox([np.minimum(low, high - least), high])
         self.set_position(inner.transformed(self.figure.transFigure.inverted()))
         super().draw(renderer)
 
