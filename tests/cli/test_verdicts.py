@@ -97,7 +97,9 @@ def test_test_rows_that_repeat_training_rows_are_counted_and_scored_apart(densa,
     customers[270:].write_parquet("test.parquet")
     customers[300:].write_csv("new.csv")
     words = "train train.csv --target Churn --hidden 8 --out m.densa --test"
-    repeats = densa(f"{words} test.parquet --json").json["test"]["repeats"]
+    result = densa(f"{words} test.parquet --json").json
+    assert "repeated_rows" in [own["code"] for own in result["findings"]]
+    repeats = result["test"]["repeats"]
     accuracy = (predictions(densa, "new.csv") == customers["Churn"][300:]).mean()
     assert repeats["rows"] == 30 and repeats["without"]["accuracy"] == pytest.approx(accuracy)
     without = f"Without them: The model is right on {accuracy:.1%} of 100 rows"

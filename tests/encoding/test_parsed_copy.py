@@ -117,3 +117,12 @@ def test_text_is_parsed_once_where_the_disk_has_room(write, monkeypatch, has_spa
     rows = sorted_rows(table.blocks())
     assert sum(b"\n7000;" in b"\n" + data for data in parsed) == passes
     assert sorted_rows(table.blocks()) == rows and len(rows) == 16_000
+
+
+@pytest.mark.parametrize("form", ["0{}", '"0{}"', " 0{}"])
+@pytest.mark.parametrize("read", [load_table, sample_table])
+def test_late_leading_zeros_make_codes(write, read, form):
+    path = write([f"99000;1;{form.format(2100 + i % 5)};k1" for i in range(3000)])
+    with muted():
+        table = read(path, ReadOptions())
+    assert table.columns[2].kind == "category" and "02100" in table.frame["n"].to_list()

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+import densa
 from densa import limits
 from densa.encoding.encoder import learn_encoder
 from densa.encoding.reader import ReadOptions
@@ -236,3 +237,38 @@ def test_a_very_wide_file_says_that_it_is_slow_to_read(tmp_path, monkeypatch):
     (tmp_path / "wide.csv").write_text("a,b,c\n1,2,3\n4,5,7\n")
     with pytest.warns(DensaWarning, match="3 columns, so reading it takes a while"):
         sample_table(tmp_path / "wide.csv", ReadOptions())
+
+
+@pytest.mark.parametrize("gap", [0, 10_000])
+def test_a_number_stays_one_beside_text_with_a_decimal_comma(tmp_path, gap):
+    rows = [{"p": p} for p in [12.125, 3.5, *[7] * gap, "20,5", "1,25"]]
+    (tmp_path / "t.json").write_text(json.dumps(rows))
+    expected = [12.125, 3.5, *[7] * gap, 20.5, 1.25]
+    assert load_table(tmp_path / "t.json").frame["p"].to_list() == expected
+    amounts = pl.DataFrame({"p": [p / 8 for p in range(200)]})
+    model = densa.TabularRegressor(recipe="plain", epochs=2, random_state=0)
+    with muted():
+        model.fit(amounts, amounts["p"].to_numpy())
+        assert_array_equal(
+            model.predict(rows), model.predict(pl.DataFrame({"p": expected}, strict=False))
+        )
+
+
+@pytest.mark.parametrize(
+    ("trained", "doubtful", "odd", "read"),
+    [
+        ("{n}/03/2021", "03/09/2022", "09/25/2022", date(2022, 3, 9)),
+        ("{n}.5", "12.125", "20,5", 12125),
+    ],
+)
+def test_cells_that_overrule_the_trained_spelling_say_so(tmp_path, trained, doubtful, odd, read):
+    def table(cells, **how):
+        (tmp_path / "t.tsv").write_text("x\tn\n" + "".join(f"{cell}\t1\n" for cell in cells))
+        with muted() as findings:
+            found = load_table(tmp_path / "t.tsv", **how)
+        return found, [own for own in findings if own.code == "ambiguous_cells"]
+
+    columns = table([trained.format(n=n) for n in range(1, 29)])[0].columns
+    found, (warning,) = table([doubtful, odd], like=columns)
+    assert found.frame["x"][0] == read and doubtful in warning.message
+    assert not table([odd], like=columns)[1] and not table([doubtful], like=columns)[1]

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from densa.errors import DensaError, DensaWarning
 from densa.io import checkpoints
 from densa.io.checkpoints import open_checkpoint
+from densa.wording import worded_for
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def test_other_settings_or_data_are_refused_but_moved_data_is_not(open_run, tmp_
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_fresh_run_neither_reads_nor_destroys_the_old_one(open_run, seed):
     open_run().keep("one", "old")
-    with pytest.warns(DensaWarning, match="--resume"):
+    with worded_for("command"), pytest.warns(DensaWarning, match="--resume"):
         fresh = open_run(seed=seed)
     assert fresh.read("one") is None
     fresh.keep("one", "new")

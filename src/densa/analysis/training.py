@@ -11,7 +11,7 @@ from densa.analysis.evaluation import Evaluation, NewRowsTest, PartToScore, Repe
 from densa.analysis.guesses import labelled
 from densa.analysis.result import Result, as_json
 from densa.encoding.table import Table
-from densa.findings import Finding, carries_findings, muted, warn, without_cells
+from densa.findings import Finding, carries_findings, muted, note, warn, without_cells
 from densa.io.checkpoints import Checkpoint
 from densa.io.scratch import Spool, batched
 from densa.model.classification import Classification
@@ -283,6 +283,8 @@ def _repeats(model: Model, dataset: Dataset, metric: Metric) -> Repeats | None:
             "flatter the scores.",
         )
         return None
+    count = f"{is_repeat.sum():,} of the {len(is_repeat):,} test rows"
+    note("repeated_rows", f"{count} repeat training rows, which may flatter the scores")
     others = replace(dataset, test=test.take(np.flatnonzero(~is_repeat)))
     with muted():  # They were given for all the test rows.
         without = None if is_repeat.all() else evaluate_parts([_to_score(model, others)], metric)

@@ -15,6 +15,7 @@ from densa.io.raw_table import CellBlock, NumberTypes, RawTable
 
 _MANY_ROWS = 100_000
 _MOST_DIGITS = 15  # that a float holds
+_PADDED = r"^\s*0\d"
 _FLOATS, _EITHER = (pl.Float64,), (pl.Int64, pl.Float64)
 
 
@@ -47,7 +48,7 @@ class Blocks:
         }
         if pointed := pointed & types.keys():
             self._state.decimals_seen.add(".")
-        lossy = rf"^\s*0\d|^\s*\d{{{_MOST_DIGITS + 1}}}"
+        lossy = rf"{_PADDED}|^\s*\d{{{_MOST_DIGITS + 1}}}"
         return {
             i: dtype
             for i, dtype in types.items()
@@ -117,7 +118,9 @@ class Blocks:
 def _plain(cells: pl.Series, types: Collection[type[pl.DataType]]) -> pl.Series:
     """As numbers of the first of `types` that holds them all, or else as text."""
     numbers = _as_numbers(cells, types) if cells.dtype == pl.String else cells
-    if numbers is None:
+    if numbers is None or (
+        pl.Int64 in types and cells.dtype == pl.String and any_cell(cells, _PADDED)
+    ):
         return cells
     if numbers.dtype != pl.Int64:
         return numbers

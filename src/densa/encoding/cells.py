@@ -217,6 +217,17 @@ class Parsed:
         rows = pl.Series(is_missing).arg_true()
         self.invalid_rows, self.values = self.invalid_rows, self.values.clone().scatter(rows, None)
 
+    def doubt(self, as_trained: pl.Series, column: Column, setting: str) -> None:
+        """Warn if a few cells overrule the spelling of training, and so change others."""
+        assert self.text is not None
+        changed = self.text.filter(self.values != as_trained)
+        overruling = (self.values.is_not_null() & as_trained.is_null()).sum()
+        if len(changed) and overruling <= max(1, len(changed) // 20):
+            self.warning = (
+                f'some cells of "{column.name}" are not spelled as in training, so {changed[0]} '
+                f"is read their way too. If they are the odd ones, mend them or give {setting}."
+            )
+
     def invalid_words(self) -> list[str]:
         assert self.text is not None
         return self.text.gather(self.invalid_rows).unique(maintain_order=True).to_list()

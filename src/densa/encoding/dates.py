@@ -273,7 +273,10 @@ def _as_written(cells: pl.Series, column: Column, state: ReadState) -> Parsed:
         order = _resolve_order(ambiguous, column, state)
     elif len(orders) == 1:
         state.orders_seen.add(orders[0])
-    return Parsed(_read_dates(text, order or "dmy"), text, date_order=order)
+    parsed = Parsed(_read_dates(text, order or "dmy"), text, date_order=order)
+    if (learned := column.date_order) and order not in (None, learned) and not state.date_order:
+        parsed.doubt(_read_dates(text, learned), column, setting("date_order", learned))
+    return parsed
 
 
 def _resolve_order(cell: str, column: Column, state: ReadState) -> str:

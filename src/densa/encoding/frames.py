@@ -17,7 +17,7 @@ from densa.encoding.cells import value_text
 from densa.encoding.columns import positional_names, unique_names
 from densa.errors import DensaError
 from densa.io.arrow_types import EXTENSION_TYPES, from_arrow, without_extension
-from densa.io.raw_table import check_width
+from densa.io.raw_table import check_width, with_one_decimal_mark
 from densa.limits import MAX_COLUMNS
 
 _NUMPY_SCALARS = {np.float64, np.float32, np.int64, np.int32, np.bool_}
@@ -249,7 +249,8 @@ def _from_list(values: list[Any]) -> pl.Series:
     if types in ({date}, {time}):
         return pl.Series(values)
     # A mixture is read as a file's cells would be.
-    return _from_text(list(map(value_text, values)))
+    is_number = pl.Series([isinstance(v, numbers.Number) for v in values])
+    return with_one_decimal_mark(_from_text(list(map(value_text, values))), is_number)
 
 
 def _from_text(texts: list[str | None]) -> pl.Series:

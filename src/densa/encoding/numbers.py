@@ -192,7 +192,15 @@ def _parse(cells: pl.Series, column: Column, state: ReadState) -> Parsed:
     values = _read_numbers(digits, decimal or ".")
     if shown_mark and values.null_count() - text.null_count() < len(text) / 10:
         state.decimals_seen.add(shown_mark)
-    return Parsed(values, text, decimal, warning=warning)
+    parsed = Parsed(values, text, decimal, warning=warning)
+    if (learned := column.decimal) and shown_mark not in (None, learned) and not state.decimal:
+        parsed.doubt(_read_numbers(digits, learned), column, _mark_setting(learned))
+    return parsed
+
+
+def _mark_setting(mark: str) -> str:
+    """The mark is in quotes on the command line too."""
+    return setting("decimal", mark).replace(f" {mark}", f' "{mark}"')
 
 
 def _resolve_decimal(cell: str, column: Column, state: ReadState) -> tuple[str, str | None]:
@@ -219,8 +227,7 @@ def _resolve_decimal(cell: str, column: Column, state: ReadState) -> tuple[str, 
         return column.decimal, None
     if written == "." and (usual != "," or column.decimal == "."):
         return ".", None
-    # The marks are in quotes on the command line too.
-    point, comma = (setting("decimal", mark).replace(f" {mark}", f' "{mark}"') for mark in ".,")
+    point, comma = map(_mark_setting, ".,")
     if usual == ".":
         return ".", f"{question} They are read as thousands; {comma} says otherwise."
     raise AmbiguousSpelling(f"{question} Name the decimal mark: {point} or {comma}.")

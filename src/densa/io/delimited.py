@@ -252,7 +252,7 @@ class _PolarsParser:
     def parse(self, text: str, line: int, is_last: bool) -> tuple[PaddedBlock, int] | None:
         """The rows and the number of the next line, or None unless every row has all its cells."""
         dialect, width = self._dialect, self._width
-        data = dialect.normalised(text).encode()
+        data = (text := dialect.normalised(text)).encode()
         codes, quoted = np.frombuffer(data, np.uint8), None
         pieces = np.array_split(codes, 1 + (len(codes) >> 18))  # They stay in the cache.
         line_count = sum(int(np.count_nonzero(piece == _LINE_FEED)) for piece in pieces)
@@ -261,6 +261,9 @@ class _PolarsParser:
             if (quoted := _find_quoted(codes, dialect)) is None:
                 return None
             starts = np.concatenate([[0], np.flatnonzero(~quoted[codes == _LINE_FEED])[:-1] + 1])
+        if pl.Int64 in self._types.values() and self._has_leading_zeros(text):
+            # Polars would drop them, so whole numbers are taken as text from now on.
+            self._types = {name: own for name, own in self._types.items() if own != pl.Int64}
         cells = self._read(data, {}) if is_last else self._read_typed(data)  # A footer is text.
         if cells is None or cells.height != len(starts):
             return None
@@ -272,6 +275,10 @@ class _PolarsParser:
                 return None
         lengths, overflows = np.full(len(starts), width), np.zeros(len(starts), bool)
         return PaddedBlock(CellBlock(cells, line + starts), lengths, overflows), line + line_count
+
+    def _has_leading_zeros(self, text: str) -> bool:
+        edge = rf"[\x{{{ord(self._dialect.separator):x}}}\n\t {self._dialect.quote}]"
+        return pl.Series(["\n" + text]).str.contains(f"{edge}0[0-9]+{edge}")[0]
 
     def _read_typed(self, data: bytes) -> pl.DataFrame | None:
         cells = self._read(data, self._types)

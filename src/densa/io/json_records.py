@@ -11,7 +11,14 @@ import polars as pl
 
 from densa.errors import DensaError
 from densa.findings import note
-from densa.io.raw_table import ByteSource, NoRows, RawTable, check_width, whole_table
+from densa.io.raw_table import (
+    ByteSource,
+    NoRows,
+    RawTable,
+    check_width,
+    whole_table,
+    with_one_decimal_mark,
+)
 
 _BATCH_ROWS = 10_000
 # What may stand around values: also comments, and the fence of text copied from a page.
@@ -26,15 +33,20 @@ def open_json(source: ByteSource, encoding: str) -> RawTable:
     """The keys of all records are the columns; `b` of an inner object `a` is the column `a.b`."""
     with io.TextIOWrapper(source.open(), encoding) as stream:
         positions: dict[str, int] = {}
-        frames = []
+        frames, masks = [], []
         try:
             records = _records(source.name, stream.read())
             while batch := [dict(_flat(record)) for record in islice(records, _BATCH_ROWS)]:
                 for key in dict.fromkeys(chain.from_iterable(batch)):
                     positions.setdefault(key, len(positions))
                 check_width(source.name, len(positions))
-                columns = (_column([row.get(key) for row in batch]) for key in positions)
-                frames.append(pl.DataFrame({str(at): cells for at, cells in enumerate(columns)}))
+                frame, mask = {}, {}
+                for key, at in positions.items():
+                    values = [row.get(key) for row in batch]
+                    frame[str(at)] = _column(values)
+                    mask[str(at)] = [type(value) in (int, float) for value in values]
+                frames.append(pl.DataFrame(frame))
+                masks.append(pl.DataFrame(mask))
         except json.JSONDecodeError as error:
             raise DensaError(
                 f"line {error.lineno} of {source.name} is not valid JSON, at character "
@@ -47,6 +59,10 @@ def open_json(source: ByteSource, encoding: str) -> RawTable:
     if not positions:
         raise NoRows(f"{source.name} has no records.")
     cells = pl.concat(frames, how="diagonal_relaxed", rechunk=True)
+    is_number = pl.concat(masks, how="diagonal").fill_null(False)
+    cells = cells.with_columns(
+        with_one_decimal_mark(own, is_number[own.name]) for own in cells if own.dtype == pl.String
+    )
     return whole_table(source.name, list(positions), cells)
 
 

@@ -268,6 +268,13 @@ def whole_table(name: str, header: list[str], cells: pl.DataFrame) -> RawTable:
     return RawTable(name, header, lambda _: iter([block]), types=cells.schema)
 
 
+def with_one_decimal_mark(text: pl.Series, is_number: pl.Series) -> pl.Series:
+    """For a column of both numbers and text. Beside "20,5", 12.125 would pass for thousands."""
+    if text.filter(~is_number).str.contains(r"\d,(?:\d\d?|\d{4,})(?:$|[^\d,])").any():
+        return text.str.replace(".", ",", literal=True).zip_with(is_number, text)
+    return text
+
+
 def is_large(rows: int, size: int) -> bool:
     return size >= limits.LARGE_BYTES and rows >= limits.LARGE_ROWS
 

@@ -33,6 +33,7 @@ from densa.io.raw_table import (
     Origin,
     RawTable,
     check_width,
+    with_one_decimal_mark,
 )
 from densa.io.row_filter import RowFilter, pad_records
 from densa.io.workbook_parts import Marks, sheet_marks, whole_format
@@ -111,12 +112,9 @@ def _typed(text: pl.Series, given: list[Any], name: str) -> pl.Series:
         )
     text = text if values is given else pl.Series(text.name, map(_as_text, values))
     is_number = pl.Series([type(v) in _NUMBERS for v in values], dtype=pl.Boolean)
-    strings = text.filter(~is_number & (text != ""))
-    if strings.is_empty():
+    if text.filter(~is_number & (text != "")).is_empty():
         return text.str.strip_suffix("%").cast(pl.Float64, strict=False)
-    if strings.str.contains(r"\d,(?:\d\d?|\d{4,})\b").any():  # One decimal mark for the column.
-        return text.str.replace(".", ",", literal=True).zip_with(is_number, text)
-    return text
+    return with_one_decimal_mark(text, is_number)
 
 
 def _with_durations(values: list[Any]) -> list[Any]:
