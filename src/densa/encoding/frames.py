@@ -89,6 +89,8 @@ def as_frame(table: Any) -> pl.DataFrame:
         if any(dtype.is_object() or isinstance(dtype, EXTENSION_TYPES) for dtype in table.dtypes):
             return pl.DataFrame({cells.name: _from_polars(cells) for cells in table})
         return table
+    if hasattr(type(table), "toarray"):  # One of SciPy's forms is also a dict.
+        raise DensaError("sparse input is not supported here. Pass X.toarray().")
     if isinstance(table, Mapping):
         if table and all(isinstance(given, Mapping) for given in table.values()):
             raise DensaError(
@@ -107,8 +109,6 @@ def as_frame(table: Any) -> pl.DataFrame:
         return _from_columns(table.column_names, list(map(from_arrow, table.columns)))
     if hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns"):
         return as_frame(pl.DataFrame(table))
-    if hasattr(table, "toarray"):
-        raise DensaError("sparse input is not supported here. Pass X.toarray().")
     return _from_rows(table)
 
 
