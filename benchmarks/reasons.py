@@ -112,6 +112,8 @@ def measure(about, mode, count):
     X, y = table.drop(columns=about["target"]), table[about["target"]].to_numpy()
     X, X_test, y, _ = train_test_split(X, y, test_size=0.25, random_state=0)
     estimator = densa(X, classify, 0, 1).fit(X, y)
+    if estimator._model.encoder.joint_levels:
+        return {}  # Its level score belongs to no one column, so `Game` has no truth for it.
     reasons(estimator, X_test[:1])
     seconds = math.inf
     for _ in range(3):
