@@ -377,12 +377,11 @@ def assert_the_app_shows(code, case):
 def assert_python_warns(code, case):
     with warnings.catch_warnings(record=True, action="always") as caught, collected() as findings:
         result = case.call()
-    if code != "plain_recipe":  # Whoever gives a network's settings expects that network.
-        (finding, *_) = [own for own in findings if own.code == code]
-        ours = [own for own in caught if own.category is library.DensaWarning]
-        assert str(finding) in [str(own.message) for own in ours]
-        assert not any("--" in str(own.message) for own in ours)
-        assert {own.filename for own in ours} == {__file__}
+    (finding, *_) = [own for own in findings if own.code == code]
+    ours = [own for own in caught if own.category is library.DensaWarning]
+    assert str(finding) in [str(own.message) for own in ours]
+    assert not any("--" in str(own.message) for own in ours)
+    assert {own.filename for own in ours} == {__file__}
     if hasattr(result, "fit") or hasattr(result, "findings"):
         carried = result.findings_ if hasattr(result, "fit") else result.findings
         assert code in [own.code for own in carried]
