@@ -43,8 +43,11 @@ def open_json(source: ByteSource, encoding: str) -> RawTable:
                 frame, mask = {}, {}
                 for key, at in positions.items():
                     values = [row.get(key) for row in batch]
-                    frame[str(at)] = _column(values)
-                    mask[str(at)] = [type(value) in (int, float) for value in values]
+                    frame[str(at)] = column = _column(values)
+                    if column.dtype == pl.String:
+                        mask[str(at)] = pl.Series([type(x) in (int, float) for x in values])
+                    else:
+                        mask[str(at)] = column.is_not_null()
                 frames.append(pl.DataFrame(frame))
                 masks.append(pl.DataFrame(mask))
         except json.JSONDecodeError as error:
