@@ -11,7 +11,7 @@ import polars as pl
 
 from densa.analysis.result import Result, as_json
 from densa.encoding.cells import as_array, as_text, unnamed
-from densa.encoding.columns import Column, find_columns, unique_names
+from densa.encoding.columns import Column, find_columns, name_beside, unique_names
 from densa.encoding.table import Table
 from densa.errors import DensaError
 from densa.findings import carries_findings, note, warn
@@ -88,7 +88,7 @@ class Forecast(Result):
         series = np.arange(len(places)).repeat(places.shape[1])
         cells = [*(own.gather(series) for own in layout.keys), layout.times.gather(places.ravel())]
         added = ["prediction", *BOUNDS]
-        names = [f"{own.name}_input" if own.name in added else own.name for own in cells]
+        names = [name_beside(own.name, added) for own in cells]
         cells += [pl.Series(own.ravel()) for own in amounts]
         return pl.DataFrame(dict(zip(unique_names(names + added), cells, strict=True)))
 

@@ -1,13 +1,13 @@
 """A model's prediction for each row of a table."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from densa.encoding.cells import unnamed
-from densa.encoding.columns import Column, unique_names
+from densa.encoding.columns import Column, name_beside, unique_names
 from densa.encoding.frames import plain_row
 from densa.findings import note
 from densa.io.raw_table import RawTable
@@ -50,7 +50,7 @@ def predict_blocks(
             columns += explainer.reason_columns(frame, reasons)
         taken = {cells.name for cells in columns}
         given = [frame[name] for name in _identifiers(model) if name in frame.columns]
-        yield pl.DataFrame([own.alias(_apart(own.name, taken)) for own in given] + columns)
+        yield pl.DataFrame([own.alias(name_beside(own.name, taken)) for own in given] + columns)
     predictor.warn()
 
 
@@ -66,17 +66,13 @@ def predict_record(model: Model, record: dict[str, Any]) -> dict[str, Any] | Non
         estimates = (predictor := Predictor(model)).predict_estimates(features)
         predictor.warn()
     answers = _answers(model, estimates)
-    given = {_apart(name, answers): str(value) for name, value in identifiers.items()}
+    given = {name_beside(name, answers): str(value) for name, value in identifiers.items()}
     return given | {name: own.item() for name, own in answers.items()}
 
 
 def _answers(model: Model, estimates: np.ndarray) -> dict[str, np.ndarray]:
     chances = {f"probability_{label}": estimates[:, k] for k, label in enumerate(model.head.labels)}
     return {"prediction": model.head.predictions(estimates)} | chances
-
-
-def _apart(name: str, taken: Container[str]) -> str:
-    return f"{name}_input" if name in taken else name
 
 
 def beside_input(
@@ -100,7 +96,7 @@ def beside_input(
         if has_commas:
             added = [with_decimal_commas(cells, model.encoder.columns) for cells in added]
         taken = {cells.name for cells in added}
-        names = [_apart(name, taken) for name in unique_names(raw.header)]
+        names = [name_beside(name, taken) for name in unique_names(raw.header)]
         given.columns = unique_names([*taken, *names])[len(taken) :]
         yield given.hstack(added)
 

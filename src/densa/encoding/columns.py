@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -115,6 +115,11 @@ def unique_names(header: Sequence[str]) -> list[str]:
         taken.add(name)
         names.append(name)
     return names
+
+
+def name_beside(name: str, added: Container[str]) -> str:
+    """Of a user's column in a table of results, where the `added` columns keep their names."""
+    return f"{name}_input" if name in added else name
 
 
 def name_words(name: str) -> list[str]:

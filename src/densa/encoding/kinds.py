@@ -202,13 +202,13 @@ def describe_frame(frame: pl.DataFrame, quietly: bool = False) -> tuple[pl.DataF
     with muted() if quietly else nullcontext():
         frame, columns = infer_columns(cells, choices, ReadState())
         if any(column.is_feature for column in columns):  # or else an error says so
-            _warn_of_left_out(columns)
+            warn_of_left_out(columns)
         if not quietly:
             warn_of_missing_codes(frame, columns)
     return frame, columns
 
 
-def _warn_of_left_out(columns: list[Column]) -> None:
+def warn_of_left_out(columns: list[Column]) -> None:
     for why in dict.fromkeys(column.left_out for column in columns if column.left_out):
         names = [column.name for column in columns if column.left_out == why]
         advice = (why == _WHY_LEFT_OUT["identifier"]) * (

@@ -17,10 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 from densa.encoding.columns import has_names, positional_layouts
 from densa.encoding.encoder import Encoder, RangeCheck
 from densa.encoding.frames import check_fork, plain_row
+from densa.encoding.kinds import warn_of_left_out
 from densa.encoding.text import SAYS_NOTHING
 from densa.errors import DensaError
 from densa.estimators.inputs import as_rows, as_seed, as_target, dataset_of_inputs
-from densa.findings import Finding, collected, warn, without_cells
+from densa.findings import Finding, collected, without_cells
 from densa.model.classification import Classification, Threshold, find_class, number_labels
 from densa.model.head import Head
 from densa.model.intervals import USUAL_LEVEL, checked_level
@@ -34,7 +35,7 @@ from densa.training.ensemble import OnProgress
 from densa.training.fit import FitOptions
 from densa.training.new_rows import fit_for_new_rows
 from densa.training.recipes import chosen_recipe
-from densa.wording import listed, quoted
+from densa.wording import quoted
 
 
 # A dataclass writes the `__init__` that scikit-learn asks for, and gives an older pickle the
@@ -102,9 +103,8 @@ class TabularEstimator(BaseEstimator):
             on_progress = _progress_printer() if self.verbose else None
             options = options._replace(seconds_spent=monotonic() - began)
             result = fit_for_new_rows(dataset, recipe, options, on_progress)
-            if idle := [c.name for c in result.model.encoder.columns if c.left_out == SAYS_NOTHING]:
-                names = listed(idle, 12) + ", each" * (len(idle) > 1)
-                warn("left_out", f"left out {names} because {SAYS_NOTHING}.", *idle)
+            columns = result.model.encoder.columns
+            warn_of_left_out([own for own in columns if own.left_out == SAYS_NOTHING])
         self._adopt(replace(result.model, findings=without_cells([*notes, *findings])))
         if self.verbose and result.portfolio:
             print(result.portfolio, file=sys.stderr)

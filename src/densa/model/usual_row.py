@@ -44,7 +44,7 @@ class UsualRow:
             self._highs.append(min(own.high, own.centre + unclipped, _LARGEST_EXACT))
         self._levels = []
         for name, (place, group) in encoder.level_groups.items():
-            first, other = sum(own.size for own in groups[:place]), len(group.levels)
+            first, other = int(encoder.offsets[place]), len(group.levels)
             code_of = {level: first + min(n, other) for n, level in enumerate(group.plain_levels)}
             self._levels.append((place, name, code_of))
         # `Rows` notes the largest code, which is then checked against the networks.

@@ -14,7 +14,7 @@ from densa.training.out_of_core import RowFile
 from densa.training.splits import Split
 from densa.training.target.inputs import TargetEncoding
 from densa.training.target.trends import TimeReader
-from densa.training.whitening import Whitening, learn_whitening
+from densa.training.whitening import MOST_NUMBERS, Whitening, learn_whitening
 
 
 class Constant(NamedTuple):
@@ -92,6 +92,10 @@ class EncodedData:
         rows = Rows(numbers, rows.targets, rows.weights, codes=rows.codes)
         row_file = self.row_file and self.row_file.narrowed(rows, columns)
         return replace(self, rows=rows, row_file=row_file, target_encoding=None)
+
+    @property
+    def can_be_whitened(self) -> bool:
+        return bool(0 < self.rows.columns <= MOST_NUMBERS)
 
     @cached_property
     def whitening(self) -> Whitening:

@@ -21,7 +21,7 @@ from densa.training.members import first_state, loop_rules
 from densa.training.out_of_core import OnDisk
 from densa.training.schedules import DIVERGED, EarlyStopping
 from densa.training.splits import Split
-from densa.training.whitening import MOST_NUMBERS, WhitenedSource
+from densa.training.whitening import WhitenedSource
 
 INTERRUPTED = "interrupted"
 OUT_OF_TIME = "time limit"
@@ -123,7 +123,7 @@ class EnsembleTrainer:
         settings, split = self.settings[fold], self.encoded.splits[fold]
         epochs = (is_short and settings.pilot_epochs) or settings.epochs
         settings = replace(settings, epochs=epochs, pilot_epochs=None)
-        is_whitened = settings.whitened and 0 < self.encoded.rows.columns <= MOST_NUMBERS
+        is_whitened = settings.whitened and self.encoded.can_be_whitened
         whitening = self.encoded.whitening if is_whitened else None
         encoded = self.encoded.for_partner(split) if whitening else self.encoded.for_member(split)
         constant, rows = self.encoded.constants(settings.loss)[fold], encoded.rows_trained([split])

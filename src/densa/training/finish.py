@@ -85,18 +85,19 @@ def finish(
 def _with_average_for_unseen(members: Sequence[Member], encoded: EncodedData) -> tuple[Member, ...]:
     """The levels of a column learn a common shift, as a bias does, which an unseen level would
     lack. So that shift moves into the bias, or into the indicator that unseen levels take."""
-    groups, start = [], 0
-    for own, codes in zip(encoded.encoder.code_inputs, encoded.codes.T, strict=True):
+    groups, encoder = [], encoded.encoder
+    for own, start, codes in zip(
+        encoder.code_inputs, encoder.offsets.tolist(), encoded.codes.T, strict=True
+    ):
         if own.part == "level" and codes.min() >= start:
             groups.append((own, start, np.bincount(codes - start, minlength=own.size)))
-        start += own.size
 
     def shifted(member: Member) -> Member:
         layers = list(member.network.layers)
         at = next(n for n, layer in enumerate(layers) if isinstance(layer, Dense))
         weights, bias = layers[at].weights.copy(), layers[at].bias.copy()
         for own, first, counts in groups:
-            group = weights[first - start :][: own.size]
+            group = weights[first - encoder.indicators :][: own.size]
             # Not BLAS, whose rounding depends on its threads.
             mean = np.einsum("l,lu->u", counts / encoded.rows.count, group)
             if own.rare:

@@ -25,7 +25,6 @@ from densa.training.ensemble import (
     held_out_outputs,
     within,
 )
-from densa.training.whitening import MOST_NUMBERS
 
 # Whoever asks for fewer members than any default wants a small model.
 _FEWEST_MEMBERS = 6
@@ -54,8 +53,7 @@ class _Kind(NamedTuple):
 def train_with_partners(trainer: EnsembleTrainer, _: Recipe) -> Trained:
     """Members come first. Their partners get what they leave of any time limit."""
     encoded, count, report = trainer.encoded, len(trainer.settings), trainer.on_progress
-    can_whiten = 0 < encoded.rows.columns <= MOST_NUMBERS
-    if not (count >= _FEWEST_MEMBERS and can_whiten and encoded.holds_out_rows):
+    if not (count >= _FEWEST_MEMBERS and encoded.can_be_whitened and encoded.holds_out_rows):
         return Trained(trainer, trainer.run())
     began, rows = time.monotonic(), encoded.member_rows
     trained = replace(trainer, on_progress=within(report, *_STAGES[:2])).run()
